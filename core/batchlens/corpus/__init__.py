@@ -1,0 +1,1 @@
+"""The `.idx` and `.bin` files: reading, writing, merging and repair."""

@@ -1,0 +1,96 @@
+"""One-dimensional arrays that may be too large to load, behind one interface."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from batchlens.arrays import Array, Ints, expand, ints, joined, pieces
+from batchlens.corpus.files import File
+from batchlens.progress import report
+
+CHUNK = 2**20
+PAGE = 4096
+
+
+class Column(ABC):
+    dtype: np.dtype[Any]
+    length: int
+
+    @abstractmethod
+    def slice(self, start: int, stop: int) -> Array:
+        """Items [start, stop), in the stored dtype."""
+
+    @abstractmethod
+    def runs(self, starts: Ints, counts: Ints) -> Ints:
+        """The items of several ranges, joined."""
+
+    def take(self, places: Ints) -> Ints:
+        if not len(places):
+            return ints()
+        low, high = int(places.min()), int(places.max()) + 1
+        if (high - low) * self.dtype.itemsize <= min(len(places) * PAGE, 4 * CHUNK):
+            return ints(self.slice(low, high)[places - low])  # One read beats many.
+        return self.runs(places, np.ones_like(places))
+
+    def __getitem__(self, place: int) -> int:
+        return int(self.slice(place, place + 1)[0])
+
+    def chunks(self, task: str, span: range | None = None) -> Iterator[tuple[int, Array]]:
+        """Scan, giving each chunk with the place of its first item."""
+        span = range(self.length) if span is None else span
+        for piece in pieces(span, CHUNK):
+            report(task, piece.start - span.start, len(span))
+            yield piece.start, self.slice(piece.start, piece.stop)
+
+    def places_of(self, values: Ints, task: str) -> Ints:
+        """Every place that holds one of the values."""
+        # A small sieve stays in the processor's cache, where a table of all ids would not.
+        sieve = np.zeros(2**18, bool)
+        sieve[values & (len(sieve) - 1)] = True
+        found = []
+        for start, chunk in self.chunks(task):
+            likely = np.flatnonzero(sieve.take(chunk & (len(sieve) - 1)))
+            found.append(start + likely[np.isin(chunk[likely], values)])
+        return joined(found)
+
+    def count_below(self, values: Ints, step: int = 1) -> Ints:
+        """Bisect the ascending items 0, step, 2·step…: how many are below each value."""
+        low = np.zeros_like(values)
+        high = np.full_like(values, self.length // step)
+        while len(undecided := np.flatnonzero(low < high)):
+            middle = (low[undecided] + high[undecided]) // 2
+            distinct, back = np.unique(middle, return_inverse=True)
+            below = self.take(distinct * step)[back] < values[undecided]
+            low[undecided[below]] = middle[below] + 1
+            high[undecided[~below]] = middle[~below]
+        return low
+
+
+class MemoryColumn(Column):
+    def __init__(self, items: Array) -> None:
+        self.items, self.dtype, self.length = items, items.dtype, len(items)
+
+    def slice(self, start: int, stop: int) -> Array:
+        return self.items[start:stop]
+
+    def runs(self, starts: Ints, counts: Ints) -> Ints:
+        return ints(self.items[expand(starts, counts)])
+
+
+class FileColumn(Column):
+    def __init__(self, file: File, offset: int, dtype: np.dtype[Any], length: int) -> None:
+        self.file, self.offset, self.dtype, self.length = file, offset, dtype, length
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.length * self.dtype.itemsize
+
+    def slice(self, start: int, stop: int) -> Array:
+        return self.file.read(self.offset + start * self.dtype.itemsize, stop - start, self.dtype)
+
+    def runs(self, starts: Ints, counts: Ints) -> Ints:
+        size = self.dtype.itemsize
+        content = self.file.gather(self.offset + starts * size, counts * size)
+        return ints(np.frombuffer(content, self.dtype))

@@ -1,0 +1,122 @@
+"""Read-only files, fetched with positioned reads.
+
+A mapping touched at random costs resident memory and read-ahead, and turns a file that is
+truncated meanwhile into a bus error. A read costs its bytes, and fails politely.
+"""
+
+import os
+import stat
+from abc import ABC, abstractmethod
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from batchlens.arrays import Array, Ints
+from batchlens.errors import Damage, DataError, explain
+
+OPEN_FILES = 64
+
+
+class Bytes(ABC):
+    """A run of bytes on disk: one file, or several shards."""
+
+    path: Path
+    size: int
+
+    @abstractmethod
+    def locate(self, offset: int, size: int) -> list[tuple["File", int, int]]:
+        """The (file, offset, size) pieces that hold these bytes."""
+
+    def read(self, offset: int, count: int, dtype: np.dtype[np.generic]) -> Array:
+        pieces = self.locate(offset, count * dtype.itemsize)
+        items = np.empty(count, dtype)
+        room = memoryview(items.view(np.uint8))  # type: ignore[arg-type]
+        for file, start, size in pieces:
+            file.fill(room[:size], start)
+            room = room[size:]
+        return items
+
+    def read_bytes(self, offset: int, size: int) -> bytes:
+        return self.read(offset, size, np.dtype(np.uint8)).tobytes()
+
+    def gather(self, offsets: Ints, sizes: Ints) -> bytes:
+        """Many scattered pieces, joined."""
+        return b"".join(map(self.read_bytes, offsets.tolist(), sizes.tolist()))
+
+
+class File(Bytes):
+    def __init__(self, path: Path) -> None:
+        try:
+            status = os.stat(path)
+        except (OSError, ValueError) as error:
+            raise DataError(explain(error)) from error
+        if not stat.S_ISREG(status.st_mode):
+            raise DataError(f"{path} is not a regular file")
+        self.path = path
+        self.size = status.st_size
+        self.inode = status.st_ino
+        # The change time catches a rewrite that kept the size and the modification time.
+        self.identity = (self.inode, self.size, status.st_mtime_ns, status.st_ctime_ns)
+
+    def open(self, scattered: bool = False) -> "Descriptor":
+        return _pooled(self, scattered)
+
+    def locate(self, offset: int, size: int) -> list[tuple["File", int, int]]:
+        if offset < 0 or size < 0 or offset + size > self.size:
+            raise self._too_short(offset, size)
+        return [(self, offset, size)]
+
+    def fill(self, room: memoryview, offset: int) -> None:
+        descriptor = self.open()
+        while room:
+            try:
+                count = os.preadv(descriptor.number, [room], offset)
+            except OSError as error:
+                raise DataError(f"{self.path}: {explain(error)}") from error
+            if not count:
+                raise self._too_short(offset, len(room))
+            room, offset = room[count:], offset + count
+
+    def gather(self, offsets: Ints, sizes: Ints) -> bytes:
+        if len(offsets) and offsets.min() >= 0 and (sizes <= self.size - offsets).all():
+            descriptor = self.open(scattered=True)
+            numbers = [descriptor.number] * len(offsets)
+            try:
+                content = b"".join(map(os.pread, numbers, sizes.tolist(), offsets.tolist()))
+            except OSError:
+                content = b""
+            if len(content) == sizes.sum():
+                return content
+        return super().gather(offsets, sizes)  # Slow, but it names what is wrong.
+
+    def _too_short(self, offset: int, size: int) -> Damage:
+        return Damage(
+            "size-mismatch",
+            f"{self.path} does not hold bytes {offset:,} to {offset + size:,}: "
+            "it was cut short, or what points into it is damaged",
+        )
+
+
+class Descriptor:
+    """Closes itself when the pool and every reader have let go of it."""
+
+    number = -1
+
+    def __init__(self, file: File, scattered: bool) -> None:
+        try:
+            self.number = os.open(file.path, os.O_RDONLY)
+        except OSError as error:
+            raise DataError(explain(error)) from error
+        if os.fstat(self.number).st_ino != file.inode:
+            raise DataError(f"{file.path} was replaced while it was open: open it again")
+        if scattered and hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(self.number, 0, 0, os.POSIX_FADV_RANDOM)
+
+    def __del__(self, close: object = os.close) -> None:
+        # The default argument outlives the module at interpreter exit.
+        if self.number >= 0 and callable(close):
+            close(self.number)
+
+
+_pooled = lru_cache(maxsize=OPEN_FILES)(Descriptor)

@@ -1,0 +1,90 @@
+"""Files that appear whole or not at all, and never in place of something that was not named."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from batchlens.corpus.paths import data_path, index_path
+from batchlens.corpus.reader import Corpus
+from batchlens.corpus.shards import Shards, shard_paths
+from batchlens.errors import DataError
+from batchlens.phrases import byte_size
+
+
+def files_of(corpus: Corpus) -> list[Path]:
+    data = corpus.data.paths if isinstance(corpus.data, Shards) else []
+    return [index_path(corpus.prefix), data_path(corpus.prefix), *data]
+
+
+def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], force: bool) -> None:
+    protected = {os.path.realpath(path) for path in inputs}
+    for output in outputs:
+        if os.path.realpath(output) in protected:
+            raise DataError(f"{output} is one of the inputs: choose another name for the output")
+        if not output.parent.is_dir():
+            raise DataError(f"the folder {output.parent} does not exist")
+        if output.is_dir():
+            raise DataError(f"{output} is a folder")
+        if os.path.lexists(output) and not force:
+            raise DataError(f"{output} exists: give --force to replace it")
+
+
+def corpus_outputs(prefix: Path) -> list[Path]:
+    """The files of a new corpus. The index comes last: it is what makes a corpus look whole."""
+    if shard_paths(prefix):
+        raise DataError(f"{prefix} names a sharded corpus: choose another name for the output")
+    return [data_path(prefix), index_path(prefix)]
+
+
+def check_space(folder: Path, needed: int) -> None:
+    free = shutil.disk_usage(folder).free
+    if free < needed:
+        raise DataError(f"{folder} has {byte_size(free)} free, and this needs {byte_size(needed)}")
+
+
+def temporary_names(outputs: list[Path]) -> list[Path]:
+    mark = secrets.token_hex(4)  # Two jobs with one output must not write into each other.
+    return [Path(f"{output}.{mark}.tmp") for output in outputs]
+
+
+def publish(temporaries: list[Path], outputs: list[Path]) -> None:
+    """Rename in order. The last file goes away first, so old and new are never paired."""
+    if len(outputs) > 1:
+        outputs[-1].unlink(missing_ok=True)
+    for temporary, output in zip(temporaries, outputs, strict=True):
+        os.replace(temporary, output)
+    with suppress(OSError):  # Some file systems cannot sync a folder.
+        _sync(outputs[-1].parent)
+
+
+def discard(temporaries: list[Path]) -> None:
+    for temporary in temporaries:
+        with suppress(OSError):
+            temporary.unlink()
+
+
+@contextmanager
+def staged(outputs: list[Path], durable: bool = True) -> Iterator[list[Path]]:
+    """Temporary names to write to, which take the outputs' names if the block succeeds."""
+    temporaries = temporary_names(outputs)
+    try:
+        yield temporaries
+        for temporary in temporaries if durable else ():
+            if not temporary.is_symlink():
+                _sync(temporary)
+        publish(temporaries, outputs)
+    except OSError as error:
+        raise DataError(f"cannot write {outputs[-1]}: {error.strerror or error}") from error
+    finally:
+        discard(temporaries)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

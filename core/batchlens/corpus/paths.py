@@ -1,0 +1,67 @@
+"""A corpus is a prefix, which may itself contain dots. These functions name and find prefixes."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from batchlens.corpus.index import MAGIC, OLD_MAGIC
+from batchlens.corpus.shards import SHARD_SUFFIX
+from batchlens.progress import report
+from batchlens.textfiles import LFS_POINTER
+
+
+def prefix_of(path: str | os.PathLike[str]) -> Path:
+    """The prefix behind a prefix, an `.idx`, a `.bin` or a shard."""
+    name = os.path.expanduser(path)
+    if not os.path.exists(f"{name}.idx"):
+        if shard := SHARD_SUFFIX.search(name):
+            # Megatron's own parts can be named like shards, and each has an index.
+            own_index = os.path.exists(f"{name[:-4]}.idx")
+            name = name[:-4] if own_index else name[: shard.start()]
+        elif name.endswith((".idx", ".bin")):
+            name = name[:-4]
+    return Path(name)
+
+
+def index_path(prefix: Path) -> Path:
+    return Path(f"{prefix}.idx")
+
+
+def data_path(prefix: Path) -> Path:
+    return Path(f"{prefix}.bin")
+
+
+def is_corpus(path: str | os.PathLike[str]) -> bool:
+    return os.path.isfile(index_path(prefix_of(path)))
+
+
+def short_name(prefix: str | os.PathLike[str]) -> str:
+    """A name for narrow columns: without the suffix that preprocessing gives every corpus."""
+    path = Path(prefix)
+    name = path.name.removesuffix("_document").removesuffix("_text")
+    return path.absolute().parent.name if name in ("", "data", "document", "text") else name
+
+
+def files_under(folder: Path) -> Iterator[Path]:
+    """Every file, in name order, leaving out hidden folders and entering each folder once."""
+    entered = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        report(f"Looking in {folder}", 0, 0)
+        if (real := os.path.realpath(parent)) in entered:
+            folders.clear()
+            continue
+        entered.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (Path(parent, name) for name in sorted(names))
+
+
+def is_corpus_index(path: Path) -> bool:
+    """Other programs write `.idx` files too. A damaged one of ours still has its `.bin`."""
+    if path.suffix != ".idx" or not path.is_file():
+        return False
+    try:
+        with path.open("rb") as file:
+            known = file.read(64).startswith((MAGIC, OLD_MAGIC, LFS_POINTER))
+    except OSError:
+        known = False
+    return known or path.with_suffix(".bin").exists()

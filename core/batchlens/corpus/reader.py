@@ -1,0 +1,159 @@
+"""A corpus, opened read-only at a cost that does not depend on its size."""
+
+import operator
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from batchlens.arrays import Array, Ints, ints
+from batchlens.corpus.files import Bytes, File
+from batchlens.corpus.index import Index, read_index
+from batchlens.corpus.paths import data_path, index_path, prefix_of, short_name
+from batchlens.corpus.shards import Shards, is_lfs_pointer, shard_paths
+from batchlens.errors import Damage, DataError, RangeError
+
+
+class Corpus:
+    """`len(corpus)` sequences, which the trainers call documents; `corpus[i]` is one's tokens."""
+
+    def __init__(self, prefix: Path, index: Index, data: Bytes) -> None:
+        self.prefix = prefix
+        self.index = index
+        self.data = data
+
+    def __len__(self) -> int:
+        return self.index.sequences
+
+    def __getitem__(self, document: int) -> Array:
+        number = operator.index(document)
+        if not -len(self) <= number < len(self):
+            raise _NoSuchDocument(f"{self.prefix} has documents 0 to {len(self) - 1:,}")
+        documents = ints([number % len(self)])
+        return self.gather(documents, ints([0]), self.lengths_of(documents)).copy()
+
+    def __repr__(self) -> str:
+        return f"<Corpus {self.prefix}: {len(self):,} documents of {self.dtype}>"
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.index.dtype
+
+    @cached_property
+    def name(self) -> str:
+        return short_name(self.prefix)
+
+    @cached_property
+    def identity(self) -> tuple[object, ...]:
+        """The same for every path to this index, and different once it is rewritten."""
+        return os.path.realpath(self.index.file.path), *self.index.file.identity
+
+    @property
+    def lengths(self) -> Array:
+        """The tokens in each document, as a read-only memory map."""
+        column = self.index.lengths
+        return np.memmap(column.file.path, column.dtype, "r", column.offset, (column.length,))
+
+    def lengths_of(self, documents: Ints) -> Ints:
+        lengths = self.index.lengths.take(documents)
+        if len(lengths) and lengths.min() < 0:
+            raise self.index.negative_length(int(documents[lengths.argmin()]))
+        return lengths
+
+    def gather(self, documents: Ints, offsets: Ints, lengths: Ints) -> Array:
+        """The tokens of several spans, joined. Like the trainers, this trusts the pointers."""
+        size = self.dtype.itemsize
+        starts = self.index.pointers.take(documents) * self.index.pointer_unit + offsets * size
+        return np.frombuffer(self.data.gather(starts, lengths * size), self.dtype)
+
+    @property
+    def stored_tokens(self) -> int:
+        return self.data.size // self.dtype.itemsize
+
+    def stretch(self, start: int, stop: int) -> Array:
+        """Tokens [start, stop) of the `.bin`, whatever documents they belong to."""
+        return self.data.read(start * self.dtype.itemsize, stop - start, self.dtype)
+
+    def readable(self) -> list[range]:
+        """The token ranges that are on disk: all, unless shards are missing."""
+        if not isinstance(self.data, Shards):
+            return [range(self.stored_tokens)]
+        extents: list[list[int]] = []
+        for number, file in self.data.files.items():
+            start = number * self.data.shard_size
+            stop = start + min(file.size, self.data.expected_size(number))
+            if extents and extents[-1][1] == start:
+                extents[-1][1] = stop
+            else:
+                extents.append([start, stop])
+        size = self.dtype.itemsize
+        return [range(-(-start // size), stop // size) for start, stop in extents]
+
+    def starts_of(self, documents: Ints) -> Ints:
+        """Where each document begins in the `.bin`, in tokens."""
+        return self.index.pointers.take(documents) // self.pointer_step
+
+    def documents_at(self, tokens: Ints) -> Ints:
+        """The document that holds each token of the `.bin`."""
+        return self.index.pointers.count_below(tokens * self.pointer_step + 1) - 1
+
+    @property
+    def pointer_step(self) -> int:
+        """What one token adds to a pointer."""
+        return self.dtype.itemsize // self.index.pointer_unit
+
+
+class _NoSuchDocument(RangeError, IndexError):
+    """An IndexError too, so that `for document in corpus` ends."""
+
+
+def open_corpus(path: str | os.PathLike[str]) -> Corpus:
+    """Open a corpus by its prefix, its `.idx` or its `.bin`."""
+    corpus = open_unchecked(prefix_of(path))
+    if corpus.dtype.kind == "f":
+        raise Damage("bad-header", f"{corpus.prefix} holds {corpus.dtype} numbers, not tokens")
+    if corpus.data.size < corpus.index.last_byte():
+        # Only the lengths can tell a short file from a damaged last pointer.
+        needed = corpus.index.count_tokens() * corpus.dtype.itemsize
+        if corpus.data.size < needed:
+            raise size_mismatch(corpus, needed)
+    return corpus
+
+
+def open_unchecked(prefix: Path) -> Corpus:
+    """Open both files without holding one against the other."""
+    if not os.path.exists(index_path(prefix)):
+        raise DataError(
+            f"{index_path(prefix)} does not exist. If the data has moved, give --path-map OLD=NEW"
+        )
+    index = read_index(index_path(prefix))
+    return Corpus(prefix, index, _open_data(prefix, index))
+
+
+def size_mismatch(corpus: Corpus, needed: int) -> Damage:
+    relation = "shorter" if corpus.data.size < needed else "longer"
+    return Damage(
+        "size-mismatch",
+        f"{corpus.data.path} is {relation} than its index says: "
+        f"{corpus.data.size:,} bytes, not {needed:,}",
+    )
+
+
+def _open_data(prefix: Path, index: Index) -> Bytes:
+    path = data_path(prefix)
+    if not path.exists():
+        if shards := shard_paths(prefix):
+            return Shards(shards, _joined_size(index))
+        raise Damage("missing-shard", f"{path} does not exist, and neither do shards of it")
+    file = File(path)
+    if file.size != index.last_byte() and is_lfs_pointer(file):
+        raise Damage("size-mismatch", f"{path} is a Git LFS pointer, not data: run `git lfs pull`")
+    return file
+
+
+def _joined_size(index: Index) -> int:
+    size = index.last_byte()
+    # A pointer that overflowed 32 bits falls far short of even one byte a sequence.
+    return size if size >= index.sequences else index.count_tokens() * index.dtype.itemsize

@@ -1,0 +1,52 @@
+"""The failures that a user can cause. Each message names the file or flag, and the cause."""
+
+
+class BatchlensError(Exception):
+    """Base of every expected failure."""
+
+
+class SettingError(BatchlensError):
+    """A setting is malformed, contradicts another, or asks for something that is not modelled."""
+
+
+class MissingSetting(SettingError):
+    """The answer depends on a setting that no source gave."""
+
+
+class TrainerStops(SettingError):
+    """The trainer itself would stop here, so there is no order to reproduce."""
+
+    def __str__(self) -> str:
+        return f"The trainer would stop: {super().__str__()}"
+
+
+class DataError(BatchlensError):
+    """A file is missing, unreadable or damaged."""
+
+
+class Damage(DataError):
+    """Damage of a kind that `verify` has a code for."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class RangeError(BatchlensError):
+    """An iteration, sample or document that the run does not have."""
+
+
+class Cancelled(Exception):
+    """Raised by an observer to end the work that reports to it."""
+
+
+def explain(error: BaseException) -> str:
+    """One line for a person, whatever was raised."""
+    if isinstance(error, BatchlensError):
+        return str(error)
+    if isinstance(error, OSError):
+        cause = error.strerror or str(error)
+        return f"{error.filename}: {cause}" if error.filename else cause
+    if isinstance(error, MemoryError):
+        return "Out of memory. Run this in a batch job, or on a smaller range."
+    return f"Unexpected {type(error).__name__}: {error}"

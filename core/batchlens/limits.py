@@ -1,0 +1,14 @@
+"""Bounds well above real use, so that absurd input is refused at once (docs/limits.md)."""
+
+SAMPLES = 2**40
+SEQ_LENGTH = 2**24
+BATCH_SIZE = 2**22
+BLEND_CORPORA = 32_766
+ORDER_ENTRIES = 2**36  # Shuffled documents plus windows, for one corpus.
+SETTINGS_FILE_BYTES = 16 * 2**20
+TOKENIZER_FILE_BYTES = 256 * 2**20
+VOCABULARY = 2**24
+LINE_BYTES = 16 * 2**20
+NESTING = 64
+SCRIPT_STEPS = 200_000
+QUERY_BYTES = 2**14

@@ -1,0 +1,123 @@
+"""Building the index maps of a packed part."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from batchlens.arrays import Array, ints, pieces
+from batchlens.corpus.columns import CHUNK
+from batchlens.corpus.reader import Corpus
+from batchlens.order import compiled, memory
+from batchlens.order.cache import Sink
+from batchlens.order.epochs import Epochs
+from batchlens.order.shuffles import SECONDS_AN_ITEM, Shuffler
+from batchlens.progress import in_threads, polite_workers
+
+STRIDE = 4
+"""Only every fourth window's start is kept. The others are a few document lengths further on."""
+_WORKING_MEMORY = 100 * 10**6
+_WORTH_ESTIMATING = 10**6
+
+
+@dataclass
+class Build:
+    corpus: Corpus
+    documents: range
+    epochs: Epochs
+    seq_length: int
+    seed: int
+    dtypes: Mapping[str, np.dtype[Any]]
+
+    @property
+    def _entries(self) -> int:
+        return self.epochs.count * len(self.documents) + self.epochs.windows
+
+    @cached_property
+    def _kernels(self) -> Any | None:
+        return compiled.kernels(self._entries * SECONDS_AN_ITEM)
+
+    def run(self, sinks: Mapping[str, Sink], in_memory: bool) -> None:
+        side_by_side = self._entries > _WORTH_ESTIMATING and self._fits_side_by_side(in_memory)
+        shuffler = Shuffler(self.seed, self._kernels)
+        if not side_by_side:
+            self._shuffle_documents(shuffler, sinks)
+            self._shuffle_windows(shuffler, sinks)
+            return
+
+        def windows() -> None:
+            # Both draw from one generator, but counting draws is far cheaper than swapping.
+            ahead = Shuffler(self.seed, self._kernels)
+            for epochs in self.epochs.document_shuffles:
+                ahead.pass_over(epochs * len(self.documents), self._task("windows"))
+            self._shuffle_windows(ahead, sinks)
+
+        jobs = [lambda: self._shuffle_documents(shuffler, sinks), windows]
+        for _ in in_threads(lambda job: job(), jobs, workers=2):
+            pass
+
+    def _fits_side_by_side(self, in_memory: bool) -> bool:
+        """Refuses a build that does not fit even with one shuffle at a time."""
+        epoch = len(self.documents) * self.dtypes["documents"].itemsize
+        window = self.dtypes["shuffle"].itemsize
+        for_documents = max(self.epochs.document_shuffles) * epoch + 4 * len(self.documents)
+        for_windows = max(map(len, self.epochs.window_shuffles)) * window
+        least = max(for_documents, for_windows)
+        if in_memory:
+            marks = 2 * self.dtypes["marks"].itemsize * self.epochs.windows // STRIDE
+            least += self.epochs.count * epoch + self.epochs.windows * window + marks
+        work = f"Building the order of {self.corpus.prefix}"
+        memory.require(least + _WORKING_MEMORY, work)
+        if not self._kernels:
+            return False
+        memory.require(least + _WORKING_MEMORY, work)  # Loading the kernels took its share.
+        most = least + min(for_documents, for_windows) + 4 * _WORKING_MEMORY
+        return polite_workers() > 1 and most < memory.allowance()[0]
+
+    def _shuffle_documents(self, shuffler: Shuffler, sinks: Mapping[str, Sink]) -> None:
+        start, stop = self.documents.start, self.documents.stop
+        lengths = self.corpus.index.lengths.slice(start, stop).astype(np.int32, copy=False)
+        position = ahead = 0
+        for epochs in self.epochs.document_shuffles:
+            shuffled = np.arange(start, stop, dtype=self.dtypes["documents"])
+            shuffled = np.tile(shuffled, epochs) if epochs > 1 else shuffled
+            shuffler.shuffle(shuffled, self._task("documents"))
+            sinks["documents"].append(shuffled)
+            for piece in pieces(range(len(shuffled)), CHUNK // 16):
+                in_order = self._lengths_in_order(lengths, shuffled[piece.start : piece.stop])
+                rows, ahead = self._marks(in_order, position, ahead)
+                sinks["marks"].append(rows)
+                position += len(piece)
+            del shuffled
+        sinks["marks"].append(ints([position - 1, 0]))  # The last windows run on to the end.
+
+    def _shuffle_windows(self, shuffler: Shuffler, sinks: Mapping[str, Sink]) -> None:
+        for windows in self.epochs.window_shuffles:
+            shuffled = np.arange(windows.start, windows.stop, dtype=self.dtypes["shuffle"])
+            shuffler.shuffle(shuffled, self._task("windows"))
+            sinks["shuffle"].append(shuffled)
+            del shuffled
+
+    def _lengths_in_order(self, lengths: Array, documents: Array) -> Array:
+        if not self._kernels:
+            return lengths.take(documents - self.documents.start)
+        in_order = np.empty(len(documents), lengths.dtype)
+        self._kernels.gather(lengths, documents, self.documents.start, in_order)
+        return in_order
+
+    def _marks(self, lengths: Array, position: int, ahead: int) -> tuple[Array, int]:
+        """The marks in some documents, the first `ahead` tokens in; and how far on the next is."""
+        step, tokens = STRIDE * self.seq_length, int(lengths.sum(dtype=np.int64))
+        rows = np.empty((len(range(ahead, tokens, step)), 2), self.dtypes["marks"])
+        if self._kernels:
+            self._kernels.mark(lengths, position, ahead, step, rows)
+        else:
+            marked, ends = np.arange(ahead, tokens, step), np.cumsum(lengths, dtype=np.int64)
+            holders = np.searchsorted(ends, marked, "right")
+            rows[:, 0], rows[:, 1] = position + holders, marked - (ends - lengths)[holders]
+        return rows, ahead + len(rows) * step - tokens
+
+    def _task(self, what: str) -> str:
+        return f"Shuffling the {what} of {self.corpus.name}"

@@ -1,0 +1,41 @@
+"""The gate to the numba kernels, which cost most of a second and 100 MB to load."""
+
+import importlib
+import os
+import sys
+from functools import cache
+from threading import Lock
+from typing import Any
+
+from batchlens.order.cache_folder import cache_folder
+from batchlens.progress import note, report
+
+_MODULE = "batchlens.order.kernels"
+_loading = Lock()
+
+
+def kernels(plain_seconds: float) -> Any | None:
+    """The kernels, if work that takes plain numpy this long is worth loading them for.
+
+    BATCHLENS_KERNELS=always or never settles it either way.
+    """
+    choice = os.environ.get("BATCHLENS_KERNELS")
+    threshold = 0.02 if _MODULE in sys.modules else 0.35
+    if choice == "never" or (choice != "always" and plain_seconds < threshold):
+        return None
+    if _MODULE not in sys.modules:
+        report("Loading the compiled kernels", 0, 0)
+    with _loading:
+        return _load()
+
+
+@cache
+def _load() -> Any | None:
+    if "numba" not in sys.modules and not os.access(os.path.dirname(__file__), os.W_OK):
+        # numba keeps machine code beside the source, which a shared install does not allow.
+        os.environ.setdefault("NUMBA_CACHE_DIR", str(cache_folder() / "kernels"))
+    try:
+        return importlib.import_module(_MODULE)
+    except (ImportError, OSError) as error:
+        note(f"numba did not load, so large builds are slower: {error}")
+        return None

@@ -1,0 +1,108 @@
+"""What every order offers: sample ids to spans of documents, and a way back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from batchlens.arrays import Array, Ints, joined
+from batchlens.corpus.reader import Corpus
+
+PADDING = -1
+
+
+class Spans(NamedTuple):
+    """Pieces of documents, in the order that windows hold them."""
+
+    window: Ints
+    """Which of the windows asked for each piece belongs to."""
+    part: Ints
+    document: Ints
+    offset: Ints
+    length: Ints
+
+    def select(self, places: Array) -> "Spans":
+        return Spans(*(column[places] for column in self))
+
+    @staticmethod
+    def merged(several: Sequence["Spans"]) -> "Spans":
+        spans = Spans(*(joined([s[column] for s in several]) for column in range(5)))
+        return spans.select(np.argsort(spans.window, kind="stable"))
+
+
+@dataclass(frozen=True)
+class Portion:
+    """What the settings alone say about one corpus's place in a stream."""
+
+    path: str
+    """As typed: the trainers' cache names depend on the spelling."""
+    name: str
+    weight: float | None = None
+    cut: Callable[[int], range] = range
+    """From the corpus's number of documents to those that this stream reads."""
+
+
+class Dataset(ABC):
+    @property
+    @abstractmethod
+    def length(self) -> int:
+        """Sample ids run from 0 to this."""
+
+    @property
+    @abstractmethod
+    def parts(self) -> Sequence["Part"]: ...
+
+    @property
+    @abstractmethod
+    def shares(self) -> Sequence[float]: ...
+
+    @abstractmethod
+    def choose(self, samples: Ints) -> tuple[Ints, Ints]:
+        """For each sample: which part, and which of that part's samples."""
+
+    @abstractmethod
+    def spans(self, samples: Ints) -> Spans: ...
+
+    @abstractmethod
+    def samples_holding(self, documents: Mapping[int, Ints], below: int) -> Ints:
+        """Every sample id below a bound that holds any of these documents of these parts.
+
+        It may name others too: callers look at the spans of what it gives.
+        """
+
+
+class Part(Dataset):
+    """The samples of one range of one corpus."""
+
+    labels: Corpus | None = None
+
+    def __init__(self, portion: Portion, corpus: Corpus, request: int | None) -> None:
+        self.portion = portion
+        self.corpus = corpus
+        self.request = request
+        self.documents = portion.cut(len(corpus))
+
+    def __str__(self) -> str:
+        return f"the {self.portion.name} range of {self.corpus.prefix}"
+
+    @property
+    def parts(self) -> Sequence["Part"]:
+        return [self]
+
+    @property
+    def shares(self) -> Sequence[float]:
+        return [1.0]
+
+    def choose(self, samples: Ints) -> tuple[Ints, Ints]:
+        return np.zeros_like(samples), samples
+
+    @property
+    @abstractmethod
+    def recipe(self) -> dict[str, object]:
+        """All that decides the order, apart from the corpus, by the names that people use."""
+
+    @abstractmethod
+    def epochs_read(self, samples: float) -> float:
+        """The passes over the documents that so many samples make."""

@@ -1,0 +1,90 @@
+"""How many passes over a corpus a request needs, and whether the last is shuffled apart."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from batchlens.corpus.reader import Corpus
+from batchlens.errors import DataError, TrainerStops
+from batchlens.order.cache import Cached
+
+_WORTH_CACHING = 2**23  # Documents whose lengths take longer to add up than to look up.
+
+
+@dataclass(frozen=True)
+class Epochs:
+    count: int
+    windows: int
+    before_last: int | None = None
+    """If the last epoch is shuffled apart, the windows that come before it."""
+
+    @property
+    def document_shuffles(self) -> list[int]:
+        """The epochs that each shuffle of documents mixes."""
+        return [self.count] if self.before_last is None else [self.count - 1, 1]
+
+    @property
+    def window_shuffles(self) -> list[range]:
+        if self.before_last is None:
+            return [range(self.windows)]
+        return [range(self.before_last), range(self.before_last, self.windows)]
+
+
+@dataclass(frozen=True)
+class EpochRule:
+    separate_below: float | None = None
+    """The last epoch is shuffled apart when less than this share of it is needed."""
+    overhang: int = 1
+    """By how many windows the last epoch's share may exceed one epoch's."""
+    exactly: int | None = None
+
+    def apply(self, tokens: int, seq_length: int, request: int | None, where: str) -> Epochs:
+        if not tokens:
+            raise TrainerStops(f"{where} holds no tokens")
+
+        def windows(epochs: int) -> int:
+            return (epochs * tokens - 1) // seq_length
+
+        count = self.exactly or -(-((request or 0) * seq_length + 1) // tokens)
+        if count == 1 or self.separate_below is None or request is None:
+            return Epochs(count, windows(count))
+        from_last, per_epoch = request - windows(count - 1), windows(1)
+        if not 0 <= from_last <= per_epoch + self.overhang:
+            raise TrainerStops(
+                f"the last epoch of {where} would have to give {from_last:,} samples, and an "
+                f"assertion allows 0 to {per_epoch + self.overhang:,}"
+            )
+        separated = from_last < int(self.separate_below * per_epoch)
+        return Epochs(count, windows(count), windows(count - 1) if separated else None)
+
+
+_counted: dict[tuple[object, ...], int] = {}
+
+
+def count_tokens(corpus: Corpus, documents: range) -> int:
+    """The tokens in a range of documents, remembered because it takes a scan."""
+    key = ("tokens", corpus.identity, documents)
+    if key not in _counted:
+        if len(documents) < _WORTH_CACHING:
+            _counted[key] = corpus.index.count_tokens(documents)
+        else:
+            entry = Cached(key, f"token count of {corpus.prefix}", {"tokens": np.dtype("<i8")})
+            _counted[key] = _through_cache(entry, corpus, documents)
+    return _counted[key]
+
+
+def _through_cache(entry: Cached, corpus: Corpus, documents: range) -> int:
+    try:
+        if columns := entry.load():
+            return columns["tokens"][0]
+    except DataError:
+        entry.discard()
+    tokens = corpus.index.count_tokens(documents)
+    entry.store(lambda sinks, _: sinks["tokens"].append(np.array([tokens])), 1024)
+    return tokens
+
+
+def has_tokens(corpus: Corpus, documents: range) -> bool:
+    if not documents:
+        return False
+    return corpus.index.lengths[documents.start] > 0 or count_tokens(corpus, documents) > 0

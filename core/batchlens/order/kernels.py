@@ -1,0 +1,151 @@
+"""The inner loops of large builds, compiled by numba. Import this through `compiled.kernels()`.
+
+Each has a plain numpy twin beside its caller, which serves small builds and is the reference
+that it is tested against.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from batchlens.arrays import Array
+
+WORDS = 624  # The size of MT19937's state, and of one block of its output.
+_FAR = 397
+_BATCH = 8192
+_AHEAD = 64
+
+
+def _kernel(function: Any) -> Any:
+    try:
+        return njit(nogil=True, cache=True)(function)
+    except RuntimeError:  # Nowhere to keep the machine code.
+        return njit(nogil=True)(function)
+
+
+@intrinsic
+def _prefetch(typing_context: Any, array: Any, place: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        word = ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        prefetch = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(prefetch, [address, word(0), word(2), word(1)])
+        return context.get_dummy_value()
+
+    return types.void(array, types.intp), generate
+
+
+prefetch: Any = _prefetch
+
+
+@_kernel
+def _twisted(word: Any, following: Any, far: Any) -> Any:
+    mixed = np.uint32((word & np.uint32(0x80000000)) | (following & np.uint32(0x7FFFFFFF)))
+    odd = np.uint32(0x9908B0DF) if following & np.uint32(1) else np.uint32(0)
+    return np.uint32(far ^ (mixed >> np.uint32(1)) ^ odd)
+
+
+@_kernel
+def _twist(key: Array) -> None:
+    near = WORDS - _FAR
+    for i in range(near):
+        key[i] = _twisted(key[i], key[i + 1], key[i + _FAR])
+    for i in range(_FAR - 1):
+        key[i + near] = _twisted(key[i + near], key[i + near + 1], key[i])
+    key[WORDS - 1] = _twisted(key[WORDS - 1], key[0], key[_FAR - 1])
+
+
+@_kernel
+def _temper(key: Array, draws: Array) -> None:
+    for i in range(WORDS):
+        y = np.uint32(key[i] ^ (key[i] >> np.uint32(11)))
+        y = np.uint32(y ^ ((y << np.uint32(7)) & np.uint32(0x9D2C5680)))
+        y = np.uint32(y ^ ((y << np.uint32(15)) & np.uint32(0xEFC60000)))
+        draws[i] = y ^ (y >> np.uint32(18))
+
+
+@_kernel
+def shuffle(items: Array, key: Array, used: int, top: int, bottom: int) -> int:
+    """Steps top, top − 1, … bottom + 1 of numpy's shuffle; with no items, only their draws.
+
+    `key` and `used` are the generator's state. Returns the new `used`.
+    """
+    draws = np.empty(WORDS, np.uint32)
+    targets = np.zeros(_BATCH + WORDS + _AHEAD, np.uint32)
+    _temper(key, draws)
+    while top > bottom:
+        mask = 1
+        while mask < top:
+            mask = 2 * mask + 1
+        floor = max(bottom, mask >> 1)
+        step = top
+        while step > floor and top - step < _BATCH:
+            if used == WORDS:
+                _twist(key)
+                _temper(key, draws)
+                used = 0
+            # So few draws cannot pass the floor, and rejection then needs no branch.
+            fresh = draws[used : min(WORDS, used + step - floor)]
+            for i in range(len(fresh)):
+                target = np.int64(fresh[i]) & mask
+                targets[np.uint64(top - step)] = target
+                step -= target <= step
+            used += len(fresh)
+        if len(items):
+            for i in range(top - step):
+                prefetch(items, np.int64(targets[i + _AHEAD]))
+                here, there = np.uint64(top - i), targets[i]
+                items[here], items[there] = items[there], items[here]
+        top = step
+    return used
+
+
+@_kernel
+def gather(table: Array, places: Array, offset: int, out: Array) -> None:
+    """out[i] = table[places[i] − offset]"""
+    last = len(places) - 1
+    for i in range(len(places)):
+        prefetch(table, np.int64(places[min(i + _AHEAD, last)]) - offset)
+        out[i] = table[np.uint64(np.int64(places[i]) - offset)]
+
+
+@_kernel
+def mark(lengths: Array, position: int, ahead: int, step: int, rows: Array) -> None:
+    """Fill rows with (position, offset) of the tokens `ahead`, `ahead + step`, …"""
+    row = 0
+    for i in range(len(lengths)):
+        while ahead < lengths[i]:
+            rows[row, 0] = position + i
+            rows[row, 1] = ahead
+            row += 1
+            ahead += step
+        ahead -= lengths[i]
+
+
+@_kernel
+def blend(shares: Array, counts: Array, first: int, parts: Array, items: Array) -> None:
+    """Choose the parts of samples first, first + 1, … `counts` holds whole numbers as floats."""
+    for i in range(len(parts)):
+        drawn = float(max(first + i, 1))
+        best, largest = 0, shares[0] * drawn - counts[0]
+        for part in range(1, len(shares)):
+            deficit = shares[part] * drawn - counts[part]
+            if deficit > largest:
+                best, largest = part, deficit
+        parts[i] = best
+        items[i] = counts[best]
+        counts[best] += 1
+
+
+@_kernel
+def swap_forward(items: Array, targets: Array, first: int) -> None:
+    last = len(targets) - 1
+    for i in range(len(targets)):
+        prefetch(items, targets[min(i + _AHEAD, last)])
+        items[first + i], items[targets[i]] = items[targets[i]], items[first + i]

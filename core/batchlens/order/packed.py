@@ -1,0 +1,86 @@
+"""The usual packing: shuffled documents laid end to end, cut into windows that share a token."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from batchlens.arrays import Ints, owners_of, starts_of
+from batchlens.corpus.reader import Corpus
+from batchlens.order.builder import STRIDE, Build
+from batchlens.order.cache import Sink
+from batchlens.order.dataset import Portion, Spans
+from batchlens.order.epochs import EpochRule, Epochs
+from batchlens.order.shuffled import IndexMaps, ShuffledPart, Shuffling
+
+
+class PackedPart(ShuffledPart):
+    stride = STRIDE
+
+    def __init__(
+        self,
+        portion: Portion,
+        corpus: Corpus,
+        request: int | None,
+        shuffling: Shuffling,
+        rule: EpochRule,
+    ) -> None:
+        super().__init__(portion, corpus, request, shuffling)
+        self._rule = rule
+
+    @cached_property
+    def epochs(self) -> Epochs:
+        return self._rule.apply(self.tokens, self.seq_length, self.request, str(self))
+
+    @property
+    def planned_length(self) -> int:
+        return self.epochs.windows
+
+    @property
+    def entries(self) -> int:
+        return self.epochs.count * len(self.documents) + self.epochs.windows
+
+    @property
+    def recipe(self) -> dict[str, object]:
+        return {
+            "packing": "packed",
+            "seed": self.seed,
+            "sequence length": self.seq_length,
+            "documents": self.documents,
+            "epochs": self.epochs.count,
+            "separate last epoch": self.epochs.before_last is not None,
+        }
+
+    def epochs_read(self, samples: float) -> float:
+        return samples * self.seq_length / max(1, self.tokens)
+
+    def _fill(self, sinks: Mapping[str, Sink], in_memory: bool) -> None:
+        dtypes = self._cache_entry.dtypes
+        build = Build(self.corpus, self.documents, self.epochs, self.seq_length, self.seed, dtypes)
+        build.run(sinks, in_memory)
+
+    def _cut(self, maps: IndexMaps, samples: Ints) -> Spans:
+        windows = self._checked(maps.shuffle.take(samples), maps.marks.length // 2 - 1, "a window")
+        marks, after_mark = np.divmod(windows, maps.stride)
+        rows = maps.marks.runs(2 * marks, np.full_like(marks, 4)).reshape(-1, 4)
+        first, offset, last, last_offset = rows.T
+        self._checked(np.concatenate([first, last, last - first]), maps.documents.length, "a place")
+
+        counts = last - first + 1
+        documents = self._checked(maps.documents.runs(first, counts), len(self.corpus), "a document")
+        lengths = self.corpus.lengths_of(documents)
+        owner, starts, heads = owners_of(counts), starts_of(lengths), starts_of(counts)
+        origin = starts[heads] + offset + after_mark * self.seq_length
+        if self.map_files:
+            tails = heads + counts - 1
+            inside = (offset >= 0) & (offset <= lengths[heads]) & (last_offset < lengths[tails])
+            if not (inside & (starts[tails] + last_offset - origin == self.seq_length)).all():
+                raise self.stale(
+                    "the documents' lengths have changed, so what the model saw cannot be known. "
+                    "--recompute shows what a fresh run would read"
+                )
+
+        low = np.maximum(starts, origin[owner])
+        high = np.minimum(starts + lengths, origin[owner] + self.seq_length + 1)
+        spans = Spans(owner, np.zeros_like(owner), documents, low - starts, high - low)
+        return spans.select(high > low)

@@ -1,0 +1,126 @@
+"""Positions in a loader to sample ids, and back.
+
+Positions count a loader's samples by micro-step, then rank, then slot.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from threading import Lock
+
+import numpy as np
+
+from batchlens.arrays import Ints, groups, ints, joined, matches, numbers, owners_of, pieces, starts_of
+from batchlens.corpus.columns import CHUNK
+from batchlens.errors import TrainerStops
+from batchlens.order.shuffles import TorchPermutation
+from batchlens.progress import report
+
+
+class Sampler(ABC):
+    @abstractmethod
+    def samples(self, positions: Ints) -> Ints: ...
+
+    @abstractmethod
+    def positions(self, samples: Ints, reach: int) -> tuple[Ints, Ints]:
+        """Pairs of (place in `samples`, a position below `reach` that reads that sample)."""
+
+    @abstractmethod
+    def runs(self, positions: range) -> list[tuple[range, range]]:
+        """The positions, cut into pieces that read unbroken ranges of ids; with those ranges."""
+
+
+@dataclass(frozen=True)
+class Sequential(Sampler):
+    def samples(self, positions: Ints) -> Ints:
+        return positions
+
+    def positions(self, samples: Ints, reach: int) -> tuple[Ints, Ints]:
+        read = np.flatnonzero(samples < reach)
+        return read, samples[read]
+
+    def runs(self, positions: range) -> list[tuple[range, range]]:
+        return [(positions, positions)]
+
+
+@dataclass(frozen=True)
+class Wrapping(Sampler):
+    """Sequential, and then from the start again."""
+
+    period: int
+
+    def samples(self, positions: Ints) -> Ints:
+        return positions % self.period
+
+    def positions(self, samples: Ints, reach: int) -> tuple[Ints, Ints]:
+        passes = np.maximum(0, -((samples - reach) // self.period)) * (samples < self.period)
+        places = owners_of(passes)
+        earlier_passes = np.arange(len(places)) - starts_of(passes)[places]
+        return places, samples[places] + earlier_passes * self.period
+
+    def runs(self, positions: range) -> list[tuple[range, range]]:
+        found = []
+        for origin in range(positions.start - positions.start % self.period, positions.stop, self.period):
+            start, stop = max(origin, positions.start), min(origin + self.period, positions.stop)
+            found.append((range(start, stop), range(start - origin, stop - origin)))
+        return found
+
+
+@dataclass(frozen=True)
+class Cyclic(Sampler):
+    """A new permutation on each pass, seeded by the number of the pass alone."""
+
+    length: int
+    micro_batch: int
+    ranks: int
+    sharded: bool
+    _recent: dict[int, TorchPermutation] = field(default_factory=dict, compare=False, repr=False)
+    _lock: Lock = field(default_factory=Lock, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.length < self.micro_batch * self.ranks:
+            raise TrainerStops(f"a stream of {self.length:,} samples cannot fill one micro-step")
+
+    def samples(self, positions: Ints) -> Ints:
+        m, ranks = self.micro_batch, self.ranks
+        steps_a_pass = self.length // (m * ranks)
+        passes, step = np.divmod(positions // (m * ranks), steps_a_pass)
+        rank, slot = np.divmod(positions % (m * ranks), m)
+        if self.sharded:
+            bucket = steps_a_pass * m
+            return rank * bucket + self._permuted(bucket, passes, step * m + slot)
+
+        size = self.length // m * m
+        # A rank that can fill one more micro-step does so, in place of the next pass's first.
+        spare = ((steps_a_pass + 1) * m - 1) * ranks + rank < size
+        late = spare & (step == 0) & (passes % 2 == 1 if steps_a_pass == 1 else passes >= 1)
+        step = np.where(late, steps_a_pass, step)
+        return self._permuted(size, passes - late, (step * m + slot) * ranks + rank)
+
+    def positions(self, samples: Ints, reach: int) -> tuple[Ints, Ints]:
+        places, positions = [], []
+        for piece in pieces(range(reach), CHUNK):
+            report("Tracing samples through the sampler", piece.start, reach)
+            drawn = self.samples(numbers(piece))
+            wanted = np.flatnonzero(np.isin(drawn, samples))
+            among_wanted, among_samples = matches(drawn[wanted], samples)
+            places.append(among_samples)
+            positions.append(piece.start + wanted[among_wanted])
+        return joined(places), joined(positions)
+
+    def runs(self, positions: range) -> list[tuple[range, range]]:
+        drawn = self.samples(numbers(positions))
+        starts = np.flatnonzero(np.diff(drawn, prepend=-2) != 1).tolist()
+        return [
+            (positions[start:stop], range(int(drawn[start]), int(drawn[start]) + stop - start))
+            for start, stop in zip(starts, [*starts[1:], len(drawn)], strict=True)
+        ]
+
+    def _permuted(self, size: int, passes: Ints, places: Ints) -> Ints:
+        permuted = np.empty_like(places)
+        with self._lock:
+            for number, chosen in groups(passes):
+                if number not in self._recent:
+                    self._recent.clear()
+                    self._recent[number] = TorchPermutation(size, number)
+                permuted[chosen] = self._recent[number][places[chosen]]
+        return ints(permuted)

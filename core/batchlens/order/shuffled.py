@@ -1,0 +1,164 @@
+"""A part whose order lies in three index maps: the trainer's own, or ones that we build."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from threading import RLock
+from typing import Any, TypeVar
+
+import numpy as np
+
+from batchlens import limits
+from batchlens.arrays import Ints, expand
+from batchlens.corpus.columns import Column
+from batchlens.corpus.reader import Corpus
+from batchlens.errors import Damage, SettingError
+from batchlens.order.cache import Cached, Sink
+from batchlens.order.checked_column import CacheDamaged
+from batchlens.order.dataset import Part, Portion, Spans
+from batchlens.order.epochs import count_tokens
+from batchlens.order.trainer_maps import MapFiles, npy_column
+
+Result = TypeVar("Result")
+
+SMALL = 50_000
+"""An order of fewer entries is built in a millisecond or two, and never cached."""
+
+
+@dataclass(frozen=True)
+class IndexMaps:
+    documents: Column
+    """The document index: ids in shuffled order."""
+    marks: Column
+    """The sample index, flattened: (position in `documents`, offset) of each `stride`th window."""
+    shuffle: Column
+    """The shuffle index: the window behind each sample."""
+    stride: int = 1
+
+
+@dataclass(frozen=True)
+class Shuffling:
+    seq_length: int
+    seed: int
+    find_maps: Callable[["ShuffledPart"], MapFiles | None]
+
+
+def index_dtype(count: int) -> np.dtype[Any]:
+    """The narrowest type that numbers so many things."""
+    return np.dtype("<u4" if count <= 2**32 else "<i8")
+
+
+class ShuffledPart(Part):
+    stride = 1
+
+    def __init__(
+        self, portion: Portion, corpus: Corpus, request: int | None, shuffling: Shuffling
+    ) -> None:
+        super().__init__(portion, corpus, request)
+        self.seq_length, self.seed = shuffling.seq_length, shuffling.seed
+        self._find_maps = shuffling.find_maps
+        self._maps: IndexMaps | None = None
+        self._building = RLock()
+
+    @property
+    @abstractmethod
+    def planned_length(self) -> int:
+        """The length that the settings and the corpus give, whatever maps are on disk."""
+
+    @property
+    @abstractmethod
+    def entries(self) -> int:
+        """About how many shuffled documents and windows the order holds."""
+
+    @abstractmethod
+    def _fill(self, sinks: Mapping[str, Sink], in_memory: bool) -> None: ...
+
+    @abstractmethod
+    def _cut(self, maps: IndexMaps, samples: Ints) -> Spans: ...
+
+    @cached_property
+    def map_files(self) -> MapFiles | None:
+        return self._find_maps(self)
+
+    @cached_property
+    def length(self) -> int:
+        return self.maps.shuffle.length if self.map_files else self.planned_length
+
+    @property
+    def tokens(self) -> int:
+        return count_tokens(self.corpus, self.documents)
+
+    @property
+    def maps(self) -> IndexMaps:
+        with self._building:
+            if self._maps is None:
+                files = self.map_files
+                self._maps = self._trainers_maps(files) if files else self.build()
+            return self._maps
+
+    def spans(self, samples: Ints) -> Spans:
+        return self._surviving_damage(lambda maps: self._cut(maps, samples))
+
+    def samples_holding(self, documents: Mapping[int, Ints], below: int) -> Ints:
+        samples = self._surviving_damage(lambda maps: self._holding(maps, documents[0]))
+        return samples[samples < below]
+
+    def build(self) -> IndexMaps:
+        if self.entries > limits.ORDER_ENTRIES:
+            raise SettingError(
+                f"{self} would shuffle {self.entries:,} documents and windows, over the limit of "
+                f"{limits.ORDER_ENTRIES:,}: check the run's length"
+            )
+        entry = self._cache_entry
+        columns = None
+        if self.entries >= SMALL:
+            columns = entry.load() or entry.store(self._fill, 5 * self.entries)
+        return IndexMaps(**(columns or entry.in_memory(self._fill)), stride=self.stride)
+
+    def stale(self, why: str) -> Damage:
+        assert self.map_files
+        return Damage(
+            "stale-index-map",
+            f"{self.map_files.shuffle} no longer fits {self.corpus.prefix}: {why}",
+        )
+
+    @property
+    def _cache_entry(self) -> Cached:
+        return Cached(
+            ("order", self.corpus.identity, self.labels and self.labels.identity, self.recipe),
+            f"{self.portion.name} order of {self.corpus.prefix}, seed {self.seed}",
+            {
+                "documents": index_dtype(len(self.corpus)),
+                "marks": index_dtype(self.entries),
+                "shuffle": index_dtype(self.planned_length),
+            },
+        )
+
+    def _trainers_maps(self, files: MapFiles) -> IndexMaps:
+        maps = IndexMaps(*map(npy_column, files.paths))
+        if maps.marks.length < 2 * maps.shuffle.length:
+            raise self.stale("its three files are not of one set. Give --recompute to ignore them")
+        return maps
+
+    def _surviving_damage(self, read: Callable[[IndexMaps], Result]) -> Result:
+        try:
+            return read(self.maps)
+        except CacheDamaged:
+            self._cache_entry.discard()
+            self._maps = None
+            return read(self.maps)
+
+    def _holding(self, maps: IndexMaps, documents: Ints) -> Ints:
+        task = f"Tracing documents through the order of {self.corpus.name}"
+        positions = maps.documents.places_of(documents, task)
+        first = np.maximum(maps.marks.count_below(positions, step=2) - 1, 0)
+        stop = maps.marks.count_below(positions + 1, step=2)
+        windows = expand(first * maps.stride, (stop - first) * maps.stride)
+        return maps.shuffle.places_of(np.unique(windows), task)
+
+    def _checked(self, values: Ints, bound: int, what: str) -> Ints:
+        """The trainer's files are checked by nothing but their names, so trust no value."""
+        if self.map_files and len(values) and not 0 <= values.min() <= values.max() < bound:
+            raise self.stale(f"it names {what} that does not exist. Give --recompute to ignore it")
+        return values

@@ -1,0 +1,57 @@
+"""Cutting a corpus's documents into train, valid and test, and adding weights as trainers do."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from itertools import accumulate
+from operator import add
+
+import numpy as np
+
+from batchlens.errors import TrainerStops
+from batchlens.values import real_number
+
+
+def plain_sum(values: Iterable[float]) -> float:
+    """Left to right. From Python 3.12 `sum` compensates, and one bit reorders a blend."""
+    return reduce(add, values, 0.0)
+
+
+def plainly_normalised(values: Sequence[float]) -> list[float]:
+    total = plain_sum(values)
+    return [value / total for value in values]
+
+
+def normalised(values: Sequence[float]) -> list[float]:
+    """With numpy's sum, which adds eight or more values in another order."""
+    array = np.array(values, dtype=np.float64)
+    return [float(share) for share in array / np.sum(array)]
+
+
+def listed_shares(split: str) -> list[float]:
+    """`--split` as all but Megatron Core read it."""
+    try:
+        values = [real_number(word) for word in split.split("," if "," in split else "/")]
+    except ValueError as error:
+        raise TrainerStops(f"--split {split}: {error}") from None
+    values = [*values, 0.0, 0.0][:3]
+    if min(values) < 0 or not any(values):
+        raise TrainerStops(f"--split {split} needs shares of 0 or more, and one above 0")
+    return plainly_normalised(values)
+
+
+def rounded_apart(shares: Sequence[float], stream: int, documents: int) -> range:
+    """Each share is rounded alone, and train absorbs the error."""
+    ends = list(accumulate(round(share * documents) for share in shares))
+    bounds = [0, *(end - (ends[-1] - documents) for end in ends)]
+    if bounds[1] < 0:
+        raise TrainerStops(f"--split leaves train fewer than 0 of {documents:,} documents")
+    return range(bounds[stream], bounds[stream + 1])
+
+
+def rounded_together(shares: Sequence[float], stream: int, documents: int) -> range:
+    """The running total of the shares is rounded."""
+    return between(plain_sum(shares[:stream]), plain_sum(shares[: stream + 1]), documents)
+
+
+def between(start: float, end: float, documents: int) -> range:
+    return range(round(start * documents), round(end * documents))

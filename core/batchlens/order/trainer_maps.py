@@ -1,0 +1,203 @@
+"""The index maps that trainers leave on disk, recognised by their names and descriptions.
+
+Three namings exist:
+
+    PREFIX_NAME_indexmap_400ns_32sl_42s[_PACKING]_doc_idx.npy    beside the corpus
+    HASH_doc_idx.npy, described by HASH.dsc
+    HASH-GPTDataset[-STREAM]-document_index.npy, described by …-description.txt
+"""
+
+import json
+import math
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from batchlens.corpus.columns import FileColumn
+from batchlens.corpus.files import File
+from batchlens.errors import Damage, DataError
+from batchlens.textfiles import read_text
+
+SHORT_SUFFIXES = ("_doc_idx.npy", "_sample_idx.npy", "_shuffle_idx.npy")
+LONG_SUFFIXES = ("-document_index.npy", "-sample_index.npy", "-shuffle_index.npy")
+DESCRIPTION = "-description.txt"
+PLAIN_NAME = re.compile(
+    r"(?P<owner>.+)_indexmap_(?P<request>\d+|None)ns_(?P<seq_length>\d+)sl_(?P<seed>\d+)s"
+    r"(?:_(?P<packing>\w+?)pi(?P<chopped>_ac)?)?"
+)
+_DSC = re.compile(
+    r"Data prefix (?P<path>.*)\nDataset name (?P<name>.*)\nNumber of samples (?P<request>\d+)\n"
+    r"(?:Number of epochs (?P<epochs>\d+)\n)?Sequence length (?P<seq_length>\d+)\n"
+    r"Random seed (?P<seed>\d+)\nSplit (?P<split>.*)"
+)
+
+
+@dataclass(frozen=True)
+class MapFiles:
+    documents: Path
+    marks: Path
+    shuffle: Path
+
+    @staticmethod
+    def at(stem: object, suffixes: tuple[str, ...] = SHORT_SUFFIXES) -> "MapFiles | None":
+        """The set with this stem, if it is complete: a trainer asks no more of it."""
+        paths = [Path(f"{stem}{suffix}") for suffix in suffixes]
+        return MapFiles(*paths) if all(map(os.path.isfile, paths)) else None
+
+    @property
+    def paths(self) -> tuple[Path, Path, Path]:
+        return self.documents, self.marks, self.shuffle
+
+
+@dataclass(frozen=True)
+class PartLabel:
+    """What a name or a description says that a set of maps was built for."""
+
+    path: str
+    name: str
+    request: int | None
+    seq_length: int
+    seed: int
+    naming: str
+    split: str | None = None
+    epochs: int | None = None
+    packing: str | None = None
+
+
+@dataclass(frozen=True)
+class BlendLabel:
+    parts: tuple[PartLabel, ...]
+    shares: tuple[float, ...]
+    length: int | None
+    choices: tuple[Path, Path] | None
+
+
+@dataclass(frozen=True)
+class MapFolder:
+    parts: dict[PartLabel, MapFiles]
+    blends: list[BlendLabel]
+
+
+def plain_stem(prefix: Path, name: str, request: int | None, seq_length: int, seed: int) -> str:
+    return f"{prefix}_{name}_indexmap_{request}ns_{seq_length}sl_{seed}s"
+
+
+def npy_column(path: Path) -> FileColumn:
+    """A `.npy` file of integers, flattened. Only its header is read, and nothing is unpickled."""
+    file = File(path)
+    try:
+        with path.open("rb") as stream:
+            old = np.lib.format.read_magic(stream) == (1, 0)
+            read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+            shape, fortran_order, dtype = read(stream)
+            column = FileColumn(file, stream.tell(), dtype, math.prod(shape))
+        if dtype.kind not in "iu" or fortran_order or not column.offset <= column.end <= file.size:
+            raise ValueError("it is cut short, or does not hold rows of integers")
+    except Exception as error:  # numpy's parser of headers raises many kinds.
+        raise Damage(
+            "stale-index-map", f"{path} is damaged ({error}): give --recompute to ignore it"
+        ) from error
+    return column
+
+
+def read_folder(folder: Path) -> MapFolder:
+    """The complete sets of maps in one folder. Of two with one label, the newer counts."""
+    found = MapFolder({}, [])
+    for path in _oldest_first(folder):
+        try:
+            if path.name.endswith(DESCRIPTION):
+                _read_description(path, found)
+            elif (label := _dsc_label(path) if path.suffix == ".dsc" else _plain_label(path)) and (
+                files := MapFiles.at(stem_of(path))
+            ):
+                found.parts[label] = files
+        except (DataError, ValueError, KeyError, TypeError, RecursionError):
+            continue  # Not a description of a GPT dataset.
+    return found
+
+
+def stem_of(path: Path) -> str | None:
+    """What a file of maps has in common with the others of its set."""
+    blend_suffixes = ("-dataset_index.npy", "-dataset_sample_index.npy")
+    for suffix in (*SHORT_SUFFIXES, *blend_suffixes, *LONG_SUFFIXES, DESCRIPTION, ".dsc"):
+        if path.name.endswith(suffix):
+            return str(path).removesuffix(suffix)
+    return None
+
+
+def _oldest_first(folder: Path) -> Iterator[Path]:
+    try:
+        with os.scandir(folder) as listing:
+            named = [e for e in listing if e.name.endswith((DESCRIPTION, ".dsc", SHORT_SUFFIXES[0]))]
+            named.sort(key=lambda entry: (entry.stat(follow_symlinks=False).st_mtime, entry.name))
+    except OSError:
+        return
+    yield from (Path(entry.path) for entry in named)
+
+
+def _plain_label(path: Path) -> PartLabel | None:
+    match = PLAIN_NAME.fullmatch(path.name.removesuffix(SHORT_SUFFIXES[0]))
+    if not match:
+        return None
+    # Both the corpus's name and the dataset's may hold underscores.
+    owner = match["owner"]
+    cuts = [cut.start() for cut in re.finditer("_", owner)]
+    beside = [cut for cut in cuts if (path.parent / f"{owner[:cut]}.idx").exists()]
+    usual = re.search(r"_(train|valid|test)(_\d+)?$", owner)
+    if not (beside or usual):
+        return None
+    cut = beside[-1] if not usual or (beside and usual.start() not in beside) else usual.start()
+    return PartLabel(
+        str(path.parent / owner[:cut]),
+        owner[cut + 1 :],
+        None if match["request"] == "None" else int(match["request"]),
+        int(match["seq_length"]),
+        int(match["seed"]),
+        "plain",
+        packing=match["packing"],
+    )
+
+
+def _dsc_label(path: Path) -> PartLabel | None:
+    content = read_text(path)
+    if not content.startswith("GPT Dataset") or not (match := _DSC.search(content)):
+        return None
+    request, seq_length, seed = (int(match[key]) for key in ("request", "seq_length", "seed"))
+    epochs = int(match["epochs"]) if match["epochs"] else None
+    return PartLabel(
+        match["path"], match["name"], request, seq_length, seed, "dsc", match["split"], epochs
+    )
+
+
+def _read_description(path: Path, found: MapFolder) -> None:
+    description, stem = json.loads(read_text(path)), stem_of(path)
+    if description["class"] == "BlendedDataset":
+        choices = Path(f"{stem}-dataset_index.npy"), Path(f"{stem}-dataset_sample_index.npy")
+        found.blends.append(
+            BlendLabel(
+                tuple(map(_described_label, description["datasets"])),
+                tuple(map(float, description["weights"])),
+                description["size"] and int(description["size"]),
+                choices if all(map(os.path.isfile, choices)) else None,
+            )
+        )
+    elif files := MapFiles.at(stem, LONG_SUFFIXES):
+        found.parts[_described_label(description)] = files
+
+
+def _described_label(description: Any) -> PartLabel:
+    path_key = "path_prefix" if "path_prefix" in description else "dataset_path"
+    return PartLabel(
+        str(description[path_key]),
+        str(description["index_split"]),
+        description["num_samples"] and int(description["num_samples"]),
+        int(description["sequence_length"]),
+        int(description["random_seed"]),
+        path_key,
+        description["split"] and str(description["split"]),
+    )

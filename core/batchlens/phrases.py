@@ -1,0 +1,35 @@
+"""Numbers as a person reads them."""
+
+from collections.abc import Iterable
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def brief(count: float, units: tuple[str, ...] = ("", "K", "M", "B", "T")) -> str:
+    """About three significant digits: 535M."""
+    for unit in units:
+        if count < 999.5 or unit == units[-1]:
+            break
+        count /= 1000
+    return f"{count:.{0 if count >= 99.95 or unit == units[0] else 1}f}{unit}"
+
+
+def byte_size(count: float) -> str:
+    return brief(count, (" B", " kB", " MB", " GB", " TB", " PB"))
+
+
+def percent(part: float, whole: float = 1) -> str:
+    """Never rounded to 0% or 100% unless it is so."""
+    share = 100 * part / whole if whole else 0
+    if 0 < share < 0.1:
+        return "<0.1%"
+    if 99.9 < share < 100:
+        return ">99.9%"
+    return f"{share:.1f}%".replace(".0%", "%")
+
+
+def listed(items: Iterable[object], most: int = 5) -> str:
+    words = [f"{item:,}" if isinstance(item, int) else str(item) for item in items]
+    return ", ".join(words[:most]) + (", ..." if len(words) > most else "")

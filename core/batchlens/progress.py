@@ -1,0 +1,83 @@
+"""How long work reports, and is cancelled.
+
+Orders are built lazily, many calls below the one that a front end makes. So the observer travels
+in a context variable and not through every signature.
+"""
+
+import logging
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from threading import Event
+from typing import TypeVar
+
+from batchlens.errors import Cancelled
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Observer:
+    """Hears from long work, on any thread. Raise `Cancelled` from `progress` to end that work."""
+
+    def progress(self, task: str, done: int, total: int) -> None:
+        pass
+
+    def note(self, text: str) -> None:
+        logging.getLogger("batchlens").warning("%s", text)
+
+
+_observer: ContextVar[Observer | None] = ContextVar("observer", default=None)
+_abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
+
+
+@contextmanager
+def observed_by(observer: Observer) -> Iterator[None]:
+    token = _observer.set(observer)
+    try:
+        yield
+    finally:
+        _observer.reset(token)
+
+
+def report(task: str, done: int, total: int) -> None:
+    if (abandoned := _abandoned.get()) and abandoned.is_set():
+        raise Cancelled
+    (_observer.get() or Observer()).progress(task, done, total)
+
+
+def note(text: str) -> None:
+    (_observer.get() or Observer()).note(text)
+
+
+def polite_workers() -> int:
+    """A few threads: a login node's cores are shared."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(4, allowed or 1)
+
+
+def in_threads(
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int
+) -> Iterator[Result]:
+    """`map` on threads: in order, never far ahead of the caller, and stopped when it leaves."""
+    if workers <= 1:
+        yield from map(work, items)
+        return
+    abandoned = Event()
+    pending: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(workers) as pool:
+        try:
+            for item in items:
+                context = copy_context()
+                context.run(_abandoned.set, abandoned)
+                pending.append(pool.submit(context.run, work, item))
+                if len(pending) > 2 * workers:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            abandoned.set()
+            pool.shutdown(cancel_futures=True)

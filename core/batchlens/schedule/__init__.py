@@ -1,0 +1,1 @@
+"""Iterations to positions in the loader and back, as a few stretches searched by bisection."""

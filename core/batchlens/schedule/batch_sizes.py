@@ -1,0 +1,68 @@
+"""Batch sizes that grow with the samples consumed."""
+
+import math
+from bisect import bisect_right
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from batchlens import limits
+from batchlens.errors import TrainerStops
+from batchlens.schedule.timetable import Stretch, Timetable
+
+
+class Step(NamedTuple):
+    """The batch size of iterations that start with at least `threshold` samples consumed."""
+
+    threshold: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Resume:
+    """Where a job took up the run."""
+
+    iteration: int = 0
+    consumed: int = 0
+
+
+def ramp_up(start: int, increment: int, samples: int, final: int) -> list[Step]:
+    flag = f"--rampup-batch-size {start} {increment} {samples}"
+    if min(start, increment, samples) < 1:
+        raise TrainerStops(f"{flag} needs three numbers above 0")
+    increments, remainder = divmod(final - start, increment)
+    if increments < 1 or remainder:
+        raise TrainerStops(
+            f"{flag} does not reach the global batch size of {final} in one or more whole steps"
+        )
+    # The trainers divide twice, in floating point. Exact arithmetic gives other batch sizes.
+    per_increment = samples / increments
+    steps = []
+    for done in range(increments + 1):
+        threshold = max(0, math.floor(done * per_increment) - 1)
+        while int(threshold / per_increment) < done:
+            threshold += 1
+        if threshold <= samples:
+            steps.append(Step(threshold, start + done * increment))
+    return [*steps, Step(samples + 1, final)]
+
+
+def lay_out(steps: list[Step], resume: Resume, micro_step: int = 1) -> Timetable:
+    """An endless run. It stops early at a batch size that the trainer would refuse."""
+    thresholds = [step.threshold for step in steps] + [limits.SAMPLES + 1]
+    stretches: list[Stretch] = []
+    iteration, consumed = resume.iteration + 1, resume.consumed
+    while consumed <= limits.SAMPLES:
+        place = bisect_right(thresholds, consumed)
+        size = steps[place - 1].size
+        fault = None
+        if size < 1 or size % micro_step:
+            fault = f"is not a multiple of micro-batch size × data-parallel size = {micro_step}"
+        elif stretches and size < stretches[-1].size:
+            fault = f"is smaller than the {stretches[-1].size} before it"
+        if fault:
+            ending = f"the trainer stops at iteration {iteration:,}: its batch of {size} {fault}"
+            return Timetable(stretches, ending)
+        count = -((consumed - thresholds[place]) // size)
+        stretches.append(Stretch(iteration, count, size, consumed, consumed, iteration))
+        iteration, consumed = iteration + count, consumed + count * size
+    return Timetable(stretches)

@@ -1,0 +1,134 @@
+"""RunSpec: the settings that decide the data, each with where it came from."""
+
+import os
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from batchlens.errors import MissingSetting, SettingError
+from batchlens.values import Kind
+
+Value = TypeVar("Value")
+
+
+class Affects(Enum):
+    ORDER = "which window a sample id names"
+    CORPORA = "which corpora are read, and in what shares"
+    SCHEDULE = "which sample ids an iteration reads"
+    EVALUATION = "the valid and test streams only"
+    DISPLAY = "no window"
+
+
+@dataclass(frozen=True, eq=False)
+class Setting(Generic[Value]):
+    """Declared once; flags, YAML keys, log lines, the form and the help all derive from this."""
+
+    name: str
+    kind: Kind[Value]
+    help: str
+    affects: Affects = Affects.DISPLAY
+    aliases: tuple[str, ...] = ()
+    answers: tuple[str, str] | None = None
+    """(question, way): a later source that answers the question another way replaces this."""
+
+    @property
+    def flag(self) -> str:
+        return as_flag(self.name)
+
+    def read(self, words: Sequence[str], origin: str = "") -> Value:
+        try:
+            return self.kind.read(words)
+        except ValueError as error:
+            where = f" (from {origin})" if origin not in ("", FLAGS) else ""
+            raise SettingError(f"{self.flag}{where}: {error}") from None
+
+
+FLAGS = "flag"
+
+
+def as_flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class Given:
+    value: Any
+    words: tuple[str, ...]
+    """As typed, so that the setting can be shown and given again."""
+    origin: str
+    layer: int = 0
+    from_log: bool = False
+    unknown: str | None = None
+    """Why the source could not tell the value."""
+
+    def __str__(self) -> str:
+        return shlex.join(self.words) if len(self.words) > 1 else "".join(self.words) or "true"
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    given: Mapping[Setting[Any], Given] = field(default_factory=dict)
+    folders: tuple[Path, ...] = ()
+    """Where relative paths are tried after the working directory."""
+    moves: tuple[tuple[str, str], ...] = ()
+    """(old, new) beginnings of paths."""
+
+    def __contains__(self, setting: Setting[Any]) -> bool:
+        return setting in self.given
+
+    def __getitem__(self, setting: Setting[Value]) -> Value | None:
+        if setting not in self.given:
+            return None
+        given = self.given[setting]
+        if given.unknown:
+            raise MissingSetting(f"{setting.flag} cannot be known: {given.unknown}. Give it as a flag")
+        value: Value = given.value
+        return value
+
+    def known(self, setting: Setting[Value]) -> Value | None:
+        """The value, or None even where a source names the setting but cannot tell its value."""
+        return self.given[setting].value if setting in self.given else None
+
+    def require(self, setting: Setting[Value], purpose: str = "") -> Value:
+        value = self[setting]
+        if value is None:
+            raise MissingSetting(f"{setting.flag} is needed{purpose and ' ' + purpose}")
+        return value
+
+    def overrides(self, later: Setting[Any], earlier: Setting[Any]) -> bool:
+        both = later in self and earlier in self
+        return both and self.given[later].layer > self.given[earlier].layer
+
+    def with_defaults(self, defaults: Mapping[Setting[Any], str]) -> "RunSpec":
+        filled = {
+            setting: Given(setting.read([word]), (word,), "default", layer=-1)
+            for setting, word in defaults.items()
+        }
+        return replace(self, given={**filled, **self.given})
+
+    def without(self, settings: Iterable[Setting[Any]]) -> "RunSpec":
+        dropped = set(settings)
+        return replace(self, given={s: g for s, g in self.given.items() if s not in dropped})
+
+    def moved(self, path: str) -> str:
+        def preference(move: tuple[str, str]) -> tuple[bool, int]:
+            old = move[0].rstrip("/")
+            return path == old or path.startswith(old + "/"), len(old)
+
+        fitting = [move for move in self.moves if path.startswith(move[0].rstrip("/"))]
+        if not fitting:
+            return os.path.expanduser(path)
+        old, new = max(reversed(fitting), key=preference)
+        return os.path.expanduser((new.rstrip("/") if new else ".") + path[len(old.rstrip("/")) :])
+
+    def locate(self, path: str, suffixes: Sequence[str] = ("",)) -> Path:
+        """Where a path of the run's is now. If it is nowhere, where it was expected."""
+        moved = Path(self.moved(path))
+        candidates = [moved, *(folder / moved for folder in self.folders)]
+        for candidate in candidates:
+            if any(os.path.exists(f"{candidate}{suffix}") for suffix in suffixes):
+                return candidate
+        return moved
