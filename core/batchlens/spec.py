@@ -60,7 +60,8 @@ class Given:
     """As typed, so that the setting can be shown and given again."""
     origin: str
     layer: int = 0
-    from_log: bool = False
+    implied: bool = False
+    """Printed by a log or read off index maps, and so dropped for a trainer that lacks it."""
     unknown: str | None = None
     """Why the source could not tell the value."""
 
@@ -75,6 +76,8 @@ class RunSpec:
     """Where relative paths are tried after the working directory."""
     moves: tuple[tuple[str, str], ...] = ()
     """(old, new) beginnings of paths."""
+    map_folders: tuple[Path, ...] = ()
+    """Folders of index maps that were named as sources."""
 
     def __contains__(self, setting: Setting[Any]) -> bool:
         return setting in self.given
@@ -91,6 +94,10 @@ class RunSpec:
     def known(self, setting: Setting[Value]) -> Value | None:
         """The value, or None even where a source names the setting but cannot tell its value."""
         return self.given[setting].value if setting in self.given else None
+
+    def states(self, setting: Setting[Any]) -> bool:
+        """Whether a source gave the value, as opposed to a default."""
+        return self.known(setting) is not None and self.given[setting].layer >= 0
 
     def require(self, setting: Setting[Value], purpose: str = "") -> Value:
         value = self[setting]

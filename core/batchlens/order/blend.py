@@ -1,5 +1,6 @@
 """Several parts, interleaved by their shares."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -8,7 +9,17 @@ import numpy as np
 from batchlens.arrays import Ints, groups, ints, joined
 from batchlens.errors import TrainerStops
 from batchlens.order.choices import Choices, GreedyChoices
-from batchlens.order.dataset import Dataset, Part, Spans
+from batchlens.order.dataset import Dataset, Part, Portion, Spans
+
+MARGIN = 1.005
+"""Each part of a blend is asked for a little more than its share."""
+
+
+def weights_of(portions: Sequence[Portion]) -> list[float]:
+    weights = [portion.weight or 0.0 for portion in portions]
+    if min(weights) < 0 or not 0 < sum(weights) < math.inf:
+        raise TrainerStops("a blend's weights must not be negative, and one must be above 0")
+    return weights
 
 
 @dataclass(frozen=True)
@@ -36,8 +47,6 @@ class Blend(Dataset):
         self._parts, self._shares, self._length = parts, shares, length
         self._choices = choices or GreedyChoices(shares)
         self.wraps = wraps
-        self.refused_at_start = False
-        """Whether the trainer looks for an overrun before it starts, and stops."""
 
     @property
     def length(self) -> int:

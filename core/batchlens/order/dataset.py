@@ -23,7 +23,7 @@ class Spans(NamedTuple):
     offset: Ints
     length: Ints
 
-    def select(self, places: Array) -> "Spans":
+    def select(self, places: Array | slice) -> "Spans":
         return Spans(*(column[places] for column in self))
 
     @staticmethod

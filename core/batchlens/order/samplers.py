@@ -17,6 +17,9 @@ from batchlens.progress import report
 
 
 class Sampler(ABC):
+    repeats = True
+    """Whether it goes on past the end of the stream."""
+
     @abstractmethod
     def samples(self, positions: Ints) -> Ints: ...
 
@@ -31,6 +34,8 @@ class Sampler(ABC):
 
 @dataclass(frozen=True)
 class Sequential(Sampler):
+    repeats = False
+
     def samples(self, positions: Ints) -> Ints:
         return positions
 

@@ -20,6 +20,7 @@ import numpy as np
 
 from batchlens.corpus.columns import FileColumn
 from batchlens.corpus.files import File
+from batchlens.corpus.paths import short_name
 from batchlens.errors import Damage, DataError
 from batchlens.textfiles import read_text
 
@@ -68,6 +69,14 @@ class PartLabel:
     epochs: int | None = None
     packing: str | None = None
 
+    @property
+    def parts(self) -> tuple["PartLabel", ...]:
+        return (self,)
+
+    @property
+    def length(self) -> int | None:
+        return self.request
+
 
 @dataclass(frozen=True)
 class BlendLabel:
@@ -81,6 +90,25 @@ class BlendLabel:
 class MapFolder:
     parts: dict[PartLabel, MapFiles]
     blends: list[BlendLabel]
+
+
+@dataclass(frozen=True)
+class MappedRun:
+    """A run of which nothing is known but its maps."""
+
+    streams: dict[str, PartLabel | BlendLabel]
+    files: dict[PartLabel, MapFiles]
+
+    @property
+    def first_part(self) -> PartLabel:
+        return next(iter(self.streams.values())).parts[0]
+
+    def __str__(self) -> str:
+        name, label = next(iter(self.streams.items()))
+        part, count = label.parts[0], label.length
+        corpora = f"{len(label.parts)} corpora" if len(label.parts) > 1 else short_name(part.path)
+        samples = "one epoch" if count is None else f"{count:,} samples"
+        return f"{corpora}, {name}: seed {part.seed}, length {part.seq_length}, {samples}"
 
 
 def plain_stem(prefix: Path, name: str, request: int | None, seq_length: int, seed: int) -> str:

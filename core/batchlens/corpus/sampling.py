@@ -1,0 +1,25 @@
+"""Evenly spread looks at a corpus that is too large to read."""
+
+import numpy as np
+
+from batchlens.arrays import Array, pieces
+from batchlens.corpus.reader import Corpus
+
+
+def spread(extents: list[range], places: int, length: int) -> list[range]:
+    """Up to about `places` ranges of `length`, from first to last; everything, if that is as much."""
+    total = sum(map(len, extents))
+    if total <= places * length:
+        return [piece for extent in extents for piece in pieces(extent, length)]
+    found = []
+    for extent in filter(None, extents):
+        count = max(1, min(places * len(extent) // total, len(extent) // length))
+        room = max(0, len(extent) - length)
+        starts = (extent.start + room * n // max(1, count - 1) for n in range(count))
+        found += [range(start, min(start + length, extent.stop)) for start in starts]
+    return found
+
+
+def sample_tokens(corpus: Corpus, places: int, length: int) -> Array:
+    stretches = [corpus.stretch(r.start, r.stop) for r in spread(corpus.readable(), places, length)]
+    return np.concatenate([np.empty(0, corpus.dtype), *stretches])

@@ -1,0 +1,36 @@
+"""A stream known only from the trainer's index maps."""
+
+from collections.abc import Callable
+
+from batchlens.corpus.reader import Corpus
+from batchlens.errors import DataError
+from batchlens.order.blend import Blend
+from batchlens.order.choices import StoredChoices
+from batchlens.order.dataset import Dataset, Part, Portion
+from batchlens.order.epochs import EpochRule
+from batchlens.order.packed import PackedPart
+from batchlens.order.shuffled import Shuffling
+from batchlens.order.splits import normalised
+from batchlens.order.trainer_maps import MappedRun, PartLabel
+from batchlens.order.unbroken import UntilOverflowPart
+
+
+def mapped_dataset(run: MappedRun, stream: str, corpus: Callable[[str], Corpus]) -> Dataset | None:
+    def part(label: PartLabel) -> Part:
+        if label not in run.files:
+            raise DataError(f"the blend's maps are here, but not those of {label.path}")
+        shuffling = Shuffling(label.seq_length, label.seed, lambda _: run.files[label])
+        portion, opened = Portion(label.path, label.name), corpus(label.path)
+        if label.packing in (None, "packed"):
+            return PackedPart(portion, opened, label.request, shuffling, EpochRule())
+        # Once they are built, both of the other packings are read alike.
+        return UntilOverflowPart(portion, opened, label.request or 0, shuffling, True)
+
+    label = run.streams.get(stream)
+    if label is None or isinstance(label, PartLabel):
+        return label and part(label)
+    parts = list(map(part, label.parts))
+    # An exhaustive blend is described by its parts' lengths, and no size.
+    shares = normalised(label.shares) if label.length is None else label.shares
+    length = int(sum(label.shares)) if label.length is None else label.length
+    return Blend(parts, shares, length, label.choices and StoredChoices(*label.choices, len(parts), length))

@@ -1,0 +1,221 @@
+"""Run: what the app, the commands and notebooks talk to."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+
+from batchlens import settings
+from batchlens.arrays import Array, ints
+from batchlens.corpus.paths import prefix_of
+from batchlens.corpus.reader import Corpus, open_corpus
+from batchlens.corpus.sampling import sample_tokens
+from batchlens.errors import BatchlensError, DataError, MissingSetting, SettingError, explain
+from batchlens.history import History
+from batchlens.phrases import percent
+from batchlens.sources.inputs import Ambiguous, Inputs, parse_arguments
+from batchlens.sources.reading import as_words
+from batchlens.spec import RunSpec, as_flag
+from batchlens.stream import Stream
+from batchlens.text.loading import TokenizerHabits, load_vocabulary
+from batchlens.text.vocabulary import Vocabulary
+from batchlens.trainers.base import Trainer
+from batchlens.trainers.choosing import TrainerUnknown
+from batchlens.window import Window
+
+Source = str | os.PathLike[str]
+
+
+class Run:
+    """A training run's data. Nothing is opened or built until something is asked of it."""
+
+    def __init__(self, inputs: Inputs, history: History | None = None, leg: int | None = None) -> None:
+        self.inputs = inputs
+        self._history, self._leg = history, leg
+        self._streams: dict[str, Stream] = {}
+        self._eras: dict[range, Run] = {}
+
+    # The public API.
+
+    def window(self, sample: int, stream: str = "train") -> Array:
+        """The `seq_length + 1` tokens of one sample id."""
+        return self.read(sample, stream).tokens.copy()
+
+    def batch(self, iteration: int, stream: str = "train") -> Array:
+        """The windows of an iteration (from 1), one a row: by micro-step, then rank, then slot."""
+        source = self.at(iteration).stream(stream)
+        windows = source.read(source.samples_of(iteration))
+        if len(set(np.diff(windows.bounds).tolist())) > 1:
+            raise DataError(f"The windows of iteration {iteration:,} differ in length: run `verify`")
+        width = windows.bounds[1] if len(windows) else source.window_length or 0
+        return windows.tokens.reshape(len(windows), width).copy()
+
+    def samples(self, iteration: int, stream: str = "train") -> Array:
+        """The sample ids of the rows of `batch`."""
+        return self.at(iteration).stream(stream).samples_of(iteration)
+
+    def iterations(self, sample: int, stream: str = "train") -> list[int]:
+        """Every iteration that read a sample id."""
+        self.stream(stream).check_samples(range(sample, sample + 1))
+        return [int(iteration) for iteration in self.stream(stream).readers(ints([sample]))[1]]
+
+    def read(self, sample: int, stream: str = "train") -> Window:
+        """A window, with the documents that it was cut from."""
+        self.stream(stream).check_samples(range(sample, sample + 1))
+        return self.stream(stream).read(ints([sample]))[0]
+
+    def decode(self, tokens: Sequence[int] | Array) -> str:
+        """Tokens as text, special tokens included."""
+        return self.require_vocabulary().decode(np.asarray(tokens, np.int64))
+
+    @property
+    def train_iters(self) -> int | None:
+        """None if the run's length is not known."""
+        return self.trainer.train_iters
+
+    def __repr__(self) -> str:
+        return f"<Run {' '.join(self.inputs.arguments.words)}>"
+
+    # Settings.
+
+    @property
+    def history(self) -> History:
+        if self._history is None:
+            self._history = History(self.inputs)
+        return self._history
+
+    @cached_property
+    def era(self) -> range:
+        """The jobs that this view follows: by default the first, and those that kept its order."""
+        chosen = (self.inputs.spec()[settings.JOB] or 1) - 1
+        return self.history.era(chosen if self._leg is None else self._leg)
+
+    def at(self, iteration: int) -> "Run":
+        """The view that holds at an iteration: another one, if a restart changed the order."""
+        leg = self.history.leg_at(iteration)
+        if leg in self.era:
+            return self
+        era = self.history.era(leg)
+        return self._eras.setdefault(era, Run(self.inputs, self.history, leg))
+
+    @cached_property
+    def trainer(self) -> Trainer:
+        return self.history.trainer("train", self.era)
+
+    @cached_property
+    def known_trainer(self) -> Trainer | None:
+        with suppress(TrainerUnknown, Ambiguous):
+            return self.trainer
+        return None
+
+    @cached_property
+    def spec(self) -> RunSpec:
+        return self.known_trainer.spec if self.known_trainer else self.inputs.spec()
+
+    @property
+    def default_stream(self) -> str:
+        return next(iter(self.trainer.mapped.streams)) if self.trainer.mapped else "train"
+
+    def stream(self, name: str = "train") -> Stream:
+        if name not in settings.STREAMS:
+            raise SettingError(f"{name!r} is not one of the streams {', '.join(settings.STREAMS)}")
+        if name not in self._streams:
+            history, era = self.history, self.era
+            timetable = partial(history.training, era) if name == "train" else partial(history.evaluations, name, era)
+            self._streams[name] = Stream(name, history.trainer(name, era), timetable)
+        return self._streams[name]
+
+    def streams(self) -> Iterator[Stream]:
+        """Those that exist, and that the settings are enough for."""
+        for name in settings.STREAMS:
+            try:
+                _ = self.stream(name).dataset
+            except BatchlensError:
+                if name == self.default_stream:
+                    raise
+            else:
+                yield self.stream(name)
+
+    @cached_property
+    def prefixes(self) -> list[Path]:
+        """Every corpus that was named in any way, whether or not it exists."""
+        try:
+            trainers = [self.trainer]
+        except Ambiguous:
+            trainers = []
+        except TrainerUnknown as unknown:
+            trainers = list(unknown.each_candidate())[-1:]
+        found = []
+        for trainer in trainers:
+            for stream in settings.STREAMS:
+                with suppress(MissingSetting):
+                    found += [trainer.prefix(portion.path) for portion in trainer.listed_portions(stream)]
+        return list(dict.fromkeys([*found, *map(prefix_of, self.inputs.corpora)]))
+
+    # Text.
+
+    @cached_property
+    def tokenizer(self) -> tuple[Vocabulary | None, str | None]:
+        """The vocabulary that the settings name, or why it cannot be had."""
+        habits = self.known_trainer.tokenizer_habits if self.known_trainer else TokenizerHabits()
+        try:
+            return load_vocabulary(self.spec, habits), None
+        except (BatchlensError, OSError) as error:
+            return None, f"Showing ids, for want of the tokenizer: {explain(error)}"
+
+    @cached_property
+    def _text(self) -> tuple[Vocabulary | None, str | None]:
+        vocabulary, problem = self.tokenizer
+        with suppress(BatchlensError):
+            if vocabulary and self.prefixes and (misfit := _misfit(vocabulary, open_corpus(self.prefixes[0]))):
+                return None, misfit
+        return vocabulary, problem
+
+    @property
+    def vocabulary(self) -> Vocabulary | None:
+        """The vocabulary to show text with: None if it is missing, or does not fit the data."""
+        return self._text[0]
+
+    @property
+    def text_problem(self) -> str | None:
+        return self._text[1]
+
+    def require_vocabulary(self) -> Vocabulary:
+        if self.vocabulary is None:
+            cause = (self.text_problem or "").partition(": ")[2] or "give --tokenizer PATH_OR_NAME"
+            raise SettingError(f"Text needs a tokenizer: {cause}")
+        return self.vocabulary
+
+    @property
+    def eod_id(self) -> int | None:
+        stated = self.spec[settings.EOD_ID]
+        return self.vocabulary.eod_id if stated is None and self.vocabulary else stated
+
+
+def open_run(*sources: Source | Sequence[Source], **flags: object) -> Run:
+    """Open a run from logs, scripts, YAML files, corpora or index maps, and flags.
+
+    Flags are the command line's, as keywords: `seq_length=2048`, `data_path=[0.7, "a", 0.3, "b"]`.
+    """
+    words = [os.fspath(word) for s in sources for word in (s if isinstance(s, list | tuple) else [s])]  # type: ignore[arg-type]
+    for name, value in flags.items():
+        if value is not None:
+            words += [as_flag(name), *as_words(value)]
+    run = Run(Inputs.read(parse_arguments(words)))
+    _ = run.trainer  # Settings that are wrong fail here, and not at the first window.
+    return run
+
+
+def _misfit(vocabulary: Vocabulary, corpus: Corpus) -> str | None:
+    """A few strange ids are a fault in the data. A great many mean another tokenizer."""
+    tokens = sample_tokens(corpus, places=8, length=512)
+    strange = tokens[~vocabulary.knows(tokens) & (tokens >= 0)]
+    if len(np.unique(strange)) < 32 or len(strange) < 0.05 * len(tokens):
+        return None
+    return (
+        f"Showing ids, as the tokenizer does not fit: {percent(len(strange), len(tokens))} of the ids "
+        f"sampled from {corpus.name} are outside the {len(vocabulary):,} of {vocabulary.name}"
+    )

@@ -1,0 +1,21 @@
+"""A folder as a source: every corpus under it, and a run for each set of index maps there."""
+
+from pathlib import Path
+
+from batchlens.corpus.paths import files_under, is_corpus_index
+from batchlens.order.trainer_maps import stem_of
+from batchlens.sources import index_maps
+from batchlens.sources.reading import Reading
+
+
+def read(paths: list[Path], quickly: bool) -> Reading:
+    reading = Reading(listed_folders=paths)
+    for folder in paths:
+        reading.folders += [folder, *list(folder.absolute().parents)[:3]]
+        for file in files_under(folder):
+            if is_corpus_index(file):
+                reading.corpora.append(file.with_suffix(""))
+            elif stem_of(file) and file.parent not in reading.map_folders:
+                reading.map_folders.append(file.parent)
+    reading.mapped_runs = [run for folder in reading.map_folders for run in index_maps.runs_in(folder)]
+    return reading

@@ -1,0 +1,58 @@
+"""What a job prints before its first iteration: its arguments, and figures about its data."""
+
+import re
+
+from batchlens.sources.training_log import Job, LoggedDataset
+
+ARGUMENTS_START = re.compile(rb"-- arguments --")
+_BLOCK = re.compile(r"-- arguments --+(.*?)(end of arguments|\Z)", re.DOTALL)
+_ROW = re.compile(r"(?<![\w.])([A-Za-z_]\w{0,99}) (\.+|(?= ))(?: |$)(.*)", re.MULTILINE)
+_ROW_WIDTHS = (48, 32)  # A name and its dots, in Megatron and in GPT-NeoX.
+_NEOX_ENDING = re.compile(r"(updated|default)\s*$")
+_VERSION = re.compile(r"(Megatron-Core version) \.* *(\S+)")
+_TIME = re.compile(r"datetime: (\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)")
+_PROGRAM = re.compile(r"(?:pretrain|finetune)_\w+\.py")
+_REQUESTS = re.compile(
+    r"datasets target sizes.*\n+.*train: +(\w+)\s*\n.*validation: +(\w+)\s*\n.*test: +(\w+)\s*\n"
+)
+_DOCUMENTS = re.compile(r"finished creating indexed dataset.*\n+.*number of documents: (\d{1,15})\s*\n")
+_DATASET = re.compile(
+    r"loading doc-idx mapping from (?P<maps>.*_doc_idx\.npy)"
+    r"|total number of samples: (?P<samples>\d{1,15})[ \t]*\n+(?:.*total number of epochs: (?P<epochs>\d{1,15})\s*\n)?"
+)
+
+
+def read_setup(job: Job, text: str) -> None:
+    if block := _BLOCK.search(text):
+        job.arguments = _rows(block[1])
+        job.arguments_whole = bool(block[2])
+    if job.arguments and (version := _VERSION.search(text)):
+        job.arguments[version[1]] = version[2]
+    if time := _TIME.search(text):
+        job.started = time[1]
+    if program := _PROGRAM.search(text):
+        job.program = program[0]
+    if requests := _REQUESTS.search(text):
+        printed = zip(("train", "valid", "test"), requests.groups(), strict=True)
+        job.requests = {stream: int(word) for stream, word in printed if word.isdecimal() and len(word) < 16}
+    job.document_counts = set(map(int, _DOCUMENTS.findall(text)))
+    maps = ""
+    for match in _DATASET.finditer(text):
+        if match["samples"]:
+            epochs = int(match["epochs"]) if match["epochs"] else None
+            job.datasets.append(LoggedDataset(maps, int(match["samples"]), epochs))
+        maps = match["maps"] or ""
+
+
+def _rows(block: str) -> dict[str, str]:
+    """Other ranks print dotted tables of their own, so a row of the trainer's width wins."""
+    exact: dict[str, str] = {}
+    loose: dict[str, str] = {}
+    for name, dots, value in _ROW.findall(block):
+        width = len(name) + len(dots)
+        if dots or width >= min(_ROW_WIDTHS):
+            (exact if width in _ROW_WIDTHS or not dots else loose).setdefault(name, value.strip())
+    rows = loose | exact
+    if 2 * sum(bool(_NEOX_ENDING.search(value)) for value in rows.values()) > len(rows):
+        return {name: _NEOX_ENDING.sub("", value).rstrip(".") for name, value in rows.items()}
+    return rows

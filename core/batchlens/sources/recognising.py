@@ -1,0 +1,62 @@
+"""Telling sources apart by their content."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from batchlens.corpus.paths import data_path, is_corpus, prefix_of
+from batchlens.errors import DataError, explain
+from batchlens.settings import DATA_PATH
+from batchlens.sources import folder, index_maps, log, neox_yaml, script
+from batchlens.sources.flags import is_launcher
+from batchlens.sources.reading import Reading
+from batchlens.textfiles import LFS_POINTER, decode
+
+Reader = Callable[[list[Path], bool], Reading]
+"""Reads all the sources of one kind. The flag asks for no more than opening a run needs."""
+
+_FILE_KINDS = (index_maps, log, neox_yaml, script)
+_HEAD = 2**18
+
+
+def read_sources(words: Sequence[str], quickly: bool) -> list[Reading]:
+    """One reading for each kind of source, in the order in which each kind was last named."""
+    kinds: dict[Reader, list[Path]] = {}
+    try:
+        for word in words:
+            if is_corpus(word) or not is_launcher(word):
+                reader, path = _recognise(word)
+                kinds[reader] = [*kinds.pop(reader, []), path]
+        return [reader(paths, quickly) for reader, paths in kinds.items()]
+    except OSError as error:
+        raise DataError(explain(error)) from error
+
+
+def _recognise(word: str) -> tuple[Reader, Path]:
+    path = Path(os.path.expanduser(word))
+    # Megatron keeps its cache in a folder that is named like the corpus.
+    if is_corpus(word) or word.endswith((".idx", ".bin")) or os.path.isfile(data_path(path)):
+        return _read_corpora, prefix_of(word)
+    if os.path.isdir(path):
+        return folder.read, path
+    if not os.path.exists(path):
+        if os.path.isfile(f"{path}.yml"):
+            return neox_yaml.read, Path(f"{path}.yml")
+        raise DataError(f"{word} does not exist, as a file, a folder or a corpus prefix")
+    if not path.is_file():
+        raise DataError(f"{word} is a pipe or a device, and a source is read twice: save it to a file")
+    with path.open("rb") as file:
+        head = file.read(_HEAD)
+    if head.startswith(LFS_POINTER):
+        raise DataError(f"{word} is a Git LFS pointer, not the file itself: run `git lfs pull`")
+    for kind in _FILE_KINDS:
+        if kind.recognises(path, decode(head)):
+            return kind.read, path
+    what = "is empty" if not head else "is not a corpus, a training log, a launch script, a GPT-NeoX YAML file or an index map"
+    raise DataError(f"{word} {what}")
+
+
+def _read_corpora(paths: list[Path], quickly: bool) -> Reading:
+    reading = Reading(corpora=paths)
+    reading.say(DATA_PATH.name, [str(paths[-1])], "source")
+    return reading

@@ -1,0 +1,107 @@
+"""A launch script as a source. It is parsed, and never executed."""
+
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from batchlens.errors import DataError
+from batchlens.phrases import listed
+from batchlens.progress import note
+from batchlens.sources import flags, neox_yaml
+from batchlens.sources.reading import Reading
+from batchlens.sources.shell.state import UNKNOWN, State, agreed
+from batchlens.spec import as_flag
+from batchlens.trainers import unmodelled
+from batchlens.trainers.choosing import BY_NAME
+from batchlens.values import SWITCH, is_number
+
+
+def recognises(path: Path, head: str) -> bool:
+    named = (name.replace("-", "_") for name in re.findall(r"--([a-z][\w-]*)", head))
+    return "\0" not in head and (head.startswith("#!") or "deepy.py" in head or any(map(flags.matters, named)))
+
+
+def read(paths: list[Path], quickly: bool) -> Reading:
+    from batchlens.sources.shell.walker import Walker  # Only scripts need tree-sitter.
+
+    reading = Reading(lacks_ranks=paths[0].name)
+    for path in paths:
+        reading.lies_at(path)
+        walker = Walker(State(""), [Path(), *reading.folders])
+        try:
+            walker.walk_file(path)
+        except RecursionError:
+            raise DataError(f"{path} nests deeper than we can follow") from None
+        reading.folders = walker.folders
+        if configurations := _neox_configurations(walker.commands, walker.state, reading.folders):
+            reading.said |= neox_yaml.read(configurations, quickly).said
+            continue
+        _take_flags(_training_command(walker.commands, walker.state), walker.state, reading)
+        for document in walker.here_documents if unmodelled.DEEPSPEED_CONFIG in reading.said else ():
+            with suppress(ValueError, RecursionError):
+                unmodelled.refuse_deepspeed_config(json.loads(UNKNOWN.sub("0", document)), path.name)
+    return reading
+
+
+def _training_command(commands: list[list[str]], state: State) -> list[str]:
+    def weight(words: list[str]) -> int:
+        named = (word[2:].partition("=")[0].replace("-", "_") for word in words if word.startswith("--"))
+        return sum(name in BY_NAME for name in named)
+
+    def program(words: list[str]) -> str:
+        return next((word for word in reversed(words) if word.endswith(".py")), "")
+
+    best = max(commands, key=weight, default=[])
+    if not weight(best):
+        raise DataError(f"{state.script} runs no command with a trainer's flags")
+    rivals = [words for words in commands if program(words) == program(best) and 2 * weight(words) > weight(best)]
+    unmodelled.refuse_programs([program(best)])
+    state.line = 1
+    return agreed(rivals, state.unknown("the script starts the trainer several times, with different values"))
+
+
+def _take_flags(words: list[str], state: State, reading: Reading) -> None:
+    line = flags.split_flags(words, {})
+    unattached = [word for word in line.loose if UNKNOWN.fullmatch(word)]
+    for flag in line.flags:
+        reading.flags_seen.add(flag.name)
+        # `--data-path X $EXTRA`: a variable that is not set adds nothing, unless a value is owed.
+        while len(flag.words) > 1 and _is_unset(flag.words[-1], state) and not is_number(flag.words[-2]):
+            unattached.append(flag.words.pop())
+        if not flags.matters(flag.name):
+            if meant := flags.near_miss(flag.name):
+                note(f"{state.script} has {as_flag(flag.name)}, which is ignored. Was {as_flag(meant)} meant?")
+            continue
+        switch = flag.name not in BY_NAME or BY_NAME[flag.name].kind is SWITCH
+        if switch and flag.words and _is_unset(flag.words[0], state):
+            flag.words.clear()
+        causes = state.unknowns_in("".join(flag.words))
+        why = causes[0].why if causes else None
+        if not (flag.words or switch):
+            why = f"{state.script} gives it an empty value"
+        reading.say(flag.name, ["?"] if why else flags.words_of(flag), state.script, unknown=why)
+    if causes := state.unknowns_in("".join(unattached[-3:])):
+        note(f"Taken to add no flag that matters: {listed((cause.why for cause in causes), 3)}")
+
+
+def _is_unset(word: str, state: State) -> bool:
+    return bool(UNKNOWN.fullmatch(word)) and all(u.probably_empty for u in state.unknowns_in(word))
+
+
+def _neox_configurations(commands: list[list[str]], state: State, folders: list[Path]) -> list[Path]:
+    """`deepy.py train.py [-d FOLDER] CONFIG…`"""
+    for words in reversed(commands):
+        if any(word.endswith("deepy.py") for word in words):
+            after = words[max(i for i, word in enumerate(words) if word.endswith(".py")) + 1 :]
+            if causes := state.unknowns_in("".join(after)):
+                raise DataError(f"{causes[0].why}. Give the YAML files as sources instead")
+            within, names = "", []
+            for before, word in zip(["", *after], after, strict=False):
+                if before in ("-d", "--conf_dir"):
+                    within = word
+                elif not (word.startswith("-") or before.startswith("-")):
+                    names.append(word if word.endswith(neox_yaml.SUFFIXES) else f"{word}.yml")
+            paths = [Path(within, name) for name in names]
+            return [next((f / path for f in folders if (f / path).exists()), path) for path in paths]
+    return []

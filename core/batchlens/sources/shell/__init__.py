@@ -1,0 +1,1 @@
+"""Reading shell scripts without running any of them."""

@@ -1,0 +1,182 @@
+"""One of a run's streams: iterations to sample ids to windows, and back."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from batchlens.arrays import Ints, ints, numbers, pieces
+from batchlens.errors import RangeError, SettingError, TrainerStops
+from batchlens.order.dataset import Dataset
+from batchlens.order.samplers import Sampler
+from batchlens.order.shuffled import ShuffledPart
+from batchlens.schedule.timetable import Stretch, Timetable
+from batchlens.trainers.base import Trainer
+from batchlens.window import Windows
+
+NEVER = -1
+_TOKENS_AT_ONCE = 2**21
+_WINDOWS_AT_ONCE = 1024
+_IDS_AT_ONCE = 2**17
+
+
+class Seat(NamedTuple):
+    """A sample's place in its batch. All count from 0."""
+
+    micro_step: int
+    rank: int
+    slot: int
+
+
+class Reads(NamedTuple):
+    samples: Ints
+    iterations: Ints
+    """NEVER where no iteration reads the sample, or that is not known."""
+
+
+class Stream:
+    def __init__(self, name: str, trainer: Trainer, timetable: Callable[[], Timetable]) -> None:
+        self.name = name
+        self.trainer = trainer
+        self._timetable = timetable
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        dataset = self.trainer.dataset(self.name)
+        if dataset is None:
+            raise RangeError(f"This run has no {self.name} stream")
+        return dataset
+
+    @cached_property
+    def timetable(self) -> Timetable:
+        return self._timetable()
+
+    @cached_property
+    def known_timetable(self) -> Timetable | None:
+        """None where the settings do not say what an iteration reads."""
+        with suppress(SettingError):
+            if self.timetable.stretches and self.sampler:
+                return self.timetable
+        return None
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return self.trainer.sampler(self.name)
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        return np.result_type(*{part.corpus.dtype for part in self.dataset.parts})
+
+    @cached_property
+    def window_length(self) -> int | None:
+        """None for a corpus read as stored, whose documents may be of any length."""
+        part = self.dataset.parts[0]
+        return part.seq_length + 1 if isinstance(part, ShuffledPart) else None
+
+    # Iterations to samples.
+
+    def stretches(self, first: int, last: int) -> list[Stretch]:
+        """Iterations first to last, both included."""
+        table = self.timetable
+        if first > last:
+            raise RangeError(f"The range {first:,} to {last:,} is reversed: {self._iterations_phrase()}")
+        found = table.between(first, last)
+        if self.name == "train" and (first < table.first or last > table.last):
+            outside = first if first < table.first else max(first, table.last + 1)
+            raise RangeError(f"There is no iteration {outside:,}: {self._iterations_phrase()}")
+        if self.name != "train" and (not found or first < 1 or last > table.last):
+            nearest = sorted({table.at_or_before(first), table.at_or_after(last)}) if table.stretches else []
+            span = f"iteration {first:,}" if first == last else f"all of iterations {first:,} to {last:,}"
+            hint = f"; the nearest: {' and '.join(f'{n:,}' for n in nearest)}" if nearest else ""
+            raise RangeError(f"No evaluation of the {self.name} stream followed {span}: {self._iterations_phrase()}{hint}")
+        return found
+
+    def readable(self, first: int, last: int) -> list[Stretch]:
+        """The stretches that the model saw, having checked that the stream holds their samples."""
+        stretches = [stretch for stretch in self.stretches(first, last) if not stretch.thrown_away]
+        length = self.trainer.loader_length(self.dataset)
+        for stretch in stretches if not self.sampler.repeats else ():
+            if stretch.positions.stop > length:
+                failing = stretch.first + max(0, length - stretch.position) // stretch.size * stretch.every
+                raise TrainerStops(
+                    f"iteration {failing:,} reads past the end of the {self.name} stream, which has "
+                    f"{length:,} samples. Iterations up to {failing - 1:,} can be shown"
+                )
+        return stretches
+
+    def samples_of(self, iteration: int) -> Ints:
+        """By micro-step, then rank, then slot. Empty if the batch was thrown away."""
+        stretches = self.readable(iteration, iteration)
+        return self.sampler.samples(numbers(stretches[0].positions)) if stretches else ints()
+
+    def reads_of_iterations(self, first: int, last: int) -> Iterator[Reads]:
+        for stretch in self.readable(first, last):
+            for piece in pieces(stretch.positions, _IDS_AT_ONCE):
+                positions = numbers(piece)
+                batches = (positions - stretch.position) // stretch.size
+                yield Reads(self.sampler.samples(positions), stretch.first + batches * stretch.every)
+
+    def seat(self, row: int, trainer: Trainer | None = None) -> Seat | None:
+        if not (seating := (trainer or self.trainer).seating(self.name)):
+            return None
+        micro_step, within = divmod(row, seating[0] * seating[1])
+        return Seat(micro_step, *divmod(within, seating[0]))
+
+    # Samples to iterations.
+
+    def check_samples(self, samples: range) -> None:
+        length = self.dataset.length
+        if not 0 <= samples.start <= samples.stop <= length:
+            fault = "reversed" if samples.start > samples.stop else "past the end"
+            asked = f"Sample {samples.start:,}" if len(samples) == 1 else f"The range {samples.start:,} to {samples.stop:,}"
+            raise RangeError(
+                f"{asked} is {fault}: the {self.name} stream has {length} samples, "
+                f"so ids run from 0 to {length - 1}"
+            )
+
+    def readers(self, samples: Ints) -> tuple[Ints, Ints]:
+        """Pairs of (place in `samples`, an iteration that read it), earliest first."""
+        places, positions = self.sampler.positions(samples, self.reach)
+        among_positions, iterations = self.timetable.readers(positions)
+        order = np.argsort(iterations, kind="stable")
+        return places[among_positions][order], iterations[order]
+
+    @cached_property
+    def reach(self) -> int:
+        """One past the furthest position that the run draws. One pass, if its length is open."""
+        return self.dataset.length if self.timetable.endless else self.timetable.reach
+
+    def reads_of_samples(self, samples: range) -> Iterator[Reads]:
+        """Each with the first iteration that read it."""
+        self.check_samples(samples)
+        for piece in pieces(samples, _IDS_AT_ONCE):
+            reads = Reads(numbers(piece), np.full(len(piece), NEVER))
+            if self.known_timetable:
+                places, iterations = self.readers(reads.samples)
+                read, earliest = np.unique(places, return_index=True)
+                reads.iterations[read] = iterations[earliest]
+            yield reads
+
+    # Samples to windows.
+
+    def read(self, samples: Ints) -> Windows:
+        return Windows.read(samples, self.dataset.spans(samples), self.dataset.parts, self.dtype)
+
+    def read_in_chunks(self, reads: Iterator[Reads]) -> Iterator[tuple[Windows, Ints]]:
+        """Windows with their iterations, a few megabytes at a time."""
+        corpus = self.dataset.parts[0].corpus
+        typical = self.window_length or 1 + corpus.stored_tokens // max(1, len(corpus))
+        size = max(1, min(_WINDOWS_AT_ONCE, _TOKENS_AT_ONCE // typical))
+        for samples, iterations in reads:
+            for start in range(0, len(samples), size):
+                yield self.read(samples[start : start + size]), iterations[start : start + size]
+
+    def _iterations_phrase(self) -> str:
+        table = self.timetable
+        if not table.stretches:
+            return table.ending or "the run has none"
+        what = "iterations run" if self.name == "train" else "evaluations follow iterations"
+        span = f"{what} from {table.first}" + ("" if table.endless else f" to {table.last}")
+        return f"{span}, and {table.ending}" if table.ending else span

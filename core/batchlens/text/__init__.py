@@ -1,0 +1,1 @@
+"""Tokenizers, and tokens to pieces of text."""

@@ -1,0 +1,119 @@
+"""GPT-2's vocabulary and merges, `tokenizer.json`, and the folders that hold them."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from batchlens import limits
+from batchlens.errors import DataError
+from batchlens.text.vocabulary import END_OF_TEXT, Vocabulary
+from batchlens.textfiles import read_json
+
+_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+BYTE_ALPHABET = {byte: chr(byte) for byte in _PRINTABLE} | {
+    byte: chr(256 + n) for n, byte in enumerate(b for b in range(256) if b not in _PRINTABLE)
+}
+"""GPT-2 spells each byte as one printable character."""
+_FROM_ALPHABET = {ord(character): byte for byte, character in BYTE_ALPHABET.items()}
+_BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
+
+
+def from_json(path: Path, content: Any) -> Vocabulary:
+    """A `tokenizer.json`, or GPT-2's map of tokens to ids. Decoding needs no merges."""
+    try:
+        if isinstance(content.get("model"), dict):
+            table = _tokenizer_table(content)
+        else:
+            table = _table(content, _byte_level)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise DataError(f"{path} is neither a tokenizer.json nor a vocabulary: {error}") from error
+    vocabulary = Vocabulary(str(path), table)
+    return replace(vocabulary, eod_id=vocabulary.id_of(END_OF_TEXT))
+
+
+def from_file(path: Path) -> Vocabulary:
+    return from_json(path, read_json(path, limits.TOKENIZER_FILE_BYTES))
+
+
+def configured(vocabulary: Vocabulary, folder: Path) -> Vocabulary:
+    """With the special tokens that the folder's configuration names."""
+    files = [folder / f"{name}.json" for name in ("tokenizer_config", "special_tokens_map", "config")]
+    configurations = [c for file in files if file.is_file() and isinstance(c := read_json(file), dict)]
+
+    def special(role: str) -> int | None:
+        for configuration in configurations:
+            token = configuration.get(f"{role}_token")
+            token = token.get("content") if isinstance(token, dict) else token
+            found = vocabulary.id_of(token) if isinstance(token, str) else configuration.get(f"{role}_token_id")
+            if isinstance(found, int):
+                return found
+        return None
+
+    eos = special("eos")
+    return replace(vocabulary, eod_id=vocabulary.eod_id if eos is None else eos, bos_id=special("bos"))
+
+
+def compiled(definition: Mapping[str, Any]) -> Any:
+    """A `tokenizers` object that encodes and decodes, on 0.x and 1.x alike."""
+    import tokenizers
+
+    if hasattr(tokenizers, "set_max_threads"):
+        tokenizers.set_max_threads(1)
+    tokenizer = tokenizers.Tokenizer.from_str(json.dumps(definition))
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
+def sentencepiece_bytes(piece: str) -> bytes:
+    byte = _BYTE_PIECE.fullmatch(piece)
+    return bytes.fromhex(byte[1]) if byte else _literal(piece.replace("\u2581", " "))
+
+
+def _tokenizer_table(content: Any) -> list[bytes | None]:
+    vocab = content["model"]["vocab"]
+    ids = vocab if isinstance(vocab, dict) else {piece: i for i, (piece, _) in enumerate(vocab)}
+    machinery = json.dumps([content.get("decoder"), content.get("pre_tokenizer")], ensure_ascii=False)
+    added = {token["content"]: token["id"] for token in content.get("added_tokens") or ()}
+    if "ByteLevel" in machinery:
+        return _table(ids, _byte_level, added)
+    if "\u2581" in machinery or "Metaspace" in machinery:
+        return _table(ids, sentencepiece_bytes, added)
+    return _table(ids, _asking_the_library(content, ids), added)
+
+
+def _asking_the_library(content: Any, ids: Mapping[str, int]) -> Callable[[str], bytes]:
+    """For any other decoder, a token's text is what it adds when it follows another."""
+    try:
+        tokenizer = compiled(content)
+    except Exception as error:  # The library raises plain Exception.
+        raise ValueError(str(error)) from error
+    lead = max(ids.values())
+    skipped = len(tokenizer.decode([lead], skip_special_tokens=False))
+    return lambda token: _literal(tokenizer.decode([lead, ids[token]], skip_special_tokens=False)[skipped:])
+
+
+def _table(
+    ids: Mapping[str, int], spell: Callable[[str], bytes], added: Mapping[str, int] | None = None
+) -> list[bytes | None]:
+    everything = [*ids.values(), *(added or {}).values()]
+    if not everything or min(everything) < 0 or max(everything) >= limits.VOCABULARY:
+        raise ValueError(f"it needs ids from 0 to {limits.VOCABULARY:,}")
+    table: list[bytes | None] = [None] * (max(everything) + 1)
+    for token, number in ids.items():
+        table[number] = spell(token)
+    for token, number in (added or {}).items():
+        table[number] = _literal(token)
+    return table
+
+
+def _byte_level(token: str) -> bytes:
+    try:
+        return token.translate(_FROM_ALPHABET).encode("latin-1")
+    except UnicodeEncodeError:  # Not in the alphabet, so it was added as plain text.
+        return _literal(token)
+
+
+def _literal(token: str) -> bytes:
+    return token.encode(errors="replace")

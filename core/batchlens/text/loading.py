@@ -1,0 +1,145 @@
+"""From a run's settings to its vocabulary. A new tokenizer type is a function and a row."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from batchlens import limits, settings
+from batchlens.errors import DataError, MissingSetting, SettingError
+from batchlens.spec import RunSpec, Setting
+from batchlens.text import hub, huggingface, other_formats
+from batchlens.text.vocabulary import END_OF_TEXT, Vocabulary
+from batchlens.textfiles import LFS_POINTER, decode, read_json
+
+_SPECIALS = ("<unk>", "<s>", "</s>")
+
+
+@dataclass(frozen=True)
+class TokenizerHabits:
+    """Where trainers differ over one type of tokenizer."""
+
+    ends_with_eos: bool = False
+    """SentencePieceTokenizer's EOD is end-of-sentence, and not an added <EOD>."""
+    null_eod_inside: bool = False
+    """NullTokenizer's EOD is its last id, and not one more."""
+
+
+def load_vocabulary(spec: RunSpec, habits: TokenizerHabits) -> Vocabulary | None:
+    """None if the settings name no tokenizer."""
+    loader = _Loader(spec, habits)
+    if name := spec[settings.TOKENIZER]:
+        return loader.anything(name)
+    if spec.states(settings.TOKENIZER_TYPE):
+        kind = spec.require(settings.TOKENIZER_TYPE)
+        if kind.lower() not in _TYPES:
+            raise SettingError(f"--tokenizer-type {kind} is not known: name its file with --tokenizer")
+        return _TYPES[kind.lower()](loader)
+    name = spec[settings.VOCAB_FILE] or spec[settings.TOKENIZER_MODEL]
+    return loader.anything(name) if name else None
+
+
+@dataclass(frozen=True)
+class _Loader:
+    spec: RunSpec
+    habits: TokenizerHabits
+
+    def file(self, setting: Setting[str]) -> Path:
+        return self.spec.locate(self.spec.require(setting, "for this type of tokenizer"))
+
+    def anything(self, name: str) -> Vocabulary:
+        """A file, a folder or a hub name, told apart by what is there."""
+        path = self.spec.locate(name)
+        if not path.exists():
+            path = hub.folder_of(name if str(path) == str(Path(name)) else str(path))
+        file = _vocabulary_in(path) if path.is_dir() else path
+        with file.open("rb") as stream:
+            head = stream.read(256)
+        if decode(head).startswith("#version"):  # The merges: the vocabulary lies beside them.
+            return self.anything(str(file.parent))
+        if not (decode(head).lstrip().startswith(("{", "[")) or head.startswith(LFS_POINTER)):
+            vocabulary = other_formats.sentencepiece(file)[0]
+        elif isinstance(content := read_json(file, limits.TOKENIZER_FILE_BYTES), list):
+            vocabulary = self.tiktoken(file, content)
+        else:
+            vocabulary = huggingface.from_json(file, content)
+        belongs = path.is_dir() or file.name == "tokenizer.json"
+        return huggingface.configured(vocabulary, file.parent) if belongs else vocabulary
+
+    def gpt2(self) -> Vocabulary:
+        return huggingface.from_file(self.file(settings.VOCAB_FILE))
+
+    def pretrained(self) -> Vocabulary:
+        return self.anything(self.spec.require(settings.TOKENIZER_MODEL, "for this type of tokenizer"))
+
+    def json_or_pretrained(self) -> Vocabulary:
+        return self.pretrained() if settings.TOKENIZER_MODEL in self.spec else self.gpt2()
+
+    def pretrained_gpt2(self) -> Vocabulary:
+        return self.anything(self.spec[settings.VOCAB_FILE] or "gpt2")
+
+    def sentencepiece(self) -> Vocabulary:
+        return other_formats.sentencepiece(self.file(settings.TOKENIZER_MODEL))[0]
+
+    def sentencepiece_with_eod(self) -> Vocabulary:
+        vocabulary = self.sentencepiece()
+        if self.habits.ends_with_eos and not self.spec[settings.LEGACY_TOKENIZER]:
+            return vocabulary
+        wanted = ("<CLS>", "<SEP>", "<EOD>", "<MASK>")
+        added = [token.encode() for token in wanted if vocabulary.id_of(token) is None]
+        vocabulary = replace(vocabulary, table=[*vocabulary.table, *added])
+        return replace(vocabulary, eod_id=vocabulary.id_of("<EOD>"))
+
+    def sentencepiece_with_end_of_text(self) -> Vocabulary:
+        vocabulary, unknown = other_formats.sentencepiece(self.file(settings.VOCAB_FILE))
+        found = vocabulary.id_of(END_OF_TEXT)
+        return replace(vocabulary, eod_id=unknown if found is None else found)
+
+    def tiktoken(self, path: Path | None = None, ranks: object = None) -> Vocabulary:
+        path = path or self.file(settings.TOKENIZER_MODEL)
+        count = self.spec[settings.SPECIAL_TOKEN_COUNT]
+        newest = ("<mask>", "<pad>", "<cls>", "<sep>") if self.habits.ends_with_eos else ()
+        return other_formats.megatron_tiktoken(
+            path,
+            ranks or read_json(path, limits.TOKENIZER_FILE_BYTES),
+            self.spec[settings.VOCAB_SIZE] or 2**17,
+            1000 if count is None else count,
+            self.spec[settings.SPECIAL_TOKENS] or (*_SPECIALS, *newest)[:count],
+        )
+
+    def null(self) -> Vocabulary:
+        if not (size := self.spec[settings.VOCAB_SIZE]):
+            raise MissingSetting("--vocab-size is needed for the NullTokenizer")
+        if not self.habits.null_eod_inside:
+            return other_formats.decimal(size + 1, size)
+        eod_id = self.spec[settings.NULL_EOD_ID]
+        return other_formats.decimal(size, size - 1 if eod_id is None else eod_id)
+
+
+def _vocabulary_in(folder: Path) -> Path:
+    for pattern in ("tokenizer.json", "vocab.json", "*tokenizer.json", "*vocab.json", "*.model"):
+        if len(found := list(folder.glob(pattern))) == 1:
+            return found[0]
+    raise DataError(f"{folder} does not hold exactly one tokenizer.json, vocab.json or .model file")
+
+
+def _word_pieces(loader: _Loader) -> Vocabulary:
+    return other_formats.word_pieces(loader.file(settings.VOCAB_FILE))
+
+
+_TYPES: dict[str, Callable[[_Loader], Vocabulary]] = {
+    "gpt2bpetokenizer": _Loader.gpt2,
+    "hftokenizer": _Loader.json_or_pretrained,
+    "huggingfacetokenizer": _Loader.pretrained,
+    "pretrainedfromhf": _Loader.pretrained,
+    "hfgpt2tokenizer": _Loader.pretrained_gpt2,
+    "spmtokenizer": _Loader.sentencepiece_with_end_of_text,
+    "gptsentencepiecetokenizer": _Loader.sentencepiece,
+    "llama2tokenizer": _Loader.sentencepiece,
+    "sentencepiecetokenizer": _Loader.sentencepiece_with_eod,
+    "tiktokenizer": _Loader.tiktoken,
+    "tiktokentokenizer": lambda loader: other_formats.tiktoken_encoding(loader.spec.require(settings.VOCAB_FILE)),
+    "charleveltokenizer": lambda _: other_formats.characters(),
+    "nulltokenizer": _Loader.null,
+    "bertwordpiecelowercase": _word_pieces,
+    "bertwordpiececase": _word_pieces,
+}

@@ -1,0 +1,74 @@
+"""SentencePiece, tiktoken, and the tokenizers that need no file."""
+
+import base64
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from batchlens import limits
+from batchlens.errors import DataError
+from batchlens.text import hub
+from batchlens.text.huggingface import sentencepiece_bytes
+from batchlens.text.vocabulary import Vocabulary
+from batchlens.textfiles import read_text
+
+
+def sentencepiece(path: Path) -> tuple[Vocabulary, int]:
+    """The vocabulary, with end-of-sentence as its EOD; and its id for unknown pieces."""
+    try:
+        from sentencepiece import SentencePieceProcessor
+    except ImportError:
+        raise DataError(
+            f"reading {path} as a SentencePiece model needs that extra: pip install sentencepiece"
+        ) from None
+    try:
+        model = SentencePieceProcessor(model_file=str(path))
+    except (OSError, RuntimeError) as error:
+        cause = "is not a SentencePiece model" if path.exists() else "does not exist"
+        raise DataError(f"{path} {cause}") from error
+    table = [sentencepiece_bytes(model.id_to_piece(i)) for i in range(model.get_piece_size())]
+    eos, bos = (number if number >= 0 else None for number in (model.eos_id(), model.bos_id()))
+    return Vocabulary(str(path), table, eos, bos), model.unk_id()
+
+
+def megatron_tiktoken(
+    path: Path, ranks: Any, size: int, special_count: int, specials: Sequence[str]
+) -> Vocabulary:
+    names = [*specials, *(f"<SPECIAL_{i}>" for i in range(len(specials), special_count))]
+    try:
+        ranked = [base64.b64decode(entry["token_bytes"]) for entry in ranks[: size - special_count]]
+    except (KeyError, TypeError, ValueError) as error:
+        raise DataError(f"{path} is not a list of tiktoken ranks: {error!r}") from error
+    eos, bos = (names.index(name) if name in names else None for name in ("</s>", "<s>"))
+    return Vocabulary(str(path), [*map(str.encode, names), *ranked], eos, bos)
+
+
+def tiktoken_encoding(name: str) -> Vocabulary:
+    try:
+        import tiktoken
+    except ImportError:
+        raise DataError(f"the encoding {name} needs tiktoken: pip install tiktoken") from None
+    encoding = hub.within(hub.ANSWER_SECONDS, f"loading {name}", lambda: tiktoken.get_encoding(name))
+
+    def spelled(token: int) -> bytes | None:
+        try:
+            return bytes(encoding.decode_single_token_bytes(token))
+        except KeyError:
+            return None
+
+    return Vocabulary(name, list(map(spelled, range(encoding.n_vocab))), encoding.eot_token)
+
+
+def word_pieces(path: Path) -> Vocabulary:
+    pieces = read_text(path, limits.TOKENIZER_FILE_BYTES).removesuffix("\n").split("\n")
+    return Vocabulary(str(path), [(p[2:] if p.startswith("##") else f" {p}").encode() for p in pieces])
+
+
+def characters() -> Vocabulary:
+    return Vocabulary("CharLevelTokenizer", [chr(max(32, i)).encode() for i in range(512)], 0)
+
+
+def decimal(size: int, eod_id: int) -> Vocabulary:
+    if size > limits.VOCABULARY:
+        raise DataError(f"--vocab-size {size:,} is over the limit of {limits.VOCABULARY:,}")
+    return Vocabulary("NullTokenizer", [b"%d " % i for i in range(size)], eod_id, trailing_space=True)

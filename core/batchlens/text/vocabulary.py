@@ -1,0 +1,81 @@
+"""A tokenizer, reduced to what showing text needs: the bytes of each id.
+
+A tokenizer's own `decode` drops ids that it does not know, and cannot say which token a
+character came from. A table of bytes can do both.
+"""
+
+import codecs
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from batchlens.arrays import Array, Bools
+
+END_OF_TEXT = "<|endoftext|>"
+
+
+def unknown_marker(token: int) -> str:
+    return f"⟦id {token}⟧"
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    name: str
+    table: Sequence[bytes | None] = field(repr=False)
+    """None where an id is unused."""
+    eod_id: int | None = None
+    bos_id: int | None = None
+    trailing_space: bool = False
+    """Each token ends in a space that only separates it from the next."""
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def id_of(self, token: str) -> int | None:
+        wanted = token.encode()
+        return next((i for i in reversed(range(len(self))) if self.table[i] == wanted), None)
+
+    def knows(self, tokens: Array) -> Bools:
+        inside = (tokens >= 0) & (tokens < len(self))
+        return inside & self._used.take(tokens, mode="clip")  # type: ignore[no-any-return]
+
+    def bytes_of(self, tokens: Array) -> list[bytes]:
+        """Each token's bytes; for an id outside the vocabulary, a marker."""
+        found: list[bytes] = self._objects.take(tokens, mode="clip").tolist()
+        for place in np.flatnonzero(~self.knows(tokens)):
+            found[place] = unknown_marker(tokens[place]).encode()
+        return found
+
+    def decode(self, tokens: Array) -> str:
+        text = b"".join(self.bytes_of(tokens)).decode(errors="replace")
+        return text.removesuffix(" ") if self.trailing_space else text
+
+    def pieces(self, tokens: Array) -> list[str]:
+        """The text of each token. A character split over tokens goes to the one that ends it."""
+        pieces: list[str] = self._texts.take(tokens, mode="clip").tolist()
+        awkward = np.flatnonzero(~(self.knows(tokens) & self.self_contained.take(tokens, mode="clip")))
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        for place, content, following in zip(
+            awkward.tolist(), self.bytes_of(tokens[awkward]), [*awkward[1:].tolist(), -1], strict=False
+        ):
+            pieces[place] = decoder.decode(content, final=following != place + 1)
+        return pieces
+
+    @cached_property
+    def self_contained(self) -> Bools:
+        """Whether each id is valid UTF-8 on its own."""
+        return np.array([text.encode() == b for text, b in zip(self._texts, self._objects, strict=True)])
+
+    @cached_property
+    def _used(self) -> Bools:
+        return np.array([content is not None for content in self.table])
+
+    @cached_property
+    def _objects(self) -> Array:
+        return np.array([content or b"" for content in self.table], dtype=object)
+
+    @cached_property
+    def _texts(self) -> Array:
+        return np.array([content.decode(errors="replace") for content in self._objects], dtype=object)

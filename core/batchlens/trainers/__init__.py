@@ -1,0 +1,11 @@
+"""One file a trainer. To add one, write its file and list it here."""
+
+from batchlens.trainers.base import Trainer
+from batchlens.trainers.bigscience import BigScience
+from batchlens.trainers.megatron import Megatron
+from batchlens.trainers.megatron_legacy import MegatronLegacy
+from batchlens.trainers.neox import NeoX
+from batchlens.trainers.preshuffled import Preshuffled
+
+# A log is offered to them from the last to the first: the early ones have the fewest marks.
+TRAINERS: tuple[type[Trainer], ...] = (MegatronLegacy, BigScience, Megatron, NeoX, Preshuffled)

@@ -1,0 +1,238 @@
+"""BigScience's Megatron-DeepSpeed, which trained BLOOM."""
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from math import prod
+from pathlib import Path
+from typing import Any
+
+from batchlens.errors import MissingSetting, TrainerStops
+from batchlens.order import splits
+from batchlens.order.dataset import Portion
+from batchlens.order.epochs import EpochRule
+from batchlens.order.packed import PackedPart
+from batchlens.schedule import skips
+from batchlens.schedule.batch_sizes import Resume
+from batchlens.schedule.timetable import Timetable
+from batchlens.settings import DATA_PATH, SPLIT, STREAMS
+from batchlens.spec import Affects, Setting
+from batchlens.textfiles import read_text
+from batchlens.trainers.base import Arguments
+from batchlens.trainers.megatron_family import DATALOADER_TYPE, FAMILY, TRAIN_TOKENS, MegatronFamily
+from batchlens.values import PATH, RANGES, real_number, several
+
+SKIP_RANGES = Setting(
+    "skip_train_iteration_range", RANGES, "drop a micro-step for each", Affects.SCHEDULE
+)
+GROUPS = {
+    stream: Setting(
+        f"{stream}_weighted_split_paths",
+        several("GROUP", str),
+        "'NAME: WEIGHT START:END CORPUS, ...'",
+        Affects.CORPORA if stream == "train" else Affects.EVALUATION,
+        answers=("data", "groups"),
+    )
+    for stream in STREAMS
+}
+GROUP_FILES = {
+    stream: Setting(f"{groups.name}_path", PATH, "the same, from a file", groups.affects, answers=groups.answers)
+    for stream, groups in GROUPS.items()
+}
+
+
+class BigScience(MegatronFamily):
+    name = "bigscience"
+    signs = frozenset({"print_text", "print_tokens", "tokenizer_name_or_path", "pad_vocab_size_to"})
+
+    @classmethod
+    def settings(cls, version: str) -> Sequence[Setting[Any]]:
+        return (*FAMILY, TRAIN_TOKENS, SKIP_RANGES, *GROUPS.values(), *GROUP_FILES.values())
+
+    @classmethod
+    def version_in_log(cls, arguments: Arguments, iteration_line: str) -> str | None:
+        if arguments:
+            return "" if GROUPS["train"].name in arguments else None
+        in_seconds = "per iteration (s)" in iteration_line and "consumed tokens" in iteration_line
+        return "" if in_seconds else None
+
+    @classmethod
+    def flags_in_log(cls, arguments: Arguments) -> Arguments:
+        flags = dict(super().flags_in_log(arguments))
+        printed = " ".join(flags.get(SKIP_RANGES.name, ()))
+        flags[SKIP_RANGES.name] = tuple(map("-".join, re.findall(r"(\d+), (\d+)", printed)))
+        for stream in STREAMS:
+            if flags.get(GROUPS[stream].name):
+                flags[GROUPS[stream].name] = _printed_groups(stream, arguments)
+                flags[GROUP_FILES[stream].name] = flags[SPLIT.name] = ()
+        return flags
+
+    def defaults(self) -> Mapping[Setting[Any], str]:
+        return {s: word for s, word in super().defaults().items() if s != SPLIT or not self._grouped}
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        for setting in (*GROUPS.values(), *GROUP_FILES.values()):
+            self.refuse_together(setting, DATA_PATH, SPLIT)
+
+    def remarks(self) -> Iterator[str]:
+        if self.spec.known(SKIP_RANGES):
+            yield (
+                f"{SKIP_RANGES.flag} skips no iteration: it drops one micro-step of data for each "
+                "one listed, and the log's consumed samples leave those out."
+            )
+        if TRAIN_TOKENS in self.spec:
+            yield f"{TRAIN_TOKENS.flag} is accepted and ignored."
+
+    # Skips.
+
+    def training(self, resume: Resume) -> Timetable:
+        timetable = super().training(resume)
+        if not (micro_steps := _discarded(self.spec[SKIP_RANGES] or (), resume.iteration)):
+            return timetable
+        size = prod(self.require_seating(f"with {SKIP_RANGES.flag}"))
+        return skips.discard_before(timetable, {i: n * size for i, n in micro_steps.items()})
+
+    def skip_advice(self, batches: list[int], timetable: Timetable) -> tuple[str | None, str]:
+        try:
+            micro_step = prod(self.require_seating("to work out the skip flag"))
+        except MissingSetting as error:
+            return None, f"{error}."
+        ranges = self._ranges_dropping(batches, timetable, micro_step)
+        words = " ".join(f"{first}-{last}" for first, last in ranges)
+        return f"{SKIP_RANGES.flag} {words}", (
+            "This flag drops one micro-step for each iteration listed, so its ranges are wider than "
+            "the iterations. It holds for one job: a restart loses the shift."
+        )
+
+    def _ranges_dropping(self, batches: list[int], timetable: Timetable, size: int) -> list[skips.Range]:
+        """Ranges whose discarded micro-steps cover these batches, and those dropped already."""
+        doomed = [timetable.between(batch, batch)[0].positions for batch in batches]
+        plain = super().training(Resume())
+        for first, count in _discarded(self.spec[SKIP_RANGES] or (), 0).items():
+            if stretch := timetable.at(first):
+                doomed.append(range(stretch.position - count * size, stretch.position))
+
+        ranges: list[skips.Range] = []
+        dropped = 0
+        for start, stop in skips.merged([(p.start // size, p.stop // size) for p in doomed], gap=0):
+            # Earlier drops bring this data forward, and perhaps into the middle of a batch.
+            first = plain.iteration_consuming(max(0, start - dropped) * size)
+            if ranges and first <= ranges[-1][1]:  # The trainer would merge them.
+                first, last = ranges.pop()
+                dropped -= last - first + 1
+            count = stop - dropped - plain.between(first, first)[0].position // size
+            ranges.append((first, first + count - 1))
+            dropped += count
+        return ranges
+
+    def evaluations(self, stream: str, training: Timetable, resumes: list[int]) -> Timetable:
+        if self.spec[DATALOADER_TYPE] == "cyclic":
+            raise TrainerStops("it cannot evaluate with --dataloader-type cyclic. Ask by sample id")
+        return super().evaluations(stream, training, resumes)
+
+    # Corpora.
+
+    def epoch_rule(self, stream: str) -> EpochRule:
+        return EpochRule(separate_below=0.95, overhang=0)
+
+    @property
+    def _grouped(self) -> bool:
+        return any(setting in self.spec for setting in (*GROUPS.values(), *GROUP_FILES.values()))
+
+    @cached_property
+    def _groups(self) -> dict[str, list[list[Portion]]]:
+        groups = {stream: list(map(_parse_group, self._group_words(stream))) for stream in STREAMS}
+        if len(groups["train"]) != 1:
+            raise TrainerStops(f"{GROUPS['train'].flag} takes exactly one group")
+        return groups
+
+    def _group_words(self, stream: str) -> Sequence[str]:
+        listed, file = GROUPS[stream], GROUP_FILES[stream]
+        if file not in self.spec or self.spec.overrides(listed, file):
+            return self.spec[listed] or ()
+        path = self.spec.locate(self.spec.require(file))
+        line = read_text(path).strip()
+        if "\n" in line or not re.fullmatch(r'"[^"]*"(\s+"[^"]*")*', line):
+            raise TrainerStops(f"{path} must be one line of groups, each in double quotes")
+        return re.findall(r'"([^"]*)"', line)
+
+    def portions(self, stream: str) -> list[Portion]:
+        if not self._grouped:
+            return super().portions(stream)
+        return next(iter(self._groups[stream]), [])
+
+    def has_stream(self, stream: str) -> bool:
+        return bool(self.listed_portions(stream)) if self._grouped else super().has_stream(stream)
+
+    def part(self, stream: str, portion: Portion, request: int | None) -> PackedPart:
+        """A part's cache name omits its range, so it becomes a copy of an earlier namesake."""
+        if self._grouped:
+            for earlier, earlier_request in self._built_before(stream, portion):
+                if earlier_request == request and self._place(earlier) == self._place(portion):
+                    return super().part(stream, replace(portion, cut=earlier.cut), request)
+        return super().part(stream, portion, request)
+
+    def _place(self, portion: Portion) -> Path:
+        prefix = self.corpus(portion.path).prefix
+        return prefix.parent.resolve() / prefix.name
+
+    def _built_before(self, stream: str, portion: Portion) -> Iterator[tuple[Portion, int | None]]:
+        """The parts of the same name that the trainer builds earlier, with their requests."""
+        for earlier_stream in STREAMS[: STREAMS.index(stream) + 1]:
+            for group in self._groups[earlier_stream]:
+                if group[0].name != portion.name:
+                    continue
+                whole = self.request(earlier_stream) or 0
+                requests = self.divide(group, whole)[1] if len(group) > 1 else [whole]
+                for earlier, earlier_request in zip(group, requests, strict=True):
+                    if earlier is portion:
+                        return
+                    yield earlier, earlier_request
+
+
+def _discarded(ranges: Sequence[skips.Range], resumed: int) -> dict[int, int]:
+    """The micro-steps that a job resumed after this iteration drops, by the iteration they precede."""
+    discarded: Counter[int] = Counter()
+    for first, last in skips.merged(ranges, gap=0):
+        if last == resumed:  # This range never fires, and blocks those behind it.
+            break
+        if last > resumed:
+            first = max(first, resumed + 1)
+            discarded[first] += last - first + 1
+    return discarded
+
+
+def _parse_group(group: str) -> list[Portion]:
+    name, colon, entries = group.partition(":")
+    portions = []
+    try:
+        for entry in entries.split(","):
+            if not colon or len(fields := entry.split()) != 3 or fields[1].count(":") != 1:
+                raise ValueError(f"{entry.strip()!r} is not WEIGHT START:END CORPUS after a NAME:")
+            start, end = map(real_number, fields[1].split(":"))
+            if not 0 <= start < end <= 1:
+                raise ValueError(f"{fields[1]} is not a range within 0:1")
+            cut = partial(splits.between, start, end)
+            portions.append(Portion(fields[2], name, real_number(fields[0]), cut))
+    except ValueError as error:
+        raise TrainerStops(f"in the weighted split paths of {name[:40]!r}, {error}") from None
+    return portions if len(portions) > 1 else [replace(portions[0], weight=None)]
+
+
+def _printed_groups(stream: str, arguments: Arguments) -> tuple[str, ...]:
+    """The log prints the groups parsed into four lists."""
+    names, *lists = (
+        arguments.get(f"{stream}_weighted_split_{field}", ())
+        for field in ("names", "weights", "splits", "paths")
+    )
+    try:
+        return tuple(
+            f"{name}: " + ", ".join(map(" ".join, zip(*map(ast.literal_eval, fields), strict=True)))
+            for name, *fields in zip(names, *lists, strict=True)
+        )
+    except (ValueError, SyntaxError, TypeError):
+        return ("damaged in the log",)

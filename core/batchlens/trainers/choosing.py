@@ -1,0 +1,157 @@
+"""Which trainer and version the evidence names. It is never guessed."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from batchlens import settings as shared
+from batchlens.errors import BatchlensError, MissingSetting, SettingError
+from batchlens.order.samplers import Cyclic
+from batchlens.order.shuffled import ShuffledPart
+from batchlens.order.trainer_maps import MappedRun
+from batchlens.phrases import listed
+from batchlens.settings import STREAMS, TRAINER, TRAINER_VERSION
+from batchlens.spec import Affects, Given, RunSpec, Setting
+from batchlens.trainers import TRAINERS
+from batchlens.trainers.base import Trainer
+from batchlens.trainers.plain import Plain
+
+Release = tuple[type[Trainer], str]
+RELEASES: list[Release] = [(kind, version) for kind in TRAINERS for version in kind.versions]
+NAMES = tuple(sorted(kind.name for kind in TRAINERS))
+UNIVERSAL = (*shared.OURS, *shared.SHARED, *shared.FOR_TEXT)
+SETTINGS = tuple(dict.fromkeys([*UNIVERSAL, *(s for k, v in RELEASES for s in k.settings(v))]))
+BY_NAME = {name: setting for setting in SETTINGS for name in (setting.name, *setting.aliases)}
+
+
+class TrainerUnknown(MissingSetting):
+    def __init__(self, spec: RunSpec, candidates: list[Release]) -> None:
+        names = sorted({kind.name for kind, _ in candidates})
+        super().__init__(f"Which trainer ran this? They order data differently. Give --trainer {'|'.join(names)}")
+        self.spec, self.candidates = spec, candidates
+
+    def each_candidate(self) -> Iterator[Trainer]:
+        """For questions that they may all answer alike."""
+        for kind, version in self.candidates:
+            if not kind.needs_evidence:
+                yield _make(kind, version, self.spec, None)
+
+
+def choose(spec: RunSpec, flags_seen: Collection[str], mapped: MappedRun | None) -> Trainer:
+    if name := spec[TRAINER]:
+        kind = _named(name)
+        return _make(kind, _version(kind, spec), spec, mapped)
+
+    wanted = spec[TRAINER_VERSION]
+    candidates = [
+        (kind, version)
+        for kind, version in RELEASES
+        if not _lacking(kind, version, spec) and (not wanted or _plain(wanted) == version)
+    ]
+    if signed := [(kind, version) for kind, version in candidates if kind.signs & set(flags_seen)]:
+        candidates = signed
+    kinds = {kind for kind, _ in candidates}
+    if not kinds:
+        particular = [s.flag for s in spec.given if s not in UNIVERSAL or s is TRAINER_VERSION]
+        raise SettingError(f"No trainer has all of these as given: {listed(particular)}")
+    if len(kinds) == 1:
+        kind, versions = candidates[0][0], [version for _, version in candidates]
+        version = kind.default_version if kind.default_version in versions else versions[-1]
+        return _make(kind, version, _noting(spec, kind, "a flag that only it has"), mapped)
+    if not _lacking(Plain, "", spec) and (mapped or not _names_a_run(spec)):
+        return Plain(spec, "", mapped)
+    unknown = TrainerUnknown(spec, candidates)
+    if trainer := None if mapped else _owner_of_maps(unknown):
+        return trainer
+    raise unknown
+
+
+def _names_a_run(spec: RunSpec) -> bool:
+    several = len(spec.known(shared.DATA_PATH) or ()) > 1
+    return several or any(s.affects not in (Affects.DISPLAY, Affects.CORPORA) for s in spec.given)
+
+
+def _named(name: str) -> type[Trainer]:
+    for kind in TRAINERS:
+        if kind.name == name.lower().replace("_", "-"):
+            return kind
+    raise SettingError(f"--trainer {name} is not one of {', '.join(NAMES)}")
+
+
+def _plain(version: str) -> str:
+    """core_v0.16.1 is 0.16, and 1 is 1.0."""
+    numbered = re.fullmatch(r"(?:core_)?[rv]?(\d+)(\.\d+)?(\.\w+)*", version.lower())
+    return numbered[1] + (numbered[2] or ".0") if numbered else version.lower()
+
+
+def _version(kind: type[Trainer], spec: RunSpec) -> str:
+    if not (wanted := spec[TRAINER_VERSION]):
+        return kind.default_version
+    if _plain(wanted) in kind.versions:
+        return _plain(wanted)
+    if spec.overrides(TRAINER, TRAINER_VERSION):  # It was the other trainer's.
+        return kind.default_version
+    known = ", ".join(kind.versions) or "none"
+    raise SettingError(f"--trainer-version {wanted} is not known for {kind.name}; its versions: {known}")
+
+
+@cache
+def _settings_of(kind: type[Trainer], version: str) -> frozenset[Setting[Any]]:
+    return frozenset((*UNIVERSAL, *kind.settings(version)))
+
+
+def _lacking(kind: type[Trainer], version: str, spec: RunSpec) -> list[Setting[Any]]:
+    """The settings that were asked for and would matter, but that this release does not have."""
+    return [
+        setting
+        for setting, given in spec.given.items()
+        if setting not in _settings_of(kind, version)
+        and setting.affects is not Affects.DISPLAY
+        and not given.implied
+    ]
+
+
+def _make(kind: type[Trainer], version: str, spec: RunSpec, mapped: MappedRun | None) -> Trainer:
+    for setting in _lacking(kind, version, spec):
+        own = [v for v in kind.versions if setting in _settings_of(kind, v)]
+        owners = sorted({k.name for k, v in RELEASES if setting in _settings_of(k, v)})
+        hint = f"--trainer-version {listed(own, 20)}" if own else f"--trainer {listed(owners)}"
+        raise SettingError(f"{f'{kind.name} {version}'.strip()} has no {setting.flag}; it belongs to {hint}")
+    foreign = [setting for setting in spec.given if setting not in _settings_of(kind, version)]
+    if _plain(spec.known(TRAINER_VERSION) or "") != version:
+        foreign.append(TRAINER_VERSION)
+    trainer = kind(spec.without(foreign), version, mapped)
+    trainer.check_settings()
+    return trainer
+
+
+def _noting(spec: RunSpec, kind: type[Trainer], evidence: str) -> RunSpec:
+    return replace(spec, given={TRAINER: Given(kind.name, (kind.name,), evidence), **spec.given})
+
+
+def _owner_of_maps(unknown: TrainerUnknown) -> Trainer | None:
+    """A trainer whose maps for this very run are on disk, so that nothing rests on its rules."""
+    owners = []
+    for kind, version in reversed(unknown.candidates):
+        with suppress(BatchlensError):
+            trainer = _make(kind, version, unknown.spec, None)
+            if _all_mapped(trainer):
+                owners.append(trainer)
+    if not owners or (len({o.name for o in owners}) > 1 and isinstance(owners[0].sampler("train"), Cyclic)):
+        return None
+    fitting = list(dict.fromkeys(owner.name for owner in owners))
+    evidence = "index maps on disk" + (f", which fit {listed(fitting)}" if fitting[1:] else "")
+    chosen = min(owners, key=lambda owner: NAMES.index(owner.name))
+    return _make(type(chosen), chosen.version, _noting(unknown.spec, type(chosen), evidence), None)
+
+
+def _all_mapped(trainer: Trainer) -> bool:
+    for stream in STREAMS:
+        dataset = trainer.unchecked_dataset(stream)
+        for part in dataset.parts if dataset else ():
+            if not (isinstance(part, ShuffledPart) and part.map_files):
+                return False
+    return trainer.has_stream("train")

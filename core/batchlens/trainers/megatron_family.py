@@ -1,0 +1,252 @@
+"""What Megatron-LM and its forks have in common: batch sizes, requests, samplers and blends."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from batchlens.errors import MissingSetting, TrainerStops
+from batchlens.order import splits
+from batchlens.order.blend import MARGIN, Blend, weights_of
+from batchlens.order.dataset import Dataset, Portion
+from batchlens.order.epochs import EpochRule
+from batchlens.order.packed import PackedPart
+from batchlens.order.samplers import Cyclic, Sampler, Sequential
+from batchlens.order.described_maps import DescribedMaps
+from batchlens.schedule import evaluations
+from batchlens.schedule.batch_sizes import Resume, Step, lay_out, ramp_up
+from batchlens.schedule.timetable import Timetable
+from batchlens.settings import (
+    DATA_PARALLEL_SIZE,
+    DATA_PATH,
+    EVAL_INTERVAL,
+    EVAL_ITERS,
+    GLOBAL_BATCH_SIZE,
+    MICRO_BATCH_SIZE,
+    RAMPUP_BATCH_SIZE,
+    SEED,
+    SEQ_LENGTH,
+    SPLIT,
+    STREAMS,
+    TRAIN_ITERS,
+    TRAIN_SAMPLES,
+)
+from batchlens.spec import Affects, Setting
+from batchlens.trainers.base import Arguments, Trainer
+from batchlens.values import PATH, PATHS, SWITCH, choice, real_number, whole
+
+DATALOADER_TYPE = Setting("dataloader_type", choice("single", "cyclic"), "the sampler", Affects.ORDER)
+NO_DATA_SHARDING = Setting("no_data_sharding", SWITCH, "cyclic: ranks share a permutation", Affects.ORDER)
+ENCODER_SEQ_LENGTH = Setting("encoder_seq_length", SEQ_LENGTH.kind, "stands in for --seq-length", Affects.ORDER)
+TRAIN_TOKENS = Setting("train_tokens", whole(1, 2**62), "end after so many tokens", Affects.SCHEDULE)
+DATA_CACHE_PATH = Setting("data_cache_path", PATH, "where the trainer keeps its index maps")
+STREAM_PATHS = {
+    stream: Setting(
+        f"{stream}_data_path",
+        PATHS,
+        f"the {stream} stream's own corpora",
+        Affects.CORPORA if stream == "train" else Affects.EVALUATION,
+        answers=("data", "by stream"),
+    )
+    for stream in STREAMS
+}
+FAMILY: tuple[Setting[Any], ...] = (TRAIN_SAMPLES, RAMPUP_BATCH_SIZE, DATALOADER_TYPE, ENCODER_SEQ_LENGTH)
+
+
+def weighted_paths(words: Sequence[str], flag: str) -> list[tuple[float | None, str]]:
+    """One prefix, or pairs of a weight and a prefix."""
+    if len(words) == 1:
+        return [(None, words[0])]
+    try:
+        if len(words) % 2:
+            raise ValueError(f"{len(words)} words are not pairs")
+        return [(real_number(w), path.strip()) for w, path in zip(words[::2], words[1::2], strict=True)]
+    except ValueError as error:
+        raise TrainerStops(f"{flag} takes one corpus, or WEIGHT CORPUS pairs: {error}") from None
+
+
+class MegatronFamily(Trainer):
+    """As Megatron-LM behaved before Core. Subclasses override what their fork changed."""
+
+    @classmethod
+    def flags_in_log(cls, arguments: Arguments) -> Arguments:
+        flags = dict(arguments)
+        if flags.get("seq_length"):
+            flags.pop("encoder_seq_length", None)
+        if flags.get("data_sharding") == ("False",):
+            flags["no_data_sharding"] = ("True",)
+        return flags
+
+    def defaults(self) -> Mapping[Setting[Any], str]:
+        defaults: dict[Setting[Any], str] = {
+            SEED: "1234",
+            SPLIT: "969, 30, 1",
+            EVAL_ITERS: "100",
+            EVAL_INTERVAL: "1000",
+            DATALOADER_TYPE: "single",
+        }
+        if length := self.spec.known(ENCODER_SEQ_LENGTH):
+            defaults[SEQ_LENGTH] = str(length)
+        return defaults
+
+    def check_settings(self) -> None:
+        self.refuse_together(TRAIN_ITERS, TRAIN_SAMPLES)
+        with suppress(MissingSetting):
+            if self.ramp_up and TRAIN_ITERS in self.spec:
+                raise TrainerStops("--rampup-batch-size needs --train-samples, not --train-iters")
+            size = [step.size for step in self.steps_taken if not step.threshold][-1]
+            if size < 1 or size % self.micro_step:
+                raise TrainerStops(
+                    f"a batch of {size} is not a multiple of --micro-batch-size × "
+                    f"--data-parallel-size = {self.micro_step}"
+                )
+
+    def refuse_together(self, one: Setting[Any], *others: Setting[Any]) -> None:
+        for other in others:
+            both = self.spec.states(one) and self.spec.states(other)
+            if both and self.spec.given[one].layer == self.spec.given[other].layer:
+                raise TrainerStops(f"{one.flag} and {other.flag} cannot be given together")
+
+    # Batch sizes.
+
+    @property
+    def micro_step(self) -> int:
+        """Micro-batch size × ranks, or as much of it as is known."""
+        return (self.spec.known(MICRO_BATCH_SIZE) or 1) * (self.spec.known(DATA_PARALLEL_SIZE) or 1)
+
+    def require_seating(self, purpose: str) -> tuple[int, int]:
+        return self.spec.require(MICRO_BATCH_SIZE, purpose), self.spec.require(DATA_PARALLEL_SIZE)
+
+    @property
+    def global_batch_size(self) -> int:
+        if GLOBAL_BATCH_SIZE in self.spec or MICRO_BATCH_SIZE not in self.spec:
+            return super().global_batch_size
+        return math.prod(self.require_seating(""))
+
+    @property
+    def ramp_up(self) -> tuple[int, ...] | None:
+        return self.spec[RAMPUP_BATCH_SIZE]
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        if not self.ramp_up:
+            return [Step(0, self.global_batch_size)]
+        start, increment, samples = self.ramp_up
+        return ramp_up(start, increment, samples, self.global_batch_size)
+
+    @property
+    def steps_taken(self) -> list[Step]:
+        """The sizes that iterations really have. `steps` are those that the length is worked from."""
+        return self.steps
+
+    @cached_property
+    def train_iters(self) -> int | None:
+        samples = self.spec[TRAIN_SAMPLES]
+        return self.spec[TRAIN_ITERS] if samples is None else self.iterations_for(samples)
+
+    def iterations_for(self, samples: int) -> int:
+        iterations, consumed = self.first_past(self.ramp_up[2]) if self.ramp_up else (0, 0)
+        return iterations + (samples - consumed) // self.global_batch_size
+
+    def first_past(self, samples: int) -> tuple[int, int]:
+        """The first iteration to take the consumed samples past these, and that count."""
+        plain = lay_out(self.steps, Resume())
+        iteration = plain.iteration_consuming(samples)
+        return iteration, plain.between(iteration, iteration)[0].consumed_after
+
+    def training(self, resume: Resume) -> Timetable:
+        timetable = lay_out(self.steps_taken, resume, self.micro_step)
+        if self.train_iters is None:
+            return timetable
+        if self.train_iters <= timetable.last:
+            return Timetable(timetable.between(0, self.train_iters))
+        return timetable
+
+    def evaluations(self, stream: str, training: Timetable, resumes: list[int]) -> Timetable:
+        if not self.spec.require(EVAL_ITERS):
+            return Timetable([], "with --eval-iters 0 no evaluation runs")
+        if stream == "test":
+            return evaluations.closing(training, self.evaluation_samples)
+        interval = self.spec.require(EVAL_INTERVAL)
+        return evaluations.periodic(training, interval, self.evaluation_samples, self.first_evaluation)
+
+    def evaluation_samples(self, batch_size: int) -> int:
+        return self.spec.require(EVAL_ITERS) * batch_size
+
+    @property
+    def first_evaluation(self) -> int:
+        return 0
+
+    @property
+    def evaluation_batch_size(self) -> int:
+        return self.global_batch_size
+
+    def request(self, stream: str) -> int | None:
+        if stream == "test":
+            return self.spec.require(EVAL_ITERS) * self.evaluation_batch_size
+        if stream == "train" and (samples := self.spec[TRAIN_SAMPLES]):
+            return samples
+        if self.train_iters is None:
+            raise MissingSetting("--train-iters or --train-samples is needed: the order depends on it")
+        if stream == "train":
+            return self.train_iters * self.global_batch_size
+        interval = self.spec.require(EVAL_INTERVAL)
+        count = max(0, self.train_iters // interval + 1 - self.first_evaluation // interval)
+        return count * self.spec.require(EVAL_ITERS) * self.evaluation_batch_size
+
+    def sampler(self, stream: str) -> Sampler:
+        if self.spec[DATALOADER_TYPE] != "cyclic" or not (dataset := self.dataset(stream)):
+            return Sequential()
+        micro, ranks = self.seating(stream) or self.require_seating("for the cyclic sampler")
+        return Cyclic(dataset.length, micro, ranks, not self.spec[NO_DATA_SHARDING])
+
+    def deciding(self, stream: str) -> dict[str, object]:
+        cyclic = self.spec.known(DATALOADER_TYPE) == "cyclic"
+        seating = {"the micro-batch size and ranks": self.seating(stream)} if cyclic else {}
+        return {**super().deciding(stream), **seating}
+
+    # Corpora.
+
+    def portions(self, stream: str) -> list[Portion]:
+        if DATA_PATH in self.spec or not any(map(self.spec.__contains__, STREAM_PATHS.values())):
+            listed = weighted_paths(self.spec.require(DATA_PATH), DATA_PATH.flag)
+            shares = splits.listed_shares(self.spec.require(SPLIT))
+            cut = partial(splits.rounded_apart, shares, STREAMS.index(stream))
+            return [Portion(path, stream, weight, cut) for weight, path in listed]
+        words = self.spec[STREAM_PATHS[stream]]
+        listed = weighted_paths(words, STREAM_PATHS[stream].flag) if words else []
+        return [Portion(path, stream, weight) for weight, path in listed]
+
+    def epoch_rule(self, stream: str) -> EpochRule:
+        return EpochRule(separate_below=0.80)
+
+    def part(self, stream: str, portion: Portion, request: int | None) -> PackedPart:
+        corpus = self.corpus(portion.path)
+        return PackedPart(portion, corpus, request, self.shuffling, self.epoch_rule(stream))
+
+    def build(self, stream: str, request: int | None) -> Dataset | None:
+        portions = self.portions(stream)
+        if portions[0].weight is None:
+            return self.part(stream, portions[0], request)
+        weights, requests = self.divide(portions, request or 0)
+        parts = [self.part(stream, *asked) for asked in zip(portions, requests, strict=True)]
+        return Blend(parts, splits.normalised(weights), self.blend_length(parts))
+
+    def divide(self, portions: list[Portion], request: int) -> tuple[list[float], list[int]]:
+        """A blend's weights, normalised once, and what each of its parts is asked for."""
+        weights = splits.plainly_normalised(weights_of(portions))
+        return weights, [math.ceil(request * weight * MARGIN) for weight in weights]
+
+    def blend_length(self, parts: list[PackedPart]) -> int:
+        return sum(part.length for part in parts)
+
+    @cached_property
+    def described_maps(self) -> DescribedMaps:
+        return DescribedMaps(self.spec.known(SPLIT), self.prefix)
+
+    @cached_property
+    def cache_folders(self) -> list[Path]:
+        path = self.spec.known(DATA_CACHE_PATH)
+        return [*self.spec.map_folders, *([self.spec.locate(path)] if path else [])]

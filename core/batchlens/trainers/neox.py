@@ -1,0 +1,328 @@
+"""EleutherAI's GPT-NeoX, which trained Pythia."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+from batchlens.errors import DataError, MissingSetting, TrainerStops
+from batchlens.order import splits
+from batchlens.order.blend import MARGIN, Blend, weights_of
+from batchlens.order.dataset import Dataset, Portion
+from batchlens.order.epochs import EpochRule
+from batchlens.order.packed import PackedPart
+from batchlens.order.samplers import Sampler, Sequential, Wrapping
+from batchlens.order.shuffled import ShuffledPart
+from batchlens.order.trainer_maps import MapFiles, PartLabel
+from batchlens.order.unbroken import UnpackedPart, UntilOverflowPart
+from batchlens.schedule import evaluations
+from batchlens.schedule.batch_sizes import Resume, Step, lay_out
+from batchlens.schedule.timetable import Timetable
+from batchlens.settings import (
+    DATA_PARALLEL_SIZE,
+    DATA_PATH,
+    EVAL_INTERVAL,
+    EVAL_ITERS,
+    GLOBAL_BATCH_SIZE,
+    MICRO_BATCH_SIZE,
+    SEED,
+    SPLIT,
+    STREAMS,
+    TOKENIZER_TYPE,
+    TRAIN_ITERS,
+)
+from batchlens.spec import Affects, Setting
+from batchlens.trainers.base import Arguments, Trainer
+from batchlens.values import PATHS, REAL, SWITCH, Kind, choice, one, real_number, several, whole, whole_number
+
+ORDER, SCHEDULE = Affects.ORDER, Affects.SCHEDULE
+DERIVED = 0
+"""An explicit null for the accumulation steps, which then follow from the other sizes."""
+
+
+def _for_each_stream(name: str, kind: Kind[Any], help: str) -> dict[str, Setting[Any]]:
+    return {
+        stream: Setting(
+            f"{stream}_{name}",
+            kind,
+            f"the {stream} stream's {help}",
+            Affects.CORPORA if stream == "train" else Affects.EVALUATION,
+            answers=("data", "lists"),
+        )
+        for stream in STREAMS
+    }
+
+
+DATA_PATHS = _for_each_stream("data_paths", PATHS, "corpora")
+WEIGHTS = _for_each_stream("data_weights", several("X", real_number, r"[\d.e+-]+"), "weights")
+LABEL_PATHS = _for_each_stream("label_data_paths", PATHS, "label corpora")
+BY_DOCUMENTS = Setting("weight_by_num_documents", SWITCH, "weights follow the sizes", ORDER)
+ALPHA = Setting("weighted_sampler_alpha", REAL, "the exponent for that", ORDER)
+PACKING = Setting("pack_impl", choice("packed", "pack_until_overflow", "unpacked"), "the packing", ORDER)
+ALLOW_CHOPPED = Setting("allow_chopped", SWITCH, "keep documents longer than a window", ORDER)
+TRAIN_EPOCHS = Setting("train_epochs", whole(1), "length in epochs", SCHEDULE, answers=("length", "epochs"))
+ACCUMULATION = Setting(
+    "gradient_accumulation_steps",
+    one("N", lambda word: DERIVED if word in ("null", "None") else whole_number(word, 1)),
+    "micro-steps in an iteration",
+    SCHEDULE,
+)
+GPUS = Setting("global_num_gpus", whole(1), "all the job's GPUs", SCHEDULE, answers=("ranks", "GPUs"))
+PIPE_PARALLEL = Setting("pipe_parallel_size", whole(), "pipeline stages", SCHEDULE)
+MODEL_PARALLEL = Setting("model_parallel_size", whole(), "tensor-parallel size", SCHEDULE)
+
+
+@dataclass(frozen=True)
+class Release:
+    alpha: str = "0.3"
+    settings: tuple[Setting[Any], ...] = ()
+    wraps: bool = False
+
+
+RELEASES = {
+    "1.0": Release(),
+    "2.0": Release(),
+    "newest": Release("1.0", (PACKING, ALLOW_CHOPPED, TRAIN_EPOCHS, *LABEL_PATHS.values()), True),
+}
+
+
+class NeoX(Trainer):
+    name = "neox"
+    versions = tuple(RELEASES)
+    default_version = "newest"
+    signs = frozenset({"train_micro_batch_size_per_gpu", "train_batch_size"})
+
+    @classmethod
+    def settings(cls, version: str) -> Sequence[Setting[Any]]:
+        batch = ACCUMULATION, GPUS, PIPE_PARALLEL, MODEL_PARALLEL
+        data = *DATA_PATHS.values(), *WEIGHTS.values(), BY_DOCUMENTS, ALPHA
+        return (*data, *batch, *RELEASES[version].settings)
+
+    @classmethod
+    def version_in_log(cls, arguments: Arguments, iteration_line: str) -> str | None:
+        if not arguments:
+            return "" if "lm_loss" in iteration_line else None
+        if DATA_PATHS["train"].name not in arguments and GPUS.name not in arguments:
+            return None
+        if PACKING.name in arguments:
+            return "newest"
+        return "1.0" if "gas" in arguments and "curriculum_learning" not in arguments else "2.0"
+
+    @classmethod
+    def wrote(cls, label: PartLabel) -> bool:
+        return label.naming == "plain" and bool(label.packing or re.fullmatch(r"(train|valid|test)_\d+", label.name))
+
+    @property
+    def release(self) -> Release:
+        return RELEASES[self.version]
+
+    def defaults(self) -> Mapping[Setting[Any], str]:
+        defaults: dict[Setting[Any], str] = {
+            SEED: "1234",
+            SPLIT: "969, 30, 1",
+            EVAL_ITERS: "100",
+            EVAL_INTERVAL: "1000",
+            ACCUMULATION: "1",
+            ALPHA: self.release.alpha,
+            TOKENIZER_TYPE: "GPT2BPETokenizer",
+        }
+        if PACKING in self.release.settings:
+            defaults |= {PACKING: "packed", ALLOW_CHOPPED: "true"}
+        return defaults
+
+    def check_settings(self) -> None:
+        listed = [setting for setting in DATA_PATHS.values() if setting in self.spec]
+        if listed and (len(listed) < len(STREAMS) or DATA_PATH in self.spec):
+            raise TrainerStops("it takes either data_path, or all three of train_data_paths, valid_data_paths and test_data_paths")
+        if self._packing == "unpacked" and not all(s in self.spec for s in LABEL_PATHS.values()):
+            raise TrainerStops("pack_impl unpacked needs label corpora for all three streams")
+        if TRAIN_EPOCHS in self.spec:
+            uneven = any(weight != 1 for weight in self.spec[WEIGHTS["train"]] or ())
+            if TRAIN_ITERS in self.spec or self._packing != "packed" or self.spec[BY_DOCUMENTS] or uneven:
+                raise TrainerStops(
+                    "train_epochs cannot go with train_iters, another pack_impl, "
+                    "weight_by_num_documents or a train weight other than 1"
+                )
+        with suppress(MissingSetting):
+            _ = self._batch
+
+    def remarks(self) -> Iterator[str]:
+        if TRAIN_EPOCHS in self.spec:
+            yield "train_epochs replays the first epoch in the same order, and blends corpora with equal weights."
+        if self._packing != "packed" and DATA_PATH in self.spec:
+            yield f"With {self._packing}, the valid and test splits read the start of the corpus, which is training data."
+
+    # Batch sizes.
+
+    @property
+    def _ranks(self) -> int:
+        if self.spec.states(DATA_PARALLEL_SIZE) or not (gpus := self.spec[GPUS]):
+            return self.spec.require(DATA_PARALLEL_SIZE)
+        per_copy = (self.spec[PIPE_PARALLEL] or 1) * (self.spec[MODEL_PARALLEL] or 1)
+        if gpus % per_copy:
+            raise TrainerStops(f"{gpus} GPUs do not divide into copies of the model of {per_copy}")
+        return gpus // per_copy
+
+    @cached_property
+    def _batch(self) -> tuple[int, int]:
+        """The global batch size, and the accumulation steps."""
+        total, micro = self.spec[GLOBAL_BATCH_SIZE], self.spec[MICRO_BATCH_SIZE]
+        steps = self.spec.require(ACCUMULATION)
+        # A size given later is meant to change the one that follows from it.
+        if self.spec.overrides(GLOBAL_BATCH_SIZE, MICRO_BATCH_SIZE):
+            micro = None
+        elif self.spec.overrides(MICRO_BATCH_SIZE, GLOBAL_BATCH_SIZE):
+            total = None
+        if total is None:
+            micro = micro or self.spec.require(GLOBAL_BATCH_SIZE)
+            return micro * (steps or 1) * self._ranks, steps or 1
+        steps = steps or (total // micro // self._ranks if micro else 1)
+        with suppress(MissingSetting):  # Without the ranks it cannot be checked, and need not be.
+            micro = micro or total // self._ranks // steps
+            if total != micro * steps * self._ranks:
+                raise TrainerStops(
+                    f"train_batch_size {total} is not micro-batch {micro} × {steps} accumulation "
+                    f"steps × --data-parallel-size {self._ranks}"
+                )
+        if total % steps:
+            raise TrainerStops(f"train_batch_size {total} does not divide into {steps} steps")
+        return total, steps
+
+    @property
+    def global_batch_size(self) -> int:
+        return self._batch[0]
+
+    @property
+    def _loader_step(self) -> int:
+        return self._batch[0] // self._batch[1]
+
+    def seating(self, stream: str) -> tuple[int, int] | None:
+        with suppress(MissingSetting):
+            return self._loader_step // self._ranks, self._ranks
+        return None
+
+    def loader_length(self, dataset: Dataset) -> int:
+        return dataset.length if isinstance(dataset, Blend) else dataset.length - 1
+
+    def _loader_steps(self, stream: str) -> int:
+        dataset = self.dataset(stream)
+        if not dataset or self.loader_length(dataset) < self._loader_step:
+            raise TrainerStops(f"the {stream} stream cannot fill one micro-step")
+        return self.loader_length(dataset) // self._loader_step
+
+    @cached_property
+    def train_iters(self) -> int | None:
+        if epochs := self.spec[TRAIN_EPOCHS]:
+            return self._loader_steps("train") * epochs // self._batch[1]
+        return self.spec[TRAIN_ITERS]
+
+    def request(self, stream: str) -> int | None:
+        if TRAIN_EPOCHS in self.spec:
+            return None
+        if stream == "test":
+            return self.spec.require(EVAL_ITERS) * self.global_batch_size
+        iterations = self.spec.require(TRAIN_ITERS, "(or --train-epochs): the order depends on it")
+        if stream == "valid":
+            iterations = (iterations // self.spec.require(EVAL_INTERVAL) + 1) * self.spec.require(EVAL_ITERS)
+        return iterations * self.global_batch_size
+
+    def training(self, resume: Resume) -> Timetable:
+        # The place in the loader follows from the iteration, not from a count of samples.
+        resume = Resume(resume.iteration, resume.iteration * self.global_batch_size)
+        timetable = lay_out([Step(0, self.global_batch_size)], resume)
+        if self.train_iters is not None:
+            timetable = timetable.until(self.train_iters)
+        sampler = self.sampler("train") if resume.iteration else None
+        if isinstance(sampler, Wrapping) and resume.consumed % sampler.period:
+            wrap = -(-resume.consumed // sampler.period) * sampler.period
+            return timetable.until(
+                wrap // self.global_batch_size,
+                f"the job resumed after iteration {resume.iteration:,} wraps round to where it "
+                "began, which is not modelled",
+            )
+        return timetable
+
+    def evaluations(self, stream: str, training: Timetable, resumes: list[int]) -> Timetable:
+        batches, interval = self.spec.require(EVAL_ITERS), self.spec.require(EVAL_INTERVAL)
+        if not batches:
+            return Timetable([], "with eval_iters 0 no evaluation runs")
+        if stream == "test":
+            return evaluations.closing(training, lambda size: batches * size)
+        restarts = {i: i * self._batch[1] // interval * batches * self._loader_step for i in resumes}
+        return evaluations.periodic(training, interval, lambda size: batches * size, restarts=restarts)
+
+    def sampler(self, stream: str) -> Sampler:
+        if self.release.wraps:
+            # Without the corpus, take the loader to last: with train_iters it all but always does.
+            with suppress(MissingSetting, DataError):
+                return Wrapping(self._loader_steps(stream) * self._loader_step)
+        return Sequential()
+
+    # Corpora.
+
+    @property
+    def _packing(self) -> str:
+        return self.spec[PACKING] or "packed"
+
+    def portions(self, stream: str) -> list[Portion]:
+        if DATA_PATHS[stream] not in self.spec:
+            if len(words := self.spec.require(DATA_PATH)) != 1:
+                raise TrainerStops("data_path takes one corpus: list several in train_data_paths")
+            shares = splits.listed_shares(self.spec.require(SPLIT))
+            return [Portion(words[0], stream, cut=partial(splits.rounded_apart, shares, STREAMS.index(stream)))]
+        paths = self.spec.require(DATA_PATHS[stream])
+        weights = self._beside(WEIGHTS[stream], paths) or [1.0] * len(paths)
+        return [Portion(path, f"{stream}_{i}", weights[i]) for i, path in enumerate(paths)]
+
+    def _beside(self, setting: Setting[Any], paths: Sequence[object]) -> Sequence[Any] | None:
+        """A list that pairs with the corpora by position."""
+        values: Sequence[Any] | None = self.spec[setting]
+        if values and len(values) != len(paths):
+            raise TrainerStops(f"{setting.name} has {len(values)} entries for {len(paths)} corpora")
+        return values
+
+    def build(self, stream: str, request: int | None) -> Dataset | None:
+        portions = self.portions(stream)
+        if portions[0].weight is None:
+            return self._part(portions[0], request, None)
+        weights = splits.plainly_normalised(self._weights(portions))
+        labels = self._beside(LABEL_PATHS[stream], portions) or [None] * len(portions)
+        parts = [
+            self._part(portion, request and math.ceil(request * weight * MARGIN), label)
+            for portion, weight, label in zip(portions, weights, labels, strict=True)
+        ]
+        length = sum(max(0, part.length - 1) for part in parts)
+        return Blend(parts, splits.normalised(weights), length, wraps=True)
+
+    def _weights(self, portions: list[Portion]) -> list[float]:
+        if not self.spec[BY_DOCUMENTS]:
+            return weights_of(portions)
+        if len(portions) == 1:
+            return [1.0]
+        try:
+            sizes = splits.plainly_normalised([len(self.corpus(p.path)) for p in portions])
+            powers = splits.plainly_normalised([size ** self.spec.require(ALPHA) for size in sizes])
+            return splits.plainly_normalised([p * (1 - s) for p, s in zip(powers, sizes, strict=True)])
+        except ArithmeticError:
+            raise TrainerStops(f"{ALPHA.name} gives no usable weights") from None
+
+    def _part(self, portion: Portion, request: int | None, labels: str | None) -> ShuffledPart:
+        corpus = self.corpus(portion.path)
+        part: ShuffledPart
+        if self._packing == "packed":
+            part = PackedPart(portion, corpus, request, self.shuffling, EpochRule())
+        else:
+            packing = UnpackedPart if self._packing == "unpacked" else UntilOverflowPart
+            part = packing(portion, corpus, request or 0, self.shuffling, bool(self.spec[ALLOW_CHOPPED]))
+        if labels:
+            part.labels = self.corpus(labels)
+            if (len(part.labels), part.labels.stored_tokens) != (len(corpus), corpus.stored_tokens):
+                raise DataError(f"the labels in {labels} do not have the lengths of {portion.path}")
+        return part
+
+    def find_maps(self, part: ShuffledPart) -> MapFiles | None:
+        suffix = f"_{self._packing}pi" + "_ac" * bool(self.spec[ALLOW_CHOPPED])
+        return self.plainly_named_maps(part, suffix if PACKING in self.spec else "")

@@ -1,0 +1,34 @@
+"""Finished windows, stored in the order that they were read, as Pythia's are published."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from batchlens.errors import DataError
+from batchlens.settings import DATA_PATH, GLOBAL_BATCH_SIZE, TRAIN_ITERS
+from batchlens.spec import Setting
+from batchlens.trainers.plain import Plain
+
+
+class Preshuffled(Plain):
+    name = "preshuffled"
+    signs = frozenset({"start_iteration", "end_iteration"})
+    needs_evidence = True
+    first_step = 0
+
+    @classmethod
+    def settings(cls, version: str) -> Sequence[Setting[Any]]:
+        return ()
+
+    def defaults(self) -> Mapping[Setting[Any], str]:
+        return {GLOBAL_BATCH_SIZE: "1024"}
+
+    @property
+    def train_iters(self) -> int | None:
+        stated = self.spec[TRAIN_ITERS]
+        if DATA_PATH not in self.spec:
+            return stated
+        try:
+            whole_batches = len(self.corpus(self.portions("train")[0].path)) // self.global_batch_size
+        except DataError:  # Reading a window will say so; `convert` needs no corpus.
+            return stated
+        return min(whole_batches, stated or whole_batches)

@@ -1,0 +1,125 @@
+"""Flags that change the data in ways that batchlens does not reproduce. They are refused by name."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from batchlens.errors import SettingError
+from batchlens.spec import FLAGS, Given, as_flag
+
+_OFF = ("None", "False", "false", "null", "{}", "[]")
+
+
+@dataclass(frozen=True)
+class Refusal:
+    why: str
+    names: str
+    harmless: tuple[str, ...] = ()
+    """Values, besides None and False, that leave the data alone."""
+    only_with: str | None = None
+
+
+_PAIRED = " ".join(
+    f"{side}_{stream}_{label}data_paths"
+    for side in ("pos", "neg")
+    for stream in ("train", "valid", "test")
+    for label in ("", "label_")
+)
+_REFUSALS = (
+    Refusal(
+        "curriculum learning shortens or resamples batches",
+        "curriculum_learning curriculum_learning_legacy data_efficiency data_efficiency_curriculum_learning",
+    ),
+    Refusal("layers drop tokens, which are then counted differently", "random_ltd"),
+    Refusal("the loader starts over when it runs out", "repeated_dataloader"),
+    Refusal(
+        "the maps come from arbitrary files",
+        "train_doc_idx_path train_sample_idx_path train_shuffle_idx_path train_desc_path train_idx_path",
+    ),
+    Refusal("another trainer does the sampling", "use_dataset_only"),
+    Refusal("the counters are rewound", "reset_iteration override_ckpt_iteration"),
+    Refusal("a file adds iterations to skip", "result_rejected_tracker_filename"),
+    Refusal("no pre-training iteration runs", "skip_train eval_only perform_rl_step"),
+    Refusal(
+        "it uses retrieval datasets",
+        "retro_add_retriever retro_workdir retro_cyclic_train_iters retro_project_dir",
+    ),
+    Refusal("it is prefix-LM", "loss_on_targets_only reweight_loss_based_on_position_frequency"),
+    Refusal(
+        "it is for masked and span-corruption objectives",
+        "noise_density mean_noise_span_length decoder_seq_length",
+    ),
+    Refusal("fill-in-the-middle rearranges each window at random", "fim_data"),
+    Refusal("conversations are tokenized and packed on the fly", "sft"),
+    Refusal("each phase has its own request and sampler", "phase_transition_iterations"),
+    Refusal("the tokens are synthetic", "mock_data"),
+    Refusal(
+        "the corpus is in object storage; a local copy gives the same order",
+        "s3_cache_path object_storage_cache_path",
+    ),
+    Refusal("samples are dealt to ranks by length", "hybrid_context_parallel"),
+    Refusal("more ranks read data than the data-parallel size says", "gtp_weight_remat_size", ("1",)),
+    Refusal("stored tokens are replaced", "null_tokenizer_pad_id allow_ambiguous_pad_tokens", ("-1",)),
+    Refusal("the settings come from a file with another layout", "yaml_cfg"),
+    Refusal("it pairs two corpora, or reads from a server", "dataset_impl", ("gpt2",)),
+    Refusal("it builds other batches", "train_impl", ("normal",)),
+    Refusal(
+        "it feeds preference or reward training",
+        f"{_PAIRED} train_reward_data_paths valid_reward_data_paths test_reward_data_paths precompute_model_name",
+    ),
+    Refusal("trial runs draw batches in their own way", "autotuning"),
+    Refusal("trial runs draw batches in their own way", "coord_check", only_with="use_mup"),
+)
+_BY_NAME = {name: refusal for refusal in _REFUSALS for name in refusal.names.split()}
+_WEIGHT_SHARDS, _TENSOR_PARALLEL = "tensor_parallel_num_weight_shards", "tensor_model_parallel_size"
+DEEPSPEED_CONFIG, DEEPSPEED_EXTRAS = "deepspeed_config", "deepspeed_extra_args"
+
+NAMES = frozenset({*_BY_NAME, "use_mup", _WEIGHT_SHARDS, _TENSOR_PARALLEL, DEEPSPEED_CONFIG, DEEPSPEED_EXTRAS})
+"""Every flag that `refuse_flags` looks at."""
+
+_OTHER_PROGRAMS = {
+    "pretrain_prefix_lm.py": "it is prefix-LM",
+    "pretrain_t5.py": "it is for span corruption",
+    "pretrain_bert.py": "it is for masked language modelling",
+    "pretrain_vlm.py": "it reads images",
+    "finetune_t0_non_causal_decoder.py": "multitask fine-tuning packs pairs of input and target",
+}
+
+
+def refuse_flags(said: Mapping[str, Given]) -> None:
+    def value(name: str) -> str:
+        return str(said[name]) if name in said and not said[name].unknown else "None"
+
+    for name in said.keys() & _BY_NAME.keys():
+        refusal = _BY_NAME[name]
+        on = said[name].unknown or value(name) not in (*_OFF, *refusal.harmless)
+        if on and (not refusal.only_with or value(refusal.only_with) not in _OFF):
+            raise not_modelled(name, said[name], refusal.why)
+    if value("dataloader_type") == "external":
+        why = "with external, the training script supplies its own loader"
+        raise not_modelled("dataloader_type", said["dataloader_type"], why)
+    shards, tensor_parallel = value(_WEIGHT_SHARDS), value(_TENSOR_PARALLEL)
+    if shards.isdecimal() and int(shards) > (int(tensor_parallel) if tensor_parallel.isdecimal() else 1):
+        raise not_modelled(_WEIGHT_SHARDS, said[_WEIGHT_SHARDS], _BY_NAME["gtp_weight_remat_size"].why)
+    for name in ("curriculum_learning", "data_efficiency"):
+        extras = value(DEEPSPEED_EXTRAS).replace('"', "").replace("'", "")
+        if name in extras and not any(f"{name}: {off}" in extras for off in _OFF):
+            raise not_modelled(name, said[DEEPSPEED_EXTRAS], _BY_NAME[name].why)
+
+
+def refuse_deepspeed_config(config: object, where: str) -> None:
+    curriculum = config.get("curriculum_learning") if isinstance(config, dict) else None
+    if isinstance(curriculum, dict) and curriculum.get("enabled"):
+        name = "curriculum_learning"
+        raise not_modelled(name, Given(None, (), where), _BY_NAME[name].why)
+
+
+def refuse_programs(words: Sequence[str]) -> None:
+    for name in map(os.path.basename, words):
+        if name in _OTHER_PROGRAMS:
+            raise SettingError(f"{name} is not modelled: {_OTHER_PROGRAMS[name]}")
+
+
+def not_modelled(name: str, given: Given, why: str) -> SettingError:
+    spelled = as_flag(name) if given.origin == FLAGS else f"{as_flag(name)} ({name} in {given.origin})"
+    return SettingError(f"{spelled} is not modelled: {why}")
