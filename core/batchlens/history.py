@@ -15,6 +15,7 @@ from batchlens.sources.inputs import Inputs
 from batchlens.sources.training_log import Job
 from batchlens.spec import Affects
 from batchlens.trainers.base import Trainer
+from batchlens.trainers.choosing import Release
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,9 @@ class Change:
 
 
 class History:
-    def __init__(self, inputs: Inputs) -> None:
+    def __init__(self, inputs: Inputs, assuming: Release | None = None) -> None:
         jobs: list[tuple[int, Job | None]] = [*inputs.log.surviving] if inputs.log else [(0, None)]
-        self.legs = [Leg(resumed, job, inputs.trainer(job)) for resumed, job in jobs]
+        self.legs = [Leg(resumed, job, inputs.trainer(job, assuming)) for resumed, job in jobs]
 
     def changes(self, stream: str) -> list[Change]:
         if len(self.legs) == 1:

@@ -16,7 +16,7 @@ from batchlens.corpus.sampling import sample_tokens
 from batchlens.errors import BatchlensError, DataError, MissingSetting, SettingError, explain
 from batchlens.history import History
 from batchlens.phrases import percent
-from batchlens.sources.inputs import Ambiguous, Inputs, parse_arguments
+from batchlens.sources.inputs import Ambiguous, Arguments, Inputs, parse_arguments
 from batchlens.sources.reading import as_words
 from batchlens.spec import RunSpec, as_flag
 from batchlens.stream import Stream
@@ -139,6 +139,12 @@ class Run:
             else:
                 yield self.stream(name)
 
+    def documents_of(self, prefix: Path) -> "Run":
+        """A corpus's own documents in stored order, shown with this run's tokenizer."""
+        plain = Run(Inputs.read(Arguments((str(prefix),))))
+        plain.tokenizer, plain.stated_eod_id = self.tokenizer, self.stated_eod_id
+        return plain
+
     @cached_property
     def prefixes(self) -> list[Path]:
         """Every corpus that was named in any way, whether or not it exists."""
@@ -147,7 +153,9 @@ class Run:
         except Ambiguous:
             trainers = []
         except TrainerUnknown as unknown:
-            trainers = list(unknown.each_candidate())[-1:]
+            # Megatron Core, if it could be that, reads every form of list.
+            kind, version = max(unknown.plausible, key=lambda release: release[0].most_corpora)
+            trainers = [kind(unknown.spec, kind.default_version or version)]
         found = []
         for trainer in trainers:
             for stream in settings.STREAMS:
@@ -189,9 +197,13 @@ class Run:
             raise SettingError(f"Text needs a tokenizer: {cause}")
         return self.vocabulary
 
+    @cached_property
+    def stated_eod_id(self) -> int | None:
+        return self.spec[settings.EOD_ID]
+
     @property
     def eod_id(self) -> int | None:
-        stated = self.spec[settings.EOD_ID]
+        stated = self.stated_eod_id
         return self.vocabulary.eod_id if stated is None and self.vocabulary else stated
 
 

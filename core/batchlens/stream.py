@@ -10,7 +10,7 @@ import numpy as np
 from batchlens.arrays import Ints, ints, numbers, pieces
 from batchlens.errors import RangeError, SettingError, TrainerStops
 from batchlens.order.dataset import Dataset
-from batchlens.order.samplers import Sampler
+from batchlens.order.samplers import Sampler, Sequential, Wrapping
 from batchlens.order.shuffled import ShuffledPart
 from batchlens.schedule.timetable import Stretch, Timetable
 from batchlens.trainers.base import Trainer
@@ -63,7 +63,11 @@ class Stream:
 
     @cached_property
     def sampler(self) -> Sampler:
-        return self.trainer.sampler(self.name)
+        sampler = self.trainer.sampler(self.name)
+        with suppress(SettingError):
+            if isinstance(sampler, Wrapping) and sampler.period >= self.timetable.reach:
+                return Sequential()  # It never gets that far.
+        return sampler
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
@@ -148,12 +152,12 @@ class Stream:
         """One past the furthest position that the run draws. One pass, if its length is open."""
         return self.dataset.length if self.timetable.endless else self.timetable.reach
 
-    def reads_of_samples(self, samples: range) -> Iterator[Reads]:
+    def reads_of_samples(self, samples: range, with_iterations: bool = True) -> Iterator[Reads]:
         """Each with the first iteration that read it."""
         self.check_samples(samples)
         for piece in pieces(samples, _IDS_AT_ONCE):
             reads = Reads(numbers(piece), np.full(len(piece), NEVER))
-            if self.known_timetable:
+            if with_iterations and self.known_timetable:
                 places, iterations = self.readers(reads.samples)
                 read, earliest = np.unique(places, return_index=True)
                 reads.iterations[read] = iterations[earliest]

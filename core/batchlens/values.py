@@ -126,6 +126,7 @@ REAL = one("X", real_number)
 SIZE = one("SIZE", _size)
 PATH = text("PATH")
 PATHS = several("PATH", str)
-WORDS = Kind("WORD...", tuple, lambda *_: True)
+REST: Kind[tuple[str, ...]] = Kind("...", tuple, lambda *_: True)
+"""Every later word, flags included."""
 NUMBERS = several("N", lambda word: whole_number(word.rstrip(",")), r"[\d_,]+")
 RANGES = several("A-B", _inclusive_range, r"[\d_,–-]+")

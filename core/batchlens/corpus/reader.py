@@ -72,6 +72,12 @@ class Corpus:
     def stored_tokens(self) -> int:
         return self.data.size // self.dtype.itemsize
 
+    @property
+    def bytes_on_disk(self) -> int:
+        if isinstance(self.data, Shards):
+            return sum(file.size for file in self.data.files.values())
+        return self.data.size
+
     def stretch(self, start: int, stop: int) -> Array:
         """Tokens [start, stop) of the `.bin`, whatever documents they belong to."""
         return self.data.read(start * self.dtype.itemsize, stop - start, self.dtype)
@@ -133,11 +139,11 @@ def open_unchecked(prefix: Path) -> Corpus:
 
 
 def size_mismatch(corpus: Corpus, needed: int) -> Damage:
-    relation = "shorter" if corpus.data.size < needed else "longer"
+    relation = "shorter" if corpus.bytes_on_disk < needed else "longer"
     return Damage(
         "size-mismatch",
         f"{corpus.data.path} is {relation} than its index says: "
-        f"{corpus.data.size:,} bytes, not {needed:,}",
+        f"{corpus.bytes_on_disk:,} bytes, not {needed:,}",
     )
 
 

@@ -101,6 +101,12 @@ class Blend(Dataset):
                 found += [Overrun(int(sample), part) for sample in samples]
         return sorted(found, key=lambda overrun: overrun.sample)
 
+    def samples_beyond(self, overrun: Overrun, below: int) -> Ints:
+        """Every sample below the bound that the overrun part cannot give."""
+        number = self._parts.index(overrun.part)
+        missing = np.arange(overrun.part.length, self._most_drawn(number, below))
+        return self._choices.samples_choosing(number, missing, below)
+
     def _most_drawn(self, part: int, samples: int) -> int:
         # A part is chosen only while it is not ahead of its share; 1e-4 allows for rounding.
         return min(samples, int(self._shares[part] * max(samples - 1, 1) + 1e-4) + 1)

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from threading import RLock
@@ -11,7 +12,7 @@ import numpy as np
 
 from batchlens import limits
 from batchlens.arrays import Ints, expand
-from batchlens.corpus.columns import Column
+from batchlens.corpus.columns import Column, MemoryColumn
 from batchlens.corpus.reader import Corpus
 from batchlens.errors import Damage, SettingError
 from batchlens.order.cache import Cached, Sink
@@ -115,6 +116,16 @@ class ShuffledPart(Part):
         if self.entries >= SMALL:
             columns = entry.load() or entry.store(self._fill, 5 * self.entries)
         return IndexMaps(**(columns or entry.in_memory(self._fill)), stride=self.stride)
+
+    def is_kept(self) -> bool:
+        """Build the order if need be. Will another process find it ready, or quick to make?"""
+        return not isinstance(self.maps.shuffle, MemoryColumn) or self.entries < SMALL
+
+    def recomputed(self) -> "ShuffledPart":
+        """This part as it would be if the trainer had left no maps."""
+        twin = copy(self)
+        twin.map_files, twin.length, twin._maps = None, self.planned_length, None
+        return twin
 
     def stale(self, why: str) -> Damage:
         assert self.map_files

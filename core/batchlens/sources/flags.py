@@ -9,7 +9,7 @@ from batchlens.errors import SettingError
 from batchlens.spec import Setting, as_flag
 from batchlens.trainers import unmodelled
 from batchlens.trainers.choosing import BY_NAME
-from batchlens.values import SWITCH
+from batchlens.values import REST, SWITCH
 
 _FLAG = re.compile(r"(?:--|[–—]-?)([A-Za-z][\w-]*)(?:=(.*))?", re.DOTALL)
 _SHORT_FLAG = re.compile(r"-[A-Za-z][\w=-]*")
@@ -44,6 +44,8 @@ def split_flags(words: Iterable[str], options: Mapping[str, Setting[Any]]) -> Co
         if match := _FLAG.fullmatch(word.lstrip()):
             current = Flag(match[1].replace("-", "_"), [] if match[2] is None else [match[2]])
             line.flags.append(current)
+            if current.name in options and options[current.name].kind is REST:
+                current.words += remaining
         elif word == "--":
             line.loose += remaining
         elif current and setting and not current.words and setting.kind.takes(0, word):

@@ -20,7 +20,7 @@ from batchlens.spec import FLAGS, Affects, Given, RunSpec, Setting, as_flag
 from batchlens.textfiles import read_json
 from batchlens.trainers import TRAINERS, unmodelled
 from batchlens.trainers.base import Trainer
-from batchlens.trainers.choosing import BY_NAME, choose
+from batchlens.trainers.choosing import BY_NAME, Release, choose, make
 
 _SIGNS = {sign for kind in TRAINERS for sign in kind.signs}
 
@@ -126,8 +126,10 @@ class Inputs:
                 unmodelled.refuse_deepspeed_config(read_json(spec.locate(config.words[0])), config.words[0])
         return spec
 
-    def trainer(self, job: Job | None = None) -> Trainer:
+    def trainer(self, job: Job | None, assuming: Release | None = None) -> Trainer:
         spec = self.spec(job)
+        if assuming:
+            return make(*assuming, spec, None)
         mapped = self._maps_in_place_of_settings(spec)
         if mapped:
             spec = replace(spec, given={**spec.given, **_settings_in(mapped, spec)})

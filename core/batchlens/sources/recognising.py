@@ -21,6 +21,7 @@ _HEAD = 2**18
 
 def read_sources(words: Sequence[str], quickly: bool) -> list[Reading]:
     """One reading for each kind of source, in the order in which each kind was last named."""
+    check_sources(words)
     kinds: dict[Reader, list[Path]] = {}
     try:
         for word in words:
@@ -32,6 +33,13 @@ def read_sources(words: Sequence[str], quickly: bool) -> list[Reading]:
         raise DataError(explain(error)) from error
 
 
+def check_sources(words: Sequence[str]) -> None:
+    """Refuse a name that is nothing at all, without reading anything."""
+    for word in words:
+        if not is_launcher(word) and not any(os.path.exists(f"{prefix_of(word)}{end}") for end in ("", ".idx", ".bin", ".yml")):
+            raise DataError(f"{word} does not exist, as a file, a folder or a corpus prefix")
+
+
 def _recognise(word: str) -> tuple[Reader, Path]:
     path = Path(os.path.expanduser(word))
     # Megatron keeps its cache in a folder that is named like the corpus.
@@ -40,9 +48,7 @@ def _recognise(word: str) -> tuple[Reader, Path]:
     if os.path.isdir(path):
         return folder.read, path
     if not os.path.exists(path):
-        if os.path.isfile(f"{path}.yml"):
-            return neox_yaml.read, Path(f"{path}.yml")
-        raise DataError(f"{word} does not exist, as a file, a folder or a corpus prefix")
+        return neox_yaml.read, Path(f"{path}.yml")
     if not path.is_file():
         raise DataError(f"{word} is a pipe or a device, and a source is read twice: save it to a file")
     with path.open("rb") as file:

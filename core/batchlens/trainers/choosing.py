@@ -1,7 +1,7 @@
 """Which trainer and version the evidence names. It is never guessed."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -33,17 +33,16 @@ class TrainerUnknown(MissingSetting):
         super().__init__(f"Which trainer ran this? They order data differently. Give --trainer {'|'.join(names)}")
         self.spec, self.candidates = spec, candidates
 
-    def each_candidate(self) -> Iterator[Trainer]:
-        """For questions that they may all answer alike."""
-        for kind, version in self.candidates:
-            if not kind.needs_evidence:
-                yield _make(kind, version, self.spec, None)
+    @property
+    def plausible(self) -> list[Release]:
+        """Those to ask a question that they may all answer alike."""
+        return [(kind, version) for kind, version in self.candidates if not kind.needs_evidence]
 
 
 def choose(spec: RunSpec, flags_seen: Collection[str], mapped: MappedRun | None) -> Trainer:
     if name := spec[TRAINER]:
         kind = _named(name)
-        return _make(kind, _version(kind, spec), spec, mapped)
+        return make(kind, _version(kind, spec), spec, mapped)
 
     wanted = spec[TRAINER_VERSION]
     candidates = [
@@ -60,7 +59,7 @@ def choose(spec: RunSpec, flags_seen: Collection[str], mapped: MappedRun | None)
     if len(kinds) == 1:
         kind, versions = candidates[0][0], [version for _, version in candidates]
         version = kind.default_version if kind.default_version in versions else versions[-1]
-        return _make(kind, version, _noting(spec, kind, "a flag that only it has"), mapped)
+        return make(kind, version, _noting(spec, kind, "a flag that only it has"), mapped)
     if not _lacking(Plain, "", spec) and (mapped or not _names_a_run(spec)):
         return Plain(spec, "", mapped)
     unknown = TrainerUnknown(spec, candidates)
@@ -114,7 +113,7 @@ def _lacking(kind: type[Trainer], version: str, spec: RunSpec) -> list[Setting[A
     ]
 
 
-def _make(kind: type[Trainer], version: str, spec: RunSpec, mapped: MappedRun | None) -> Trainer:
+def make(kind: type[Trainer], version: str, spec: RunSpec, mapped: MappedRun | None) -> Trainer:
     for setting in _lacking(kind, version, spec):
         own = [v for v in kind.versions if setting in _settings_of(kind, v)]
         owners = sorted({k.name for k, v in RELEASES if setting in _settings_of(k, v)})
@@ -137,7 +136,7 @@ def _owner_of_maps(unknown: TrainerUnknown) -> Trainer | None:
     owners = []
     for kind, version in reversed(unknown.candidates):
         with suppress(BatchlensError):
-            trainer = _make(kind, version, unknown.spec, None)
+            trainer = make(kind, version, unknown.spec, None)
             if _all_mapped(trainer):
                 owners.append(trainer)
     if not owners or (len({o.name for o in owners}) > 1 and isinstance(owners[0].sampler("train"), Cyclic)):
@@ -145,7 +144,7 @@ def _owner_of_maps(unknown: TrainerUnknown) -> Trainer | None:
     fitting = list(dict.fromkeys(owner.name for owner in owners))
     evidence = "index maps on disk" + (f", which fit {listed(fitting)}" if fitting[1:] else "")
     chosen = min(owners, key=lambda owner: NAMES.index(owner.name))
-    return _make(type(chosen), chosen.version, _noting(unknown.spec, type(chosen), evidence), None)
+    return make(type(chosen), chosen.version, _noting(unknown.spec, type(chosen), evidence), None)
 
 
 def _all_mapped(trainer: Trainer) -> bool:

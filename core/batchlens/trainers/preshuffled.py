@@ -11,7 +11,7 @@ from batchlens.trainers.plain import Plain
 
 class Preshuffled(Plain):
     name = "preshuffled"
-    signs = frozenset({"start_iteration", "end_iteration"})
+    signs = frozenset({"start_iteration", "end_iteration", "save_path"})
     needs_evidence = True
     first_step = 0
 

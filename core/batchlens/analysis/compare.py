@@ -1,0 +1,212 @@
+"""Whether two runs read the same windows in the same order, and if not, why."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from batchlens import limits
+from batchlens.arrays import Ints, groups, ints, numbers
+from batchlens.errors import BatchlensError
+from batchlens.order.blend import Blend
+from batchlens.order.dataset import Dataset, Part
+from batchlens.order.packed import PackedPart
+from batchlens.order.samplers import Cyclic, Sampler, Sequential, Wrapping
+from batchlens.order.shuffled import SMALL, ShuffledPart
+from batchlens.phrases import counted, listed
+from batchlens.progress import report
+from batchlens.run import Run
+from batchlens.stream import Stream
+
+_WINDOWS_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Comparison:
+    compared: int
+    """The samples that both runs read."""
+    first_difference: int | None
+    """A sample id of the first run."""
+    first_iteration: int | None
+    reason: str
+    keeping_order: tuple[int, int] | None
+    """The least and the most train samples with which the first run keeps its order."""
+
+
+class _Reading:
+    """The train stream in the order in which the model saw it."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream, self.dataset = stream, stream.dataset
+        self.runs: list[range] = []
+        self.sampler: Sampler = Sequential()
+        timetable = stream.known_timetable
+        for stretch in (s for s in (timetable.stretches if timetable else ()) if not s.thrown_away):
+            follows = bool(self.runs) and self.runs[-1].stop == stretch.position
+            self.runs.append(range(self.runs.pop().start if follows else stretch.position, stretch.positions.stop))
+        if timetable:
+            self.sampler = stream.sampler
+        else:
+            if not isinstance(stream.trainer.sampler("train"), Sequential | Wrapping):
+                _ = stream.timetable  # Says which setting is missing.
+            self.runs = [range(stream.trainer.request("train") or self.dataset.length)]
+        if not self.sampler.repeats or (timetable and timetable.endless):
+            self.runs = [range(run.start, min(run.stop, self.dataset.length)) for run in self.runs]
+        self._starts = [0, *accumulate(map(len, self.runs))]
+        self.length = self._starts[-1]
+
+    def positions(self, place: int) -> range:
+        """From this place in the reading to the next jump."""
+        run = bisect_right(self._starts, place) - 1
+        return self.runs[run][place - self._starts[run] :]
+
+
+def compare(one: Run, other: Run) -> Comparison:
+    a, b = _Reading(one.stream()), _Reading(other.stream())
+    both = min(a.length, b.length)
+    position = _first_difference(a, b, both)
+    keeping = _samples_keeping_order(a)
+    if position is None:
+        reason = f"Both runs read the same {counted(both, 'sample')} in the same order"
+        if a.length != b.length:
+            reason += f"; the {'first' if a.length > b.length else 'second'} goes on to {max(a.length, b.length):,}"
+        return Comparison(both, None, None, reason, keeping)
+    timetable = a.stream.known_timetable
+    iteration = int(timetable.readers(ints([position]))[1][0]) if timetable else None
+    reason = "; ".join(dict.fromkeys(_causes(a, b))) or "the corpora hold other tokens"
+    return Comparison(both, int(a.sampler.samples(ints([position]))[0]), iteration, reason, keeping)
+
+
+def _order_key(part: Part) -> object:
+    return part.corpus.identity, part.recipe, isinstance(part, ShuffledPart) and part.map_files
+
+
+def _dataset_key(dataset: Dataset) -> object:
+    wraps = isinstance(dataset, Blend) and dataset.wraps and len(dataset.parts) > 1
+    return list(map(_order_key, dataset.parts)), list(dataset.shares), wraps
+
+
+def _first_difference(a: _Reading, b: _Reading, both: int) -> int | None:
+    """The first run's position where they part. Windows are read only where settings cannot tell."""
+    same_dataset = _dataset_key(a.dataset) == _dataset_key(b.dataset)
+    place, size = 0, 16
+    while place < both:
+        report("Comparing", place, both)
+        left, right = a.positions(place), b.positions(place)
+        count = min(len(left), len(right), both - place)
+        if not (same_dataset and left.start == right.start and a.sampler == b.sampler):
+            count, size = min(count, size), min(4 * size, 2**18)
+            samples = a.sampler.samples(numbers(left[:count])), b.sampler.samples(numbers(right[:count]))
+            if (found := _first_other_window(a, b, *samples)) is not None:
+                return left[found]
+        place += count
+    return None
+
+
+def _first_other_window(a: _Reading, b: _Reading, left: Ints, right: Ints) -> int | None:
+    (left_parts, left_items), (right_parts, right_items) = a.dataset.choose(left), b.dataset.choose(right)
+    doubtful, settled = np.zeros(len(left), bool), len(left)
+    for pair, places in groups(left_parts * len(b.dataset.parts) + right_parts):
+        one, other = a.dataset.parts[pair // len(b.dataset.parts)], b.dataset.parts[pair % len(b.dataset.parts)]
+        if _order_key(one) == _order_key(other):
+            places = places[left_items[places] != right_items[places]]
+        elif _same_but_for_maps(one, other) and left[0] >= _WINDOWS_AT_ONCE * len(a.dataset.parts):
+            places = places[left_items[places] != right_items[places]]  # Their beginnings agreed.
+        if len(places) and _surely_differ(one, other):
+            settled = min(settled, int(places[0]))
+        else:
+            doubtful[places] = True
+    unsure = np.flatnonzero(doubtful[:settled])
+    for start in range(0, len(unsure), _WINDOWS_AT_ONCE):
+        places = unsure[start : start + _WINDOWS_AT_ONCE]
+        for place, x, y in zip(places, a.stream.read(left[places]), b.stream.read(right[places]), strict=True):
+            if not np.array_equal(x.tokens, y.tokens):
+                return int(place)
+    return settled if settled < len(left) else None
+
+
+def _same_but_for_maps(one: Part, other: Part) -> bool:
+    large = isinstance(one, ShuffledPart) and one.entries >= SMALL
+    return large and (one.corpus.identity, one.recipe) == (other.corpus.identity, other.recipe)
+
+
+def _surely_differ(one: Part, other: Part) -> bool:
+    """Two large shuffles agree on a window about once in as many tries as they have windows."""
+    if not (isinstance(one, PackedPart) and isinstance(other, PackedPart)):
+        return False
+    if one.map_files or other.map_files or max(one.entries, other.entries) < SMALL:
+        return False
+    might_be_a_copy = one.corpus.identity != other.corpus.identity and (one.recipe, one.tokens) == (other.recipe, other.tokens)
+    return not might_be_a_copy
+
+
+def _causes(a: _Reading, b: _Reading) -> Iterator[str]:
+    before, after = ({part.corpus.identity: part for part in reversed(r.dataset.parts)} for r in (a, b))
+    for verb, these, others in ("added", after, before), ("removed", before, after):
+        if names := [part.corpus.name for key, part in these.items() if key not in others]:
+            yield f"corpus {listed(names)} is {verb}"
+    if before.keys() == after.keys():
+        if [p.corpus.identity for p in a.dataset.parts] != [p.corpus.identity for p in b.dataset.parts]:
+            yield "the corpora are listed in another order"
+        elif list(a.dataset.shares) != list(b.dataset.shares):
+            slight = np.allclose(a.dataset.shares, b.dataset.shares, rtol=1e-12)
+            yield "the blend's weights differ" + (" in their last bits" if slight else "")
+    changes = [cause for key in before if key in after for cause in _part_causes(before[key], after[key])]
+    yield from list(dict.fromkeys(changes))[:5]
+    if a.sampler != b.sampler:
+        cyclic = isinstance(a.sampler, Cyclic) and isinstance(b.sampler, Cyclic)
+        yield "the cyclic sampler has another length, micro-batch size or number of ranks" if cyclic else "the samplers differ"
+    if [run.start for run in a.runs[:9]] != [run.start for run in b.runs[:9]]:
+        yield "they skip different data"
+
+
+def _part_causes(one: Part, other: Part) -> Iterator[str]:
+    name, old, new = one.corpus.name, one.recipe, other.recipe
+    for key in (key for key in old if key in new and old[key] != new[key]):
+        was, now = old[key], new[key]
+        if key == "epochs":
+            yield f"corpus {name} now needs {now} epoch{'s' * (now != 1)}, not {was}"
+        elif key == "separate last epoch":
+            if old["epochs"] == new["epochs"]:
+                yield f"the last epoch of corpus {name} is {'now' if now else 'no longer'} shuffled apart"
+        elif isinstance(was, range) and isinstance(now, range):
+            yield f"the split gives train documents {now.start:,} to {now.stop:,} of corpus {name}, not {was.start:,} to {was.stop:,}"
+        else:
+            yield f"the {key} is now {now}, not {was}"
+    if old == new and _order_key(one) != _order_key(other):
+        yield f"the trainer's index maps for corpus {name} hold another order"
+
+
+def _samples_keeping_order(reading: _Reading) -> tuple[int, int] | None:
+    trainer = reading.stream.trainer
+    request = trainer.request("train")
+    if not request or trainer.mapped or not reading.stream.window_length:
+        return None
+
+    def shape(dataset: Dataset) -> object:
+        length = dataset.length if isinstance(reading.sampler, Cyclic) else None
+        return [part.recipe for part in dataset.parts], list(dataset.shares), length
+
+    wanted = shape(reading.dataset)
+
+    def keeps(samples: int) -> bool:
+        try:
+            dataset = trainer.build("train", samples) if 1 <= samples <= limits.SAMPLES else None
+            enough = dataset and (samples <= max(request, dataset.length) or reading.sampler.repeats)
+            return bool(dataset and enough and shape(dataset) == wanted)
+        except BatchlensError:
+            return False
+
+    return _furthest(keeps, request, -1), _furthest(keeps, request, +1)
+
+
+def _furthest(holds: Callable[[int], bool], start: int, direction: int) -> int:
+    """Outwards from where it is known to hold: in doubling steps, then in halving ones."""
+    step = 1
+    while holds(start + direction * step):
+        start, step = start + direction * step, 2 * step
+    while step := step // 2:
+        start += direction * step * holds(start + direction * step)
+    return start

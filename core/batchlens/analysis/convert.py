@@ -1,0 +1,113 @@
+"""Iterations to sample ids and back, as unbroken stretches."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from batchlens.arrays import numbers, pieces
+from batchlens.errors import BatchlensError, DataError, MissingSetting, RangeError
+from batchlens.history import History
+from batchlens.run import Run
+from batchlens.schedule.timetable import Stretch
+from batchlens.stream import Stream
+from batchlens.trainers.choosing import TrainerUnknown
+
+
+@dataclass(frozen=True)
+class Correspondence:
+    iterations: tuple[int, int]
+    original_iterations: tuple[int, int]
+    samples: range
+    every: int = 1
+
+
+@dataclass(frozen=True)
+class Conversion:
+    train_iters: int | None
+    spans: list[Correspondence]
+
+
+def convert(run: Run, stream: str, question: Callable[[Stream], list[Correspondence]]) -> Conversion:
+    """With no trainer named, the answer counts if all that could have run these flags give it."""
+    try:
+        return Conversion(run.train_iters, question(run.stream(stream)))
+    except TrainerUnknown as unknown:
+        answers: list[Conversion] = []
+        failures: list[BatchlensError] = []
+        for release in unknown.plausible:
+            try:
+                assumed = Run(run.inputs, History(run.inputs, release))
+                answers.append(convert(assumed, stream, question))
+            except BatchlensError as error:
+                failures.append(error)
+        if not answers and failures:
+            raise failures[0] from None
+        out_of_range = any(isinstance(failure, RangeError) for failure in failures)
+        if not answers or out_of_range or any(answer != answers[0] for answer in answers):
+            raise
+        return answers[0]
+
+
+def samples_of(stream: Stream, first: int, last: int) -> list[Correspondence]:
+    def spans() -> Iterator[Correspondence]:
+        for stretch in stream.stretches(first, last):
+            for positions, samples in () if stretch.thrown_away else stream.sampler.runs(stretch.positions):
+                yield _correspondence(stretch, positions, samples)
+
+    return _joined(spans())
+
+
+def iterations_of(stream: Stream, samples: range) -> list[Correspondence]:
+    if stream.sampler.repeats:
+        return _joined(_traced(stream, samples))
+    reach = stream.timetable.reach
+    if not samples.start <= samples.stop <= reach and not _exist(stream, samples):
+        fault = "reversed" if samples.start > samples.stop else "past the end"
+        raise RangeError(f"The range {samples.start:,} to {samples.stop:,} is {fault}: the run reads ids from 0 to {reach - 1}")
+    return _joined(
+        _correspondence(stretch, read, read)
+        for stretch in stream.timetable.stretches_reading(samples)
+        if not stretch.thrown_away
+        and (read := range(max(samples.start, stretch.position), min(samples.stop, stretch.positions.stop)))
+    )
+
+
+def _exist(stream: Stream, samples: range) -> bool:
+    with suppress(MissingSetting, DataError):
+        stream.check_samples(samples)
+        return True
+    return False
+
+
+def _traced(stream: Stream, samples: range) -> Iterator[Correspondence]:
+    stream.check_samples(samples)
+    pairs = []
+    for piece in pieces(samples, 2**22):
+        places, iterations = stream.readers(numbers(piece))
+        pairs += zip(iterations.tolist(), (places + piece.start).tolist(), strict=True)
+    stretch = None
+    for iteration, sample in sorted(pairs):
+        if not stretch or stretch.first != iteration:
+            (stretch,) = stream.timetable.between(iteration, iteration)
+        yield _correspondence(stretch, stretch.positions, range(sample, sample + 1))
+
+
+def _correspondence(stretch: Stretch, positions: range, samples: range) -> Correspondence:
+    a, b = ((p - stretch.position) // stretch.size * stretch.every for p in (positions[0], positions[-1]))
+    return Correspondence((stretch.first + a, stretch.first + b), (stretch.original + a, stretch.original + b), samples, stretch.every)
+
+
+def _joined(spans: Iterable[Correspondence]) -> list[Correspondence]:
+    joined: list[Correspondence] = []
+    for span in spans:
+        before = joined[-1] if joined else None
+        if before and before.samples.stop == span.samples.start and span.iterations[0] - before.iterations[1] <= before.every:
+            joined[-1] = replace(
+                before,
+                iterations=(before.iterations[0], span.iterations[1]),
+                original_iterations=(before.original_iterations[0], span.original_iterations[1]),
+                samples=range(before.samples.start, span.samples.stop),
+            )
+        else:
+            joined.append(span)
+    return joined

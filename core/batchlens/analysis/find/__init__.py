@@ -1,0 +1,118 @@
+"""From a text, token ids or a document number to where it is stored and when it was read."""
+
+import time
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+from batchlens import limits
+from batchlens.analysis.find.patterns import IdPattern, Pattern, TextPattern
+from batchlens.analysis.find.scanning import Hit, Sighting, scan
+from batchlens.analysis.find.tracing import trace
+from batchlens.corpus.reader import Corpus, open_corpus
+from batchlens.errors import MissingSetting, RangeError, SettingError
+from batchlens.progress import polite_workers
+from batchlens.ranks import Ranks
+from batchlens.run import Run
+from batchlens.stream import Stream
+
+__all__ = ["Hit", "Query", "Search", "Sighting", "ids_query", "text_query"]
+
+_GATHERING_SECONDS = 2.0  # Tracing passes over the whole order, so hits are traced in groups.
+_GATHERED_HITS = 2000
+
+Query = Sequence[Pattern] | int
+"""Patterns, any of which may match; or a document number."""
+
+
+def text_query(run: Run, text: str) -> Query:
+    # Some tokenizers normalise, and keyboards differ in how they compose accents.
+    forms = dict.fromkeys([text, unicodedata.normalize("NFC", text)])
+    encoded = [form.encode(errors="surrogateescape") for form in forms]
+    if not 0 < len(encoded[0]) <= limits.QUERY_BYTES:
+        raise SettingError(f"The text to find must have 1 to {limits.QUERY_BYTES:,} bytes")
+    return [TextPattern(form, run.require_vocabulary()) for form in encoded]
+
+
+def ids_query(ids: Sequence[int]) -> Query:
+    return [IdPattern(ids)]
+
+
+@dataclass
+class Search:
+    run: Run
+    query: Query
+    streams: Sequence[str] | None = None
+    iterations: tuple[int, int] | None = None
+    """If given, only hits that were read in this range count."""
+    workers: int = field(default_factory=polite_workers)
+    ranks: Ranks = field(default_factory=Ranks)
+
+    def corpora(self) -> list[Corpus]:
+        run = self.run
+        if run.inputs.folders and not run.known_trainer:
+            opened = list(map(open_corpus, run.prefixes))
+        else:
+            plain = not (run.trainer.name or run.trainer.mapped)
+            opened = [part.corpus for stream in self._streams() for part in stream.dataset.parts]
+            opened += map(open_corpus, run.prefixes if plain else ())
+        if not opened:
+            raise MissingSetting("Name a corpus, a folder of corpora or a run to search")
+        return list({corpus.identity: corpus for corpus in opened}.values())
+
+    def hits(self, most: int | None = None) -> Iterator[Hit]:
+        """In stored order. With several ranks, each gets all of them, once all have finished."""
+        count = 0
+        for corpus in self.corpora():
+            room = None if most is None else most - count
+            for hit in self._shared(corpus, room) if self.ranks.size > 1 else islice(self._own(corpus, room), room):
+                count += 1
+                yield hit
+            if count == most:
+                return
+
+    def _shared(self, corpus: Corpus, room: int | None) -> Iterator[Hit]:
+        def own() -> list[tuple[int, int, int, list[Sighting]]]:
+            return [(h.document, h.offset, h.length, h.seen) for h in islice(self._own(corpus, room), room)]
+
+        return islice((Hit(corpus, *row) for rows in self.ranks.together(own) for row in rows), room)
+
+    def _own(self, corpus: Corpus, room: int | None) -> Iterator[Hit]:
+        for group in _gathered(self._stored(corpus), min(room or _GATHERED_HITS, _GATHERED_HITS)):
+            group = group if self.iterations else group[:room]
+            for stream in self._streams():
+                trace(stream, group, self.iterations)
+            for hit in group:
+                hit.seen.sort(key=lambda s: (s.stream != "train", s.iteration or 0, s.sample))
+                if hit.seen or not self.iterations:
+                    yield hit
+
+    def _stored(self, corpus: Corpus) -> Iterable[list[Hit]]:
+        if not isinstance(self.query, int):
+            return scan(corpus, self.query, self.workers, self.ranks)
+        if self.query >= (most := max(map(len, self.corpora()))):
+            raise RangeError(f"There is no document {self.query:,}: documents run from 0 to {most - 1}")
+        if self.query >= len(corpus) or not self.ranks.leads:
+            return []
+        return [[Hit(corpus, self.query, 0, corpus.index.lengths[self.query])]]
+
+    def _streams(self) -> list[Stream]:
+        """Every era of the run. Plain documents are stored, and not read by anything."""
+        run = self.run
+        if not (run.known_trainer and (run.trainer.name or run.trainer.mapped)):
+            return []
+        eras = dict.fromkeys(run.at(leg.resumed_after + 1) for leg in run.history.legs)
+        return [s for era in eras for s in era.streams() if not self.streams or s.name in self.streams]
+
+
+def _gathered(chunks: Iterable[list[Hit]], enough: int) -> Iterator[list[Hit]]:
+    group: list[Hit] = []
+    due = 0.0
+    for hits in chunks:
+        group += hits
+        if group and (len(group) >= enough or time.monotonic() >= due):
+            yield group
+            group, due = [], time.monotonic() + _GATHERING_SECONDS
+    if group:
+        yield group

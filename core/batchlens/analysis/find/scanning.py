@@ -1,0 +1,72 @@
+"""Scanning a `.bin` for a pattern, with no index."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from batchlens.analysis.find.patterns import Pattern
+from batchlens.arrays import Ints, pieces
+from batchlens.corpus.reader import Corpus
+from batchlens.corpus.sampling import sample_tokens
+from batchlens.progress import in_threads, note, report
+from batchlens.ranks import Ranks
+
+CHUNK_TOKENS = 2**21
+
+
+@dataclass(frozen=True)
+class Sighting:
+    stream: str
+    sample: int
+    iteration: int | None
+    position: int
+    """Where in the window the match starts; below 0 if it starts in the window before."""
+    whole: bool
+    """False if the window's edge cuts the match."""
+
+
+@dataclass(frozen=True)
+class Hit:
+    corpus: Corpus
+    document: int
+    offset: int
+    length: int
+    seen: list[Sighting] = field(default_factory=list)
+
+
+def scan(corpus: Corpus, patterns: Sequence[Pattern], workers: int, ranks: Ranks) -> Iterator[list[Hit]]:
+    """This rank's hits in stored order, in one list for each chunk read."""
+    extents = corpus.readable()
+    if sum(map(len, extents)) < corpus.stored_tokens:
+        note(f"Only the shards of {corpus.prefix} that are here are searched")
+    sample = sample_tokens(corpus, places=64, length=4096)
+    for pattern in patterns:
+        pattern.tune(sample)
+    overlap = max(pattern.longest for pattern in patterns)
+
+    def search(job: tuple[range, int]) -> tuple[Ints, Ints]:
+        chunk, limit = job
+        tokens = corpus.stretch(chunk.start, min(chunk.stop + overlap, limit))
+        starts, stops = map(np.concatenate, zip(*(p.search(tokens) for p in patterns), strict=True))
+        starts, places = np.unique(starts, return_index=True)
+        own = starts < len(chunk)
+        return chunk.start + starts[own], chunk.start + stops[places][own]
+
+    jobs = [(chunk, extent.stop) for extent in extents for chunk in pieces(extent, CHUNK_TOKENS)]
+    share = ranks.share(len(jobs))
+    for done, (starts, stops) in enumerate(in_threads(search, jobs[share.start : share.stop], workers)):
+        report(f"Searching {corpus.name}", done, len(share))
+        for some in pieces(range(max(1, len(starts))), 4096):
+            yield _hits(corpus, starts[some.start : some.stop], stops[some.start : some.stop])
+
+
+def _hits(corpus: Corpus, starts: Ints, stops: Ints) -> list[Hit]:
+    if not len(starts):
+        return []
+    documents = np.maximum(corpus.documents_at(starts), 0)
+    offsets = starts - corpus.starts_of(documents)
+    # Neighbours in the file are not neighbours in training, so a match must lie in one document.
+    inside = (offsets >= 0) & (offsets + stops - starts <= corpus.lengths_of(documents))
+    columns = (column[inside].tolist() for column in (documents, offsets, stops - starts))
+    return [Hit(corpus, *row) for row in zip(*columns, strict=True)]

@@ -1,0 +1,66 @@
+"""From places in a corpus to every time the run read them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from batchlens.analysis.find.scanning import Hit, Sighting
+from batchlens.arrays import Ints, ints, matches, starts_of
+from batchlens.errors import MissingSetting, SettingError
+from batchlens.stream import Stream
+
+_SAMPLES_AT_ONCE = 2048
+
+
+def trace(stream: Stream, hits: list[Hit], iterations: tuple[int, int] | None) -> None:
+    """Add this stream's sightings to hits, which are all in one corpus."""
+    dataset, timetable = stream.dataset, stream.known_timetable
+    parts = [n for n, part in enumerate(dataset.parts) if part.corpus.identity == hits[0].corpus.identity]
+    if not parts or (iterations and not timetable) or _never_read(stream):
+        return
+    document, offset, length = ints([(hit.document, hit.offset, hit.length) for hit in hits]).T
+    samples = dataset.samples_holding(dict.fromkeys(parts, np.unique(document)), _ids_read(stream))
+
+    read_at: dict[int, list[int | None]] = {}
+    for sample, iteration in _reads(stream, samples, iterations):
+        read_at.setdefault(sample, []).append(iteration)
+    samples = ints(sorted(read_at))
+    for start in range(0, len(samples), _SAMPLES_AT_ONCE):
+        some = samples[start : start + _SAMPLES_AT_ONCE]
+        spans = dataset.spans(some)
+        begins = starts_of(spans.length)
+        begins -= begins[np.searchsorted(spans.window, spans.window)]
+        span, hit = matches(np.where(np.isin(spans.part, parts), spans.document, -1), document)
+        before, after = offset[hit] - spans.offset[span], (spans.offset + spans.length)[span] - (offset + length)[hit]
+        touching = (before > -length[hit]) & (after > -length[hit])
+        columns = hit, some[spans.window[span]], begins[span] + before, (before >= 0) & (after >= 0)
+        seen = set()
+        for number, sample, position, whole in zip(*(c[touching].tolist() for c in columns), strict=True):
+            if (number, sample) not in seen:  # A document may come twice in one window.
+                seen.add((number, sample))
+                hits[number].seen.extend(Sighting(stream.name, sample, i, position, whole) for i in read_at[sample])
+
+
+def _never_read(stream: Stream) -> bool:
+    with suppress(SettingError):
+        return not stream.timetable.stretches
+    return False
+
+
+def _ids_read(stream: Stream) -> int:
+    """A bound on the sample ids that the run reads."""
+    length = stream.dataset.length
+    if stream.known_timetable:
+        return length if stream.sampler.repeats else min(length, stream.reach)
+    with suppress(MissingSetting):
+        return min(length, stream.trainer.request(stream.name) or length)
+    return length
+
+
+def _reads(stream: Stream, samples: Ints, within: tuple[int, int] | None) -> Iterator[tuple[int, int | None]]:
+    if not stream.known_timetable:
+        return ((sample, None) for sample in samples.tolist())
+    places, iterations = stream.readers(samples)
+    wanted = (iterations >= within[0]) & (iterations <= within[1]) if within else slice(None)
+    return iter(dict.fromkeys(zip(samples[places][wanted].tolist(), iterations[wanted].tolist(), strict=True)))

@@ -1,0 +1,96 @@
+"""Spikes in a loss curve, and where each began."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from batchlens.arrays import Array
+from batchlens.sources.training_log import Lines, TrainingLog
+
+_RECENT = 5  # Lines whose median is the level that a spike rises from.
+_NOISE_BLOCK = 64
+_NOISE_MULTIPLE = 6
+_LEAST_RISE, _SURE_RISE = 0.04, 0.25  # Shares of the level.
+_LONGEST = 200
+_FEW = 20  # With fewer lines than this, a spike is most of what the noise is measured on.
+_GRADIENT_MULTIPLE = 2.5
+
+
+@dataclass(frozen=True)
+class Spike:
+    onset: int
+    peak: int
+    before: int
+    """The last iteration logged before the onset."""
+    level: float
+    loss: float
+    """At the peak. Infinite if it was NaN."""
+
+    @property
+    def rise(self) -> float:
+        return self.loss - self.level
+
+
+def find_spikes(log: TrainingLog) -> list[Spike]:
+    """Those that a rollback undid count too: they are often why it was made."""
+    spikes: dict[int, Spike] = {}
+    earlier = Lines.joined([])
+    for lines in log.passes:
+        logged = ~np.isnan(lines.loss)
+        lines = lines if logged.all() else lines.select(logged)
+        if len(lines.iteration):
+            stop = int(np.searchsorted(earlier.iteration, lines.iteration[0]))
+            lead = earlier.select(slice(max(0, stop - _NOISE_BLOCK), stop))
+            earlier = Lines.joined([lead, lines]) if stop else lines
+            spikes |= {s.onset: s for s in _spikes_in(earlier) if s.peak >= lines.iteration[0]}
+    return sorted(spikes.values(), key=lambda spike: spike.onset)
+
+
+def _spikes_in(lines: Lines) -> list[Spike]:
+    loss, spikes, resume = lines.loss, [], 1
+    level, margin = _levels(loss)
+    for start in np.flatnonzero(loss > level + margin).tolist():
+        if start < resume:
+            continue
+        ahead = loss[start : start + _LONGEST]
+        calm = ahead <= level[start] + margin[start] / 2
+        end = start + (int(calm.argmax()) if calm.any() else len(ahead))
+        peak = start + int(loss[start:end].argmax())
+        onset = _onset(lines, start, resume, level[start] + margin[start] / 2)
+        at = lines.iteration
+        spikes.append(Spike(int(at[onset]), int(at[peak]), int(at[onset - 1]), float(level[start]), float(loss[peak])))
+        resume = end + 1
+    return spikes
+
+
+def _levels(loss: Array) -> tuple[Array, Array]:
+    """For each line, the level before it, and by how much a spike exceeds that."""
+    padded = np.concatenate([np.full(_RECENT, loss[0]), loss[:-1]])
+    level, noise = np.empty_like(loss), np.empty_like(loss)
+    with np.errstate(invalid="ignore"):
+        for start in range(0, len(loss), 2**16):
+            recent = sliding_window_view(padded[start : start + 2**16 + _RECENT - 1], _RECENT)
+            level[start : start + 2**16] = np.sort(recent, axis=1)[:, _RECENT // 2]
+        steps = np.nan_to_num(np.abs(np.diff(loss, prepend=loss[0])), nan=0, posinf=0)
+    whole = max(0, len(loss) // _NOISE_BLOCK - 1) * _NOISE_BLOCK
+    blocks = np.sort(steps[:whole].reshape(-1, _NOISE_BLOCK), axis=1)
+    noise[:whole] = np.repeat(blocks[:, _NOISE_BLOCK // 2], _NOISE_BLOCK)
+    noise[whole:] = np.median(steps[whole:])
+    noise *= _NOISE_MULTIPLE
+    margin = np.maximum(noise, _LEAST_RISE * np.abs(level), out=noise)
+    return level, np.minimum(margin, _SURE_RISE * np.abs(level)) if len(loss) < _FEW else margin
+
+
+def _onset(lines: Lines, start: int, earliest: int, raised: float) -> int:
+    """The gradient norm often rises some lines before the loss does."""
+    norms = lines.gradient[max(0, start - 32) : start]
+    norms = norms[np.isfinite(norms) & (norms > 0)]
+    calm = np.quantile(norms, 0.5 if len(norms) >= 16 else 0.1) if len(norms) else np.inf
+    onset = start
+    while onset > max(earliest, start - 20):
+        rising = raised < lines.loss[onset - 1] <= lines.loss[onset]
+        if not (rising or lines.gradient[onset - 1] > _GRADIENT_MULTIPLE * calm):
+            break
+        onset -= 1
+    return onset

@@ -1,0 +1,151 @@
+"""Ranking a range's windows by how unusual they are for their own corpus."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from batchlens.analysis.spikes import Spike
+from batchlens.analysis.triage.baseline import Baseline, Reason
+from batchlens.analysis.triage.company import Company
+from batchlens.arrays import Ints, groups, joined
+from batchlens.corpus.reader import Corpus
+from batchlens.errors import DataError, SettingError
+from batchlens.progress import report
+from batchlens.run import Run
+from batchlens.stream import NEVER, Reads, Stream
+
+__all__ = ["Reason", "Suspect", "Triage", "around", "triage"]
+
+LEAD_IN = 10
+"""Iterations before a spike's onset that may have caused it."""
+MOST_WINDOWS = 2**21
+_TOKENS_AT_ONCE = 2**19
+_BACKGROUND_AT_MOST = 0.01
+
+
+@dataclass(frozen=True)
+class Suspect:
+    sample: int
+    iteration: int | None
+    corpus: Corpus
+    document: int
+    """The one that its strongest reason points into."""
+    reasons: list[Reason]
+
+    @property
+    def score(self) -> float:
+        return self.reasons[0].score + sum(reason.score for reason in self.reasons[1:]) / 4
+
+
+@dataclass
+class Triage:
+    examined: int
+    suspects: list[Suspect]
+    """Worst first."""
+    iterations: dict[int, int] = field(default_factory=dict)
+    """Every iteration examined, with its number of suspects."""
+    background: float = 0.0
+    """The share of suspects among windows sampled from the whole of these corpora."""
+    standing_out: list[int] = field(default_factory=list)
+    skip_flag: str | None = None
+    skip_remark: str | None = None
+
+    def by_document(self) -> list[list[Suspect]]:
+        grouped = defaultdict(list)
+        for suspect in self.suspects:
+            grouped[suspect.corpus.identity, suspect.document].append(suspect)
+        return sorted(grouped.values(), key=len, reverse=True)
+
+
+def around(spike: Spike, stream: Stream) -> tuple[int, int]:
+    """A logged loss is the mean since the line before, so the range reaches back that far too."""
+    first = min(spike.onset - LEAD_IN, spike.before + 1)
+    return max(stream.timetable.first, first), min(stream.timetable.last, spike.peak)
+
+
+def triage(run: Run, stream: Stream, reads: Iterable[Reads]) -> Triage:
+    samples, iterations = _collected(reads)
+    if not len(samples):
+        return Triage(0, [])
+    width = stream.window_length or len(stream.read(samples[:1]).tokens)
+    if width < 3:
+        raise SettingError("Windows of fewer than 3 tokens are too short to judge")
+    company = Company(stream.dataset, len(samples), width)
+    reasons: dict[int, list[Reason]] = defaultdict(list)
+    background, worst_usual, done = 0.0, 0.0, 0
+
+    # One corpus at a time, so that only one model is in memory.
+    for part, numbers in groups(stream.dataset.choose(samples)[0]):
+        baseline = None
+        for start in range(0, len(numbers), step := max(1, _TOKENS_AT_ONCE // width)):
+            report("Examining the windows", done, len(samples))
+            some = numbers[start : start + step]
+            windows = stream.read(samples[some])
+            if (np.diff(windows.bounds) != width).any():
+                raise DataError("Triage compares windows of one length, and these differ: name a run, not plain documents")
+            baseline = baseline or Baseline(run, stream.dataset.parts[part], width)
+            sheet = baseline.sheet(baseline.rows(windows, width))
+            company.add(some, windows, sheet)
+            reasons |= {int(some[row]): found for row, found in baseline.judge(sheet).items()}
+            done += len(some)
+        assert baseline
+        background += float((baseline.scores > 1).mean()) * len(numbers) / len(samples)
+        worst_usual = max(worst_usual, float(baseline.scores.max()))
+    for number, reason in company.remarks(samples, iterations):
+        reasons[number].append(reason)
+
+    result = Triage(len(samples), _suspects(stream, samples, iterations, reasons), background=background)
+    _weigh_iterations(result, iterations, worst_usual)
+    if result.standing_out and stream.name == "train":
+        _advise(run, result)
+    return result
+
+
+def _collected(reads: Iterable[Reads]) -> tuple[Ints, Ints]:
+    kept, count = [], 0
+    for some in reads:
+        kept.append(some)
+        if (count := count + len(some.samples)) > MOST_WINDOWS:
+            raise SettingError(f"Triage takes at most {MOST_WINDOWS:,} windows at a time: narrow the range")
+    return joined([some.samples for some in kept]), joined([some.iterations for some in kept])
+
+
+def _suspects(stream: Stream, samples: Ints, iterations: Ints, reasons: dict[int, list[Reason]]) -> list[Suspect]:
+    suspects, numbers = [], sorted(reasons)
+    for start in range(0, len(numbers), 1024):
+        some = numbers[start : start + 1024]
+        spans = stream.dataset.spans(samples[some])
+        for place, own in groups(spans.window):
+            number = some[place]
+            ranked = sorted(reasons[number], key=lambda reason: -reason.score)
+            middle = (ranked[0].span.start + ranked[0].span.stop) // 2
+            holder = own[min(len(own) - 1, int(np.searchsorted(np.cumsum(spans.length[own]), middle, "right")))]
+            iteration = None if iterations[number] == NEVER else int(iterations[number])
+            corpus = stream.dataset.parts[spans.part[holder]].corpus
+            suspects.append(Suspect(int(samples[number]), iteration, corpus, int(spans.document[holder]), ranked))
+    return sorted(suspects, key=lambda suspect: -suspect.score)
+
+
+def _weigh_iterations(result: Triage, iterations: Ints, worst_usual: float) -> None:
+    """Every large batch holds some odd windows. One stands out by having more, or worse ones."""
+    counts = Counter(suspect.iteration for suspect in result.suspects)
+    extreme = {suspect.iteration for suspect in result.suspects if suspect.reasons[0].score >= min(2, worst_usual)}
+    for iteration, batch in groups(iterations):
+        if iteration != NEVER:
+            result.iterations[iteration] = count = counts[iteration]
+            expected = len(batch) * min(result.background, _BACKGROUND_AT_MOST)
+            if count and (expected < 1 or count > expected + 3 * math.sqrt(expected) or iteration in extreme):
+                result.standing_out.append(iteration)
+
+
+def _advise(run: Run, result: Triage) -> None:
+    if not run.trainer.name:
+        result.skip_remark = "Give --trainer to get the flag that skips them."
+        return
+    # The trainer's flag counts the iterations of the plain run, whatever --skip has left out.
+    timetable = run.stream().timetable
+    batches = [timetable.between(i, i)[0].original for i in result.standing_out]
+    result.skip_flag, result.skip_remark = run.trainer.skip_advice(batches, run.history.timetables[0])

@@ -1,0 +1,170 @@
+"""What can be unusual about one window. A new signal is a class, and a line in SIGNALS."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from batchlens.analysis.triage.sheet import PHRASE, Sheet
+from batchlens.arrays import Array, Bools, longest_run
+from batchlens.phrases import counted
+
+LONGEST_PERIOD, LEAST_REPEATS = 13, 32  # The rule that OLMo 2 published.
+
+
+@dataclass(frozen=True)
+class Signal(ABC):
+    code: str
+    spread: float
+    """How many times the corpus's own spread above its median a window must lie."""
+    margin: float
+    """And by how much at least, however alike the corpus's windows are."""
+
+    @abstractmethod
+    def measure(self, sheet: Sheet) -> Array:
+        """A number for each window: the higher, the stranger."""
+
+    @abstractmethod
+    def explain(self, sheet: Sheet, value: float, usual: float) -> tuple[str, range]:
+        """For a sheet of one window: the reason, and the tokens that it is about."""
+
+
+class ShortPeriod(Signal):
+    def measure(self, sheet: Sheet) -> Array:
+        return np.array([len(span) for _, span in _periodic(sheet.tokens)])
+
+    def explain(self, sheet: Sheet, value: float, usual: float) -> tuple[str, range]:
+        period, span = _periodic(sheet.tokens)[0]
+        unit = "one token" if period == 1 else f"a run of {period} tokens"
+        return f"{unit} repeated {len(span) // period:,} times", span
+
+
+def _periodic(tokens: Array) -> list[tuple[int, range]]:
+    """Each window's longest stretch that meets the rule, with its period."""
+    found = [(0, range(0))] * len(tokens)
+    for period in range(1, min(LONGEST_PERIOD, tokens.shape[1] // LEAST_REPEATS) + 1):
+        same = tokens[:, period:] == tokens[:, :-period]
+        # Any 31 in a row hold an aligned 16, which is quick to look for.
+        aligned = same[:, : same.shape[1] // 16 * 16].reshape(len(same), -1, 16)
+        words = np.ascontiguousarray(aligned).view(np.uint64)
+        for row in np.flatnonzero(((words[..., 0] & words[..., 1]) == 0x0101010101010101).any(axis=1)):
+            run = longest_run(same[row])
+            span = range(run.start, run.stop + period)
+            if len(span) >= LEAST_REPEATS * period and len(span) > len(found[row][1]):
+                found[row] = period, span
+    return found
+
+
+@dataclass(frozen=True)
+class Repeats(Signal):
+    times: int
+
+    def measure(self, sheet: Sheet) -> Array:
+        ordered, gap = sheet.sorted_phrases, self.times - 1
+        return np.divide(np.count_nonzero(ordered[:, gap:] == ordered[:, :-gap], axis=1), sheet.width)
+
+    def explain(self, sheet: Sheet, value: float, usual: float) -> tuple[str, range]:
+        _, which, counts = np.unique(sheet.phrases[0], return_inverse=True, return_counts=True)
+        repeated = counts[which] >= self.times
+        span = _extent(repeated)
+        reason = f"{repeated.mean():.0%} of it is phrases that come up to {counts.max():,} times"
+        return reason, range(span.start, min(sheet.width, span.stop + PHRASE - 1))
+
+
+@dataclass(frozen=True)
+class Stretch(Signal):
+    """The most extreme few blocks of a window."""
+
+    blocks: int
+    by_block: Callable[[Sheet], Array]
+    wording: str
+
+    def measure(self, sheet: Sheet) -> Array:
+        return np.max(sheet.sliding(self.by_block(sheet), self.blocks), axis=1)
+
+    def explain(self, sheet: Sheet, value: float, usual: float) -> tuple[str, range]:
+        means = sheet.sliding(self.by_block(sheet), self.blocks)[0]
+        peak, high = int(means.argmax()), means >= (value + usual) / 2
+        first = peak - int(np.argmin(np.append(high[peak::-1], False))) + 1
+        last = peak + int(np.argmin(np.append(high[peak:], False))) - 1
+        span = range(first * sheet.block, min(sheet.width, (last + self.blocks) * sheet.block + 1))
+        return self.wording.format(value=abs(value), usual=abs(usual)), span
+
+
+def _sameness(sheet: Sheet) -> Array:
+    """Minus the share of distinct tokens in each block."""
+    ordered = np.sort(sheet.in_blocks(sheet.tokens.astype(np.int32), sheet.block), axis=2)
+    return np.divide(-1 - np.count_nonzero(ordered[..., 1:] != ordered[..., :-1], axis=2), sheet.block)
+
+
+def _eods(sheet: Sheet) -> Array:
+    return sheet.by_block((sheet.tokens == (-1 if sheet.eod_id is None else sheet.eod_id)).astype(np.float32))
+
+
+class UnknownIds(Signal):
+    def measure(self, sheet: Sheet) -> Array:
+        return np.count_nonzero(self._strange(sheet), axis=1)
+
+    def explain(self, sheet: Sheet, value: float, usual: float) -> tuple[str, range]:
+        return f"{counted(int(value), 'id')} outside the vocabulary", _extent(self._strange(sheet)[0])
+
+    def _strange(self, sheet: Sheet) -> Bools:
+        return (sheet.tokens < 0) | (sheet.tokens >= (sheet.vocabulary_size or 2**62))
+
+
+class BrokenText(Signal):
+    def measure(self, sheet: Sheet) -> Array:
+        counts = np.zeros(len(sheet.tokens))
+        if not (vocabulary := sheet.vocabulary):
+            return counts
+        partial = ~vocabulary.self_contained.take(sheet.tokens, mode="clip")
+        partial[:, 1:] |= partial[:, :-1].copy()  # The token after each run keeps the runs apart.
+        partial[:, [0, -1]] = True
+        for row in np.flatnonzero(np.count_nonzero(partial, axis=1) > 2):
+            # A window may begin or end inside a character through no fault of the text.
+            text = vocabulary.decode(sheet.tokens[row][partial[row]])
+            counts[row] = text[3:-1].count("\ufffd")
+        return counts
+
+    def explain(self, sheet: Sheet, value: float, usual: float) -> tuple[str, range]:
+        assert sheet.vocabulary
+        broken = np.array(["\ufffd" in piece for piece in sheet.vocabulary.pieces(sheet.tokens[0])])
+        return f"{counted(int(value), 'byte sequence')} that are not UTF-8", _extent(broken)
+
+
+def _extent(flags: Bools) -> range:
+    places = np.flatnonzero(flags)
+    return range(int(places[0]), int(places[-1]) + 1) if len(places) else range(0)
+
+
+def _alone(sheet: Sheet) -> Array:
+    return sheet.surprise[0]
+
+
+def _disorder(sheet: Sheet) -> Array:
+    """Minus the bits that knowing the token before saves."""
+    return np.subtract(sheet.surprise[1], sheet.surprise[0])
+
+
+def _predictability(sheet: Sheet) -> Array:
+    return np.negative(sheet.surprise[1])
+
+
+_RARE = "rare tokens: {value:.1f} bits each, where {usual:.1f} is usual"
+_EASY = "too predictable: {value:.1f} bits a token, where {usual:.1f} is usual"
+_JUMBLED = "tokens in no familiar order: context saves nothing, where {usual:.1f} bits a token is usual"
+
+SIGNALS: tuple[Signal, ...] = (
+    ShortPeriod("repeats", 5, LEAST_REPEATS - 1),
+    Repeats("long-repeats", 8, 0.40, times=2),
+    Repeats("long-repeats", 8, 0.06, times=6),
+    Stretch("few-distinct", 6, 0.35, 2, _sameness, "only {value:.0%} of its tokens are distinct, where {usual:.0%} is usual"),
+    Stretch("surprising", 7, 2.0, 2, _alone, _RARE),
+    Stretch("surprising", 7, 1.5, 8, _alone, _RARE),
+    Stretch("jumbled", 5, 1.0, 4, _disorder, _JUMBLED),
+    Stretch("predictable", 7, 2.5, 4, _predictability, _EASY),
+    Stretch("eod-storm", 6, 0.12, 1, _eods, "a storm of EODs: {value:.0%} of the tokens, where {usual:.0%} is usual"),
+    UnknownIds("unknown-ids", 5, 0.5),
+    BrokenText("invalid-utf8", 6, 4),
+)

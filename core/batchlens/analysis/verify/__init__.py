@@ -1,0 +1,106 @@
+"""Whether the data is what the run assumes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from batchlens import settings
+from batchlens.analysis.eod import infer_eod
+from batchlens.analysis.verify import corpus_checks, run_checks
+from batchlens.analysis.verify.corpus_checks import Subject
+from batchlens.analysis.verify.findings import ERROR, Finding
+from batchlens.analysis.verify.token_scan import Scanner
+from batchlens.corpus.reader import open_unchecked
+from batchlens.corpus.survey import survey
+from batchlens.errors import Damage, MissingSetting
+from batchlens.ranks import Ranks
+from batchlens.run import Run
+
+
+@dataclass
+class Report:
+    subjects: list[Subject] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    """What was left out, and why."""
+
+    @property
+    def ok(self) -> bool:
+        return all(finding.severity != ERROR for finding in self.findings)
+
+
+def verify(run: Run, full: bool = False, ranks: Ranks | None = None, only: Sequence[Path] | None = None) -> Report:
+    """The run and all its corpora, or `only` some corpora."""
+    report, ranks = Report(), ranks or Ranks()
+    if not (prefixes := only or run.prefixes):
+        raise run.inputs.ambiguity() if run.inputs.folders else MissingSetting("Name a corpus, a folder or a run to verify")
+    if problem := run.tokenizer[1]:
+        report.unchecked.append(f"Ids against the tokenizer: {problem.partition(': ')[2]}")
+    opened = [_check_corpus(run, prefix, full, ranks, report) for prefix in prefixes]
+    if not only and all(opened):
+        _check_run(run, report)
+    report.findings.sort(key=lambda finding: finding.severity != ERROR)
+    return report
+
+
+def _check_run(run: Run, report: Report) -> None:
+    if not run.known_trainer:
+        if any(run.spec.states(s) for s in (settings.TRAIN_ITERS, settings.TRAIN_SAMPLES)):
+            report.unchecked.append("The run's settings: give --trainer")
+        return
+    for check in run_checks.CHECKS:
+        try:
+            report.findings += check(run)
+        except MissingSetting as error:
+            report.unchecked.append(f"The run's settings: {error}")
+        except Damage as error:
+            if not any(finding.code == error.code for finding in report.findings):
+                report.findings.append(Finding(error.code, str(error)))
+
+
+def _check_corpus(run: Run, prefix: Path, full: bool, ranks: Ranks, report: Report) -> bool:
+    """Returns whether the corpus could be opened at all."""
+    try:
+        corpus = open_unchecked(prefix)
+        if corpus.dtype.kind == "f":
+            raise Damage("bad-header", f"{prefix} holds {corpus.dtype} numbers, not tokens")
+    except Damage as error:
+        report.findings.append(Finding(error.code, str(error), prefix))
+        return False
+
+    subject = Subject(corpus, ranks.by_leader(lambda: survey(corpus.index)), run.spec.known(settings.SEQ_LENGTH), _vocabulary_size(run))
+    found, vocabulary = subject.survey, run.tokenizer[0]
+    locatable = not (found.negative or found.misplaced) and found.tokens == corpus.stored_tokens
+    likely_eod = infer_eod(corpus) if locatable else None
+    subject.preshuffled = _is_preshuffled(run, subject, likely_eod)
+    subject.eod_id = run.spec.known(settings.EOD_ID)
+    if subject.eod_id is None:
+        subject.eod_id = vocabulary.eod_id if vocabulary else None
+    if subject.eod_id is None and not subject.preshuffled:
+        subject.eod_id, subject.eod_inferred = likely_eod, True
+    if locatable:
+        by_table = not (found.table_fault or found.table_is_zero or found.one_sequence_each)
+        subject.scan = Scanner(corpus, subject.eod_id, subject.vocabulary_size, by_table).scan(full, ranks)
+    else:
+        report.unchecked.append(f"The tokens of {prefix}: its index does not say where they are")
+    report.subjects.append(subject)
+    report.findings += (finding for check in corpus_checks.CHECKS for finding in check(subject))
+    return True
+
+
+def _vocabulary_size(run: Run) -> int | None:
+    stated, vocabulary = run.spec.known(settings.VOCAB_SIZE), run.tokenizer[0]
+    # With a tokenizer type, --vocab-size is the trainer's flag, and the tokenizer may add to it.
+    if vocabulary and (not stated or run.spec.states(settings.TOKENIZER_TYPE)):
+        return len(vocabulary)
+    return stated
+
+
+def _is_preshuffled(run: Run, subject: Subject, likely_eod: int | None) -> bool:
+    if run.known_trainer and run.known_trainer.name:
+        return run.known_trainer.first_step is not None
+    count = len(subject.corpus)
+    usual = max(subject.survey.lengths.values(), default=0)
+    # Documents of one length that each end in an EOD are still documents.
+    alike = usual > 1 and usual >= 0.9 * count and (usual == count or bool(subject.seq_length) or subject.survey.table_is_zero)
+    return alike and (subject.survey.table_is_zero or likely_eod is None)

@@ -1,0 +1,135 @@
+"""Reading a corpus's tokens, or an even sample of them, for EODs and strange ids."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+
+import numpy as np
+
+from batchlens.arrays import Array, Ints, ints, longest_run, pieces
+from batchlens.corpus.reader import Corpus
+from batchlens.corpus.sampling import spread
+from batchlens.corpus.survey import Tally
+from batchlens.order.unbroken import NO_LOSS
+from batchlens.progress import in_threads, polite_workers, report
+from batchlens.ranks import Ranks
+
+_SAMPLE_PLACES, _SAMPLE_TOKENS = 512, 2**16
+_BLOCK = 2**22
+_BLOCKS_AT_ONCE = 1024
+
+
+@dataclass
+class TokenScan:
+    tokens: int = 0
+    documents: int = 0
+    eods: int = 0
+    labels: int = 0
+    documents_with_eod: int = 0
+    unended: Tally = field(default_factory=Tally)
+    doubled: Tally = field(default_factory=Tally)
+    inner: Tally = field(default_factory=Tally)
+    strange: Tally = field(default_factory=Tally)
+    strange_ids: Tally = field(default_factory=Tally)
+    first_tokens: Counter[int] = field(default_factory=Counter)
+    longest_unended: int = 0
+    """The most documents in a row with no EOD."""
+
+    def absorb(self, later: "TokenScan") -> None:
+        longest = max(self.longest_unended, later.longest_unended)
+        for name in (each.name for each in fields(self)):
+            if isinstance(own := getattr(self, name), Tally):
+                own.absorb(getattr(later, name))
+            else:
+                setattr(self, name, own + getattr(later, name))
+        self.first_tokens = Counter(dict(self.first_tokens.most_common(8)))
+        self.longest_unended = longest
+
+
+@dataclass(frozen=True)
+class Scanner:
+    corpus: Corpus
+    eod_id: int | None
+    vocabulary_size: int | None
+    by_table: bool
+    """Whether documents are those of the document table, and not single sequences."""
+
+    def scan(self, full: bool, ranks: Ranks) -> TokenScan:
+        extents = self.corpus.readable()
+        whole = [block for extent in extents for block in pieces(extent, _BLOCK)]
+        small = sum(map(len, extents)) <= _SAMPLE_PLACES * _SAMPLE_TOKENS
+        blocks = whole if full or small else spread(extents, _SAMPLE_PLACES, _SAMPLE_TOKENS)
+        share = ranks.share(len(blocks))
+        total = TokenScan()
+        for part in ranks.together(lambda: self._scan(blocks[share.start : share.stop])):
+            total.absorb(part)
+        return total
+
+    def _scan(self, blocks: list[range]) -> TokenScan:
+        total = TokenScan()
+        workers = polite_workers() if len(blocks) > 1 else 1
+        for done, found in enumerate(in_threads(self._scan_block, self._located(blocks), workers)):
+            report(f"Reading {self.corpus.data.path.name}", done, len(blocks))
+            total.absorb(found)
+        return total
+
+    def _located(self, blocks: list[range]) -> Iterator[tuple[range, range, range]]:
+        """Each block, with the sequences and the table entries that touch it."""
+        for start in range(0, len(blocks), _BLOCKS_AT_ONCE):
+            some = blocks[start : start + _BLOCKS_AT_ONCE]
+            edges = self.corpus.documents_at(ints([(b.start, b.stop) for b in some]).reshape(-1))
+            edges[1::2] += 1
+            entries = self.corpus.index.table.count_below(edges) if self.by_table else edges
+            for n, block in enumerate(some):
+                yield block, range(*edges[2 * n : 2 * n + 2]), range(*entries[2 * n : 2 * n + 2])
+
+    def _scan_block(self, located: tuple[range, range, range]) -> TokenScan:
+        block, sequences, entries = located
+        index = self.corpus.index
+        tokens = self.corpus.stretch(block.start, block.stop)
+        starts = index.pointers.slice(sequences.start, sequences.stop) // self.corpus.pointer_step - block.start
+        edges = starts[index.table.slice(entries.start, entries.stop) - sequences.start] if self.by_table else starts
+        if block.stop == self.corpus.stored_tokens:
+            edges = np.append(edges, len(tokens))
+        edges = edges[np.diff(edges, prepend=-2**62) != 0]
+
+        def holders(places: Array) -> Ints:
+            return ints(sequences.start + np.searchsorted(starts, places, "right") - 1)
+
+        found = TokenScan(tokens=len(tokens))
+        strange = self._strange(tokens, found)
+        found.strange.add(holders(strange))
+        found.strange_ids.add(tokens[strange])
+
+        lasts, firsts = edges[(edges > 0) & (edges <= len(tokens))] - 1, edges[(edges >= 0) & (edges < len(tokens))]
+        found.documents = len(lasts)
+        for token, count in Counter(tokens[firsts[:64]].tolist()).most_common(2):
+            found.first_tokens[token] = count * len(firsts) // len(firsts[:64])
+        eods = ints() if self.eod_id is None else np.flatnonzero(tokens == self.eod_id)
+        found.eods = len(eods)
+        unended = np.ones(len(lasts), bool) if self.eod_id is None else tokens[lasts] != self.eod_id
+        if unended.any():
+            found.unended.add(holders(lasts[unended]))
+            found.longest_unended = len(longest_run(unended))
+        if len(eods) > len(lasts) - unended.sum():
+            others = np.setdiff1d(eods, lasts, assume_unique=True)
+            following = self._following(tokens, others, block)
+            found.doubled.add(holders(others[following == self.eod_id]))
+            found.inner.add(holders(others[following != self.eod_id]))
+        found.documents_with_eod = len(np.unique(holders(eods))) if unended.any() else len(lasts)
+        return found
+
+    def _strange(self, tokens: Array, found: TokenScan) -> Ints:
+        too_large = self.vocabulary_size is not None and tokens.max() >= self.vocabulary_size
+        if not too_large and (tokens.dtype.kind == "u" or tokens.min() >= 0):
+            return ints()
+        found.labels = int((tokens == NO_LOSS).sum())
+        strange = (tokens < 0) & (tokens != NO_LOSS)
+        return np.flatnonzero(strange | (tokens >= self.vocabulary_size) if too_large else strange)
+
+    def _following(self, tokens: Array, places: Ints, block: range) -> Array:
+        following = tokens.take(places + 1, mode="clip").astype(np.int64)
+        if len(places) and places[-1] == len(tokens) - 1:
+            readable = any(block.stop in extent for extent in self.corpus.readable())
+            following[-1] = self.corpus.stretch(block.stop, block.stop + 1)[0] if readable else -1
+        return following

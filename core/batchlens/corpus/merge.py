@@ -1,0 +1,181 @@
+"""Joining corpora end to end, with the bytes that the trainers' own tools write.
+
+Ranks share the tokens by bytes and the index by entries, and write into the same two files.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+
+from batchlens.arrays import pieces
+from batchlens.corpus import output
+from batchlens.corpus.columns import CHUNK
+from batchlens.corpus.files import File
+from batchlens.corpus.paths import index_path, prefix_of
+from batchlens.corpus.reader import Corpus, open_unchecked, size_mismatch
+from batchlens.corpus.shards import Shards
+from batchlens.corpus.survey import survey
+from batchlens.corpus.writer import IndexWriter, write_at
+from batchlens.errors import DataError, explain
+from batchlens.progress import note, report
+from batchlens.ranks import Ranks
+
+_COPY_BYTES = 2**24
+
+
+@dataclass(frozen=True)
+class Merged:
+    inputs: int
+    sequences: int
+    tokens: int
+    size: int
+
+
+def prefixes_in(folder: Path) -> list[Path]:
+    """Every corpus directly in a folder, sorted as strings: p10 comes before p2."""
+    try:
+        files = [path for path in folder.iterdir() if path.suffix in (".idx", ".bin") and path.is_file()]
+    except OSError as error:
+        raise DataError(explain(error)) from error
+    if not files:
+        raise DataError(f"{folder} holds no .idx or .bin file")
+    return sorted({prefix_of(file) for file in files}, key=str)
+
+
+def merge(
+    prefixes: Sequence[Path], new_prefix: Path, ranks: Ranks, force: bool = False, multimodal: bool = False
+) -> Merged:
+    corpora: list[Corpus] = []
+    outputs: list[Path] = []
+
+    def check() -> set[int | None]:
+        corpora.extend(map(open_unchecked, prefixes))
+        outputs.extend(output.corpus_outputs(new_prefix))
+        output.check_outputs(outputs, (f for c in corpora for f in output.files_of(c)), force)
+        mine = corpora[ranks.rank :: ranks.size]
+        return {_check_input(corpus, corpora[0], multimodal) for corpus in mine}
+
+    window_lengths = set().union(*ranks.together(check))
+    plan = _Plan(corpora, multimodal)
+    temporaries = ranks.by_leader(lambda: plan.begin(outputs, window_lengths))
+
+    def write() -> None:
+        try:
+            plan.write_share(temporaries, ranks)
+        except OSError as error:
+            raise DataError(f"cannot write {outputs[0]}: {error.strerror or error}") from error
+
+    try:
+        ranks.together(write)
+        ranks.by_leader(lambda: output.publish(temporaries, outputs))
+    finally:
+        output.discard(temporaries)
+    return Merged(len(corpora), plan.sequences[-1], plan.bytes[-1] // corpora[0].dtype.itemsize, plan.size)
+
+
+def _check_input(corpus: Corpus, first: Corpus, multimodal: bool) -> int | None:
+    """Returns the length of its windows if it is preshuffled and has no document table."""
+    index = corpus.index
+    for what, own, wanted in ("dtype", corpus.dtype, first.dtype), ("layout", index.layout, first.index.layout):
+        if own != wanted:
+            raise DataError(f"{corpus.prefix} has the {what} {own}, and {first.prefix} has {wanted}")
+    if isinstance(corpus.data, Shards) and corpus.data.missing:
+        raise DataError(f"{corpus.data.missing[0]} is missing")
+    if multimodal and not index.modes:
+        raise DataError(f"--multimodal: {index.file.path} holds no sequence modes")
+    found = survey(index)
+    if found.negative:
+        raise index.negative_length(found.negative.first[0])
+    if corpus.bytes_on_disk != (needed := found.tokens * corpus.dtype.itemsize):
+        raise size_mismatch(corpus, needed)
+    if found.table_fault or (found.table_is_zero and found.uniform_length is None):
+        raise _damaged_table(corpus, found.table_fault)
+    if found.misplaced:
+        note(f"{corpus.prefix} has wrong offsets. The merged index takes them from the lengths")
+    return found.uniform_length if found.table_is_zero else None
+
+
+def _damaged_table(corpus: Corpus, fault: str | None) -> DataError:
+    flag = "" if fault else " --one-document-per-sequence"
+    return DataError(
+        f"The document table of {index_path(corpus.prefix)} {fault or 'is just a zero'}. Mend it "
+        f"first: batchlens repair {corpus.prefix} --output-prefix NEW{flag}"
+    )
+
+
+class _Plan:
+    """Running totals over the inputs, which say where everything goes."""
+
+    def __init__(self, corpora: list[Corpus], multimodal: bool) -> None:
+        self.corpora, self.multimodal = corpora, multimodal
+        self.bytes = [0, *accumulate(corpus.data.size for corpus in corpora)]
+        self.sequences = [0, *accumulate(map(len, corpora))]
+        self.entries = [0, *accumulate(corpus.index.table.length - 1 for corpus in corpora)]
+        self.size = self.bytes[-1] + 42 + (12 + multimodal) * self.sequences[-1] + 8 * self.entries[-1]
+
+    def begin(self, outputs: list[Path], window_lengths: set[int | None]) -> list[Path]:
+        if len(window_lengths) > 1:  # A table that is just a zero suits only windows of one length.
+            raise _damaged_table(next(c for c in self.corpora if c.index.table.length == 1 and len(c)), None)
+        output.check_space(outputs[0].parent, self.size)
+        temporaries = output.temporary_names(outputs)
+        for temporary in temporaries:
+            temporary.touch(exist_ok=False)
+        return temporaries
+
+    def write_share(self, temporaries: list[Path], ranks: Ranks) -> None:
+        with temporaries[0].open("r+b", buffering=0) as data, temporaries[1].open("r+b", buffering=0) as index:
+            self._copy_tokens(data.fileno(), ranks.share(self.bytes[-1]))
+            self._write_index(index.fileno(), ranks)
+            os.fsync(data.fileno())
+            os.fsync(index.fileno())
+
+    def _overlaps(self, totals: list[int], share: range) -> Iterator[tuple[int, range]]:
+        """Each input that has a part in this share, and that part."""
+        for number, (start, stop) in enumerate(zip(totals, totals[1:], strict=False)):
+            if own := range(max(start, share.start) - start, min(stop, share.stop) - start):
+                yield number, own
+
+    def _copy_tokens(self, descriptor: int, share: range) -> None:
+        place = flushed = share.start
+        for number, own in self._overlaps(self.bytes, share):
+            for piece in pieces(own, _COPY_BYTES):
+                report("Merging", place - share.start, len(share))
+                for file, offset, size in self.corpora[number].data.locate(piece.start, len(piece)):
+                    _copy(file, offset, size, descriptor, place)
+                    place += size
+                if place - flushed >= _COPY_BYTES and hasattr(os, "posix_fadvise"):
+                    # This starts the disk on what is written, so the final sync has little left.
+                    os.posix_fadvise(descriptor, flushed, place - flushed, os.POSIX_FADV_DONTNEED)
+                    flushed = place
+
+    def _write_index(self, descriptor: int, ranks: Ranks) -> None:
+        first = self.corpora[0].index
+        writer = IndexWriter(descriptor, self.sequences[-1], self.entries[-1] + 1, first.dtype.itemsize)
+        if ranks.leads:
+            writer.header(first.dtype_code)
+        for number, own in self._overlaps(self.sequences, ranks.share(self.sequences[-1])):
+            index, before = self.corpora[number].index, self.sequences[number]
+            byte = self.bytes[number] + index.count_tokens(range(own.start)) * writer.item_size
+            for piece in pieces(own, CHUNK):
+                byte = writer.lengths(before + piece.start, index.lengths.slice(piece.start, piece.stop), byte)
+                if self.multimodal and index.modes:
+                    writer.modes(before + piece.start, index.modes.slice(piece.start, piece.stop))
+        for number, own in self._overlaps(self.entries, ranks.share(self.entries[-1])):
+            for piece in pieces(own, CHUNK):
+                entries = self.corpora[number].index.table.slice(piece.start + 1, piece.stop + 1)
+                writer.table(self.entries[number] + piece.start + 1, entries + self.sequences[number])
+
+
+def _copy(file: File, offset: int, size: int, descriptor: int, place: int) -> None:
+    source, done = file.open(), 0
+    # Within the kernel where the file systems allow it. A real fault comes again below.
+    with suppress(OSError, AttributeError):
+        while done < size and (n := os.copy_file_range(source.number, descriptor, size - done, offset + done, place + done)):
+            done += n
+    if done < size:
+        write_at(descriptor, place + done, file.read(offset + done, size - done, np.dtype(np.uint8)))

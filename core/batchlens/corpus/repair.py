@@ -1,0 +1,125 @@
+"""A sound index under a new name, beside a link to the same tokens."""
+
+import os
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from batchlens.arrays import Ints, ints, starts_of
+from batchlens.corpus import output
+from batchlens.corpus.paths import data_path
+from batchlens.corpus.reader import Corpus, open_unchecked, size_mismatch
+from batchlens.corpus.shards import Shards
+from batchlens.corpus.survey import Survey, survey
+from batchlens.corpus.writer import IndexWriter
+from batchlens.errors import DataError
+from batchlens.phrases import counted
+
+_WITNESSES = 1000
+
+
+def repair(prefix: Path, new_prefix: Path, one_document_per_sequence: bool, force: bool) -> list[str]:
+    """Returns a line for each thing mended."""
+    corpus = open_unchecked(prefix)
+    links = _links(corpus, new_prefix)
+    outputs = [*links, output.corpus_outputs(new_prefix)[-1]]
+    output.check_outputs(outputs, output.files_of(corpus), force)
+
+    found = survey(corpus.index)
+    _check_lengths(corpus, found)
+    new_table = one_document_per_sequence or _needs_new_table(corpus, found)
+    output.check_space(new_prefix.parent, corpus.index.file.size + 8 * len(corpus))
+    with output.staged(outputs) as temporaries:
+        for temporary, target in zip(temporaries, links.values(), strict=False):
+            temporary.symlink_to(target)
+        _write_index(corpus, temporaries[-1], new_table)
+    mended = [f"Recomputed {counted(found.misplaced.count, 'offset')} from the lengths."] * bool(found.misplaced)
+    return mended + ["Wrote a document table with one document for each sequence."] * (new_table and not found.one_sequence_each)
+
+
+def _links(corpus: Corpus, new_prefix: Path) -> dict[Path, str]:
+    if not isinstance(corpus.data, Shards):
+        return {data_path(new_prefix): os.path.realpath(corpus.data.path)}
+    if corpus.data.missing:
+        raise DataError(f"Cannot repair: {corpus.data.missing[0]} is missing")
+    old = len(corpus.prefix.name)
+    return {Path(f"{new_prefix}{shard.name[old:]}"): os.path.realpath(shard) for shard in corpus.data.paths}
+
+
+def _check_lengths(corpus: Corpus, found: Survey) -> None:
+    """Everything is rebuilt from the lengths, so they must be beyond doubt."""
+    refusal = "Cannot repair with certainty"
+    if found.negative:
+        raise DataError(f"{refusal}: {corpus.index.negative_length(found.negative.first[0])}")
+    if (needed := found.tokens * corpus.dtype.itemsize) != corpus.bytes_on_disk:
+        raise DataError(f"{refusal}: {size_mismatch(corpus, needed)}")
+    if not found.misplaced:
+        return
+    by_lengths, by_pointers = _disputed_starts(corpus)
+    usual = Counter(_tokens_before(corpus, ints([found.tokens])))
+    for_lengths, for_pointers = (sum(usual[t] for t in _tokens_before(corpus, s)) for s in (by_lengths, by_pointers))
+    if for_pointers > max(for_lengths, len(by_pointers) // 2):
+        raise DataError(
+            f"{refusal}: where the offsets and the lengths of {corpus.prefix} disagree, it is the "
+            "offsets that follow an end of document"
+        )
+
+
+def _disputed_starts(corpus: Corpus) -> tuple[Ints, Ints]:
+    before = 0
+    for start, lengths in corpus.index.lengths.chunks("Comparing offsets with lengths"):
+        by_lengths = before + starts_of(lengths)
+        by_pointers = corpus.index.pointers.slice(start, start + len(lengths)) // corpus.pointer_step
+        if len(disputed := np.flatnonzero(by_lengths != by_pointers)[:_WITNESSES]):
+            return by_lengths[disputed], by_pointers[disputed]
+        before += int(lengths.sum(dtype=np.int64))
+    return ints(), ints()
+
+
+def _tokens_before(corpus: Corpus, places: Ints) -> list[int]:
+    places, size = places[(places > 0) & (places <= corpus.stored_tokens)], corpus.dtype.itemsize
+    content = corpus.data.gather((places - 1) * size, np.full_like(places, size))
+    return list(map(int, np.frombuffer(content, corpus.dtype)))
+
+
+def _needs_new_table(corpus: Corpus, found: Survey) -> bool:
+    if not found.table_fault and not (found.table_is_zero and found.uniform_length is None):
+        return False
+    if found.table_fault and (corpus.index.table.length == len(corpus) + 1 or _all_end_alike(corpus)):
+        return True
+    raise DataError(
+        f"Cannot repair with certainty: the document table of {corpus.prefix} "
+        f"{found.table_fault or 'is just a zero'}, and does not show where documents end. If the "
+        "corpus was not split into sentences, give --one-document-per-sequence"
+    )
+
+
+def _all_end_alike(corpus: Corpus) -> bool:
+    """If every sequence ends in one token, each is a whole document with its EOD."""
+    endings: set[int] = set()
+    before = 0
+    for _, lengths in corpus.index.lengths.chunks("Reading the documents' ends"):
+        ends = before + np.cumsum(lengths, dtype=np.int64)
+        endings.update(_tokens_before(corpus, ends[lengths > 0]))
+        if len(endings) > 1:
+            return False
+        before = int(ends[-1])
+    return True
+
+
+def _write_index(corpus: Corpus, path: Path, new_table: bool) -> None:
+    index, task = corpus.index, f"Writing {path.name}"
+    with path.open("wb") as file:
+        entries = len(corpus) + 1 if new_table else index.table.length
+        writer = IndexWriter(file.fileno(), len(corpus), entries, corpus.dtype.itemsize)
+        writer.header(index.dtype_code)
+        byte = 0
+        for start, lengths in index.lengths.chunks(task):
+            byte = writer.lengths(start, lengths, byte)
+        if new_table:
+            writer.one_document_per_sequence()
+        for start, table in () if new_table else index.table.chunks(task):
+            writer.table(start, table)
+        for start, modes in index.modes.chunks(task) if index.modes else ():
+            writer.modes(start, modes)

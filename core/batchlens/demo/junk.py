@@ -1,0 +1,40 @@
+"""The stretch of bad data that makes the demo's loss spike."""
+
+import base64
+import random
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from batchlens.arrays import Array
+from batchlens.run import Run
+
+_WINDOWS_SPOILED = (5, 11, 7)  # In three iterations running.
+
+
+def plant(run: Run, corpora: dict[str, list[Array]], encode: Callable[[str], Sequence[int]]) -> None:
+    """Overwrite, in the documents, what some windows of a few late iterations will read."""
+    chance = random.Random(0)
+    first = int(0.7 * (run.train_iters or 0))
+    for iteration, count in enumerate(_WINDOWS_SPOILED, first):
+        for sample in chance.sample(run.samples(iteration).tolist(), count):
+            filler = np.array(encode(chance.choice(_KINDS)(chance)))
+            for span in run.read(sample).documents:
+                # All but the span's ends, which are an EOD or shared with the next window.
+                text = corpora[span.corpus.name][span.document or 0][span.offset + 1 : span.offset + span.length - 1]
+                text[:] = np.resize(filler, len(text))
+
+
+def _attachment(chance: random.Random) -> str:
+    return base64.encodebytes(chance.randbytes(600)).decode()
+
+
+def _mojibake(chance: random.Random) -> str:
+    return "".join(chr(chance.randrange(0x4E00, 0x9FA0)) for _ in range(200)).encode().decode("cp1252", "ignore")
+
+
+def _stuck_key(chance: random.Random) -> str:
+    return chance.choice(["~^", "@$", "?!|", "&~`"]) * 300
+
+
+_KINDS = (_attachment, _mojibake, _stuck_key)

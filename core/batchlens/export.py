@@ -1,0 +1,147 @@
+"""Windows as text, JSON Lines, a `.npy` array or a preshuffled corpus, written as they are read."""
+
+import io
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from batchlens.arrays import Ints
+from batchlens.corpus import output
+from batchlens.corpus.paths import is_corpus, prefix_of
+from batchlens.corpus.shards import SHARD_SUFFIX
+from batchlens.corpus.writer import write_corpus
+from batchlens.errors import DataError
+from batchlens.order.trainer_maps import stem_of
+from batchlens.progress import report
+from batchlens.run import Run
+from batchlens.selection import Selection
+from batchlens.stream import NEVER
+from batchlens.values import PATH
+from batchlens.window import Window, Windows
+
+FORMATS = ("text", "jsonl", "npy", "indexed")
+_LINE_BREAKS = re.compile("[\x7f-\x9f\u2028\u2029]")  # Legal in JSON, but some readers split at them.
+_ENDS_SHOWN = 3
+
+
+def format_of(path: str) -> str:
+    return {".npy": "npy", ".jsonl": "jsonl", ".json": "jsonl", ".idx": "indexed", ".bin": "indexed"}.get(Path(path).suffix, "text")
+
+
+@dataclass(frozen=True)
+class Export:
+    selection: Selection
+
+    @property
+    def _run(self) -> Run:
+        return self.selection.run
+
+    def text(self) -> Iterator[str]:
+        vocabulary = self._run.vocabulary
+        for window, iteration in self._windows():
+            sources = ", ".join(
+                f"{span.length} of padding"
+                if span.document is None
+                else f"{span.corpus.name} document {span.document} [{span.offset}:{span.offset + span.length}]"
+                for span in window.documents[:4]
+            )
+            more = f" and {len(window.documents) - 4} more" if window.documents[4:] else ""
+            when = "" if iteration is None else f", iteration {iteration}"
+            body = vocabulary.decode(window.tokens) if vocabulary else " ".join(map(str, window.tokens.tolist()))
+            yield f"=== sample {window.sample}{when}: {sources}{more} ===\n{body}\n\n"
+
+    def numbered_lines(self, text: bool, tokens: bool, all_tokens: bool) -> Iterator[str]:
+        """As BigScience's sample_idxs_to_text.py prints them."""
+        vocabulary = self._run.require_vocabulary() if text else None
+        for window, _ in self._windows():
+            if tokens:
+                ids = list(map(str, window.tokens.tolist()))
+                if not all_tokens and len(ids) > 2 * _ENDS_SHOWN:
+                    ids[_ENDS_SHOWN:-_ENDS_SHOWN] = ["..."]
+                yield f"{window.sample} [{', '.join(ids)}]\n"
+            if vocabulary:
+                yield f"{window.sample} {vocabulary.decode(window.tokens)}\n"
+
+    def jsonl(self, ascii_only: bool = False) -> Iterator[str]:
+        vocabulary = self._run.vocabulary
+        for window, iteration in self._windows():
+            record = {
+                "sample": window.sample,
+                "iteration": iteration,
+                "tokens": window.tokens.tolist(),
+                "text": vocabulary.decode(window.tokens) if vocabulary else None,
+                "documents": [
+                    {"corpus": str(s.corpus.prefix), "document": s.document, "offset": s.offset, "length": s.length}
+                    for s in window.documents
+                ],
+            }
+            if window.labels is not None:
+                record["labels"] = window.labels.tolist()
+            line = json.dumps(record, ensure_ascii=ascii_only)
+            yield _LINE_BREAKS.sub(lambda match: f"\\u{ord(match[0]):04x}", line) + "\n"
+
+    def npy(self) -> Iterator[bytes | memoryview]:
+        width = None
+        for windows, _ in self._chunks(with_iterations=False):
+            if width is None:
+                yield self._npy_header(width := int(windows.bounds[1]))
+            if (np.diff(windows.bounds) != width).any():
+                raise DataError("An array needs windows of one length, and these differ: use --format jsonl")
+            yield windows.tokens.data
+        if width is None:
+            yield self._npy_header(self.selection.stream.window_length or 0)
+
+    def indexed(self, prefix: Path, force: bool) -> None:
+        inputs = (file for part in self.selection.stream.dataset.parts for file in output.files_of(part.corpus))
+        output.check_outputs(output.corpus_outputs(prefix), inputs, force)
+        chunks = ((windows.tokens, np.diff(windows.bounds)) for windows, _ in self._chunks(False))
+        write_corpus(prefix, self.selection.stream.dtype.newbyteorder("<"), self.selection.count, chunks)
+
+    def save(self, path: Path, pieces: Iterable[str | bytes | memoryview], force: bool) -> None:
+        """With `force`, an earlier export is replaced. The run's own files never are."""
+        encoded = (p.encode(errors="surrogateescape") if isinstance(p, str) else p for p in pieces)
+        if path.exists() and not (path.is_file() or path.is_dir()) or str(path).startswith(("/dev/", "/proc/")):
+            with path.open("ab") as pipe:
+                pipe.writelines(encoded)
+            return
+        real = Path(os.path.realpath(path))
+        of_a_corpus = real.suffix in (".idx", ".bin") and (is_corpus(real) or SHARD_SUFFIX.search(real.name))
+        if stem_of(real) or of_a_corpus:
+            raise DataError(f"{path} is the name of a corpus's file or an index map: choose another")
+        output.check_outputs([path], self._inputs(), force)
+        with output.staged([real], durable=False) as (temporary,), temporary.open("wb") as file:
+            file.writelines(encoded)
+
+    def write(self, path: str, form: str, force: bool) -> None:
+        if form == "indexed":
+            self.indexed(prefix_of(path), force)
+        else:
+            self.save(Path(path).expanduser(), {"text": self.text, "jsonl": self.jsonl, "npy": self.npy}[form](), force)
+
+    def _inputs(self) -> Iterator[Path]:
+        spec = self._run.spec
+        yield from map(Path, self._run.inputs.arguments.sources)
+        for setting, given in spec.given.items():
+            if (setting.kind is PATH or setting.name == "tokenizer") and given.value:
+                yield spec.locate(given.value)
+
+    def _npy_header(self, width: int) -> bytes:
+        header, dtype = io.BytesIO(), self.selection.stream.dtype
+        shape = {"descr": dtype.str, "fortran_order": False, "shape": (self.selection.count, width)}
+        np.lib.format.write_array_header_1_0(header, shape)
+        return header.getvalue()
+
+    def _chunks(self, with_iterations: bool = True) -> Iterator[tuple[Windows, Ints]]:
+        done = 0
+        for windows, iterations in self.selection.stream.read_in_chunks(self.selection.reads(with_iterations)):
+            yield windows, iterations
+            report("Writing the windows", done := done + len(windows), self.selection.count)
+
+    def _windows(self) -> Iterator[tuple[Window, int | None]]:
+        for windows, iterations in self._chunks():
+            yield from zip(windows, (None if i == NEVER else i for i in iterations.tolist()), strict=True)

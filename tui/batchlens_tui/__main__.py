@@ -1,0 +1,3 @@
+from batchlens_tui.cli import main
+
+main()

@@ -1,0 +1,68 @@
+"""The entry point: pick the command, run it, and turn what goes wrong into one line."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from types import FrameType
+from typing import NoReturn
+
+
+def main() -> NoReturn:
+    # Before numpy is imported: it would start a thread for each core of a shared node.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) is not signal.SIG_IGN:  # As nohup leaves it.
+            signal.signal(ending, _unwind)
+    try:
+        status = execute(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
+    except KeyboardInterrupt:
+        status = 128 + signal.SIGINT
+    sys.exit(status)
+
+
+def execute(words: Sequence[str]) -> int:
+    """Returns the exit status: 0 done, 1 a fault or a difference was found, 2 unusable input."""
+    from batchlens.errors import BatchlensError
+    from batchlens.progress import observed_by
+    from batchlens_tui import terminal
+
+    terminal.prepare()
+    try:
+        with terminal.Reporter() as reporter, observed_by(reporter):
+            return _dispatch(words)
+    except BrokenPipeError:
+        raise
+    except (BatchlensError, OSError, MemoryError) as error:
+        terminal.complain(error)
+        return 2
+
+
+def _dispatch(words: Sequence[str]) -> int:
+    from batchlens.sources.inputs import parse_arguments
+    from batchlens_tui import commands, terminal
+
+    name = words[0] if words and words[0] in commands.NAMES else None
+    rest = words[1:] if name else words
+    if words[:1] == ["help"] or {"-h", "--help", "--help-flags"} & set(rest):
+        from batchlens_tui import helptext
+
+        topic = name or next((word for word in words if word in commands.NAMES), None)
+        terminal.say(helptext.run_flags() if "--help-flags" in rest else helptext.of(topic))
+        return 0
+    if list(rest) in (["--version"], ["-V"]):
+        from importlib.metadata import version
+
+        terminal.say(f"batchlens {version('batchlens')}")
+        return 0
+    command = commands.load(name or "browse")
+    return command.run(parse_arguments(rest, command.options))
+
+
+def _unwind(number: int, frame: FrameType | None) -> None:
+    """Leave through the `finally` blocks, which remove unfinished files."""
+    raise SystemExit(128 + number)

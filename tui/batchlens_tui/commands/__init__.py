@@ -1,0 +1,27 @@
+"""One file a command. Each is imported only when it runs, which keeps start-up short."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from batchlens.sources.inputs import Arguments
+from batchlens.spec import Setting
+
+NAMES = ("demo", "dump", "convert", "info", "verify", "repair", "triage", "find", "compare", "merge", "cache", "completion")
+
+
+@dataclass(frozen=True)
+class Command:
+    run: Callable[[Arguments], int]
+    summary: str
+    about: str
+    example: str
+    options: Sequence[Setting[Any]] = ()
+    usage: str = "[SOURCE...] [flags]"
+    reads_a_run: bool = True
+
+
+def load(name: str) -> Command:
+    command: Command = import_module(f"{__name__}.{name}").COMMAND
+    return command

@@ -1,0 +1,46 @@
+import difflib
+import os
+import sys
+from dataclasses import replace
+
+from batchlens.errors import SettingError
+from batchlens.sources.inputs import Arguments
+from batchlens.sources.recognising import check_sources
+from batchlens.spec import Setting
+from batchlens.values import SWITCH, whole
+from batchlens_tui import terminal
+from batchlens_tui.commands import NAMES, Command, shared
+
+NO_MOUSE = Setting("no_mouse", SWITCH, "leave selecting text to the terminal")
+ASCII = Setting("ascii", SWITCH, "draw with ASCII alone")
+DOCUMENT = Setting("document", whole(), "start at this stored document")
+
+
+def run(arguments: Arguments, hint: str = "") -> int:
+    options = arguments.options
+    for word in arguments.sources[:1]:
+        if not os.path.exists(word) and (meant := difflib.get_close_matches(word, NAMES, 1, 0.75)):
+            raise SettingError(f"{word} is neither a file nor a command: did you mean `batchlens {meant[0]}`?")
+    check_sources(arguments.sources)
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise SettingError("The app needs a terminal. To write windows to a file or a pipe, use `batchlens dump`")
+
+    from batchlens_tui.app import Batchlens, Start
+
+    if not (arguments.sources or any("path" in name for name in arguments.flags.said)):
+        arguments = replace(arguments, sources=(".",))
+    sample = options[shared.SAMPLE] if shared.SAMPLE in options else options[DOCUMENT]
+    start = Start(options[shared.STREAM], options[shared.ITERATION], sample)
+    terminal.Reporter.make_way(sys.stderr)
+    app = Batchlens(arguments, start, hint, ascii_only=bool(options[ASCII]) or terminal.ascii_only())
+    app.run(mouse=not options[NO_MOUSE])
+    return app.return_code or 0
+
+
+COMMAND = Command(
+    run,
+    "open the app",
+    "See exactly what a language model read at any iteration of its training. With no command, this opens the app; press ? there for the keys.",
+    "batchlens demo\nbatchlens train.log --iteration 7010",
+    (shared.ITERATION, shared.SAMPLE, DOCUMENT, shared.STREAM, ASCII, NO_MOUSE),
+)

@@ -1,0 +1,68 @@
+import time
+from dataclasses import replace
+
+from batchlens.arrays import ints
+from batchlens.errors import DataError, SettingError
+from batchlens.order import cache_folder
+from batchlens.order.shuffled import ShuffledPart
+from batchlens.phrases import byte_size, counted
+from batchlens.run import Run
+from batchlens.sources.inputs import Arguments
+from batchlens.spec import Setting
+from batchlens.values import SIZE, SWITCH
+from batchlens_tui import terminal
+from batchlens_tui.commands import Command, shared
+
+MAX_SIZE = Setting("max_size", SIZE, "keep the cache under this from now on, as 50G")
+CLEAR = Setting("clear", SWITCH, "the same as `cache clear`")
+LIST = Setting("list", SWITCH, "the same as `cache list`")
+
+
+def run(arguments: Arguments) -> int:
+    action, *sources = arguments.sources or ["clear" if arguments.options[CLEAR] else "list"]
+    if action not in ("list", "clear", "build"):
+        raise SettingError(f"cache takes list, clear or build, and got {action}")
+    if (limit := arguments.options[MAX_SIZE]) is not None:
+        cache_folder.set_size_limit(limit)
+    if action == "clear":
+        for entry in cache_folder.entries():
+            cache_folder.remove(entry.path)
+    if action == "build":
+        _build(shared.open_run(replace(arguments, sources=tuple(sources))))
+    _list(bool(arguments.options[shared.JSON]))
+    return 0
+
+
+def _build(run: Run) -> None:
+    for stream in run.streams():
+        dataset = stream.dataset
+        for part in (part for part in dataset.parts if isinstance(part, ShuffledPart)):
+            if not part.is_kept():
+                raise DataError(f"The order of {part} could not be kept in the cache")
+        if last := min(dataset.length, stream.trainer.request(stream.name) or dataset.length):
+            dataset.choose(ints([last - 1]))
+
+
+def _list(as_json: bool) -> None:
+    entries, folder, limit = cache_folder.entries(), cache_folder.cache_folder(), cache_folder.size_limit()
+    total = sum(entry.size for entry in entries)
+    if as_json:
+        listed = [{"label": entry.label, "size": entry.size, "used": entry.used} for entry in entries]
+        terminal.say_json({"folder": folder, "size": total, "max_size": limit, "entries": listed})
+        return
+    terminal.say(f"{folder}: {counted(len(entries), 'entry', 'entries')}, {byte_size(total)} of at most {byte_size(limit)}", "bold")
+    rows = [(time.strftime("%F %R", time.localtime(e.used)), byte_size(e.size), e.label) for e in reversed(entries)]
+    if rows:
+        terminal.say_table([("last used", "size", "holds"), *rows], right=[1])
+
+
+COMMAND = Command(
+    run,
+    "list, clear or fill the cache of built orders",
+    "List or clear the cache of built orders, or build a run's orders into it, as in a batch job when a login node has too "
+    "little memory. It is safe to delete. BATCHLENS_CACHE_DIR moves it.",
+    "batchlens cache --max-size 50G\nsrun --mem=8G batchlens cache build train.log",
+    (MAX_SIZE, CLEAR, LIST, shared.JSON),
+    usage="[list | clear | build SOURCE...] [flags]",
+    reads_a_run=False,
+)

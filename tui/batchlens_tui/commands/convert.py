@@ -1,0 +1,51 @@
+from functools import partial
+
+from batchlens.analysis.convert import Correspondence, convert, iterations_of, samples_of
+from batchlens.settings import SKIP
+from batchlens.sources.inputs import Arguments
+from batchlens_tui import terminal
+from batchlens_tui.commands import Command, shared
+
+
+def run(arguments: Arguments) -> int:
+    options, opened = arguments.options, shared.open_run(arguments)
+    stream = shared.stream_name(opened, options)
+    if iterations := shared.iterations_asked(options):
+        opened = opened.at(iterations[0]) if opened.known_trainer else opened
+        answer = convert(opened, stream, partial(samples_of, first=iterations[0], last=iterations[1]))
+    elif (samples := shared.samples_asked(options)) is not None:
+        answer = convert(opened, stream, partial(iterations_of, samples=samples))
+    else:
+        raise shared.no_range()
+
+    renumbered = SKIP in opened.spec
+    if options[shared.JSON]:
+        terminal.say_json({"train_iters": answer.train_iters, "spans": [_as_json(s, renumbered) for s in answer.spans]})
+    elif not answer.spans:
+        terminal.say("The model saw nothing there: it was skipped, or the run never gets to it.")
+    else:
+        for span in answer.spans:
+            original = f" (originally {_inclusive(span.original_iterations)})" if renumbered else ""
+            plural = "s" * (span.iterations[0] != span.iterations[1])
+            ids = f"--sample-id-range {span.samples.start} {span.samples.stop}"
+            terminal.say(f"iteration{plural} {_inclusive(span.iterations)}{original}: {ids}")
+    return 0
+
+
+def _as_json(span: Correspondence, renumbered: bool) -> dict[str, object]:
+    original = {"original_iterations": span.original_iterations} if renumbered else {}
+    return {"iterations": span.iterations, **original, "sample_ids": (span.samples.start, span.samples.stop)}
+
+
+def _inclusive(ends: tuple[int, int]) -> str:
+    return str(ends[0]) if ends[0] == ends[1] else f"{ends[0]} to {ends[1]}"
+
+
+COMMAND = Command(
+    run,
+    "iterations to sample ids, or back",
+    "Turn iterations into sample ids, or sample ids into iterations. It needs no corpus unless the sampler cycles or wraps.",
+    "batchlens convert train.log --iteration 7010\n"
+    "batchlens convert --global-batch-size 1024 --sample 261314",
+    (*shared.RANGES, shared.JSON),
+)

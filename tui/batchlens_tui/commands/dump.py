@@ -1,0 +1,120 @@
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from batchlens.errors import RangeError, SettingError
+from batchlens.export import FORMATS, Export, format_of
+from batchlens.phrases import counted, listed
+from batchlens.run import Run
+from batchlens.selection import Selection
+from batchlens.sources.inputs import Arguments
+from batchlens.spec import RunSpec, Setting
+from batchlens.values import PATH, SWITCH, choice, whole, wholes
+from batchlens_tui import terminal
+from batchlens_tui.commands import Command, shared
+
+FORMAT = Setting("format", choice(*FORMATS), "by default text, or as the file's name suggests")
+OUTPUT_FILE = Setting("output_file", PATH, "by default standard output")
+DOCUMENTS = Setting("document_range", wholes("A", "B"), "stored documents from A, up to but not B")
+PRINT_TEXT = Setting("print_text", SWITCH, "as sample_idxs_to_text.py: ID text")
+PRINT_TOKENS = Setting("print_tokens", SWITCH, "as sample_idxs_to_text.py: ID [ids]")
+ALL_TOKENS = Setting("all_tokens", SWITCH, "do not shorten those ids")
+START_STEP = Setting("start_iteration", whole(), "as batch_viewer.py: first step, from 0")
+END_STEP = Setting("end_iteration", whole(), "as batch_viewer.py: last step, included")
+SAVE_PATH = Setting("save_path", PATH, "as batch_viewer.py: folder of indicies.npy")
+LOAD_PATH = Setting("load_path", PATH, "as batch_viewer.py: the corpus")
+_PYTHIA_LAST_STEP = 143_000
+
+
+def run(arguments: Arguments) -> int:
+    options = arguments.options
+    if corpus := options[LOAD_PATH]:
+        arguments = replace(arguments, sources=(*arguments.sources, corpus))
+    selection = _select(shared.open_run(arguments), options)
+    export, path, form = Export(selection), options[OUTPUT_FILE], options[FORMAT]
+    if _as_batch_viewer(options) and not (path or form):
+        folder = Path(options[SAVE_PATH] or "token_indicies")
+        folder.mkdir(parents=True, exist_ok=True)
+        path = str(folder / "indicies.npy")
+    form = form or format_of(path or "")
+    numbered = form == "text" and bool(options[PRINT_TEXT] or options[PRINT_TOKENS])
+    if form in ("text", "jsonl") and not numbered and (problem := selection.run.text_problem):
+        terminal.tell(problem, "yellow")
+    _remark_on(selection)
+
+    if numbered:
+        lines = export.numbered_lines(*(bool(options[o]) for o in (PRINT_TEXT, PRINT_TOKENS, ALL_TOKENS)))
+        if path:
+            export.save(Path(path), lines, force=True)
+        else:
+            terminal.pour(lines)
+    elif path:
+        export.write(path, form, force=form != "indexed" or bool(options[shared.FORCE]))
+        terminal.tell(f"Wrote {counted(selection.count, 'window')} to {path}")
+    elif form == "indexed" or (form == "npy" and sys.stdout.isatty()):
+        raise SettingError(f"--format {form} needs --output-file")
+    elif form == "npy":
+        sys.stdout.buffer.writelines(export.npy())
+    else:
+        terminal.pour(export.text() if form == "text" else export.jsonl(ascii_only=sys.stdout.isatty()))
+    return 0
+
+
+def _as_batch_viewer(options: RunSpec) -> bool:
+    return any(option in options for option in (START_STEP, END_STEP, SAVE_PATH))
+
+
+def _select(run: Run, options: RunSpec) -> Selection:
+    for own in (DOCUMENTS, START_STEP, END_STEP):
+        shared.at_most_one(options, own, shared.ITERATION, shared.ITERATIONS, shared.SAMPLE, shared.SAMPLES)
+    if documents := options[DOCUMENTS]:
+        return _documents(run, range(*documents))
+    if selection := shared.selection_asked(run, options):
+        return selection
+    if _as_batch_viewer(options):
+        return _steps(run, options[START_STEP] or 0, options[END_STEP])
+    if run.trainer.name or run.trainer.mapped:
+        raise shared.no_range()
+    return Selection.of_samples(run, "train", range(run.stream().dataset.length))
+
+
+def _documents(run: Run, documents: range) -> Selection:
+    if len(run.prefixes) != 1:
+        raise SettingError(f"--document-range needs one corpus, and there are {len(run.prefixes)}: {listed(run.prefixes, 3)}")
+    plain = run.documents_of(run.prefixes[0])
+    if not documents.start <= documents.stop <= (count := plain.stream().dataset.length):
+        raise RangeError(
+            f"--document-range {documents.start} {documents.stop} is reversed or past the end: "
+            f"{run.prefixes[0]} has {count} documents, 0 to {count - 1}"
+        )
+    return Selection.of_samples(plain, "train", documents)
+
+
+def _steps(run: Run, first: int, last: int | None) -> Selection:
+    """Pythia's steps count from 0, and a range that runs past the end is clipped."""
+    last = _PYTHIA_LAST_STEP if last is None else last
+    size, length = run.trainer.global_batch_size, run.stream().dataset.length
+    if first > last or first * size >= length:
+        raise RangeError(f"Steps {first} to {last} are reversed or past the end: steps run from 0 to {(length - 1) // size}")
+    return Selection.of_samples(run, "train", range(first * size, min((last + 1) * size, length)))
+
+
+def _remark_on(selection: Selection) -> None:
+    if not selection.iterations:
+        return
+    stream = selection.stream
+    stretches = stream.stretches(*selection.iterations)
+    if skipped := [i for s in stretches if s.thrown_away for i in range(s.first, s.last + 1)]:
+        terminal.tell(f"Skipped by the trainer, so the model saw nothing there: iteration {listed(skipped)}")
+    if stream.name == "valid" and stretches[-1].last == stream.timetable.last == selection.run.stream().timetable.last:
+        terminal.tell("After the last iteration comes the closing evaluation too; its windows are included")
+
+
+COMMAND = Command(
+    run,
+    "write the windows of a range",
+    "Write the windows of a range as text, JSON Lines, an array or a preshuffled corpus.",
+    "batchlens dump train.log --iteration 7010\n"
+    "batchlens dump train.log --range 7001 7010 --output-file spike.jsonl",
+    (*shared.RANGES, DOCUMENTS, FORMAT, OUTPUT_FILE, shared.FORCE, PRINT_TEXT, PRINT_TOKENS, ALL_TOKENS, START_STEP, END_STEP, SAVE_PATH, LOAD_PATH),
+)

@@ -1,0 +1,90 @@
+import re
+from dataclasses import asdict
+
+from batchlens.analysis.find import Hit, Query, Search, ids_query, text_query
+from batchlens.errors import SettingError
+from batchlens.phrases import counted
+from batchlens.progress import polite_workers
+from batchlens.ranks import joined_ranks
+from batchlens.run import Run
+from batchlens.sources.inputs import Arguments
+from batchlens.spec import RunSpec, Setting
+from batchlens.text.escaping import escape
+from batchlens.values import several, text, whole, whole_number
+from batchlens_tui import reports, terminal
+from batchlens_tui.commands import Command, shared
+
+
+def _ids(word: str) -> list[int]:
+    return [whole_number(each, 0, 2**63 - 1) for each in re.findall(r"[^\s,\[\]]+", word)]
+
+
+TEXT = Setting("text", text("TEXT"), "a text, however it was tokenized")
+TOKENS = Setting("tokens", several("ID", _ids, r"[\d\s,\[\]]+"), "or token ids")
+DOCUMENT = Setting("document", whole(), "or a document's number")
+MAX_HITS = Setting("max_hits", whole(), "stop after so many (1000; 0 for all)")
+WORKERS = Setting("workers", whole(1, 256), "threads; by default at most 4")
+
+
+def run(arguments: Arguments) -> int:
+    options = arguments.options
+    most = options[MAX_HITS] if MAX_HITS in options else 1000
+    with joined_ranks(terminal.complain) as ranks:
+        opened = shared.open_run(arguments)
+        stream, iterations = options[shared.STREAM], shared.iterations_asked(options)
+        if iterations:
+            _check_range(opened, *iterations)
+        workers = options[WORKERS] or polite_workers()
+        search = Search(opened, _query(opened, options), [stream] if stream else None, iterations, workers, ranks)
+        hits = []
+        for hit in search.hits(most or None):
+            hits.append(hit)
+            if ranks.leads and not options[shared.JSON]:
+                _show(hit, opened)
+    if not ranks.leads:
+        return 0
+    cut_short = bool(most) and len(hits) == most
+    if options[shared.JSON]:
+        terminal.say_json({"hits": list(map(_as_json, hits)), "stopped_at_max_hits": cut_short})
+    if cut_short or not options[shared.JSON]:
+        terminal.tell(counted(len(hits), "hit") + ", where --max-hits stopped the search" * cut_short)
+    return 0
+
+
+def _check_range(run: Run, first: int, last: int) -> None:
+    """Each end by itself, since a restart may lie between them."""
+    for ends in [(first, last)] if first > last else [(first, first), (last, last)]:
+        run.at(ends[0]).stream().stretches(*ends)
+
+
+def _query(run: Run, options: RunSpec) -> Query:
+    shared.at_most_one(options, TEXT, TOKENS, DOCUMENT)
+    if (wanted := options[TEXT]) is not None:
+        return text_query(run, wanted)
+    if ids := [token for some in options[TOKENS] or () for token in some]:
+        return ids_query(ids)
+    if (document := options[DOCUMENT]) is None:
+        raise SettingError("Say what to find: --text TEXT, --tokens ID... or --document N")
+    return document
+
+
+def _as_json(hit: Hit) -> dict[str, object]:
+    place = {"corpus": hit.corpus.prefix, "document": hit.document, "offset": hit.offset, "length": hit.length}
+    return {**place, "seen": list(map(asdict, hit.seen))}
+
+
+def _show(hit: Hit, run: Run) -> None:
+    terminal.say(f"{hit.corpus.prefix}, document {hit.document}, offset {hit.offset}", "bold")
+    terminal.say(f"  | {escape(''.join(reports.context_of(hit, run.vocabulary)))}")
+    if run.known_trainer and (run.trainer.name or run.trainer.mapped):
+        terminal.say(f"  read in {reports.sightings(hit.seen, 20)}" if hit.seen else "  never read by this run")
+
+
+COMMAND = Command(
+    run,
+    "where a text is stored, and when it was read",
+    "Find a text, token ids or a document, and every sample and iteration in which the run read it. "
+    "It scans, with no index. Under mpiexec, srun or torchrun, the ranks share the scan.",
+    'batchlens find train.log --text "What is the capital of Assyria?"\nbatchlens find train.log --document 1204331 --range 1 50000',
+    (TEXT, TOKENS, DOCUMENT, shared.ITERATION, shared.ITERATIONS, shared.STREAM, MAX_HITS, WORKERS, shared.JSON),
+)

@@ -1,0 +1,143 @@
+import math
+from dataclasses import asdict
+
+from batchlens.analysis.provenance import PHRASES, provenance_of
+from batchlens.analysis.spikes import Spike, find_spikes
+from batchlens.analysis.summary import CorpusSummary, Headline, StreamSummary, corpus_summary, headline, streams_of
+from batchlens.errors import SettingError
+from batchlens.phrases import brief, byte_size, counted, percent
+from batchlens.run import Run
+from batchlens.sources.inputs import Arguments
+from batchlens_tui import terminal
+from batchlens_tui.commands import Command, shared
+
+_ROWS = 40
+
+
+def run(arguments: Arguments) -> int:
+    opened = shared.open_run(arguments)
+    if not (arguments.sources or arguments.flags.said):
+        raise SettingError("Name a run or a corpus: batchlens info SOURCE")
+    if not (opened.inputs.log or opened.inputs.folders):
+        _ = opened.trainer  # A log or a folder has something to tell even with no trainer known.
+    show(opened, bool(arguments.options[shared.JSON]))
+    return 0
+
+
+def show(run: Run, as_json: bool = False) -> None:
+    head, streams = headline(run), streams_of(run)
+    corpora = [corpus_summary(prefix, exact=not run.inputs.folders) for prefix in run.prefixes]
+    spikes = find_spikes(run.inputs.log) if run.inputs.log else []
+    if as_json:
+        terminal.say_json(_as_json(run, head, streams, corpora, spikes))
+        return
+    _show_headline(run, head)
+    _section("Settings", [("setting", "value", "from"), *_setting_rows(run)])
+    for stream in streams if head.trainer or run.inputs.mapped_runs else ():
+        _show_stream(stream)
+    _section("Corpora", [("corpus", "documents", "tokens", "dtype", "size"), *map(_corpus_row, corpora)], (1, 2, 4))
+    for problem in [corpus.problem for corpus in corpora if corpus.problem][:3]:
+        terminal.say(f"  {problem}", "yellow")
+    _section("Index maps", [("run", "maps"), *((str(m), str(m.files[m.first_part].shuffle)) for m in run.inputs.mapped_runs if m.first_part in m.files)])
+    _section("Spikes", [("onset", "peak", "loss before", "at the peak"), *map(_spike_row, spikes)], (0, 1, 2, 3))
+
+
+def _as_json(
+    run: Run, head: Headline, streams: list[StreamSummary], corpora: list[CorpusSummary], spikes: list[Spike]
+) -> dict[str, object]:
+    trust = provenance_of(run)
+    trained = {share.prefix: share for s in streams if s.name == "train" for share in reversed(s.shares)}
+    fields = asdict(head)
+    return {
+        "trainer": fields.pop("trainer"),
+        "trainer_version": fields.pop("version"),
+        "trainer_version_assumed": fields.pop("version_assumed"),
+        **fields,
+        "provenance": trust.kind,
+        "warnings": trust.warnings,
+        "eod_id": run.eod_id,
+        "settings": {s.name: {"value": g.value, "from": g.origin, "unknown": g.unknown} for s, g in run.spec.given.items()},
+        "corpora": [
+            {
+                "path": corpus.prefix,
+                **{name: value for name, value in asdict(corpus).items() if name != "prefix"},
+                "weight": (share := trained.get(corpus.prefix)) and share.weight,
+                "epochs": share and share.epochs,
+                "epochs_built": share and share.epochs_built,
+            }
+            for corpus in corpora
+        ],
+        "streams": [{"name": s.name, "samples": s.length, "samples_read": s.read, "problem": s.problem} for s in streams],
+        "runs": [str(mapped) for mapped in run.inputs.mapped_runs],
+        "spikes": [{"onset": s.onset, "peak": s.peak, "loss": s.loss if math.isfinite(s.loss) else None} for s in spikes],
+    }
+
+
+def _show_headline(run: Run, head: Headline) -> None:
+    version = f" {head.version}{' (assumed)' * head.version_assumed}" if head.version else ""
+    facts = [f"{head.trainer}{version}"] if head.trainer else ["trainer not known"] * bool(run.inputs.log)
+    facts += [f"seed {head.seed}"] * (head.seed is not None)
+    facts += [f"{head.seq_length}+1 tokens"] * bool(head.seq_length)
+    facts += [f"batch {head.global_batch_size}"] * bool(head.global_batch_size)
+    facts += [counted(head.train_iters, "iteration")] if head.train_iters else []
+    terminal.say(" · ".join(facts) or "No run: corpora as they are stored", "bold")
+    if run.known_trainer and facts:
+        terminal.say(f"Order: {PHRASES[provenance_of(run).kind]}")
+    if run.vocabulary:
+        terminal.say(f"Text: {run.vocabulary.name}, {len(run.vocabulary):,} ids, EOD {run.eod_id}")
+    for remark in [*head.remarks, *filter(None, [run.text_problem])]:
+        terminal.say(remark, "yellow")
+
+
+def _setting_rows(run: Run) -> list[tuple[str, str, str]]:
+    rows = []
+    for setting, given in sorted(run.spec.given.items(), key=lambda item: item[0].name):
+        value = f"unknown: {given.unknown}" if given.unknown else str(given)
+        rows.append((setting.flag, value if len(value) <= 200 else f"{value[:200]}…", given.origin))
+    return rows
+
+
+def _show_stream(stream: StreamSummary) -> None:
+    size = "" if stream.length is None else f": {counted(stream.length, 'sample')}"
+    size += "" if stream.read is None else f", {stream.read:,} read"
+    rows = [
+        (
+            str(share.prefix),
+            "" if share.weight is None else percent(share.weight),
+            "" if share.documents is None else f"{share.documents.start:,} to {share.documents.stop:,}",
+            "" if share.epochs is None else f"{share.epochs:.2f}",
+            str(share.maps or ""),
+        )
+        for share in stream.shares
+    ]
+    maps = "index maps" if any(share.maps for share in stream.shares) else ""
+    _section(f"Stream {stream.name}{size}", [("corpus", "weight", "documents", "epochs", maps), *rows], (1, 2, 3))
+    if stream.problem and "does not exist" not in stream.problem:
+        terminal.say(f"  {stream.problem}", "yellow")
+
+
+def _corpus_row(corpus: CorpusSummary) -> tuple[str, ...]:
+    if corpus.documents is None:
+        return str(corpus.prefix), "?", "?", "", ""
+    return str(corpus.prefix), f"{corpus.documents:,}", brief(corpus.tokens or 0), corpus.dtype or "", byte_size(corpus.size or 0)
+
+
+def _spike_row(spike: Spike) -> tuple[str, ...]:
+    return str(spike.onset), str(spike.peak), f"{spike.level:.3f}", f"{spike.loss:.3f}" if math.isfinite(spike.loss) else "NaN"
+
+
+def _section(title: str, rows: list[tuple[str, ...]], right: tuple[int, ...] = ()) -> None:
+    if len(rows) > 1:
+        terminal.say(f"\n{title}", "bold")
+        terminal.say_table(rows[: _ROWS + 1], right)
+    if len(rows) > _ROWS + 1:
+        terminal.say(f"  and {len(rows) - _ROWS - 1:,} more; --json lists them all")
+
+
+COMMAND = Command(
+    run,
+    "the run as understood",
+    "Show the run as understood: each setting with its source, the epochs of each corpus, and the log's spikes. It works without the corpus.",
+    "batchlens info train.log",
+    (shared.JSON,),
+)

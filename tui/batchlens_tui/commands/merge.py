@@ -1,0 +1,54 @@
+from pathlib import Path
+
+from batchlens.corpus.merge import merge, prefixes_in
+from batchlens.corpus.paths import prefix_of
+from batchlens.errors import SettingError
+from batchlens.phrases import brief, byte_size, counted
+from batchlens.ranks import PATIENCE, joined_ranks, launched
+from batchlens.sources.inputs import Arguments
+from batchlens.spec import Setting
+from batchlens.values import PATH, PATHS, SWITCH, choice, whole
+from batchlens_tui import terminal
+from batchlens_tui.commands import Command
+from batchlens_tui.commands.shared import FORCE, OUTPUT_PREFIX
+
+DATASETS = Setting("datasets", PATHS, "the corpora, in this order")
+INPUT = Setting("input", PATH, "or every corpus in a folder, sorted by name")
+HOW = Setting("merge", choice("serial", "distributed"), "distributed: under mpiexec, srun or torchrun")
+MULTIMODAL = Setting("multimodal", SWITCH, "keep the sequence modes")
+BACKEND = Setting("torch_backend", choice("gloo", "mpi"), "under torchrun; by default gloo")
+LOCAL_RANK = Setting("local_rank", whole(), "set by some launchers, and not needed")
+TIMEOUT = Setting("timeout", whole(1), f"seconds to wait for a silent rank ({PATIENCE})")
+
+
+def run(arguments: Arguments) -> int:
+    options = arguments.options
+    named, folder = [*(options[DATASETS] or ()), *arguments.sources], options[INPUT]
+    if bool(named) == bool(folder):
+        raise SettingError("Give either --datasets A B... or --input FOLDER")
+    new_prefix, distributed = prefix_of(options.require(OUTPUT_PREFIX)), options[HOW] == "distributed"
+    if not distributed and (count := launched()[1]) > 1:
+        raise SettingError(f"Started as one of {count} ranks, which would all write the same files: give --merge distributed")
+
+    with joined_ranks(terminal.complain, options[TIMEOUT] or PATIENCE, options[BACKEND] or "gloo", distributed) as ranks:
+        prefixes = ranks.by_leader(lambda: prefixes_in(Path(folder)) if folder else list(map(prefix_of, named)))
+        merged = merge(prefixes, new_prefix, ranks, bool(options[FORCE]), bool(options[MULTIMODAL]))
+    if ranks.leads:
+        terminal.say(
+            f"Merged {counted(merged.inputs, 'corpus', 'corpora')} into {new_prefix}: "
+            f"{counted(merged.sequences, 'document')}, {brief(merged.tokens)} tokens, {byte_size(merged.size)}"
+        )
+    return 0
+
+
+COMMAND = Command(
+    run,
+    "join corpora, on one node or several",
+    "Join corpora, or the shards of one, with the bytes that the trainers' own tools write. "
+    "The inputs are checked first, and the output appears only when it is whole.",
+    "batchlens merge --input parts --output-prefix all\n"
+    "srun batchlens merge --input parts --output-prefix all --merge distributed",
+    (DATASETS, INPUT, OUTPUT_PREFIX, HOW, FORCE, MULTIMODAL, BACKEND, LOCAL_RANK, TIMEOUT),
+    usage="(--datasets A B... | --input FOLDER) --output-prefix NEW",
+    reads_a_run=False,
+)

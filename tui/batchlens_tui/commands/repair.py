@@ -1,0 +1,36 @@
+from batchlens.corpus.paths import prefix_of
+from batchlens.corpus.repair import repair
+from batchlens.errors import SettingError
+from batchlens.settings import DATA_PATH
+from batchlens.sources.inputs import Arguments
+from batchlens.spec import Setting
+from batchlens.values import SWITCH
+from batchlens_tui import terminal
+from batchlens_tui.commands import Command
+from batchlens_tui.commands.shared import FORCE, OUTPUT_PREFIX
+
+ONE_EACH = Setting("one_document_per_sequence", SWITCH, "the corpus was not split into sentences")
+
+
+def run(arguments: Arguments) -> int:
+    options, flagged = arguments.options, arguments.flags.said.get(DATA_PATH.name)
+    corpora = [*arguments.sources, *(flagged.words if flagged else ())]
+    if len(corpora) != 1:
+        raise SettingError(f"repair takes one corpus, and got {len(corpora)}")
+    new_prefix = prefix_of(options.require(OUTPUT_PREFIX))
+    mended = repair(prefix_of(corpora[0]), new_prefix, bool(options[ONE_EACH]), bool(options[FORCE]))
+    terminal.say("\n".join(mended) or "Nothing needed mending.")
+    terminal.say(f"Wrote {new_prefix}.idx. Its tokens are a link to the original's, so keep those.")
+    return 0
+
+
+COMMAND = Command(
+    run,
+    "write a sound index for a damaged corpus",
+    "Write a sound index under a new prefix, for a corpus whose offsets or document table are damaged. "
+    "The original is not touched, and damage that cannot be mended with certainty is refused.",
+    "batchlens repair merged --output-prefix mended",
+    (OUTPUT_PREFIX, ONE_EACH, FORCE),
+    usage="CORPUS --output-prefix NEW",
+    reads_a_run=False,
+)

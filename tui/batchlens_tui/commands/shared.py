@@ -1,0 +1,64 @@
+"""The flags and first steps that several commands have in common."""
+
+from typing import Any
+
+from batchlens.analysis.provenance import provenance_of
+from batchlens.errors import SettingError
+from batchlens.run import Run
+from batchlens.selection import Selection
+from batchlens.settings import STREAMS
+from batchlens.sources.inputs import Arguments, Inputs
+from batchlens.spec import RunSpec, Setting
+from batchlens.values import PATH, SWITCH, choice, whole, wholes
+from batchlens_tui import terminal
+
+JSON = Setting("json", SWITCH, "print JSON")
+FORCE = Setting("force", SWITCH, "replace an existing output")
+OUTPUT_PREFIX = Setting("output_prefix", PATH, "the new corpus")
+STREAM = Setting("stream", choice(*STREAMS), "by default train")
+ITERATION = Setting("iteration", whole(), "one iteration, counted from 1")
+ITERATIONS = Setting("iteration_range", wholes("A", "B"), "iterations A to B, both included", aliases=("range",))
+SAMPLE = Setting("sample", whole(), "one sample id, counted from 0")
+SAMPLES = Setting("sample_id_range", wholes("A", "B"), "sample ids from A, up to but not B")
+RANGES: tuple[Setting[Any], ...] = (ITERATION, ITERATIONS, SAMPLE, SAMPLES, STREAM)
+
+
+def open_run(arguments: Arguments) -> Run:
+    """Open it, and say loudly what contradicts it."""
+    run = Run(Inputs.read(arguments))
+    for warning in provenance_of(run, arguments.options[STREAM]).warnings:
+        terminal.warn(warning)
+    return run
+
+
+def stream_name(run: Run, options: RunSpec) -> str:
+    return options[STREAM] or (run.default_stream if run.known_trainer else "train")
+
+
+def at_most_one(options: RunSpec, *alternatives: Setting[Any]) -> None:
+    if len(given := [option.flag for option in alternatives if option in options]) > 1:
+        raise SettingError(f"Give only one of {' and '.join(given)}")
+
+
+def iterations_asked(options: RunSpec) -> tuple[int, int] | None:
+    at_most_one(options, ITERATION, ITERATIONS, SAMPLE, SAMPLES)
+    if (one := options[ITERATION]) is not None:
+        return one, one
+    return (ends[0], ends[1]) if (ends := options[ITERATIONS]) else None
+
+
+def samples_asked(options: RunSpec) -> range | None:
+    if (one := options[SAMPLE]) is not None:
+        return range(one, one + 1)
+    return range(*ends) if (ends := options[SAMPLES]) else None
+
+
+def selection_asked(run: Run, options: RunSpec) -> Selection | None:
+    if iterations := iterations_asked(options):
+        return Selection.of_iterations(run, stream_name(run, options), *iterations)
+    samples = samples_asked(options)
+    return None if samples is None else Selection.of_samples(run, stream_name(run, options), samples)
+
+
+def no_range() -> SettingError:
+    return SettingError("Say which: --iteration N, --iteration-range A B, --sample N or --sample-id-range A B")

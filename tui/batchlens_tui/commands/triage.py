@@ -1,0 +1,113 @@
+import numpy as np
+
+from batchlens.analysis.spikes import find_spikes
+from batchlens.analysis.triage import Suspect, Triage, around, triage
+from batchlens.errors import SettingError
+from batchlens.phrases import counted
+from batchlens.run import Run
+from batchlens.selection import Selection
+from batchlens.sources.inputs import Arguments
+from batchlens.spec import Setting
+from batchlens.values import whole
+from batchlens_tui import reports, terminal
+from batchlens_tui.commands import Command, shared
+
+TOP = Setting("top", whole(1), "list so many suspects (20; all with --json)")
+_ROWS = 40
+_EXCERPT = 70
+
+
+def run(arguments: Arguments) -> int:
+    options, opened = arguments.options, shared.open_run(arguments)
+    selection = shared.selection_asked(opened, options) or _largest_spike(opened)
+    result = triage(selection.run, selection.stream, selection.reads())
+    if options[shared.JSON]:
+        terminal.say_json(_as_json(result, selection, options[TOP]))
+        return 0
+    terminal.say(reports.triage_verdict(result), "bold")
+    if result.suspects:
+        _show_suspects(result.suspects[: options[TOP] or 20], selection)
+        _show_documents(result)
+        _show_iterations(result, opened)
+    if result.skip_flag:
+        terminal.say(f"\nTo skip these batches: {result.skip_flag}", "bold")
+    if result.skip_remark:
+        terminal.say(result.skip_remark if result.skip_flag else f"\n{result.skip_remark}")
+    return 0
+
+
+def _largest_spike(run: Run) -> Selection:
+    if not run.inputs.log:
+        raise shared.no_range()
+    if not (spikes := find_spikes(run.inputs.log)):
+        raise SettingError("The log shows no spike. Say where to look: --iteration-range A B")
+    spike = max(spikes, key=lambda spike: spike.rise)
+    first, last = around(spike, run.at(spike.onset).stream())
+    terminal.tell(f"The largest spike sets in at iteration {spike.onset}: looking at {first} to {last}")
+    return Selection.of_iterations(run, "train", first, last)
+
+
+def _as_json(result: Triage, selection: Selection, top: int | None) -> dict[str, object]:
+    return {
+        "examined": result.examined,
+        "iteration_range": selection.iterations,
+        "suspect_count": len(result.suspects),
+        "suspects": [
+            {
+                "sample": s.sample,
+                "iteration": s.iteration,
+                "score": round(s.score, 3),
+                "corpus": s.corpus.prefix,
+                "document": s.document,
+                "reasons": [{"code": r.code, "message": r.message, "span": (r.span.start, r.span.stop)} for r in s.reasons],
+            }
+            for s in result.suspects[:top]
+        ],
+        "documents": [{"corpus": g[0].corpus.prefix, "document": g[0].document, "suspects": len(g)} for g in result.by_document()[:top]],
+        "iterations": [{"iteration": i, "suspects": count} for i, count in result.iterations.items()],
+        "skip_flag": result.skip_flag,
+        "skip_remark": result.skip_remark,
+    }
+
+
+def _show_suspects(suspects: list[Suspect], selection: Selection) -> None:
+    vocabulary = selection.run.vocabulary
+    for suspect in suspects:
+        when = "" if suspect.iteration is None else f", iteration {suspect.iteration}"
+        terminal.say(f"\nsample {suspect.sample}{when}: {suspect.corpus.name} document {suspect.document}", "bold")
+        for reason in suspect.reasons[:3]:
+            terminal.say(f"  {reason.code}: {reason.message} (tokens {reason.span.start} to {reason.span.stop})")
+        span = suspect.reasons[0].span
+        tokens = selection.run.read(suspect.sample, selection.stream.name).tokens[span.start + len(span) // 4 :][:_EXCERPT]
+        text = vocabulary.decode(tokens) if vocabulary else " ".join(map(str, tokens))
+        terminal.say(f"  | {' '.join(text.split())[:_EXCERPT]}", "dim")
+
+
+def _show_documents(result: Triage) -> None:
+    repeated = [group for group in result.by_document()[:10] if len(group) > 1]
+    if repeated:
+        terminal.say("\nDocuments behind several suspects", "bold")
+        terminal.say_table([(f"{g[0].corpus.name} document {g[0].document}", counted(len(g), "window")) for g in repeated], heading=False)
+
+
+def _show_iterations(result: Triage, run: Run) -> None:
+    shown = list(result.iterations) if len(result.iterations) <= _ROWS else result.standing_out[:_ROWS]
+    curve = run.inputs.log.curve if run.inputs.log else None
+    rows = [("iteration", "loss" if curve else "", "suspects", "")]
+    for iteration in shown:
+        logged = curve.loss[np.flatnonzero(curve.iteration == iteration)] if curve else []
+        count = result.iterations[iteration]
+        rows.append((str(iteration), "".join(f"{loss:.3f}" for loss in logged), str(count), "█" * min(count, 40)))
+    if shown:
+        terminal.say("\nBy iteration", "bold")
+        terminal.say_table(rows, right=(0, 1, 2))
+
+
+COMMAND = Command(
+    run,
+    "rank a range's windows by how unusual they are",
+    "Rank the windows of a range by how unusual they are for their own corpus. Given a log and no range, it takes the "
+    "largest spike, from ten iterations before its onset. A suspect is a lead, not a proven cause.",
+    "batchlens triage train.log\nbatchlens triage train.log --range 7001 7010 --top 5",
+    (*shared.RANGES, TOP, shared.JSON),
+)

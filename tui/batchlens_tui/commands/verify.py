@@ -1,0 +1,87 @@
+import textwrap
+
+from batchlens.analysis.verify import Report, verify
+from batchlens.analysis.verify.corpus_checks import Subject
+from batchlens.analysis.verify.findings import ERROR
+from batchlens.ranks import joined_ranks
+from batchlens.run import Run
+from batchlens.sources.inputs import Arguments, Inputs
+from batchlens.spec import Setting
+from batchlens.values import SWITCH
+from batchlens_tui import reports, terminal
+from batchlens_tui.commands import Command, shared
+
+FULL = Setting("full", SWITCH, "read every token, not an even sample")
+_DESCRIBED = 8  # Corpora that get a histogram each.
+
+
+def run(arguments: Arguments) -> int:
+    with joined_ranks(terminal.complain) as ranks:
+        report = verify(Run(Inputs.read(arguments)), bool(arguments.options[FULL]), ranks)
+    if not ranks.leads:
+        return 0  # A launcher that saw a rank fail would end the leader before it has printed.
+    if arguments.options[shared.JSON]:
+        terminal.say_json(_as_json(report))
+    else:
+        _show(report)
+    return 0 if report.ok else 1
+
+
+def _as_json(report: Report) -> dict[str, object]:
+    return {
+        "ok": report.ok,
+        "findings": [
+            {
+                "code": f.code,
+                "severity": f.severity,
+                "message": f.message,
+                "corpus": f.corpus,
+                "count": f.count,
+                "documents": f.documents,
+                "iteration": f.iteration,
+            }
+            for f in report.findings
+        ],
+        "corpora": list(map(_corpus_json, report.subjects)),
+        "unchecked": report.unchecked,
+    }
+
+
+def _corpus_json(subject: Subject) -> dict[str, object]:
+    survey, scan = subject.survey, subject.scan
+    return {
+        "path": subject.corpus.prefix,
+        "documents": len(subject.corpus),
+        "tokens": survey.tokens,
+        "tokens_read": scan.tokens if scan else 0,
+        "preshuffled": subject.preshuffled,
+        "eod_id": subject.eod_id,
+        "eod_inferred": subject.eod_inferred,
+        "eod_share": 1 - scan.unended.count / scan.documents if scan and scan.documents else None,
+        "length_percentiles": {str(p): survey.percentile(p / 100) for p in reports.PERCENTILES if survey.lengths},
+        "length_histogram": [{"from": r.start, "to": r.stop - 1, "documents": n} for r, n in reports.histogram(survey)],
+    }
+
+
+def _show(report: Report) -> None:
+    for subject in report.subjects:
+        terminal.say(str(subject.corpus.prefix), "bold")
+        for line in reports.describe(subject, with_histogram=len(report.subjects) <= _DESCRIBED):
+            terminal.say(f"  {line}")
+        terminal.say()
+    for finding in report.findings:
+        terminal.say(f"{finding.severity}: {finding.code}", "bold red" if finding.severity == ERROR else "bold yellow")
+        terminal.say(textwrap.indent(f"{finding.what.rstrip('.')}.\n{finding.effect}\n{finding.advice}\n", "  "))
+    for omission in report.unchecked:
+        terminal.say(f"Not checked. {omission}", "dim")
+    terminal.say(reports.verdict(report), "bold green" if report.ok else "bold red")
+
+
+COMMAND = Command(
+    run,
+    "check corpora and a run",
+    "Check that the data is what the run assumes: files, EODs, lengths, index maps, the log and the blend. "
+    "Exit status 1 means an error was found. Under mpiexec, srun or torchrun, the ranks share the reading.",
+    "batchlens verify corpus_text_document --tokenizer tokenizer.json\nbatchlens verify launch.slurm --full --json",
+    (FULL, shared.JSON),
+)

@@ -1,0 +1,159 @@
+"""How the commands write: results to standard output, and notes and progress to standard error."""
+
+import io
+import json
+import locale
+import os
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from threading import RLock
+from types import TracebackType
+from typing import TYPE_CHECKING, TextIO
+
+from batchlens.errors import explain
+from batchlens.progress import Observer
+from batchlens.text.escaping import escape
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_QUIET_SECONDS = 0.4
+_ASCII = str.maketrans({"×": "x", "·": "-", "–": "-", "█": "#", "…": "~", "⟦": "[", "⟧": "]"})
+_plain_terminal = False
+
+
+def prepare() -> None:
+    """Pipes get UTF-8 in any locale. A terminal that cannot show it gets ASCII."""
+    global _plain_terminal
+    _plain_terminal = ascii_only()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+
+
+def ascii_only() -> bool:
+    if (chosen := os.environ.get("BATCHLENS_ASCII")) is not None:
+        return chosen not in ("", "0")
+    # Python turns the C locale into UTF-8 for itself, which the terminal knows nothing of.
+    named = os.environ.get("LC_ALL") or os.environ.get("LC_CTYPE") or os.environ.get("LANG") or ""
+    encodings = locale.getpreferredencoding(False), os.environ.get("PYTHONIOENCODING") or "utf-8"
+    return named in ("C", "POSIX") or not all(name.lower().startswith("utf") for name in encodings)
+
+
+def say(text: str = "", style: str = "", stream: TextIO | None = None) -> None:
+    """Lines of a report. Paths and log lines are in them, so they are always escaped."""
+    stream = stream or sys.stdout
+    on_terminal = stream.isatty()
+    plain = on_terminal and _plain_terminal
+    text = escape(text.translate(_ASCII) if plain else text, keep="\n", ascii_only=plain)
+    if style and on_terminal and not os.environ.get("NO_COLOR"):
+        from rich.style import Style
+
+        text = Style.parse(style).render(text)
+    Reporter.make_way(stream)
+    print(text, file=stream, flush=True)
+
+
+def tell(text: str, style: str = "") -> None:
+    say(text, style, sys.stderr)
+
+
+def warn(text: str) -> None:
+    tell(f"WARNING: {text}", "bold yellow")
+
+
+def complain(error: BaseException) -> None:
+    tell(f"batchlens: {escape(explain(error))}", "bold red")
+
+
+def say_json(value: object) -> None:
+    Reporter.make_way(sys.stdout)
+    print(json.dumps(value, indent=2, default=str))
+
+
+def say_table(rows: Sequence[Sequence[str]], right: Iterable[int] = (), heading: bool = True) -> None:
+    """Never cut or wrapped, so that a path can be copied."""
+    widths = [max(len(cell) for cell in column if len(cell) <= 48 or column[0] is cell) for column in zip(*rows, strict=True)]
+    aligned = set(right)
+    for number, row in enumerate(rows):
+        cells = (cell.rjust(w) if n in aligned else cell.ljust(w) for n, (cell, w) in enumerate(zip(row, widths, strict=True)))
+        say("  " + "  ".join(map(escape, cells)).rstrip(), "dim" if heading and not number else "")
+
+
+def pour(texts: Iterable[str]) -> None:
+    """Corpus text: as it is into a file or a pipe, and made harmless for a terminal."""
+    on_terminal = sys.stdout.isatty()
+    for text in texts:
+        if on_terminal:
+            Reporter.make_way(sys.stdout)
+        sys.stdout.write(escape(text, "\n\t", _plain_terminal) if on_terminal else text)
+
+
+class Reporter(Observer):
+    """Notes, each said once, and a progress bar for work that takes long enough to want one."""
+
+    _current: "Reporter | None" = None
+
+    def __init__(self) -> None:
+        self._bar: Progress | None = None
+        self._task = ""
+        self._due = time.monotonic() + _QUIET_SECONDS if sys.stderr.isatty() else float("inf")
+        self._said: set[str] = set()
+        self._lock = RLock()
+
+    def __enter__(self) -> "Reporter":
+        Reporter._current = self
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self._hide()
+        Reporter._current = None
+
+    @staticmethod
+    def make_way(stream: TextIO) -> None:
+        if Reporter._current and stream.isatty():
+            Reporter._current._hide()
+
+    def note(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            tell(escape(text), "yellow")
+
+    def progress(self, task: str, done: int, total: int) -> None:
+        if time.monotonic() < self._due:
+            return
+        with self._lock:
+            self._due = time.monotonic() + 0.1
+            bar = self._bar = self._bar or _new_bar()
+            if task != self._task:
+                self._task = task
+                bar.reset(bar.task_ids[0], description=escape(task, ascii_only=_plain_terminal))
+            bar.update(bar.task_ids[0], completed=done, total=total or None, refresh=True)
+
+    def _hide(self) -> None:
+        with self._lock:
+            if self._bar:
+                self._bar.stop()
+            self._bar, self._task = None, ""
+            self._due = max(self._due, time.monotonic() + _QUIET_SECONDS)
+
+
+def _new_bar() -> "Progress":
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        *(() if _plain_terminal else [progress.BarColumn()]),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        auto_refresh=False,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    bar.add_task("")
+    bar.start()
+    return bar
