@@ -25,12 +25,20 @@ from batchlens.values import PATH
 from batchlens.window import Window, Windows
 
 FORMATS = ("text", "jsonl", "npy", "indexed")
-_LINE_BREAKS = re.compile("[\x7f-\x9f\u2028\u2029]")  # Legal in JSON, but some readers split at them.
+_LINE_BREAKS = re.compile(
+    "[\x7f-\x9f\u2028\u2029]"
+)  # Legal in JSON, but some readers split at them.
 _ENDS_SHOWN = 3
 
 
 def format_of(path: str) -> str:
-    return {".npy": "npy", ".jsonl": "jsonl", ".json": "jsonl", ".idx": "indexed", ".bin": "indexed"}.get(Path(path).suffix, "text")
+    return {
+        ".npy": "npy",
+        ".jsonl": "jsonl",
+        ".json": "jsonl",
+        ".idx": "indexed",
+        ".bin": "indexed",
+    }.get(Path(path).suffix, "text")
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,11 @@ class Export:
             )
             more = f" and {len(window.documents) - 4} more" if window.documents[4:] else ""
             when = "" if iteration is None else f", iteration {iteration}"
-            body = vocabulary.decode(window.tokens) if vocabulary else " ".join(map(str, window.tokens.tolist()))
+            body = (
+                vocabulary.decode(window.tokens)
+                if vocabulary
+                else " ".join(map(str, window.tokens.tolist()))
+            )
             yield f"=== sample {window.sample}{when}: {sources}{more} ===\n{body}\n\n"
 
     def numbered_lines(self, text: bool, tokens: bool, all_tokens: bool) -> Iterator[str]:
@@ -76,7 +88,12 @@ class Export:
                 "tokens": window.tokens.tolist(),
                 "text": vocabulary.decode(window.tokens) if vocabulary else None,
                 "documents": [
-                    {"corpus": str(s.corpus.prefix), "document": s.document, "offset": s.offset, "length": s.length}
+                    {
+                        "corpus": str(s.corpus.prefix),
+                        "document": s.document,
+                        "offset": s.offset,
+                        "length": s.length,
+                    }
                     for s in window.documents
                 ],
             }
@@ -91,28 +108,42 @@ class Export:
             if width is None:
                 yield self._npy_header(width := int(windows.bounds[1]))
             if (np.diff(windows.bounds) != width).any():
-                raise DataError("An array needs windows of one length, and these differ: use --format jsonl")
+                raise DataError(
+                    "An array needs windows of one length, and these differ: use --format jsonl"
+                )
             yield windows.tokens.data
         if width is None:
             yield self._npy_header(self.selection.stream.window_length or 0)
 
     def indexed(self, prefix: Path, force: bool) -> None:
-        inputs = (file for part in self.selection.stream.dataset.parts for file in output.files_of(part.corpus))
+        inputs = (
+            file
+            for part in self.selection.stream.dataset.parts
+            for file in output.files_of(part.corpus)
+        )
         output.check_outputs(output.corpus_outputs(prefix), inputs, force)
         chunks = ((windows.tokens, np.diff(windows.bounds)) for windows, _ in self._chunks(False))
-        write_corpus(prefix, self.selection.stream.dtype.newbyteorder("<"), self.selection.count, chunks)
+        write_corpus(
+            prefix, self.selection.stream.dtype.newbyteorder("<"), self.selection.count, chunks
+        )
 
     def save(self, path: Path, pieces: Iterable[str | bytes | memoryview], force: bool) -> None:
         """With `force`, an earlier export is replaced. The run's own files never are."""
         encoded = (p.encode(errors="surrogateescape") if isinstance(p, str) else p for p in pieces)
-        if path.exists() and not (path.is_file() or path.is_dir()) or str(path).startswith(("/dev/", "/proc/")):
+        if (path.exists() and not (path.is_file() or path.is_dir())) or str(path).startswith(
+            ("/dev/", "/proc/")
+        ):
             with path.open("ab") as pipe:
                 pipe.writelines(encoded)
             return
         real = Path(os.path.realpath(path))
-        of_a_corpus = real.suffix in (".idx", ".bin") and (is_corpus(real) or SHARD_SUFFIX.search(real.name))
+        of_a_corpus = real.suffix in (".idx", ".bin") and (
+            is_corpus(real) or SHARD_SUFFIX.search(real.name)
+        )
         if stem_of(real) or of_a_corpus:
-            raise DataError(f"{path} is the name of a corpus's file or an index map: choose another")
+            raise DataError(
+                f"{path} is the name of a corpus's file or an index map: choose another"
+            )
         output.check_outputs([path], self._inputs(), force)
         with output.staged([real], durable=False) as (temporary,), temporary.open("wb") as file:
             file.writelines(encoded)
@@ -121,7 +152,11 @@ class Export:
         if form == "indexed":
             self.indexed(prefix_of(path), force)
         else:
-            self.save(Path(path).expanduser(), {"text": self.text, "jsonl": self.jsonl, "npy": self.npy}[form](), force)
+            self.save(
+                Path(path).expanduser(),
+                {"text": self.text, "jsonl": self.jsonl, "npy": self.npy}[form](),
+                force,
+            )
 
     def _inputs(self) -> Iterator[Path]:
         spec = self._run.spec
@@ -138,10 +173,14 @@ class Export:
 
     def _chunks(self, with_iterations: bool = True) -> Iterator[tuple[Windows, Ints]]:
         done = 0
-        for windows, iterations in self.selection.stream.read_in_chunks(self.selection.reads(with_iterations)):
+        for windows, iterations in self.selection.stream.read_in_chunks(
+            self.selection.reads(with_iterations)
+        ):
             yield windows, iterations
             report("Writing the windows", done := done + len(windows), self.selection.count)
 
     def _windows(self) -> Iterator[tuple[Window, int | None]]:
         for windows, iterations in self._chunks():
-            yield from zip(windows, (None if i == NEVER else i for i in iterations.tolist()), strict=True)
+            yield from zip(
+                windows, (None if i == NEVER else i for i in iterations.tolist()), strict=True
+            )

@@ -152,7 +152,9 @@ def _join(patience: int, backend: str, meant: bool) -> Ranks:
     try:
         ranks = _Torch(patience, backend) if engine == "torch" else _Mpi(patience)
     except (ImportError, RuntimeError, ValueError, OSError) as error:
-        raise SettingError(f"Started as one of {expected} ranks, which needs {needs}: {error}") from error
+        raise SettingError(
+            f"Started as one of {expected} ranks, which needs {needs}: {error}"
+        ) from error
     if ranks.size < expected:
         raise SettingError(
             f"The launcher started {expected} ranks, but MPI sees {ranks.size}: use the mpiexec of "

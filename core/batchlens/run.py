@@ -32,7 +32,9 @@ Source = str | os.PathLike[str]
 class Run:
     """A training run's data. Nothing is opened or built until something is asked of it."""
 
-    def __init__(self, inputs: Inputs, history: History | None = None, leg: int | None = None) -> None:
+    def __init__(
+        self, inputs: Inputs, history: History | None = None, leg: int | None = None
+    ) -> None:
         self.inputs = inputs
         self._history, self._leg = history, leg
         self._streams: dict[str, Stream] = {}
@@ -49,7 +51,9 @@ class Run:
         source = self.at(iteration).stream(stream)
         windows = source.read(source.samples_of(iteration))
         if len(set(np.diff(windows.bounds).tolist())) > 1:
-            raise DataError(f"The windows of iteration {iteration:,} differ in length: run `verify`")
+            raise DataError(
+                f"The windows of iteration {iteration:,} differ in length: run `verify`"
+            )
         width = windows.bounds[1] if len(windows) else source.window_length or 0
         return windows.tokens.reshape(len(windows), width).copy()
 
@@ -124,7 +128,11 @@ class Run:
             raise SettingError(f"{name!r} is not one of the streams {', '.join(settings.STREAMS)}")
         if name not in self._streams:
             history, era = self.history, self.era
-            timetable = partial(history.training, era) if name == "train" else partial(history.evaluations, name, era)
+            timetable = (
+                partial(history.training, era)
+                if name == "train"
+                else partial(history.evaluations, name, era)
+            )
             self._streams[name] = Stream(name, history.trainer(name, era), timetable)
         return self._streams[name]
 
@@ -160,7 +168,9 @@ class Run:
         for trainer in trainers:
             for stream in settings.STREAMS:
                 with suppress(MissingSetting):
-                    found += [trainer.prefix(portion.path) for portion in trainer.listed_portions(stream)]
+                    found += [
+                        trainer.prefix(portion.path) for portion in trainer.listed_portions(stream)
+                    ]
         return list(dict.fromkeys([*found, *map(prefix_of, self.inputs.corpora)]))
 
     # Text.
@@ -178,7 +188,11 @@ class Run:
     def _text(self) -> tuple[Vocabulary | None, str | None]:
         vocabulary, problem = self.tokenizer
         with suppress(BatchlensError):
-            if vocabulary and self.prefixes and (misfit := _misfit(vocabulary, open_corpus(self.prefixes[0]))):
+            if (
+                vocabulary
+                and self.prefixes
+                and (misfit := _misfit(vocabulary, open_corpus(self.prefixes[0])))
+            ):
                 return None, misfit
         return vocabulary, problem
 
@@ -212,7 +226,9 @@ def open_run(*sources: Source | Sequence[Source], **flags: object) -> Run:
 
     Flags are the command line's, as keywords: `seq_length=2048`, `data_path=[0.7, "a", 0.3, "b"]`.
     """
-    words = [os.fspath(word) for s in sources for word in (s if isinstance(s, list | tuple) else [s])]  # type: ignore[arg-type]
+    words = [
+        os.fspath(word) for s in sources for word in (s if isinstance(s, list | tuple) else [s])
+    ]  # type: ignore[arg-type]
     for name, value in flags.items():
         if value is not None:
             words += [as_flag(name), *as_words(value)]

@@ -19,7 +19,9 @@ class Selection:
     def of_iterations(run: Run, stream: str, first: int, last: int) -> "Selection":
         run = run.at(first)
         stretches = run.stream(stream).readable(first, last)
-        return Selection(run, run.stream(stream), sum(len(s.positions) for s in stretches), (first, last))
+        return Selection(
+            run, run.stream(stream), sum(len(s.positions) for s in stretches), (first, last)
+        )
 
     @staticmethod
     def of_samples(run: Run, stream: str, samples: range) -> "Selection":

@@ -36,9 +36,7 @@ DATA_PATH = Setting(
 )
 SPLIT = Setting("split", text("A,B,C"), "train, valid and test shares", Affects.ORDER)
 SEED = Setting("seed", whole(0, 2**32 - 1), "the seed of the shuffles", Affects.ORDER)
-SEQ_LENGTH = Setting(
-    "seq_length", whole(1, limits.SEQ_LENGTH), "inputs in a window", Affects.ORDER
-)
+SEQ_LENGTH = Setting("seq_length", whole(1, limits.SEQ_LENGTH), "inputs in a window", Affects.ORDER)
 GLOBAL_BATCH_SIZE = Setting(
     "global_batch_size",
     _BATCH,

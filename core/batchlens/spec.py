@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
@@ -87,7 +87,9 @@ class RunSpec:
             return None
         given = self.given[setting]
         if given.unknown:
-            raise MissingSetting(f"{setting.flag} cannot be known: {given.unknown}. Give it as a flag")
+            raise MissingSetting(
+                f"{setting.flag} cannot be known: {given.unknown}. Give it as a flag"
+            )
         value: Value = given.value
         return value
 
@@ -131,11 +133,8 @@ class RunSpec:
         old, new = max(reversed(fitting), key=preference)
         return os.path.expanduser((new.rstrip("/") if new else ".") + path[len(old.rstrip("/")) :])
 
-    def locate(self, path: str, suffixes: Sequence[str] = ("",)) -> Path:
+    def locate(self, path: str, exists: Callable[[Path], bool] = os.path.exists) -> Path:
         """Where a path of the run's is now. If it is nowhere, where it was expected."""
         moved = Path(self.moved(path))
         candidates = [moved, *(folder / moved for folder in self.folders)]
-        for candidate in candidates:
-            if any(os.path.exists(f"{candidate}{suffix}") for suffix in suffixes):
-                return candidate
-        return moved
+        return next(filter(exists, candidates), moved)

@@ -85,16 +85,28 @@ class Stream:
         """Iterations first to last, both included."""
         table = self.timetable
         if first > last:
-            raise RangeError(f"The range {first:,} to {last:,} is reversed: {self._iterations_phrase()}")
+            raise RangeError(
+                f"The range {first:,} to {last:,} is reversed: {self._iterations_phrase()}"
+            )
         found = table.between(first, last)
         if self.name == "train" and (first < table.first or last > table.last):
             outside = first if first < table.first else max(first, table.last + 1)
             raise RangeError(f"There is no iteration {outside:,}: {self._iterations_phrase()}")
         if self.name != "train" and (not found or first < 1 or last > table.last):
-            nearest = sorted({table.at_or_before(first), table.at_or_after(last)}) if table.stretches else []
-            span = f"iteration {first:,}" if first == last else f"all of iterations {first:,} to {last:,}"
+            nearest = (
+                sorted({table.at_or_before(first), table.at_or_after(last)})
+                if table.stretches
+                else []
+            )
+            span = (
+                f"iteration {first:,}"
+                if first == last
+                else f"all of iterations {first:,} to {last:,}"
+            )
             hint = f"; the nearest: {' and '.join(f'{n:,}' for n in nearest)}" if nearest else ""
-            raise RangeError(f"No evaluation of the {self.name} stream followed {span}: {self._iterations_phrase()}{hint}")
+            raise RangeError(
+                f"No evaluation of the {self.name} stream followed {span}: {self._iterations_phrase()}{hint}"
+            )
         return found
 
     def readable(self, first: int, last: int) -> list[Stretch]:
@@ -103,7 +115,10 @@ class Stream:
         length = self.trainer.loader_length(self.dataset)
         for stretch in stretches if not self.sampler.repeats else ():
             if stretch.positions.stop > length:
-                failing = stretch.first + max(0, length - stretch.position) // stretch.size * stretch.every
+                failing = (
+                    stretch.first
+                    + max(0, length - stretch.position) // stretch.size * stretch.every
+                )
                 raise TrainerStops(
                     f"iteration {failing:,} reads past the end of the {self.name} stream, which has "
                     f"{length:,} samples. Iterations up to {failing - 1:,} can be shown"
@@ -120,7 +135,9 @@ class Stream:
             for piece in pieces(stretch.positions, _IDS_AT_ONCE):
                 positions = numbers(piece)
                 batches = (positions - stretch.position) // stretch.size
-                yield Reads(self.sampler.samples(positions), stretch.first + batches * stretch.every)
+                yield Reads(
+                    self.sampler.samples(positions), stretch.first + batches * stretch.every
+                )
 
     def seat(self, row: int, trainer: Trainer | None = None) -> Seat | None:
         if not (seating := (trainer or self.trainer).seating(self.name)):
@@ -134,7 +151,11 @@ class Stream:
         length = self.dataset.length
         if not 0 <= samples.start <= samples.stop <= length:
             fault = "reversed" if samples.start > samples.stop else "past the end"
-            asked = f"Sample {samples.start:,}" if len(samples) == 1 else f"The range {samples.start:,} to {samples.stop:,}"
+            asked = (
+                f"Sample {samples.start:,}"
+                if len(samples) == 1
+                else f"The range {samples.start:,} to {samples.stop:,}"
+            )
             raise RangeError(
                 f"{asked} is {fault}: the {self.name} stream has {length} samples, "
                 f"so ids run from 0 to {length - 1}"

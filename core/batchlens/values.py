@@ -68,7 +68,9 @@ def several(
             raise ValueError("it needs at least one value")
         return tuple(map(read, words))
 
-    return Kind(f"{metavar}...", read_all, lambda n, word: not n or bool(re.fullmatch(pattern, word)))
+    return Kind(
+        f"{metavar}...", read_all, lambda n, word: not n or bool(re.fullmatch(pattern, word))
+    )
 
 
 def whole(least: int = 0, most: int = limits.SAMPLES) -> Kind[int]:
@@ -80,7 +82,9 @@ def wholes(*names: str) -> Kind[tuple[int, ...]]:
         return tuple(map(whole_number, _exactly(len(names), " ".join(words).split())))
 
     return Kind(
-        " ".join(names), read, lambda n, word: n < len(names) and (not n or word[:1] in "-0123456789")
+        " ".join(names),
+        read,
+        lambda n, word: n < len(names) and (not n or word[:1] in "-0123456789"),
     )
 
 

@@ -82,7 +82,9 @@ class Windows:
         )
         labels = None
         if len(spans.part) and (corpus := self.parts[spans.part[0]].labels):
-            labels = _gather(spans._replace(part=0 * spans.part), [corpus], np.dtype(np.int64), NO_LOSS)
+            labels = _gather(
+                spans._replace(part=0 * spans.part), [corpus], np.dtype(np.int64), NO_LOSS
+            )
         tokens = self.tokens[self.bounds[place] : self.bounds[place + 1]]
         return Window(int(self.samples[place]), tokens, documents, labels)
 
@@ -90,13 +92,22 @@ class Windows:
 def _gather(spans: Spans, corpora: Sequence[Corpus], dtype: np.dtype[Any], padding: int) -> Array:
     sources = np.where(spans.document == PADDING, PADDING, spans.part)
     if len(sources) and PADDING < sources.min() == sources.max():
-        return corpora[sources[0]].gather(spans.document, spans.offset, spans.length).astype(dtype, copy=False)
+        return (
+            corpora[sources[0]]
+            .gather(spans.document, spans.offset, spans.length)
+            .astype(dtype, copy=False)
+        )
     tokens, starts = np.full(spans.length.sum(), padding, dtype), starts_of(spans.length)
     for source, places in groups(sources):
         if source != PADDING:
             own = spans.select(places)
             read = corpora[source].gather(own.document, own.offset, own.length)
-            pieces = zip(starts[places].tolist(), starts_of(own.length).tolist(), own.length.tolist(), strict=True)
+            pieces = zip(
+                starts[places].tolist(),
+                starts_of(own.length).tolist(),
+                own.length.tolist(),
+                strict=True,
+            )
             for there, here, length in pieces:
                 tokens[there : there + length] = read[here : here + length]
     return tokens

@@ -19,7 +19,10 @@ Trainers: {", ".join(NAMES)}."""
 
 def of(name: str | None) -> str:
     command = commands.load(name or "browse")
-    sections = [f"Usage: batchlens {f'{name} ' if name else ''}{command.usage}", textwrap.fill(command.about, 79)]
+    sections = [
+        f"Usage: batchlens {f'{name} ' if name else ''}{command.usage}",
+        textwrap.fill(command.about, 79),
+    ]
     if not name:
         rows = (f"  {each:<12}{commands.load(each).summary}" for each in commands.NAMES)
         sections[0] += "\n       batchlens COMMAND [SOURCE...] [flags]"
@@ -33,7 +36,9 @@ def of(name: str | None) -> str:
 def run_flags() -> str:
     sections = [f"Every trainer:\n{_rows(s for s in UNIVERSAL if s not in settings.OURS)}"]
     for kind in sorted(TRAINERS, key=lambda kind: kind.name):
-        own = dict.fromkeys(setting for version in kind.versions for setting in kind.settings(version))
+        own = dict.fromkeys(
+            setting for version in kind.versions for setting in kind.settings(version)
+        )
         versions = f" (versions {', '.join(kind.versions)})" if kind.default_version else ""
         sections += [f"{textwrap.fill(kind.name + versions, 79)}:\n{_rows(own)}"] if own else []
     return "\n\n".join(sections)
@@ -43,5 +48,9 @@ def _rows(declared: Iterable[Setting[Any]]) -> str:
     rows = []
     for setting in declared:
         usage = f"  {setting.flag} {setting.kind.metavar}".rstrip()
-        rows.append(f"{usage:<30}  {setting.help}" if len(usage) <= 30 else f"{usage}\n{'':32}{setting.help}")
+        rows.append(
+            f"{usage:<30}  {setting.help}"
+            if len(usage) <= 30
+            else f"{usage}\n{'':32}{setting.help}"
+        )
     return "\n".join(rows)

@@ -1,5 +1,6 @@
 """Wording that the commands and the app share."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 
@@ -11,6 +12,7 @@ from batchlens.analysis.verify.findings import ERROR
 from batchlens.arrays import ints
 from batchlens.corpus.survey import Survey
 from batchlens.phrases import brief, counted, listed, percent
+from batchlens.sources.training_log import Lines
 from batchlens.text.vocabulary import Vocabulary
 
 PERCENTILES = (1, 10, 50, 90, 99, 100)
@@ -38,7 +40,9 @@ def describe(subject: Subject, with_histogram: bool) -> Iterator[str]:
     if survey.uniform_length is not None:
         yield f"Every {noun} has {survey.uniform_length:,} tokens"
     elif survey.lengths:
-        yield "Lengths: " + ", ".join(f"{'max' if p == 100 else f'p{p}'} {survey.percentile(p / 100):,}" for p in PERCENTILES)
+        yield "Lengths: " + ", ".join(
+            f"{'max' if p == 100 else f'p{p}'} {survey.percentile(p / 100):,}" for p in PERCENTILES
+        )
         bars = histogram(survey) if with_histogram else []
         for lengths, documents in bars:
             bar = "█" * -(-_BAR * documents // max(n for _, n in bars))
@@ -78,6 +82,18 @@ def triage_verdict(result: Triage) -> str:
     return f"{found} A suspect is a lead, not a proven cause."
 
 
+def loss_at(curve: Lines | None, iteration: int) -> str:
+    """Empty if the log has no figure for this very iteration."""
+    place = int(curve.iteration.searchsorted(iteration)) if curve else 0
+    if (
+        not curve
+        or iteration not in curve.iteration[place : place + 1]
+        or math.isnan(loss := curve.loss[place])
+    ):
+        return ""
+    return f"{loss:.3f}" if math.isfinite(loss) else "NaN"
+
+
 def context_of(hit: Hit, vocabulary: Vocabulary | None) -> tuple[str, str, str]:
     """A little before the match, its beginning, and a little after it."""
     length = hit.corpus.index.lengths[hit.document]
@@ -93,6 +109,10 @@ def sightings(seen: list[Sighting], most: int) -> str:
     def one(sighting: Sighting) -> str:
         stream = "" if sighting.stream == "train" else f"{sighting.stream} "
         sample = f"sample {sighting.sample}{'' if sighting.whole else ', in part'}"
-        return f"{stream}{sample}" if sighting.iteration is None else f"{stream}iteration {sighting.iteration} ({sample})"
+        return (
+            f"{stream}{sample}"
+            if sighting.iteration is None
+            else f"{stream}iteration {sighting.iteration} ({sample})"
+        )
 
     return listed(map(one, seen), most)

@@ -32,6 +32,11 @@ def prepare() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
 
 
+def interactive() -> bool:
+    """Textual draws on standard error, so that must be the terminal too."""
+    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
+
+
 def ascii_only() -> bool:
     if (chosen := os.environ.get("BATCHLENS_ASCII")) is not None:
         return chosen not in ("", "0")
@@ -72,12 +77,20 @@ def say_json(value: object) -> None:
     print(json.dumps(value, indent=2, default=str))
 
 
-def say_table(rows: Sequence[Sequence[str]], right: Iterable[int] = (), heading: bool = True) -> None:
+def say_table(
+    rows: Sequence[Sequence[str]], right: Iterable[int] = (), heading: bool = True
+) -> None:
     """Never cut or wrapped, so that a path can be copied."""
-    widths = [max(len(cell) for cell in column if len(cell) <= 48 or column[0] is cell) for column in zip(*rows, strict=True)]
+    widths = [
+        max(len(cell) for cell in column if len(cell) <= 48 or column[0] is cell)
+        for column in zip(*rows, strict=True)
+    ]
     aligned = set(right)
     for number, row in enumerate(rows):
-        cells = (cell.rjust(w) if n in aligned else cell.ljust(w) for n, (cell, w) in enumerate(zip(row, widths, strict=True)))
+        cells = (
+            cell.rjust(w) if n in aligned else cell.ljust(w)
+            for n, (cell, w) in enumerate(zip(row, widths, strict=True))
+        )
         say("  " + "  ".join(map(escape, cells)).rstrip(), "dim" if heading and not number else "")
 
 
@@ -106,7 +119,9 @@ class Reporter(Observer):
         Reporter._current = self
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
         self._hide()
         Reporter._current = None
 

@@ -45,7 +45,11 @@ class _Reading:
         timetable = stream.known_timetable
         for stretch in (s for s in (timetable.stretches if timetable else ()) if not s.thrown_away):
             follows = bool(self.runs) and self.runs[-1].stop == stretch.position
-            self.runs.append(range(self.runs.pop().start if follows else stretch.position, stretch.positions.stop))
+            self.runs.append(
+                range(
+                    self.runs.pop().start if follows else stretch.position, stretch.positions.stop
+                )
+            )
         if timetable:
             self.sampler = stream.sampler
         else:
@@ -98,7 +102,10 @@ def _first_difference(a: _Reading, b: _Reading, both: int) -> int | None:
         count = min(len(left), len(right), both - place)
         if not (same_dataset and left.start == right.start and a.sampler == b.sampler):
             count, size = min(count, size), min(4 * size, 2**18)
-            samples = a.sampler.samples(numbers(left[:count])), b.sampler.samples(numbers(right[:count]))
+            samples = (
+                a.sampler.samples(numbers(left[:count])),
+                b.sampler.samples(numbers(right[:count])),
+            )
             if (found := _first_other_window(a, b, *samples)) is not None:
                 return left[found]
         place += count
@@ -106,10 +113,16 @@ def _first_difference(a: _Reading, b: _Reading, both: int) -> int | None:
 
 
 def _first_other_window(a: _Reading, b: _Reading, left: Ints, right: Ints) -> int | None:
-    (left_parts, left_items), (right_parts, right_items) = a.dataset.choose(left), b.dataset.choose(right)
+    (left_parts, left_items), (right_parts, right_items) = (
+        a.dataset.choose(left),
+        b.dataset.choose(right),
+    )
     doubtful, settled = np.zeros(len(left), bool), len(left)
     for pair, places in groups(left_parts * len(b.dataset.parts) + right_parts):
-        one, other = a.dataset.parts[pair // len(b.dataset.parts)], b.dataset.parts[pair % len(b.dataset.parts)]
+        one, other = (
+            a.dataset.parts[pair // len(b.dataset.parts)],
+            b.dataset.parts[pair % len(b.dataset.parts)],
+        )
         if _order_key(one) == _order_key(other):
             places = places[left_items[places] != right_items[places]]
         elif _same_but_for_maps(one, other) and left[0] >= _WINDOWS_AT_ONCE * len(a.dataset.parts):
@@ -121,7 +134,9 @@ def _first_other_window(a: _Reading, b: _Reading, left: Ints, right: Ints) -> in
     unsure = np.flatnonzero(doubtful[:settled])
     for start in range(0, len(unsure), _WINDOWS_AT_ONCE):
         places = unsure[start : start + _WINDOWS_AT_ONCE]
-        for place, x, y in zip(places, a.stream.read(left[places]), b.stream.read(right[places]), strict=True):
+        for place, x, y in zip(
+            places, a.stream.read(left[places]), b.stream.read(right[places]), strict=True
+        ):
             if not np.array_equal(x.tokens, y.tokens):
                 return int(place)
     return settled if settled < len(left) else None
@@ -138,26 +153,39 @@ def _surely_differ(one: Part, other: Part) -> bool:
         return False
     if one.map_files or other.map_files or max(one.entries, other.entries) < SMALL:
         return False
-    might_be_a_copy = one.corpus.identity != other.corpus.identity and (one.recipe, one.tokens) == (other.recipe, other.tokens)
+    might_be_a_copy = one.corpus.identity != other.corpus.identity and (one.recipe, one.tokens) == (
+        other.recipe,
+        other.tokens,
+    )
     return not might_be_a_copy
 
 
 def _causes(a: _Reading, b: _Reading) -> Iterator[str]:
-    before, after = ({part.corpus.identity: part for part in reversed(r.dataset.parts)} for r in (a, b))
+    before, after = (
+        {part.corpus.identity: part for part in reversed(r.dataset.parts)} for r in (a, b)
+    )
     for verb, these, others in ("added", after, before), ("removed", before, after):
         if names := [part.corpus.name for key, part in these.items() if key not in others]:
             yield f"corpus {listed(names)} is {verb}"
     if before.keys() == after.keys():
-        if [p.corpus.identity for p in a.dataset.parts] != [p.corpus.identity for p in b.dataset.parts]:
+        if [p.corpus.identity for p in a.dataset.parts] != [
+            p.corpus.identity for p in b.dataset.parts
+        ]:
             yield "the corpora are listed in another order"
         elif list(a.dataset.shares) != list(b.dataset.shares):
             slight = np.allclose(a.dataset.shares, b.dataset.shares, rtol=1e-12)
             yield "the blend's weights differ" + (" in their last bits" if slight else "")
-    changes = [cause for key in before if key in after for cause in _part_causes(before[key], after[key])]
+    changes = [
+        cause for key in before if key in after for cause in _part_causes(before[key], after[key])
+    ]
     yield from list(dict.fromkeys(changes))[:5]
     if a.sampler != b.sampler:
         cyclic = isinstance(a.sampler, Cyclic) and isinstance(b.sampler, Cyclic)
-        yield "the cyclic sampler has another length, micro-batch size or number of ranks" if cyclic else "the samplers differ"
+        yield (
+            "the cyclic sampler has another length, micro-batch size or number of ranks"
+            if cyclic
+            else "the samplers differ"
+        )
     if [run.start for run in a.runs[:9]] != [run.start for run in b.runs[:9]]:
         yield "they skip different data"
 
@@ -194,7 +222,9 @@ def _samples_keeping_order(reading: _Reading) -> tuple[int, int] | None:
     def keeps(samples: int) -> bool:
         try:
             dataset = trainer.build("train", samples) if 1 <= samples <= limits.SAMPLES else None
-            enough = dataset and (samples <= max(request, dataset.length) or reading.sampler.repeats)
+            enough = dataset and (
+                samples <= max(request, dataset.length) or reading.sampler.repeats
+            )
             return bool(dataset and enough and shape(dataset) == wanted)
         except BatchlensError:
             return False

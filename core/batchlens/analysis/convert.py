@@ -27,7 +27,9 @@ class Conversion:
     spans: list[Correspondence]
 
 
-def convert(run: Run, stream: str, question: Callable[[Stream], list[Correspondence]]) -> Conversion:
+def convert(
+    run: Run, stream: str, question: Callable[[Stream], list[Correspondence]]
+) -> Conversion:
     """With no trainer named, the answer counts if all that could have run these flags give it."""
     try:
         return Conversion(run.train_iters, question(run.stream(stream)))
@@ -51,7 +53,9 @@ def convert(run: Run, stream: str, question: Callable[[Stream], list[Corresponde
 def samples_of(stream: Stream, first: int, last: int) -> list[Correspondence]:
     def spans() -> Iterator[Correspondence]:
         for stretch in stream.stretches(first, last):
-            for positions, samples in () if stretch.thrown_away else stream.sampler.runs(stretch.positions):
+            for positions, samples in (
+                () if stretch.thrown_away else stream.sampler.runs(stretch.positions)
+            ):
                 yield _correspondence(stretch, positions, samples)
 
     return _joined(spans())
@@ -63,12 +67,18 @@ def iterations_of(stream: Stream, samples: range) -> list[Correspondence]:
     reach = stream.timetable.reach
     if not samples.start <= samples.stop <= reach and not _exist(stream, samples):
         fault = "reversed" if samples.start > samples.stop else "past the end"
-        raise RangeError(f"The range {samples.start:,} to {samples.stop:,} is {fault}: the run reads ids from 0 to {reach - 1}")
+        raise RangeError(
+            f"The range {samples.start:,} to {samples.stop:,} is {fault}: the run reads ids from 0 to {reach - 1}"
+        )
     return _joined(
         _correspondence(stretch, read, read)
         for stretch in stream.timetable.stretches_reading(samples)
         if not stretch.thrown_away
-        and (read := range(max(samples.start, stretch.position), min(samples.stop, stretch.positions.stop)))
+        and (
+            read := range(
+                max(samples.start, stretch.position), min(samples.stop, stretch.positions.stop)
+            )
+        )
     )
 
 
@@ -93,15 +103,27 @@ def _traced(stream: Stream, samples: range) -> Iterator[Correspondence]:
 
 
 def _correspondence(stretch: Stretch, positions: range, samples: range) -> Correspondence:
-    a, b = ((p - stretch.position) // stretch.size * stretch.every for p in (positions[0], positions[-1]))
-    return Correspondence((stretch.first + a, stretch.first + b), (stretch.original + a, stretch.original + b), samples, stretch.every)
+    a, b = (
+        (p - stretch.position) // stretch.size * stretch.every
+        for p in (positions[0], positions[-1])
+    )
+    return Correspondence(
+        (stretch.first + a, stretch.first + b),
+        (stretch.original + a, stretch.original + b),
+        samples,
+        stretch.every,
+    )
 
 
 def _joined(spans: Iterable[Correspondence]) -> list[Correspondence]:
     joined: list[Correspondence] = []
     for span in spans:
         before = joined[-1] if joined else None
-        if before and before.samples.stop == span.samples.start and span.iterations[0] - before.iterations[1] <= before.every:
+        if (
+            before
+            and before.samples.stop == span.samples.start
+            and span.iterations[0] - before.iterations[1] <= before.every
+        ):
             joined[-1] = replace(
                 before,
                 iterations=(before.iterations[0], span.iterations[1]),

@@ -61,12 +61,16 @@ def provenance_of(run: Run, stream: str | None = None) -> Provenance:
             found.kind = STORED
             wanted, corpus = run.spec.known(SEQ_LENGTH), parts[0].corpus
             if wanted and len(corpus) and (stored := corpus.index.lengths[0]) != wanted + 1:
-                found.against_corpus.append(f"{corpus.prefix} holds windows of {stored} tokens, not --seq-length {wanted} + 1")
+                found.against_corpus.append(
+                    f"{corpus.prefix} holds windows of {stored} tokens, not --seq-length {wanted} + 1"
+                )
         elif all(part.map_files for part in shuffled):
             found.kind = MAPS
         for part in shuffled:
             if why := staleness(part, range_known=not run.trainer.mapped, thorough=False):
-                found.against_corpus.append(f"{why}. The trainer loads stale maps unchecked, and so does this view")
+                found.against_corpus.append(
+                    f"{why}. The trainer loads stale maps unchecked, and so does this view"
+                )
     return found
 
 
@@ -82,7 +86,11 @@ def _against_log(run: Run) -> Check:
 
 
 def _differs(job: Job, what: str, logged: object, ours: object) -> str | None:
-    return None if logged == ours else f"{job.path.name} gives {what} as {logged}, but these settings give {ours}"
+    return (
+        None
+        if logged == ours
+        else f"{job.path.name} gives {what} as {logged}, but these settings give {ours}"
+    )
 
 
 def _arguments(job: Job, leg: Leg) -> Check:
@@ -109,10 +117,17 @@ def _consumed(job: Job, timetable: Timetable) -> Check:
     lines, wrong = job.lines, []
     for start in range(0, len(lines.iteration), 2**18):
         some = lines.select(slice(start, start + 2**18))
-        some = some.select((some.consumed >= 0) & (some.iteration >= timetable.first) & (some.iteration <= timetable.last))
+        some = some.select(
+            (some.consumed >= 0)
+            & (some.iteration >= timetable.first)
+            & (some.iteration <= timetable.last)
+        )
         if len(some.iteration):
             ours = timetable.consumed_after(some.iteration)
-            wrong += [(some.iteration[i], some.consumed[i], ours[i]) for i in np.flatnonzero(ours != some.consumed)[:1]]
+            wrong += [
+                (some.iteration[i], some.consumed[i], ours[i])
+                for i in np.flatnonzero(ours != some.consumed)[:1]
+            ]
             yield None
     for iteration, logged, expected in wrong[:1]:
         yield _differs(job, f"the consumed samples after iteration {iteration}", logged, expected)
@@ -123,20 +138,33 @@ def _datasets(job: Job, leg: Leg) -> Check:
     for part in dataset.parts if dataset else ():
         name = part.corpus.name
         if job.document_counts and len(part.corpus) not in job.document_counts:
-            yield _differs(job, f"the documents of {name}", " or ".join(map(str, sorted(job.document_counts)[:3])), len(part.corpus))
+            yield _differs(
+                job,
+                f"the documents of {name}",
+                " or ".join(map(str, sorted(job.document_counts)[:3])),
+                len(part.corpus),
+            )
         if not isinstance(part, PackedPart):
             continue
         # Figures printed after loading the maps follow their file's name, and count one sample more.
         loaded = [d for d in job.datasets if d.maps]
-        own = re.escape(f"_{part.portion.name}_indexmap_{part.request}ns_{part.seq_length}sl_{part.seed}s")
+        own = re.escape(
+            f"_{part.portion.name}_indexmap_{part.request}ns_{part.seq_length}sl_{part.seed}s"
+        )
         named = [d for d in loaded if re.search(own, d.maps)]
         logged = named or loaded or job.datasets
         samples = part.length + bool(loaded)
-        epochs = part.maps.documents.length // len(part.documents) if part.map_files else part.epochs.count
+        epochs = (
+            part.maps.documents.length // len(part.documents)
+            if part.map_files
+            else part.epochs.count
+        )
         if any(d.samples == samples and d.epochs in (None, epochs) for d in logged):
             yield None
         elif named or len(logged) >= len(dataset.parts if dataset else ()):
-            theirs = f"{logged[0].samples - bool(loaded)} samples in {logged[0].epochs or '?'} epochs"
+            theirs = (
+                f"{logged[0].samples - bool(loaded)} samples in {logged[0].epochs or '?'} epochs"
+            )
             yield _differs(job, f"the train data of {name}", theirs, f"{part.length} in {epochs}")
 
 

@@ -59,7 +59,15 @@ def _spikes_in(lines: Lines) -> list[Spike]:
         peak = start + int(loss[start:end].argmax())
         onset = _onset(lines, start, resume, level[start] + margin[start] / 2)
         at = lines.iteration
-        spikes.append(Spike(int(at[onset]), int(at[peak]), int(at[onset - 1]), float(level[start]), float(loss[peak])))
+        spikes.append(
+            Spike(
+                int(at[onset]),
+                int(at[peak]),
+                int(at[onset - 1]),
+                float(level[start]),
+                float(loss[peak]),
+            )
+        )
         resume = end + 1
     return spikes
 

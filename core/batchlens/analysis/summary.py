@@ -75,13 +75,17 @@ def headline(run: Run) -> Headline:
         found.global_batch_size = _if_known(lambda: trainer.global_batch_size)
         found.train_iters = _if_known(lambda: trainer.train_iters)
         seating = trainer.seating("train")
-        found.data_parallel_size = seating[1] if seating else spec.known(settings.DATA_PARALLEL_SIZE)
+        found.data_parallel_size = (
+            seating[1] if seating else spec.known(settings.DATA_PARALLEL_SIZE)
+        )
         found.remarks = list(trainer.remarks())
         timetable = _if_known(lambda: run.stream().timetable)
         if timetable and timetable.ending and run.era.stop == len(run.history.legs):
             found.remarks.append(f"{timetable.ending[0].upper()}{timetable.ending[1:]}.")
         if trainer.first_step is not None:
-            found.seq_length = _if_known(lambda: run.stream().dataset.parts[0].corpus.index.lengths[0] - 1)
+            found.seq_length = _if_known(
+                lambda: run.stream().dataset.parts[0].corpus.index.lengths[0] - 1
+            )
     if found.train_iters is None and run.inputs.log:
         found.train_iters = run.inputs.log.jobs[-1].train_iters
     return found
@@ -94,7 +98,10 @@ def streams_of(run: Run) -> list[StreamSummary]:
         stream = run.stream(name)
         portions = _if_known(lambda: stream.trainer.listed_portions(stream.name)) or []  # noqa: B023
         total = plain_sum(portion.weight or 0 for portion in portions)
-        shares = [Share(stream.trainer.prefix(p.path), (p.weight or 0) / total if total else None) for p in portions]
+        shares = [
+            Share(stream.trainer.prefix(p.path), (p.weight or 0) / total if total else None)
+            for p in portions
+        ]
         summary = StreamSummary(name, shares)
         try:
             if not portions or not stream.trainer.has_stream(name):
@@ -113,7 +120,9 @@ def streams_of(run: Run) -> list[StreamSummary]:
 def samples_read(stream: Stream) -> int | None:
     timetable = stream.known_timetable
     if timetable and not timetable.endless:
-        return sum(len(stretch.positions) for stretch in timetable.stretches if not stretch.thrown_away)
+        return sum(
+            len(stretch.positions) for stretch in timetable.stretches if not stretch.thrown_away
+        )
     return _if_known(lambda: stream.trainer.request(stream.name))
 
 
@@ -127,7 +136,9 @@ def _measure(stream: Stream, summary: StreamSummary) -> None:
         if not stream.trainer.mapped:
             share.documents = part.documents
             share.epochs = None if summary.read is None else part.epochs_read(summary.read * weight)
-            share.epochs_built = part.epochs.count if isinstance(part, PackedPart) and not share.maps else None
+            share.epochs_built = (
+                part.epochs.count if isinstance(part, PackedPart) and not share.maps else None
+            )
 
 
 def corpus_summary(prefix: Path, exact: bool = True) -> CorpusSummary:

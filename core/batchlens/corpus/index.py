@@ -73,7 +73,9 @@ class Index:
         return total
 
     def negative_length(self, sequence: int) -> Damage:
-        return Damage("bad-lengths", f"{self.file.path} gives document {sequence:,} a length below 0")
+        return Damage(
+            "bad-lengths", f"{self.file.path} gives document {sequence:,} a length below 0"
+        )
 
 
 def read_index(path: Path) -> Index:

@@ -39,7 +39,9 @@ class Merged:
 def prefixes_in(folder: Path) -> list[Path]:
     """Every corpus directly in a folder, sorted as strings: p10 comes before p2."""
     try:
-        files = [path for path in folder.iterdir() if path.suffix in (".idx", ".bin") and path.is_file()]
+        files = [
+            path for path in folder.iterdir() if path.suffix in (".idx", ".bin") and path.is_file()
+        ]
     except OSError as error:
         raise DataError(explain(error)) from error
     if not files:
@@ -48,7 +50,11 @@ def prefixes_in(folder: Path) -> list[Path]:
 
 
 def merge(
-    prefixes: Sequence[Path], new_prefix: Path, ranks: Ranks, force: bool = False, multimodal: bool = False
+    prefixes: Sequence[Path],
+    new_prefix: Path,
+    ranks: Ranks,
+    force: bool = False,
+    multimodal: bool = False,
 ) -> Merged:
     corpora: list[Corpus] = []
     outputs: list[Path] = []
@@ -75,15 +81,22 @@ def merge(
         ranks.by_leader(lambda: output.publish(temporaries, outputs))
     finally:
         output.discard(temporaries)
-    return Merged(len(corpora), plan.sequences[-1], plan.bytes[-1] // corpora[0].dtype.itemsize, plan.size)
+    return Merged(
+        len(corpora), plan.sequences[-1], plan.bytes[-1] // corpora[0].dtype.itemsize, plan.size
+    )
 
 
 def _check_input(corpus: Corpus, first: Corpus, multimodal: bool) -> int | None:
     """Returns the length of its windows if it is preshuffled and has no document table."""
     index = corpus.index
-    for what, own, wanted in ("dtype", corpus.dtype, first.dtype), ("layout", index.layout, first.index.layout):
+    for what, own, wanted in (
+        ("dtype", corpus.dtype, first.dtype),
+        ("layout", index.layout, first.index.layout),
+    ):
         if own != wanted:
-            raise DataError(f"{corpus.prefix} has the {what} {own}, and {first.prefix} has {wanted}")
+            raise DataError(
+                f"{corpus.prefix} has the {what} {own}, and {first.prefix} has {wanted}"
+            )
     if isinstance(corpus.data, Shards) and corpus.data.missing:
         raise DataError(f"{corpus.data.missing[0]} is missing")
     if multimodal and not index.modes:
@@ -116,11 +129,15 @@ class _Plan:
         self.bytes = [0, *accumulate(corpus.data.size for corpus in corpora)]
         self.sequences = [0, *accumulate(map(len, corpora))]
         self.entries = [0, *accumulate(corpus.index.table.length - 1 for corpus in corpora)]
-        self.size = self.bytes[-1] + 42 + (12 + multimodal) * self.sequences[-1] + 8 * self.entries[-1]
+        self.size = (
+            self.bytes[-1] + 42 + (12 + multimodal) * self.sequences[-1] + 8 * self.entries[-1]
+        )
 
     def begin(self, outputs: list[Path], window_lengths: set[int | None]) -> list[Path]:
         if len(window_lengths) > 1:  # A table that is just a zero suits only windows of one length.
-            raise _damaged_table(next(c for c in self.corpora if c.index.table.length == 1 and len(c)), None)
+            raise _damaged_table(
+                next(c for c in self.corpora if c.index.table.length == 1 and len(c)), None
+            )
         output.check_space(outputs[0].parent, self.size)
         temporaries = output.temporary_names(outputs)
         for temporary in temporaries:
@@ -128,7 +145,10 @@ class _Plan:
         return temporaries
 
     def write_share(self, temporaries: list[Path], ranks: Ranks) -> None:
-        with temporaries[0].open("r+b", buffering=0) as data, temporaries[1].open("r+b", buffering=0) as index:
+        with (
+            temporaries[0].open("r+b", buffering=0) as data,
+            temporaries[1].open("r+b", buffering=0) as index,
+        ):
             self._copy_tokens(data.fileno(), ranks.share(self.bytes[-1]))
             self._write_index(index.fileno(), ranks)
             os.fsync(data.fileno())
@@ -155,27 +175,39 @@ class _Plan:
 
     def _write_index(self, descriptor: int, ranks: Ranks) -> None:
         first = self.corpora[0].index
-        writer = IndexWriter(descriptor, self.sequences[-1], self.entries[-1] + 1, first.dtype.itemsize)
+        writer = IndexWriter(
+            descriptor, self.sequences[-1], self.entries[-1] + 1, first.dtype.itemsize
+        )
         if ranks.leads:
             writer.header(first.dtype_code)
         for number, own in self._overlaps(self.sequences, ranks.share(self.sequences[-1])):
             index, before = self.corpora[number].index, self.sequences[number]
             byte = self.bytes[number] + index.count_tokens(range(own.start)) * writer.item_size
             for piece in pieces(own, CHUNK):
-                byte = writer.lengths(before + piece.start, index.lengths.slice(piece.start, piece.stop), byte)
+                byte = writer.lengths(
+                    before + piece.start, index.lengths.slice(piece.start, piece.stop), byte
+                )
                 if self.multimodal and index.modes:
                     writer.modes(before + piece.start, index.modes.slice(piece.start, piece.stop))
         for number, own in self._overlaps(self.entries, ranks.share(self.entries[-1])):
             for piece in pieces(own, CHUNK):
                 entries = self.corpora[number].index.table.slice(piece.start + 1, piece.stop + 1)
-                writer.table(self.entries[number] + piece.start + 1, entries + self.sequences[number])
+                writer.table(
+                    self.entries[number] + piece.start + 1, entries + self.sequences[number]
+                )
 
 
 def _copy(file: File, offset: int, size: int, descriptor: int, place: int) -> None:
     source, done = file.open(), 0
     # Within the kernel where the file systems allow it. A real fault comes again below.
     with suppress(OSError, AttributeError):
-        while done < size and (n := os.copy_file_range(source.number, descriptor, size - done, offset + done, place + done)):
+        while done < size and (
+            n := os.copy_file_range(
+                source.number, descriptor, size - done, offset + done, place + done
+            )
+        ):
             done += n
     if done < size:
-        write_at(descriptor, place + done, file.read(offset + done, size - done, np.dtype(np.uint8)))
+        write_at(
+            descriptor, place + done, file.read(offset + done, size - done, np.dtype(np.uint8))
+        )

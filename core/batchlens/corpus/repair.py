@@ -19,7 +19,9 @@ from batchlens.phrases import counted
 _WITNESSES = 1000
 
 
-def repair(prefix: Path, new_prefix: Path, one_document_per_sequence: bool, force: bool) -> list[str]:
+def repair(
+    prefix: Path, new_prefix: Path, one_document_per_sequence: bool, force: bool
+) -> list[str]:
     """Returns a line for each thing mended."""
     corpus = open_unchecked(prefix)
     links = _links(corpus, new_prefix)
@@ -34,8 +36,12 @@ def repair(prefix: Path, new_prefix: Path, one_document_per_sequence: bool, forc
         for temporary, target in zip(temporaries, links.values(), strict=False):
             temporary.symlink_to(target)
         _write_index(corpus, temporaries[-1], new_table)
-    mended = [f"Recomputed {counted(found.misplaced.count, 'offset')} from the lengths."] * bool(found.misplaced)
-    return mended + ["Wrote a document table with one document for each sequence."] * (new_table and not found.one_sequence_each)
+    mended = [f"Recomputed {counted(found.misplaced.count, 'offset')} from the lengths."] * bool(
+        found.misplaced
+    )
+    return mended + ["Wrote a document table with one document for each sequence."] * (
+        new_table and not found.one_sequence_each
+    )
 
 
 def _links(corpus: Corpus, new_prefix: Path) -> dict[Path, str]:
@@ -44,7 +50,10 @@ def _links(corpus: Corpus, new_prefix: Path) -> dict[Path, str]:
     if corpus.data.missing:
         raise DataError(f"Cannot repair: {corpus.data.missing[0]} is missing")
     old = len(corpus.prefix.name)
-    return {Path(f"{new_prefix}{shard.name[old:]}"): os.path.realpath(shard) for shard in corpus.data.paths}
+    return {
+        Path(f"{new_prefix}{shard.name[old:]}"): os.path.realpath(shard)
+        for shard in corpus.data.paths
+    }
 
 
 def _check_lengths(corpus: Corpus, found: Survey) -> None:
@@ -58,7 +67,9 @@ def _check_lengths(corpus: Corpus, found: Survey) -> None:
         return
     by_lengths, by_pointers = _disputed_starts(corpus)
     usual = Counter(_tokens_before(corpus, ints([found.tokens])))
-    for_lengths, for_pointers = (sum(usual[t] for t in _tokens_before(corpus, s)) for s in (by_lengths, by_pointers))
+    for_lengths, for_pointers = (
+        sum(usual[t] for t in _tokens_before(corpus, s)) for s in (by_lengths, by_pointers)
+    )
     if for_pointers > max(for_lengths, len(by_pointers) // 2):
         raise DataError(
             f"{refusal}: where the offsets and the lengths of {corpus.prefix} disagree, it is the "
@@ -70,7 +81,9 @@ def _disputed_starts(corpus: Corpus) -> tuple[Ints, Ints]:
     before = 0
     for start, lengths in corpus.index.lengths.chunks("Comparing offsets with lengths"):
         by_lengths = before + starts_of(lengths)
-        by_pointers = corpus.index.pointers.slice(start, start + len(lengths)) // corpus.pointer_step
+        by_pointers = (
+            corpus.index.pointers.slice(start, start + len(lengths)) // corpus.pointer_step
+        )
         if len(disputed := np.flatnonzero(by_lengths != by_pointers)[:_WITNESSES]):
             return by_lengths[disputed], by_pointers[disputed]
         before += int(lengths.sum(dtype=np.int64))
@@ -86,7 +99,9 @@ def _tokens_before(corpus: Corpus, places: Ints) -> list[int]:
 def _needs_new_table(corpus: Corpus, found: Survey) -> bool:
     if not found.table_fault and not (found.table_is_zero and found.uniform_length is None):
         return False
-    if found.table_fault and (corpus.index.table.length == len(corpus) + 1 or _all_end_alike(corpus)):
+    if found.table_fault and (
+        corpus.index.table.length == len(corpus) + 1 or _all_end_alike(corpus)
+    ):
         return True
     raise DataError(
         f"Cannot repair with certainty: the document table of {corpus.prefix} "

@@ -85,7 +85,9 @@ def survey(index: Index) -> Survey:
         wide *= step
         wide += pointers
         contiguous = np.array_equal(wide[:-1], pointers[1:])
-        return _Chunk(piece.start, lengths, pointers, tokens, contiguous, shortest, common[:_COMMON], rare)
+        return _Chunk(
+            piece.start, lengths, pointers, tokens, contiguous, shortest, common[:_COMMON], rare
+        )
 
     found, common = Survey(), np.zeros(_COMMON, np.int64)
     workers = min(2, polite_workers()) if index.sequences > _CHUNK else 1
@@ -102,8 +104,12 @@ def survey(index: Index) -> Survey:
         common[: len(chunk.common)] += chunk.common
         if len(chunk.rare):
             # Garbage could name millions of lengths. Rounding the absurd ones bounds the table.
-            rare = chunk.rare if len(found.lengths) < 2**18 else 2 ** np.log2(chunk.rare).astype(int)
-            found.lengths.update(dict(zip(*(a.tolist() for a in np.unique(rare, return_counts=True)), strict=True)))
+            rare = (
+                chunk.rare if len(found.lengths) < 2**18 else 2 ** np.log2(chunk.rare).astype(int)
+            )
+            found.lengths.update(
+                dict(zip(*(a.tolist() for a in np.unique(rare, return_counts=True)), strict=True))
+            )
     present = np.flatnonzero(common)
     found.lengths.update(dict(zip(present.tolist(), common[present].tolist(), strict=True)))
     _survey_table(index, found, workers)
@@ -125,7 +131,9 @@ def _survey_table(index: Index, found: Survey, workers: int) -> None:
         found.table_fault = "does not start with 0"
         return
     found.table_is_zero = table.length == 1 and sequences > 0
-    least, place = min(in_threads(least_step, pieces(range(table.length - 1), _CHUNK), workers), default=(1, 0))
+    least, place = min(
+        in_threads(least_step, pieces(range(table.length - 1), _CHUNK), workers), default=(1, 0)
+    )
     if least < 0:
         found.table_fault = f"decreases at entry {place:,}"
     elif (end := table[table.length - 1]) != sequences and not found.table_is_zero:

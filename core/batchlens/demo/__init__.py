@@ -22,7 +22,9 @@ def make_demo(folder: Path) -> Path:
     """Write the corpora, the tokenizer and the log. Returns the log's path."""
     _check_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / LOG).write_text(training.FIRST_LINE + "\n")  # Claims the folder, should we be cut off.
+    (folder / LOG).write_text(
+        training.FIRST_LINE + "\n"
+    )  # Claims the folder, should we be cut off.
     report("Reading Python's documentation and source", 0, 0)
     documents = dict(zip(_NAMES, texts.collect(), strict=True))
     definition = tokenizer.train([text for some in documents.values() for text in some[::4]])
@@ -60,7 +62,9 @@ def _arguments(tokens: dict[str, int]) -> dict[str, object]:
     samples = int(0.85 * total / SEQ_LENGTH) // 100 * 100  # Under one epoch: the junk comes once.
     return {
         "data_parallel_size": 2,
-        "data_path": [word for name, count in tokens.items() for word in (f"{count / total:.2f}", name)],
+        "data_path": [
+            word for name, count in tokens.items() for word in (f"{count / total:.2f}", name)
+        ],
         "dataloader_type": "single",
         "eval_interval": 50,
         "eval_iters": 1,
@@ -81,7 +85,9 @@ def _arguments(tokens: dict[str, int]) -> dict[str, object]:
 def _write(folder: Path, corpora: dict[str, list[Array]]) -> None:
     for name, documents in corpora.items():
         lengths = np.array(list(map(len, documents)))
-        write_corpus(folder / name, np.dtype("<u2"), len(documents), [(np.concatenate(documents), lengths)])
+        write_corpus(
+            folder / name, np.dtype("<u2"), len(documents), [(np.concatenate(documents), lengths)]
+        )
 
 
 def _open(folder: Path, arguments: dict[str, object]) -> Run:

@@ -9,19 +9,23 @@ import numpy as np
 from batchlens.arrays import Array
 from batchlens.run import Run
 
-_WINDOWS_SPOILED = (5, 11, 7)  # In three iterations running.
+_WINDOWS_SPOILED = (3, 6, 11)  # In three iterations running, each with junk of its own kind.
 
 
-def plant(run: Run, corpora: dict[str, list[Array]], encode: Callable[[str], Sequence[int]]) -> None:
+def plant(
+    run: Run, corpora: dict[str, list[Array]], encode: Callable[[str], Sequence[int]]
+) -> None:
     """Overwrite, in the documents, what some windows of a few late iterations will read."""
     chance = random.Random(0)
     first = int(0.7 * (run.train_iters or 0))
-    for iteration, count in enumerate(_WINDOWS_SPOILED, first):
+    for iteration, (count, kind) in enumerate(zip(_WINDOWS_SPOILED, _KINDS, strict=True), first):
         for sample in chance.sample(run.samples(iteration).tolist(), count):
-            filler = np.array(encode(chance.choice(_KINDS)(chance)))
+            filler = np.array(encode(kind(chance)))
             for span in run.read(sample).documents:
                 # All but the span's ends, which are an EOD or shared with the next window.
-                text = corpora[span.corpus.name][span.document or 0][span.offset + 1 : span.offset + span.length - 1]
+                text = corpora[span.corpus.name][span.document or 0][
+                    span.offset + 1 : span.offset + span.length - 1
+                ]
                 text[:] = np.resize(filler, len(text))
 
 
@@ -30,11 +34,15 @@ def _attachment(chance: random.Random) -> str:
 
 
 def _mojibake(chance: random.Random) -> str:
-    return "".join(chr(chance.randrange(0x4E00, 0x9FA0)) for _ in range(200)).encode().decode("cp1252", "ignore")
+    return (
+        "".join(chr(chance.randrange(0x4E00, 0x9FA0)) for _ in range(200))
+        .encode()
+        .decode("cp1252", "ignore")
+    )
 
 
 def _stuck_key(chance: random.Random) -> str:
     return chance.choice(["~^", "@$", "?!|", "&~`"]) * 300
 
 
-_KINDS = (_attachment, _mojibake, _stuck_key)
+_KINDS = (_mojibake, _attachment, _stuck_key)

@@ -34,7 +34,11 @@ def collect() -> tuple[list[str], list[str]]:
         paragraphs = dict.fromkeys(p for topic in topics.values() for p in topic.split("\n\n"))
         prose = _gathered([f"{paragraph}\n\n" for paragraph in paragraphs]) + prose
     each = _CODE_CHARACTERS // len(sources) * 2
-    code = [text for source in sources for text in _gathered(re.split(r"(?<=\n\n)(?= *(?:def|class) )", source[:each]))]
+    code = [
+        text
+        for source in sources
+        for text in _gathered(re.split(r"(?<=\n\n)(?= *(?:def|class) )", source[:each]))
+    ]
     return list(dict.fromkeys(filter(None, prose))), code
 
 

@@ -27,7 +27,12 @@ def train(texts: list[str]) -> dict[str, Any]:
         merges.append(f"{left} {right}")
         if len(vocab) == SIZE:
             break
-    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
+    byte_level = {
+        "type": "ByteLevel",
+        "add_prefix_space": False,
+        "trim_offsets": True,
+        "use_regex": True,
+    }
     flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
     return {
         "version": "1.0",

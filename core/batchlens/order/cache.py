@@ -82,7 +82,9 @@ class Cached:
         except OSError as error:
             if (where := folder.cache_folder()) not in _unusable:
                 _unusable.add(where)
-                note(f"Cannot use the cache in {where} ({error.strerror or error}): going on in memory")
+                note(
+                    f"Cannot use the cache in {where} ({error.strerror or error}): going on in memory"
+                )
             return None
         finally:
             folder.remove(temporary)

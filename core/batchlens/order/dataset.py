@@ -99,6 +99,11 @@ class Part(Dataset):
         return np.zeros_like(samples), samples
 
     @property
+    def ready(self) -> bool:
+        """Whether a sample can be read without a wait."""
+        return True
+
+    @property
     @abstractmethod
     def recipe(self) -> dict[str, object]:
         """All that decides the order, apart from the corpus, by the names that people use."""

@@ -30,7 +30,9 @@ class DescribedMaps:
         """`own` is the corpus's own cache folder, where its name alone identifies it."""
         for folder in folders:
             found = self._read(folder)
-            for label in reversed(self._by_request.get((folder, part.portion.name, part.request), [])):
+            for label in reversed(
+                self._by_request.get((folder, part.portion.name, part.request), [])
+            ):
                 if self._describes(label, part, folder == own) and fits(label):
                     return found.parts[label]
         return None
@@ -60,7 +62,11 @@ class DescribedMaps:
         prefix = part.corpus.prefix
         if not label.path.endswith((prefix.name, os.path.basename(part.portion.path))):
             return False
-        if (label.seq_length, label.seed, _numbers(label.split)) != (part.seq_length, part.seed, self._split):
+        if (label.seq_length, label.seed, _numbers(label.split)) != (
+            part.seq_length,
+            part.seed,
+            self._split,
+        ):
             return False
         if label.path == part.portion.path or (beside and Path(label.path).name == prefix.name):
             return True

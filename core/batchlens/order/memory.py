@@ -45,7 +45,10 @@ def _machine() -> Iterator[tuple[int, str]]:
 
 
 def _ulimits() -> Iterator[tuple[int, str]]:
-    bounds = (resource.RLIMIT_AS, "VmSize", "ulimit -v"), (resource.RLIMIT_DATA, "VmData", "ulimit -d")
+    bounds = (
+        (resource.RLIMIT_AS, "VmSize", "ulimit -v"),
+        (resource.RLIMIT_DATA, "VmData", "ulimit -d"),
+    )
     for kind, usage, name in bounds:
         if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
             yield limit - 1024 * (_figure(PROC / "self/status", rf"^{usage}:\s+(\d+)") or 0), name

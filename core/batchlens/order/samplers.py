@@ -9,7 +9,17 @@ from threading import Lock
 
 import numpy as np
 
-from batchlens.arrays import Ints, groups, ints, joined, matches, numbers, owners_of, pieces, starts_of
+from batchlens.arrays import (
+    Ints,
+    groups,
+    ints,
+    joined,
+    matches,
+    numbers,
+    owners_of,
+    pieces,
+    starts_of,
+)
 from batchlens.corpus.columns import CHUNK
 from batchlens.errors import TrainerStops
 from batchlens.order.shuffles import TorchPermutation
@@ -64,7 +74,9 @@ class Wrapping(Sampler):
 
     def runs(self, positions: range) -> list[tuple[range, range]]:
         found = []
-        for origin in range(positions.start - positions.start % self.period, positions.stop, self.period):
+        for origin in range(
+            positions.start - positions.start % self.period, positions.stop, self.period
+        ):
             start, stop = max(origin, positions.start), min(origin + self.period, positions.stop)
             found.append((range(start, stop), range(start - origin, stop - origin)))
         return found

@@ -98,6 +98,10 @@ class ShuffledPart(Part):
                 self._maps = self._trainers_maps(files) if files else self.build()
             return self._maps
 
+    @property
+    def ready(self) -> bool:
+        return bool(self._maps or self.map_files) or self.entries < SMALL
+
     def spans(self, samples: Ints) -> Spans:
         return self._surviving_damage(lambda maps: self._cut(maps, samples))
 

@@ -121,7 +121,9 @@ def npy_column(path: Path) -> FileColumn:
     try:
         with path.open("rb") as stream:
             old = np.lib.format.read_magic(stream) == (1, 0)
-            read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+            read = (
+                np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+            )
             shape, fortran_order, dtype = read(stream)
             column = FileColumn(file, stream.tell(), dtype, math.prod(shape))
         if dtype.kind not in "iu" or fortran_order or not column.offset <= column.end <= file.size:
@@ -161,7 +163,9 @@ def stem_of(path: Path) -> str | None:
 def _oldest_first(folder: Path) -> Iterator[Path]:
     try:
         with os.scandir(folder) as listing:
-            named = [e for e in listing if e.name.endswith((DESCRIPTION, ".dsc", SHORT_SUFFIXES[0]))]
+            named = [
+                e for e in listing if e.name.endswith((DESCRIPTION, ".dsc", SHORT_SUFFIXES[0]))
+            ]
             named.sort(key=lambda entry: (entry.stat(follow_symlinks=False).st_mtime, entry.name))
     except OSError:
         return

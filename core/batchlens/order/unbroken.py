@@ -95,10 +95,14 @@ class UnbrokenPart(ShuffledPart):
             if self.length - 1 in windows:
                 raise TrainerStops(f"sample 0 of {self} is the one window that cannot be read")
         first, following = maps.marks.take(2 * windows), maps.marks.take(2 * windows + 2)
-        self._checked(np.concatenate([first, following, following - first]), maps.documents.length, "a place")
+        self._checked(
+            np.concatenate([first, following, following - first]), maps.documents.length, "a place"
+        )
 
         counts = following - first + 1
-        documents = self._checked(maps.documents.runs(first, counts), len(self.corpus), "a document")
+        documents = self._checked(
+            maps.documents.runs(first, counts), len(self.corpus), "a document"
+        )
         lengths = self.corpus.lengths_of(documents)
         lengths[np.cumsum(counts) - 1] = 1  # The next window lends its first token.
         owner, starts = owners_of(counts), starts_of(lengths)

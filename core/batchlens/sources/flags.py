@@ -13,11 +13,26 @@ from batchlens.values import REST, SWITCH
 
 _FLAG = re.compile(r"(?:--|[–—]-?)([A-Za-z][\w-]*)(?:=(.*))?", re.DOTALL)
 _SHORT_FLAG = re.compile(r"-[A-Za-z][\w=-]*")
-_LAUNCHER = re.compile(r"(.*/)?(python[\d.]*|torchrun|deepspeed|srun|mpirun|mpiexec|.*\.py)|[A-Z_][A-Z\d_]*=.*")
+_LAUNCHER = re.compile(
+    r"(.*/)?(python[\d.]*|torchrun|deepspeed|srun|mpirun|mpiexec|.*\.py)|[A-Z_][A-Z\d_]*=.*"
+)
 # Real flags of the trainers that happen to lie close to one that matters.
 _INNOCENT = frozenset(
-    "deepspeed tokenizer_metadata lr_decay_iters no_load_rng data_impl save_iters sample_rate "
-    "pipeline_parallel_size expert_model_parallel_size iteration samples output merge_files".split()
+    [
+        "deepspeed",
+        "tokenizer_metadata",
+        "lr_decay_iters",
+        "no_load_rng",
+        "data_impl",
+        "save_iters",
+        "sample_rate",
+        "pipeline_parallel_size",
+        "expert_model_parallel_size",
+        "iteration",
+        "samples",
+        "output",
+        "merge_files",
+    ]
 )
 
 
@@ -54,7 +69,9 @@ def split_flags(words: Iterable[str], options: Mapping[str, Setting[Any]]) -> Co
             continue
         elif _SHORT_FLAG.fullmatch(word):
             line.flags.append(current := Flag(word))
-        elif current and (setting.kind.takes(len(current.words), word) if setting else not word.endswith(".py")):
+        elif current and (
+            setting.kind.takes(len(current.words), word) if setting else not word.endswith(".py")
+        ):
             current.words.append(word)
         else:
             current = None
@@ -92,7 +109,10 @@ def _close_to(name: str, known: Sequence[str]) -> Iterator[tuple[int, str]]:
         allowed = 2 if len(other) >= 12 else 1 if len(other) > 3 else 0
         if len(name) >= 7 and other.startswith(name):
             yield allowed + 1 + len(other) - len(name), other
-        elif abs(len(name) - len(other)) <= allowed and (edits := _edits(name.lower(), other)) <= allowed:
+        elif (
+            abs(len(name) - len(other)) <= allowed
+            and (edits := _edits(name.lower(), other)) <= allowed
+        ):
             yield edits, other
 
 

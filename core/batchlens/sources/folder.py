@@ -17,5 +17,7 @@ def read(paths: list[Path], quickly: bool) -> Reading:
                 reading.corpora.append(file.with_suffix(""))
             elif stem_of(file) and file.parent not in reading.map_folders:
                 reading.map_folders.append(file.parent)
-    reading.mapped_runs = [run for folder in reading.map_folders for run in index_maps.runs_in(folder)]
+    reading.mapped_runs = [
+        run for folder in reading.map_folders for run in index_maps.runs_in(folder)
+    ]
     return reading

@@ -43,7 +43,9 @@ def runs_in(folder: Path, only: Iterable[PartLabel | BlendLabel] | None = None) 
         for stream in STREAMS[1:] if "train" in streams else ():
             fellows = [o for o in labels if _stream(o) == stream and _kin(o) == _kin(label)]
             streams |= {stream: fellows[0]} if len(fellows) == 1 else {}
-        runs.append(MappedRun({s: _relocated_all(each, folder) for s, each in streams.items()}, files))
+        runs.append(
+            MappedRun({s: _relocated_all(each, folder) for s, each in streams.items()}, files)
+        )
     return runs
 
 

@@ -39,7 +39,11 @@ class Arguments:
         """The sources and the flags that matter, as they could be typed again."""
         words = list(self.sources)
         for name, given in self.flags.said.items():
-            words += [as_flag(name), *(() if given.words == ("true",) else given.words)] if given.words else []
+            words += (
+                [as_flag(name), *(() if given.words == ("true",) else given.words)]
+                if given.words
+                else []
+            )
         return words
 
 
@@ -53,20 +57,28 @@ def parse_arguments(words: Sequence[str], options: Sequence[Setting[Any]] = ()) 
             chosen[option] = Given(option.read(flag.words), tuple(flag.words), FLAGS)
         elif flags.matters(flag.name):
             earlier = reading.said.get(flag.name) if flag.name == settings.PATH_MAP.name else None
-            reading.say(flag.name, [*(earlier.words if earlier else ()), *flags.words_of(flag)], FLAGS)
+            reading.say(
+                flag.name, [*(earlier.words if earlier else ()), *flags.words_of(flag)], FLAGS
+            )
         elif flag.name not in _SIGNS and (meant := flags.near_miss(flag.name, by_name)):
-            raise SettingError(f"{as_flag(flag.name)} is not a flag: did you mean {as_flag(meant)}?")
+            raise SettingError(
+                f"{as_flag(flag.name)} is not a flag: did you mean {as_flag(meant)}?"
+            )
         else:
             ignored.append(flag.name if flag.name.startswith("-") else as_flag(flag.name))
     if ignored:
-        note(f"Ignored {counted(len(ignored), 'flag')} that cannot change the data: {listed(ignored, 3)}")
+        note(
+            f"Ignored {counted(len(ignored), 'flag')} that cannot change the data: {listed(ignored, 3)}"
+        )
     return Arguments(tuple(line.loose), reading, RunSpec(chosen))
 
 
 class Inputs:
     """Everything that was said about one run."""
 
-    def __init__(self, arguments: Arguments, readings: list[Reading], mapped: MappedRun | None = None) -> None:
+    def __init__(
+        self, arguments: Arguments, readings: list[Reading], mapped: MappedRun | None = None
+    ) -> None:
         self.arguments = arguments
         self.readings = readings
         self._chosen_maps = mapped
@@ -82,8 +94,12 @@ class Inputs:
         names_trainer = any(settings.TRAINER.name in r.said or r.log for r in later)
         earlier = []
         for reading in self.readings:
-            said = log.settings_of(reading.log.surviving[0][1]).said if reading.log else reading.said
-            said = {name: replace(g, implied=g.implied or names_trainer) for name, g in said.items()}
+            said = (
+                log.settings_of(reading.log.surviving[0][1]).said if reading.log else reading.said
+            )
+            said = {
+                name: replace(g, implied=g.implied or names_trainer) for name, g in said.items()
+            }
             earlier.append(replace(reading, said=said, log=None))
         return Inputs(changes, [*earlier, *later], self._chosen_maps)
 
@@ -98,7 +114,9 @@ class Inputs:
     @cached_property
     def corpora(self) -> list[Path]:
         """Those named as sources, or found in folders."""
-        return list(dict.fromkeys(corpus for reading in self.readings for corpus in reading.corpora))
+        return list(
+            dict.fromkeys(corpus for reading in self.readings for corpus in reading.corpora)
+        )
 
     @property
     def mapped_runs(self) -> list[MappedRun]:
@@ -114,7 +132,11 @@ class Inputs:
         said = self._overlaid(job)
         unmodelled.refuse_flags(said)
         given = {BY_NAME[n]: _parsed(BY_NAME[n], g) for n, g in said.items() if n in BY_NAME}
-        given = {s: g for s, g in given.items() if not (g.implied and g.value is False and s.affects is Affects.DISPLAY)}
+        given = {
+            s: g
+            for s, g in given.items()
+            if not (g.implied and g.value is False and s.affects is Affects.DISPLAY)
+        }
         spec = RunSpec(
             given,
             tuple(dict.fromkeys(f for reading in reversed(self.readings) for f in reading.folders)),
@@ -123,7 +145,9 @@ class Inputs:
         )
         if config := said.get(unmodelled.DEEPSPEED_CONFIG):
             with suppress(DataError):  # Launch scripts write it at run time, and remove it.
-                unmodelled.refuse_deepspeed_config(read_json(spec.locate(config.words[0])), config.words[0])
+                unmodelled.refuse_deepspeed_config(
+                    read_json(spec.locate(config.words[0])), config.words[0]
+                )
         return spec
 
     def trainer(self, job: Job | None, assuming: Release | None = None) -> Trainer:
@@ -138,13 +162,29 @@ class Inputs:
             if len(self.corpora) != 1:
                 raise self.ambiguity()
             only = str(self.corpora[0])
-            spec = replace(spec, given={**spec.given, settings.DATA_PATH: Given((only,), (only,), "folder")})
-        return choose(spec, {name for reading in self.readings for name in reading.flags_seen}, mapped)
+            spec = replace(
+                spec, given={**spec.given, settings.DATA_PATH: Given((only,), (only,), "folder")}
+            )
+        return choose(
+            spec, {name for reading in self.readings for name in reading.flags_seen}, mapped
+        )
 
     def ambiguity(self) -> "Ambiguous":
         found = f"{counted(len(self.corpora), 'corpus', 'corpora')} and {counted(len(self.mapped_runs), 'run')}"
-        names = listed([*self.corpora, *(run.files[run.first_part].shuffle for run in self.mapped_runs if run.first_part in run.files)], 3)
-        return Ambiguous(f"{listed(self.folders)} holds {found}" + (f". Name one: {names}" if names else ""))
+        names = listed(
+            [
+                *self.corpora,
+                *(
+                    run.files[run.first_part].shuffle
+                    for run in self.mapped_runs
+                    if run.first_part in run.files
+                ),
+            ],
+            3,
+        )
+        return Ambiguous(
+            f"{listed(self.folders)} holds {found}" + (f". Name one: {names}" if names else "")
+        )
 
     def _maps_in_place_of_settings(self, spec: RunSpec) -> MappedRun | None:
         """Maps name the run unless the other sources do. Then they are only a place to look."""
@@ -154,8 +194,12 @@ class Inputs:
         if not self.mapped_runs or (_names_corpora(spec) and has_length):
             return None
         if spec[settings.RECOMPUTE]:
-            raise SettingError("--recompute needs the run's settings, and index maps alone do not give them")
-        if len(self.mapped_runs) > 1 or (self.folders and len(self.corpora) > len(self.mapped_runs[0].files)):
+            raise SettingError(
+                "--recompute needs the run's settings, and index maps alone do not give them"
+            )
+        if len(self.mapped_runs) > 1 or (
+            self.folders and len(self.corpora) > len(self.mapped_runs[0].files)
+        ):
             raise self.ambiguity()
         return self.mapped_runs[0]
 
@@ -165,7 +209,11 @@ class Inputs:
             later = log.settings_of(job).said if job and reading.log is self.log else reading.said
             ways = {answer for name, g in later.items() if g.words and (answer := _answer(name))}
             for name in list(said):
-                if (answer := _answer(name)) and answer not in ways and any(answer[0] == w[0] for w in ways):
+                if (
+                    (answer := _answer(name))
+                    and answer not in ways
+                    and any(answer[0] == w[0] for w in ways)
+                ):
                     del said[name]
             said |= {name: replace(given, layer=layer) for name, given in later.items()}
         said = {name: given for name, given in said.items() if given.words}
@@ -193,7 +241,9 @@ def _parsed(setting: Setting[Any], given: Given) -> Given:
     except SettingError as error:
         if not given.implied:
             raise
-        return replace(given, unknown=str(error).removeprefix(setting.flag).strip())  # A damaged row.
+        return replace(
+            given, unknown=str(error).removeprefix(setting.flag).strip()
+        )  # A damaged row.
 
 
 def _names_corpora(spec: RunSpec) -> bool:
@@ -202,10 +252,15 @@ def _names_corpora(spec: RunSpec) -> bool:
 
 def _settings_in(mapped: MappedRun, spec: RunSpec) -> Mapping[Setting[Any], Given]:
     part, train = mapped.first_part, mapped.streams.get("train")
-    values: dict[Setting[Any], object] = {settings.SEED: part.seed, settings.SEQ_LENGTH: part.seq_length}
+    values: dict[Setting[Any], object] = {
+        settings.SEED: part.seed,
+        settings.SEQ_LENGTH: part.seq_length,
+    }
     if train and train.length and settings.TRAIN_ITERS not in spec:
         values[settings.TRAIN_SAMPLES] = train.length
-    if settings.TRAINER not in spec and (kind := next((k for k in TRAINERS if k.wrote(part)), None)):
+    if settings.TRAINER not in spec and (
+        kind := next((k for k in TRAINERS if k.wrote(part)), None)
+    ):
         values[settings.TRAINER] = kind.name
     return {s: Given(v, (str(v),), "index maps", implied=True) for s, v in values.items()}
 

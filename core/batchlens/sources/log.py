@@ -22,7 +22,9 @@ _INTRUSION = re.compile(r"(?<=\S)(\[(Rank |rank|default|\d{4}-)| *> ).*")
 def recognises(path: Path, head: str) -> bool:
     if head.startswith("#!"):
         return False
-    return any(ARGUMENTS_START.search(chunk) or ITERATION.search(chunk) for chunk in chunks_of(path))
+    return any(
+        ARGUMENTS_START.search(chunk) or ITERATION.search(chunk) for chunk in chunks_of(path)
+    )
 
 
 def read(paths: list[Path], quickly: bool) -> Reading:
@@ -42,7 +44,10 @@ def settings_of(job: Job) -> Reading:
             flags = dict(kind.flags_in_log(arguments))
             # A block that was cut short may have lost the very row that marks a later version.
             if job.arguments_whole or not arguments or "world_size" in arguments:
-                flags[TRAINER.name], flags[TRAINER_VERSION.name] = (kind.name,), as_words(version or None)
+                flags[TRAINER.name], flags[TRAINER_VERSION.name] = (
+                    (kind.name,),
+                    as_words(version or None),
+                )
             break
     for name, words in flags.items():
         if words or BY_NAME.get(name) is None or BY_NAME[name].name not in reading.said:

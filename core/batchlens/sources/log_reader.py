@@ -23,7 +23,9 @@ GZIP = b"\x1f\x8b"
 _CHUNK = 2**22
 _SETUP_BYTES = 2**25
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
-_CHECKPOINT = re.compile(rb"(?:successfully loaded checkpoint from .* at|checkpoint and starting from) iteration +(\d{1,15})")
+_CHECKPOINT = re.compile(
+    rb"(?:successfully loaded checkpoint from .* at|checkpoint and starting from) iteration +(\d{1,15})"
+)
 # A value counts only with the bar after it: the line may have been cut inside the number.
 ITERATION = re.compile(
     rb"iteration +(\d{1,15})/ *\d{1,15} \|"
@@ -68,7 +70,9 @@ def chunks_of(path: Path) -> Iterator[bytes]:
                 yield _uncoloured(b"".join([unfinished, whole, newline]))
             unfinished = rest if newline else unfinished + rest
             if len(unfinished) > limits.LINE_BYTES:
-                raise DataError(f"{path} has a line over the limit of {byte_size(limits.LINE_BYTES)}")
+                raise DataError(
+                    f"{path} has a line over the limit of {byte_size(limits.LINE_BYTES)}"
+                )
         yield _uncoloured(unfinished)
 
 
@@ -135,17 +139,27 @@ class _Reader:
         self._begin_job()
 
     def _feed(self, text: bytes) -> None:
-        starts = [(m.start(), None) for m in ARGUMENTS_START.finditer(text)] if b"arguments -" in text else []
-        resumes = _CHECKPOINT.finditer(text) if b"d checkpoint from" in text or b"t and starting" in text else ()
+        starts = (
+            [(m.start(), None) for m in ARGUMENTS_START.finditer(text)]
+            if b"arguments -" in text
+            else []
+        )
+        resumes = (
+            _CHECKPOINT.finditer(text)
+            if b"d checkpoint from" in text or b"t and starting" in text
+            else ()
+        )
         done = 0
-        for place, checkpoint in sorted([*starts, *((m.start(), int(m[1])) for m in resumes)], key=lambda e: e[0]):
+        for place, checkpoint in sorted(
+            [*starts, *((m.start(), int(m[1])) for m in resumes)], key=lambda e: e[0]
+        ):
             self._take(text[done:place])
             done = place
             if self._lines or (checkpoint is None and self._printed_arguments):
                 self._end_job()
             if checkpoint is None:
                 self._printed_arguments = True
-                del self._setup[: -2**20]
+                del self._setup[: -(2**20)]
             else:
                 self._job.checkpoint = checkpoint
         self._take(text[done:])
@@ -158,13 +172,17 @@ class _Reader:
             if not first or not (total := _TOTAL.search(first[0])):
                 return
             self._job.train_iters = int(total[1])
-            self._job.first_line = text[first.start() :][:2000].partition(b"\n")[0].decode(errors="replace")
+            self._job.first_line = (
+                text[first.start() :][:2000].partition(b"\n")[0].decode(errors="replace")
+            )
         # Ranks write over each other, so a line may begin in the middle of another.
         if rows := ITERATION.findall(text.replace(b"iteration  ", b"\niteration  ")):
             iteration, consumed, loss, nan, gradient = zip(*rows, strict=True)
             losses = _measures(loss)
             losses[np.fromiter(map(bool, nan), bool, len(nan))] = np.inf
-            self._lines.append(Lines(_counts(iteration), _counts(consumed), losses, _measures(gradient)))
+            self._lines.append(
+                Lines(_counts(iteration), _counts(consumed), losses, _measures(gradient))
+            )
 
 
 def _counts(words: tuple[bytes, ...]) -> Array:

@@ -15,7 +15,9 @@ _PROGRAM = re.compile(r"(?:pretrain|finetune)_\w+\.py")
 _REQUESTS = re.compile(
     r"datasets target sizes.*\n+.*train: +(\w+)\s*\n.*validation: +(\w+)\s*\n.*test: +(\w+)\s*\n"
 )
-_DOCUMENTS = re.compile(r"finished creating indexed dataset.*\n+.*number of documents: (\d{1,15})\s*\n")
+_DOCUMENTS = re.compile(
+    r"finished creating indexed dataset.*\n+.*number of documents: (\d{1,15})\s*\n"
+)
 _DATASET = re.compile(
     r"loading doc-idx mapping from (?P<maps>.*_doc_idx\.npy)"
     r"|total number of samples: (?P<samples>\d{1,15})[ \t]*\n+(?:.*total number of epochs: (?P<epochs>\d{1,15})\s*\n)?"
@@ -34,7 +36,9 @@ def read_setup(job: Job, text: str) -> None:
         job.program = program[0]
     if requests := _REQUESTS.search(text):
         printed = zip(("train", "valid", "test"), requests.groups(), strict=True)
-        job.requests = {stream: int(word) for stream, word in printed if word.isdecimal() and len(word) < 16}
+        job.requests = {
+            stream: int(word) for stream, word in printed if word.isdecimal() and len(word) < 16
+        }
     job.document_counts = set(map(int, _DOCUMENTS.findall(text)))
     maps = ""
     for match in _DATASET.finditer(text):

@@ -27,7 +27,12 @@ class Reading:
     """The name of a source that depends on a number of GPUs that it does not state."""
 
     def say(
-        self, name: str, words: Sequence[str], origin: str, implied: bool = False, unknown: str | None = None
+        self,
+        name: str,
+        words: Sequence[str],
+        origin: str,
+        implied: bool = False,
+        unknown: str | None = None,
     ) -> None:
         """Keep a value if it can matter."""
         if name in BY_NAME or name in unmodelled.NAMES:

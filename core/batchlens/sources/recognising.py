@@ -36,7 +36,9 @@ def read_sources(words: Sequence[str], quickly: bool) -> list[Reading]:
 def check_sources(words: Sequence[str]) -> None:
     """Refuse a name that is nothing at all, without reading anything."""
     for word in words:
-        if not is_launcher(word) and not any(os.path.exists(f"{prefix_of(word)}{end}") for end in ("", ".idx", ".bin", ".yml")):
+        if not is_launcher(word) and not any(
+            os.path.exists(f"{prefix_of(word)}{end}") for end in ("", ".idx", ".bin", ".yml")
+        ):
             raise DataError(f"{word} does not exist, as a file, a folder or a corpus prefix")
 
 
@@ -50,7 +52,9 @@ def _recognise(word: str) -> tuple[Reader, Path]:
     if not os.path.exists(path):
         return neox_yaml.read, Path(f"{path}.yml")
     if not path.is_file():
-        raise DataError(f"{word} is a pipe or a device, and a source is read twice: save it to a file")
+        raise DataError(
+            f"{word} is a pipe or a device, and a source is read twice: save it to a file"
+        )
     with path.open("rb") as file:
         head = file.read(_HEAD)
     if head.startswith(LFS_POINTER):
@@ -58,7 +62,11 @@ def _recognise(word: str) -> tuple[Reader, Path]:
     for kind in _FILE_KINDS:
         if kind.recognises(path, decode(head)):
             return kind.read, path
-    what = "is empty" if not head else "is not a corpus, a training log, a launch script, a GPT-NeoX YAML file or an index map"
+    what = (
+        "is empty"
+        if not head
+        else "is not a corpus, a training log, a launch script, a GPT-NeoX YAML file or an index map"
+    )
     raise DataError(f"{word} {what}")
 
 

@@ -19,7 +19,9 @@ from batchlens.values import SWITCH, is_number
 
 def recognises(path: Path, head: str) -> bool:
     named = (name.replace("-", "_") for name in re.findall(r"--([a-z][\w-]*)", head))
-    return "\0" not in head and (head.startswith("#!") or "deepy.py" in head or any(map(flags.matters, named)))
+    return "\0" not in head and (
+        head.startswith("#!") or "deepy.py" in head or any(map(flags.matters, named))
+    )
 
 
 def read(paths: list[Path], quickly: bool) -> Reading:
@@ -38,15 +40,21 @@ def read(paths: list[Path], quickly: bool) -> Reading:
             reading.said |= neox_yaml.read(configurations, quickly).said
             continue
         _take_flags(_training_command(walker.commands, walker.state), walker.state, reading)
-        for document in walker.here_documents if unmodelled.DEEPSPEED_CONFIG in reading.said else ():
+        for document in (
+            walker.here_documents if unmodelled.DEEPSPEED_CONFIG in reading.said else ()
+        ):
             with suppress(ValueError, RecursionError):
-                unmodelled.refuse_deepspeed_config(json.loads(UNKNOWN.sub("0", document)), path.name)
+                unmodelled.refuse_deepspeed_config(
+                    json.loads(UNKNOWN.sub("0", document)), path.name
+                )
     return reading
 
 
 def _training_command(commands: list[list[str]], state: State) -> list[str]:
     def weight(words: list[str]) -> int:
-        named = (word[2:].partition("=")[0].replace("-", "_") for word in words if word.startswith("--"))
+        named = (
+            word[2:].partition("=")[0].replace("-", "_") for word in words if word.startswith("--")
+        )
         return sum(name in BY_NAME for name in named)
 
     def program(words: list[str]) -> str:
@@ -55,10 +63,16 @@ def _training_command(commands: list[list[str]], state: State) -> list[str]:
     best = max(commands, key=weight, default=[])
     if not weight(best):
         raise DataError(f"{state.script} runs no command with a trainer's flags")
-    rivals = [words for words in commands if program(words) == program(best) and 2 * weight(words) > weight(best)]
+    rivals = [
+        words
+        for words in commands
+        if program(words) == program(best) and 2 * weight(words) > weight(best)
+    ]
     unmodelled.refuse_programs([program(best)])
     state.line = 1
-    return agreed(rivals, state.unknown("the script starts the trainer several times, with different values"))
+    return agreed(
+        rivals, state.unknown("the script starts the trainer several times, with different values")
+    )
 
 
 def _take_flags(words: list[str], state: State, reading: Reading) -> None:
@@ -67,11 +81,17 @@ def _take_flags(words: list[str], state: State, reading: Reading) -> None:
     for flag in line.flags:
         reading.flags_seen.add(flag.name)
         # `--data-path X $EXTRA`: a variable that is not set adds nothing, unless a value is owed.
-        while len(flag.words) > 1 and _is_unset(flag.words[-1], state) and not is_number(flag.words[-2]):
+        while (
+            len(flag.words) > 1
+            and _is_unset(flag.words[-1], state)
+            and not is_number(flag.words[-2])
+        ):
             unattached.append(flag.words.pop())
         if not flags.matters(flag.name):
             if meant := flags.near_miss(flag.name):
-                note(f"{state.script} has {as_flag(flag.name)}, which is ignored. Was {as_flag(meant)} meant?")
+                note(
+                    f"{state.script} has {as_flag(flag.name)}, which is ignored. Was {as_flag(meant)} meant?"
+                )
             continue
         switch = flag.name not in BY_NAME or BY_NAME[flag.name].kind is SWITCH
         if switch and flag.words and _is_unset(flag.words[0], state):
@@ -89,7 +109,9 @@ def _is_unset(word: str, state: State) -> bool:
     return bool(UNKNOWN.fullmatch(word)) and all(u.probably_empty for u in state.unknowns_in(word))
 
 
-def _neox_configurations(commands: list[list[str]], state: State, folders: list[Path]) -> list[Path]:
+def _neox_configurations(
+    commands: list[list[str]], state: State, folders: list[Path]
+) -> list[Path]:
     """`deepy.py train.py [-d FOLDER] CONFIG…`"""
     for words in reversed(commands):
         if any(word.endswith("deepy.py") for word in words):
@@ -103,5 +125,7 @@ def _neox_configurations(commands: list[list[str]], state: State, folders: list[
                 elif not (word.startswith("-") or before.startswith("-")):
                     names.append(word if word.endswith(neox_yaml.SUFFIXES) else f"{word}.yml")
             paths = [Path(within, name) for name in names]
-            return [next((f / path for f in folders if (f / path).exists()), path) for path in paths]
+            return [
+                next((f / path for f in folders if (f / path).exists()), path) for path in paths
+            ]
     return []

@@ -27,7 +27,9 @@ class Lines(NamedTuple):
     def joined(several: list["Lines"]) -> "Lines":
         if len(several) == 1:
             return several[0]
-        empty = Lines(*(np.empty(0, dtype) for dtype in (np.int64, np.int64, np.float32, np.float32)))
+        empty = Lines(
+            *(np.empty(0, dtype) for dtype in (np.int64, np.int64, np.float32, np.float32))
+        )
         return Lines(*map(np.concatenate, zip(empty, *several, strict=True)))
 
 
@@ -89,8 +91,16 @@ class TrainingLog:
     def passes(self) -> list[Lines]:
         """The lines, cut wherever the iterations go back."""
         lines = Lines.joined([job.lines for job in self.jobs])
-        cuts = [0, *(np.flatnonzero(np.diff(lines.iteration) <= 0) + 1).tolist(), len(lines.iteration)]
-        return [lines.select(slice(*ends)) for ends in zip(cuts, cuts[1:], strict=False) if ends[0] < ends[1]]
+        cuts = [
+            0,
+            *(np.flatnonzero(np.diff(lines.iteration) <= 0) + 1).tolist(),
+            len(lines.iteration),
+        ]
+        return [
+            lines.select(slice(*ends))
+            for ends in zip(cuts, cuts[1:], strict=False)
+            if ends[0] < ends[1]
+        ]
 
     @cached_property
     def curve(self) -> Lines:

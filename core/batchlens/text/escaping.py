@@ -21,4 +21,6 @@ def escape(text: str, keep: str = "", ascii_only: bool = False) -> str:
 
 
 def _harmless(character: str) -> bool:
-    return character.isprintable() or character in _JOINERS or unicodedata.category(character) == "Zs"
+    return (
+        character.isprintable() or character in _JOINERS or unicodedata.category(character) == "Zs"
+    )

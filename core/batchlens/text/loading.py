@@ -32,7 +32,9 @@ def load_vocabulary(spec: RunSpec, habits: TokenizerHabits) -> Vocabulary | None
     if spec.states(settings.TOKENIZER_TYPE):
         kind = spec.require(settings.TOKENIZER_TYPE)
         if kind.lower() not in _TYPES:
-            raise SettingError(f"--tokenizer-type {kind} is not known: name its file with --tokenizer")
+            raise SettingError(
+                f"--tokenizer-type {kind} is not known: name its file with --tokenizer"
+            )
         return _TYPES[kind.lower()](loader)
     name = spec[settings.VOCAB_FILE] or spec[settings.TOKENIZER_MODEL]
     return loader.anything(name) if name else None
@@ -69,7 +71,9 @@ class _Loader:
         return huggingface.from_file(self.file(settings.VOCAB_FILE))
 
     def pretrained(self) -> Vocabulary:
-        return self.anything(self.spec.require(settings.TOKENIZER_MODEL, "for this type of tokenizer"))
+        return self.anything(
+            self.spec.require(settings.TOKENIZER_MODEL, "for this type of tokenizer")
+        )
 
     def json_or_pretrained(self) -> Vocabulary:
         return self.pretrained() if settings.TOKENIZER_MODEL in self.spec else self.gpt2()
@@ -137,7 +141,9 @@ _TYPES: dict[str, Callable[[_Loader], Vocabulary]] = {
     "llama2tokenizer": _Loader.sentencepiece,
     "sentencepiecetokenizer": _Loader.sentencepiece_with_eod,
     "tiktokenizer": _Loader.tiktoken,
-    "tiktokentokenizer": lambda loader: other_formats.tiktoken_encoding(loader.spec.require(settings.VOCAB_FILE)),
+    "tiktokentokenizer": lambda loader: other_formats.tiktoken_encoding(
+        loader.spec.require(settings.VOCAB_FILE)
+    ),
     "charleveltokenizer": lambda _: other_formats.characters(),
     "nulltokenizer": _Loader.null,
     "bertwordpiecelowercase": _word_pieces,

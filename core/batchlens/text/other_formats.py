@@ -48,7 +48,9 @@ def tiktoken_encoding(name: str) -> Vocabulary:
         import tiktoken
     except ImportError:
         raise DataError(f"the encoding {name} needs tiktoken: pip install tiktoken") from None
-    encoding = hub.within(hub.ANSWER_SECONDS, f"loading {name}", lambda: tiktoken.get_encoding(name))
+    encoding = hub.within(
+        hub.ANSWER_SECONDS, f"loading {name}", lambda: tiktoken.get_encoding(name)
+    )
 
     def spelled(token: int) -> bytes | None:
         try:
@@ -61,7 +63,9 @@ def tiktoken_encoding(name: str) -> Vocabulary:
 
 def word_pieces(path: Path) -> Vocabulary:
     pieces = read_text(path, limits.TOKENIZER_FILE_BYTES).removesuffix("\n").split("\n")
-    return Vocabulary(str(path), [(p[2:] if p.startswith("##") else f" {p}").encode() for p in pieces])
+    return Vocabulary(
+        str(path), [(p[2:] if p.startswith("##") else f" {p}").encode() for p in pieces]
+    )
 
 
 def characters() -> Vocabulary:
@@ -71,4 +75,6 @@ def characters() -> Vocabulary:
 def decimal(size: int, eod_id: int) -> Vocabulary:
     if size > limits.VOCABULARY:
         raise DataError(f"--vocab-size {size:,} is over the limit of {limits.VOCABULARY:,}")
-    return Vocabulary("NullTokenizer", [b"%d " % i for i in range(size)], eod_id, trailing_space=True)
+    return Vocabulary(
+        "NullTokenizer", [b"%d " % i for i in range(size)], eod_id, trailing_space=True
+    )

@@ -55,10 +55,15 @@ class Vocabulary:
     def pieces(self, tokens: Array) -> list[str]:
         """The text of each token. A character split over tokens goes to the one that ends it."""
         pieces: list[str] = self._texts.take(tokens, mode="clip").tolist()
-        awkward = np.flatnonzero(~(self.knows(tokens) & self.self_contained.take(tokens, mode="clip")))
+        awkward = np.flatnonzero(
+            ~(self.knows(tokens) & self.self_contained.take(tokens, mode="clip"))
+        )
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         for place, content, following in zip(
-            awkward.tolist(), self.bytes_of(tokens[awkward]), [*awkward[1:].tolist(), -1], strict=False
+            awkward.tolist(),
+            self.bytes_of(tokens[awkward]),
+            [*awkward[1:].tolist(), -1],
+            strict=False,
         ):
             pieces[place] = decoder.decode(content, final=following != place + 1)
         return pieces
@@ -66,7 +71,9 @@ class Vocabulary:
     @cached_property
     def self_contained(self) -> Bools:
         """Whether each id is valid UTF-8 on its own."""
-        return np.array([text.encode() == b for text, b in zip(self._texts, self._objects, strict=True)])
+        return np.array(
+            [text.encode() == b for text, b in zip(self._texts, self._objects, strict=True)]
+        )
 
     @cached_property
     def _used(self) -> Bools:
@@ -78,4 +85,6 @@ class Vocabulary:
 
     @cached_property
     def _texts(self) -> Array:
-        return np.array([content.decode(errors="replace") for content in self._objects], dtype=object)
+        return np.array(
+            [content.decode(errors="replace") for content in self._objects], dtype=object
+        )

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from batchlens import settings as shared
-from batchlens.corpus.paths import prefix_of
+from batchlens.corpus.paths import is_corpus, prefix_of
 from batchlens.corpus.reader import Corpus, open_corpus
 from batchlens.errors import DataError, MissingSetting, SettingError, TrainerStops
 from batchlens.order.dataset import Dataset, Portion
@@ -140,7 +140,7 @@ class Trainer(ABC):
                 f"{path} is in object storage, which is not modelled. A local copy gives the "
                 "same order: name it with --path-map"
             )
-        return prefix_of(self.spec.locate(path, (".idx", "")))
+        return prefix_of(self.spec.locate(path, is_corpus))
 
     def corpus(self, path: str) -> Corpus:
         if path not in self._corpora:

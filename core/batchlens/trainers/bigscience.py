@@ -39,7 +39,9 @@ GROUPS = {
     for stream in STREAMS
 }
 GROUP_FILES = {
-    stream: Setting(f"{groups.name}_path", PATH, "the same, from a file", groups.affects, answers=groups.answers)
+    stream: Setting(
+        f"{groups.name}_path", PATH, "the same, from a file", groups.affects, answers=groups.answers
+    )
     for stream, groups in GROUPS.items()
 }
 
@@ -71,7 +73,9 @@ class BigScience(MegatronFamily):
         return flags
 
     def defaults(self) -> Mapping[Setting[Any], str]:
-        return {s: word for s, word in super().defaults().items() if s != SPLIT or not self._grouped}
+        return {
+            s: word for s, word in super().defaults().items() if s != SPLIT or not self._grouped
+        }
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -108,7 +112,9 @@ class BigScience(MegatronFamily):
             "the iterations. It holds for one job: a restart loses the shift."
         )
 
-    def _ranges_dropping(self, batches: list[int], timetable: Timetable, size: int) -> list[skips.Range]:
+    def _ranges_dropping(
+        self, batches: list[int], timetable: Timetable, size: int
+    ) -> list[skips.Range]:
         """Ranges whose discarded micro-steps cover these batches, and those dropped already."""
         doomed = [timetable.between(batch, batch)[0].positions for batch in batches]
         plain = super().training(Resume())

@@ -30,7 +30,9 @@ BY_NAME = {name: setting for setting in SETTINGS for name in (setting.name, *set
 class TrainerUnknown(MissingSetting):
     def __init__(self, spec: RunSpec, candidates: list[Release]) -> None:
         names = sorted({kind.name for kind, _ in candidates})
-        super().__init__(f"Which trainer ran this? They order data differently. Give --trainer {'|'.join(names)}")
+        super().__init__(
+            f"Which trainer ran this? They order data differently. Give --trainer {'|'.join(names)}"
+        )
         self.spec, self.candidates = spec, candidates
 
     @property
@@ -94,7 +96,9 @@ def _version(kind: type[Trainer], spec: RunSpec) -> str:
     if spec.overrides(TRAINER, TRAINER_VERSION):  # It was the other trainer's.
         return kind.default_version
     known = ", ".join(kind.versions) or "none"
-    raise SettingError(f"--trainer-version {wanted} is not known for {kind.name}; its versions: {known}")
+    raise SettingError(
+        f"--trainer-version {wanted} is not known for {kind.name}; its versions: {known}"
+    )
 
 
 @cache
@@ -118,7 +122,9 @@ def make(kind: type[Trainer], version: str, spec: RunSpec, mapped: MappedRun | N
         own = [v for v in kind.versions if setting in _settings_of(kind, v)]
         owners = sorted({k.name for k, v in RELEASES if setting in _settings_of(k, v)})
         hint = f"--trainer-version {listed(own, 20)}" if own else f"--trainer {listed(owners)}"
-        raise SettingError(f"{f'{kind.name} {version}'.strip()} has no {setting.flag}; it belongs to {hint}")
+        raise SettingError(
+            f"{f'{kind.name} {version}'.strip()} has no {setting.flag}; it belongs to {hint}"
+        )
     foreign = [setting for setting in spec.given if setting not in _settings_of(kind, version)]
     if _plain(spec.known(TRAINER_VERSION) or "") != version:
         foreign.append(TRAINER_VERSION)
@@ -139,7 +145,9 @@ def _owner_of_maps(unknown: TrainerUnknown) -> Trainer | None:
             trainer = make(kind, version, unknown.spec, None)
             if _all_mapped(trainer):
                 owners.append(trainer)
-    if not owners or (len({o.name for o in owners}) > 1 and isinstance(owners[0].sampler("train"), Cyclic)):
+    if not owners or (
+        len({o.name for o in owners}) > 1 and isinstance(owners[0].sampler("train"), Cyclic)
+    ):
         return None
     fitting = list(dict.fromkeys(owner.name for owner in owners))
     evidence = "index maps on disk" + (f", which fit {listed(fitting)}" if fitting[1:] else "")

@@ -47,21 +47,38 @@ from batchlens.trainers.megatron_family import (
 )
 from batchlens.values import NUMBERS, PATH, REAL, SWITCH, is_number, real_number, text, whole
 
-ORDER, CORPORA, SCHEDULE, EVALUATION = Affects.ORDER, Affects.CORPORA, Affects.SCHEDULE, Affects.EVALUATION
+ORDER, CORPORA, SCHEDULE, EVALUATION = (
+    Affects.ORDER,
+    Affects.CORPORA,
+    Affects.SCHEDULE,
+    Affects.EVALUATION,
+)
 _BATCH = GLOBAL_BATCH_SIZE.kind
 
 RENORMALIZE = Setting("renormalize_blend_weights", SWITCH, "shares follow the requests", ORDER)
 DECREASE = Setting("decrease_batch_size_if_needed", SWITCH, "round batches down to fit", SCHEDULE)
-DATA_ARGS = Setting("data_args_path", PATH, "--data-path, from a file", CORPORA, answers=("data", "file"))
+DATA_ARGS = Setting(
+    "data_args_path", PATH, "--data-path, from a file", CORPORA, answers=("data", "file")
+)
 PER_SPLIT_ARGS = Setting(
-    "per_split_data_args_path", PATH, "each stream's corpora, as JSON", CORPORA, answers=("data", "json")
+    "per_split_data_args_path",
+    PATH,
+    "each stream's corpora, as JSON",
+    CORPORA,
+    answers=("data", "json"),
 )
 TO_SKIP = Setting("iterations_to_skip", NUMBERS, "throw these batches away", SCHEDULE)
 SURPLUS = Setting("mid_level_dataset_surplus", REAL, "a blend's margin", ORDER)
 FULL_VALIDATION = Setting("full_validation", SWITCH, "evaluate on the whole stream", EVALUATION)
-SEVERAL_VALID = Setting("multiple_validation_sets", SWITCH, "a stream for each valid corpus", EVALUATION)
+SEVERAL_VALID = Setting(
+    "multiple_validation_sets", SWITCH, "a stream for each valid corpus", EVALUATION
+)
 STEP_SCHEDULE = Setting(
-    "step_batch_size_schedule", text("'TOKENS:SIZE ...'"), "batch sizes by tokens", SCHEDULE, answers=("batch", "steps")
+    "step_batch_size_schedule",
+    text("'TOKENS:SIZE ...'"),
+    "batch sizes by tokens",
+    SCHEDULE,
+    answers=("batch", "steps"),
 )
 EVAL_BATCH = Setting("eval_global_batch_size", _BATCH, "an evaluation's batch", EVALUATION)
 EVAL_MICRO_BATCH = Setting("eval_micro_batch_size", _BATCH, "its micro-batch", EVALUATION)
@@ -72,7 +89,12 @@ FIRST_EVALUATION = Setting("start_eval_at_iter", whole(), "no evaluation before 
 class Release:
     mark: str = "context_parallel_size"
     """The argument that first appears in its logs."""
-    settings: tuple[Setting[Any], ...] = (*FAMILY, *STREAM_PATHS.values(), NO_DATA_SHARDING, DATA_CACHE_PATH)
+    settings: tuple[Setting[Any], ...] = (
+        *FAMILY,
+        *STREAM_PATHS.values(),
+        NO_DATA_SHARDING,
+        DATA_CACHE_PATH,
+    )
     cumulative_split: bool = False
     stream_lists: str = "ignore the split"
     unweighted_blends: bool = False
@@ -112,9 +134,14 @@ def _releases() -> dict[str, Release]:
     def following(before: Release, row: tuple[str, tuple[Setting[Any], ...], Any]) -> Release:
         mark, toggled, changes = row  # A setting that is named again goes away.
         both = (*before.settings, *toggled)
-        return replace(before, mark=mark, settings=tuple(s for s in both if both.count(s) == 1), **changes)
+        return replace(
+            before, mark=mark, settings=tuple(s for s in both if both.count(s) == 1), **changes
+        )
 
-    return {f"0.{n}": release for n, release in enumerate(accumulate(rows, following, initial=Release()), 4)}
+    return {
+        f"0.{n}": release
+        for n, release in enumerate(accumulate(rows, following, initial=Release()), 4)
+    }
 
 
 RELEASES = _releases()
@@ -147,7 +174,10 @@ class Megatron(MegatronFamily):
         flags = dict(super().flags_in_log(arguments))
         if flags.get(STEP_SCHEDULE.name):
             flags[GLOBAL_BATCH_SIZE.name] = ()
-        for filled_in, default in (EVAL_BATCH, GLOBAL_BATCH_SIZE), (EVAL_MICRO_BATCH, MICRO_BATCH_SIZE):
+        for filled_in, default in (
+            (EVAL_BATCH, GLOBAL_BATCH_SIZE),
+            (EVAL_MICRO_BATCH, MICRO_BATCH_SIZE),
+        ):
             if flags.get(filled_in.name) == arguments.get(default.name):
                 flags[filled_in.name] = ()
         return flags
@@ -180,11 +210,16 @@ class Megatron(MegatronFamily):
         self.refuse_together(DATA_PATH, DATA_ARGS, *STREAM_PATHS.values())
         self.refuse_together(PER_SPLIT_ARGS, *STREAM_PATHS.values())
         if not self._shares_one_list and self.release.stream_lists == "fail":
-            raise TrainerStops(f"--train-data-path and its fellows always fail in release {self.version}")
+            raise TrainerStops(
+                f"--train-data-path and its fellows always fail in release {self.version}"
+            )
         if not self._shares_one_list and self.release.stream_lists == "exclude the split":
             self.refuse_together(SPLIT, PER_SPLIT_ARGS, *STREAM_PATHS.values())
         with suppress(MissingSetting):
-            if EVAL_BATCH in self.release.settings and self.evaluation_batch_size % self._evaluation_step:
+            if (
+                EVAL_BATCH in self.release.settings
+                and self.evaluation_batch_size % self._evaluation_step
+            ):
                 raise TrainerStops(
                     f"{EVAL_BATCH.flag} ({self.evaluation_batch_size}) is not a multiple of "
                     f"{EVAL_MICRO_BATCH.flag} × --data-parallel-size = {self._evaluation_step}"
@@ -234,14 +269,18 @@ class Megatron(MegatronFamily):
 
     def training(self, resume: Resume) -> Timetable:
         shift = 1 - self.release.first_skippable
-        return skips.throw_away(super().training(resume), [v + shift for v in self.spec[TO_SKIP] or ()])
+        return skips.throw_away(
+            super().training(resume), [v + shift for v in self.spec[TO_SKIP] or ()]
+        )
 
     def skip_advice(self, batches: list[int], timetable: Timetable) -> tuple[str | None, str]:
         if TO_SKIP not in self.release.settings:
             return super().skip_advice(batches, timetable)
         shift = 1 - self.release.first_skippable
         values = sorted({*(self.spec[TO_SKIP] or ()), *(batch - shift for batch in batches)})
-        counting = f"In release {self.version} this flag counts from {self.release.first_skippable}."
+        counting = (
+            f"In release {self.version} this flag counts from {self.release.first_skippable}."
+        )
         return f"{TO_SKIP.flag} {' '.join(map(str, values))}", counting
 
     # Evaluation.
@@ -265,7 +304,9 @@ class Megatron(MegatronFamily):
 
     def evaluations(self, stream: str, training: Timetable, resumes: list[int]) -> Timetable:
         if stream == "valid" and self.spec[FULL_VALIDATION]:
-            raise SettingError(f"when {FULL_VALIDATION.flag} reads what is not modelled: ask by sample id")
+            raise SettingError(
+                f"when {FULL_VALIDATION.flag} reads what is not modelled: ask by sample id"
+            )
         return super().evaluations(stream, training, resumes)
 
     def seating(self, stream: str) -> tuple[int, int] | None:
@@ -281,7 +322,9 @@ class Megatron(MegatronFamily):
 
     @property
     def _shares_one_list(self) -> bool:
-        by_stream = any(setting in self.spec for setting in (PER_SPLIT_ARGS, *STREAM_PATHS.values()))
+        by_stream = any(
+            setting in self.spec for setting in (PER_SPLIT_ARGS, *STREAM_PATHS.values())
+        )
         return DATA_PATH in self.spec or DATA_ARGS in self.spec or not by_stream
 
     def _words(self, stream: str) -> Sequence[str]:
@@ -311,7 +354,9 @@ class Megatron(MegatronFamily):
             return [Portion(path, stream, None if lone else weight) for weight, path in listed]
         shares = _parse_split(self.spec.require(SPLIT, f"with {DATA_ARGS.flag}"))
         number = STREAMS.index(stream)
-        rounding = splits.rounded_together if self.release.cumulative_split else splits.rounded_apart
+        rounding = (
+            splits.rounded_together if self.release.cumulative_split else splits.rounded_apart
+        )
         cut = partial(rounding, shares, number)
         return [Portion(path, stream, weight, cut) for weight, path in listed if shares[number]]
 
@@ -334,7 +379,9 @@ class Megatron(MegatronFamily):
         blend = self._unweighted if portions[0].weight is None else self._weighted
         parts, shares, length = blend(stream, portions, request)
         folders = [] if self.spec[RECOMPUTE] else self.cache_folders
-        return Blend(parts, shares, length, self.described_maps.of_blend(parts, shares, length, folders))
+        return Blend(
+            parts, shares, length, self.described_maps.of_blend(parts, shares, length, folders)
+        )
 
     def _unweighted(
         self, stream: str, portions: list[Portion], request: int | None
@@ -343,7 +390,11 @@ class Megatron(MegatronFamily):
         lengths = [part.length for part in parts]
         if 0 in lengths:
             raise TrainerStops(f"{parts[lengths.index(0)]} is too short for one window")
-        return parts, splits.normalised(lengths), sum(lengths) if request is None else min(request, sum(lengths))
+        return (
+            parts,
+            splits.normalised(lengths),
+            sum(lengths) if request is None else min(request, sum(lengths)),
+        )
 
     def _weighted(
         self, stream: str, portions: list[Portion], request: int | None
@@ -380,7 +431,9 @@ class Megatron(MegatronFamily):
 
 def _parse_split(split: str) -> list[float]:
     words = re.findall(r"[\d.]+", split)
-    if not (0 < len(words) <= 3 and all(map(is_number, words)) and 0 < sum(map(float, words)) < math.inf):
+    if not (
+        0 < len(words) <= 3 and all(map(is_number, words)) and 0 < sum(map(float, words)) < math.inf
+    ):
         raise TrainerStops(f"--split {split} needs one to three shares, and one above 0")
     return splits.normalised([*map(float, words), 0.0, 0.0][:3])
 

@@ -11,10 +11,10 @@ from batchlens.errors import MissingSetting, TrainerStops
 from batchlens.order import splits
 from batchlens.order.blend import MARGIN, Blend, weights_of
 from batchlens.order.dataset import Dataset, Portion
+from batchlens.order.described_maps import DescribedMaps
 from batchlens.order.epochs import EpochRule
 from batchlens.order.packed import PackedPart
 from batchlens.order.samplers import Cyclic, Sampler, Sequential
-from batchlens.order.described_maps import DescribedMaps
 from batchlens.schedule import evaluations
 from batchlens.schedule.batch_sizes import Resume, Step, lay_out, ramp_up
 from batchlens.schedule.timetable import Timetable
@@ -37,10 +37,18 @@ from batchlens.spec import Affects, Setting
 from batchlens.trainers.base import Arguments, Trainer
 from batchlens.values import PATH, PATHS, SWITCH, choice, real_number, whole
 
-DATALOADER_TYPE = Setting("dataloader_type", choice("single", "cyclic"), "the sampler", Affects.ORDER)
-NO_DATA_SHARDING = Setting("no_data_sharding", SWITCH, "cyclic: ranks share a permutation", Affects.ORDER)
-ENCODER_SEQ_LENGTH = Setting("encoder_seq_length", SEQ_LENGTH.kind, "stands in for --seq-length", Affects.ORDER)
-TRAIN_TOKENS = Setting("train_tokens", whole(1, 2**62), "end after so many tokens", Affects.SCHEDULE)
+DATALOADER_TYPE = Setting(
+    "dataloader_type", choice("single", "cyclic"), "the sampler", Affects.ORDER
+)
+NO_DATA_SHARDING = Setting(
+    "no_data_sharding", SWITCH, "cyclic: ranks share a permutation", Affects.ORDER
+)
+ENCODER_SEQ_LENGTH = Setting(
+    "encoder_seq_length", SEQ_LENGTH.kind, "stands in for --seq-length", Affects.ORDER
+)
+TRAIN_TOKENS = Setting(
+    "train_tokens", whole(1, 2**62), "end after so many tokens", Affects.SCHEDULE
+)
 DATA_CACHE_PATH = Setting("data_cache_path", PATH, "where the trainer keeps its index maps")
 STREAM_PATHS = {
     stream: Setting(
@@ -52,7 +60,12 @@ STREAM_PATHS = {
     )
     for stream in STREAMS
 }
-FAMILY: tuple[Setting[Any], ...] = (TRAIN_SAMPLES, RAMPUP_BATCH_SIZE, DATALOADER_TYPE, ENCODER_SEQ_LENGTH)
+FAMILY: tuple[Setting[Any], ...] = (
+    TRAIN_SAMPLES,
+    RAMPUP_BATCH_SIZE,
+    DATALOADER_TYPE,
+    ENCODER_SEQ_LENGTH,
+)
 
 
 def weighted_paths(words: Sequence[str], flag: str) -> list[tuple[float | None, str]]:
@@ -62,7 +75,9 @@ def weighted_paths(words: Sequence[str], flag: str) -> list[tuple[float | None, 
     try:
         if len(words) % 2:
             raise ValueError(f"{len(words)} words are not pairs")
-        return [(real_number(w), path.strip()) for w, path in zip(words[::2], words[1::2], strict=True)]
+        return [
+            (real_number(w), path.strip()) for w, path in zip(words[::2], words[1::2], strict=True)
+        ]
     except ValueError as error:
         raise TrainerStops(f"{flag} takes one corpus, or WEIGHT CORPUS pairs: {error}") from None
 
@@ -170,7 +185,9 @@ class MegatronFamily(Trainer):
         if stream == "test":
             return evaluations.closing(training, self.evaluation_samples)
         interval = self.spec.require(EVAL_INTERVAL)
-        return evaluations.periodic(training, interval, self.evaluation_samples, self.first_evaluation)
+        return evaluations.periodic(
+            training, interval, self.evaluation_samples, self.first_evaluation
+        )
 
     def evaluation_samples(self, batch_size: int) -> int:
         return self.spec.require(EVAL_ITERS) * batch_size
@@ -189,7 +206,9 @@ class MegatronFamily(Trainer):
         if stream == "train" and (samples := self.spec[TRAIN_SAMPLES]):
             return samples
         if self.train_iters is None:
-            raise MissingSetting("--train-iters or --train-samples is needed: the order depends on it")
+            raise MissingSetting(
+                "--train-iters or --train-samples is needed: the order depends on it"
+            )
         if stream == "train":
             return self.train_iters * self.global_batch_size
         interval = self.spec.require(EVAL_INTERVAL)

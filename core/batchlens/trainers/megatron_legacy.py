@@ -24,7 +24,9 @@ from batchlens.trainers.megatron_family import (
 )
 from batchlens.values import whole
 
-EXACT_EPOCHS = Setting("train_data_exact_num_epochs", whole(1), "epochs of each train corpus", Affects.ORDER)
+EXACT_EPOCHS = Setting(
+    "train_data_exact_num_epochs", whole(1), "epochs of each train corpus", Affects.ORDER
+)
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,18 @@ from batchlens.settings import (
 )
 from batchlens.spec import Affects, Setting
 from batchlens.trainers.base import Arguments, Trainer
-from batchlens.values import PATHS, REAL, SWITCH, Kind, choice, one, real_number, several, whole, whole_number
+from batchlens.values import (
+    PATHS,
+    REAL,
+    SWITCH,
+    Kind,
+    choice,
+    one,
+    real_number,
+    several,
+    whole,
+    whole_number,
+)
 
 ORDER, SCHEDULE = Affects.ORDER, Affects.SCHEDULE
 DERIVED = 0
@@ -61,16 +72,22 @@ WEIGHTS = _for_each_stream("data_weights", several("X", real_number, r"[\d.e+-]+
 LABEL_PATHS = _for_each_stream("label_data_paths", PATHS, "label corpora")
 BY_DOCUMENTS = Setting("weight_by_num_documents", SWITCH, "weights follow the sizes", ORDER)
 ALPHA = Setting("weighted_sampler_alpha", REAL, "the exponent for that", ORDER)
-PACKING = Setting("pack_impl", choice("packed", "pack_until_overflow", "unpacked"), "the packing", ORDER)
+PACKING = Setting(
+    "pack_impl", choice("packed", "pack_until_overflow", "unpacked"), "the packing", ORDER
+)
 ALLOW_CHOPPED = Setting("allow_chopped", SWITCH, "keep documents longer than a window", ORDER)
-TRAIN_EPOCHS = Setting("train_epochs", whole(1), "length in epochs", SCHEDULE, answers=("length", "epochs"))
+TRAIN_EPOCHS = Setting(
+    "train_epochs", whole(1), "length in epochs", SCHEDULE, answers=("length", "epochs")
+)
 ACCUMULATION = Setting(
     "gradient_accumulation_steps",
     one("N", lambda word: DERIVED if word in ("null", "None") else whole_number(word, 1)),
     "micro-steps in an iteration",
     SCHEDULE,
 )
-GPUS = Setting("global_num_gpus", whole(1), "all the job's GPUs", SCHEDULE, answers=("ranks", "GPUs"))
+GPUS = Setting(
+    "global_num_gpus", whole(1), "all the job's GPUs", SCHEDULE, answers=("ranks", "GPUs")
+)
 PIPE_PARALLEL = Setting("pipe_parallel_size", whole(), "pipeline stages", SCHEDULE)
 MODEL_PARALLEL = Setting("model_parallel_size", whole(), "tensor-parallel size", SCHEDULE)
 
@@ -113,7 +130,9 @@ class NeoX(Trainer):
 
     @classmethod
     def wrote(cls, label: PartLabel) -> bool:
-        return label.naming == "plain" and bool(label.packing or re.fullmatch(r"(train|valid|test)_\d+", label.name))
+        return label.naming == "plain" and bool(
+            label.packing or re.fullmatch(r"(train|valid|test)_\d+", label.name)
+        )
 
     @property
     def release(self) -> Release:
@@ -136,12 +155,19 @@ class NeoX(Trainer):
     def check_settings(self) -> None:
         listed = [setting for setting in DATA_PATHS.values() if setting in self.spec]
         if listed and (len(listed) < len(STREAMS) or DATA_PATH in self.spec):
-            raise TrainerStops("it takes either data_path, or all three of train_data_paths, valid_data_paths and test_data_paths")
+            raise TrainerStops(
+                "it takes either data_path, or all three of train_data_paths, valid_data_paths and test_data_paths"
+            )
         if self._packing == "unpacked" and not all(s in self.spec for s in LABEL_PATHS.values()):
             raise TrainerStops("pack_impl unpacked needs label corpora for all three streams")
         if TRAIN_EPOCHS in self.spec:
             uneven = any(weight != 1 for weight in self.spec[WEIGHTS["train"]] or ())
-            if TRAIN_ITERS in self.spec or self._packing != "packed" or self.spec[BY_DOCUMENTS] or uneven:
+            if (
+                TRAIN_ITERS in self.spec
+                or self._packing != "packed"
+                or self.spec[BY_DOCUMENTS]
+                or uneven
+            ):
                 raise TrainerStops(
                     "train_epochs cannot go with train_iters, another pack_impl, "
                     "weight_by_num_documents or a train weight other than 1"
@@ -226,7 +252,9 @@ class NeoX(Trainer):
             return self.spec.require(EVAL_ITERS) * self.global_batch_size
         iterations = self.spec.require(TRAIN_ITERS, "(or --train-epochs): the order depends on it")
         if stream == "valid":
-            iterations = (iterations // self.spec.require(EVAL_INTERVAL) + 1) * self.spec.require(EVAL_ITERS)
+            iterations = (iterations // self.spec.require(EVAL_INTERVAL) + 1) * self.spec.require(
+                EVAL_ITERS
+            )
         return iterations * self.global_batch_size
 
     def training(self, resume: Resume) -> Timetable:
@@ -251,8 +279,12 @@ class NeoX(Trainer):
             return Timetable([], "with eval_iters 0 no evaluation runs")
         if stream == "test":
             return evaluations.closing(training, lambda size: batches * size)
-        restarts = {i: i * self._batch[1] // interval * batches * self._loader_step for i in resumes}
-        return evaluations.periodic(training, interval, lambda size: batches * size, restarts=restarts)
+        restarts = {
+            i: i * self._batch[1] // interval * batches * self._loader_step for i in resumes
+        }
+        return evaluations.periodic(
+            training, interval, lambda size: batches * size, restarts=restarts
+        )
 
     def sampler(self, stream: str) -> Sampler:
         if self.release.wraps:
@@ -272,7 +304,13 @@ class NeoX(Trainer):
             if len(words := self.spec.require(DATA_PATH)) != 1:
                 raise TrainerStops("data_path takes one corpus: list several in train_data_paths")
             shares = splits.listed_shares(self.spec.require(SPLIT))
-            return [Portion(words[0], stream, cut=partial(splits.rounded_apart, shares, STREAMS.index(stream)))]
+            return [
+                Portion(
+                    words[0],
+                    stream,
+                    cut=partial(splits.rounded_apart, shares, STREAMS.index(stream)),
+                )
+            ]
         paths = self.spec.require(DATA_PATHS[stream])
         weights = self._beside(WEIGHTS[stream], paths) or [1.0] * len(paths)
         return [Portion(path, f"{stream}_{i}", weights[i]) for i, path in enumerate(paths)]
@@ -305,7 +343,9 @@ class NeoX(Trainer):
         try:
             sizes = splits.plainly_normalised([len(self.corpus(p.path)) for p in portions])
             powers = splits.plainly_normalised([size ** self.spec.require(ALPHA) for size in sizes])
-            return splits.plainly_normalised([p * (1 - s) for p, s in zip(powers, sizes, strict=True)])
+            return splits.plainly_normalised(
+                [p * (1 - s) for p, s in zip(powers, sizes, strict=True)]
+            )
         except ArithmeticError:
             raise TrainerStops(f"{ALPHA.name} gives no usable weights") from None
 
@@ -316,7 +356,9 @@ class NeoX(Trainer):
             part = PackedPart(portion, corpus, request, self.shuffling, EpochRule())
         else:
             packing = UnpackedPart if self._packing == "unpacked" else UntilOverflowPart
-            part = packing(portion, corpus, request or 0, self.shuffling, bool(self.spec[ALLOW_CHOPPED]))
+            part = packing(
+                portion, corpus, request or 0, self.shuffling, bool(self.spec[ALLOW_CHOPPED])
+            )
         if labels:
             part.labels = self.corpus(labels)
             if (len(part.labels), part.labels.stored_tokens) != (len(corpus), corpus.stored_tokens):

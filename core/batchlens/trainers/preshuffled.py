@@ -28,7 +28,9 @@ class Preshuffled(Plain):
         if DATA_PATH not in self.spec:
             return stated
         try:
-            whole_batches = len(self.corpus(self.portions("train")[0].path)) // self.global_batch_size
+            whole_batches = (
+                len(self.corpus(self.portions("train")[0].path)) // self.global_batch_size
+            )
         except DataError:  # Reading a window will say so; `convert` needs no corpus.
             return stated
         return min(whole_batches, stated or whole_batches)

@@ -58,8 +58,12 @@ _REFUSALS = (
         "s3_cache_path object_storage_cache_path",
     ),
     Refusal("samples are dealt to ranks by length", "hybrid_context_parallel"),
-    Refusal("more ranks read data than the data-parallel size says", "gtp_weight_remat_size", ("1",)),
-    Refusal("stored tokens are replaced", "null_tokenizer_pad_id allow_ambiguous_pad_tokens", ("-1",)),
+    Refusal(
+        "more ranks read data than the data-parallel size says", "gtp_weight_remat_size", ("1",)
+    ),
+    Refusal(
+        "stored tokens are replaced", "null_tokenizer_pad_id allow_ambiguous_pad_tokens", ("-1",)
+    ),
     Refusal("the settings come from a file with another layout", "yaml_cfg"),
     Refusal("it pairs two corpora, or reads from a server", "dataset_impl", ("gpt2",)),
     Refusal("it builds other batches", "train_impl", ("normal",)),
@@ -74,7 +78,9 @@ _BY_NAME = {name: refusal for refusal in _REFUSALS for name in refusal.names.spl
 _WEIGHT_SHARDS, _TENSOR_PARALLEL = "tensor_parallel_num_weight_shards", "tensor_model_parallel_size"
 DEEPSPEED_CONFIG, DEEPSPEED_EXTRAS = "deepspeed_config", "deepspeed_extra_args"
 
-NAMES = frozenset({*_BY_NAME, "use_mup", _WEIGHT_SHARDS, _TENSOR_PARALLEL, DEEPSPEED_CONFIG, DEEPSPEED_EXTRAS})
+NAMES = frozenset(
+    {*_BY_NAME, "use_mup", _WEIGHT_SHARDS, _TENSOR_PARALLEL, DEEPSPEED_CONFIG, DEEPSPEED_EXTRAS}
+)
 """Every flag that `refuse_flags` looks at."""
 
 _OTHER_PROGRAMS = {
@@ -99,8 +105,12 @@ def refuse_flags(said: Mapping[str, Given]) -> None:
         why = "with external, the training script supplies its own loader"
         raise not_modelled("dataloader_type", said["dataloader_type"], why)
     shards, tensor_parallel = value(_WEIGHT_SHARDS), value(_TENSOR_PARALLEL)
-    if shards.isdecimal() and int(shards) > (int(tensor_parallel) if tensor_parallel.isdecimal() else 1):
-        raise not_modelled(_WEIGHT_SHARDS, said[_WEIGHT_SHARDS], _BY_NAME["gtp_weight_remat_size"].why)
+    if shards.isdecimal() and int(shards) > (
+        int(tensor_parallel) if tensor_parallel.isdecimal() else 1
+    ):
+        raise not_modelled(
+            _WEIGHT_SHARDS, said[_WEIGHT_SHARDS], _BY_NAME["gtp_weight_remat_size"].why
+        )
     for name in ("curriculum_learning", "data_efficiency"):
         extras = value(DEEPSPEED_EXTRAS).replace('"', "").replace("'", "")
         if name in extras and not any(f"{name}: {off}" in extras for off in _OFF):
@@ -121,5 +131,7 @@ def refuse_programs(words: Sequence[str]) -> None:
 
 
 def not_modelled(name: str, given: Given, why: str) -> SettingError:
-    spelled = as_flag(name) if given.origin == FLAGS else f"{as_flag(name)} ({name} in {given.origin})"
+    spelled = (
+        as_flag(name) if given.origin == FLAGS else f"{as_flag(name)} ({name} in {given.origin})"
+    )
     return SettingError(f"{spelled} is not modelled: {why}")

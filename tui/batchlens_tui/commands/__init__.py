@@ -8,7 +8,20 @@ from typing import Any
 from batchlens.sources.inputs import Arguments
 from batchlens.spec import Setting
 
-NAMES = ("demo", "dump", "convert", "info", "verify", "repair", "triage", "find", "compare", "merge", "cache", "completion")
+NAMES = (
+    "demo",
+    "dump",
+    "convert",
+    "info",
+    "verify",
+    "repair",
+    "triage",
+    "find",
+    "compare",
+    "merge",
+    "cache",
+    "completion",
+)
 
 
 @dataclass(frozen=True)

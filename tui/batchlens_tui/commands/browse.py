@@ -20,19 +20,25 @@ def run(arguments: Arguments, hint: str = "") -> int:
     options = arguments.options
     for word in arguments.sources[:1]:
         if not os.path.exists(word) and (meant := difflib.get_close_matches(word, NAMES, 1, 0.75)):
-            raise SettingError(f"{word} is neither a file nor a command: did you mean `batchlens {meant[0]}`?")
+            raise SettingError(
+                f"{word} is neither a file nor a command: did you mean `batchlens {meant[0]}`?"
+            )
     check_sources(arguments.sources)
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise SettingError("The app needs a terminal. To write windows to a file or a pipe, use `batchlens dump`")
+    if not terminal.interactive():
+        raise SettingError(
+            "The app needs a terminal. To write windows to a file or a pipe, use `batchlens dump`"
+        )
 
-    from batchlens_tui.app import Batchlens, Start
+    from batchlens_tui.app import Batchlens
+    from batchlens_tui.screens.browser import Options
+    from batchlens_tui.tools.opening import Start
 
     if not (arguments.sources or any("path" in name for name in arguments.flags.said)):
         arguments = replace(arguments, sources=(".",))
     sample = options[shared.SAMPLE] if shared.SAMPLE in options else options[DOCUMENT]
     start = Start(options[shared.STREAM], options[shared.ITERATION], sample)
     terminal.Reporter.make_way(sys.stderr)
-    app = Batchlens(arguments, start, hint, ascii_only=bool(options[ASCII]) or terminal.ascii_only())
+    app = Batchlens(arguments, Options(start, hint, bool(options[ASCII]) or terminal.ascii_only()))
     app.run(mouse=not options[NO_MOUSE])
     return app.return_code or 0
 

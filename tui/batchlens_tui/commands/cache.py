@@ -44,14 +44,26 @@ def _build(run: Run) -> None:
 
 
 def _list(as_json: bool) -> None:
-    entries, folder, limit = cache_folder.entries(), cache_folder.cache_folder(), cache_folder.size_limit()
+    entries, folder, limit = (
+        cache_folder.entries(),
+        cache_folder.cache_folder(),
+        cache_folder.size_limit(),
+    )
     total = sum(entry.size for entry in entries)
     if as_json:
-        listed = [{"label": entry.label, "size": entry.size, "used": entry.used} for entry in entries]
+        listed = [
+            {"label": entry.label, "size": entry.size, "used": entry.used} for entry in entries
+        ]
         terminal.say_json({"folder": folder, "size": total, "max_size": limit, "entries": listed})
         return
-    terminal.say(f"{folder}: {counted(len(entries), 'entry', 'entries')}, {byte_size(total)} of at most {byte_size(limit)}", "bold")
-    rows = [(time.strftime("%F %R", time.localtime(e.used)), byte_size(e.size), e.label) for e in reversed(entries)]
+    terminal.say(
+        f"{folder}: {counted(len(entries), 'entry', 'entries')}, {byte_size(total)} of at most {byte_size(limit)}",
+        "bold",
+    )
+    rows = [
+        (time.strftime("%F %R", time.localtime(e.used)), byte_size(e.size), e.label)
+        for e in reversed(entries)
+    ]
     if rows:
         terminal.say_table([("last used", "size", "holds"), *rows], right=[1])
 

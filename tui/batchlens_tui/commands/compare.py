@@ -10,7 +10,9 @@ TO = Setting("to", REST, "all that follows is laid over the first run")
 
 
 def run(arguments: Arguments) -> int:
-    changes = parse_arguments(arguments.options.require(TO, "before the changes to compare with"), [shared.JSON])
+    changes = parse_arguments(
+        arguments.options.require(TO, "before the changes to compare with"), [shared.JSON]
+    )
     first = shared.open_run(arguments)
     result = compare(first, Run(first.inputs.changed(changes)))
     same = result.first_difference is None
@@ -31,12 +33,18 @@ def run(arguments: Arguments) -> int:
         terminal.say(f"Same order. {result.reason}.", "bold green")
     else:
         when = f" (iteration {result.first_iteration})" if result.first_iteration else ""
-        terminal.say(f"Another order, from sample {result.first_difference}{when}: {result.reason}.", "bold red")
+        terminal.say(
+            f"Another order, from sample {result.first_difference}{when}: {result.reason}.",
+            "bold red",
+        )
     if result.keeping_order:
         low, high = result.keeping_order
         terminal.say(f"The first run keeps its order with {low:,} to {high:,} train samples.")
     if not same:
-        terminal.say("To keep it whatever the settings, write it out: batchlens dump ... --format indexed", "dim")
+        terminal.say(
+            "To keep it whatever the settings, write it out: batchlens dump ... --format indexed",
+            "dim",
+        )
     return 0 if same else 1
 
 

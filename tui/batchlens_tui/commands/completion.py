@@ -32,7 +32,9 @@ def run(arguments: Arguments) -> int:
         command = commands.load(name)
         declared = [*command.options, *(SETTINGS if command.reads_a_run else ())]
         flags[name] = [*(setting.flag for setting in declared), "--help"]
-        values |= {setting.flag: setting.kind.choices for setting in declared if setting.kind.choices}
+        values |= {
+            setting.flag: setting.kind.choices for setting in declared if setting.kind.choices
+        }
     if arguments.sources == ("zsh",):
         terminal.say("autoload -U +X bashcompinit && bashcompinit")
     terminal.say(_fish(flags, values) if arguments.sources == ("fish",) else _bash(flags, values))
@@ -42,8 +44,13 @@ def run(arguments: Arguments) -> int:
 def _bash(flags: dict[str, list[str]], values: dict[str, tuple[str, ...]]) -> str:
     return _BASH.format(
         names=" ".join(commands.NAMES),
-        values="\n".join(f'        {flag}) words="{" ".join(choices)}";;' for flag, choices in values.items()),
-        flags="\n".join(f'            {name.replace("browse", "*")}) words="{" ".join(own)}";;' for name, own in flags.items()),
+        values="\n".join(
+            f'        {flag}) words="{" ".join(choices)}";;' for flag, choices in values.items()
+        ),
+        flags="\n".join(
+            f'            {name.replace("browse", "*")}) words="{" ".join(own)}";;'
+            for name, own in flags.items()
+        ),
     )
 
 
@@ -51,7 +58,11 @@ def _fish(flags: dict[str, list[str]], values: dict[str, tuple[str, ...]]) -> st
     names = " ".join(commands.NAMES)
     lines = [f"complete -c batchlens -n __fish_use_subcommand -a '{names}'"]
     for name, own in flags.items():
-        condition = f"not __fish_seen_subcommand_from {names}" if name == "browse" else f"__fish_seen_subcommand_from {name}"
+        condition = (
+            f"not __fish_seen_subcommand_from {names}"
+            if name == "browse"
+            else f"__fish_seen_subcommand_from {name}"
+        )
         for flag in own:
             choices = f" -x -a '{' '.join(values[flag])}'" if flag in values else ""
             lines.append(f"complete -c batchlens -n '{condition}' -l {flag[2:]}{choices}")

@@ -12,7 +12,9 @@ def run(arguments: Arguments) -> int:
     stream = shared.stream_name(opened, options)
     if iterations := shared.iterations_asked(options):
         opened = opened.at(iterations[0]) if opened.known_trainer else opened
-        answer = convert(opened, stream, partial(samples_of, first=iterations[0], last=iterations[1]))
+        answer = convert(
+            opened, stream, partial(samples_of, first=iterations[0], last=iterations[1])
+        )
     elif (samples := shared.samples_asked(options)) is not None:
         answer = convert(opened, stream, partial(iterations_of, samples=samples))
     else:
@@ -20,7 +22,12 @@ def run(arguments: Arguments) -> int:
 
     renumbered = SKIP in opened.spec
     if options[shared.JSON]:
-        terminal.say_json({"train_iters": answer.train_iters, "spans": [_as_json(s, renumbered) for s in answer.spans]})
+        terminal.say_json(
+            {
+                "train_iters": answer.train_iters,
+                "spans": [_as_json(s, renumbered) for s in answer.spans],
+            }
+        )
     elif not answer.spans:
         terminal.say("The model saw nothing there: it was skipped, or the run never gets to it.")
     else:
@@ -34,7 +41,11 @@ def run(arguments: Arguments) -> int:
 
 def _as_json(span: Correspondence, renumbered: bool) -> dict[str, object]:
     original = {"original_iterations": span.original_iterations} if renumbered else {}
-    return {"iterations": span.iterations, **original, "sample_ids": (span.samples.start, span.samples.stop)}
+    return {
+        "iterations": span.iterations,
+        **original,
+        "sample_ids": (span.samples.start, span.samples.stop),
+    }
 
 
 def _inclusive(ends: tuple[int, int]) -> str:

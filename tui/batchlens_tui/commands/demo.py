@@ -1,4 +1,3 @@
-import sys
 from pathlib import Path
 
 from batchlens.demo import make_demo
@@ -22,8 +21,11 @@ def run(arguments: Arguments) -> int:
     log = make_demo(Path(arguments.sources[0]) if arguments.sources else cache_folder() / "demo")
     if arguments.options[NO_OPEN]:
         terminal.say(f"Made the demo. Open it with: batchlens {log}")
-    elif sys.stdin.isatty() and sys.stdout.isatty():
-        return browse.run(Arguments((str(log),)), hint="Press s to jump to the loss spike, then z to see what caused it.")
+    elif terminal.interactive():
+        return browse.run(
+            Arguments((str(log),)),
+            hint="Press s to jump to the loss spike, then z to see what caused it.",
+        )
     else:
         demo = open_run(log)
         info.show(demo)

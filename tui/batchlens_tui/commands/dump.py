@@ -43,7 +43,9 @@ def run(arguments: Arguments) -> int:
     _remark_on(selection)
 
     if numbered:
-        lines = export.numbered_lines(*(bool(options[o]) for o in (PRINT_TEXT, PRINT_TOKENS, ALL_TOKENS)))
+        lines = export.numbered_lines(
+            *(bool(options[o]) for o in (PRINT_TEXT, PRINT_TOKENS, ALL_TOKENS))
+        )
         if path:
             export.save(Path(path), lines, force=True)
         else:
@@ -56,7 +58,9 @@ def run(arguments: Arguments) -> int:
     elif form == "npy":
         sys.stdout.buffer.writelines(export.npy())
     else:
-        terminal.pour(export.text() if form == "text" else export.jsonl(ascii_only=sys.stdout.isatty()))
+        terminal.pour(
+            export.text() if form == "text" else export.jsonl(ascii_only=sys.stdout.isatty())
+        )
     return 0
 
 
@@ -66,7 +70,9 @@ def _as_batch_viewer(options: RunSpec) -> bool:
 
 def _select(run: Run, options: RunSpec) -> Selection:
     for own in (DOCUMENTS, START_STEP, END_STEP):
-        shared.at_most_one(options, own, shared.ITERATION, shared.ITERATIONS, shared.SAMPLE, shared.SAMPLES)
+        shared.at_most_one(
+            options, own, shared.ITERATION, shared.ITERATIONS, shared.SAMPLE, shared.SAMPLES
+        )
     if documents := options[DOCUMENTS]:
         return _documents(run, range(*documents))
     if selection := shared.selection_asked(run, options):
@@ -80,7 +86,9 @@ def _select(run: Run, options: RunSpec) -> Selection:
 
 def _documents(run: Run, documents: range) -> Selection:
     if len(run.prefixes) != 1:
-        raise SettingError(f"--document-range needs one corpus, and there are {len(run.prefixes)}: {listed(run.prefixes, 3)}")
+        raise SettingError(
+            f"--document-range needs one corpus, and there are {len(run.prefixes)}: {listed(run.prefixes, 3)}"
+        )
     plain = run.documents_of(run.prefixes[0])
     if not documents.start <= documents.stop <= (count := plain.stream().dataset.length):
         raise RangeError(
@@ -95,7 +103,9 @@ def _steps(run: Run, first: int, last: int | None) -> Selection:
     last = _PYTHIA_LAST_STEP if last is None else last
     size, length = run.trainer.global_batch_size, run.stream().dataset.length
     if first > last or first * size >= length:
-        raise RangeError(f"Steps {first} to {last} are reversed or past the end: steps run from 0 to {(length - 1) // size}")
+        raise RangeError(
+            f"Steps {first} to {last} are reversed or past the end: steps run from 0 to {(length - 1) // size}"
+        )
     return Selection.of_samples(run, "train", range(first * size, min((last + 1) * size, length)))
 
 
@@ -105,9 +115,16 @@ def _remark_on(selection: Selection) -> None:
     stream = selection.stream
     stretches = stream.stretches(*selection.iterations)
     if skipped := [i for s in stretches if s.thrown_away for i in range(s.first, s.last + 1)]:
-        terminal.tell(f"Skipped by the trainer, so the model saw nothing there: iteration {listed(skipped)}")
-    if stream.name == "valid" and stretches[-1].last == stream.timetable.last == selection.run.stream().timetable.last:
-        terminal.tell("After the last iteration comes the closing evaluation too; its windows are included")
+        terminal.tell(
+            f"Skipped by the trainer, so the model saw nothing there: iteration {listed(skipped)}"
+        )
+    if (
+        stream.name == "valid"
+        and stretches[-1].last == stream.timetable.last == selection.run.stream().timetable.last
+    ):
+        terminal.tell(
+            "After the last iteration comes the closing evaluation too; its windows are included"
+        )
 
 
 COMMAND = Command(
@@ -116,5 +133,18 @@ COMMAND = Command(
     "Write the windows of a range as text, JSON Lines, an array or a preshuffled corpus.",
     "batchlens dump train.log --iteration 7010\n"
     "batchlens dump train.log --range 7001 7010 --output-file spike.jsonl",
-    (*shared.RANGES, DOCUMENTS, FORMAT, OUTPUT_FILE, shared.FORCE, PRINT_TEXT, PRINT_TOKENS, ALL_TOKENS, START_STEP, END_STEP, SAVE_PATH, LOAD_PATH),
+    (
+        *shared.RANGES,
+        DOCUMENTS,
+        FORMAT,
+        OUTPUT_FILE,
+        shared.FORCE,
+        PRINT_TEXT,
+        PRINT_TOKENS,
+        ALL_TOKENS,
+        START_STEP,
+        END_STEP,
+        SAVE_PATH,
+        LOAD_PATH,
+    ),
 )

@@ -35,7 +35,14 @@ def run(arguments: Arguments) -> int:
         if iterations:
             _check_range(opened, *iterations)
         workers = options[WORKERS] or polite_workers()
-        search = Search(opened, _query(opened, options), [stream] if stream else None, iterations, workers, ranks)
+        search = Search(
+            opened,
+            _query(opened, options),
+            [stream] if stream else None,
+            iterations,
+            workers,
+            ranks,
+        )
         hits = []
         for hit in search.hits(most or None):
             hits.append(hit)
@@ -47,7 +54,9 @@ def run(arguments: Arguments) -> int:
     if options[shared.JSON]:
         terminal.say_json({"hits": list(map(_as_json, hits)), "stopped_at_max_hits": cut_short})
     if cut_short or not options[shared.JSON]:
-        terminal.tell(counted(len(hits), "hit") + ", where --max-hits stopped the search" * cut_short)
+        terminal.tell(
+            counted(len(hits), "hit") + ", where --max-hits stopped the search" * cut_short
+        )
     return 0
 
 
@@ -69,7 +78,12 @@ def _query(run: Run, options: RunSpec) -> Query:
 
 
 def _as_json(hit: Hit) -> dict[str, object]:
-    place = {"corpus": hit.corpus.prefix, "document": hit.document, "offset": hit.offset, "length": hit.length}
+    place = {
+        "corpus": hit.corpus.prefix,
+        "document": hit.document,
+        "offset": hit.offset,
+        "length": hit.length,
+    }
     return {**place, "seen": list(map(asdict, hit.seen))}
 
 
@@ -77,7 +91,11 @@ def _show(hit: Hit, run: Run) -> None:
     terminal.say(f"{hit.corpus.prefix}, document {hit.document}, offset {hit.offset}", "bold")
     terminal.say(f"  | {escape(''.join(reports.context_of(hit, run.vocabulary)))}")
     if run.known_trainer and (run.trainer.name or run.trainer.mapped):
-        terminal.say(f"  read in {reports.sightings(hit.seen, 20)}" if hit.seen else "  never read by this run")
+        terminal.say(
+            f"  read in {reports.sightings(hit.seen, 20)}"
+            if hit.seen
+            else "  never read by this run"
+        )
 
 
 COMMAND = Command(
@@ -86,5 +104,15 @@ COMMAND = Command(
     "Find a text, token ids or a document, and every sample and iteration in which the run read it. "
     "It scans, with no index. Under mpiexec, srun or torchrun, the ranks share the scan.",
     'batchlens find train.log --text "What is the capital of Assyria?"\nbatchlens find train.log --document 1204331 --range 1 50000',
-    (TEXT, TOKENS, DOCUMENT, shared.ITERATION, shared.ITERATIONS, shared.STREAM, MAX_HITS, WORKERS, shared.JSON),
+    (
+        TEXT,
+        TOKENS,
+        DOCUMENT,
+        shared.ITERATION,
+        shared.ITERATIONS,
+        shared.STREAM,
+        MAX_HITS,
+        WORKERS,
+        shared.JSON,
+    ),
 )

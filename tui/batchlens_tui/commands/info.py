@@ -3,7 +3,14 @@ from dataclasses import asdict
 
 from batchlens.analysis.provenance import PHRASES, provenance_of
 from batchlens.analysis.spikes import Spike, find_spikes
-from batchlens.analysis.summary import CorpusSummary, Headline, StreamSummary, corpus_summary, headline, streams_of
+from batchlens.analysis.summary import (
+    CorpusSummary,
+    Headline,
+    StreamSummary,
+    corpus_summary,
+    headline,
+    streams_of,
+)
 from batchlens.errors import SettingError
 from batchlens.phrases import brief, byte_size, counted, percent
 from batchlens.run import Run
@@ -35,18 +42,42 @@ def show(run: Run, as_json: bool = False) -> None:
     _section("Settings", [("setting", "value", "from"), *_setting_rows(run)])
     for stream in streams if head.trainer or run.inputs.mapped_runs else ():
         _show_stream(stream)
-    _section("Corpora", [("corpus", "documents", "tokens", "dtype", "size"), *map(_corpus_row, corpora)], (1, 2, 4))
+    _section(
+        "Corpora",
+        [("corpus", "documents", "tokens", "dtype", "size"), *map(_corpus_row, corpora)],
+        (1, 2, 4),
+    )
     for problem in [corpus.problem for corpus in corpora if corpus.problem][:3]:
         terminal.say(f"  {problem}", "yellow")
-    _section("Index maps", [("run", "maps"), *((str(m), str(m.files[m.first_part].shuffle)) for m in run.inputs.mapped_runs if m.first_part in m.files)])
-    _section("Spikes", [("onset", "peak", "loss before", "at the peak"), *map(_spike_row, spikes)], (0, 1, 2, 3))
+    _section(
+        "Index maps",
+        [
+            ("run", "maps"),
+            *(
+                (str(m), str(m.files[m.first_part].shuffle))
+                for m in run.inputs.mapped_runs
+                if m.first_part in m.files
+            ),
+        ],
+    )
+    _section(
+        "Spikes",
+        [("onset", "peak", "loss before", "at the peak"), *map(_spike_row, spikes)],
+        (0, 1, 2, 3),
+    )
 
 
 def _as_json(
-    run: Run, head: Headline, streams: list[StreamSummary], corpora: list[CorpusSummary], spikes: list[Spike]
+    run: Run,
+    head: Headline,
+    streams: list[StreamSummary],
+    corpora: list[CorpusSummary],
+    spikes: list[Spike],
 ) -> dict[str, object]:
     trust = provenance_of(run)
-    trained = {share.prefix: share for s in streams if s.name == "train" for share in reversed(s.shares)}
+    trained = {
+        share.prefix: share for s in streams if s.name == "train" for share in reversed(s.shares)
+    }
     fields = asdict(head)
     return {
         "trainer": fields.pop("trainer"),
@@ -56,7 +87,10 @@ def _as_json(
         "provenance": trust.kind,
         "warnings": trust.warnings,
         "eod_id": run.eod_id,
-        "settings": {s.name: {"value": g.value, "from": g.origin, "unknown": g.unknown} for s, g in run.spec.given.items()},
+        "settings": {
+            s.name: {"value": g.value, "from": g.origin, "unknown": g.unknown}
+            for s, g in run.spec.given.items()
+        },
         "corpora": [
             {
                 "path": corpus.prefix,
@@ -67,15 +101,25 @@ def _as_json(
             }
             for corpus in corpora
         ],
-        "streams": [{"name": s.name, "samples": s.length, "samples_read": s.read, "problem": s.problem} for s in streams],
+        "streams": [
+            {"name": s.name, "samples": s.length, "samples_read": s.read, "problem": s.problem}
+            for s in streams
+        ],
         "runs": [str(mapped) for mapped in run.inputs.mapped_runs],
-        "spikes": [{"onset": s.onset, "peak": s.peak, "loss": s.loss if math.isfinite(s.loss) else None} for s in spikes],
+        "spikes": [
+            {"onset": s.onset, "peak": s.peak, "loss": s.loss if math.isfinite(s.loss) else None}
+            for s in spikes
+        ],
     }
 
 
 def _show_headline(run: Run, head: Headline) -> None:
     version = f" {head.version}{' (assumed)' * head.version_assumed}" if head.version else ""
-    facts = [f"{head.trainer}{version}"] if head.trainer else ["trainer not known"] * bool(run.inputs.log)
+    facts = (
+        [f"{head.trainer}{version}"]
+        if head.trainer
+        else ["trainer not known"] * bool(run.inputs.log)
+    )
     facts += [f"seed {head.seed}"] * (head.seed is not None)
     facts += [f"{head.seq_length}+1 tokens"] * bool(head.seq_length)
     facts += [f"batch {head.global_batch_size}"] * bool(head.global_batch_size)
@@ -104,14 +148,20 @@ def _show_stream(stream: StreamSummary) -> None:
         (
             str(share.prefix),
             "" if share.weight is None else percent(share.weight),
-            "" if share.documents is None else f"{share.documents.start:,} to {share.documents.stop:,}",
+            ""
+            if share.documents is None
+            else f"{share.documents.start:,} to {share.documents.stop:,}",
             "" if share.epochs is None else f"{share.epochs:.2f}",
             str(share.maps or ""),
         )
         for share in stream.shares
     ]
     maps = "index maps" if any(share.maps for share in stream.shares) else ""
-    _section(f"Stream {stream.name}{size}", [("corpus", "weight", "documents", "epochs", maps), *rows], (1, 2, 3))
+    _section(
+        f"Stream {stream.name}{size}",
+        [("corpus", "weight", "documents", "epochs", maps), *rows],
+        (1, 2, 3),
+    )
     if stream.problem and "does not exist" not in stream.problem:
         terminal.say(f"  {stream.problem}", "yellow")
 
@@ -119,11 +169,22 @@ def _show_stream(stream: StreamSummary) -> None:
 def _corpus_row(corpus: CorpusSummary) -> tuple[str, ...]:
     if corpus.documents is None:
         return str(corpus.prefix), "?", "?", "", ""
-    return str(corpus.prefix), f"{corpus.documents:,}", brief(corpus.tokens or 0), corpus.dtype or "", byte_size(corpus.size or 0)
+    return (
+        str(corpus.prefix),
+        f"{corpus.documents:,}",
+        brief(corpus.tokens or 0),
+        corpus.dtype or "",
+        byte_size(corpus.size or 0),
+    )
 
 
 def _spike_row(spike: Spike) -> tuple[str, ...]:
-    return str(spike.onset), str(spike.peak), f"{spike.level:.3f}", f"{spike.loss:.3f}" if math.isfinite(spike.loss) else "NaN"
+    return (
+        str(spike.onset),
+        str(spike.peak),
+        f"{spike.level:.3f}",
+        f"{spike.loss:.3f}" if math.isfinite(spike.loss) else "NaN",
+    )
 
 
 def _section(title: str, rows: list[tuple[str, ...]], right: tuple[int, ...] = ()) -> None:

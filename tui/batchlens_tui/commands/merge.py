@@ -14,7 +14,9 @@ from batchlens_tui.commands.shared import FORCE, OUTPUT_PREFIX
 
 DATASETS = Setting("datasets", PATHS, "the corpora, in this order")
 INPUT = Setting("input", PATH, "or every corpus in a folder, sorted by name")
-HOW = Setting("merge", choice("serial", "distributed"), "distributed: under mpiexec, srun or torchrun")
+HOW = Setting(
+    "merge", choice("serial", "distributed"), "distributed: under mpiexec, srun or torchrun"
+)
 MULTIMODAL = Setting("multimodal", SWITCH, "keep the sequence modes")
 BACKEND = Setting("torch_backend", choice("gloo", "mpi"), "under torchrun; by default gloo")
 LOCAL_RANK = Setting("local_rank", whole(), "set by some launchers, and not needed")
@@ -26,12 +28,21 @@ def run(arguments: Arguments) -> int:
     named, folder = [*(options[DATASETS] or ()), *arguments.sources], options[INPUT]
     if bool(named) == bool(folder):
         raise SettingError("Give either --datasets A B... or --input FOLDER")
-    new_prefix, distributed = prefix_of(options.require(OUTPUT_PREFIX)), options[HOW] == "distributed"
+    new_prefix, distributed = (
+        prefix_of(options.require(OUTPUT_PREFIX)),
+        options[HOW] == "distributed",
+    )
     if not distributed and (count := launched()[1]) > 1:
-        raise SettingError(f"Started as one of {count} ranks, which would all write the same files: give --merge distributed")
+        raise SettingError(
+            f"Started as one of {count} ranks, which would all write the same files: give --merge distributed"
+        )
 
-    with joined_ranks(terminal.complain, options[TIMEOUT] or PATIENCE, options[BACKEND] or "gloo", distributed) as ranks:
-        prefixes = ranks.by_leader(lambda: prefixes_in(Path(folder)) if folder else list(map(prefix_of, named)))
+    with joined_ranks(
+        terminal.complain, options[TIMEOUT] or PATIENCE, options[BACKEND] or "gloo", distributed
+    ) as ranks:
+        prefixes = ranks.by_leader(
+            lambda: prefixes_in(Path(folder)) if folder else list(map(prefix_of, named))
+        )
         merged = merge(prefixes, new_prefix, ranks, bool(options[FORCE]), bool(options[MULTIMODAL]))
     if ranks.leads:
         terminal.say(

@@ -18,7 +18,9 @@ def run(arguments: Arguments) -> int:
     if len(corpora) != 1:
         raise SettingError(f"repair takes one corpus, and got {len(corpora)}")
     new_prefix = prefix_of(options.require(OUTPUT_PREFIX))
-    mended = repair(prefix_of(corpora[0]), new_prefix, bool(options[ONE_EACH]), bool(options[FORCE]))
+    mended = repair(
+        prefix_of(corpora[0]), new_prefix, bool(options[ONE_EACH]), bool(options[FORCE])
+    )
     terminal.say("\n".join(mended) or "Nothing needed mending.")
     terminal.say(f"Wrote {new_prefix}.idx. Its tokens are a link to the original's, so keep those.")
     return 0

@@ -17,7 +17,9 @@ FORCE = Setting("force", SWITCH, "replace an existing output")
 OUTPUT_PREFIX = Setting("output_prefix", PATH, "the new corpus")
 STREAM = Setting("stream", choice(*STREAMS), "by default train")
 ITERATION = Setting("iteration", whole(), "one iteration, counted from 1")
-ITERATIONS = Setting("iteration_range", wholes("A", "B"), "iterations A to B, both included", aliases=("range",))
+ITERATIONS = Setting(
+    "iteration_range", wholes("A", "B"), "iterations A to B, both included", aliases=("range",)
+)
 SAMPLE = Setting("sample", whole(), "one sample id, counted from 0")
 SAMPLES = Setting("sample_id_range", wholes("A", "B"), "sample ids from A, up to but not B")
 RANGES: tuple[Setting[Any], ...] = (ITERATION, ITERATIONS, SAMPLE, SAMPLES, STREAM)
@@ -57,8 +59,12 @@ def selection_asked(run: Run, options: RunSpec) -> Selection | None:
     if iterations := iterations_asked(options):
         return Selection.of_iterations(run, stream_name(run, options), *iterations)
     samples = samples_asked(options)
-    return None if samples is None else Selection.of_samples(run, stream_name(run, options), samples)
+    return (
+        None if samples is None else Selection.of_samples(run, stream_name(run, options), samples)
+    )
 
 
 def no_range() -> SettingError:
-    return SettingError("Say which: --iteration N, --iteration-range A B, --sample N or --sample-id-range A B")
+    return SettingError(
+        "Say which: --iteration N, --iteration-range A B, --sample N or --sample-id-range A B"
+    )

@@ -1,5 +1,3 @@
-import numpy as np
-
 from batchlens.analysis.spikes import find_spikes
 from batchlens.analysis.triage import Suspect, Triage, around, triage
 from batchlens.errors import SettingError
@@ -43,7 +41,9 @@ def _largest_spike(run: Run) -> Selection:
         raise SettingError("The log shows no spike. Say where to look: --iteration-range A B")
     spike = max(spikes, key=lambda spike: spike.rise)
     first, last = around(spike, run.at(spike.onset).stream())
-    terminal.tell(f"The largest spike sets in at iteration {spike.onset}: looking at {first} to {last}")
+    terminal.tell(
+        f"The largest spike sets in at iteration {spike.onset}: looking at {first} to {last}"
+    )
     return Selection.of_iterations(run, "train", first, last)
 
 
@@ -59,12 +59,20 @@ def _as_json(result: Triage, selection: Selection, top: int | None) -> dict[str,
                 "score": round(s.score, 3),
                 "corpus": s.corpus.prefix,
                 "document": s.document,
-                "reasons": [{"code": r.code, "message": r.message, "span": (r.span.start, r.span.stop)} for r in s.reasons],
+                "reasons": [
+                    {"code": r.code, "message": r.message, "span": (r.span.start, r.span.stop)}
+                    for r in s.reasons
+                ],
             }
             for s in result.suspects[:top]
         ],
-        "documents": [{"corpus": g[0].corpus.prefix, "document": g[0].document, "suspects": len(g)} for g in result.by_document()[:top]],
-        "iterations": [{"iteration": i, "suspects": count} for i, count in result.iterations.items()],
+        "documents": [
+            {"corpus": g[0].corpus.prefix, "document": g[0].document, "suspects": len(g)}
+            for g in result.by_document()[:top]
+        ],
+        "iterations": [
+            {"iteration": i, "suspects": count} for i, count in result.iterations.items()
+        ],
         "skip_flag": result.skip_flag,
         "skip_remark": result.skip_remark,
     }
@@ -74,11 +82,18 @@ def _show_suspects(suspects: list[Suspect], selection: Selection) -> None:
     vocabulary = selection.run.vocabulary
     for suspect in suspects:
         when = "" if suspect.iteration is None else f", iteration {suspect.iteration}"
-        terminal.say(f"\nsample {suspect.sample}{when}: {suspect.corpus.name} document {suspect.document}", "bold")
+        terminal.say(
+            f"\nsample {suspect.sample}{when}: {suspect.corpus.name} document {suspect.document}",
+            "bold",
+        )
         for reason in suspect.reasons[:3]:
-            terminal.say(f"  {reason.code}: {reason.message} (tokens {reason.span.start} to {reason.span.stop})")
+            terminal.say(
+                f"  {reason.code}: {reason.message} (tokens {reason.span.start} to {reason.span.stop})"
+            )
         span = suspect.reasons[0].span
-        tokens = selection.run.read(suspect.sample, selection.stream.name).tokens[span.start + len(span) // 4 :][:_EXCERPT]
+        tokens = selection.run.read(suspect.sample, selection.stream.name).tokens[
+            span.start + len(span) // 4 :
+        ][:_EXCERPT]
         text = vocabulary.decode(tokens) if vocabulary else " ".join(map(str, tokens))
         terminal.say(f"  | {' '.join(text.split())[:_EXCERPT]}", "dim")
 
@@ -87,17 +102,26 @@ def _show_documents(result: Triage) -> None:
     repeated = [group for group in result.by_document()[:10] if len(group) > 1]
     if repeated:
         terminal.say("\nDocuments behind several suspects", "bold")
-        terminal.say_table([(f"{g[0].corpus.name} document {g[0].document}", counted(len(g), "window")) for g in repeated], heading=False)
+        terminal.say_table(
+            [
+                (f"{g[0].corpus.name} document {g[0].document}", counted(len(g), "window"))
+                for g in repeated
+            ],
+            heading=False,
+        )
 
 
 def _show_iterations(result: Triage, run: Run) -> None:
-    shown = list(result.iterations) if len(result.iterations) <= _ROWS else result.standing_out[:_ROWS]
+    shown = (
+        list(result.iterations) if len(result.iterations) <= _ROWS else result.standing_out[:_ROWS]
+    )
     curve = run.inputs.log.curve if run.inputs.log else None
     rows = [("iteration", "loss" if curve else "", "suspects", "")]
     for iteration in shown:
-        logged = curve.loss[np.flatnonzero(curve.iteration == iteration)] if curve else []
         count = result.iterations[iteration]
-        rows.append((str(iteration), "".join(f"{loss:.3f}" for loss in logged), str(count), "█" * min(count, 40)))
+        rows.append(
+            (str(iteration), reports.loss_at(curve, iteration), str(count), "█" * min(count, 40))
+        )
     if shown:
         terminal.say("\nBy iteration", "bold")
         terminal.say_table(rows, right=(0, 1, 2))

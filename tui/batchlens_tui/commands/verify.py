@@ -58,8 +58,13 @@ def _corpus_json(subject: Subject) -> dict[str, object]:
         "eod_id": subject.eod_id,
         "eod_inferred": subject.eod_inferred,
         "eod_share": 1 - scan.unended.count / scan.documents if scan and scan.documents else None,
-        "length_percentiles": {str(p): survey.percentile(p / 100) for p in reports.PERCENTILES if survey.lengths},
-        "length_histogram": [{"from": r.start, "to": r.stop - 1, "documents": n} for r, n in reports.histogram(survey)],
+        "length_percentiles": {
+            str(p): survey.percentile(p / 100) for p in reports.PERCENTILES if survey.lengths
+        },
+        "length_histogram": [
+            {"from": r.start, "to": r.stop - 1, "documents": n}
+            for r, n in reports.histogram(survey)
+        ],
     }
 
 
@@ -70,8 +75,15 @@ def _show(report: Report) -> None:
             terminal.say(f"  {line}")
         terminal.say()
     for finding in report.findings:
-        terminal.say(f"{finding.severity}: {finding.code}", "bold red" if finding.severity == ERROR else "bold yellow")
-        terminal.say(textwrap.indent(f"{finding.what.rstrip('.')}.\n{finding.effect}\n{finding.advice}\n", "  "))
+        terminal.say(
+            f"{finding.severity}: {finding.code}",
+            "bold red" if finding.severity == ERROR else "bold yellow",
+        )
+        terminal.say(
+            textwrap.indent(
+                f"{finding.what.rstrip('.')}.\n{finding.effect}\n{finding.advice}\n", "  "
+            )
+        )
     for omission in report.unchecked:
         terminal.say(f"Not checked. {omission}", "dim")
     terminal.say(reports.verdict(report), "bold green" if report.ok else "bold red")

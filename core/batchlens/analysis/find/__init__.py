@@ -48,6 +48,8 @@ class Search:
     """If given, only hits that were read in this range count."""
     workers: int = field(default_factory=polite_workers)
     ranks: Ranks = field(default_factory=Ranks)
+    every_job: bool = True
+    """Whether to follow restarts that changed the order, in which sample ids mean something else."""
 
     def corpora(self) -> list[Corpus]:
         run = self.run
@@ -66,7 +68,11 @@ class Search:
         count = 0
         for corpus in self.corpora():
             room = None if most is None else most - count
-            for hit in self._shared(corpus, room) if self.ranks.size > 1 else islice(self._own(corpus, room), room):
+            for hit in (
+                self._shared(corpus, room)
+                if self.ranks.size > 1
+                else islice(self._own(corpus, room), room)
+            ):
                 count += 1
                 yield hit
             if count == most:
@@ -74,9 +80,14 @@ class Search:
 
     def _shared(self, corpus: Corpus, room: int | None) -> Iterator[Hit]:
         def own() -> list[tuple[int, int, int, list[Sighting]]]:
-            return [(h.document, h.offset, h.length, h.seen) for h in islice(self._own(corpus, room), room)]
+            return [
+                (h.document, h.offset, h.length, h.seen)
+                for h in islice(self._own(corpus, room), room)
+            ]
 
-        return islice((Hit(corpus, *row) for rows in self.ranks.together(own) for row in rows), room)
+        return islice(
+            (Hit(corpus, *row) for rows in self.ranks.together(own) for row in rows), room
+        )
 
     def _own(self, corpus: Corpus, room: int | None) -> Iterator[Hit]:
         for group in _gathered(self._stored(corpus), min(room or _GATHERED_HITS, _GATHERED_HITS)):
@@ -92,7 +103,9 @@ class Search:
         if not isinstance(self.query, int):
             return scan(corpus, self.query, self.workers, self.ranks)
         if self.query >= (most := max(map(len, self.corpora()))):
-            raise RangeError(f"There is no document {self.query:,}: documents run from 0 to {most - 1}")
+            raise RangeError(
+                f"There is no document {self.query:,}: documents run from 0 to {most - 1}"
+            )
         if self.query >= len(corpus) or not self.ranks.leads:
             return []
         return [[Hit(corpus, self.query, 0, corpus.index.lengths[self.query])]]
@@ -102,8 +115,14 @@ class Search:
         run = self.run
         if not (run.known_trainer and (run.trainer.name or run.trainer.mapped)):
             return []
-        eras = dict.fromkeys(run.at(leg.resumed_after + 1) for leg in run.history.legs)
-        return [s for era in eras for s in era.streams() if not self.streams or s.name in self.streams]
+        eras = (
+            dict.fromkeys(run.at(leg.resumed_after + 1) for leg in run.history.legs)
+            if self.every_job
+            else [run]
+        )
+        return [
+            s for era in eras for s in era.streams() if not self.streams or s.name in self.streams
+        ]
 
 
 def _gathered(chunks: Iterable[list[Hit]], enough: int) -> Iterator[list[Hit]]:

@@ -60,8 +60,13 @@ class TextPattern(Pattern):
 
     def tune(self, sample: Array) -> None:
         counts = np.bincount(self._known(sample), minlength=self._size + 1)[self._tokens] + 0.01
-        starts, stops = (np.clip(o, 0, self.longest) for o in (self._offsets, self._offsets + self._widths[self._tokens]))
-        covering = np.bincount(starts, counts, self.longest + 1) - np.bincount(stops, counts, self.longest + 1)
+        starts, stops = (
+            np.clip(o, 0, self.longest)
+            for o in (self._offsets, self._offsets + self._widths[self._tokens])
+        )
+        covering = np.bincount(starts, counts, self.longest + 1) - np.bincount(
+            stops, counts, self.longest + 1
+        )
         self._anchor_at(int(np.cumsum(covering)[:-1].argmin()))
 
     def search(self, tokens: Array) -> tuple[Ints, Ints]:

@@ -35,7 +35,9 @@ class Hit:
     seen: list[Sighting] = field(default_factory=list)
 
 
-def scan(corpus: Corpus, patterns: Sequence[Pattern], workers: int, ranks: Ranks) -> Iterator[list[Hit]]:
+def scan(
+    corpus: Corpus, patterns: Sequence[Pattern], workers: int, ranks: Ranks
+) -> Iterator[list[Hit]]:
     """This rank's hits in stored order, in one list for each chunk read."""
     extents = corpus.readable()
     if sum(map(len, extents)) < corpus.stored_tokens:
@@ -55,7 +57,9 @@ def scan(corpus: Corpus, patterns: Sequence[Pattern], workers: int, ranks: Ranks
 
     jobs = [(chunk, extent.stop) for extent in extents for chunk in pieces(extent, CHUNK_TOKENS)]
     share = ranks.share(len(jobs))
-    for done, (starts, stops) in enumerate(in_threads(search, jobs[share.start : share.stop], workers)):
+    for done, (starts, stops) in enumerate(
+        in_threads(search, jobs[share.start : share.stop], workers)
+    ):
         report(f"Searching {corpus.name}", done, len(share))
         for some in pieces(range(max(1, len(starts))), 4096):
             yield _hits(corpus, starts[some.start : some.stop], stops[some.start : some.stop])

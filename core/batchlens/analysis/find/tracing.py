@@ -16,7 +16,9 @@ _SAMPLES_AT_ONCE = 2048
 def trace(stream: Stream, hits: list[Hit], iterations: tuple[int, int] | None) -> None:
     """Add this stream's sightings to hits, which are all in one corpus."""
     dataset, timetable = stream.dataset, stream.known_timetable
-    parts = [n for n, part in enumerate(dataset.parts) if part.corpus.identity == hits[0].corpus.identity]
+    parts = [
+        n for n, part in enumerate(dataset.parts) if part.corpus.identity == hits[0].corpus.identity
+    ]
     if not parts or (iterations and not timetable) or _never_read(stream):
         return
     document, offset, length = ints([(hit.document, hit.offset, hit.length) for hit in hits]).T
@@ -32,14 +34,21 @@ def trace(stream: Stream, hits: list[Hit], iterations: tuple[int, int] | None) -
         begins = starts_of(spans.length)
         begins -= begins[np.searchsorted(spans.window, spans.window)]
         span, hit = matches(np.where(np.isin(spans.part, parts), spans.document, -1), document)
-        before, after = offset[hit] - spans.offset[span], (spans.offset + spans.length)[span] - (offset + length)[hit]
+        before, after = (
+            offset[hit] - spans.offset[span],
+            (spans.offset + spans.length)[span] - (offset + length)[hit],
+        )
         touching = (before > -length[hit]) & (after > -length[hit])
         columns = hit, some[spans.window[span]], begins[span] + before, (before >= 0) & (after >= 0)
         seen = set()
-        for number, sample, position, whole in zip(*(c[touching].tolist() for c in columns), strict=True):
+        for number, sample, position, whole in zip(
+            *(c[touching].tolist() for c in columns), strict=True
+        ):
             if (number, sample) not in seen:  # A document may come twice in one window.
                 seen.add((number, sample))
-                hits[number].seen.extend(Sighting(stream.name, sample, i, position, whole) for i in read_at[sample])
+                hits[number].seen.extend(
+                    Sighting(stream.name, sample, i, position, whole) for i in read_at[sample]
+                )
 
 
 def _never_read(stream: Stream) -> bool:
@@ -58,9 +67,15 @@ def _ids_read(stream: Stream) -> int:
     return length
 
 
-def _reads(stream: Stream, samples: Ints, within: tuple[int, int] | None) -> Iterator[tuple[int, int | None]]:
+def _reads(
+    stream: Stream, samples: Ints, within: tuple[int, int] | None
+) -> Iterator[tuple[int, int | None]]:
     if not stream.known_timetable:
         return ((sample, None) for sample in samples.tolist())
     places, iterations = stream.readers(samples)
     wanted = (iterations >= within[0]) & (iterations <= within[1]) if within else slice(None)
-    return iter(dict.fromkeys(zip(samples[places][wanted].tolist(), iterations[wanted].tolist(), strict=True)))
+    return iter(
+        dict.fromkeys(
+            zip(samples[places][wanted].tolist(), iterations[wanted].tolist(), strict=True)
+        )
+    )

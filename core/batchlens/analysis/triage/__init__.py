@@ -17,7 +17,7 @@ from batchlens.progress import report
 from batchlens.run import Run
 from batchlens.stream import NEVER, Reads, Stream
 
-__all__ = ["Reason", "Suspect", "Triage", "around", "triage"]
+__all__ = ["LEAD_IN", "Reason", "Suspect", "Triage", "around", "triage"]
 
 LEAD_IN = 10
 """Iterations before a spike's onset that may have caused it."""
@@ -85,7 +85,9 @@ def triage(run: Run, stream: Stream, reads: Iterable[Reads]) -> Triage:
             some = numbers[start : start + step]
             windows = stream.read(samples[some])
             if (np.diff(windows.bounds) != width).any():
-                raise DataError("Triage compares windows of one length, and these differ: name a run, not plain documents")
+                raise DataError(
+                    "Triage compares windows of one length, and these differ: name a run, not plain documents"
+                )
             baseline = baseline or Baseline(run, stream.dataset.parts[part], width)
             sheet = baseline.sheet(baseline.rows(windows, width))
             company.add(some, windows, sheet)
@@ -97,7 +99,9 @@ def triage(run: Run, stream: Stream, reads: Iterable[Reads]) -> Triage:
     for number, reason in company.remarks(samples, iterations):
         reasons[number].append(reason)
 
-    result = Triage(len(samples), _suspects(stream, samples, iterations, reasons), background=background)
+    result = Triage(
+        len(samples), _suspects(stream, samples, iterations, reasons), background=background
+    )
     _weigh_iterations(result, iterations, worst_usual)
     if result.standing_out and stream.name == "train":
         _advise(run, result)
@@ -109,11 +113,15 @@ def _collected(reads: Iterable[Reads]) -> tuple[Ints, Ints]:
     for some in reads:
         kept.append(some)
         if (count := count + len(some.samples)) > MOST_WINDOWS:
-            raise SettingError(f"Triage takes at most {MOST_WINDOWS:,} windows at a time: narrow the range")
+            raise SettingError(
+                f"Triage takes at most {MOST_WINDOWS:,} windows at a time: narrow the range"
+            )
     return joined([some.samples for some in kept]), joined([some.iterations for some in kept])
 
 
-def _suspects(stream: Stream, samples: Ints, iterations: Ints, reasons: dict[int, list[Reason]]) -> list[Suspect]:
+def _suspects(
+    stream: Stream, samples: Ints, iterations: Ints, reasons: dict[int, list[Reason]]
+) -> list[Suspect]:
     suspects, numbers = [], sorted(reasons)
     for start in range(0, len(numbers), 1024):
         some = numbers[start : start + 1024]
@@ -122,22 +130,37 @@ def _suspects(stream: Stream, samples: Ints, iterations: Ints, reasons: dict[int
             number = some[place]
             ranked = sorted(reasons[number], key=lambda reason: -reason.score)
             middle = (ranked[0].span.start + ranked[0].span.stop) // 2
-            holder = own[min(len(own) - 1, int(np.searchsorted(np.cumsum(spans.length[own]), middle, "right")))]
+            holder = own[
+                min(
+                    len(own) - 1,
+                    int(np.searchsorted(np.cumsum(spans.length[own]), middle, "right")),
+                )
+            ]
             iteration = None if iterations[number] == NEVER else int(iterations[number])
             corpus = stream.dataset.parts[spans.part[holder]].corpus
-            suspects.append(Suspect(int(samples[number]), iteration, corpus, int(spans.document[holder]), ranked))
+            suspects.append(
+                Suspect(
+                    int(samples[number]), iteration, corpus, int(spans.document[holder]), ranked
+                )
+            )
     return sorted(suspects, key=lambda suspect: -suspect.score)
 
 
 def _weigh_iterations(result: Triage, iterations: Ints, worst_usual: float) -> None:
     """Every large batch holds some odd windows. One stands out by having more, or worse ones."""
     counts = Counter(suspect.iteration for suspect in result.suspects)
-    extreme = {suspect.iteration for suspect in result.suspects if suspect.reasons[0].score >= min(2, worst_usual)}
+    extreme = {
+        suspect.iteration
+        for suspect in result.suspects
+        if suspect.reasons[0].score >= min(2, worst_usual)
+    }
     for iteration, batch in groups(iterations):
         if iteration != NEVER:
             result.iterations[iteration] = count = counts[iteration]
             expected = len(batch) * min(result.background, _BACKGROUND_AT_MOST)
-            if count and (expected < 1 or count > expected + 3 * math.sqrt(expected) or iteration in extreme):
+            if count and (
+                expected < 1 or count > expected + 3 * math.sqrt(expected) or iteration in extreme
+            ):
                 result.standing_out.append(iteration)
 
 
@@ -148,4 +171,6 @@ def _advise(run: Run, result: Triage) -> None:
     # The trainer's flag counts the iterations of the plain run, whatever --skip has left out.
     timetable = run.stream().timetable
     batches = [timetable.between(i, i)[0].original for i in result.standing_out]
-    result.skip_flag, result.skip_remark = run.trainer.skip_advice(batches, run.history.timetables[0])
+    result.skip_flag, result.skip_remark = run.trainer.skip_advice(
+        batches, run.history.timetables[0]
+    )

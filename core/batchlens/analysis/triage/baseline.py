@@ -87,4 +87,8 @@ def _spread_items(part: Part, count: int, width: int) -> Ints:
         return np.arange(min(count, part.length))  # They are shuffled already.
     held = [range(-(-e.start // width), e.stop // width) for e in part.corpus.readable()]
     total = sum(map(len, held))
-    return np.unique(np.concatenate([ints(np.linspace(h.start, h.stop - 1, 1 + count * len(h) // total)) for h in held if h]))
+    return np.unique(
+        np.concatenate(
+            [ints(np.linspace(h.start, h.stop - 1, 1 + count * len(h) // total)) for h in held if h]
+        )
+    )

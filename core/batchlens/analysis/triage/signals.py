@@ -48,7 +48,9 @@ def _periodic(tokens: Array) -> list[tuple[int, range]]:
         # Any 31 in a row hold an aligned 16, which is quick to look for.
         aligned = same[:, : same.shape[1] // 16 * 16].reshape(len(same), -1, 16)
         words = np.ascontiguousarray(aligned).view(np.uint64)
-        for row in np.flatnonzero(((words[..., 0] & words[..., 1]) == 0x0101010101010101).any(axis=1)):
+        for row in np.flatnonzero(
+            ((words[..., 0] & words[..., 1]) == 0x0101010101010101).any(axis=1)
+        ):
             run = longest_run(same[row])
             span = range(run.start, run.stop + period)
             if len(span) >= LEAST_REPEATS * period and len(span) > len(found[row][1]):
@@ -62,7 +64,9 @@ class Repeats(Signal):
 
     def measure(self, sheet: Sheet) -> Array:
         ordered, gap = sheet.sorted_phrases, self.times - 1
-        return np.divide(np.count_nonzero(ordered[:, gap:] == ordered[:, :-gap], axis=1), sheet.width)
+        return np.divide(
+            np.count_nonzero(ordered[:, gap:] == ordered[:, :-gap], axis=1), sheet.width
+        )
 
     def explain(self, sheet: Sheet, value: float, usual: float) -> tuple[str, range]:
         _, which, counts = np.unique(sheet.phrases[0], return_inverse=True, return_counts=True)
@@ -95,11 +99,15 @@ class Stretch(Signal):
 def _sameness(sheet: Sheet) -> Array:
     """Minus the share of distinct tokens in each block."""
     ordered = np.sort(sheet.in_blocks(sheet.tokens.astype(np.int32), sheet.block), axis=2)
-    return np.divide(-1 - np.count_nonzero(ordered[..., 1:] != ordered[..., :-1], axis=2), sheet.block)
+    return np.divide(
+        -1 - np.count_nonzero(ordered[..., 1:] != ordered[..., :-1], axis=2), sheet.block
+    )
 
 
 def _eods(sheet: Sheet) -> Array:
-    return sheet.by_block((sheet.tokens == (-1 if sheet.eod_id is None else sheet.eod_id)).astype(np.float32))
+    return sheet.by_block(
+        (sheet.tokens == (-1 if sheet.eod_id is None else sheet.eod_id)).astype(np.float32)
+    )
 
 
 class UnknownIds(Signal):
@@ -107,7 +115,9 @@ class UnknownIds(Signal):
         return np.count_nonzero(self._strange(sheet), axis=1)
 
     def explain(self, sheet: Sheet, value: float, usual: float) -> tuple[str, range]:
-        return f"{counted(int(value), 'id')} outside the vocabulary", _extent(self._strange(sheet)[0])
+        return f"{counted(int(value), 'id')} outside the vocabulary", _extent(
+            self._strange(sheet)[0]
+        )
 
     def _strange(self, sheet: Sheet) -> Bools:
         return (sheet.tokens < 0) | (sheet.tokens >= (sheet.vocabulary_size or 2**62))
@@ -153,18 +163,34 @@ def _predictability(sheet: Sheet) -> Array:
 
 _RARE = "rare tokens: {value:.1f} bits each, where {usual:.1f} is usual"
 _EASY = "too predictable: {value:.1f} bits a token, where {usual:.1f} is usual"
-_JUMBLED = "tokens in no familiar order: context saves nothing, where {usual:.1f} bits a token is usual"
+_JUMBLED = (
+    "tokens in no familiar order: context saves nothing, where {usual:.1f} bits a token is usual"
+)
 
 SIGNALS: tuple[Signal, ...] = (
     ShortPeriod("repeats", 5, LEAST_REPEATS - 1),
     Repeats("long-repeats", 8, 0.40, times=2),
     Repeats("long-repeats", 8, 0.06, times=6),
-    Stretch("few-distinct", 6, 0.35, 2, _sameness, "only {value:.0%} of its tokens are distinct, where {usual:.0%} is usual"),
+    Stretch(
+        "few-distinct",
+        6,
+        0.35,
+        2,
+        _sameness,
+        "only {value:.0%} of its tokens are distinct, where {usual:.0%} is usual",
+    ),
     Stretch("surprising", 7, 2.0, 2, _alone, _RARE),
     Stretch("surprising", 7, 1.5, 8, _alone, _RARE),
     Stretch("jumbled", 5, 1.0, 4, _disorder, _JUMBLED),
     Stretch("predictable", 7, 2.5, 4, _predictability, _EASY),
-    Stretch("eod-storm", 6, 0.12, 1, _eods, "a storm of EODs: {value:.0%} of the tokens, where {usual:.0%} is usual"),
+    Stretch(
+        "eod-storm",
+        6,
+        0.12,
+        1,
+        _eods,
+        "a storm of EODs: {value:.0%} of the tokens, where {usual:.0%} is usual",
+    ),
     UnknownIds("unknown-ids", 5, 0.5),
     BrokenText("invalid-utf8", 6, 4),
 )

@@ -33,7 +33,9 @@ class Subject:
         prefix = self.corpus.prefix
         if tally is None:
             return Finding(code, f"{prefix}: {what}", prefix)
-        where = f" (first in document{'s' * (len(tally.first) > 1)} {listed(map(str, tally.first))})"
+        where = (
+            f" (first in document{'s' * (len(tally.first) > 1)} {listed(map(str, tally.first))})"
+        )
         return Finding(code, f"{prefix}: {what}{where}", prefix, tuple(tally.first), tally.count)
 
     @property
@@ -47,36 +49,53 @@ Check = Callable[[Subject], Iterator[Finding]]
 def _sizes(s: Subject) -> Iterator[Finding]:
     index, data = s.corpus.index, s.corpus.data
     if index.file.size != index.table.end and not index.modes:
-        yield s.finding("size-mismatch", f"the index has {index.file.size:,} bytes, and its header accounts for {index.table.end:,}")
+        yield s.finding(
+            "size-mismatch",
+            f"the index has {index.file.size:,} bytes, and its header accounts for {index.table.end:,}",
+        )
     needed = s.survey.tokens * s.corpus.dtype.itemsize
     if isinstance(data, Shards) and data.missing:
         names = listed((path.name for path in data.missing), 3)
-        yield s.finding("missing-shard", f"{len(data.missing)} of {len(data.paths)} shards are missing or only Git LFS pointers: {names}")
+        yield s.finding(
+            "missing-shard",
+            f"{len(data.missing)} of {len(data.paths)} shards are missing or only Git LFS pointers: {names}",
+        )
     elif s.corpus.bytes_on_disk != needed and not s.survey.negative:
         yield Finding("size-mismatch", str(size_mismatch(s.corpus, needed)), s.corpus.prefix)
         return
     for number, file in data.files.items() if isinstance(data, Shards) else ():
         if isinstance(data, Shards) and file.size != data.expected_size(number):
-            yield s.finding("size-mismatch", f"{file.path.name} has {file.size:,} bytes, not {data.expected_size(number):,}")
+            yield s.finding(
+                "size-mismatch",
+                f"{file.path.name} has {file.size:,} bytes, not {data.expected_size(number):,}",
+            )
 
 
 def _lengths_and_offsets(s: Subject) -> Iterator[Finding]:
     found = s.survey
     if found.negative:
-        yield s.finding("bad-lengths", f"{counted(found.negative.count, 'length')} below 0", found.negative)
+        yield s.finding(
+            "bad-lengths", f"{counted(found.negative.count, 'length')} below 0", found.negative
+        )
     elif found.misplaced:
         cause = ": they overflowed 32 bits" if found.overflowed else ""
         what = f"{found.misplaced.count:,} of {len(s.corpus):,} offsets are not the sum of the lengths before them{cause}"
         yield s.finding("bad-offsets", what, found.misplaced)
     if found.empty:
-        yield s.finding("empty-document", f"{found.empty.count:,} of {len(s.corpus):,} documents are empty", found.empty)
+        yield s.finding(
+            "empty-document",
+            f"{found.empty.count:,} of {len(s.corpus):,} documents are empty",
+            found.empty,
+        )
 
 
 def _document_table(s: Subject) -> Iterator[Finding]:
     if s.survey.table_fault:
         yield s.finding("bad-document-index", f"the document table {s.survey.table_fault}")
     elif s.survey.table_is_zero and s.survey.uniform_length is None and not s.preshuffled:
-        yield s.finding("no-document-index", "the document table is just a zero, as some merge tools leave it")
+        yield s.finding(
+            "no-document-index", "the document table is just a zero, as some merge tools leave it"
+        )
 
 
 def _window_lengths(s: Subject) -> Iterator[Finding]:
@@ -92,23 +111,37 @@ def _window_lengths(s: Subject) -> Iterator[Finding]:
                 break
         wrong.count = count
         others = listed(map(str, sorted(s.survey.lengths.keys() - {wanted})), 3)
-        yield s.finding("window-length", f"{count:,} of {len(s.corpus):,} windows have {others} tokens, not {wanted}", wrong)
+        yield s.finding(
+            "window-length",
+            f"{count:,} of {len(s.corpus):,} windows have {others} tokens, not {wanted}",
+            wrong,
+        )
     elif not s.seq_length and (usual < 2 or (usual - 1).bit_count() != 1):
-        yield s.finding("odd-window-length", f"every window has {usual} tokens, which is not a power of two plus one")
+        yield s.finding(
+            "odd-window-length",
+            f"every window has {usual} tokens, which is not a power of two plus one",
+        )
 
 
 def _ids(s: Subject) -> Iterator[Finding]:
     if s.vocabulary_size and s.vocabulary_size > np.iinfo(s.corpus.dtype).max + 1:
-        yield s.finding("narrow-dtype", f"{s.corpus.dtype} cannot hold a vocabulary of {s.vocabulary_size:,} ids")
+        yield s.finding(
+            "narrow-dtype",
+            f"{s.corpus.dtype} cannot hold a vocabulary of {s.vocabulary_size:,} ids",
+        )
     if s.scan and s.scan.strange:
-        bounds = f"outside the vocabulary of {s.vocabulary_size:,}" if s.vocabulary_size else "negative"
+        bounds = (
+            f"outside the vocabulary of {s.vocabulary_size:,}" if s.vocabulary_size else "negative"
+        )
         what = f"{s.scan.strange.count:,} of the tokens read are {bounds}, such as {listed(map(str, s.scan.strange_ids.first), 3)}"
         yield s.finding("id-out-of-range", what, s.scan.strange)
 
 
 def _eod_in_windows(s: Subject) -> Iterator[Finding]:
     if s.scan and s.preshuffled and s.eod_id is not None and s.scan.tokens and not s.scan.eods:
-        yield s.finding("missing-eod", f"no {s.eod_phrase} occurs in the {s.scan.tokens:,} tokens read")
+        yield s.finding(
+            "missing-eod", f"no {s.eod_phrase} occurs in the {s.scan.tokens:,} tokens read"
+        )
 
 
 def _eod_in_documents(s: Subject) -> Iterator[Finding]:
@@ -117,7 +150,11 @@ def _eod_in_documents(s: Subject) -> Iterator[Finding]:
         return
     # With no table, a sequence that lacks an EOD may be a sentence, and not a document.
     tabled = not (s.survey.table_fault or s.survey.table_is_zero)
-    unended = scan.unended if tabled or scan.longest_unended >= min(_LONGER_THAN_A_DOCUMENT, scan.documents) else Tally()
+    unended = (
+        scan.unended
+        if tabled or scan.longest_unended >= min(_LONGER_THAN_A_DOCUMENT, scan.documents)
+        else Tally()
+    )
     opener, opened = next(iter(scan.first_tokens.most_common(1)), (None, 0))
     bos_instead = unended.count > scan.documents / 2 and opened >= 0.95 * scan.documents > 1
     if unended:
@@ -131,9 +168,25 @@ def _eod_in_documents(s: Subject) -> Iterator[Finding]:
             what += f"; they are documents {unended.first[0]:,} to {unended.last:,}, as after merging two preprocessing runs"
         yield s.finding("missing-eod", what, unended)
     if scan.doubled:
-        yield s.finding("doubled-eod", f"{s.eod_phrase} follows itself {counted(scan.doubled.count, 'time')}", scan.doubled)
+        yield s.finding(
+            "doubled-eod",
+            f"{s.eod_phrase} follows itself {counted(scan.doubled.count, 'time')}",
+            scan.doubled,
+        )
     if scan.inner and not (bos_instead and opener == s.eod_id):
-        yield s.finding("inner-eod", f"{s.eod_phrase} occurs inside a document {counted(scan.inner.count, 'time')}", scan.inner)
+        yield s.finding(
+            "inner-eod",
+            f"{s.eod_phrase} occurs inside a document {counted(scan.inner.count, 'time')}",
+            scan.inner,
+        )
 
 
-CHECKS: tuple[Check, ...] = (_sizes, _lengths_and_offsets, _document_table, _window_lengths, _ids, _eod_in_windows, _eod_in_documents)
+CHECKS: tuple[Check, ...] = (
+    _sizes,
+    _lengths_and_offsets,
+    _document_table,
+    _window_lengths,
+    _ids,
+    _eod_in_windows,
+    _eod_in_documents,
+)

@@ -17,27 +17,101 @@ _REPAIR = "Write a sound index: batchlens repair PREFIX --output-prefix NEW"
 _AGAIN = "Copy, download or preprocess the corpus again."
 CODES = {
     "bad-header": Meaning(ERROR, "No trainer can open it.", _AGAIN),
-    "size-mismatch": Meaning(ERROR, "The trainer crashes on reaching the gap, or reads shifted tokens.", _AGAIN),
-    "missing-shard": Meaning(ERROR, "The trainers need all of the tokens, in one file.", "Download what is missing; `batchlens merge` joins shards."),
-    "bad-offsets": Meaning(ERROR, "The trainer follows them, and reads other tokens than the documents'.", _REPAIR),
-    "bad-lengths": Meaning(ERROR, "Windows are cut from these lengths, so the trainer crashes or reads nonsense.", _AGAIN),
-    "bad-document-index": Meaning(ERROR, "GPT windows do not change, but merges and other tools go wrong.", _REPAIR),
-    "id-out-of-range": Meaning(ERROR, "The embedding lookup fails, or trains rows that have no text.", "Check that this tokenizer made the corpus."),
-    "missing-eod": Meaning(ERROR, "Documents run into each other: the model never learns to stop, and masks at EOD do nothing.", "Preprocess with --append-eod."),
-    "window-length": Meaning(ERROR, "Batches do not stack, or inputs and targets are not what the run assumes.", "Check --seq-length, and how the windows were cut."),
-    "stale-index-map": Meaning(ERROR, "The trainer loads the maps unchecked, and trains on the old order.", "Move them away before the next run."),
-    "log-mismatch": Meaning(ERROR, "The windows shown may not be the ones that this run read.", "Check the flags, the trainer and the corpus against the job's."),
-    "blend-overrun": Meaning(ERROR, "The run crashes there.", "Ask for more samples than you train on, or raise the blend's margin."),
-    "stream-overrun": Meaning(ERROR, "The run crashes there.", "Ask for more samples than you train on, or skip less."),
-    "trainer-stops": Meaning(ERROR, "The run does not get through.", "Change the settings that it names."),
-    "doubled-eod": Meaning(WARNING, "The model learns to predict empty documents.", "Do not append EOD to text that has it already."),
-    "inner-eod": Meaning(WARNING, "Masks and positions restart inside documents.", "Escape the EOD text before tokenizing, or check the document table."),
-    "empty-document": Meaning(WARNING, "They add no tokens, but count in the split.", "Harmless if few; else look at the preprocessing filters."),
-    "narrow-dtype": Meaning(WARNING, "Larger ids wrapped round when they were stored.", "Preprocess with a dtype that holds the vocabulary."),
-    "many-epochs": Meaning(WARNING, "Past about four epochs, repeated data teaches little and gets memorised.", "Lower its weight, or add data."),
-    "train-valid-overlap": Meaning(WARNING, "The loss measured there is not held out.", "Give the streams ranges or corpora of their own."),
-    "no-document-index": Meaning(WARNING, "GPT windows do not change, but a merge with it gets a broken table.", f"{_REPAIR} --one-document-per-sequence"),
-    "odd-window-length": Meaning(WARNING, "Windows are usually seq_length + 1, with seq_length a power of two.", "Give --seq-length to check against it."),
+    "size-mismatch": Meaning(
+        ERROR, "The trainer crashes on reaching the gap, or reads shifted tokens.", _AGAIN
+    ),
+    "missing-shard": Meaning(
+        ERROR,
+        "The trainers need all of the tokens, in one file.",
+        "Download what is missing; `batchlens merge` joins shards.",
+    ),
+    "bad-offsets": Meaning(
+        ERROR, "The trainer follows them, and reads other tokens than the documents'.", _REPAIR
+    ),
+    "bad-lengths": Meaning(
+        ERROR,
+        "Windows are cut from these lengths, so the trainer crashes or reads nonsense.",
+        _AGAIN,
+    ),
+    "bad-document-index": Meaning(
+        ERROR, "GPT windows do not change, but merges and other tools go wrong.", _REPAIR
+    ),
+    "id-out-of-range": Meaning(
+        ERROR,
+        "The embedding lookup fails, or trains rows that have no text.",
+        "Check that this tokenizer made the corpus.",
+    ),
+    "missing-eod": Meaning(
+        ERROR,
+        "Documents run into each other: the model never learns to stop, and masks at EOD do nothing.",
+        "Preprocess with --append-eod.",
+    ),
+    "window-length": Meaning(
+        ERROR,
+        "Batches do not stack, or inputs and targets are not what the run assumes.",
+        "Check --seq-length, and how the windows were cut.",
+    ),
+    "stale-index-map": Meaning(
+        ERROR,
+        "The trainer loads the maps unchecked, and trains on the old order.",
+        "Move them away before the next run.",
+    ),
+    "log-mismatch": Meaning(
+        ERROR,
+        "The windows shown may not be the ones that this run read.",
+        "Check the flags, the trainer and the corpus against the job's.",
+    ),
+    "blend-overrun": Meaning(
+        ERROR,
+        "The run crashes there.",
+        "Ask for more samples than you train on, or raise the blend's margin.",
+    ),
+    "stream-overrun": Meaning(
+        ERROR, "The run crashes there.", "Ask for more samples than you train on, or skip less."
+    ),
+    "trainer-stops": Meaning(
+        ERROR, "The run does not get through.", "Change the settings that it names."
+    ),
+    "doubled-eod": Meaning(
+        WARNING,
+        "The model learns to predict empty documents.",
+        "Do not append EOD to text that has it already.",
+    ),
+    "inner-eod": Meaning(
+        WARNING,
+        "Masks and positions restart inside documents.",
+        "Escape the EOD text before tokenizing, or check the document table.",
+    ),
+    "empty-document": Meaning(
+        WARNING,
+        "They add no tokens, but count in the split.",
+        "Harmless if few; else look at the preprocessing filters.",
+    ),
+    "narrow-dtype": Meaning(
+        WARNING,
+        "Larger ids wrapped round when they were stored.",
+        "Preprocess with a dtype that holds the vocabulary.",
+    ),
+    "many-epochs": Meaning(
+        WARNING,
+        "Past about four epochs, repeated data teaches little and gets memorised.",
+        "Lower its weight, or add data.",
+    ),
+    "train-valid-overlap": Meaning(
+        WARNING,
+        "The loss measured there is not held out.",
+        "Give the streams ranges or corpora of their own.",
+    ),
+    "no-document-index": Meaning(
+        WARNING,
+        "GPT windows do not change, but a merge with it gets a broken table.",
+        f"{_REPAIR} --one-document-per-sequence",
+    ),
+    "odd-window-length": Meaning(
+        WARNING,
+        "Windows are usually seq_length + 1, with seq_length a power of two.",
+        "Give --seq-length to check against it.",
+    ),
 }
 
 

@@ -35,7 +35,9 @@ def _log(run: Run) -> Iterator[Finding]:
 def _index_maps(run: Run) -> Iterator[Finding]:
     for stream, dataset in _datasets(run):
         for part in dataset.parts:
-            if isinstance(part, ShuffledPart) and (why := staleness(part, not stream.trainer.mapped, thorough=True)):
+            if isinstance(part, ShuffledPart) and (
+                why := staleness(part, not stream.trainer.mapped, thorough=True)
+            ):
                 yield Finding("stale-index-map", why, part.corpus.prefix)
 
 
@@ -44,7 +46,11 @@ def _overruns(run: Run) -> Iterator[Finding]:
     yield from found
     try:
         for stream in run.streams() if not found else ():
-            if stream.dataset.parts[0].length and (timetable := stream.known_timetable) and not timetable.endless:
+            if (
+                stream.dataset.parts[0].length
+                and (timetable := stream.known_timetable)
+                and not timetable.endless
+            ):
                 yield from _past_the_end(stream)
     except TrainerStops as error:
         yield Finding("trainer-stops", str(error))
@@ -64,24 +70,43 @@ def _overrun(stream: Stream, dataset: Dataset) -> Iterator[Finding]:
         crashes = []
         for overrun in dataset.overruns(below):
             if at_start:
-                iterations = stream.timetable.readers(ints([overrun.sample]))[1] if stream.known_timetable else []
+                iterations = (
+                    stream.timetable.readers(ints([overrun.sample]))[1]
+                    if stream.known_timetable
+                    else []
+                )
             else:
                 # A cyclic sampler may come to any of the part's missing samples first.
                 iterations = stream.readers(dataset.samples_beyond(overrun, below))[1]
             if len(iterations) or at_start:
                 crashes.append((int(iterations[0]) if len(iterations) else None, overrun))
         for iteration, overrun in sorted(crashes, key=lambda crash: crash[0] or 0)[:1]:
-            when = "the trainer sees this before iteration 1" if at_start else f"the run crashes at iteration {iteration}"
-            when += f", and would reach it at iteration {iteration}" if at_start and iteration else ""
-            yield Finding("blend-overrun", f"In the {stream.name} stream, {overrun}: {when}", overrun.part.corpus.prefix, iteration=iteration)
+            when = (
+                "the trainer sees this before iteration 1"
+                if at_start
+                else f"the run crashes at iteration {iteration}"
+            )
+            when += (
+                f", and would reach it at iteration {iteration}" if at_start and iteration else ""
+            )
+            yield Finding(
+                "blend-overrun",
+                f"In the {stream.name} stream, {overrun}: {when}",
+                overrun.part.corpus.prefix,
+                iteration=iteration,
+            )
 
 
 def _past_the_end(stream: Stream) -> Iterator[Finding]:
     try:
         stream.readable(stream.timetable.first, stream.timetable.last)
     except TrainerStops as error:
-        yield Finding("blend-overrun" if isinstance(stream.dataset, Blend) else "stream-overrun", str(error))
-    if stream.name == "train" and (ending := stream.timetable.ending or "").startswith("the trainer stops"):
+        yield Finding(
+            "blend-overrun" if isinstance(stream.dataset, Blend) else "stream-overrun", str(error)
+        )
+    if stream.name == "train" and (ending := stream.timetable.ending or "").startswith(
+        "the trainer stops"
+    ):
         yield Finding("trainer-stops", ending.capitalize(), iteration=stream.timetable.last)
 
 
@@ -90,12 +115,21 @@ def _epochs(run: Run) -> Iterator[Finding]:
         stream = run.stream()
         read = None if stream.trainer.mapped else samples_read(stream)
         passes: dict[object, tuple[Part, float]] = {}
-        for part, share in zip(stream.dataset.parts, stream.dataset.shares, strict=True) if read else ():
+        for part, share in (
+            zip(stream.dataset.parts, stream.dataset.shares, strict=True) if read else ()
+        ):
             key = part.corpus.identity, part.documents  # A corpus may be listed twice.
-            passes[key] = part, passes.get(key, (part, 0.0))[1] + part.epochs_read((read or 0) * share)
+            passes[key] = (
+                part,
+                passes.get(key, (part, 0.0))[1] + part.epochs_read((read or 0) * share),
+            )
         for part, epochs in passes.values():
             if epochs > _MANY_EPOCHS:
-                yield Finding("many-epochs", f"{part.corpus.prefix} is read for {epochs:.1f} epochs", part.corpus.prefix)
+                yield Finding(
+                    "many-epochs",
+                    f"{part.corpus.prefix} is read for {epochs:.1f} epochs",
+                    part.corpus.prefix,
+                )
 
 
 def _overlaps(run: Run) -> Iterator[Finding]:
@@ -108,7 +142,15 @@ def _overlaps(run: Run) -> Iterator[Finding]:
             both = range(max(trained.start, own.start), min(trained.stop, own.stop))
             if both and name != "train":
                 what = f"{part.corpus.prefix}: documents {both.start:,} to {both.stop - 1:,} are in both train and {name}"
-                yield Finding("train-valid-overlap", what, part.corpus.prefix, (both.start,), len(both))
+                yield Finding(
+                    "train-valid-overlap", what, part.corpus.prefix, (both.start,), len(both)
+                )
 
 
-CHECKS: tuple[Callable[[Run], Iterator[Finding]], ...] = (_log, _index_maps, _overruns, _epochs, _overlaps)
+CHECKS: tuple[Callable[[Run], Iterator[Finding]], ...] = (
+    _log,
+    _index_maps,
+    _overruns,
+    _epochs,
+    _overlaps,
+)

@@ -87,11 +87,18 @@ class Scanner:
         block, sequences, entries = located
         index = self.corpus.index
         tokens = self.corpus.stretch(block.start, block.stop)
-        starts = index.pointers.slice(sequences.start, sequences.stop) // self.corpus.pointer_step - block.start
-        edges = starts[index.table.slice(entries.start, entries.stop) - sequences.start] if self.by_table else starts
+        starts = (
+            index.pointers.slice(sequences.start, sequences.stop) // self.corpus.pointer_step
+            - block.start
+        )
+        edges = (
+            starts[index.table.slice(entries.start, entries.stop) - sequences.start]
+            if self.by_table
+            else starts
+        )
         if block.stop == self.corpus.stored_tokens:
             edges = np.append(edges, len(tokens))
-        edges = edges[np.diff(edges, prepend=-2**62) != 0]
+        edges = edges[np.diff(edges, prepend=-(2**62)) != 0]
 
         def holders(places: Array) -> Ints:
             return ints(sequences.start + np.searchsorted(starts, places, "right") - 1)
@@ -101,7 +108,10 @@ class Scanner:
         found.strange.add(holders(strange))
         found.strange_ids.add(tokens[strange])
 
-        lasts, firsts = edges[(edges > 0) & (edges <= len(tokens))] - 1, edges[(edges >= 0) & (edges < len(tokens))]
+        lasts, firsts = (
+            edges[(edges > 0) & (edges <= len(tokens))] - 1,
+            edges[(edges >= 0) & (edges < len(tokens))],
+        )
         found.documents = len(lasts)
         for token, count in Counter(tokens[firsts[:64]].tolist()).most_common(2):
             found.first_tokens[token] = count * len(firsts) // len(firsts[:64])

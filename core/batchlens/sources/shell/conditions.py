@@ -8,7 +8,9 @@ from batchlens.sources.shell.state import UNKNOWN, State
 Truth = bool | None
 """None where it cannot be known."""
 
-_COMPARISONS = {f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+_COMPARISONS = {
+    f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
+}
 
 
 def negated(truth: Truth) -> Truth:
@@ -39,6 +41,8 @@ def test(words: list[str], state: State) -> Truth:
             return bool(value)
         case [left, "=" | "==" | "!=" as sign, right]:
             return fnmatch.fnmatchcase(left, right) == (sign != "!=")
-        case [left, sign, right] if sign in _COMPARISONS and all(w.isdecimal() and len(w) < 19 for w in (left, right)):
+        case [left, sign, right] if sign in _COMPARISONS and all(
+            w.isdecimal() and len(w) < 19 for w in (left, right)
+        ):
             return bool(_COMPARISONS[sign](int(left), int(right)))
     return None

@@ -50,7 +50,9 @@ class Expander:
 
     def _pieces(self, text: str, mode: str) -> Iterator[Piece | list[str]]:
         if self.depth > limits.NESTING:
-            raise DataError(f"{self.state.script}, line {self.state.line}: it nests deeper than the limit of {limits.NESTING}")
+            raise DataError(
+                f"{self.state.script}, line {self.state.line}: it nests deeper than the limit of {limits.NESTING}"
+            )
         inner, quoted, at = Expander(self.state, self.depth + 1), mode == "quoted", 0
         while at < len(text):
             character, end = text[at], at + 1
@@ -65,7 +67,11 @@ class Expander:
                 start = text.index("'", at) + 1
                 end = (text + "'").index("'", start) + 1
                 literal = text[start : end - 1]
-                yield literal if character == "'" else literal.replace("\\n", "\n").replace("\\t", "\t")
+                yield (
+                    literal
+                    if character == "'"
+                    else literal.replace("\\n", "\n").replace("\\t", "\t")
+                )
             elif not quoted and character == '"':
                 end = _after_closer(text, at)
                 if not re.fullmatch(r"\$@|\$\{(@|\w+\[@\])\}", text[at + 1 : end - 1]):
@@ -105,7 +111,9 @@ class Expander:
         """Only commands that rearrange their own arguments have an output that we know."""
         if here := _HERE_TEXT.fullmatch(command):
             return here[3] if here[1] else self.value(here[3], "quoted")
-        moved = re.fullmatch(r"\s*cd\s+(.*?)\s*(?:[&\d]?>\s*\S+\s*)*(?:&&|;)\s*pwd( -P)?\s*", command)
+        moved = re.fullmatch(
+            r"\s*cd\s+(.*?)\s*(?:[&\d]?>\s*\S+\s*)*(?:&&|;)\s*pwd( -P)?\s*", command
+        )
         match [word for word in self.words(moved[1] if moved else command) if word != "--"]:
             case [path] if moved:
                 return path
@@ -123,7 +131,9 @@ class Expander:
 
     def _parameter(self, text: str) -> Value:
         if not (parts := _PARAMETER.fullmatch(text)):
-            return self.state.lookup(text) or self.state.unknown(f"${{{text[:60]}}} is not understood")
+            return self.state.lookup(text) or self.state.unknown(
+                f"${{{text[:60]}}} is not understood"
+            )
         prefix, name, subscript, operation = parts.groups()
         value = self.state.lookup("@" if name == "*" else name)
         if subscript in ("@", "*") or name in "@*":
@@ -167,7 +177,11 @@ class Expander:
                     self.state.variables[name] = value
             operation = ""
         if value is None:
-            what = "an argument of the script" if not name.isidentifier() else "not set in the script or the environment"
+            what = (
+                "an argument of the script"
+                if not name.isidentifier()
+                else "not set in the script or the environment"
+            )
             return self.state.unknown(f"${name} is {what}", probably_empty=True)
         if not operation:
             return value
@@ -181,12 +195,16 @@ class Expander:
         if (trim := re.fullmatch(r"(##?|%%?)(.*)", operation)) and len(value) < 4096:
             pattern, cuts = self.value(trim[2]), range(len(value) + 1)
             for cut in cuts if trim[1] in ("#", "%%") else reversed(cuts):
-                kept, removed = (value[cut:], value[:cut]) if "#" in trim[1] else (value[:cut], value[cut:])
+                kept, removed = (
+                    (value[cut:], value[:cut]) if "#" in trim[1] else (value[:cut], value[cut:])
+                )
                 if fnmatch.fnmatchcase(removed, pattern):
                     return kept
             return value
         if swap := re.fullmatch(r"/(/?)([^/*?\[#%]+)(?:/(.*))?", operation):
-            return value.replace(self.value(swap[2]), self.value(swap[3] or ""), -1 if swap[1] else 1)
+            return value.replace(
+                self.value(swap[2]), self.value(swap[3] or ""), -1 if swap[1] else 1
+            )
         if piece := re.fullmatch(r":(\d{1,9})(?::(\d{1,9}))?", operation):
             return value[int(piece[1]) :][: int(piece[2] or len(value))]
         if operation in (",,", "^^"):

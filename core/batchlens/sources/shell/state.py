@@ -63,7 +63,9 @@ class State:
         if all(value == values[0] for value in values):
             return values[0]
         if any(isinstance(value, list) for value in values):
-            return agreed([v if isinstance(v, list) else (v or "").split() for v in values], unknown)
+            return agreed(
+                [v if isinstance(v, list) else (v or "").split() for v in values], unknown
+            )
         return " ".join(agreed([str(value or "").split() for value in values], unknown))
 
 
@@ -75,7 +77,9 @@ def agreed(alternatives: Sequence[Sequence[str]], unknown: str) -> list[str]:
         if all(group in groups for groups in grouped):
             words += group
         else:
-            words += [group[0].partition("=")[0], unknown] if group[0].startswith("--") else [unknown]
+            words += (
+                [group[0].partition("=")[0], unknown] if group[0].startswith("--") else [unknown]
+            )
     return words or [unknown]
 
 

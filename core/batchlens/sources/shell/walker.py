@@ -25,7 +25,9 @@ from batchlens.sources.shell.state import State, Value
 from batchlens.textfiles import read_text
 
 _ASSIGNMENT = re.compile(r"(\w+)(?:\[(.*?)\])?(\+?)=(.*)", re.DOTALL)
-_SBATCH = re.compile(r"^#SBATCH\s+(--nodes|-N|--ntasks|-n|--job-name|-J)[=\s]+([\w.-]+)", re.MULTILINE)
+_SBATCH = re.compile(
+    r"^#SBATCH\s+(--nodes|-N|--ntasks|-n|--job-name|-J)[=\s]+([\w.-]+)", re.MULTILINE
+)
 _SLURM_VARIABLES = {
     ("--nodes", "-N"): ("SLURM_NNODES", "SLURM_JOB_NUM_NODES"),
     ("--ntasks", "-n"): ("SLURM_NTASKS",),
@@ -138,7 +140,14 @@ class Walker:
             return None if self.state.unknowns_in(result) else result != "0"
         if node.type == "ERROR" and re.search(r"--\w|\w=|['\"]", _text(node)):
             raise self._refusal("this is not shell syntax that we can follow")
-        statements = ("program", "compound_statement", "do_group", "else_clause", "declaration_command", "variable_assignments")
+        statements = (
+            "program",
+            "compound_statement",
+            "do_group",
+            "else_clause",
+            "declaration_command",
+            "variable_assignments",
+        )
         return self._run_all(node.children) if node.type in statements else None
 
     def _on_subshell(self, node: Node) -> Truth:
@@ -164,12 +173,17 @@ class Walker:
         if first is None and conjunction and not re.match(r"\[|test |\(\(", _text(left)):
             first = True  # The set-up before a && worked, or there would be no run.
         results: list[Truth] = [None]
-        self._decide(first if conjunction else conditions.negated(first), lambda: results.append(self._run(right)))
+        self._decide(
+            first if conjunction else conditions.negated(first),
+            lambda: results.append(self._run(right)),
+        )
         return (conditions.both if conjunction else conditions.either)(first, results[-1])
 
     def _on_if_statement(self, node: Node) -> Truth:
         clauses = [child for child in node.children if child.type in ("elif_clause", "else_clause")]
-        self._follow([[c for c in node.children if c not in clauses], *(c.children for c in clauses)])
+        self._follow(
+            [[c for c in node.children if c not in clauses], *(c.children for c in clauses)]
+        )
         return None
 
     def _follow(self, clauses: list[list[Node]]) -> None:
@@ -177,7 +191,9 @@ class Walker:
             self.state.step(4096 * len(clauses) if len(clauses) > limits.NESTING else 0)
             then = next((i for i, node in enumerate(clauses[0]) if node.type == "then"), 0)
             truth = self._run_all(clauses[0][:then])
-            self._decide(truth, partial(self._run_all, clauses[0][then:]), partial(self._follow, clauses[1:]))
+            self._decide(
+                truth, partial(self._run_all, clauses[0][then:]), partial(self._follow, clauses[1:])
+            )
 
     def _on_case_statement(self, node: Node) -> Truth:
         subject = "".join(self._words(*node.children_by_field_name("value")))
@@ -197,7 +213,9 @@ class Walker:
         name = _spanned(node.children_by_field_name("variable"))
         values = self._words(*node.children_by_field_name("value"))
         if not values or any(self.state.unknowns_in(value) or "*" in value for value in values):
-            self.state.variables[name] = self.state.unknown(f"${name} takes values that are only known when the script runs")
+            self.state.variables[name] = self.state.unknown(
+                f"${name} takes values that are only known when the script runs"
+            )
             return self._on_while_statement(node)
         for value in values:
             self.state.variables[name] = value
@@ -208,7 +226,9 @@ class Walker:
 
     def _on_while_statement(self, node: Node) -> Truth:
         if node.type == "c_style_for_statement":
-            for name in re.findall(r"(\w+)\s*=", _spanned(node.children_by_field_name("initializer"))):
+            for name in re.findall(
+                r"(\w+)\s*=", _spanned(node.children_by_field_name("initializer"))
+            ):
                 self.state.variables[name] = self.state.unknown(f"${name} counts a loop")
         body = [*node.children_by_field_name("condition"), *node.children_by_field_name("body")]
         self._one_of(partial(self._run_all, body), lambda: None)
@@ -229,13 +249,18 @@ class Walker:
         if not (parts := _ASSIGNMENT.fullmatch(_text(node))):
             return None
         name, subscript, appends, text = parts.groups()
-        expander, old = Expander(self.state), self.state.lookup(name) if appends or subscript else None
+        expander, old = (
+            Expander(self.state),
+            self.state.lookup(name) if appends or subscript else None,
+        )
         value: Value
         if text.startswith("("):
             value = [*([old] if isinstance(old, str) else old or ()), *expander.words(text[1:-1])]
         elif subscript:
             key, value = expander.value(subscript), expander.value(text)
-            if key.isdecimal() and int(key[:9]) <= len(items := old if isinstance(old, list) else []):
+            if key.isdecimal() and int(key[:9]) <= len(
+                items := old if isinstance(old, list) else []
+            ):
                 value = [*items[: int(key)], value, *items[int(key) + 1 :]]
             else:
                 name = f"{name}[{key}]"
@@ -253,17 +278,27 @@ class Walker:
             if parts.get("heredoc_start", "").isidentifier():
                 text = Expander(self.state).value(text, "quoted")
             self.here_documents.append(text)
-            reader = self._words(*node.children_by_field_name("body")[:1]) if _text(node).startswith("read ") else []
+            reader = (
+                self._words(*node.children_by_field_name("body")[:1])
+                if _text(node).startswith("read ")
+                else []
+            )
             if reader:
                 self.state.variables[reader[-1]] = text
-            elif _HOLDS_A_COMMAND.search(text) and re.search(r"\b(sbatch|bash|sh|ssh)\b|#!", _text(node)):
+            elif _HOLDS_A_COMMAND.search(text) and re.search(
+                r"\b(sbatch|bash|sh|ssh)\b|#!", _text(node)
+            ):
                 self._in_another_shell(text)
         return truth
 
     def _on_command(self, node: Node) -> Truth:
-        spoken = [c for c in node.children if c.type != "variable_assignment" and "redirect" not in c.type]
+        spoken = [
+            c for c in node.children if c.type != "variable_assignment" and "redirect" not in c.type
+        ]
         words = self._words(*spoken)
-        if node.has_error and any(child.type == "ERROR" and '"' in _text(child) for child in node.children):
+        if node.has_error and any(
+            child.type == "ERROR" and '"' in _text(child) for child in node.children
+        ):
             raise self._refusal("a quote is never closed")
         match words:
             case [] | ["true" | ":" | "echo" | "set" | "shift", *_]:
@@ -301,7 +336,10 @@ class Walker:
         self.state.variables = before
 
     def _call(self, body: Node, arguments: list[str]) -> None:
-        given: dict[str, Value | None] = {"@": arguments, **{str(n): a for n, a in enumerate(arguments, 1)}}
+        given: dict[str, Value | None] = {
+            "@": arguments,
+            **{str(n): a for n, a in enumerate(arguments, 1)},
+        }
         outer = {name: self.state.variables.get(name) for name in given}
         self.state.variables |= given
         self._catching(("return",), partial(self._run, body))

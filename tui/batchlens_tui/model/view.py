@@ -1,0 +1,195 @@
+"""A stream that has been opened for browsing, and a place in it."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from batchlens.analysis.eod import infer_eod
+from batchlens.analysis.provenance import Provenance, provenance_of
+from batchlens.analysis.summary import Headline, headline
+from batchlens.arrays import Ints, ints
+from batchlens.errors import BatchlensError, RangeError, SettingError
+from batchlens.run import Run
+from batchlens.schedule.timetable import Stretch, Timetable
+from batchlens.settings import EOD_MASK_LOSS
+from batchlens.stream import Stream
+from batchlens.text.vocabulary import Vocabulary
+from batchlens.trainers.base import Trainer
+from batchlens.values import is_number, whole_number
+
+PAGE = 100
+"""What stands in for an iteration where there are none."""
+
+
+@dataclass(eq=False)
+class View:
+    run: Run
+    stream: Stream
+    head: Headline
+    provenance: Provenance
+    vocabulary: Vocabulary | None
+    notices: list[str] = field(default_factory=list)
+    timetable: Timetable | None = None
+    length: int = 0
+    eod_id: int | None = None
+    eod_inferred: bool = False
+    masks_eod: bool = False
+
+    @staticmethod
+    def open(run: Run, stream_name: str | None = None) -> "View":
+        """Everything that may take time is settled here. The methods below are instant."""
+        stream = run.stream(stream_name or run.default_stream)
+        view = View(run, stream, headline(run), provenance_of(run, stream.name), run.vocabulary)
+        view.notices = [*view.head.remarks, *filter(None, [run.text_problem])]
+        view.eod_id, view.masks_eod = run.eod_id, bool(run.spec.known(EOD_MASK_LOSS))
+        view.timetable = stream.known_timetable
+        try:
+            view.length, corpus = stream.dataset.length, stream.dataset.parts[0].corpus
+        except BatchlensError:
+            if not view.timetable:
+                raise
+            return (
+                view  # The iterations can still be walked, and each window will say what is wrong.
+            )
+        if not view.length:
+            raise RangeError(f"{corpus.prefix} gives the {stream.name} stream nothing to show")
+        if view.eod_id is None and (inferred := infer_eod(corpus)) is not None:
+            view.eod_id, view.eod_inferred = inferred, True
+        if view.timetable and view.timetable.endless and not stream.sampler.repeats:
+            view.timetable = view.timetable.until(
+                view.timetable.iteration_consuming(view.length) - 1
+            )
+        if not view.timetable or not view.timetable.stretches:
+            view.timetable = None
+            view.notices += view._why_no_iterations()
+        return view
+
+    def _why_no_iterations(self) -> list[str]:
+        try:
+            _ = self.of_documents or (self.stream.timetable, self.stream.sampler)
+        except SettingError as error:
+            return [f"Browsing by sample id. {error}. Press o for the settings."]
+        return []
+
+    @property
+    def of_documents(self) -> bool:
+        return not (self.run.trainer.name or self.run.trainer.mapped or self.timetable)
+
+    @property
+    def noun(self) -> str:
+        return "document" if self.of_documents else "sample"
+
+    @cached_property
+    def batch_sizes(self) -> list[int]:
+        return (
+            sorted({stretch.size for stretch in self.timetable.stretches}) if self.timetable else []
+        )
+
+    def trainer_at(self, iteration: int | None) -> Trainer:
+        """A restart may have changed the number of ranks."""
+        history = self.run.history
+        return history.legs[history.leg_at(iteration or 1)].trainer
+
+    def first_place(self) -> "Place":
+        return Place(self, self.timetable.first if self.timetable else None)
+
+    def at_iteration(self, iteration: int) -> "Place":
+        if not self.timetable:
+            raise RangeError("There are no iterations without a run's settings: press o")
+        if (
+            self.stream.name == "train"
+            and not self.timetable.first <= iteration <= self.timetable.last
+        ):
+            self.stream.stretches(
+                iteration, iteration
+            )  # It says why, unless the data ran out first.
+            raise RangeError(f"The data ends with iteration {self.timetable.last:,}")
+        return Place(self, self.timetable.at_or_before(iteration))
+
+    def at_sample(self, sample: int, iteration: int | None = None) -> "Place":
+        """At the given reading of it, or else the first. Not instant if the sampler cycles."""
+        if self.length:
+            self.stream.check_samples(range(sample, sample + 1))
+        if self.timetable:
+            readers = self.stream.readers(ints([sample]))[1].tolist()
+            if (
+                readers
+                and (chosen := iteration if iteration in readers else readers[0])
+                <= self.timetable.last
+            ):
+                place = Place(self, chosen)
+                return replace(
+                    place, row=int(np.argmax(place.samples(np.arange(place.size)) == sample))
+                )
+        return Place(self, None, sample)
+
+    def go_to(self, typed: str) -> "Place":
+        """7005 is an iteration, s261314 a sample, t535M a token count, and 50% halfway."""
+        plain = typed.lower().replace(" ", "")
+        kind, number = (plain[0], plain[1:]) if plain.startswith(("s", "d", "t")) else ("", plain)
+        if (
+            not kind
+            and number.endswith("%")
+            and is_number(number[:-1])
+            and 0 <= (share := float(number[:-1]) / 100) <= 1
+        ):
+            if not self.timetable:
+                return Place(self, None, min(self.length - 1, int(share * self.length)))
+            return self.at_iteration(max(self.timetable.first, round(share * self.timetable.last)))
+        with suppress(ValueError):
+            count = whole_number(number, 0, 2**62)
+            if kind == "t":
+                return self._at_token(count)
+            return self.at_sample(count) if kind or not self.timetable else self.at_iteration(count)
+        raise SettingError(
+            f"{typed!r} is not an iteration (7005), a sample (s261314), a token count (t535M) or a share (50%)"
+        )
+
+    def _at_token(self, count: int) -> "Place":
+        if not self.head.seq_length:
+            corpus = self.stream.dataset.parts[0].corpus
+            if count > corpus.stored_tokens:
+                raise RangeError(f"{corpus.name} has {corpus.stored_tokens:,} tokens")
+            return Place(self, None, int(corpus.documents_at(ints([count]))[0]))
+        consumed = max(0, count - 1) // self.head.seq_length
+        if not self.timetable:
+            return self.at_sample(consumed)
+        if consumed >= (total := self.timetable.stretches[-1].consumed_after):
+            raise RangeError(f"The run reads {total * self.head.seq_length:,} tokens")
+        place = Place(self, self.timetable.iteration_consuming(consumed))
+        return replace(place, row=max(0, consumed - place.stretch.consumed) if place.stretch else 0)
+
+
+@dataclass(frozen=True)
+class Place:
+    """A row of an iteration's batch; with no iteration, a row of the list of all samples."""
+
+    view: View
+    iteration: int | None
+    row: int = 0
+
+    @property
+    def stretch(self) -> Stretch | None:
+        timetable = self.view.timetable
+        return timetable.at(self.iteration) if timetable and self.iteration is not None else None
+
+    @property
+    def size(self) -> int:
+        return stretch.size if (stretch := self.stretch) else self.view.length
+
+    def samples(self, rows: Ints) -> Ints:
+        stretch = self.stretch
+        return self.view.stream.sampler.samples(stretch.position + rows) if stretch else rows
+
+    def stepped(self, direction: int) -> "Place":
+        """The first row of the next or the previous iteration; itself, if there is none."""
+        timetable = self.view.timetable
+        if not timetable:
+            return replace(self, row=max(0, min(self.size - 1, self.row + direction * PAGE)))
+        if self.iteration is None:
+            return Place(self.view, timetable.iteration_consuming(self.row))
+        nearest = timetable.at_or_after if direction > 0 else timetable.at_or_before
+        iteration = nearest(self.iteration + direction)
+        return self if iteration == self.iteration else Place(self.view, iteration)

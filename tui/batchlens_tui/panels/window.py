@@ -1,0 +1,127 @@
+"""The Window panel: the text that the model was given."""
+
+import textwrap
+
+import numpy as np
+
+from batchlens.analysis.triage import Suspect
+from batchlens.phrases import counted
+from batchlens.settings import SEQ_LENGTH
+from batchlens.text.escaping import escape
+from batchlens_tui.model.frame import Frame
+from batchlens_tui.model.layouts import Layout, Row
+from batchlens_tui.panels.drawing import Scrolled, title
+
+_CONTEXT_ROWS = 2
+
+
+class WindowPanel(Scrolled):
+    BORDER_TITLE = "Window"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._frame: Frame | None = None
+        self._layout: Layout | None = None
+        self._message = ""
+        self._reasons: list[str] = []
+        self._top = 0
+        self._eod = -1
+
+    @property
+    def room(self) -> int:
+        return max(1, self.size.height - len(self._reasons))
+
+    def say(self, message: str, heading: str = "Window") -> None:
+        """In place of a window."""
+        self._frame, self._layout, self._message, self._reasons = None, None, message, []
+        self.border_title, self.border_subtitle = title(heading), ""
+        self.refresh()
+
+    def show(self, frame: Frame, suspect: Suspect | None) -> None:
+        if not (layout := frame.layout):
+            self.say(
+                frame.problem, "Window" if frame.sample is None else f"Sample {frame.sample:,}"
+            )
+            return
+        before, earlier = self._layout, self._frame and self._frame.request
+        self._frame, self._layout = frame, layout
+        self._reasons = (
+            [f"⚠ {reason.message}" for reason in suspect.reasons[: max(1, self.size.height // 6)]]
+            if suspect
+            else []
+        )
+        if (
+            before
+            and earlier
+            and (earlier.place, earlier.highlight) == (frame.request.place, frame.request.highlight)
+        ):
+            self._top = self._top and layout.row_of(
+                before.firsts[self._top]
+            )  # Laid out anew: keep the place.
+        else:
+            self._eod = -1
+            self._top = (
+                layout.row_of(max(0, frame.request.highlight.start)) - _CONTEXT_ROWS
+                if frame.request.highlight
+                else 0
+            )
+        self.border_title = title(_heading(layout))
+        self.move(0)
+
+    def move(self, by: int) -> None:
+        if not (self._layout and self._frame):
+            return
+        rows, place = len(self._layout.firsts), self._frame.request.place
+        self._top = max(0, min(self._top + by, rows - self.room))
+        self._eod = -1 if by else self._eod
+        seat = (
+            place.view.stream.seat(place.row, place.view.trainer_at(place.iteration))
+            if place.stretch
+            else None
+        )
+        remarks = (
+            [f"micro-step {seat.micro_step}, rank {seat.rank}, slot {seat.slot}"] if seat else []
+        )
+        remarks += [f"{min(1, (self._top + self.room) / rows):.0%}"] if rows > self.room else []
+        self.border_subtitle = title(" · ".join(remarks))
+        self.refresh()
+
+    def go_to_eod(self, direction: int) -> str:
+        """Returns what to tell the user."""
+        if not (layout := self._layout):
+            return ""
+        eods = np.flatnonzero(layout.subject.eods).tolist()
+        here = self._eod if self._eod >= 0 else layout.firsts[self._top] - (direction > 0)
+        ahead = [place for place in eods[::direction] if (place - here) * direction > 0]
+        if not ahead:
+            return "No further EOD in this window" if eods else "No EOD in this window"
+        self.move(layout.row_of(ahead[0]) - _CONTEXT_ROWS - self._top)
+        self._eod = ahead[0]
+        return f"EOD {eods.index(ahead[0]) + 1} of {len(eods)}, at token {ahead[0]:,}"
+
+    def row_at(self, y: int) -> Row:
+        if not self._layout:
+            lines = textwrap.wrap(
+                escape(self._message), max(10, self.size.width - 2), break_on_hyphens=False
+            )
+            return [(f" {lines[y - 1]}", "warn")] if 0 < y <= len(lines) else []
+        if y < len(self._reasons):
+            return [(escape(self._reasons[y]), "warn")]
+        y += self._top - len(self._reasons)
+        return self._layout.row(y) if y < len(self._layout.firsts) else []
+
+
+def _heading(layout: Layout) -> str:
+    subject = layout.subject
+    view, length = subject.view, len(subject.window.tokens)
+    facts = [f"{view.noun.capitalize()} {subject.window.sample:,}", f"{length} tokens"]
+    if wanted := (view.run.spec.known(SEQ_LENGTH) or view.head.seq_length):
+        facts[-1] += " ✓" if length == wanted + 1 else f" ✗ not {wanted}+1"
+    facts.append(
+        "EOD unknown"
+        if view.eod_id is None
+        else f"{subject.eods.sum()} EOD" + " (id inferred)" * view.eod_inferred
+    )
+    if masked := int(subject.without_loss.sum()):
+        facts.append(f"{counted(masked, 'target')} without loss")
+    return " · ".join([*facts, layout.name if view.vocabulary or layout.name != "text" else "ids"])

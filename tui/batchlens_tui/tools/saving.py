@@ -1,0 +1,96 @@
+"""What leaves the app: a command, a file of windows, or merged corpora."""
+
+import shlex
+from functools import partial
+from typing import TYPE_CHECKING
+
+from batchlens.corpus.merge import merge
+from batchlens.corpus.paths import prefix_of
+from batchlens.errors import DataError
+from batchlens.export import Export, format_of
+from batchlens.phrases import byte_size, counted
+from batchlens.ranks import Ranks
+from batchlens.selection import Selection
+from batchlens_tui.model.session import library_of
+from batchlens_tui.panels.bars import Prompt
+
+if TYPE_CHECKING:
+    from batchlens_tui.screens.browser import Browser
+
+
+def copy_command(browser: "Browser") -> None:
+    if not (frame := browser.frame) or frame.sample is None:
+        return
+    place = frame.request.place
+    view, words = place.view, ["batchlens", *place.view.run.inputs.arguments.words]
+    if view.of_documents and view.vocabulary and not view.vocabulary.name.endswith("Tokenizer"):
+        words += ["--tokenizer", view.vocabulary.name]
+    words += ["--stream", view.stream.name] * (view.stream.name != "train")
+    words += ["--iteration", str(place.iteration)] * (place.iteration is not None)
+    command = shlex.join([*words, f"--{view.noun}", str(frame.sample)])
+    browser.app.copy_to_clipboard(command)
+    browser.status.say(f"Sent to the clipboard: {command}", "good")  # The terminal never confirms.
+
+
+def write(browser: "Browser", whole_batch: bool | None = None) -> None:
+    if not (frame := browser.frame) or (sample := frame.sample) is None:
+        return
+    view, iteration = frame.request.place.view, frame.request.place.iteration
+    batch = iteration if whole_batch else None
+
+    def save(path: str) -> str:
+        name = view.stream.name
+        chosen = (
+            Selection.of_iterations(view.run, name, batch, batch)
+            if batch
+            else Selection.of_samples(view.run, name, range(sample, sample + 1))
+        )
+        try:
+            Export(chosen).write(path, format_of(path), force=False)
+        except DataError as error:
+            raise _without_force(error) from None
+        return f"Wrote {counted(chosen.count, 'window')} to {path}"
+
+    def answered(path: str) -> None:
+        browser.work(partial(save, path.strip()), partial(browser.status.say, look="good"))
+
+    other = partial(write, browser, not batch) if iteration else None
+    hint = f"Tab: the {'window' if batch else 'whole batch'}; " * bool(other) + ".txt .jsonl .npy"
+    suggested = f"iteration-{batch}.txt" if batch else f"{view.noun}-{sample}.txt"
+    browser.status.ask(
+        Prompt(f"Write the {'batch' if batch else 'window'} to", answered, suggested, hint, other)
+    )
+
+
+def merge_marked(browser: "Browser") -> None:
+    marked, session = browser.datasets.marked, browser.opener.session
+    if not (marked and session):
+        browser.status.say("Mark corpora first: Space, in the Datasets panel")
+        return
+
+    def work(path: str) -> str:
+        try:
+            return byte_size(merge(marked, prefix_of(path), Ranks()).size)
+        except DataError as error:
+            raise _without_force(error) from None
+
+    def done(path: str, size: str) -> None:
+        browser.datasets.marked = []
+        browser.opener.add_to_library(
+            [e for e in library_of(session.run, [prefix_of(path)]) if e.corpus]
+        )
+        browser.status.say(
+            f"Merged {counted(len(marked), 'corpus', 'corpora')} into {path}: {size}", "good"
+        )
+
+    def answered(path: str) -> None:
+        browser.work(partial(work, path.strip()), partial(done, path.strip()))
+
+    browser.status.ask(
+        Prompt(f"Merge {len(marked)}, in the order marked, into", answered, hint="a new prefix")
+    )
+
+
+def _without_force(error: DataError) -> DataError:
+    """The app replaces nothing."""
+    return DataError(str(error).replace("give --force to replace it", "choose another name"))
