@@ -55,7 +55,8 @@ class Export:
             sources = ", ".join(
                 f"{span.length} of padding"
                 if span.document is None
-                else f"{span.corpus.name} document {span.document} [{span.offset}:{span.offset + span.length}]"
+                else f"{span.corpus.name} document {span.document} "
+                f"[{span.offset}:{span.offset + span.length}]"
                 for span in window.documents[:4]
             )
             more = f" and {len(window.documents) - 4} more" if window.documents[4:] else ""

@@ -61,7 +61,8 @@ class History:
         """The legs around this one that read the same train stream."""
         if not 0 <= leg < len(self.legs):
             raise SettingError(
-                f"--job {leg + 1}: the logs hold jobs 1 to {len(self.legs)}, not counting any that were rolled back"
+                f"--job {leg + 1}: the logs hold jobs 1 to {len(self.legs)}, not counting any "
+                "that were rolled back"
             )
         starts = [0, *(change.leg for change in self.changes("train")), len(self.legs)]
         return next(range(*ends) for ends in pairwise(starts) if ends[0] <= leg < ends[1])
@@ -111,7 +112,8 @@ class History:
         whole = self.training(range(era.stop))
         if whole.first > 1:
             raise SettingError(
-                f"earlier evaluations are not in the logs, so the place in the {stream} stream is unknown"
+                f"earlier evaluations are not in the logs, so the place in the {stream} stream "
+                "is unknown"
             )
         change = next((c for c in self.changes(stream) if era.start < c.leg < era.stop), None)
         trainer = self.trainer(stream, era)

@@ -226,9 +226,9 @@ def open_run(*sources: Source | Sequence[Source], **flags: object) -> Run:
 
     Flags are the command line's, as keywords: `seq_length=2048`, `data_path=[0.7, "a", 0.3, "b"]`.
     """
-    words = [
-        os.fspath(word) for s in sources for word in (s if isinstance(s, list | tuple) else [s])
-    ]  # type: ignore[arg-type]
+    words: list[str] = []
+    for source in sources:
+        words += map(str, [source] if isinstance(source, str | os.PathLike) else source)
     for name, value in flags.items():
         if value is not None:
             words += [as_flag(name), *as_words(value)]
@@ -244,6 +244,7 @@ def _misfit(vocabulary: Vocabulary, corpus: Corpus) -> str | None:
     if len(np.unique(strange)) < 32 or len(strange) < 0.05 * len(tokens):
         return None
     return (
-        f"Showing ids, as the tokenizer does not fit: {percent(len(strange), len(tokens))} of the ids "
+        f"Showing ids, as the tokenizer does not fit: {percent(len(strange), len(tokens))} "
+        "of the ids "
         f"sampled from {corpus.name} are outside the {len(vocabulary):,} of {vocabulary.name}"
     )

@@ -93,9 +93,16 @@ class RunSpec:
         value: Value = given.value
         return value
 
+    def get(self, setting: Setting[Value], default: Value) -> Value:
+        value = self[setting]
+        return default if value is None else value
+
     def known(self, setting: Setting[Value]) -> Value | None:
         """The value, or None even where a source names the setting but cannot tell its value."""
         return self.given[setting].value if setting in self.given else None
+
+    def has_any(self, *settings: Setting[Any]) -> bool:
+        return any(setting in self.given for setting in settings)
 
     def states(self, setting: Setting[Any]) -> bool:
         """Whether a source gave the value, as opposed to a default."""

@@ -105,7 +105,8 @@ class Stream:
             )
             hint = f"; the nearest: {' and '.join(f'{n:,}' for n in nearest)}" if nearest else ""
             raise RangeError(
-                f"No evaluation of the {self.name} stream followed {span}: {self._iterations_phrase()}{hint}"
+                f"No evaluation of the {self.name} stream followed {span}: "
+                f"{self._iterations_phrase()}{hint}"
             )
         return found
 
@@ -120,7 +121,8 @@ class Stream:
                     + max(0, length - stretch.position) // stretch.size * stretch.every
                 )
                 raise TrainerStops(
-                    f"iteration {failing:,} reads past the end of the {self.name} stream, which has "
+                    f"iteration {failing:,} reads past the end of the {self.name} stream, "
+                    "which has "
                     f"{length:,} samples. Iterations up to {failing - 1:,} can be shown"
                 )
         return stretches

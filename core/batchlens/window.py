@@ -92,11 +92,8 @@ class Windows:
 def _gather(spans: Spans, corpora: Sequence[Corpus], dtype: np.dtype[Any], padding: int) -> Array:
     sources = np.where(spans.document == PADDING, PADDING, spans.part)
     if len(sources) and PADDING < sources.min() == sources.max():
-        return (
-            corpora[sources[0]]
-            .gather(spans.document, spans.offset, spans.length)
-            .astype(dtype, copy=False)
-        )
+        read = corpora[int(sources[0])].gather(spans.document, spans.offset, spans.length)
+        return read.astype(dtype, copy=False)
     tokens, starts = np.full(spans.length.sum(), padding, dtype), starts_of(spans.length)
     for source, places in groups(sources):
         if source != PADDING:

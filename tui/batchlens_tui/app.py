@@ -52,7 +52,7 @@ class Batchlens(App[None]):
         if not self.is_headless:
             signal.signal(signal.SIGHUP, lambda *_: self._hang_up())
             signal.signal(signal.SIGTERM, lambda *_: self.post_message(Delivery(self.exit)))
-            self.set_interval(_SECONDS_BETWEEN_LINE_CHECKS, lambda: os.isatty(0) or self._hang_up())
+            self.set_interval(_SECONDS_BETWEEN_LINE_CHECKS, self._check_line)
 
     def on_delivery(self, delivery: Delivery) -> None:
         delivery.call()
@@ -68,6 +68,10 @@ class Batchlens(App[None]):
                 self.browser.status.take(event)
                 return
         await super().on_event(event)
+
+    def _check_line(self) -> None:
+        if not os.isatty(0):  # The hang-up signal does not always arrive.
+            self._hang_up()
 
     def _hang_up(self) -> None:
         """The connection has gone. Restoring a terminal that is not there could block for ever."""

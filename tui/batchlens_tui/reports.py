@@ -34,8 +34,13 @@ def describe(subject: Subject, with_histogram: bool) -> Iterator[str]:
     noun = "window" if subject.preshuffled else "document"
     yield f"{counted(count, noun)}, {brief(survey.tokens)} tokens, {subject.corpus.dtype}"
     if scan:
-        sample = f"an even sample of {percent(scan.tokens, survey.tokens)} of the tokens (--full reads all that are here)"
-        yield f"Read the whole index and {'every token' if scan.tokens == survey.tokens else sample}"
+        sample = (
+            f"an even sample of {percent(scan.tokens, survey.tokens)} of the tokens (--full reads "
+            "all that are here)"
+        )
+        yield (
+            f"Read the whole index and {'every token' if scan.tokens == survey.tokens else sample}"
+        )
         yield _eods(subject)
     if survey.uniform_length is not None:
         yield f"Every {noun} has {survey.uniform_length:,} tokens"
@@ -50,7 +55,10 @@ def describe(subject: Subject, with_histogram: bool) -> Iterator[str]:
     if (window := subject.seq_length) and count and not subject.preshuffled:
         longer = sum(n for length, n in survey.lengths.items() if length > window + 1)
         cut = sum(n * min(1, max(0, length - 2) / window) for length, n in survey.lengths.items())
-        yield f"{percent(longer, count)} are longer than a window of {window}+1; packed, about {percent(cut, count)} are cut"
+        yield (
+            f"{percent(longer, count)} are longer than a window of {window}+1; packed, about "
+            f"{percent(cut, count)} are cut"
+        )
 
 
 def _eods(subject: Subject) -> str:
@@ -61,8 +69,14 @@ def _eods(subject: Subject) -> str:
         return "The EOD id is not known: give --eod-id or --tokenizer"
     if subject.preshuffled:
         holding = percent(min(scan.documents_with_eod, scan.documents), scan.documents)
-        return f"{subject.eod_phrase}: {scan.eods / scan.documents:.2f} a window; {holding} of the windows read hold one"
-    return f"{subject.eod_phrase} ends {percent(scan.documents - scan.unended.count, scan.documents)} of the documents read"
+        return (
+            f"{subject.eod_phrase}: {scan.eods / scan.documents:.2f} a window; {holding} of the "
+            "windows read hold one"
+        )
+    return (
+        f"{subject.eod_phrase} ends "
+        f"{percent(scan.documents - scan.unended.count, scan.documents)} of the documents read"
+    )
 
 
 def verdict(report: Report) -> str:
@@ -75,7 +89,10 @@ def triage_verdict(result: Triage) -> str:
     examined = counted(result.examined, "window")
     if not result.suspects:
         return f"Nothing unusual in {examined}. The cause is probably not in this data."
-    found = f"{counted(len(result.suspects), 'suspect')} in {examined} ({percent(len(result.suspects), result.examined)}"
+    found = (
+        f"{counted(len(result.suspects), 'suspect')} in {examined} "
+        f"({percent(len(result.suspects), result.examined)}"
+    )
     found += f"; {percent(result.background)} across these corpora)."
     if result.iterations and not result.standing_out:
         return f"Nothing unusual for this data: {found}"

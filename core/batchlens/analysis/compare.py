@@ -75,7 +75,10 @@ def compare(one: Run, other: Run) -> Comparison:
     if position is None:
         reason = f"Both runs read the same {counted(both, 'sample')} in the same order"
         if a.length != b.length:
-            reason += f"; the {'first' if a.length > b.length else 'second'} goes on to {max(a.length, b.length):,}"
+            reason += (
+                f"; the {'first' if a.length > b.length else 'second'} goes on to "
+                f"{max(a.length, b.length):,}"
+            )
         return Comparison(both, None, None, reason, keeping)
     timetable = a.stream.known_timetable
     iteration = int(timetable.readers(ints([position]))[1][0]) if timetable else None
@@ -93,7 +96,7 @@ def _dataset_key(dataset: Dataset) -> object:
 
 
 def _first_difference(a: _Reading, b: _Reading, both: int) -> int | None:
-    """The first run's position where they part. Windows are read only where settings cannot tell."""
+    """The first run's position where they part. Windows are read only to settle a doubt."""
     same_dataset = _dataset_key(a.dataset) == _dataset_key(b.dataset)
     place, size = 0, 16
     while place < both:
@@ -198,9 +201,15 @@ def _part_causes(one: Part, other: Part) -> Iterator[str]:
             yield f"corpus {name} now needs {now} epoch{'s' * (now != 1)}, not {was}"
         elif key == "separate last epoch":
             if old["epochs"] == new["epochs"]:
-                yield f"the last epoch of corpus {name} is {'now' if now else 'no longer'} shuffled apart"
+                yield (
+                    f"the last epoch of corpus {name} is {'now' if now else 'no longer'} "
+                    "shuffled apart"
+                )
         elif isinstance(was, range) and isinstance(now, range):
-            yield f"the split gives train documents {now.start:,} to {now.stop:,} of corpus {name}, not {was.start:,} to {was.stop:,}"
+            yield (
+                f"the split gives train documents {now.start:,} to {now.stop:,} of corpus {name}, "
+                f"not {was.start:,} to {was.stop:,}"
+            )
         else:
             yield f"the {key} is now {now}, not {was}"
     if old == new and _order_key(one) != _order_key(other):

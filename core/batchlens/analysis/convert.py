@@ -68,7 +68,8 @@ def iterations_of(stream: Stream, samples: range) -> list[Correspondence]:
     if not samples.start <= samples.stop <= reach and not _exist(stream, samples):
         fault = "reversed" if samples.start > samples.stop else "past the end"
         raise RangeError(
-            f"The range {samples.start:,} to {samples.stop:,} is {fault}: the run reads ids from 0 to {reach - 1}"
+            f"The range {samples.start:,} to {samples.stop:,} is {fault}: the run reads ids from "
+            f"0 to {reach - 1}"
         )
     return _joined(
         _correspondence(stretch, read, read)
@@ -91,7 +92,7 @@ def _exist(stream: Stream, samples: range) -> bool:
 
 def _traced(stream: Stream, samples: range) -> Iterator[Correspondence]:
     stream.check_samples(samples)
-    pairs = []
+    pairs: list[tuple[int, int]] = []
     for piece in pieces(samples, 2**22):
         places, iterations = stream.readers(numbers(piece))
         pairs += zip(iterations.tolist(), (places + piece.start).tolist(), strict=True)

@@ -62,7 +62,8 @@ def provenance_of(run: Run, stream: str | None = None) -> Provenance:
             wanted, corpus = run.spec.known(SEQ_LENGTH), parts[0].corpus
             if wanted and len(corpus) and (stored := corpus.index.lengths[0]) != wanted + 1:
                 found.against_corpus.append(
-                    f"{corpus.prefix} holds windows of {stored} tokens, not --seq-length {wanted} + 1"
+                    f"{corpus.prefix} holds windows of {stored} tokens, not --seq-length "
+                    f"{wanted} + 1"
                 )
         elif all(part.map_files for part in shuffled):
             found.kind = MAPS
@@ -146,7 +147,7 @@ def _datasets(job: Job, leg: Leg) -> Check:
             )
         if not isinstance(part, PackedPart):
             continue
-        # Figures printed after loading the maps follow their file's name, and count one sample more.
+        # Figures printed on loading the maps follow the file's name, and count one sample more.
         loaded = [d for d in job.datasets if d.maps]
         own = re.escape(
             f"_{part.portion.name}_indexmap_{part.request}ns_{part.seq_length}sl_{part.seed}s"
@@ -173,8 +174,10 @@ def _restarts(run: Run) -> Iterator[str]:
     for change in history.changes("train"):
         if change.leg == run.era.stop:
             yield (
-                f"From iteration {change.iteration} on the run read another order, because a restart changed "
-                f"{change.what}. Iterations are followed there; for its sample ids give --job {change.leg + 1}"
+                f"From iteration {change.iteration} on the run read another order, because a "
+                "restart changed "
+                f"{change.what}. Iterations are followed there; for its sample ids give --job "
+                f"{change.leg + 1}"
             )
     with suppress(BatchlensError):
         for number in run.era[1:]:
@@ -182,6 +185,7 @@ def _restarts(run: Run) -> Iterator[str]:
             old, new = (history.timetables[n].at(after) for n in (number - 1, number))
             if old and new and old.position != new.position and SKIP not in run.spec:
                 yield (
-                    f"The restart before iteration {after} moved the loader from sample {old.position} "
+                    f"The restart before iteration {after} moved the loader from sample "
+                    f"{old.position} "
                     f"to {new.position}, as the trainer does after skips. This view follows it"
                 )

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -156,7 +156,7 @@ class _Plan:
 
     def _overlaps(self, totals: list[int], share: range) -> Iterator[tuple[int, range]]:
         """Each input that has a part in this share, and that part."""
-        for number, (start, stop) in enumerate(zip(totals, totals[1:], strict=False)):
+        for number, (start, stop) in enumerate(pairwise(totals)):
             if own := range(max(start, share.start) - start, min(stop, share.stop) - start):
                 yield number, own
 

@@ -7,7 +7,7 @@ from batchlens.corpus.reader import Corpus
 
 
 def spread(extents: list[range], places: int, length: int) -> list[range]:
-    """Up to about `places` ranges of `length`, from first to last; everything, if that is as much."""
+    """About `places` ranges of `length`, from first to last; or all, if that is no more."""
     total = sum(map(len, extents))
     if total <= places * length:
         return [piece for extent in extents for piece in pieces(extent, length)]

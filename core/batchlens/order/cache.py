@@ -83,7 +83,8 @@ class Cached:
             if (where := folder.cache_folder()) not in _unusable:
                 _unusable.add(where)
                 note(
-                    f"Cannot use the cache in {where} ({error.strerror or error}): going on in memory"
+                    f"Cannot use the cache in {where} ({error.strerror or error}): going on "
+                    "in memory"
                 )
             return None
         finally:

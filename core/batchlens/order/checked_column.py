@@ -27,7 +27,7 @@ class CacheDamaged(DataError):
 def _checksums(payload: Array, rows: Ints) -> Array:
     # The row's number goes in, so that zeroed and misplaced rows fail too.
     salt = (rows + 1).astype(_WORD) * np.uint64(0x9E3779B97F4A7C15)
-    return np.add(np.einsum("ij->i", payload), salt)
+    return np.asarray(np.einsum("ij->i", payload) + salt)
 
 
 class CheckedColumn(Column):

@@ -47,7 +47,7 @@ class StoredChoices(Choices):
 
     def samples_choosing(self, part: int, items: Ints, below: int) -> Ints:
         samples = self._items.places_of(items, "Tracing samples through the blend")
-        return samples[(self._parts.take(samples) == part) & (samples < below)]
+        return ints(samples[(self._parts.take(samples) == part) & (samples < below)])
 
 
 class GreedyChoices(Choices):

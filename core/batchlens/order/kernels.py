@@ -93,9 +93,9 @@ def shuffle(items: Array, key: Array, used: int, top: int, bottom: int) -> int:
             # So few draws cannot pass the floor, and rejection then needs no branch.
             fresh = draws[used : min(WORDS, used + step - floor)]
             for i in range(len(fresh)):
-                target = np.int64(fresh[i]) & mask
+                target = int(fresh[i]) & mask
                 targets[np.uint64(top - step)] = target
-                step -= target <= step
+                step -= int(target <= step)
             used += len(fresh)
         if len(items):
             for i in range(top - step):

@@ -28,7 +28,7 @@ def mapped_dataset(run: MappedRun, stream: str, corpus: Callable[[str], Corpus])
 
     label = run.streams.get(stream)
     if label is None or isinstance(label, PartLabel):
-        return label and part(label)
+        return part(label) if label else None
     parts = list(map(part, label.parts))
     # An exhaustive blend is described by its parts' lengths, and no size.
     shares = normalised(label.shares) if label.length is None else label.shares

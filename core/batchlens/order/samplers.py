@@ -104,7 +104,7 @@ class Cyclic(Sampler):
         rank, slot = np.divmod(positions % (m * ranks), m)
         if self.sharded:
             bucket = steps_a_pass * m
-            return rank * bucket + self._permuted(bucket, passes, step * m + slot)
+            return ints(rank * bucket + self._permuted(bucket, passes, step * m + slot))
 
         size = self.length // m * m
         # A rank that can fill one more micro-step does so, in place of the next pass's first.

@@ -151,7 +151,8 @@ class ShuffledPart(Part):
         )
 
     def _trainers_maps(self, files: MapFiles) -> IndexMaps:
-        maps = IndexMaps(*map(npy_column, files.paths))
+        documents, marks, shuffle = map(npy_column, files.paths)
+        maps = IndexMaps(documents, marks, shuffle)
         if maps.marks.length < 2 * maps.shuffle.length:
             raise self.stale("its three files are not of one set. Give --recompute to ignore them")
         return maps

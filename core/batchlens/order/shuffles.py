@@ -42,7 +42,7 @@ class Shuffler:
         for top in range(count - 1, 0, -_STEPS_BETWEEN_REPORTS):
             report(task, count - top, count)
             used = kernels.shuffle(items, key, used, top, max(0, top - _STEPS_BETWEEN_REPORTS))
-        self._random.set_state(("MT19937", key, used))
+        self._random.set_state(("MT19937", key, used, 0, 0.0))
 
 
 class TorchPermutation:
@@ -69,7 +69,7 @@ class TorchPermutation:
             targets = steps + draws % (size - steps)
             (kernels.swap_forward if kernels else _swap_forward)(self._items, targets, piece.start)
             self._final = piece.stop
-        return self._items[places]  # type: ignore[no-any-return]
+        return self._items[places]
 
 
 def _swap_forward(items: Array, targets: Array, first: int) -> None:

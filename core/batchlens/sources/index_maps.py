@@ -35,7 +35,10 @@ def runs_in(folder: Path, only: Iterable[PartLabel | BlendLabel] | None = None) 
     """A run for each train set of maps, with the valid and test sets that can only be its own."""
     found = read_folder(folder)
     blended = {part for blend in found.blends for part in blend.parts}
-    labels = [*found.blends, *(label for label in found.parts if label not in blended)]
+    labels: list[PartLabel | BlendLabel] = [
+        *found.blends,
+        *(label for label in found.parts if label not in blended),
+    ]
     files = {_relocated(label, folder): maps for label, maps in found.parts.items()}
     runs = []
     for label in only or (label for label in labels if _stream(label) == "train"):

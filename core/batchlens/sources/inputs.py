@@ -68,7 +68,8 @@ def parse_arguments(words: Sequence[str], options: Sequence[Setting[Any]] = ()) 
             ignored.append(flag.name if flag.name.startswith("-") else as_flag(flag.name))
     if ignored:
         note(
-            f"Ignored {counted(len(ignored), 'flag')} that cannot change the data: {listed(ignored, 3)}"
+            f"Ignored {counted(len(ignored), 'flag')} that cannot change the data: "
+            f"{listed(ignored, 3)}"
         )
     return Arguments(tuple(line.loose), reading, RunSpec(chosen))
 
@@ -170,7 +171,10 @@ class Inputs:
         )
 
     def ambiguity(self) -> "Ambiguous":
-        found = f"{counted(len(self.corpora), 'corpus', 'corpora')} and {counted(len(self.mapped_runs), 'run')}"
+        found = (
+            f"{counted(len(self.corpora), 'corpus', 'corpora')} and "
+            f"{counted(len(self.mapped_runs), 'run')}"
+        )
         names = listed(
             [
                 *self.corpora,

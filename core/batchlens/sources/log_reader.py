@@ -5,6 +5,7 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO
 
@@ -24,7 +25,8 @@ _CHUNK = 2**22
 _SETUP_BYTES = 2**25
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 _CHECKPOINT = re.compile(
-    rb"(?:successfully loaded checkpoint from .* at|checkpoint and starting from) iteration +(\d{1,15})"
+    rb"(?:successfully loaded checkpoint from .* at|checkpoint and starting from) iteration "
+    rb"+(\d{1,15})"
 )
 # A value counts only with the bar after it: the line may have been cut inside the number.
 ITERATION = re.compile(
@@ -48,7 +50,7 @@ def read_logs(paths: list[Path], beginning_only: bool = False) -> TrainingLog:
     else:
         files.sort(key=lambda jobs: jobs[0].resumed_after)
     jobs = [job for jobs in files for job in jobs]
-    for earlier, job in zip(jobs, jobs[1:], strict=False):
+    for earlier, job in pairwise(jobs):
         if not job.arguments:
             job.arguments, job.arguments_whole = earlier.arguments, earlier.arguments_whole
     trained = [job for job in jobs if len(job.lines.iteration)]  # The others changed nothing.

@@ -20,7 +20,8 @@ _DOCUMENTS = re.compile(
 )
 _DATASET = re.compile(
     r"loading doc-idx mapping from (?P<maps>.*_doc_idx\.npy)"
-    r"|total number of samples: (?P<samples>\d{1,15})[ \t]*\n+(?:.*total number of epochs: (?P<epochs>\d{1,15})\s*\n)?"
+    r"|total number of samples: (?P<samples>\d{1,15})[ \t]*\n+(?:.*total number of epochs: "
+    r"(?P<epochs>\d{1,15})\s*\n)?"
 )
 
 

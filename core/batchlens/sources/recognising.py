@@ -65,7 +65,8 @@ def _recognise(word: str) -> tuple[Reader, Path]:
     what = (
         "is empty"
         if not head
-        else "is not a corpus, a training log, a launch script, a GPT-NeoX YAML file or an index map"
+        else "is not a corpus, a training log, a launch script, a GPT-NeoX YAML file or "
+        "an index map"
     )
     raise DataError(f"{word} {what}")
 

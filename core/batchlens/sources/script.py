@@ -90,7 +90,8 @@ def _take_flags(words: list[str], state: State, reading: Reading) -> None:
         if not flags.matters(flag.name):
             if meant := flags.near_miss(flag.name):
                 note(
-                    f"{state.script} has {as_flag(flag.name)}, which is ignored. Was {as_flag(meant)} meant?"
+                    f"{state.script} has {as_flag(flag.name)}, which is ignored. Was "
+                    f"{as_flag(meant)} meant?"
                 )
             continue
         switch = flag.name not in BY_NAME or BY_NAME[flag.name].kind is SWITCH

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,9 +28,8 @@ class Lines(NamedTuple):
     def joined(several: list["Lines"]) -> "Lines":
         if len(several) == 1:
             return several[0]
-        empty = Lines(
-            *(np.empty(0, dtype) for dtype in (np.int64, np.int64, np.float32, np.float32))
-        )
+        counts, measures = np.empty(0, np.int64), np.empty(0, np.float32)
+        empty = Lines(counts, counts, measures, measures)
         return Lines(*map(np.concatenate, zip(empty, *several, strict=True)))
 
 
@@ -79,7 +79,7 @@ class TrainingLog:
 
     @cached_property
     def surviving(self) -> list[tuple[int, Job]]:
-        """The jobs that no later one rolled back entirely, each after the iteration it resumed from."""
+        """The jobs that no later one rolled back entirely, each with where it resumed."""
         kept: list[tuple[int, Job]] = []
         for number, job in enumerate(self.jobs):
             # With no word of a checkpoint, a first job that starts late is only an excerpt.
@@ -96,11 +96,7 @@ class TrainingLog:
             *(np.flatnonzero(np.diff(lines.iteration) <= 0) + 1).tolist(),
             len(lines.iteration),
         ]
-        return [
-            lines.select(slice(*ends))
-            for ends in zip(cuts, cuts[1:], strict=False)
-            if ends[0] < ends[1]
-        ]
+        return [lines.select(slice(*ends)) for ends in pairwise(cuts) if ends[0] < ends[1]]
 
     @cached_property
     def curve(self) -> Lines:

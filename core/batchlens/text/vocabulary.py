@@ -39,7 +39,7 @@ class Vocabulary:
 
     def knows(self, tokens: Array) -> Bools:
         inside = (tokens >= 0) & (tokens < len(self))
-        return inside & self._used.take(tokens, mode="clip")  # type: ignore[no-any-return]
+        return inside & self._used.take(tokens, mode="clip")
 
     def bytes_of(self, tokens: Array) -> list[bytes]:
         """Each token's bytes; for an id outside the vocabulary, a marker."""

@@ -44,6 +44,7 @@ GROUP_FILES = {
     )
     for stream, groups in GROUPS.items()
 }
+_GROUPING: tuple[Setting[Any], ...] = (*GROUPS.values(), *GROUP_FILES.values())
 
 
 class BigScience(MegatronFamily):
@@ -52,7 +53,7 @@ class BigScience(MegatronFamily):
 
     @classmethod
     def settings(cls, version: str) -> Sequence[Setting[Any]]:
-        return (*FAMILY, TRAIN_TOKENS, SKIP_RANGES, *GROUPS.values(), *GROUP_FILES.values())
+        return (*FAMILY, TRAIN_TOKENS, SKIP_RANGES, *_GROUPING)
 
     @classmethod
     def version_in_log(cls, arguments: Arguments, iteration_line: str) -> str | None:
@@ -79,7 +80,7 @@ class BigScience(MegatronFamily):
 
     def check_settings(self) -> None:
         super().check_settings()
-        for setting in (*GROUPS.values(), *GROUP_FILES.values()):
+        for setting in _GROUPING:
             self.refuse_together(setting, DATA_PATH, SPLIT)
 
     def remarks(self) -> Iterator[str]:
@@ -108,7 +109,8 @@ class BigScience(MegatronFamily):
         ranges = self._ranges_dropping(batches, timetable, micro_step)
         words = " ".join(f"{first}-{last}" for first, last in ranges)
         return f"{SKIP_RANGES.flag} {words}", (
-            "This flag drops one micro-step for each iteration listed, so its ranges are wider than "
+            "This flag drops one micro-step for each iteration listed, so its ranges are "
+            "wider than "
             "the iterations. It holds for one job: a restart loses the shift."
         )
 
@@ -147,7 +149,7 @@ class BigScience(MegatronFamily):
 
     @property
     def _grouped(self) -> bool:
-        return any(setting in self.spec for setting in (*GROUPS.values(), *GROUP_FILES.values()))
+        return self.spec.has_any(*_GROUPING)
 
     @cached_property
     def _groups(self) -> dict[str, list[list[Portion]]]:
@@ -201,7 +203,7 @@ class BigScience(MegatronFamily):
 
 
 def _discarded(ranges: Sequence[skips.Range], resumed: int) -> dict[int, int]:
-    """The micro-steps that a job resumed after this iteration drops, by the iteration they precede."""
+    """The micro-steps that a job drops before each iteration, given where it resumed."""
     discarded: Counter[int] = Counter()
     for first, last in skips.merged(ranges, gap=0):
         if last == resumed:  # This range never fires, and blocks those behind it.

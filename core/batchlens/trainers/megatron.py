@@ -227,12 +227,21 @@ class Megatron(MegatronFamily):
 
     def remarks(self) -> Iterator[str]:
         if RAMPUP_BATCH_SIZE in self.spec and not self.release.ramps_up:
-            yield f"Release {self.version} accepts --rampup-batch-size and ignores it: the batch is full from the start."
+            yield (
+                f"Release {self.version} accepts --rampup-batch-size and ignores it: the batch is "
+                "full from the start."
+            )
         if self.spec.known(TO_SKIP):
             which = "iteration V" if self.release.first_skippable else "iteration V + 1, not V"
-            yield f"{TO_SKIP.flag} V throws away the batch of {which}; the other iterations keep theirs."
+            yield (
+                f"{TO_SKIP.flag} V throws away the batch of {which}; the other iterations "
+                "keep theirs."
+            )
         if self.spec.known(FULL_VALIDATION) and not self.spec.known(SEVERAL_VALID):
-            yield f"{FULL_VALIDATION.flag} fails at the first evaluation without {SEVERAL_VALID.flag}."
+            yield (
+                f"{FULL_VALIDATION.flag} fails at the first evaluation without "
+                f"{SEVERAL_VALID.flag}."
+            )
 
     # Batch sizes.
 
@@ -322,9 +331,7 @@ class Megatron(MegatronFamily):
 
     @property
     def _shares_one_list(self) -> bool:
-        by_stream = any(
-            setting in self.spec for setting in (PER_SPLIT_ARGS, *STREAM_PATHS.values())
-        )
+        by_stream = self.spec.has_any(PER_SPLIT_ARGS, *STREAM_PATHS.values())
         return DATA_PATH in self.spec or DATA_ARGS in self.spec or not by_stream
 
     def _words(self, stream: str) -> Sequence[str]:
@@ -405,9 +412,9 @@ class Megatron(MegatronFamily):
         if not all(weights):
             raise TrainerStops("every weight of a blend must be above 0")
         if self.release.blends_by_target:
-            surplus = self.spec[SURPLUS] if SURPLUS in self.spec else 0.005
+            surplus = self.spec.get(SURPLUS, 0.005)
             sizes = [math.ceil(request * weight) for weight in weights]
-            requests = [math.ceil(size * (1 + (surplus or 0))) for size in sizes]
+            requests = [math.ceil(size * (1 + surplus)) for size in sizes]
         else:
             sizes = requests = [math.ceil(request * weight * MARGIN) for weight in weights]
             if self.spec[RENORMALIZE] and request:

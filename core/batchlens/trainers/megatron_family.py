@@ -153,7 +153,7 @@ class MegatronFamily(Trainer):
 
     @property
     def steps_taken(self) -> list[Step]:
-        """The sizes that iterations really have. `steps` are those that the length is worked from."""
+        """The sizes that iterations really have. The run's length is worked out from `steps`."""
         return self.steps
 
     @cached_property
@@ -229,7 +229,7 @@ class MegatronFamily(Trainer):
     # Corpora.
 
     def portions(self, stream: str) -> list[Portion]:
-        if DATA_PATH in self.spec or not any(map(self.spec.__contains__, STREAM_PATHS.values())):
+        if DATA_PATH in self.spec or not self.spec.has_any(*STREAM_PATHS.values()):
             listed = weighted_paths(self.spec.require(DATA_PATH), DATA_PATH.flag)
             shares = splits.listed_shares(self.spec.require(SPLIT))
             cut = partial(splits.rounded_apart, shares, STREAMS.index(stream))

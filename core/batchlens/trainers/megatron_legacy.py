@@ -40,7 +40,7 @@ class Release:
     hashed_names: bool = False
 
 
-_2023 = (*STREAM_PATHS.values(), NO_DATA_SHARDING)
+_2023: tuple[Setting[Any], ...] = (*STREAM_PATHS.values(), NO_DATA_SHARDING)
 RELEASES = {
     "2.5": Release(""),
     "2.6": Release("empty_unused_memory_level"),

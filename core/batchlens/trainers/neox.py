@@ -156,7 +156,8 @@ class NeoX(Trainer):
         listed = [setting for setting in DATA_PATHS.values() if setting in self.spec]
         if listed and (len(listed) < len(STREAMS) or DATA_PATH in self.spec):
             raise TrainerStops(
-                "it takes either data_path, or all three of train_data_paths, valid_data_paths and test_data_paths"
+                "it takes either data_path, or all three of train_data_paths, valid_data_paths "
+                "and test_data_paths"
             )
         if self._packing == "unpacked" and not all(s in self.spec for s in LABEL_PATHS.values()):
             raise TrainerStops("pack_impl unpacked needs label corpora for all three streams")
@@ -177,9 +178,15 @@ class NeoX(Trainer):
 
     def remarks(self) -> Iterator[str]:
         if TRAIN_EPOCHS in self.spec:
-            yield "train_epochs replays the first epoch in the same order, and blends corpora with equal weights."
+            yield (
+                "train_epochs replays the first epoch in the same order, and blends corpora with "
+                "equal weights."
+            )
         if self._packing != "packed" and DATA_PATH in self.spec:
-            yield f"With {self._packing}, the valid and test splits read the start of the corpus, which is training data."
+            yield (
+                f"With {self._packing}, the valid and test splits read the start of the corpus, "
+                "which is training data."
+            )
 
     # Batch sizes.
 

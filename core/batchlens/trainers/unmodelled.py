@@ -1,4 +1,4 @@
-"""Flags that change the data in ways that batchlens does not reproduce. They are refused by name."""
+"""Flags that change the data in ways that we do not reproduce. They are refused by name."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -28,13 +28,15 @@ _PAIRED = " ".join(
 _REFUSALS = (
     Refusal(
         "curriculum learning shortens or resamples batches",
-        "curriculum_learning curriculum_learning_legacy data_efficiency data_efficiency_curriculum_learning",
+        "curriculum_learning curriculum_learning_legacy data_efficiency "
+        "data_efficiency_curriculum_learning",
     ),
     Refusal("layers drop tokens, which are then counted differently", "random_ltd"),
     Refusal("the loader starts over when it runs out", "repeated_dataloader"),
     Refusal(
         "the maps come from arbitrary files",
-        "train_doc_idx_path train_sample_idx_path train_shuffle_idx_path train_desc_path train_idx_path",
+        "train_doc_idx_path train_sample_idx_path train_shuffle_idx_path train_desc_path "
+        "train_idx_path",
     ),
     Refusal("another trainer does the sampling", "use_dataset_only"),
     Refusal("the counters are rewound", "reset_iteration override_ckpt_iteration"),
@@ -69,7 +71,8 @@ _REFUSALS = (
     Refusal("it builds other batches", "train_impl", ("normal",)),
     Refusal(
         "it feeds preference or reward training",
-        f"{_PAIRED} train_reward_data_paths valid_reward_data_paths test_reward_data_paths precompute_model_name",
+        f"{_PAIRED} train_reward_data_paths valid_reward_data_paths test_reward_data_paths "
+        "precompute_model_name",
     ),
     Refusal("trial runs draw batches in their own way", "autotuning"),
     Refusal("trial runs draw batches in their own way", "coord_check", only_with="use_mup"),

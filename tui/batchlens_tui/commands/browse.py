@@ -46,7 +46,8 @@ def run(arguments: Arguments, hint: str = "") -> int:
 COMMAND = Command(
     run,
     "open the app",
-    "See exactly what a language model read at any iteration of its training. With no command, this opens the app; press ? there for the keys.",
+    "See exactly what a language model read at any iteration of its training. With no command, "
+    "this opens the app; press ? there for the keys.",
     "batchlens demo\nbatchlens train.log --iteration 7010",
     (shared.ITERATION, shared.SAMPLE, DOCUMENT, shared.STREAM, ASCII, NO_MOUSE),
 )

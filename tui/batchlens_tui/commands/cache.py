@@ -57,7 +57,8 @@ def _list(as_json: bool) -> None:
         terminal.say_json({"folder": folder, "size": total, "max_size": limit, "entries": listed})
         return
     terminal.say(
-        f"{folder}: {counted(len(entries), 'entry', 'entries')}, {byte_size(total)} of at most {byte_size(limit)}",
+        f"{folder}: {counted(len(entries), 'entry', 'entries')}, {byte_size(total)} of at most "
+        f"{byte_size(limit)}",
         "bold",
     )
     rows = [
@@ -71,7 +72,8 @@ def _list(as_json: bool) -> None:
 COMMAND = Command(
     run,
     "list, clear or fill the cache of built orders",
-    "List or clear the cache of built orders, or build a run's orders into it, as in a batch job when a login node has too "
+    "List or clear the cache of built orders, or build a run's orders into it, as in a batch job "
+    "when a login node has too "
     "little memory. It is safe to delete. BATCHLENS_CACHE_DIR moves it.",
     "batchlens cache --max-size 50G\nsrun --mem=8G batchlens cache build train.log",
     (MAX_SIZE, CLEAR, LIST, shared.JSON),

@@ -51,7 +51,8 @@ def run(arguments: Arguments) -> int:
 COMMAND = Command(
     run,
     "whether an order survives a change",
-    "Tell whether a changed run reads the same windows in the same order, where it first differs, and why. Exit status 1 means that it differs.",
+    "Tell whether a changed run reads the same windows in the same order, where it first "
+    "differs, and why. Exit status 1 means that it differs.",
     "batchlens compare train.log --to --global-batch-size 512 --train-iters 286000",
     (TO, shared.JSON),
     usage="SOURCE... [flags] --to [SOURCE...] [flags]",

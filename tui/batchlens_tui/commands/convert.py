@@ -55,7 +55,8 @@ def _inclusive(ends: tuple[int, int]) -> str:
 COMMAND = Command(
     run,
     "iterations to sample ids, or back",
-    "Turn iterations into sample ids, or sample ids into iterations. It needs no corpus unless the sampler cycles or wraps.",
+    "Turn iterations into sample ids, or sample ids into iterations. It needs no corpus unless "
+    "the sampler cycles or wraps.",
     "batchlens convert train.log --iteration 7010\n"
     "batchlens convert --global-batch-size 1024 --sample 261314",
     (*shared.RANGES, shared.JSON),

@@ -37,7 +37,8 @@ def run(arguments: Arguments) -> int:
 COMMAND = Command(
     run,
     "make a small run and open it",
-    "Make a small run offline, from Python's own documentation and source, with a loss spike to explain, and open it.",
+    "Make a small run offline, from Python's own documentation and source, with a loss spike to "
+    "explain, and open it.",
     "batchlens demo\nbatchlens demo my-demo --no-open",
     (NO_OPEN,),
     usage="[FOLDER] [--no-open]",

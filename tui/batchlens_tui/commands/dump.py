@@ -87,7 +87,8 @@ def _select(run: Run, options: RunSpec) -> Selection:
 def _documents(run: Run, documents: range) -> Selection:
     if len(run.prefixes) != 1:
         raise SettingError(
-            f"--document-range needs one corpus, and there are {len(run.prefixes)}: {listed(run.prefixes, 3)}"
+            f"--document-range needs one corpus, and there are {len(run.prefixes)}: "
+            f"{listed(run.prefixes, 3)}"
         )
     plain = run.documents_of(run.prefixes[0])
     if not documents.start <= documents.stop <= (count := plain.stream().dataset.length):
@@ -104,7 +105,8 @@ def _steps(run: Run, first: int, last: int | None) -> Selection:
     size, length = run.trainer.global_batch_size, run.stream().dataset.length
     if first > last or first * size >= length:
         raise RangeError(
-            f"Steps {first} to {last} are reversed or past the end: steps run from 0 to {(length - 1) // size}"
+            f"Steps {first} to {last} are reversed or past the end: steps run from 0 to "
+            f"{(length - 1) // size}"
         )
     return Selection.of_samples(run, "train", range(first * size, min((last + 1) * size, length)))
 

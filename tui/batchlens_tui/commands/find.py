@@ -28,7 +28,7 @@ WORKERS = Setting("workers", whole(1, 256), "threads; by default at most 4")
 
 def run(arguments: Arguments) -> int:
     options = arguments.options
-    most = options[MAX_HITS] if MAX_HITS in options else 1000
+    most = options.get(MAX_HITS, 1000)
     with joined_ranks(terminal.complain) as ranks:
         opened = shared.open_run(arguments)
         stream, iterations = options[shared.STREAM], shared.iterations_asked(options)
@@ -101,9 +101,11 @@ def _show(hit: Hit, run: Run) -> None:
 COMMAND = Command(
     run,
     "where a text is stored, and when it was read",
-    "Find a text, token ids or a document, and every sample and iteration in which the run read it. "
+    "Find a text, token ids or a document, and every sample and iteration in which the "
+    "run read it. "
     "It scans, with no index. Under mpiexec, srun or torchrun, the ranks share the scan.",
-    'batchlens find train.log --text "What is the capital of Assyria?"\nbatchlens find train.log --document 1204331 --range 1 50000',
+    'batchlens find train.log --text "What is the capital of Assyria?"\nbatchlens find train.log '
+    "--document 1204331 --range 1 50000",
     (
         TEXT,
         TOKENS,

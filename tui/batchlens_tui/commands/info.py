@@ -198,7 +198,8 @@ def _section(title: str, rows: list[tuple[str, ...]], right: tuple[int, ...] = (
 COMMAND = Command(
     run,
     "the run as understood",
-    "Show the run as understood: each setting with its source, the epochs of each corpus, and the log's spikes. It works without the corpus.",
+    "Show the run as understood: each setting with its source, the epochs of each corpus, and "
+    "the log's spikes. It works without the corpus.",
     "batchlens info train.log",
     (shared.JSON,),
 )

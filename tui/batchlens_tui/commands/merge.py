@@ -34,7 +34,8 @@ def run(arguments: Arguments) -> int:
     )
     if not distributed and (count := launched()[1]) > 1:
         raise SettingError(
-            f"Started as one of {count} ranks, which would all write the same files: give --merge distributed"
+            f"Started as one of {count} ranks, which would all write the same files: give --merge "
+            "distributed"
         )
 
     with joined_ranks(
@@ -47,7 +48,8 @@ def run(arguments: Arguments) -> int:
     if ranks.leads:
         terminal.say(
             f"Merged {counted(merged.inputs, 'corpus', 'corpora')} into {new_prefix}: "
-            f"{counted(merged.sequences, 'document')}, {brief(merged.tokens)} tokens, {byte_size(merged.size)}"
+            f"{counted(merged.sequences, 'document')}, {brief(merged.tokens)} tokens, "
+            f"{byte_size(merged.size)}"
         )
     return 0
 

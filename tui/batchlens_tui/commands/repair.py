@@ -29,7 +29,8 @@ def run(arguments: Arguments) -> int:
 COMMAND = Command(
     run,
     "write a sound index for a damaged corpus",
-    "Write a sound index under a new prefix, for a corpus whose offsets or document table are damaged. "
+    "Write a sound index under a new prefix, for a corpus whose offsets or document table "
+    "are damaged. "
     "The original is not touched, and damage that cannot be mended with certainty is refused.",
     "batchlens repair merged --output-prefix mended",
     (OUTPUT_PREFIX, ONE_EACH, FORCE),

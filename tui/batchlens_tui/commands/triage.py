@@ -88,7 +88,8 @@ def _show_suspects(suspects: list[Suspect], selection: Selection) -> None:
         )
         for reason in suspect.reasons[:3]:
             terminal.say(
-                f"  {reason.code}: {reason.message} (tokens {reason.span.start} to {reason.span.stop})"
+                f"  {reason.code}: {reason.message} (tokens {reason.span.start} to "
+                f"{reason.span.stop})"
             )
         span = suspect.reasons[0].span
         tokens = selection.run.read(suspect.sample, selection.stream.name).tokens[
@@ -130,7 +131,8 @@ def _show_iterations(result: Triage, run: Run) -> None:
 COMMAND = Command(
     run,
     "rank a range's windows by how unusual they are",
-    "Rank the windows of a range by how unusual they are for their own corpus. Given a log and no range, it takes the "
+    "Rank the windows of a range by how unusual they are for their own corpus. Given a log and "
+    "no range, it takes the "
     "largest spike, from ten iterations before its onset. A suspect is a lead, not a proven cause.",
     "batchlens triage train.log\nbatchlens triage train.log --range 7001 7010 --top 5",
     (*shared.RANGES, TOP, shared.JSON),

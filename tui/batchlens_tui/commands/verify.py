@@ -92,8 +92,11 @@ def _show(report: Report) -> None:
 COMMAND = Command(
     run,
     "check corpora and a run",
-    "Check that the data is what the run assumes: files, EODs, lengths, index maps, the log and the blend. "
-    "Exit status 1 means an error was found. Under mpiexec, srun or torchrun, the ranks share the reading.",
-    "batchlens verify corpus_text_document --tokenizer tokenizer.json\nbatchlens verify launch.slurm --full --json",
+    "Check that the data is what the run assumes: files, EODs, lengths, index maps, the log and "
+    "the blend. "
+    "Exit status 1 means an error was found. Under mpiexec, srun or torchrun, the ranks share "
+    "the reading.",
+    "batchlens verify corpus_text_document --tokenizer tokenizer.json\nbatchlens verify "
+    "launch.slurm --full --json",
     (FULL, shared.JSON),
 )

@@ -61,7 +61,8 @@ def load_frame(request: Request) -> Frame:
             view.stream.readable(place.iteration, place.iteration)
         if place.stretch and place.stretch.thrown_away:
             raise BatchlensError(
-                f"Iteration {place.iteration:,} was skipped: its batch was drawn and thrown away, and the model saw nothing"
+                f"Iteration {place.iteration:,} was skipped: its batch was drawn and thrown away, "
+                "and the model saw nothing"
             )
         window = view.stream.read(ints([frame.sample]))[0]
         frame.layout = request.layout(

@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import pairwise
 
 import numpy as np
 from rich.cells import cell_len, set_cell_size
@@ -21,8 +22,8 @@ Row = list[tuple[str, str]]
 """Pieces of text, each with the name of its look."""
 
 EOD_MARK = "⟦EOD⟧"
-_LOOKS = ("", "odd", "eod", "no-loss", "match", "rule")
-_ODD, _EOD, _NO_LOSS, _MATCH, _RULE = range(1, 6)
+_LOOKS = ("", "odd", "eod", "no-loss", "match")
+_ODD, _EOD, _NO_LOSS, _MATCH = range(1, 5)
 _WIDEST_TOKEN = 24
 
 
@@ -188,7 +189,7 @@ class TextLayout(Layout):
         cuts = [0, *(np.flatnonzero(looks[1:] != looks[:-1]) + 1).tolist(), len(row)]
         return [
             (self._text[row.start + a : row.start + b], _LOOKS[looks[a]])
-            for a, b in zip(cuts, cuts[1:], strict=False)
+            for a, b in pairwise(cuts)
             if a < b
         ]
 

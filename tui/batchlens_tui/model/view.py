@@ -114,11 +114,8 @@ class View:
             self.stream.check_samples(range(sample, sample + 1))
         if self.timetable:
             readers = self.stream.readers(ints([sample]))[1].tolist()
-            if (
-                readers
-                and (chosen := iteration if iteration in readers else readers[0])
-                <= self.timetable.last
-            ):
+            chosen = iteration if iteration in readers else next(iter(readers), None)
+            if chosen is not None and chosen <= self.timetable.last:
                 place = Place(self, chosen)
                 return replace(
                     place, row=int(np.argmax(place.samples(np.arange(place.size)) == sample))
@@ -144,7 +141,8 @@ class View:
                 return self._at_token(count)
             return self.at_sample(count) if kind or not self.timetable else self.at_iteration(count)
         raise SettingError(
-            f"{typed!r} is not an iteration (7005), a sample (s261314), a token count (t535M) or a share (50%)"
+            f"{typed!r} is not an iteration (7005), a sample (s261314), a token count (t535M) or "
+            "a share (50%)"
         )
 
     def _at_token(self, count: int) -> "Place":

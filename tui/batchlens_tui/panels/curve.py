@@ -133,6 +133,6 @@ def _heights(iterations: Array, values: Array, columns: int) -> Array:
     settled = highest[columns // 16 :]
     if not len(settled := settled[np.isfinite(settled)]):
         return highest
-    return np.maximum(
-        0, (highest - settled.min()) / max(float(settled.max() - settled.min()), 1e-9)
+    return np.asarray(
+        np.maximum(0, (highest - settled.min()) / max(float(settled.max() - settled.min()), 1e-9))
     )

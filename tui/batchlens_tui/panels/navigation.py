@@ -150,13 +150,13 @@ class Navigation(Vertical):
 
     def __init__(self, go: Callable[[Place], None]) -> None:
         super().__init__()
-        self.facts, self.curve, self.batch = Facts(), Curve(), BatchList(go)
+        self.facts, self.curve, self.rows = Facts(), Curve(), BatchList(go)
 
     def compose(self) -> ComposeResult:
-        yield from (self.facts, self.curve, self.batch)
+        yield from (self.facts, self.curve, self.rows)
 
     def show(self, frame: Frame | None, sorted_by_flags: bool = False) -> None:
-        self.batch.show(frame)
+        self.rows.show(frame)
         place = frame and frame.request.place
         self.curve.point_at(place.iteration if place else None)
         self.border_title = title(_heading(place) if place else "Navigation")
@@ -187,7 +187,8 @@ def _heading(place: Place) -> str:
     total = (
         ""
         if view.timetable.endless
-        else f" of {max(view.timetable.last, (view.timetable.ending and view.head.train_iters) or 0):,}"
+        else " of "
+        f"{max(view.timetable.last, (view.timetable.ending and view.head.train_iters) or 0):,}"
     )
     step = "" if first_step is None else f" · step {place.iteration - 1 + first_step:,}"
     return f"Iteration {place.iteration:,}{total}{step}"

@@ -130,7 +130,7 @@ class Browser(Screen[None]):
     def redraw(self) -> None:
         if not (place := self.place):
             return
-        rows = self.navigation.batch.aim_at(place, self.zoom.order_of(place))
+        rows = self.navigation.rows.aim_at(place, self.zoom.order_of(place))
         request = Request(
             place,
             rows,
@@ -147,7 +147,7 @@ class Browser(Screen[None]):
             return
         self.frame, suspects = frame, self.zoom.suspects_in(view)
         self.masthead.show(view)
-        self.navigation.batch.suspects = suspects
+        self.navigation.rows.suspects = suspects
         self.navigation.show(frame, self.zoom.sorts(frame.request.place))
         self.window.show(frame, suspects.get(-1 if frame.sample is None else frame.sample))
         if first:
@@ -156,7 +156,7 @@ class Browser(Screen[None]):
             self.reader.submit(
                 "rows",
                 partial(self._read_rows, frame),
-                lambda _: self.navigation.batch.refresh(),
+                lambda _: self.navigation.rows.refresh(),
                 self.tell_failure,
             )
 
@@ -187,7 +187,7 @@ class Browser(Screen[None]):
     def refit(self) -> None:
         """Load the frame again if the panels no longer have the sizes that it was made for."""
         if self.frame and self.place:
-            rows, request = min(self.navigation.batch.room, self.place.size), self.frame.request
+            rows, request = min(self.navigation.rows.room, self.place.size), self.frame.request
             if (len(request.rows), request.width) != (rows, self.window.size.width or 78):
                 self.redraw()
 
@@ -199,7 +199,10 @@ class Browser(Screen[None]):
             hints = "Enter browse, o settings, v verify, Space mark, m merge, Tab panel"
         else:
             spikes = "s spike, " * bool(self.opener.session and self.opener.session.spikes)
-            hints = f"][ iteration, g go to, {spikes}z zoom, / search, t tokens, Tab panel, o settings, v verify, e EOD, f fill"
+            hints = (
+                f"][ iteration, g go to, {spikes}z zoom, / search, t tokens, Tab panel, o "
+                "settings, v verify, e EOD, f fill"
+            )
         self.status.keys = f"{hints}, ? help, q quit"
         self.status.refresh()
 
@@ -223,7 +226,7 @@ class Browser(Screen[None]):
         for number, name in enumerate(("datasets", "navigation", "window")):
             self.set_class(self._filled and number == panel, f"-only-{name}")
         self.set_class(panel == 0, "-in-datasets")
-        self.set_focus((self.datasets, self.navigation.batch, self.window)[panel])
+        self.set_focus((self.datasets, self.navigation.rows, self.window)[panel])
         self.call_after_refresh(self.refit)
 
     def focus_batch(self) -> None:

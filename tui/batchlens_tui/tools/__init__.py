@@ -1,1 +1,1 @@
-"""What the keys set in motion. Each tool does its work off the UI thread, then moves the browser."""
+"""What the keys set in motion. Each tool works off the UI thread, then moves the browser."""

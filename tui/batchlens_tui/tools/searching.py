@@ -84,7 +84,8 @@ class Finder:
         match = (ahead or matches[::direction])[0]
         return (
             match,
-            f"Match {matches.index(match) + 1:,} of {len(matches):,}{'' if ahead else ', wrapped round'} · n next · N previous",
+            f"Match {matches.index(match) + 1:,} of "
+            f"{len(matches):,}{'' if ahead else ', wrapped round'} · n next · N previous",
         )
 
     @cached_property

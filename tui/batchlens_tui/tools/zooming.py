@@ -90,7 +90,8 @@ class Zoom:
         browser.go_to(str(spike.onset), view)
         peak = f"{spike.loss:.3f}" if np.isfinite(spike.loss) else "NaN"
         browser.status.say(
-            f"Spike {session.spikes.index(spike) + 1} of {len(session.spikes)}: loss {spike.level:.3f} to {peak} at {spike.peak:,}. z zooms in",
+            f"Spike {session.spikes.index(spike) + 1} of {len(session.spikes)}: loss "
+            f"{spike.level:.3f} to {peak} at {spike.peak:,}. z zooms in",
             "accent",
         )
 
@@ -210,7 +211,8 @@ class Zoom:
             else ", no more than is usual"
         )
         self._browser.status.say(
-            f"Suspect {found.current + 1} of {len(found.places):,} in {found.span[0]:,}–{found.span[1]:,}{usual} · n next · z report",
+            f"Suspect {found.current + 1} of {len(found.places):,} in "
+            f"{found.span[0]:,}–{found.span[1]:,}{usual} · n next · z report",
             "accent",
         )
 
@@ -227,15 +229,16 @@ class Zoom:
             lines += [Line(), Line("By iteration", "strong")]
             for iteration, count in busy:
                 loss = reports.loss_at(session.curve if session else None, iteration)
-                lines.append(
-                    Line(
-                        f"  {iteration:,}  {f'loss {loss}  ' * bool(loss)}{counted(count, 'suspect'):<13}{'█' * min(count, 40)}"
-                    )
-                )
+                figures = f"{iteration:,}  " + f"loss {loss}  " * bool(loss)
+                bar = "█" * min(count, 40)
+                lines.append(Line(f"  {figures}{counted(count, 'suspect'):<13}{bar}"))
         lines += [Line(), Line("By document", "strong")] * bool(result.suspects)
         for group in result.by_document()[:_LISTED]:
             worst = group[0]
-            text = f"{worst.corpus.name} document {worst.document:,}, {counted(len(group), 'window')}: {worst.reasons[0].message}"
+            text = (
+                f"{worst.corpus.name} document {worst.document:,}, "
+                f"{counted(len(group), 'window')}: {worst.reasons[0].message}"
+            )
             lines.append(Line(text, go=partial(self._visit, result.suspects.index(worst))))
         self._browser.app.push_screen(
             Report(f"Triage of {found.span[0]:,} to {found.span[1]:,}", lines)

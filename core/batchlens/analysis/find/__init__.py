@@ -49,7 +49,7 @@ class Search:
     workers: int = field(default_factory=polite_workers)
     ranks: Ranks = field(default_factory=Ranks)
     every_job: bool = True
-    """Whether to follow restarts that changed the order, in which sample ids mean something else."""
+    """Whether to follow restarts that changed the order, and with it the meaning of sample ids."""
 
     def corpora(self) -> list[Corpus]:
         run = self.run

@@ -86,7 +86,8 @@ def triage(run: Run, stream: Stream, reads: Iterable[Reads]) -> Triage:
             windows = stream.read(samples[some])
             if (np.diff(windows.bounds) != width).any():
                 raise DataError(
-                    "Triage compares windows of one length, and these differ: name a run, not plain documents"
+                    "Triage compares windows of one length, and these differ: name a run, not "
+                    "plain documents"
                 )
             baseline = baseline or Baseline(run, stream.dataset.parts[part], width)
             sheet = baseline.sheet(baseline.rows(windows, width))

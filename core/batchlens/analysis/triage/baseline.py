@@ -79,7 +79,7 @@ class Baseline:
     def _scores(self, values: Array) -> Array:
         excess = np.maximum(values - self._usual[:, None], 0) / self._allowed[:, None]
         # Counts have no ceiling and shares do. The logarithm lets them be ranked together.
-        return np.where(excess > 2, 2 + np.log2(np.maximum(excess, 2) / 2) / 2, excess)
+        return np.asarray(np.where(excess > 2, 2 + np.log2(np.maximum(excess, 2) / 2) / 2, excess))
 
 
 def _spread_items(part: Part, count: int, width: int) -> Ints:

@@ -113,7 +113,10 @@ class Company:
             documents[flagged],
         )
         for number, own in groups(numbers):
-            message = f"{share[number]:.0%} of it is text that {int(np.median(documents[own])):,} documents of this range share"
+            message = (
+                f"{share[number]:.0%} of it is text that {int(np.median(documents[own])):,} "
+                "documents of this range share"
+            )
             span = range(int(places[own].min()), int(places[own].max()) + PHRASE)
             yield (
                 number,
@@ -125,7 +128,10 @@ class Company:
             part, numbers = self._dataset.parts[part_number], batch[own]
             expected = len(batch) * self._dataset.shares[part_number]
             if len(numbers) > 2 * expected and _unlikely(len(numbers), expected):
-                message = f"{part.corpus.name} fills {len(numbers)} of the batch's {len(batch)} windows, and its share is {expected:.1f}"
+                message = (
+                    f"{part.corpus.name} fills {len(numbers)} of the batch's {len(batch)} "
+                    f"windows, and its share is {expected:.1f}"
+                )
                 yield from (
                     (n, Reason("one-corpus", message, 1.1, range(0))) for n in numbers.tolist()
                 )

@@ -55,10 +55,10 @@ class Sheet:
         return values[:, : count * size].reshape(len(values), count, size)
 
     def by_block(self, values: Array) -> Array:
-        return np.divide(np.einsum("ijk->ij", self.in_blocks(values, self.block)), self.block)
+        return np.asarray(np.einsum("ijk->ij", self.in_blocks(values, self.block)) / self.block)
 
     def sliding(self, by_block: Array, blocks: int) -> Array:
         """The mean over each stretch of so many blocks."""
         blocks = min(blocks, by_block.shape[1])
         totals = np.cumsum(np.pad(by_block, ((0, 0), (1, 0))), axis=1)
-        return np.divide(totals[:, blocks:] - totals[:, :-blocks], blocks)
+        return np.asarray((totals[:, blocks:] - totals[:, :-blocks]) / blocks)

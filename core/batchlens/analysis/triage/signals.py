@@ -64,8 +64,8 @@ class Repeats(Signal):
 
     def measure(self, sheet: Sheet) -> Array:
         ordered, gap = sheet.sorted_phrases, self.times - 1
-        return np.divide(
-            np.count_nonzero(ordered[:, gap:] == ordered[:, :-gap], axis=1), sheet.width
+        return np.asarray(
+            np.divide(np.count_nonzero(ordered[:, gap:] == ordered[:, :-gap], axis=1), sheet.width)
         )
 
     def explain(self, sheet: Sheet, value: float, usual: float) -> tuple[str, range]:
@@ -85,7 +85,7 @@ class Stretch(Signal):
     wording: str
 
     def measure(self, sheet: Sheet) -> Array:
-        return np.max(sheet.sliding(self.by_block(sheet), self.blocks), axis=1)
+        return np.asarray(np.max(sheet.sliding(self.by_block(sheet), self.blocks), axis=1))
 
     def explain(self, sheet: Sheet, value: float, usual: float) -> tuple[str, range]:
         means = sheet.sliding(self.by_block(sheet), self.blocks)[0]
@@ -99,8 +99,8 @@ class Stretch(Signal):
 def _sameness(sheet: Sheet) -> Array:
     """Minus the share of distinct tokens in each block."""
     ordered = np.sort(sheet.in_blocks(sheet.tokens.astype(np.int32), sheet.block), axis=2)
-    return np.divide(
-        -1 - np.count_nonzero(ordered[..., 1:] != ordered[..., :-1], axis=2), sheet.block
+    return np.asarray(
+        np.divide(-1 - np.count_nonzero(ordered[..., 1:] != ordered[..., :-1], axis=2), sheet.block)
     )
 
 
@@ -112,7 +112,7 @@ def _eods(sheet: Sheet) -> Array:
 
 class UnknownIds(Signal):
     def measure(self, sheet: Sheet) -> Array:
-        return np.count_nonzero(self._strange(sheet), axis=1)
+        return np.asarray(np.count_nonzero(self._strange(sheet), axis=1))
 
     def explain(self, sheet: Sheet, value: float, usual: float) -> tuple[str, range]:
         return f"{counted(int(value), 'id')} outside the vocabulary", _extent(

@@ -51,14 +51,16 @@ def _sizes(s: Subject) -> Iterator[Finding]:
     if index.file.size != index.table.end and not index.modes:
         yield s.finding(
             "size-mismatch",
-            f"the index has {index.file.size:,} bytes, and its header accounts for {index.table.end:,}",
+            f"the index has {index.file.size:,} bytes, and its header accounts for "
+            f"{index.table.end:,}",
         )
     needed = s.survey.tokens * s.corpus.dtype.itemsize
     if isinstance(data, Shards) and data.missing:
         names = listed((path.name for path in data.missing), 3)
         yield s.finding(
             "missing-shard",
-            f"{len(data.missing)} of {len(data.paths)} shards are missing or only Git LFS pointers: {names}",
+            f"{len(data.missing)} of {len(data.paths)} shards are missing or only Git LFS "
+            f"pointers: {names}",
         )
     elif s.corpus.bytes_on_disk != needed and not s.survey.negative:
         yield Finding("size-mismatch", str(size_mismatch(s.corpus, needed)), s.corpus.prefix)
@@ -79,7 +81,10 @@ def _lengths_and_offsets(s: Subject) -> Iterator[Finding]:
         )
     elif found.misplaced:
         cause = ": they overflowed 32 bits" if found.overflowed else ""
-        what = f"{found.misplaced.count:,} of {len(s.corpus):,} offsets are not the sum of the lengths before them{cause}"
+        what = (
+            f"{found.misplaced.count:,} of {len(s.corpus):,} offsets are not the sum of the "
+            f"lengths before them{cause}"
+        )
         yield s.finding("bad-offsets", what, found.misplaced)
     if found.empty:
         yield s.finding(
@@ -133,7 +138,10 @@ def _ids(s: Subject) -> Iterator[Finding]:
         bounds = (
             f"outside the vocabulary of {s.vocabulary_size:,}" if s.vocabulary_size else "negative"
         )
-        what = f"{s.scan.strange.count:,} of the tokens read are {bounds}, such as {listed(map(str, s.scan.strange_ids.first), 3)}"
+        what = (
+            f"{s.scan.strange.count:,} of the tokens read are {bounds}, such as "
+            f"{listed(map(str, s.scan.strange_ids.first), 3)}"
+        )
         yield s.finding("id-out-of-range", what, s.scan.strange)
 
 
@@ -158,14 +166,23 @@ def _eod_in_documents(s: Subject) -> Iterator[Finding]:
     opener, opened = next(iter(scan.first_tokens.most_common(1)), (None, 0))
     bos_instead = unended.count > scan.documents / 2 and opened >= 0.95 * scan.documents > 1
     if unended:
-        what = f"{unended.count:,} of {scan.documents:,} documents read ({percent(unended.count, scan.documents)}) do not end in {s.eod_phrase}"
+        what = (
+            f"{unended.count:,} of {scan.documents:,} documents read "
+            f"({percent(unended.count, scan.documents)}) do not end in {s.eod_phrase}"
+        )
         if s.eod_id is None:
-            what = f"no id ends the {scan.documents:,} documents read as an EOD would (inferred: give --eod-id or --tokenizer to be sure)"
+            what = (
+                f"no id ends the {scan.documents:,} documents read as an EOD would (inferred: "
+                "give --eod-id or --tokenizer to be sure)"
+            )
         stretch = (unended.last - unended.first[0] + 1) / len(s.corpus)
         if bos_instead:
             what += f"; they start with id {opener}, which may be a BOS used instead"
         elif 1 < unended.count < scan.documents and unended.count / scan.documents > 0.8 * stretch:
-            what += f"; they are documents {unended.first[0]:,} to {unended.last:,}, as after merging two preprocessing runs"
+            what += (
+                f"; they are documents {unended.first[0]:,} to {unended.last:,}, as after merging "
+                "two preprocessing runs"
+            )
         yield s.finding("missing-eod", what, unended)
     if scan.doubled:
         yield s.finding(

@@ -43,7 +43,8 @@ CODES = {
     ),
     "missing-eod": Meaning(
         ERROR,
-        "Documents run into each other: the model never learns to stop, and masks at EOD do nothing.",
+        "Documents run into each other: the model never learns to stop, and masks at EOD "
+        "do nothing.",
         "Preprocess with --append-eod.",
     ),
     "window-length": Meaning(

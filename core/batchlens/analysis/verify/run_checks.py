@@ -73,7 +73,7 @@ def _overrun(stream: Stream, dataset: Dataset) -> Iterator[Finding]:
                 iterations = (
                     stream.timetable.readers(ints([overrun.sample]))[1]
                     if stream.known_timetable
-                    else []
+                    else ints()
                 )
             else:
                 # A cyclic sampler may come to any of the part's missing samples first.
@@ -141,7 +141,10 @@ def _overlaps(run: Run) -> Iterator[Finding]:
         for trained, (own, part) in product(ranges.get(("train", corpus), ()), held_out.items()):
             both = range(max(trained.start, own.start), min(trained.stop, own.stop))
             if both and name != "train":
-                what = f"{part.corpus.prefix}: documents {both.start:,} to {both.stop - 1:,} are in both train and {name}"
+                what = (
+                    f"{part.corpus.prefix}: documents {both.start:,} to {both.stop - 1:,} are in "
+                    f"both train and {name}"
+                )
                 yield Finding(
                     "train-valid-overlap", what, part.corpus.prefix, (both.start,), len(both)
                 )

@@ -48,7 +48,8 @@ def calculate(expression: str, state: State, depth: int = 0) -> str:
         value = state.lookup(name[0])
         if value is None or depth > limits.NESTING // 4:
             return state.unknown(f"${name[0]} is not set in the script or the environment")
-        return f"({calculate(''.join(value[:1]) if isinstance(value, list) else value, state, depth + 1)})"
+        first = "".join(value[:1]) if isinstance(value, list) else value
+        return f"({calculate(first, state, depth + 1)})"
 
     plain = _NAME.sub(value_of, " ".join(expression.split()))
     if unknown := state.derived_from(plain):

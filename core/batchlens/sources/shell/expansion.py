@@ -51,7 +51,8 @@ class Expander:
     def _pieces(self, text: str, mode: str) -> Iterator[Piece | list[str]]:
         if self.depth > limits.NESTING:
             raise DataError(
-                f"{self.state.script}, line {self.state.line}: it nests deeper than the limit of {limits.NESTING}"
+                f"{self.state.script}, line {self.state.line}: it nests deeper than the limit of "
+                f"{limits.NESTING}"
             )
         inner, quoted, at = Expander(self.state, self.depth + 1), mode == "quoted", 0
         while at < len(text):

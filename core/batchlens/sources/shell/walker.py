@@ -111,7 +111,7 @@ class Walker:
         return None
 
     def _one_of(self, *branches: Branch) -> None:
-        """Any of these may have run. One that exits did not, or there would be no run to look at."""
+        """Any of these may have run, but for one that exits: there was a run to look at."""
         unknown = self.state.unknown("which way the script goes here is only known when it runs")
         before, outcomes = self.state.variables, []
         for branch in branches:
@@ -305,8 +305,8 @@ class Walker:
                 return True
             case ["false"]:
                 return False
-            case ["exit" | "return" | "break" | "continue" as word, *_]:
-                raise _Leaves(word)
+            case ["exit" | "return" | "break" | "continue", *_]:
+                raise _Leaves(words[0])
             case ["test", *arguments]:
                 return conditions.test(arguments, self.state)
             case ["let", *expressions]:
