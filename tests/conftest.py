@@ -1,0 +1,51 @@
+import asyncio
+import inspect
+import os
+import socket
+
+import pytest
+
+from support import DATA
+
+for name in ("NO_COLOR", "TEXTUAL_THEME", "BATCHLENS_ASCII", "BATCHLENS_CACHE_SIZE"):
+    os.environ.pop(name, None)
+os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["GLOO_SOCKET_IFNAME"] = socket.if_indextoname(1)  # Loopback.
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("BATCHLENS_CACHE_DIR", str(folder))
+    return folder
+
+
+@pytest.fixture
+def in_data(monkeypatch):
+    """Where the conformance cases' relative paths start."""
+    monkeypatch.chdir(DATA)
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working directory, but for a link to the conformance corpora."""
+    (tmp_path / "corpora").symlink_to(DATA / "corpora")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    from batchlens.demo import make_demo
+
+    return make_demo(tmp_path_factory.mktemp("demo"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Run the app's tests, which are coroutines."""
+    if not inspect.iscoroutinefunction(pyfuncitem.obj):
+        return None
+    names = inspect.signature(pyfuncitem.obj).parameters
+    asyncio.run(asyncio.wait_for(pyfuncitem.obj(**{n: pyfuncitem.funcargs[n] for n in names}), 180))
+    return True

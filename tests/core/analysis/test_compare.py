@@ -1,0 +1,99 @@
+import random
+
+import numpy as np
+import pytest
+
+from batchlens import open_run
+from batchlens.order import builder
+from support import DATA, case, cli, dump, windows, write_sparse_corpus
+
+pytestmark = pytest.mark.usefixtures("here")
+BASE = "--split 1 --seq-length 32 --micro-batch-size 2 --global-batch-size 8 --train-iters 40"
+CHANGES = [
+    "--global-batch-size 4 --train-iters 80",
+    "--train-iters 45",
+    "--train-iters 90",
+    "--train-iters 12",
+    "--seed 1",
+    "--trainer megatron-legacy",
+    "--trainer bigscience",
+    "--trainer megatron",
+    "--skip 7-8",
+    "--split 9,1",
+    "--data-path 1 corpora/wiki 0.01 corpora/web",
+    "--dataloader-type cyclic",
+    "--data-parallel-size 2",
+]
+
+
+def everything_read(*flags):
+    last = open_run(" ".join(flags).split()).stream().timetable.last
+    return dump(*flags, "--range 1", last)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_compare_agrees_with_the_windows(seed):
+    chance = random.Random(seed)
+    data = chance.choice(["corpora/wiki", "1 corpora/wiki", "0.3 corpora/wiki 0.7 corpora/code"])
+    first = f"--trainer {chance.choice(['bigscience', 'megatron'])} --data-path {data} {BASE}"
+    change = CHANGES[seed % len(CHANGES)]
+    pairs = zip(everything_read(first), everything_read(first, change), strict=False)
+    expected = next((a["sample"] for a, b in pairs if a["tokens"] != b["tokens"]), None)
+    outcome = cli("compare --json", first, "--to", change)
+    assert (outcome.json["first_difference"], outcome.json["same_order"]) == (
+        expected,
+        expected is None,
+    )
+    assert outcome.status == (expected is not None)
+
+
+@pytest.mark.parametrize("trainer", ["bigscience", "megatron-legacy", "megatron"])
+@pytest.mark.parametrize("data", ["corpora/wiki", "0.3 corpora/wiki 0.7 corpora/code"])
+def test_the_range_that_keeps_the_order_is_tight(trainer, data):
+    flags = f"--trainer {trainer} --data-path {data} --split 1 --seq-length 32"
+    low, high = cli("compare --json --train-samples 400", flags, "--to --seed 1").json[
+        "train_samples_keeping_order"
+    ]
+
+    def order(samples):
+        return windows(flags, f"--train-samples {samples} --sample-id-range 0 60")
+
+    assert order(low) == order(400) == order(high)
+    assert order(low - 1) != order(400) != order(high + 1)
+
+
+def test_the_cause_is_named_and_a_large_run_builds_nothing(monkeypatch):
+    monkeypatch.delattr(builder.Build, "run")
+    write_sparse_corpus("big", np.full(100_000, 50))
+    flags = (
+        "compare big --trainer neox --split 1 --seq-length 32 --global-batch-size 100 "
+        "--train-iters 3000 --json --to"
+    )
+    assert cli(flags, "--global-batch-size 50 --train-iters 6200").json["same_order"]
+    answer = cli(flags, "--train-iters 3200").json
+    assert (answer["first_difference"], answer["reason"]) == (
+        0,
+        "corpus big now needs 3 epochs, not 2",
+    )
+
+
+def test_the_conformance_pair():
+    kept, changed = (case(f"neox-order-{name}")["args"] for name in ("kept", "changed"))
+    assert cli("compare", kept, "--to", changed).status == 1
+    assert (
+        cli(
+            "compare",
+            DATA / "logs/neox-v1-pythia-shape.log",
+            "--to --train-iters 130 --global-batch-size 6 --data-parallel-size 2",
+        ).status
+        == 0
+    )
+
+
+def test_an_order_written_out_is_the_same_order():
+    flags = f"--trainer megatron --data-path 1 corpora/wide 2 corpora/web {BASE}"
+    assert cli("dump", flags, "--range 1 40 --format indexed --output-file kept").status == 0
+    assert windows("kept --trainer preshuffled --global-batch-size 8 --range 1 40") == windows(
+        flags, "--range 1 40"
+    )
+    assert cli("compare", flags, "--to kept --trainer preshuffled").status == 0

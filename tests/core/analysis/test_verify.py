@@ -1,0 +1,200 @@
+import os
+import shutil
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import reference
+from batchlens.analysis.verify import token_scan
+from batchlens.analysis.verify.findings import CODES
+from support import CORPORA, DATA, case, cli, random_documents, write_corpus
+
+pytestmark = pytest.mark.usefixtures("here")
+SOUND = random_documents(0, 200)
+RUN = "--trainer bigscience --seq-length 16 --global-batch-size 4 --split 1"
+OVERRUN = (
+    "--trainer megatron --split 1 --seq-length 4 --global-batch-size 1 "
+    "--mid-level-dataset-surplus -0.5"
+)
+
+
+def findings(*parts):
+    outcome = cli("verify --json", *parts)
+    assert outcome.status == (not outcome.json["ok"])
+    return {finding["code"]: finding for finding in outcome.json["findings"]}
+
+
+def changed(number, change):
+    return write_corpus("a", [change(d) if n == number else d for n, d in enumerate(SOUND)])
+
+
+def overwritten(offset, content):
+    with open(f"{write_corpus('a', SOUND)}.idx", "r+b") as file:
+        file.seek(offset)
+        file.write(content)
+    return "a"
+
+
+def cut_bin():
+    os.truncate(f"{write_corpus('a', SOUND)}.bin", 100)
+    return "a"
+
+
+def lost_shard():
+    shutil.copytree(CORPORA / "sharded", "s", ignore=shutil.ignore_patterns("*00002-of*"))
+    return "s/document"
+
+
+def other_split():
+    return [
+        DATA / "trainer-caches/bigscience-one-epoch",
+        *case("bigscience-one-epoch")["args"],
+        "--split",
+        "80,15,5",
+    ]
+
+
+def windows_of(length):
+    return write_corpus(
+        "a", np.random.RandomState(0).randint(0, 99, (9, length)).tolist(), table=[0]
+    )
+
+
+FAULTS = {
+    "bad-header": lambda: overwritten(17, b"\x09"),
+    "size-mismatch": cut_bin,
+    "missing-shard": lost_shard,
+    "bad-offsets": lambda: overwritten(34 + 4 * 200 + 8 * 7, b"\1"),
+    "bad-lengths": lambda: overwritten(34, struct.pack("<i", -5)),
+    "bad-document-index": lambda: write_corpus("a", SOUND, table=[0, 9, 5, 200]),
+    "id-out-of-range": lambda: [changed(7, lambda d: [1000, *d]), "--vocab-size", 1000],
+    "missing-eod": lambda: changed(7, lambda d: d[:-1]),
+    "window-length": lambda: [windows_of(2050), "--seq-length", 2048],
+    "stale-index-map": other_split,
+    "log-mismatch": lambda: [DATA / "logs/bigscience-rampup.log", "--train-samples", 1250],
+    "blend-overrun": lambda: (
+        f"{OVERRUN} --train-iters 2500 --data-path 1 {write_corpus('a', SOUND)} 0.1 corpora/web"
+    ),
+    "stream-overrun": lambda: (
+        "corpora/wiki --trainer neox --trainer-version 1.0 --split 1 --seq-length 23 "
+        "--global-batch-size 12 --train-iters 12"
+    ),
+    "trainer-stops": lambda: (
+        "corpora/wiki --trainer megatron --seq-length 8 --train-iters 5 --global-batch-size 1"
+    ),
+    "doubled-eod": lambda: changed(7, lambda d: [*d, 0]),
+    "inner-eod": lambda: changed(7, lambda d: [5, 0, *d]),
+    "empty-document": lambda: changed(7, lambda d: []),
+    "narrow-dtype": lambda: [write_corpus("a", SOUND), "--vocab-size", 100_000],
+    "many-epochs": lambda: f"{write_corpus('a', SOUND)} {RUN} --train-iters 330",
+    "train-valid-overlap": lambda: (
+        "--seq-length 16 --global-batch-size 4 --train-iters 9 --train-weighted-split-paths 't: "
+        "1 0:0.6 corpora/web' --valid-weighted-split-paths 'v: 1 0.5:1 corpora/web'"
+    ),
+    "no-document-index": lambda: write_corpus("a", SOUND, table=[0]),
+    "odd-window-length": lambda: windows_of(2050),
+}
+
+
+@pytest.mark.parametrize("code", CODES)
+def test_a_planted_fault_is_the_one_finding(code):
+    assert list(findings(FAULTS[code]())) == [code]
+
+
+@pytest.mark.parametrize(
+    "sound",
+    [
+        *(
+            f"corpora/{name}"
+            for name in (
+                "web",
+                "wide",
+                "sentences",
+                "legacy-lazy",
+                "wiki-labels",
+                "windows",
+                "sharded/document",
+            )
+        ),
+        "corpora/sentences --eod-id 0 --vocab-size 65536",
+        "corpora/windows --seq-length 2048 --eod-id 0",
+        f"corpora/web {RUN} --train-iters 1500",
+        [DATA / "logs/bigscience-rampup.log"],
+        [DATA / "trainer-caches/bigscience-one-epoch", *case("bigscience-one-epoch")["args"]],
+        case("megatron-core-blend-three")["args"],
+    ],
+)
+def test_sound_data_is_met_with_silence(sound):
+    assert findings(sound) == {}
+
+
+@pytest.mark.parametrize("block", [7, 64, 2**22])
+def test_counts_do_not_depend_on_where_blocks_end(block, monkeypatch):
+    monkeypatch.setattr(token_scan, "_BLOCK", block)
+    documents = [list(d) for d in SOUND]
+    for n in range(0, 200, 10):
+        documents[n].pop(), documents[n + 1].append(0), documents[n + 2].insert(0, 0)
+    halves = [half for d in documents for half in (d[:1], [], d[1:])]
+    found = findings(write_corpus("a", halves, table=range(0, 601, 3)), "--eod-id 0")
+    assert [found[code]["count"] for code in ("missing-eod", "doubled-eod", "inner-eod")] == [
+        20,
+        20,
+        20,
+    ]
+
+
+def test_a_sample_says_what_it_covered(monkeypatch):
+    monkeypatch.setattr(token_scan, "_SAMPLE_TOKENS", 100)
+    monkeypatch.setattr(token_scan, "_SAMPLE_PLACES", 10)
+    write_corpus("a", SOUND[:100] + [d[:-1] for d in SOUND[100:]])
+    assert cli("verify a --json").json["corpora"][0]["tokens_read"] == 1000
+    assert "missing-eod" in findings("a")
+    assert (
+        "documents 100 to 199, as after merging" in findings("a --full")["missing-eod"]["message"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("documents", "flags", "remark"),
+    [
+        (
+            [[*d[:-1], 17, 5, 17] if n % 7 else d[:-1] for n, d in enumerate(SOUND)],
+            "",
+            "no id ends",
+        ),
+        ([[1, *d[:-1]] for d in SOUND], "--eod-id 0", "BOS"),
+        ([[7] * 17] * 9, "--trainer preshuffled --eod-id 0", "no EOD (id 0) occurs"),
+    ],
+)
+def test_ways_of_lacking_an_eod(documents, flags, remark):
+    assert remark in findings(write_corpus("a", documents), flags)["missing-eod"]["message"]
+
+
+def test_offsets_that_overflowed():
+    pointers = 2 * np.cumsum([0, *map(len, SOUND[:-1])]) - 2**32 * (np.arange(200) >= 150)
+    found = findings(write_corpus("a", SOUND, pointers=pointers))["bad-offsets"]
+    assert (found["count"], found["documents"][0], "overflowed" in found["message"]) == (
+        50,
+        150,
+        True,
+    )
+
+
+def test_absurd_counts_and_lfs_pointers_are_findings():
+    assert list(findings(overwritten(18, struct.pack("<Q", 2**62)))) == ["size-mismatch"]
+    write_corpus("a", SOUND)
+    Path("a.bin").write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n")
+    assert "Git LFS" in findings("a")["size-mismatch"]["message"]
+
+
+def test_the_iteration_at_which_a_blend_crashes():
+    """Before Core 0.7 nothing checks, and skips can push a run into the blend's tail."""
+    write_corpus("small", [[1] * 4] * 25 + [[0]]), write_corpus("large", [[1] * 4] * 900 + [[0]])
+    flags = (
+        "--data-path 1 small 1 large --split 1 --seq-length 4 --train-iters 40 "
+        "--micro-batch-size 1 --skip-train-iteration-range 1-30"
+    )
+    crash = reference.blend_choices([0.5, 0.5], 99).index((0, 25))
+    assert findings(flags)["blend-overrun"]["iteration"] == crash - 30 + 1

@@ -1,0 +1,69 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from batchlens.order import builder
+from support import CORPORA, DATA, case, cli, digest, read_corpus, refusal, windows, write_corpus
+
+FLAGS = case("bigscience-one-epoch")["args"]
+STEM = "corpora/web_train_indexmap_400ns_32sl_42s"
+
+
+@pytest.fixture(autouse=True)
+def beside_the_corpus(tmp_path, monkeypatch):
+    shutil.copytree(DATA / "trainer-caches/bigscience-one-epoch", tmp_path / "corpora")
+    for suffix in (".idx", ".bin"):
+        shutil.copy(CORPORA / f"web{suffix}", tmp_path / "corpora")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("source", [FLAGS, FLAGS[2:], ["corpora"], [f"{STEM}_shuffle_idx.npy"]])
+def test_maps_are_read_and_nothing_is_built(source, monkeypatch):
+    monkeypatch.delattr(builder.Build, "run")
+    check = case("bigscience-one-epoch")["checks"][0]
+    assert digest(windows(source, check["args"])) == check["sha256"]
+    info = cli("info --json", source).json
+    assert (info["provenance"], info["seed"], info["seq_length"]) == ("trainer-index-maps", 42, 32)
+
+
+@pytest.mark.parametrize("name", ["megatron-core-blend-three"])
+def test_a_blend_from_its_cache_folder_alone(name, monkeypatch):
+    monkeypatch.chdir(DATA)
+    for check in case(name)["checks"]:
+        assert (
+            digest(windows([f"trainer-caches/{name}"], "--global-batch-size 8", check["args"]))
+            == check["sha256"]
+        )
+
+
+def test_stale_maps_are_what_the_model_saw():
+    saw = windows(FLAGS, "--iteration 1")
+    outcome = cli("dump --format jsonl", FLAGS, "--split 50,25,25 --iteration 1")
+    assert [record["tokens"] for record in outcome.records] == saw
+    assert "no longer fits" in outcome.err
+    assert windows(FLAGS, "--split 50,25,25 --iteration 1 --recompute") != saw
+
+
+def test_maps_of_a_corpus_that_was_rewritten_give_no_windows():
+    write_corpus("corpora/web", read_corpus("corpora/web")[::-1])
+    assert "cannot be known" in refusal("dump", FLAGS, "--iteration 1")
+
+
+@pytest.mark.parametrize("name", ["doc", "sample", "shuffle"])
+@pytest.mark.parametrize("damage", ["cut", "huge", "negative", "objects"])
+def test_damaged_maps(name, damage):
+    path = Path(f"{STEM}_{name}_idx.npy")
+    if damage == "cut":
+        path.write_bytes(path.read_bytes()[:200])
+    else:
+        items = np.load(path).astype(np.int64)
+        np.save(
+            path,
+            {"huge": items + 2**40, "negative": -items - 1, "objects": items.astype(object)}[
+                damage
+            ],
+        )
+    assert "--recompute" in refusal("dump", FLAGS, "--iteration 1")
+    assert "stale-index-map" in [f["code"] for f in cli("verify --json", FLAGS).json["findings"]]

@@ -1,0 +1,215 @@
+import gzip
+import random
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from batchlens.sources import log_reader
+from support import DATA, case, cli, dump, refusal, windows
+
+pytestmark = pytest.mark.usefixtures("here")
+LOGS = sorted(path.stem for path in (DATA / "logs").iterdir())
+BIGSCIENCE = (DATA / "logs/bigscience-rampup.log").read_text()
+FLAGS = case("bigscience-rampup")["args"]
+
+
+def each_line(change):
+    return lambda text: "".join(map(change, text.splitlines(keepends=True))).encode()
+
+
+MESSES = {
+    "rank prefixes": each_line(lambda line: f"[default7]:{line}"),
+    "srun prefixes": each_line(lambda line: f"  0: {line}"),
+    "colours": each_line(lambda line: f"\x1b[1;32m{line[:-1]}\x1b[0m\n"),
+    "twice": each_line(lambda line: line * 2),
+    "interleaved": each_line(lambda line: line + "[INFO] [config.py]   seed ......... 7\n"),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "stray bytes": lambda text: text.encode().replace(b"\n>", b"\n\xff\0\x80>"),
+    "gzip": lambda text: gzip.compress(text.encode()),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "cut": lambda text: text[: text.rindex("elapsed time per") - 6].encode(),
+}
+
+
+@pytest.mark.parametrize("mess", MESSES)
+@pytest.mark.parametrize(
+    "name", ["bigscience-rampup", "megatron-core-0.10-rampup-blend", "neox-yaml-two-files"]
+)
+def test_logs_as_they_really_are(name, mess):
+    Path("job").write_bytes(MESSES[mess]((DATA / f"logs/{name}.log").read_text()))
+    assert windows("job --range 19 21") == windows(DATA / f"logs/{name}.log", "--range 19 21")
+    assert cli("info job --json").json["provenance"] == "matches-log"
+
+
+def test_lines_across_read_chunks(monkeypatch):
+    whole = log_reader.read_logs([DATA / "logs/bigscience-rampup.log"]).jobs
+    monkeypatch.setattr(log_reader, "_CHUNK", 97)
+    (job,) = log_reader.read_logs([DATA / "logs/bigscience-rampup.log"]).jobs
+    assert (job.arguments, job.lines.iteration.tolist()) == (whole[0].arguments, list(range(1, 61)))
+
+
+def job_log(name, first, last, resumed=None, **changes):
+    head = BIGSCIENCE[: BIGSCIENCE.index("> setting random")]
+    for setting, value in changes.items():
+        head = re.sub(rf"(?m)^(  {setting} \.+) .*", rf"\1 {value}", head)
+    lines = [
+        m[0]
+        for m in re.finditer(r"(?m)^ iteration +(\d+)/.*\n", BIGSCIENCE)
+        if first <= int(m[1]) <= last
+    ]
+    marker = (
+        ""
+        if resumed is None
+        else f"  successfully loaded checkpoint from ckpt at iteration {resumed}\n"
+    )
+    Path(name).write_text(head + marker + "".join(lines))
+    return name
+
+
+def test_flags_supply_what_an_excerpt_lacks():
+    Path("x.log").write_text("".join(re.findall(r"(?m)^ iteration .*\n", BIGSCIENCE)[20:30]))
+    assert cli("info x.log --json").json["train_iters"] == 60
+    assert cli("info x.log --json", FLAGS).json["provenance"] == "matches-log"
+    outcome = cli("convert x.log --iteration 3", FLAGS, "--rampup-batch-size 8 8 300")
+    assert outcome.status == 0
+    assert "WARNING: x.log gives the consumed samples after iteration 21" in outcome.err
+
+
+@pytest.mark.parametrize("order", ["a b", "b a"])
+def test_a_plain_restart_changes_nothing(order):
+    job_log("a", 1, 35), job_log("b", 31, 60, resumed=30)
+    assert windows(order, "--range 1 60") == windows(FLAGS, "--range 1 60")
+    assert cli("info --json", order).json["warnings"] == []
+
+
+def test_a_restart_loses_the_shift_of_a_skip():
+    skips = {"skip_train_iteration_range": "deque([[4, 6]])"}
+    job_log("a", 1, 35, **skips), job_log("b", 31, 60, resumed=30, **skips)
+    assert windows("a b --range 1 30") == windows(
+        FLAGS, "--skip-train-iteration-range 4-6 --range 1 30"
+    )
+    assert windows("a b --range 31 60") == windows(FLAGS, "--range 31 60")
+    twice = dump("a b --iteration 31")[0]["sample"]
+    assert [
+        s["iterations"][0] for s in cli("convert a b --json --sample", twice).json["spans"]
+    ] == [30, 31]
+
+
+def test_a_restart_with_another_seed_is_followed_and_said():
+    job_log("a", 1, 35), job_log("b", 31, 60, resumed=30, seed=7)
+    assert windows("a b --iteration 30") == windows(FLAGS, "--iteration 30")
+    assert windows("a b --iteration 31") == windows(FLAGS, "--seed 7 --iteration 31")
+    assert "from iteration 31" in refusal("dump a b --range 29 32")
+    assert windows("a b --job 2 --sample 5") == windows(FLAGS, "--seed 7 --sample 5")
+
+
+def test_weighted_groups_as_the_log_prints_them():
+    printed = {"names": "['train']", "weights": "[['1', '3']]", "splits": "[['0:0.5', '0:1']]"}
+    text = Path(
+        job_log(
+            "a",
+            1,
+            9,
+            data_path=None,
+            split=None,
+            train_weighted_split_paths="[['corpora/web', 'corpora/code']]",
+        )
+    ).read_text()
+    rows = "".join(f"  {f'train_weighted_split_{k} ':.<49} {v}\n" for k, v in printed.items())
+    Path("a").write_text(text.replace("  train_tokens", rows + "  train_tokens"))
+    flags = (
+        "--seed 42 --seq-length 32 --train-samples 1210 --train-weighted-split-paths 'train: 1 "
+        "0:0.5 corpora/web, 3 0:1 corpora/code'"
+    )
+    assert windows("a --sample-id-range 0 50") == windows(flags, "--sample-id-range 0 50")
+
+
+def test_a_lost_row_is_asked_for_and_not_defaulted():
+    Path("a").write_text(re.sub(r"(?m)^  seed .*\n", "", BIGSCIENCE))
+    assert "--seed" in refusal("dump a --iteration 1")
+    assert windows("a --seed 42 --iteration 1") == windows(FLAGS, "--iteration 1")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("total number of samples: 689", "total number of samples: 690"),
+        ("total number of epochs: 1", "total number of epochs: 3"),
+        ("number of documents: 503", "number of documents: 504"),
+    ],
+)
+def test_figures_that_contradict_the_settings(old, new):
+    Path("a").write_text(BIGSCIENCE.replace(old, new, 1))
+    outcome = cli("info a --json")
+    assert (outcome.json["provenance"], "WARNING" in outcome.err) == ("recomputed", True)
+
+
+def test_data_that_has_moved(here, monkeypatch):
+    job_log("a", 1, 9, data_path="['0.3', '/gone/web', '0.7', '/gone/code']")
+    assert cli("info a --json").json["corpora"][0]["documents"] is None
+    assert "--path-map" in refusal("dump a --iteration 1")
+    expected = windows(FLAGS, "--iteration 1")
+    assert windows("a --path-map /gone=corpora --iteration 1") == expected
+    job_log("b", 1, 9)
+    (here / "elsewhere/corpora/web").mkdir(parents=True)  # A folder is not the corpus.
+    monkeypatch.chdir(here / "elsewhere")
+    assert windows(here / "b", "--iteration 1") == expected
+
+
+def test_curriculum_learning_shows_only_in_the_iteration_lines():
+    Path("a").write_text(BIGSCIENCE.replace("| lm loss:", "| curriculum seqlen: 16 | lm loss:"))
+    assert "curriculum" in refusal("dump a --iteration 1")
+
+
+def spikes(losses, norms=None):
+    norms = norms or [0.2] * len(losses)
+    Path("a").write_text(
+        "".join(
+            f" iteration {i:8}/ 900 | lm loss: {x} | grad norm: {g} |\n"
+            for i, (x, g) in enumerate(zip(losses, norms, strict=True), 1)
+        )
+    )
+    return [(spike["onset"], spike["peak"]) for spike in cli("info a --json").json["spikes"]]
+
+
+def test_spikes():
+    chance = random.Random(0)
+    calm = [2 + 8 / (1 + i / 20) + chance.gauss(0, 0.03) for i in range(900)]
+    assert spikes(calm) == []
+    assert spikes([*calm[:500], 2.9, 5.0, 3.5, *calm[503:]]) == [(501, 502)]
+    assert spikes([*calm[:500], "NAN", *calm[501:]]) == [(501, 501)]
+    assert spikes([*calm[:500], 5.0, *calm[501:]], [0.2] * 497 + [1, 9, 90, 900] + [0.2] * 399) == [
+        (498, 501)
+    ]
+
+
+def test_a_spike_that_was_rolled_back_is_still_listed():
+    line = " iteration {:8}/ 900 | lm loss: {} |\n".format
+    Path("a").write_text(
+        "".join(line(i, 9 if i == 25 else 3) for i in range(1, 30))
+        + "".join(line(i, 3) for i in range(21, 40))
+    )
+    assert cli("info a --json").json["spikes"][0]["peak"] == 25
+
+
+def test_damaged_logs_end_in_a_result_or_a_clear_error(here):
+    shutil.copytree(DATA / "trainer-caches", here / "trainer-caches")
+    chance = random.Random(0)
+    for _ in range(120):
+        lines = (DATA / f"logs/{chance.choice(LOGS)}.log").read_bytes().split(b"\n")
+        telling = [
+            n
+            for n, line in enumerate(lines)
+            if re.search(rb"iter|batch|data|seed|split|seq_|total", line)
+        ]
+        for n in chance.sample(telling, 12):
+            cut = chance.randrange(len(lines[n]) + 1)
+            lines[n] = lines[n][:cut] + chance.choice(
+                [b"", b"0", b"9" * 12, b"-1", b"[", b"\xff", chance.choice(lines)]
+            )
+        Path("a").write_bytes(b"\n".join(lines))
+        assert cli(
+            chance.choice(["info a", "dump a --iteration 2", "verify a", "convert a --sample 9"])
+        ).status in (0, 1, 2)

@@ -1,0 +1,166 @@
+import base64
+import io
+import json
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+import sentencepiece
+
+from batchlens import DataError, open_run
+from batchlens.text import hub, huggingface
+from batchlens.text.escaping import escape
+from support import cli, write_corpus
+
+pytestmark = pytest.mark.usefixtures("here")
+TEXT = "naïve 日本語 🙂\x1b[2J [/b]\r\n"
+
+
+@pytest.fixture
+def definition(demo):
+    return json.loads((demo.parent / "tokenizer.json").read_text())
+
+
+def vocabulary(trainer="megatron", **flags):
+    run = open_run(trainer=trainer, **flags)
+    assert run.text_problem is None
+    return run.vocabulary
+
+
+def test_decoding_agrees_with_the_library(definition, demo):
+    library, ours = huggingface.compiled(definition), vocabulary(tokenizer=demo.parent)
+    ids = np.array(library.encode(TEXT).ids)
+    assert ours.decode(ids) == "".join(ours.pieces(ids)) == TEXT
+    assert "" in ours.pieces(ids)  # Some character is split over tokens.
+    noise = np.random.RandomState(0).randint(0, len(ours), 5000)
+    assert (
+        ours.decode(noise)
+        == "".join(ours.pieces(noise))
+        == library.decode(noise.tolist(), skip_special_tokens=False)
+    )
+
+
+def test_ids_outside_the_vocabulary_do_not_vanish(demo):
+    assert (
+        vocabulary(tokenizer=demo.parent).decode(np.array([-1, 0, 70000]))
+        == "⟦id -1⟧<|endoftext|>⟦id 70000⟧"
+    )
+
+
+def test_gpt2_files(definition):
+    Path("vocab.json").write_text(json.dumps(definition["model"]["vocab"]))
+    ids = np.array(huggingface.compiled(definition).encode(TEXT).ids)
+    found = vocabulary(
+        tokenizer_type="GPT2BPETokenizer", vocab_file="vocab.json", merge_file="merges.txt"
+    )
+    assert (found.decode(ids), found.eod_id) == (TEXT, 0)
+
+
+def test_a_hub_name_is_found_in_the_local_cache(definition, monkeypatch):
+    snapshot = Path("hf/hub/models--org--name/snapshots/abc")
+    snapshot.mkdir(parents=True)
+    (snapshot / "tokenizer.json").write_text(json.dumps(definition))
+    (snapshot / "tokenizer_config.json").write_text('{"eos_token": {"content": "a"}}')
+    monkeypatch.setenv("HF_HOME", "hf")
+    found = vocabulary(tokenizer_type="HuggingFaceTokenizer", tokenizer_model="org/name")
+    assert found.eod_id == definition["model"]["vocab"]["a"]
+    assert (
+        "local Hugging Face cache" in open_run(trainer="neox", tokenizer="org/other").text_problem
+    )
+
+
+def test_a_network_that_never_answers_is_given_up():
+    never = threading.Event()
+    with pytest.raises(DataError, match="no answer"):
+        hub.within(1, "asking", never.wait)
+    never.set()
+
+
+def test_sentencepiece_types():
+    model = io.BytesIO()
+    sentences = iter([f"the quick brown fox {n} jumps over the lazy dog" for n in range(200)])
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=sentences,
+        model_writer=model,
+        vocab_size=320,
+        byte_fallback=True,
+        model_type="bpe",
+        minloglevel=2,
+    )
+    Path("sp.model").write_bytes(model.getvalue())
+    ids = np.array(sentencepiece.SentencePieceProcessor(model_file="sp.model").encode("the 日 fox"))
+    llama = vocabulary(tokenizer_type="Llama2Tokenizer", tokenizer_model="sp.model")
+    assert (llama.decode(ids), llama.eod_id) == (" the 日 fox", 2)
+    plain = {"tokenizer_type": "SentencePieceTokenizer", "tokenizer_model": "sp.model"}
+    assert [vocabulary(**plain, trainer_version=v).eod_id for v in ("0.14", "0.15")] == [322, 2]
+    assert vocabulary("neox", tokenizer_type="spmtokenizer", vocab_file="sp.model").eod_id == 0
+
+
+def test_megatrons_tiktoken_file():
+    Path("t.json").write_text(
+        json.dumps(
+            [{"rank": n, "token_bytes": base64.b64encode(bytes([n])).decode()} for n in range(256)]
+        )
+    )
+    found = vocabulary(tokenizer_type="TikTokenizer", tokenizer_model="t.json", vocab_size=1200)
+    assert (found.decode(np.array([1, 1065, 999])), found.eod_id, len(found)) == (
+        "<s>A<SPECIAL_999>",
+        2,
+        1200,
+    )
+
+
+def test_tokenizers_without_files():
+    null = {"tokenizer_type": "NullTokenizer", "vocab_size": 100}
+    assert [
+        (v.eod_id, len(v)) for v in (vocabulary(**null, trainer_version="0.17"), vocabulary(**null))
+    ] == [(100, 101), (99, 100)]
+    assert vocabulary(**null).decode(np.array([5, 17])) == "5 17"
+    assert (
+        vocabulary("neox", tokenizer_type="CharLevelTokenizer").decode(np.array([104, 10, 105]))
+        == "h i"
+    )
+
+
+def test_any_other_decoder_is_asked_through_the_library():
+    model = {
+        "type": "WordPiece",
+        "vocab": {"[UNK]": 0, "play": 1, "##ing": 2, "cards": 3},
+        "unk_token": "[UNK]",
+        "continuing_subword_prefix": "##",
+        "max_input_chars_per_word": 100,
+    }
+    Path("t.json").write_text(
+        json.dumps(
+            {
+                "version": "1.0",
+                "added_tokens": [],
+                "model": model,
+                "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": False},
+            }
+        )
+    )
+    assert vocabulary(tokenizer="t.json").decode(np.array([1, 2, 3])) == " playing cards"
+
+
+@pytest.mark.parametrize(
+    ("tokenizer", "why"), [("gone.json", "gone.json does not exist"), (None, "does not fit")]
+)
+def test_ids_stay_and_the_reason_is_given(tokenizer, why, demo):
+    outcome = cli(
+        "dump --format jsonl",
+        write_corpus("a", [list(range(5000, 5100))]),
+        "--tokenizer",
+        tokenizer or demo.parent,
+    )
+    assert (outcome.records[0]["text"], why in outcome.err) == (None, True)
+
+
+def test_escaping():
+    assert (
+        escape("a\x1b[0m\0\x9b\u202e\u2028\r\n", keep="\n")
+        == "a\\x1b[0m\\x00\\x9b\\u202e\\u2028\\r\n"
+    )
+    assert escape("é\u3000می\u200cخواهم") == "é\u3000می\u200cخواهم"
+    assert escape("é", ascii_only=True) == "\\xe9"

@@ -1,0 +1,44 @@
+"""Driving the app as a user would, with no terminal."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from batchlens.sources.inputs import parse_arguments
+from batchlens_tui.app import Batchlens
+from batchlens_tui.screens.browser import Options
+from support import words_of
+
+
+def make_app(*parts, **options):
+    return Batchlens(parse_arguments(words_of(*parts)), Options(**options))
+
+
+class User:
+    def __init__(self, pilot):
+        self.pilot, self.app = pilot, pilot.app
+
+    async def settle(self):
+        calm = 0
+        while calm < 2:
+            await self.pilot.pause(0.005)
+            calm = 0 if self.app.browser.busy else calm + 1
+
+    async def press(self, *keys):
+        await self.pilot.press(*keys)
+        await self.settle()
+        return self.screen
+
+    async def answer(self, key, text):
+        return await self.press(key, "ctrl+u", *text, "enter")
+
+    @property
+    def screen(self):
+        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+
+
+@asynccontextmanager
+async def using(*parts, size=(80, 24), **options):
+    async with make_app(*parts, **options).run_test(size=size) as pilot:
+        user = User(pilot)
+        await asyncio.wait_for(user.settle(), 60)
+        yield user
