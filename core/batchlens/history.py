@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-from batchlens.arrays import ints
 from batchlens.errors import SettingError
 from batchlens.phrases import listed
 from batchlens.schedule import skips
@@ -76,23 +75,24 @@ class History:
     def timetables(self) -> list[Timetable]:
         """For each leg, from where it resumed to the end of the run."""
         tables: list[Timetable] = []
-        for leg in self.legs:
-            before = (
-                tables[-1]
-                if tables and tables[-1].at(leg.resumed_after)
-                else leg.trainer.training(Resume())
-            )
+        for number, leg in enumerate(self.legs):
+            carries_on = bool(tables and tables[-1].at(leg.resumed_after))
+            before = tables[-1] if carries_on else leg.trainer.training(Resume())
             reached = before.at(leg.resumed_after)
-            if not reached:
-                tables.append(
-                    before
-                    if not tables
-                    else Timetable(before.between(leg.resumed_after + 1, before.last))
-                )
-                continue
-            own = leg.trainer.training(Resume(leg.resumed_after, reached.consumed_after))
-            tables.append(own if tables else _entered_late(leg, before, own))
+            resume = Resume(leg.resumed_after, reached.consumed_after if reached else 0)
+            own = leg.trainer.training(resume) if reached or tables else before
+            if reached and self._follows_a_gap(number) and (logged := _as_logged(leg, own)):
+                own = leg.trainer.training(logged)
+            elif reached and not tables:  # Take the jobs that we have no log of to be like it.
+                own = Timetable([*before.between(0, leg.resumed_after), *own.stretches], own.ending)
+            tables.append(own)
         return tables
+
+    def _follows_a_gap(self, number: int) -> bool:
+        """Whether some of the iterations before this leg are in no log."""
+        earlier = self.legs[number - 1].job if number else None
+        logged = int(earlier.lines.iteration.max(initial=0)) if earlier else 0
+        return logged < self.legs[number].resumed_after
 
     def training(self, era: range) -> Timetable:
         stretches = []
@@ -133,23 +133,16 @@ class History:
         return self.legs[min(changes, default=era.stop) - 1].trainer
 
 
-def _entered_late(leg: Leg, whole: Timetable, own: Timetable) -> Timetable:
-    """The first log is of a resumed job. Did the jobs before it keep the same batch sizes?"""
+def _as_logged(leg: Leg, expected: Timetable) -> Resume | None:
+    """Where the job's first line shows it to have begun, if that is not where it was expected."""
     assert leg.job
-    lines, spec = leg.job.lines, leg.trainer.spec
+    given = leg.trainer.spec.without([SKIP]).given
     overridden = any(
-        s.affects is Affects.SCHEDULE and g.layer >= 0 and not g.implied
-        for s, g in spec.given.items()
-        if s is not SKIP
+        s.affects is Affects.SCHEDULE and g.layer >= 0 and not g.implied for s, g in given.items()
     )
-    if (
-        len(lines.iteration)
-        and lines.consumed[0] >= 0
-        and own.at(int(lines.iteration[0]))
-        and not overridden
-    ):
-        gap = int(lines.consumed[0] - own.consumed_after(ints(lines.iteration[:1]))[0])
-        if gap and (consumed := own.stretches[0].consumed + gap) >= 0:
-            # They did not, and the checkpoint's count of samples is all that tells where it began.
-            return leg.trainer.training(Resume(leg.resumed_after, consumed))
-    return Timetable([*whole.between(0, leg.resumed_after), *own.stretches], own.ending)
+    first = leg.job.lines.select(slice(1))
+    if overridden or not (first.consumed >= 0).any() or not expected.at(int(first.iteration[0])):
+        return None
+    gap = int(first.consumed[0] - expected.consumed_after(first.iteration)[0])
+    consumed = expected.stretches[0].consumed + gap
+    return Resume(leg.resumed_after, consumed) if gap and consumed >= 0 else None

@@ -12,7 +12,7 @@ from textual.filter import LineFilter
 from textual.message import Message
 
 from batchlens.sources.inputs import Arguments
-from batchlens_tui.ascii import AsciiOnly
+from batchlens_tui.filters import AsciiOnly, Harmless
 from batchlens_tui.screens.browser import Browser, Options
 
 _SECONDS_BETWEEN_LINE_CHECKS = 2
@@ -33,7 +33,7 @@ class Batchlens(App[None]):
 
     def __init__(self, arguments: Arguments, options: Options | None = None) -> None:
         self._options = options or Options()
-        self._ascii = [AsciiOnly()] * self._options.ascii_only
+        self._own_filters = [Harmless(), *[AsciiOnly()] * self._options.ascii_only]
         # The terminal's own colours work everywhere, and cost the fewest bytes on a slow link.
         super().__init__(ansi_color=True)
         self.theme, self.animation_level = "ansi-dark", "none"
@@ -46,7 +46,7 @@ class Batchlens(App[None]):
         return self.browser
 
     def get_line_filters(self) -> Sequence[LineFilter]:
-        return [*super().get_line_filters(), *self._ascii]
+        return [*super().get_line_filters(), *self._own_filters]
 
     def on_mount(self) -> None:
         if not self.is_headless:

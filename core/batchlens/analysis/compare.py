@@ -7,20 +7,22 @@ from itertools import accumulate
 
 import numpy as np
 
-from batchlens import limits
+from batchlens import limits, settings
 from batchlens.arrays import Ints, groups, ints, numbers
-from batchlens.errors import BatchlensError
+from batchlens.errors import BatchlensError, MissingSetting
 from batchlens.order.blend import Blend
 from batchlens.order.dataset import Dataset, Part
 from batchlens.order.packed import PackedPart
-from batchlens.order.samplers import Cyclic, Sampler, Sequential, Wrapping
+from batchlens.order.samplers import Cyclic, Sampler, Sequential
 from batchlens.order.shuffled import SMALL, ShuffledPart
 from batchlens.phrases import counted, listed
 from batchlens.progress import report
 from batchlens.run import Run
+from batchlens.spec import Affects
 from batchlens.stream import Stream
 
 _WINDOWS_AT_ONCE = 256
+_IN_ORDER = {*settings.SHARED, settings.TRAIN_SAMPLES, settings.DATA_PARALLEL_SIZE}
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,9 @@ class _Reading:
         if timetable:
             self.sampler = stream.sampler
         else:
-            if not isinstance(stream.trainer.sampler("train"), Sequential | Wrapping):
+            # Without a batch size, ids are still read in order, unless something skips or permutes.
+            stated = {s for s in stream.trainer.spec.given if s.affects is Affects.SCHEDULE}
+            if isinstance(stream.trainer.sampler("train"), Cyclic) or stated - _IN_ORDER:
                 _ = stream.timetable  # Says which setting is missing.
             self.runs = [range(stream.trainer.request("train") or self.dataset.length)]
         if not self.sampler.repeats or (timetable and timetable.endless):
@@ -68,6 +72,11 @@ class _Reading:
 
 
 def compare(one: Run, other: Run) -> Comparison:
+    if one.trainer.mapped and other.trainer.mapped and not other.inputs.arguments.sources:
+        raise MissingSetting(
+            "Index maps alone do not tell how a changed run would be built: name the run by its "
+            "log, its script or its flags"
+        )
     a, b = _Reading(one.stream()), _Reading(other.stream())
     both = min(a.length, b.length)
     position = _first_difference(a, b, both)
@@ -82,7 +91,11 @@ def compare(one: Run, other: Run) -> Comparison:
         return Comparison(both, None, None, reason, keeping)
     timetable = a.stream.known_timetable
     iteration = int(timetable.readers(ints([position]))[1][0]) if timetable else None
-    reason = "; ".join(dict.fromkeys(_causes(a, b))) or "the corpora hold other tokens"
+    mapped = any(
+        isinstance(p, ShuffledPart) and p.map_files for r in (a, b) for p in r.dataset.parts
+    )
+    otherwise = "the trainer's index maps hold another order" if mapped else "the tokens differ"
+    reason = "; ".join(dict.fromkeys(_causes(a, b))) or otherwise
     return Comparison(both, int(a.sampler.samples(ints([position]))[0]), iteration, reason, keeping)
 
 
@@ -212,8 +225,6 @@ def _part_causes(one: Part, other: Part) -> Iterator[str]:
             )
         else:
             yield f"the {key} is now {now}, not {was}"
-    if old == new and _order_key(one) != _order_key(other):
-        yield f"the trainer's index maps for corpus {name} hold another order"
 
 
 def _samples_keeping_order(reading: _Reading) -> tuple[int, int] | None:

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from batchlens.analysis.stale_maps import staleness
+from batchlens.corpus.paths import short_name
 from batchlens.errors import BatchlensError
 from batchlens.history import Leg
 from batchlens.order.packed import PackedPart
 from batchlens.order.shuffled import ShuffledPart
 from batchlens.order.stored import StoredPart
+from batchlens.phrases import listed
 from batchlens.run import Run
 from batchlens.schedule.timetable import Timetable
 from batchlens.settings import SEQ_LENGTH, SKIP
@@ -37,11 +39,11 @@ class Provenance:
     kind: str = RECOMPUTED
     against_log: list[str] = field(default_factory=list)
     against_corpus: list[str] = field(default_factory=list)
-    restarts: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
 
     @property
     def warnings(self) -> list[str]:
-        return [*self.against_log, *self.against_corpus, *self.restarts]
+        return [*self.against_log, *self.against_corpus, *self.cautions]
 
 
 def provenance_of(run: Run, stream: str | None = None) -> Provenance:
@@ -51,7 +53,13 @@ def provenance_of(run: Run, stream: str | None = None) -> Provenance:
         return found
     outcomes = list(_against_log(run))
     found.against_log = list(dict.fromkeys(filter(None, outcomes)))
-    found.restarts = list(_restarts(run))
+    found.cautions = list(_restarts(run))
+    if run.trainer.mapped and (siblings := run.trainer.mapped.siblings):
+        found.cautions.append(
+            f"These maps may be one part of a blend with {listed(map(short_name, siblings), 3)}. "
+            "If so, this "
+            "is the corpus's own order and not the run's: open the log or the script for that"
+        )
     if outcomes and not found.against_log:
         found.kind = MATCHES_LOG
     with suppress(BatchlensError):

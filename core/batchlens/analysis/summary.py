@@ -79,6 +79,8 @@ def headline(run: Run) -> Headline:
             seating[1] if seating else spec.known(settings.DATA_PARALLEL_SIZE)
         )
         found.remarks = list(trainer.remarks())
+        if run.inputs.log and settings.SEED in spec and not spec.states(settings.SEED):
+            found.remarks.append("The log holds no arguments, so the seed is only the default.")
         timetable = _if_known(lambda: run.stream().timetable)
         if timetable and timetable.ending and run.era.stop == len(run.history.legs):
             found.remarks.append(f"{timetable.ending[0].upper()}{timetable.ending[1:]}.")

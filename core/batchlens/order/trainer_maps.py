@@ -98,6 +98,8 @@ class MappedRun:
 
     streams: dict[str, PartLabel | BlendLabel]
     files: dict[PartLabel, MapFiles]
+    siblings: tuple[str, ...] = ()
+    """Other corpora with maps so alike that they may have been blended with this one."""
 
     @property
     def first_part(self) -> PartLabel:

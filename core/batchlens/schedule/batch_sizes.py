@@ -46,8 +46,8 @@ def ramp_up(start: int, increment: int, samples: int, final: int) -> list[Step]:
     return [*steps, Step(samples + 1, final)]
 
 
-def lay_out(steps: list[Step], resume: Resume, micro_step: int = 1) -> Timetable:
-    """An endless run. It stops early at a batch size that the trainer would refuse."""
+def lay_out(steps: list[Step], resume: Resume, micro_step: int | None = None) -> Timetable:
+    """An endless run. Given the micro-step, it stops at a size that the trainer would refuse."""
     thresholds = [step.threshold for step in steps] + [limits.SAMPLES + 1]
     stretches: list[Stretch] = []
     iteration, consumed = resume.iteration + 1, resume.consumed
@@ -55,9 +55,9 @@ def lay_out(steps: list[Step], resume: Resume, micro_step: int = 1) -> Timetable
         place = bisect_right(thresholds, consumed)
         size = steps[place - 1].size
         fault = None
-        if size < 1 or size % micro_step:
+        if micro_step and (size < 1 or size % micro_step):
             fault = f"is not a multiple of micro-batch size × data-parallel size = {micro_step}"
-        elif stretches and size < stretches[-1].size:
+        elif micro_step and stretches and size < stretches[-1].size:
             fault = f"is smaller than the {stretches[-1].size} before it"
         if fault:
             ending = f"the trainer stops at iteration {iteration:,}: its batch of {size} {fault}"

@@ -46,10 +46,19 @@ def runs_in(folder: Path, only: Iterable[PartLabel | BlendLabel] | None = None) 
         for stream in STREAMS[1:] if "train" in streams else ():
             fellows = [o for o in labels if _stream(o) == stream and _kin(o) == _kin(label)]
             streams |= {stream: fellows[0]} if len(fellows) == 1 else {}
-        runs.append(
-            MappedRun({s: _relocated_all(each, folder) for s, each in streams.items()}, files)
-        )
+        moved = {stream: _relocated_all(each, folder) for stream, each in streams.items()}
+        runs.append(MappedRun(moved, files, _siblings(label, labels)))
     return runs
+
+
+def _siblings(
+    label: PartLabel | BlendLabel, labels: list[PartLabel | BlendLabel]
+) -> tuple[str, ...]:
+    """Only Megatron Core describes its blends. The others leave a set of maps for each part."""
+    own = label.parts[0]
+    alike = [o for o in labels if isinstance(o, PartLabel) and _stream(o) == _stream(label)]
+    paths = [o.path for o in alike if (o.seed, o.seq_length) == (own.seed, own.seq_length)]
+    return tuple(dict.fromkeys(p for p in paths if p != own.path)) if label is own else ()
 
 
 def _stream(label: PartLabel | BlendLabel) -> str:

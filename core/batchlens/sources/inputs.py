@@ -157,7 +157,14 @@ class Inputs:
             return make(*assuming, spec, None)
         mapped = self._maps_in_place_of_settings(spec)
         if mapped:
-            spec = replace(spec, given={**spec.given, **_settings_in(mapped, spec)})
+            fixed = _settings_in(mapped, spec)
+            for setting in (s for s in fixed if s in spec and spec.known(s) != fixed[s].value):
+                raise SettingError(
+                    f"These index maps were built with {setting.flag} {fixed[setting]}. "
+                    "For another "
+                    "order, name the run by its log, its script or all its flags"
+                )
+            spec = replace(spec, given={**spec.given, **fixed})
             mapped = _with_corpus(mapped, spec)
         elif not _names_corpora(spec) and self.folders:
             if len(self.corpora) != 1:
@@ -273,8 +280,12 @@ def _with_corpus(mapped: MappedRun, spec: RunSpec) -> MappedRun:
     """A corpus named beside the maps of one corpus is where that corpus is now."""
     paths = spec[settings.DATA_PATH] or ()
     labels = [label for label in mapped.streams.values() if isinstance(label, PartLabel)]
-    if len(paths) != 1 or len(labels) != len(mapped.streams):
+    if not paths:
         return mapped
+    if len(paths) != 1 or len(labels) != len(mapped.streams):
+        raise SettingError(
+            "The maps of a blend name its corpora: give --path-map if they have moved"
+        )
     moved = [replace(label, path=paths[0]) for label in labels]
     files = {new: mapped.files[old] for old, new in zip(labels, moved, strict=True)}
-    return MappedRun(dict(zip(mapped.streams, moved, strict=True)), files)
+    return replace(mapped, streams=dict(zip(mapped.streams, moved, strict=True)), files=files)

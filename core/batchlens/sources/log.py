@@ -5,7 +5,7 @@ import re
 import warnings
 from pathlib import Path
 
-from batchlens.settings import SEED, SPLIT, TRAINER, TRAINER_VERSION
+from batchlens.settings import SPLIT, TRAINER, TRAINER_VERSION
 from batchlens.sources.log_reader import ITERATION, chunks_of, read_logs
 from batchlens.sources.log_setup import ARGUMENTS_START
 from batchlens.sources.reading import Reading, as_words
@@ -17,14 +17,14 @@ from batchlens.values import PATH
 _WHOLE_BLOCK = 30  # Rows. A trainer prints over a hundred.
 # What another rank appended to a row before its newline came.
 _INTRUSION = re.compile(r"(?<=\S)(\[(Rank |rank|default|\d{4}-)| *> ).*")
+_AFTER_A_CONSTANT = re.compile(r"^(True|False|None)[A-Z\d\[>].*")
+_SPLIT = re.compile(r"[\d.,/ ]+|None")
 
 
 def recognises(path: Path, head: str) -> bool:
-    if head.startswith("#!"):
-        return False
-    return any(
-        ARGUMENTS_START.search(chunk) or ITERATION.search(chunk) for chunk in chunks_of(path)
-    )
+    # A script may quote an iteration line, and a job may print its script before it starts.
+    signs = (ARGUMENTS_START,) if head.startswith("#!") else (ARGUMENTS_START, ITERATION)
+    return any(sign.search(chunk) for chunk in chunks_of(path) for sign in signs)
 
 
 def read(paths: list[Path], quickly: bool) -> Reading:
@@ -38,24 +38,21 @@ def settings_of(job: Job) -> Reading:
     reading, origin = Reading(), job.path.name
     unmodelled.refuse_programs([job.program])
     arguments = {name: _words(name, printed) for name, printed in job.arguments.items()}
-    flags = dict(arguments)
-    for kind in reversed(TRAINERS):
-        if (version := kind.version_in_log(arguments, job.first_line)) is not None:
-            flags = dict(kind.flags_in_log(arguments))
-            # A block that was cut short may have lost the very row that marks a later version.
-            if job.arguments_whole or not arguments or "world_size" in arguments:
-                flags[TRAINER.name], flags[TRAINER_VERSION.name] = (
-                    (kind.name,),
-                    as_words(version or None),
-                )
-            break
+    writers = ((kind, kind.version_in_log(arguments, job.first_line)) for kind in TRAINERS[::-1])
+    kind, version = next((writer for writer in writers if writer[1] is not None), (None, None))
+    flags = dict(kind.flags_in_log(arguments) if kind else arguments)
+    # A block that was cut short may have lost the very row that marks a later version.
+    if kind and (job.arguments_whole or not arguments or "world_size" in arguments):
+        flags |= {TRAINER.name: (kind.name,), TRAINER_VERSION.name: as_words(version or None)}
     for name, words in flags.items():
-        if words or BY_NAME.get(name) is None or BY_NAME[name].name not in reading.said:
+        if words or name not in BY_NAME or BY_NAME[name].name not in reading.said:
             reading.say(name, words, origin, implied=True)
-    if len(arguments) > _WHOLE_BLOCK:
-        for setting in (SEED, SPLIT):
-            if setting.name not in arguments:
-                reading.say(setting.name, ["?"], origin, True, f"its row is missing from {origin}")
+
+    expected = kind.always_logged if kind and len(arguments) > _WHOLE_BLOCK else ()
+    lost = [setting.name for setting in expected if setting.name not in arguments]
+    lost += [SPLIT.name] * (not _SPLIT.fullmatch("".join(arguments.get(SPLIT.name) or ["None"])))
+    for name in lost:
+        reading.say(name, ["?"], origin, True, f"its row in {origin} is missing or damaged")
     if "curriculum seqlen" in job.first_line:
         reading.say("curriculum_learning", ["true"], f"{origin}, which logs curriculum seqlen")
     return reading
@@ -64,6 +61,7 @@ def settings_of(job: Job) -> Reading:
 def _words(name: str, printed: str) -> tuple[str, ...]:
     if not (name in BY_NAME and BY_NAME[name].kind is PATH):
         printed = _INTRUSION.sub("", printed)
+    printed = _AFTER_A_CONSTANT.sub(r"\1", printed)
     if printed.startswith("[") and len(printed) < 2**24:
         try:
             with warnings.catch_warnings():

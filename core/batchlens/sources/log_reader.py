@@ -47,7 +47,7 @@ def read_logs(paths: list[Path], beginning_only: bool = False) -> TrainingLog:
     times = [jobs[0].started for jobs in files]
     if all(times) and len(set(times)) == len(times):
         files.sort(key=lambda jobs: jobs[0].started)
-    else:
+    elif not _could_have_run_in_order(files):
         files.sort(key=lambda jobs: jobs[0].resumed_after)
     jobs = [job for jobs in files for job in jobs]
     for earlier, job in pairwise(jobs):
@@ -55,6 +55,16 @@ def read_logs(paths: list[Path], beginning_only: bool = False) -> TrainingLog:
             job.arguments, job.arguments_whole = earlier.arguments, earlier.arguments_whole
     trained = [job for job in jobs if len(job.lines.iteration)]  # The others changed nothing.
     return TrainingLog(trained or jobs[-1:], all(reader.complete for reader in readers))
+
+
+def _could_have_run_in_order(files: list[list[Job]]) -> bool:
+    """Each must resume from an iteration that those before it passed through."""
+    start = reached = files[0][0].resumed_after
+    for jobs in files:
+        if not start <= jobs[0].resumed_after <= reached:
+            return False
+        reached = max(reached, *(int(job.lines.iteration.max(initial=0)) for job in jobs))
+    return True
 
 
 def chunks_of(path: Path) -> Iterator[bytes]:

@@ -11,7 +11,7 @@ _ROW_WIDTHS = (48, 32)  # A name and its dots, in Megatron and in GPT-NeoX.
 _NEOX_ENDING = re.compile(r"(updated|default)\s*$")
 _VERSION = re.compile(r"(Megatron-Core version) \.* *(\S+)")
 _TIME = re.compile(r"datetime: (\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)")
-_PROGRAM = re.compile(r"(?:pretrain|finetune)_\w+\.py")
+_PROGRAM = re.compile(r"(?:pretrain|finetune)_\w+\.py(?=\s+--)")
 _REQUESTS = re.compile(
     r"datasets target sizes.*\n+.*train: +(\w+)\s*\n.*validation: +(\w+)\s*\n.*test: +(\w+)\s*\n"
 )
@@ -33,8 +33,7 @@ def read_setup(job: Job, text: str) -> None:
         job.arguments[version[1]] = version[2]
     if time := _TIME.search(text):
         job.started = time[1]
-    if program := _PROGRAM.search(text):
-        job.program = program[0]
+    job.program = "".join(_PROGRAM.findall(text[: block.start()] if block else text)[-1:])
     if requests := _REQUESTS.search(text):
         printed = zip(("train", "valid", "test"), requests.groups(), strict=True)
         job.requests = {

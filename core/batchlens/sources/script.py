@@ -25,12 +25,12 @@ def recognises(path: Path, head: str) -> bool:
 
 
 def read(paths: list[Path], quickly: bool) -> Reading:
-    from batchlens.sources.shell.walker import Walker  # Only scripts need tree-sitter.
+    from batchlens.sources.shell.interpreter import Interpreter  # It loads tree-sitter.
 
     reading = Reading(lacks_ranks=paths[0].name)
     for path in paths:
         reading.lies_at(path)
-        walker = Walker(State(""), [Path(), *reading.folders])
+        walker = Interpreter(State(""), folders=[Path(), *reading.folders])
         try:
             walker.walk_file(path)
         except RecursionError:
@@ -76,7 +76,8 @@ def _training_command(commands: list[list[str]], state: State) -> list[str]:
 
 
 def _take_flags(words: list[str], state: State, reading: Reading) -> None:
-    line = flags.split_flags(words, {})
+    programs = [place for place, word in enumerate(words) if word.endswith(".py")]
+    line = flags.split_flags(words[max(programs, default=0) :], {})  # Without the launcher's.
     unattached = [word for word in line.loose if UNKNOWN.fullmatch(word)]
     for flag in line.flags:
         reading.flags_seen.add(flag.name)
@@ -88,6 +89,7 @@ def _take_flags(words: list[str], state: State, reading: Reading) -> None:
         ):
             unattached.append(flag.words.pop())
         if not flags.matters(flag.name):
+            unattached += filter(UNKNOWN.fullmatch, flag.words[-1:])  # A value, or more flags?
             if meant := flags.near_miss(flag.name):
                 note(
                     f"{state.script} has {as_flag(flag.name)}, which is ignored. Was "
@@ -102,7 +104,7 @@ def _take_flags(words: list[str], state: State, reading: Reading) -> None:
         if not (flag.words or switch):
             why = f"{state.script} gives it an empty value"
         reading.say(flag.name, ["?"] if why else flags.words_of(flag), state.script, unknown=why)
-    if causes := state.unknowns_in("".join(unattached[-3:])):
+    if causes := state.unknowns_in("".join(unattached)):
         note(f"Taken to add no flag that matters: {listed((cause.why for cause in causes), 3)}")
 
 

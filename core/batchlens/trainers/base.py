@@ -39,6 +39,8 @@ class Trainer(ABC):
     """True for one that must be named, and never answers for "all trainers"."""
     first_step: ClassVar[int | None] = None
     """Set if its users number steps from this, and not as iterations."""
+    always_logged: ClassVar[tuple[Setting[Any], ...]] = (shared.SEED, shared.SPLIT)
+    """If a log lacks one of these, the row was lost, and the default would be a guess."""
     most_corpora: ClassVar[int] = 254
 
     def __init__(self, spec: RunSpec, version: str, mapped: MappedRun | None = None) -> None:
@@ -101,7 +103,7 @@ class Trainer(ABC):
 
     def check_data(self, stream: str) -> None:
         """Raise where this stream would keep the trainer from starting, whichever is looked at."""
-        for portion in self.portions(stream) if self.has_stream(stream) else ():
+        for portion in self.portions_built(stream):
             corpus = self.corpus(portion.path)
             if not has_tokens(corpus, portion.cut(len(corpus))):
                 raise TrainerStops(
@@ -127,6 +129,10 @@ class Trainer(ABC):
             return stream in self.mapped.streams
         portions = self.portions(stream)
         return any(portion.cut(len(self.corpus(portion.path))) for portion in portions)
+
+    def portions_built(self, stream: str) -> list[Portion]:
+        """All that the trainer builds for a stream, including any that `--stream` cannot name."""
+        return self.portions(stream) if self.has_stream(stream) else []
 
     def listed_portions(self, stream: str) -> list[Portion]:
         if not self.mapped:

@@ -173,6 +173,11 @@ class BigScience(MegatronFamily):
             return super().portions(stream)
         return next(iter(self._groups[stream]), [])
 
+    def portions_built(self, stream: str) -> list[Portion]:
+        if not self._grouped:
+            return super().portions_built(stream)
+        return [portion for group in self._groups[stream] for portion in group]
+
     def has_stream(self, stream: str) -> bool:
         return bool(self.listed_portions(stream)) if self._grouped else super().has_stream(stream)
 

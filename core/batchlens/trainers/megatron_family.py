@@ -85,13 +85,19 @@ def weighted_paths(words: Sequence[str], flag: str) -> list[tuple[float | None, 
 class MegatronFamily(Trainer):
     """As Megatron-LM behaved before Core. Subclasses override what their fork changed."""
 
+    always_logged = (SEED, SPLIT, DATALOADER_TYPE, DATA_PARALLEL_SIZE)
+
     @classmethod
     def flags_in_log(cls, arguments: Arguments) -> Arguments:
         flags = dict(arguments)
         if flags.get("seq_length"):
             flags.pop("encoder_seq_length", None)
-        if flags.get("data_sharding") == ("False",):
-            flags["no_data_sharding"] = ("True",)
+        if sharding := flags.get("data_sharding"):
+            opposites: dict[tuple[str, ...], tuple[str, ...]] = {
+                ("True",): (),
+                ("False",): ("True",),
+            }
+            flags[NO_DATA_SHARDING.name] = opposites.get(sharding, sharding)
         return flags
 
     def defaults(self) -> Mapping[Setting[Any], str]:

@@ -129,6 +129,12 @@ class NeoX(Trainer):
         return "1.0" if "gas" in arguments and "curriculum_learning" not in arguments else "2.0"
 
     @classmethod
+    def flags_in_log(cls, arguments: Arguments) -> Arguments:
+        """Weights of 1.0 are filled in, and must not get in the way of another list of corpora."""
+        even = [s.name for s in WEIGHTS.values() if set(arguments.get(s.name, ())) == {"1.0"}]
+        return {**arguments, **dict.fromkeys(even, ())}
+
+    @classmethod
     def wrote(cls, label: PartLabel) -> bool:
         return label.naming == "plain" and bool(
             label.packing or re.fullmatch(r"(train|valid|test)_\d+", label.name)
@@ -207,7 +213,7 @@ class NeoX(Trainer):
         # A size given later is meant to change the one that follows from it.
         if self.spec.overrides(GLOBAL_BATCH_SIZE, MICRO_BATCH_SIZE):
             micro = None
-        elif self.spec.overrides(MICRO_BATCH_SIZE, GLOBAL_BATCH_SIZE):
+        elif micro and self._factor_changed():
             total = None
         if total is None:
             micro = micro or self.spec.require(GLOBAL_BATCH_SIZE)
@@ -223,6 +229,11 @@ class NeoX(Trainer):
         if total % steps:
             raise TrainerStops(f"train_batch_size {total} does not divide into {steps} steps")
         return total, steps
+
+    def _factor_changed(self) -> bool:
+        logged = GLOBAL_BATCH_SIZE in self.spec and self.spec.given[GLOBAL_BATCH_SIZE].implied
+        factors = (MICRO_BATCH_SIZE, *((ACCUMULATION, DATA_PARALLEL_SIZE, GPUS) if logged else ()))
+        return any(self.spec.overrides(factor, GLOBAL_BATCH_SIZE) for factor in factors)
 
     @property
     def global_batch_size(self) -> int:

@@ -97,3 +97,14 @@ def test_an_order_written_out_is_the_same_order():
         flags, "--range 1 40"
     )
     assert cli("compare", flags, "--to kept --trainer preshuffled").status == 0
+
+
+def test_a_skip_that_cannot_be_placed_is_not_ignored():
+    flags = "compare corpora/web --trainer bigscience --seq-length 32 --train-samples 400 --to"
+    assert cli(flags, "--train-samples 410").status == 0
+    assert "--global-batch-size" in cli(flags, "--skip 3-4").err
+
+
+def test_more_ranks_mean_a_larger_batch_than_the_log_states():
+    log = DATA / "logs/neox-yaml-two-files.log"
+    assert cli("compare", log, "--to --data-parallel-size 4 --train-iters 25").status == 0

@@ -19,7 +19,7 @@ RUNS = [
     f"--trainer megatron-legacy {BLEND} --dataloader-type cyclic",
     f"--trainer megatron {BLEND} --iterations-to-skip 4 14",
     f"--trainer neox {LISTS} --train-epochs 2",
-    f"--trainer neox {LISTS} --train-iters 60 --pack-impl pack_until_overflow",
+    f"--trainer neox {LISTS} --train-iters 60 --pack-impl pack_until_overflow --seed 2",
     "--trainer preshuffled --data-path w --global-batch-size 4",
 ]
 

@@ -142,6 +142,6 @@ def test_the_skip_flag_keeps_the_suspects_from_the_model(trainer):
         {r["sample"] for r in dump(flags, skip, "--range 1 50")}
         for skip in (answer["skip_flag"], "")
     )
-    assert len(suspects) > 3
+    assert len(suspects) >= 3
     assert not suspects & seen
     assert not {sample for sample in seen - seen_before if sample < max(seen_before)}

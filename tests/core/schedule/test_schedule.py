@@ -132,3 +132,12 @@ def test_the_test_stream_is_read_once_at_the_end():
 def test_bad_ranges_and_ramp_ups(flags, cause):
     length = "--train-samples 160 --global-batch-size 8"
     assert cause in refusal("dump --trainer bigscience", WEB, length, flags)
+
+
+def test_a_step_schedule_that_shrinks_stops_the_trainer():
+    flags = (
+        "--seq-length 10 --micro-batch-size 2 --step-batch-size-schedule '0:4 400:8 1200:4' "
+        "--train-samples 1000"
+    )
+    assert cli("convert --json --iteration 20", flags).json["train_iters"] == 240
+    assert "stops at iteration 21" in refusal("convert --iteration 21", flags)

@@ -67,3 +67,15 @@ def test_damaged_maps(name, damage):
         )
     assert "--recompute" in refusal("dump", FLAGS, "--iteration 1")
     assert "stale-index-map" in [f["code"] for f in cli("verify --json", FLAGS).json["findings"]]
+
+
+def test_maps_alone_cannot_answer_for_other_settings():
+    assert "built with --seed 42" in refusal("dump corpora --sample 0 --seed 7")
+    assert "Index maps alone" in refusal(
+        "compare corpora --to --train-iters 9 --global-batch-size 4"
+    )
+
+
+def test_one_part_of_a_blend_is_not_passed_off_as_the_run():
+    maps = next((DATA / "trainer-caches/neox-yaml-two-files").glob("web_train_0*doc_idx.npy"))
+    assert "may be one part of a blend with code" in cli("dump corpora/web --sample 0", maps).err

@@ -213,3 +213,37 @@ def test_damaged_logs_end_in_a_result_or_a_clear_error(here):
         assert cli(
             chance.choice(["info a", "dump a --iteration 2", "verify a", "convert a --sample 9"])
         ).status in (0, 1, 2)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "flag"),
+    [("90,5,5", "90,5,53: NCCL INFO", "--split"), ("  dataloader_type", "", "--dataloader-type")],
+)
+def test_a_row_that_another_rank_damaged_is_asked_for(old, new, flag):
+    Path("a").write_text(BIGSCIENCE.replace(old, new))
+    assert flag in refusal("dump a --iteration 1")
+
+
+def test_what_a_job_prints_before_it_starts_is_not_taken_for_settings():
+    Path("a").write_text(
+        "#!/bin/bash\n'\npretrain_bert.py pretrain_gpt.py\n"
+        + BIGSCIENCE.replace(" False\n", " FalseNCCL version\n")
+    )
+    assert windows("a --iteration 5") == windows(FLAGS, "--iteration 5")
+
+
+def test_a_rollback_past_an_earlier_restart():
+    job_log("a", 1, 30), job_log("b", 31, 40, resumed=30), job_log("c", 21, 40, resumed=20, seed=7)
+    assert windows("a b c --iteration 35") == windows(FLAGS, "--seed 7 --iteration 35")
+
+
+@pytest.mark.parametrize("logs", ["b", "a b"])
+def test_after_a_job_with_no_log_the_consumed_samples_tell_the_place(logs):
+    job_log("a", 1, 10)
+    text = Path(job_log("b", 51, 60, resumed=50)).read_text()
+    Path("b").write_text(
+        re.sub(r"(consumed samples: +)(\d+)", lambda m: f"{m[1]}{int(m[2]) + 64}", text)
+    )
+    assert (
+        dump(logs, "--iteration 52")[0]["sample"] == dump(FLAGS, "--iteration 52")[0]["sample"] + 64
+    )

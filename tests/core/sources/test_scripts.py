@@ -77,6 +77,9 @@ def test_a_slurm_script(encode):
         "declare -A M; M[k]=v; N=M2; M2=w; X=${M[k]}${!N}",
         "read -r -d '' X <<EOF\nq\nEOF\nX=$(basename /a/b)",
         "X=a\\\nb",
+        "X=1; f() { local X=2; }; f",
+        "f() { shift; X=$1$2; }; f a b; set -- p q; X=$X$2",
+        'A=(a b c); X="${A[@]:1:2}"',
     ],
 )
 def test_values_are_those_that_bash_gives(script):
@@ -106,6 +109,8 @@ def test_the_environment_and_sourced_files(monkeypatch):
         "if grep -q x y; then S=1; else S=2; fi",
         "read S < ran",
         "S=$1",
+        "S=1; hostname | grep -q x && S=7",
+        'if [ "$1" = big ]; then S=1; else S=2; fi',
         "S=$NOT_SET",
     ],
 )
@@ -178,3 +183,26 @@ def test_damaged_scripts_end_in_a_result_or_a_clear_error():
             )
         Path("run.sh").write_text(text)
         assert cli("info run.sh --trainer bigscience").status in (0, 2)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        'if [ -z "$1" ]; then echo usage; exit 1; fi\npython t.py --seed 42',
+        '[ -z "$SLURM_JOB_ID" ] && { echo no; exit 1; }\npython t.py --seed 42',
+        "SEED=42 srun bash -c 'python t.py --seed ${SEED:-1}'",
+        "srun --export=ALL,SEED=42 bash -c 'python t.py --seed ${SEED:-1}'",
+        "python t.py --seq-length 8 > log --seed 42",
+        'C="python t.py --seed 42"; echo "$C" > job.sh; srun bash job.sh',
+    ],
+)
+def test_ways_of_starting_the_trainer(script):
+    assert settings(script)["seed"] == 42
+
+
+@pytest.mark.parametrize(
+    "line", ["python t.py --seed 1 --bf16 $(cat more)", ". gone.sh; python t.py --seed 1"]
+)
+def test_what_might_hide_more_flags_is_mentioned(line):
+    Path("run.sh").write_text(line)
+    assert "run.sh, line 1" in cli("info run.sh --trainer neox").err

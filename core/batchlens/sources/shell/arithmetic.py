@@ -47,7 +47,7 @@ def calculate(expression: str, state: State, depth: int = 0) -> str:
     def value_of(name: re.Match[str]) -> str:
         value = state.lookup(name[0])
         if value is None or depth > limits.NESTING // 4:
-            return state.unknown(f"${name[0]} is not set in the script or the environment")
+            return state.unset(name[0])
         first = "".join(value[:1]) if isinstance(value, list) else value
         return f"({calculate(first, state, depth + 1)})"
 

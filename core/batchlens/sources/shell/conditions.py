@@ -30,7 +30,10 @@ def test(words: list[str], state: State) -> Truth:
         for place, word in enumerate(words[1:-1], 1):
             if word in joiners and len(words) < 100:
                 return join(test(words[:place], state), test(words[place + 1 :], state))
-    if not all(unknown.probably_empty for unknown in state.unknowns_in("".join(words))):
+    unknowns, compares = state.unknowns_in("".join(words)), len(words) > 2
+    if any(
+        not unknown.probably_empty or (unknown.is_argument and compares) for unknown in unknowns
+    ):
         return None
     match [UNKNOWN.sub("", word) for word in words]:
         case ["!", *rest] if len(rest) < 4:

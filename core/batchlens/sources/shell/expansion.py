@@ -20,6 +20,7 @@ _PARAMETER = re.compile(r"([#!]?)([A-Za-z_]\w*|\d+|[@*#])(?:\[(.*?)\])?(.*)", re
 _BRACES = re.compile(r"\{(\d{1,6})\.\.(\d{1,6})\}|\{([^{}\s'\"$]*,[^{}\s'\"$]*)\}")
 _PLAIN = re.compile(r"[^\s\\'\"$`{#]+")
 _HERE_TEXT = re.compile(r"\s*cat\s+<<-?\s*(['\"]?)(\w+)\1\s*\n(.*)\n\s*\2\s*", re.DOTALL)
+_SLICE = re.compile(r":(\d{1,9})(?::(\d{1,9}))?")
 _CLOSERS = {"(": ")", "{": "}", "[": "]", '"': '"', "`": "`"}
 
 
@@ -178,14 +179,11 @@ class Expander:
                     self.state.variables[name] = value
             operation = ""
         if value is None:
-            what = (
-                "an argument of the script"
-                if not name.isidentifier()
-                else "not set in the script or the environment"
-            )
-            return self.state.unknown(f"${name} is {what}", probably_empty=True)
+            return self.state.unset(name)
         if not operation:
             return value
+        if isinstance(value, list) and (piece := _SLICE.fullmatch(operation)):
+            return value[max(0, int(piece[1]) - (name == "@")) :][: int(piece[2] or len(value))]
         if isinstance(value, list):
             return [self._edit(item, operation) for item in value]
         return self._edit(value, operation)
@@ -206,7 +204,7 @@ class Expander:
             return value.replace(
                 self.value(swap[2]), self.value(swap[3] or ""), -1 if swap[1] else 1
             )
-        if piece := re.fullmatch(r":(\d{1,9})(?::(\d{1,9}))?", operation):
+        if piece := _SLICE.fullmatch(operation):
             return value[int(piece[1]) :][: int(piece[2] or len(value))]
         if operation in (",,", "^^"):
             return value.lower() if operation == ",," else value.upper()

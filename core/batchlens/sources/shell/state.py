@@ -17,6 +17,7 @@ UNKNOWN = re.compile("\ue000(\\d+)\ue001")
 class Unknown:
     why: str
     probably_empty: bool
+    is_argument: bool = False
 
 
 @dataclass
@@ -34,8 +35,16 @@ class State:
         if self.steps > limits.SCRIPT_STEPS or size > limits.LINE_BYTES:
             raise DataError(f"{self.script}, line {self.line}: the script expands past our limits")
 
-    def unknown(self, what: str, probably_empty: bool = False) -> str:
-        return self._marker(Unknown(f"{self.script}, line {self.line}: {what}", probably_empty))
+    def unknown(self, what: str) -> str:
+        return self._marker(Unknown(f"{self.script}, line {self.line}: {what}", False))
+
+    def unset(self, name: str) -> str:
+        """Bash would give nothing, but whoever started the run may have set it."""
+        argument = not name.isidentifier()
+        what = "an argument of the script" if argument else "not set here or in the environment"
+        return self._marker(
+            Unknown(f"{self.script}, line {self.line}: ${name} is {what}", True, argument)
+        )
 
     def derived_from(self, text: str) -> str | None:
         """An unknown for something that is worked out from this text, if the text has any."""

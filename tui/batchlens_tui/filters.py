@@ -1,4 +1,6 @@
-"""For terminals that cannot show UTF-8: every glyph becomes ASCII of the same width."""
+"""The last things that happen to a line on its way to the terminal."""
+
+import re
 
 from rich.cells import cell_len
 from rich.segment import Segment
@@ -27,7 +29,22 @@ _STAND_INS = {
 _TABLE = {ord(glyph): stand_in for glyphs, stand_in in _STAND_INS.items() for glyph in glyphs}
 
 
+_CONTROL = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069]")
+
+
+class Harmless(LineFilter):
+    """Our panels escape what they draw. Textual's own widgets, such as Input, do not."""
+
+    def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
+        return [
+            s if s.text.isprintable() else Segment(_CONTROL.sub("", s.text), s.style)
+            for s in segments
+        ]
+
+
 class AsciiOnly(LineFilter):
+    """For terminals that cannot show UTF-8: every glyph becomes ASCII of the same width."""
+
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
         return [s if s.text.isascii() else Segment(_plain(s.text), s.style) for s in segments]
 
