@@ -45,7 +45,7 @@ def describe(subject: Subject, with_histogram: bool) -> Iterator[str]:
     if survey.uniform_length is not None:
         yield f"Every {noun} has {survey.uniform_length:,} tokens"
     elif survey.lengths:
-        yield "Lengths: " + ", ".join(
+        yield f"Lengths{f' (from every {survey.every}th)' * (survey.every > 1)}: " + ", ".join(
             f"{'max' if p == 100 else f'p{p}'} {survey.percentile(p / 100):,}" for p in PERCENTILES
         )
         bars = histogram(survey) if with_histogram else []

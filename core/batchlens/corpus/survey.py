@@ -2,17 +2,19 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
-from batchlens.arrays import Array, Ints, ints, pieces, starts_of
+from batchlens.arrays import Array, ints, pieces, starts_of
 from batchlens.corpus.index import Index
 from batchlens.progress import in_threads, polite_workers, report
 
 EXAMPLES = 5
-_CHUNK = 2**18
-_COMMON = 2**14  # Shorter lengths are counted in an array, and longer ones by value.
+_SECTION = 2**22
+_PIECE = 2**16  # Small enough to stay in the processor's cache.
+_COUNTED_EXACTLY, _SAMPLED_EVERY = 2**24, 1000
+_MOST_LENGTHS = 2**19
 
 
 @dataclass
@@ -41,6 +43,8 @@ class Survey:
     tokens: int = 0
     lengths: Counter[int] = field(default_factory=Counter)
     """How many sequences have each length."""
+    every: int = 1
+    """Above 1, varied lengths were counted from every so-manyth sequence, and the extremes."""
     negative: Tally = field(default_factory=Tally)
     empty: Tally = field(default_factory=Tally)
     misplaced: Tally = field(default_factory=Tally)
@@ -61,78 +65,89 @@ class Survey:
         return values[int(np.searchsorted(running, share * running[-1]))]
 
 
-class _Chunk(NamedTuple):
-    start: int
-    lengths: Array
-    pointers: Array
-    tokens: int
-    contiguous: bool
-    shortest: int
-    common: Ints
-    rare: Array
+@dataclass
+class _Section:
+    """What one thread found in some sequences, knowing nothing of those before them."""
+
+    sequences: range
+    first_pointer: int = 0
+    contiguous: bool = True
+    found: Survey = field(default_factory=Survey)
 
 
 def survey(index: Index) -> Survey:
-    step = index.dtype.itemsize // index.pointer_unit
-
-    def read(piece: range) -> _Chunk:
-        lengths = index.lengths.slice(piece.start, piece.stop)
-        pointers = index.pointers.slice(piece.start, piece.stop)
-        wide = lengths.astype(np.int64)
-        tokens, shortest = int(wide.sum()), int(lengths.min())
-        common = np.bincount(np.clip(wide, 0, _COMMON))
-        rare = lengths[lengths >= _COMMON] if len(common) > _COMMON else lengths[:0]
-        wide *= step
-        wide += pointers
-        contiguous = np.array_equal(wide[:-1], pointers[1:])
-        return _Chunk(
-            piece.start, lengths, pointers, tokens, contiguous, shortest, common[:_COMMON], rare
-        )
-
-    found, common = Survey(), np.zeros(_COMMON, np.int64)
-    workers = min(2, polite_workers()) if index.sequences > _CHUNK else 1
-    for chunk in in_threads(read, pieces(range(index.sequences), _CHUNK), workers):
-        report(f"Reading {index.file.path.name}", chunk.start, index.sequences)
-        if not chunk.contiguous or int(chunk.pointers[0]) != found.tokens * step:
-            errors = chunk.pointers - (starts_of(chunk.lengths) + ints(found.tokens % 2**62)) * step
-            found.misplaced.add(chunk.start + np.flatnonzero(errors))
+    step, found = index.dtype.itemsize // index.pointer_unit, Survey()
+    found.every = _SAMPLED_EVERY if index.sequences > _COUNTED_EXACTLY else 1
+    workers = polite_workers() if index.sequences > _SECTION else 1
+    sections = pieces(range(index.sequences), _SECTION)
+    for section in in_threads(partial(_read_section, index, found.every), sections, workers):
+        report(f"Reading {index.file.path.name}", section.sequences.start, index.sequences)
+        if not section.contiguous or section.first_pointer != found.tokens * step:
+            ends = section.sequences.start, section.sequences.stop
+            expected = (starts_of(index.lengths.slice(*ends)) + found.tokens % 2**62) * step
+            errors = index.pointers.slice(*ends) - expected
+            found.misplaced.add(ends[0] + np.flatnonzero(errors))
             found.overflowed &= not (errors % 2**32).any()
-        if chunk.shortest <= 0:
-            found.negative.add(chunk.start + np.flatnonzero(chunk.lengths < 0))
-            found.empty.add(chunk.start + np.flatnonzero(chunk.lengths == 0))
-        found.tokens += chunk.tokens
-        common[: len(chunk.common)] += chunk.common
-        if len(chunk.rare):
-            # Garbage could name millions of lengths. Rounding the absurd ones bounds the table.
-            rare = (
-                chunk.rare if len(found.lengths) < 2**18 else 2 ** np.log2(chunk.rare).astype(int)
-            )
-            found.lengths.update(
-                dict(zip(*(a.tolist() for a in np.unique(rare, return_counts=True)), strict=True))
-            )
-    present = np.flatnonzero(common)
-    found.lengths.update(dict(zip(present.tolist(), common[present].tolist(), strict=True)))
+        found.tokens += section.found.tokens
+        found.negative.absorb(section.found.negative)
+        found.empty.absorb(section.found.empty)
+        if len(found.lengths) < _MOST_LENGTHS:  # Garbage could name millions.
+            found.lengths.update(section.found.lengths)
     _survey_table(index, found, workers)
     return found
+
+
+def _read_section(index: Index, every: int, sequences: range) -> _Section:
+    step, section = index.dtype.itemsize // index.pointer_unit, _Section(sequences)
+    found, sampled = section.found, []
+    for piece in pieces(sequences, _PIECE):
+        lengths = index.lengths.slice(piece.start, piece.stop)
+        pointers = index.pointers.slice(piece.start, piece.stop)
+        if piece.start == sequences.start:
+            section.first_pointer = int(pointers[0])
+        shortest, longest = int(lengths.min()), int(lengths.max())
+        sizes = lengths * step if max(-shortest, longest) * step < 2**31 else ints(lengths) * step
+        follows = int(pointers[0]) == section.first_pointer + found.tokens * step
+        if follows and np.array_equal(pointers[1:] - pointers[:-1], sizes[:-1]):
+            found.tokens += (int(pointers[-1]) - int(pointers[0])) // step + int(lengths[-1])
+        else:
+            section.contiguous = False
+            found.tokens += int(lengths.sum(dtype=np.int64))
+        if shortest <= 0:
+            found.negative.add(piece.start + np.flatnonzero(lengths < 0))
+            found.empty.add(piece.start + np.flatnonzero(lengths == 0))
+        if shortest == longest:
+            found.lengths[max(0, longest)] += len(lengths)
+        else:
+            sampled.append(lengths[::every].copy())
+            found.lengths.update({max(0, shortest): 1, max(0, longest): 1} if every > 1 else {})
+    if sampled:
+        values, counts = np.unique(np.maximum(np.concatenate(sampled), 0), return_counts=True)
+        found.lengths.update(dict(zip(values.tolist(), (counts * every).tolist(), strict=True)))
+    return section
 
 
 def _survey_table(index: Index, found: Survey, workers: int) -> None:
     table, sequences = index.table, index.sequences
 
-    def least_step(piece: range) -> tuple[int, int]:
-        report(f"Reading {index.file.path.name}", piece.start, table.length)
-        entries = table.slice(piece.start, piece.stop + 1)
-        if (entries[1:] > entries[:-1]).all():
-            return 1, 0
-        falls = np.flatnonzero(entries[1:] < entries[:-1])
-        return (-1, piece.start + int(falls[0]) + 1) if len(falls) else (0, 0)
+    def least_step(section: range) -> tuple[int, int]:
+        """The sign of the smallest step between entries, and where it is if it falls."""
+        report(f"Reading {index.file.path.name}", section.start, table.length)
+        least = 1
+        for piece in pieces(section, _PIECE):
+            entries = table.slice(piece.start, piece.stop + 1)
+            if not (entries[1:] > entries[:-1]).all():
+                least, falls = 0, np.flatnonzero(entries[1:] < entries[:-1])
+                if len(falls):
+                    return -1, piece.start + int(falls[0]) + 1
+        return least, 0
 
     if not table.length or table[0] != 0:
         found.table_fault = "does not start with 0"
         return
     found.table_is_zero = table.length == 1 and sequences > 0
     least, place = min(
-        in_threads(least_step, pieces(range(table.length - 1), _CHUNK), workers), default=(1, 0)
+        in_threads(least_step, pieces(range(table.length - 1), _SECTION), workers), default=(1, 0)
     )
     if least < 0:
         found.table_fault = f"decreases at entry {place:,}"

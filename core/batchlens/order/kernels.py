@@ -1,4 +1,4 @@
-"""The inner loops of large builds, compiled by numba. Import this through `compiled.kernels()`.
+"""The inner loops of large jobs, compiled by numba. Import this through `compiled.kernels()`.
 
 Each has a plain numpy twin beside its caller, which serves small builds and is the reference
 that it is tested against.
@@ -149,3 +149,14 @@ def swap_forward(items: Array, targets: Array, first: int) -> None:
     for i in range(len(targets)):
         prefetch(items, targets[min(i + _AHEAD, last)])
         items[first + i], items[targets[i]] = items[targets[i]], items[first + i]
+
+
+@_kernel
+def sift(tokens: Array, sieve: Array, places: Array) -> int:
+    """Fill `places` with where the sieve holds the token. Returns how many there are."""
+    count, last = np.uint64(0), np.uint64(len(sieve) - 1)
+    for i in range(len(tokens)):
+        if sieve[min(np.uint64(tokens[i]), last)]:
+            places[count] = i
+            count += np.uint64(1)
+    return int(count)

@@ -21,7 +21,7 @@ from batchlens.sources.training_log import Job, Lines, TrainingLog
 from batchlens.textfiles import wide_encoding
 
 GZIP = b"\x1f\x8b"
-_CHUNK = 2**22
+_CHUNK = 2**20
 _SETUP_BYTES = 2**25
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 _CHECKPOINT = re.compile(
@@ -33,7 +33,7 @@ ITERATION = re.compile(
     rb"iteration +(\d{1,15})/ *\d{1,15} \|"
     rb"(?: consumed samples: +(\d{1,15}) \|)?"
     rb"(?:.*lm[ _-]loss: +([^ |\n]{1,24}) \||.*number of (nan) iterations: +[1-9])?"
-    rb"(?:.*grad norm: +([^ |\n]{1,24}) \|)?"
+    rb"(?:(?:| loss scale: [^|]*\||.*) grad norm: +([^ |\n]{1,24}) \|)?"
 )
 _TOTAL = re.compile(rb"/ *(\d+)")
 
@@ -77,10 +77,9 @@ def chunks_of(path: Path) -> Iterator[bytes]:
                 chunk = chunk.replace(b"\r", b"\n")
             if b"\0" in chunk:  # What a crash leaves in a file that had room reserved.
                 chunk = chunk.replace(b"\0", b"")
-            whole, newline, rest = chunk.rpartition(b"\n")
-            if newline:
-                yield _uncoloured(b"".join([unfinished, whole, newline]))
-            unfinished = rest if newline else unfinished + rest
+            if end := chunk.rfind(b"\n") + 1:
+                yield _uncoloured(unfinished + memoryview(chunk)[:end])
+            unfinished = chunk[end:] if end else unfinished + chunk
             if len(unfinished) > limits.LINE_BYTES:
                 raise DataError(
                     f"{path} has a line over the limit of {byte_size(limits.LINE_BYTES)}"
@@ -151,20 +150,14 @@ class _Reader:
         self._begin_job()
 
     def _feed(self, text: bytes) -> None:
-        starts = (
-            [(m.start(), None) for m in ARGUMENTS_START.finditer(text)]
-            if b"arguments -" in text
-            else []
-        )
-        resumes = (
-            _CHECKPOINT.finditer(text)
-            if b"d checkpoint from" in text or b"t and starting" in text
-            else ()
-        )
+        # A search for a long string is many times faster than the pattern that follows it up.
+        events: list[tuple[int, int | None]] = []
+        if b"--- arguments ---" in text:
+            events += [(match.start(), None) for match in ARGUMENTS_START.finditer(text)]
+        if b"successfully loaded checkpoint" in text or b"checkpoint and starting from" in text:
+            events += [(match.start(), int(match[1])) for match in _CHECKPOINT.finditer(text)]
         done = 0
-        for place, checkpoint in sorted(
-            [*starts, *((m.start(), int(m[1])) for m in resumes)], key=lambda e: e[0]
-        ):
+        for place, checkpoint in sorted(events, key=lambda event: event[0]):
             self._take(text[done:place])
             done = place
             if self._lines or (checkpoint is None and self._printed_arguments):
@@ -187,21 +180,30 @@ class _Reader:
             self._job.first_line = (
                 text[first.start() :][:2000].partition(b"\n")[0].decode(errors="replace")
             )
-        # Ranks write over each other, so a line may begin in the middle of another.
-        if rows := ITERATION.findall(text.replace(b"iteration  ", b"\niteration  ")):
-            iteration, consumed, loss, nan, gradient = zip(*rows, strict=True)
-            losses = _measures(loss)
-            losses[np.fromiter(map(bool, nan), bool, len(nan))] = np.inf
-            self._lines.append(
-                Lines(_counts(iteration), _counts(consumed), losses, _measures(gradient))
-            )
+        lines = _lines_in(text)
+        if len(np.unique(np.diff(lines.iteration))) > 1 or len(lines.iteration) < 3:
+            # Some are missing, perhaps because ranks wrote two on one line.
+            lines = _lines_in(text.replace(b"iteration  ", b"\niteration  "))
+        if len(lines.iteration):
+            self._lines.append(lines)
 
 
-def _counts(words: tuple[bytes, ...]) -> Array:
-    return np.array([int(word) if word else -1 for word in words], np.int64)
+def _lines_in(text: bytes) -> Lines:
+    if not (rows := ITERATION.findall(text)):
+        return Lines.joined([])
+    iteration, consumed, loss, nan, gradient = ([row[n] for row in rows] for n in range(5))
+    losses = _measures(loss)
+    if any(nan):
+        losses[np.array(list(map(bool, nan)))] = np.inf
+    return Lines(_counts(iteration), _counts(consumed), losses, _measures(gradient))
 
 
-def _measures(words: tuple[bytes, ...]) -> Array:
+def _counts(words: list[bytes]) -> Array:
+    known = words if all(words) else [word or b"-1" for word in words]
+    return np.fromiter(map(int, known), np.int64, len(words))
+
+
+def _measures(words: list[bytes]) -> Array:
     try:
         values = np.fromiter(map(float, words), np.float64, len(words))
         values[np.isnan(values)] = np.inf

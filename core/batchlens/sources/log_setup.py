@@ -4,7 +4,7 @@ import re
 
 from batchlens.sources.training_log import Job, LoggedDataset
 
-ARGUMENTS_START = re.compile(rb"-- arguments --")
+ARGUMENTS_START = re.compile(rb"--- arguments ---")
 _BLOCK = re.compile(r"-- arguments --+(.*?)(end of arguments|\Z)", re.DOTALL)
 _ROW = re.compile(r"(?<![\w.])([A-Za-z_]\w{0,99}) (\.+|(?= ))(?: |$)(.*)", re.MULTILINE)
 _ROW_WIDTHS = (48, 32)  # A name and its dots, in Megatron and in GPT-NeoX.

@@ -70,7 +70,9 @@ def test_find_agrees_with_searching_what_dump_gives(flags, monkeypatch):
         } == expected
 
 
-def test_a_text_is_found_however_it_was_cut(demo, monkeypatch):
+@pytest.mark.parametrize("kernels", ["never", "always"])
+def test_a_text_is_found_however_it_was_cut(kernels, demo, monkeypatch):
+    monkeypatch.setenv("BATCHLENS_KERNELS", kernels)
     monkeypatch.setattr(scanning, "CHUNK_TOKENS", 997)
     table = open_run(demo).vocabulary.table
     by_bytes = {table[token]: token for token in range(1, 257)}

@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from batchlens.arrays import Array, Ints, ints, matches
+from batchlens.order import compiled
 from batchlens.text.vocabulary import Vocabulary
 
-_IN_CACHE = 2**16
+_SECONDS_A_TOKEN = 2e-9
 
 
 class Pattern(ABC):
@@ -16,8 +18,8 @@ class Pattern(ABC):
     """The most tokens that a match can take."""
 
     @abstractmethod
-    def tune(self, sample: Array) -> None:
-        """Learn which part of the pattern is rarest in a corpus."""
+    def tune(self, sample: Array, tokens: int) -> None:
+        """Learn which part of the pattern is rarest in a corpus of so many tokens."""
 
     @abstractmethod
     def search(self, tokens: Array) -> tuple[Ints, Ints]:
@@ -29,7 +31,7 @@ class IdPattern(Pattern):
         self._ids, self.longest = list(ids), len(ids)
         self._order = list(range(len(ids)))
 
-    def tune(self, sample: Array) -> None:
+    def tune(self, sample: Array, tokens: int) -> None:
         counts = {token: np.count_nonzero(sample == token) for token in self._ids[:64]}
         self._order.sort(key=lambda place: counts.get(self._ids[place], len(sample)))
 
@@ -56,9 +58,11 @@ class TextPattern(Pattern):
         self._tokens, self._offsets = ints(sorted(set(_fits(text, vocabulary)))).reshape(-1, 2).T
         self._keys = self._key(self._tokens, self._offsets)
         self._fitting = self._sieve(self._tokens)
+        self._kernels: Any = None
         self._anchor_at(len(text) // 2)
 
-    def tune(self, sample: Array) -> None:
+    def tune(self, sample: Array, tokens: int) -> None:
+        self._kernels = compiled.kernels(tokens * _SECONDS_A_TOKEN)
         counts = np.bincount(self._known(sample), minlength=self._size + 1)[self._tokens] + 0.01
         starts, stops = (
             np.clip(o, 0, self.longest)
@@ -70,11 +74,7 @@ class TextPattern(Pattern):
         self._anchor_at(int(np.cumsum(covering)[:-1].argmin()))
 
     def search(self, tokens: Array) -> tuple[Ints, Ints]:
-        likely = np.empty(len(tokens), bool)
-        for start in range(0, len(tokens), _IN_CACHE):
-            some = slice(start, start + _IN_CACHE)
-            self._anchoring.take(tokens[some], mode="clip", out=likely[some])
-        places = np.flatnonzero(likely)
+        places = self._sifted(tokens)
         among_places, among_anchors = matches(self._known(tokens[places]), self._anchors[0])
         first = last = places[among_places]
         begin = self._anchors[1][among_anchors]
@@ -93,6 +93,13 @@ class TextPattern(Pattern):
             last, end = (last + right)[kept], (end + right * self._widths[token])[kept]
         starts, earliest = np.unique(first, return_index=True)
         return starts, last[earliest] + 1
+
+    def _sifted(self, tokens: Array) -> Ints:
+        """Where the anchoring tokens are. This is nearly all of a search's time."""
+        if self._kernels:
+            places = np.empty(len(tokens), np.int64)
+            return places[: self._kernels.sift(tokens, self._anchoring, places)]
+        return np.flatnonzero(self._anchoring.take(tokens, mode="clip"))
 
     def _anchor_at(self, byte: int) -> None:
         covers = (self._offsets <= byte) & (byte < self._offsets + self._widths[self._tokens])

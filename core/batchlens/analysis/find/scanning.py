@@ -44,7 +44,7 @@ def scan(
         note(f"Only the shards of {corpus.prefix} that are here are searched")
     sample = sample_tokens(corpus, places=64, length=4096)
     for pattern in patterns:
-        pattern.tune(sample)
+        pattern.tune(sample, corpus.stored_tokens)
     overlap = max(pattern.longest for pattern in patterns)
 
     def search(job: tuple[range, int]) -> tuple[Ints, Ints]:

@@ -37,7 +37,7 @@ class Suspect:
 
     @property
     def score(self) -> float:
-        return self.reasons[0].score + sum(reason.score for reason in self.reasons[1:]) / 4
+        return self.reasons[0].score + sum(reason.score - 1 for reason in self.reasons[1:]) / 4
 
 
 @dataclass

@@ -79,7 +79,8 @@ class Baseline:
     def _scores(self, values: Array) -> Array:
         excess = np.maximum(values - self._usual[:, None], 0) / self._allowed[:, None]
         # Counts have no ceiling and shares do. The logarithm lets them be ranked together.
-        return np.asarray(np.where(excess > 2, 2 + np.log2(np.maximum(excess, 2) / 2) / 2, excess))
+        weights = np.array([[signal.weight] for signal in SIGNALS])
+        return np.asarray(np.where(excess > 1, 1 + weights * np.log2(np.maximum(excess, 1)), 0))
 
 
 def _spread_items(part: Part, count: int, width: int) -> Ints:

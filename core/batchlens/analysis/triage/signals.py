@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from batchlens import limits
 from batchlens.analysis.triage.sheet import PHRASE, Sheet
 from batchlens.arrays import Array, Bools, longest_run
 from batchlens.phrases import counted
@@ -20,6 +21,8 @@ class Signal(ABC):
     """How many times the corpus's own spread above its median a window must lie."""
     margin: float
     """And by how much at least, however alike the corpus's windows are."""
+    weight: float
+    """In the ranking. Low for what sound text does too, such as a page in another language."""
 
     @abstractmethod
     def measure(self, sheet: Sheet) -> Array:
@@ -61,12 +64,13 @@ def _periodic(tokens: Array) -> list[tuple[int, range]]:
 @dataclass(frozen=True)
 class Repeats(Signal):
     times: int
+    per: int
+    """Repeats are counted against so many tokens, or the whole window if it is shorter."""
 
     def measure(self, sheet: Sheet) -> Array:
         ordered, gap = sheet.sorted_phrases, self.times - 1
-        return np.asarray(
-            np.divide(np.count_nonzero(ordered[:, gap:] == ordered[:, :-gap], axis=1), sheet.width)
-        )
+        repeats = np.count_nonzero(ordered[:, gap:] == ordered[:, :-gap], axis=1)
+        return np.asarray(repeats / min(self.per, sheet.width))
 
     def explain(self, sheet: Sheet, value: float, usual: float) -> tuple[str, range]:
         _, which, counts = np.unique(sheet.phrases[0], return_inverse=True, return_counts=True)
@@ -97,11 +101,7 @@ class Stretch(Signal):
 
 
 def _sameness(sheet: Sheet) -> Array:
-    """Minus the share of distinct tokens in each block."""
-    ordered = np.sort(sheet.in_blocks(sheet.tokens.astype(np.int32), sheet.block), axis=2)
-    return np.asarray(
-        np.divide(-1 - np.count_nonzero(ordered[..., 1:] != ordered[..., :-1], axis=2), sheet.block)
-    )
+    return np.negative(sheet.distinct)
 
 
 def _eods(sheet: Sheet) -> Array:
@@ -161,36 +161,25 @@ def _predictability(sheet: Sheet) -> Array:
     return np.negative(sheet.surprise[1])
 
 
+_FEW = "only {value:.0%} of its tokens are distinct, where {usual:.0%} is usual"
 _RARE = "rare tokens: {value:.1f} bits each, where {usual:.1f} is usual"
 _EASY = "too predictable: {value:.1f} bits a token, where {usual:.1f} is usual"
-_JUMBLED = (
-    "tokens in no familiar order: context saves nothing, where {usual:.1f} bits a token is usual"
-)
+_JUMBLED = "tokens in no familiar order: context saves far less than the usual {usual:.1f} bits"
+_STORM = "a storm of EODs: {value:.0%} of the tokens, where {usual:.0%} is usual"
 
+# The figures are code, spread, margin and weight; docs/triage.md has what they were set on.
 SIGNALS: tuple[Signal, ...] = (
-    ShortPeriod("repeats", 5, LEAST_REPEATS - 1),
-    Repeats("long-repeats", 8, 0.40, times=2),
-    Repeats("long-repeats", 8, 0.06, times=6),
-    Stretch(
-        "few-distinct",
-        6,
-        0.35,
-        2,
-        _sameness,
-        "only {value:.0%} of its tokens are distinct, where {usual:.0%} is usual",
-    ),
-    Stretch("surprising", 7, 2.0, 2, _alone, _RARE),
-    Stretch("surprising", 7, 1.5, 8, _alone, _RARE),
-    Stretch("jumbled", 5, 1.0, 4, _disorder, _JUMBLED),
-    Stretch("predictable", 7, 2.5, 4, _predictability, _EASY),
-    Stretch(
-        "eod-storm",
-        6,
-        0.12,
-        1,
-        _eods,
-        "a storm of EODs: {value:.0%} of the tokens, where {usual:.0%} is usual",
-    ),
-    UnknownIds("unknown-ids", 5, 0.5),
-    BrokenText("invalid-utf8", 6, 4),
+    ShortPeriod("repeats", 5, LEAST_REPEATS - 1, 1.5),
+    Repeats("long-repeats", 8, 0.35, 1.5, times=2, per=limits.SEQ_LENGTH),
+    Repeats("long-repeats", 8, 0.25, 1, times=8, per=256),
+    Stretch("few-distinct", 6.5, 0.40, 1.5, 2, _sameness, _FEW),
+    Stretch("few-distinct", 7, 0.29, 1.5, 8, _sameness, _FEW),
+    Stretch("surprising", 8, 2.2, 0.2, 2, _alone, _RARE),
+    Stretch("surprising", 8, 1.6, 0.2, 8, _alone, _RARE),
+    Stretch("jumbled", 6, 1.75, 1.5, 2, _disorder, _JUMBLED),
+    Stretch("jumbled", 6, 1.45, 1.5, 4, _disorder, _JUMBLED),
+    Stretch("predictable", 7, 2.5, 0.5, 4, _predictability, _EASY),
+    Stretch("eod-storm", 6, 0.12, 1, 1, _eods, _STORM),
+    UnknownIds("unknown-ids", 5, 0.5, 1),
+    BrokenText("invalid-utf8", 6, 4, 0.7),
 )

@@ -9,7 +9,7 @@ from batchlens.analysis.verify.findings import Finding
 from batchlens.analysis.verify.token_scan import TokenScan
 from batchlens.corpus.reader import Corpus, size_mismatch
 from batchlens.corpus.shards import Shards
-from batchlens.corpus.survey import EXAMPLES, Survey, Tally
+from batchlens.corpus.survey import Survey, Tally
 from batchlens.phrases import counted, listed, percent
 
 _LONGER_THAN_A_DOCUMENT = 200  # Sentences in a row.
@@ -108,13 +108,11 @@ def _window_lengths(s: Subject) -> Iterator[Finding]:
         return
     usual = s.survey.lengths.most_common(1)[0][0]
     wanted = s.seq_length + 1 if s.seq_length else usual
-    if count := len(s.corpus) - s.survey.lengths[wanted]:
+    if s.survey.uniform_length != wanted:
         wrong = Tally()
         for start, lengths in s.corpus.index.lengths.chunks("Finding the odd windows"):
             wrong.add(start + np.flatnonzero(lengths != wanted))
-            if len(wrong.first) == EXAMPLES:
-                break
-        wrong.count = count
+        count = wrong.count
         others = listed(map(str, sorted(s.survey.lengths.keys() - {wanted})), 3)
         yield s.finding(
             "window-length",

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from batchlens.progress import in_threads, polite_workers, report
 from batchlens.ranks import Ranks
 
 _SAMPLE_PLACES, _SAMPLE_TOKENS = 512, 2**16
-_BLOCK = 2**22
+_BLOCK, _PIECE = 2**23, 2**19
 _BLOCKS_AT_ONCE = 1024
 
 
@@ -86,7 +87,6 @@ class Scanner:
     def _scan_block(self, located: tuple[range, range, range]) -> TokenScan:
         block, sequences, entries = located
         index = self.corpus.index
-        tokens = self.corpus.stretch(block.start, block.stop)
         starts = (
             index.pointers.slice(sequences.start, sequences.stop) // self.corpus.pointer_step
             - block.start
@@ -97,8 +97,13 @@ class Scanner:
             else starts
         )
         if block.stop == self.corpus.stored_tokens:
-            edges = np.append(edges, len(tokens))
+            edges = np.append(edges, len(block))
         edges = edges[np.diff(edges, prepend=-(2**62)) != 0]
+
+        lasts = edges[(edges > 0) & (edges <= len(block))] - 1
+        if self._is_sound(block, lasts):
+            return TokenScan(len(block), len(lasts), len(lasts), documents_with_eod=len(lasts))
+        tokens = self.corpus.stretch(block.start, block.stop)
 
         def holders(places: Array) -> Ints:
             return ints(sequences.start + np.searchsorted(starts, places, "right") - 1)
@@ -108,10 +113,7 @@ class Scanner:
         found.strange.add(holders(strange))
         found.strange_ids.add(tokens[strange])
 
-        lasts, firsts = (
-            edges[(edges > 0) & (edges <= len(tokens))] - 1,
-            edges[(edges >= 0) & (edges < len(tokens))],
-        )
+        firsts = edges[(edges >= 0) & (edges < len(tokens))]
         found.documents = len(lasts)
         for token, count in Counter(tokens[firsts[:64]].tolist()).most_common(2):
             found.first_tokens[token] = count * len(firsts) // len(firsts[:64])
@@ -128,6 +130,31 @@ class Scanner:
             found.inner.add(holders(others[following != self.eod_id]))
         found.documents_with_eod = len(np.unique(holders(eods))) if unended.any() else len(lasts)
         return found
+
+    def _is_sound(self, block: range, lasts: Ints) -> bool:
+        """The usual case, looked at in pieces that stay in the processor's cache."""
+        if self.eod_id is None:
+            return False
+        unsigned, limit = (
+            np.dtype(self.corpus.dtype.str.replace("i", "u")),
+            np.iinfo(self.corpus.dtype).max,
+        )
+        limit = min(
+            limit, (self.vocabulary_size or 2**63) - 1
+        )  # Unsigned, a negative id is above it.
+        parts = list(pieces(range(len(block)), _PIECE))
+        cuts = lasts.searchsorted([*(part.start for part in parts), len(block)]).tolist()
+        for part, (first, stop) in zip(parts, pairwise(cuts), strict=True):
+            tokens = self.corpus.stretch(block.start + part.start, block.start + part.stop)
+            eods = tokens == self.eod_id
+            ended = eods[lasts[first:stop] - part.start].all()
+            if (
+                not ended
+                or np.count_nonzero(eods) != stop - first
+                or tokens.view(unsigned).max() > limit
+            ):
+                return False
+        return True
 
     def _strange(self, tokens: Array, found: TokenScan) -> Ints:
         too_large = self.vocabulary_size is not None and tokens.max() >= self.vocabulary_size
