@@ -5,7 +5,8 @@ These names are the whole public API (docs/python.md). The submodules may change
 
 from batchlens.corpus.reader import Corpus, open_corpus
 from batchlens.errors import BatchlensError, DataError, RangeError, SettingError
-from batchlens.run import Run, open_run
+from batchlens.opening import open_run
+from batchlens.run import Run
 from batchlens.window import Span, Window
 
 __all__ = [

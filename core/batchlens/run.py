@@ -1,6 +1,5 @@
 """Run: what the app, the commands and notebooks talk to."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
@@ -16,17 +15,14 @@ from batchlens.corpus.sampling import sample_tokens
 from batchlens.errors import BatchlensError, DataError, MissingSetting, SettingError, explain
 from batchlens.history import History
 from batchlens.phrases import percent
-from batchlens.sources.inputs import Ambiguous, Arguments, Inputs, parse_arguments
-from batchlens.sources.reading import as_words
-from batchlens.spec import RunSpec, as_flag
+from batchlens.sources.inputs import Ambiguous, Arguments, Inputs
+from batchlens.spec import RunSpec
 from batchlens.stream import Stream
 from batchlens.text.loading import TokenizerHabits, load_vocabulary
 from batchlens.text.vocabulary import Vocabulary
 from batchlens.trainers.base import Trainer
 from batchlens.trainers.choosing import TrainerUnknown
 from batchlens.window import Window
-
-Source = str | os.PathLike[str]
 
 
 class Run:
@@ -219,22 +215,6 @@ class Run:
     def eod_id(self) -> int | None:
         stated = self.stated_eod_id
         return self.vocabulary.eod_id if stated is None and self.vocabulary else stated
-
-
-def open_run(*sources: Source | Sequence[Source], **flags: object) -> Run:
-    """Open a run from logs, scripts, YAML files, corpora or index maps, and flags.
-
-    Flags are the command line's, as keywords: `seq_length=2048`, `data_path=[0.7, "a", 0.3, "b"]`.
-    """
-    words: list[str] = []
-    for source in sources:
-        words += map(str, [source] if isinstance(source, str | os.PathLike) else source)
-    for name, value in flags.items():
-        if value is not None:
-            words += [as_flag(name), *as_words(value)]
-    run = Run(Inputs.read(parse_arguments(words)))
-    _ = run.trainer  # Settings that are wrong fail here, and not at the first window.
-    return run
 
 
 def _misfit(vocabulary: Vocabulary, corpus: Corpus) -> str | None:

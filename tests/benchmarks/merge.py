@@ -28,13 +28,17 @@ def _compare(folder, name, count, size):
     costs = {way: [] for way in ways}
     for _ in range(3):  # In turns: a disk's speed drifts.
         for way, work in ways.items():
+            if (
+                costs[way] and costs[way][0].seconds > 60
+            ):  # Far out of the race, and slow to repeat.
+                continue
             settle()
             costs[way].append(work())
             for file in folder.glob("all.*"):
                 file.unlink()
-    cat, theirs, ours = (sorted(each)[1] for each in costs.values())
+    cat, theirs, ours = (sorted(each)[len(each) // 2] for each in costs.values())
     for way, cost in zip(ways, (cat, theirs, ours), strict=True):
-        show(f"{name}, median of 3: {way}", cost)
+        show(f"{name}, median of {len(costs[way])}: {way}", cost)
     judge("times as long as cat and sync", ours.seconds / cat.seconds, "x", "<=", 1.2)
     judge("times as long as megatron-core", ours.seconds / theirs.seconds, "x", "<", 1)
     judge("  its memory", ours.megabytes, " MB", "<", 200)

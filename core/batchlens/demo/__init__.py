@@ -9,8 +9,9 @@ from batchlens.arrays import Array
 from batchlens.corpus.writer import write_corpus
 from batchlens.demo import junk, texts, tokenizer, training
 from batchlens.errors import DataError
+from batchlens.opening import open_run
 from batchlens.progress import report
-from batchlens.run import Run, open_run
+from batchlens.run import Run
 from batchlens.text.huggingface import compiled
 
 LOG, TOKENIZER = "train.log", "tokenizer.json"

@@ -62,12 +62,14 @@ class Build:
         """Refuses a build that does not fit even with one shuffle at a time."""
         epoch = len(self.documents) * self.dtypes["documents"].itemsize
         window = self.dtypes["shuffle"].itemsize
-        for_documents = max(self.epochs.document_shuffles) * epoch + 4 * len(self.documents)
+        mixed = max(self.epochs.document_shuffles)  # With one more while they are being laid out.
+        for_documents = (mixed + (mixed > 1)) * epoch + 4 * len(self.documents)
         for_windows = max(map(len, self.epochs.window_shuffles)) * window
         least = max(for_documents, for_windows)
         if in_memory:
             marks = 2 * self.dtypes["marks"].itemsize * self.epochs.windows // STRIDE
-            least += self.epochs.count * epoch + self.epochs.windows * window + marks
+            kept = [self.epochs.count * epoch, self.epochs.windows * window, marks]
+            least = sum(kept) + max(least, *kept)  # Joining a column's pieces copies it.
         work = f"Building the order of {self.corpus.prefix}"
         memory.require(least + _WORKING_MEMORY, work)
         if not self._kernels:

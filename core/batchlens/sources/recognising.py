@@ -7,7 +7,7 @@ from pathlib import Path
 from batchlens.corpus.paths import data_path, is_corpus, prefix_of
 from batchlens.errors import DataError, explain
 from batchlens.settings import DATA_PATH
-from batchlens.sources import folder, index_maps, log, neox_yaml, script
+from batchlens.sources import folder, index_maps, log, neox_yaml, script, tokenizer_file
 from batchlens.sources.flags import is_launcher
 from batchlens.sources.reading import Reading
 from batchlens.textfiles import LFS_POINTER, decode
@@ -15,7 +15,7 @@ from batchlens.textfiles import LFS_POINTER, decode
 Reader = Callable[[list[Path], bool], Reading]
 """Reads all the sources of one kind. The flag asks for no more than opening a run needs."""
 
-_FILE_KINDS = (index_maps, log, neox_yaml, script)
+_FILE_KINDS = (index_maps, tokenizer_file, log, neox_yaml, script)
 _HEAD = 2**18
 
 

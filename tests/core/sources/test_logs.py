@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import batchlens
 from batchlens.sources import log_reader
 from support import DATA, case, cli, dump, refusal, windows
 
@@ -247,3 +248,8 @@ def test_after_a_job_with_no_log_the_consumed_samples_tell_the_place(logs):
     assert (
         dump(logs, "--iteration 52")[0]["sample"] == dump(FLAGS, "--iteration 52")[0]["sample"] + 64
     )
+
+
+def test_the_library_warns_of_contradictions_too(caplog):
+    batchlens.open_run(DATA / "logs/bigscience-rampup.log", seed=7)
+    assert "gives seed as 42" in caplog.text

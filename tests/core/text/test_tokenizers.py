@@ -164,3 +164,10 @@ def test_escaping():
     )
     assert escape("é\u3000می\u200cخواهم") == "é\u3000می\u200cخواهم"
     assert escape("é", ascii_only=True) == "\\xe9"
+
+
+def test_a_tokenizers_file_is_a_source(demo):
+    flags = [demo.parent / "docs", "--sample", 0]
+    assert cli("dump", flags, demo.parent / "tokenizer.json") == cli(
+        "dump", flags, "--tokenizer", demo.parent
+    )

@@ -1,17 +1,49 @@
 """Seeded random configurations, against the slow reference and the invariants."""
 
+import json
 import math
 import random
+import shutil
+import subprocess
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import batchlens
 import reference
 from batchlens import open_run
-from support import cli, dump, random_documents, refusal, windows, write_corpus
+from support import (
+    PROGRAM,
+    cli,
+    dump,
+    random_documents,
+    read_corpus,
+    refusal,
+    windows,
+    write_corpus,
+)
 
 pytestmark = pytest.mark.usefixtures("here")
+NEW_TRAINER = """
+from batchlens.order.epochs import EpochRule
+from batchlens.spec import Affects, Setting
+from batchlens.trainers.megatron_family import FAMILY, MegatronFamily
+from batchlens.values import REAL
+
+THRESHOLD = Setting("eager_threshold", REAL, "", Affects.ORDER)
+
+class Eager(MegatronFamily):
+    name = "eager"
+
+    @classmethod
+    def settings(cls, version):
+        return (*FAMILY, THRESHOLD)
+
+    def epoch_rule(self, stream):
+        return EpochRule(self.spec[THRESHOLD])
+"""
 THRESHOLDS = {"bigscience": 0.95, "megatron-legacy": 0.8, "megatron": 0.8, "neox": None}
 
 
@@ -113,3 +145,19 @@ def test_padding_and_labels_carry_no_loss():
     assert [span.document for span in window.documents] == [0, 1, None]
     assert window.without_loss().tolist() == [False, True, False, False, True, True]
     assert window.without_loss(masking_eod=0).tolist() == [False, True, False, True, True, True]
+
+
+def test_a_new_trainer_is_one_file_and_one_line(tmp_path):
+    package = shutil.copytree(Path(batchlens.__file__).parent, tmp_path / "batchlens")
+    (package / "trainers/eager.py").write_text(NEW_TRAINER)
+    listing = package / "trainers/__init__.py"
+    listing.write_text(listing.read_text() + "from .eager import Eager\nTRAINERS += (Eager,)\n")
+    flags = (
+        "dump corpora/wiki --split 1 --seq-length 32 --train-samples 120 --sample-id-range 0 120 "
+        "--eager-threshold 0.1 --format jsonl"
+    )
+    done = subprocess.run([*PROGRAM, *flags.split()], capture_output=True, text=True)
+    expected = reference.packed_windows(read_corpus("corpora/wiki"), 120, 32, 1234, 0.1)[0]
+    assert [json.loads(line)["tokens"] for line in done.stdout.splitlines()] == expected[:120], (
+        done.stderr
+    )

@@ -3,8 +3,8 @@ from pathlib import Path
 from batchlens.demo import make_demo
 from batchlens.errors import SettingError
 from batchlens.export import Export
+from batchlens.opening import open_run
 from batchlens.order.cache_folder import cache_folder
-from batchlens.run import open_run
 from batchlens.selection import Selection
 from batchlens.sources.inputs import Arguments
 from batchlens.spec import Setting

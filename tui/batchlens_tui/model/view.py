@@ -43,6 +43,8 @@ class View:
         stream = run.stream(stream_name or run.default_stream)
         view = View(run, stream, headline(run), provenance_of(run, stream.name), run.vocabulary)
         view.notices = [*view.head.remarks, *filter(None, [run.text_problem])]
+        if not (view.vocabulary or run.text_problem):
+            view.notices.append("Showing ids. For text, press o and name a tokenizer.")
         view.eod_id, view.masks_eod = run.eod_id, bool(run.spec.known(EOD_MASK_LOSS))
         view.timetable = stream.known_timetable
         try:

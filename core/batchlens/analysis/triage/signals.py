@@ -170,10 +170,10 @@ _STORM = "a storm of EODs: {value:.0%} of the tokens, where {usual:.0%} is usual
 # The figures are code, spread, margin and weight; docs/triage.md has what they were set on.
 SIGNALS: tuple[Signal, ...] = (
     ShortPeriod("repeats", 5, LEAST_REPEATS - 1, 1.5),
-    Repeats("long-repeats", 8, 0.35, 1.5, times=2, per=limits.SEQ_LENGTH),
+    Repeats("long-repeats", 8, 0.25, 1.5, times=2, per=limits.SEQ_LENGTH),
     Repeats("long-repeats", 8, 0.25, 1, times=8, per=256),
     Stretch("few-distinct", 6.5, 0.40, 1.5, 2, _sameness, _FEW),
-    Stretch("few-distinct", 7, 0.29, 1.5, 8, _sameness, _FEW),
+    Stretch("few-distinct", 7, 0.29, 0.5, 8, _sameness, _FEW),
     Stretch("surprising", 8, 2.2, 0.2, 2, _alone, _RARE),
     Stretch("surprising", 8, 1.6, 0.2, 8, _alone, _RARE),
     Stretch("jumbled", 6, 1.75, 1.5, 2, _disorder, _JUMBLED),

@@ -1,0 +1,19 @@
+"""A tokenizer's file as a source, which is short for `--tokenizer FILE`."""
+
+from pathlib import Path
+
+from batchlens.settings import TOKENIZER
+from batchlens.sources.reading import Reading
+
+
+def recognises(path: Path, head: str) -> bool:
+    is_json = head.lstrip().startswith("{")
+    return path.suffix == ".model" or (
+        is_json and ('"added_tokens"' in head or "vocab" in path.name)
+    )
+
+
+def read(paths: list[Path], quickly: bool) -> Reading:
+    reading = Reading()
+    reading.say(TOKENIZER.name, [str(paths[-1])], "source")
+    return reading
