@@ -39,6 +39,7 @@ def svg_of(app, title):
         )
     )
     picture = console.export_svg(title=title, theme=THEME, unique_id="t")
+    picture = picture.replace("<svg ", '<svg xml:space="preserve" ', 1)
     return re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL)  # No fonts from the web.
 
 

@@ -70,21 +70,23 @@ def _downloaded(name: str) -> Path:
     if any(switch.lower() in ("1", "on", "true", "yes") for switch in switches):
         raise DataError(absent)
     try:
-        import huggingface_hub as hub
+        from huggingface_hub import file_exists, hf_hub_download
+        from huggingface_hub.utils import disable_progress_bars, logging
 
-        hub.utils.disable_progress_bars()
-        hub.utils.logging.set_verbosity_error()
+        disable_progress_bars()
+        logging.set_verbosity_error()
 
-        def first_present(files: tuple[str, ...]) -> str:
-            return next(file for file in files if hub.file_exists(name, file))
+        def first_present() -> str:
+            return next((file for file in _VOCABULARIES if file_exists(name, file)), "")
 
         def download(vocabulary: str) -> Path:
             for file in _CONFIGURATIONS:
-                if hub.file_exists(name, file):
-                    hub.hf_hub_download(name, file)
-            return Path(hub.hf_hub_download(name, vocabulary)).parent
+                if file_exists(name, file):
+                    hf_hub_download(name, file)
+            return Path(hf_hub_download(name, vocabulary)).parent
 
-        vocabulary = within(ANSWER_SECONDS, "asking the hub", lambda: first_present(_VOCABULARIES))
+        if not (vocabulary := within(ANSWER_SECONDS, "asking the hub", first_present)):
+            raise DataError("the hub offers no tokenizer of that name")
         return within(DOWNLOAD_SECONDS, "downloading it", lambda: download(vocabulary))
     except (DataError, ImportError) as error:
         raise DataError(f"{absent}, and {error}") from error

@@ -1,6 +1,9 @@
 import base64
+import http.server
 import io
 import json
+import os
+import subprocess
 import threading
 from pathlib import Path
 
@@ -11,7 +14,7 @@ import sentencepiece
 from batchlens import DataError, open_run
 from batchlens.text import hub, huggingface
 from batchlens.text.escaping import escape
-from support import cli, write_corpus
+from support import PROGRAM, cli, words_of, write_corpus
 
 pytestmark = pytest.mark.usefixtures("here")
 TEXT = "naïve 日本語 🙂\x1b[2J [/b]\r\n"
@@ -171,3 +174,50 @@ def test_a_tokenizers_file_is_a_source(demo):
     assert cli("dump", flags, demo.parent / "tokenizer.json") == cli(
         "dump", flags, "--tokenizer", demo.parent
     )
+
+
+@pytest.mark.parametrize("answers", [True, False])
+def test_a_hub_on_loopback_that_answers_or_hangs(answers, demo):
+    content, over = (demo.parent / "tokenizer.json").read_bytes(), threading.Event()
+
+    class Hub(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            over.wait(0 if answers else 60)
+            found = self.path.endswith("/tokenizer.json")
+            self.send_response(200 if found else 404)
+            headers = (
+                {"ETag": "e" * 40, "Content-Length": len(content)}
+                if found
+                else {"X-Error-Code": "EntryNotFound"}
+            )
+            for name, value in {"X-Repo-Commit": "c" * 40, **headers}.items():
+                self.send_header(name, value)
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(content)
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        endpoint = f"http://127.0.0.1:{server.server_port}"
+        variables = {
+            "HF_ENDPOINT": endpoint,
+            "HF_HOME": "hf",
+            "HF_HUB_OFFLINE": "0",
+            "NO_PROXY": "127.0.0.1",
+        }
+        words = words_of(
+            "dump --sample 0 --format jsonl --tokenizer org/name", demo.parent / "docs"
+        )
+        done = subprocess.run(
+            [*PROGRAM, *words],
+            env=os.environ | variables,
+            capture_output=True,
+            text=True,
+            timeout=50,
+        )
+        over.set()
+        server.shutdown()
+    assert (json.loads(done.stdout)["text"] is not None) == answers, done.stderr
+    assert ("no answer" in done.stderr) != answers
