@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import asynccontextmanager
 
-from batchlens.sources.inputs import parse_arguments
+from batchlens.sources.arguments import parse_arguments
 from batchlens_tui.app import Batchlens
 from batchlens_tui.screens.browser import Options
 from support import words_of

@@ -22,7 +22,7 @@ from batchlens.run import Run
 from batchlens.selection import Selection
 from batchlens.stream import NEVER
 from batchlens.values import PATH
-from batchlens.window import Window, Windows
+from batchlens.window import Span, Window, Windows
 
 FORMATS = ("text", "jsonl", "npy", "indexed")
 _LINE_BREAKS = re.compile(
@@ -41,6 +41,14 @@ def format_of(path: str) -> str:
     }.get(Path(path).suffix, "text")
 
 
+def _source(span: Span) -> str:
+    if span.document is None:
+        return f"{span.length} of padding"
+    return (
+        f"{span.corpus.name} document {span.document} [{span.offset}:{span.offset + span.length}]"
+    )
+
+
 @dataclass(frozen=True)
 class Export:
     selection: Selection
@@ -52,13 +60,7 @@ class Export:
     def text(self) -> Iterator[str]:
         vocabulary = self._run.vocabulary
         for window, iteration in self._windows():
-            sources = ", ".join(
-                f"{span.length} of padding"
-                if span.document is None
-                else f"{span.corpus.name} document {span.document} "
-                f"[{span.offset}:{span.offset + span.length}]"
-                for span in window.documents[:4]
-            )
+            sources = ", ".join(map(_source, window.documents[:4]))
             more = f" and {len(window.documents) - 4} more" if window.documents[4:] else ""
             when = "" if iteration is None else f", iteration {iteration}"
             body = (
@@ -131,9 +133,8 @@ class Export:
     def save(self, path: Path, pieces: Iterable[str | bytes | memoryview], force: bool) -> None:
         """With `force`, an earlier export is replaced. The run's own files never are."""
         encoded = (p.encode(errors="surrogateescape") if isinstance(p, str) else p for p in pieces)
-        if (path.exists() and not (path.is_file() or path.is_dir())) or str(path).startswith(
-            ("/dev/", "/proc/")
-        ):
+        special = path.exists() and not (path.is_file() or path.is_dir())
+        if special or str(path).startswith(("/dev/std", "/dev/fd/")):
             with path.open("ab") as pipe:
                 pipe.writelines(encoded)
             return

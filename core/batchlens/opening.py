@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from batchlens.analysis.provenance import provenance_of
 from batchlens.progress import note
 from batchlens.run import Run
-from batchlens.sources.inputs import Inputs, parse_arguments
+from batchlens.sources.arguments import parse_arguments
+from batchlens.sources.inputs import Inputs
 from batchlens.sources.reading import as_words
 from batchlens.spec import as_flag
 

@@ -15,7 +15,8 @@ from batchlens.corpus.sampling import sample_tokens
 from batchlens.errors import BatchlensError, DataError, MissingSetting, SettingError, explain
 from batchlens.history import History
 from batchlens.phrases import percent
-from batchlens.sources.inputs import Ambiguous, Arguments, Inputs
+from batchlens.sources.arguments import Arguments
+from batchlens.sources.inputs import Ambiguous, Inputs
 from batchlens.spec import RunSpec
 from batchlens.stream import Stream
 from batchlens.text.loading import TokenizerHabits, load_vocabulary

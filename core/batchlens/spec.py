@@ -125,6 +125,9 @@ class RunSpec:
         }
         return replace(self, given={**filled, **self.given})
 
+    def with_given(self, given: Mapping[Setting[Any], Given]) -> "RunSpec":
+        return replace(self, given={**self.given, **given})
+
     def without(self, settings: Iterable[Setting[Any]]) -> "RunSpec":
         dropped = set(settings)
         return replace(self, given={s: g for s, g in self.given.items() if s not in dropped})

@@ -1,4 +1,5 @@
 import os
+import re
 import shlex
 import shutil
 import threading
@@ -11,8 +12,19 @@ from batchlens import open_run
 from batchlens.order import builder
 from batchlens.progress import report
 from batchlens.sources import log_reader
-from driving import using
-from support import CORPORA, DATA, cli, dump, random_documents, read_corpus, windows, write_corpus
+from batchlens_tui.tools.opening import Start
+from driving import User, make_app, using
+from support import (
+    CORPORA,
+    DATA,
+    case,
+    cli,
+    dump,
+    random_documents,
+    read_corpus,
+    windows,
+    write_corpus,
+)
 
 pytestmark = pytest.mark.usefixtures("here")
 RUN = (
@@ -221,3 +233,26 @@ async def test_every_key_at_every_size(size, demo):
         await user.press("tab", "tab")
         assert "tokens ✓" in user.screen
         assert os.listdir() == ["corpora"]
+
+
+async def test_spikes_from_another_stream_and_from_an_excerpt():
+    log = DATA / "logs/bigscience-rampup.log"
+    async with make_app(log, start=Start("valid")).run_test() as pilot:
+        await User(pilot).settle()
+        assert "Iteration 23 " in await User(pilot).press("s")
+    Path("a.log").write_text("".join(re.findall(r"(?m)^ iteration .*\n", log.read_text())[15:]))
+    async with using("a.log") as user:
+        assert "Spike 1 of 1" in await user.press("s")
+    async with using("a.log", case("bigscience-rampup")["args"]) as user:
+        assert not re.search(r"loss \d", user.screen)  # The log does not cover iteration 1.
+
+
+async def test_verifying_one_corpus_or_all(demo):
+    write_corpus("d/a", random_documents(0, 50))
+    write_corpus("d/b", random_documents(0, 50), table=[0, 9, 3, 50])
+    shutil.copy(demo.parent / "tokenizer.json", "d")
+    async with using("d") as user:
+        assert "Verify a alone" in await user.press("v")
+        assert "bad-document-index" in await user.press("q", "V")
+        assert "d/tokenizer.json" in await user.press("q", "o")
+        assert "· text" in await user.press("enter")

@@ -2,6 +2,7 @@ import os
 import pty
 import subprocess
 import sys
+import tempfile
 import tracemalloc
 from pathlib import Path
 
@@ -207,3 +208,16 @@ def test_version_and_completion():
             ).stdout.strip()
             == offered
         )
+
+
+@pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="no /dev/shm")
+def test_a_file_under_dev_is_still_a_file():
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        for _ in range(2):
+            cli("dump", RUN, "--iteration 1 --output-file", Path(folder, "a.jsonl"))
+        assert Path(folder, "a.jsonl").read_text().count("\n") == 4
+
+
+@pytest.mark.parametrize("typed", ["dump --output x", "triage --topp 3", "verify --ful"])
+def test_a_slip_in_a_commands_own_flag_is_refused(typed):
+    assert "did you mean" in refusal(typed, RUN)

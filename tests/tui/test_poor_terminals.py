@@ -60,3 +60,13 @@ def test_a_dropped_connection_ends_the_process(signalled, demo):
         if signalled:
             terminal.process.send_signal(signal.SIGHUP)
         assert terminal.process.wait(30) != 0
+
+
+def test_a_burst_of_keys_lands_in_the_right_fields(demo):
+    with Terminal(demo.parent / "docs") as terminal:
+        terminal.wait_for("Document 0 ")
+        terminal.send("o")
+        terminal.wait_for("Run settings")
+        terminal.drain()
+        terminal.send("neox\t7\t32\t9\t4\r")
+        assert b"seed 7" in terminal.wait_for("Iteration 1 of 9") + terminal.drain()

@@ -11,7 +11,7 @@ from textual.app import App
 from textual.filter import LineFilter
 from textual.message import Message
 
-from batchlens.sources.inputs import Arguments
+from batchlens.sources.arguments import Arguments
 from batchlens_tui.filters import AsciiOnly, Harmless
 from batchlens_tui.screens.browser import Browser, Options
 

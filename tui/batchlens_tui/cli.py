@@ -43,7 +43,7 @@ def execute(words: Sequence[str]) -> int:
 
 
 def _dispatch(words: Sequence[str]) -> int:
-    from batchlens.sources.inputs import parse_arguments
+    from batchlens.sources.arguments import parse_arguments
     from batchlens_tui import commands, terminal
 
     name = words[0] if words and words[0] in commands.NAMES else None

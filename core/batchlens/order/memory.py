@@ -22,13 +22,17 @@ def allowance() -> tuple[int, str]:
     return min([(2**62, "nothing"), *_machine(), *_ulimits(), *_cgroups()])
 
 
-def require(needed: int, work: str) -> None:
+def require(needed: int, work: str, cacheable: bool = True) -> None:
     allowed, bound = allowance()
     if needed > allowed:
+        srun = f"srun --mem={needed // 2**30 + 2}G"
+        once = (
+            f"Build it once in a batch job that shares your cache folder: {srun} batchlens cache "
+            "build SOURCE [flags]"
+        )
         raise TooLarge(
             f"{work} needs about {byte_size(needed)} of memory, and {bound} leaves "
-            f"{byte_size(max(0, allowed))}. Build it once in a batch job that shares your cache "
-            f"folder: srun --mem={needed // 2**30 + 2}G batchlens cache build SOURCE [flags]"
+            f"{byte_size(max(0, allowed))}. {once if cacheable else f'Run this under {srun}'}"
         )
 
 

@@ -22,7 +22,7 @@ from batchlens.arrays import (
 )
 from batchlens.corpus.columns import CHUNK
 from batchlens.errors import TrainerStops
-from batchlens.order.shuffles import TorchPermutation
+from batchlens.order.shuffles import TorchPermutation, check_torch_size
 from batchlens.progress import report
 
 
@@ -96,6 +96,16 @@ class Cyclic(Sampler):
     def __post_init__(self) -> None:
         if self.length < self.micro_batch * self.ranks:
             raise TrainerStops(f"a stream of {self.length:,} samples cannot fill one micro-step")
+        check_torch_size(self._size)
+
+    @property
+    def _size(self) -> int:
+        """Of the permutation."""
+        return (
+            self.length
+            // (self.micro_batch * (self.ranks if self.sharded else 1))
+            * self.micro_batch
+        )
 
     def samples(self, positions: Ints) -> Ints:
         m, ranks = self.micro_batch, self.ranks
@@ -103,15 +113,13 @@ class Cyclic(Sampler):
         passes, step = np.divmod(positions // (m * ranks), steps_a_pass)
         rank, slot = np.divmod(positions % (m * ranks), m)
         if self.sharded:
-            bucket = steps_a_pass * m
-            return ints(rank * bucket + self._permuted(bucket, passes, step * m + slot))
+            return ints(rank * self._size + self._permuted(passes, step * m + slot))
 
-        size = self.length // m * m
         # A rank that can fill one more micro-step does so, in place of the next pass's first.
-        spare = ((steps_a_pass + 1) * m - 1) * ranks + rank < size
+        spare = ((steps_a_pass + 1) * m - 1) * ranks + rank < self._size
         late = spare & (step == 0) & (passes % 2 == 1 if steps_a_pass == 1 else passes >= 1)
         step = np.where(late, steps_a_pass, step)
-        return self._permuted(size, passes - late, (step * m + slot) * ranks + rank)
+        return self._permuted(passes - late, (step * m + slot) * ranks + rank)
 
     def positions(self, samples: Ints, reach: int) -> tuple[Ints, Ints]:
         places, positions = [], []
@@ -132,12 +140,12 @@ class Cyclic(Sampler):
             for start, stop in zip(starts, [*starts[1:], len(drawn)], strict=True)
         ]
 
-    def _permuted(self, size: int, passes: Ints, places: Ints) -> Ints:
+    def _permuted(self, passes: Ints, places: Ints) -> Ints:
         permuted = np.empty_like(places)
         with self._lock:
             for number, chosen in groups(passes):
                 if number not in self._recent:
                     self._recent.clear()
-                    self._recent[number] = TorchPermutation(size, number)
+                    self._recent[number] = TorchPermutation(self._size, number)
                 permuted[chosen] = self._recent[number][places[chosen]]
         return ints(permuted)

@@ -6,7 +6,7 @@ import numpy as np
 
 from batchlens.arrays import Array, numbers, pieces
 from batchlens.errors import SettingError
-from batchlens.order import compiled
+from batchlens.order import compiled, memory
 from batchlens.progress import report
 
 SECONDS_AN_ITEM = 25e-9
@@ -45,15 +45,20 @@ class Shuffler:
         self._random.set_state(("MT19937", key, used, 0, 0.0))
 
 
+def check_torch_size(size: int) -> None:
+    if size >= _TORCH_LIMIT:
+        raise SettingError(
+            f"--dataloader-type cyclic is not modelled for {_TORCH_LIMIT:,} samples or more: "
+            "PyTorch releases permute so many in different ways"
+        )
+
+
 class TorchPermutation:
     """`torch.randperm(size)` on a CPU generator, computed only as far as it is read."""
 
     def __init__(self, size: int, seed: int) -> None:
-        if size >= _TORCH_LIMIT:
-            raise SettingError(
-                f"--dataloader-type cyclic is not modelled for {_TORCH_LIMIT:,} samples or more: "
-                "PyTorch releases permute so many in different ways"
-            )
+        if size > _STEPS_BETWEEN_REPORTS:
+            memory.require(4 * size, "Permuting the samples", cacheable=False)
         self._items = np.arange(size, dtype=np.int32)
         self._random = np.random.RandomState(seed)
         self._final = 0

@@ -105,6 +105,15 @@ class MappedRun:
     def first_part(self) -> PartLabel:
         return next(iter(self.streams.values())).parts[0]
 
+    @property
+    def source(self) -> Path:
+        """A file that names this run when it is given as a source."""
+        label = next(iter(self.streams.values()))
+        if isinstance(label, BlendLabel) and label.choices:
+            return label.choices[0]
+        files = self.files.get(self.first_part)
+        return files.shuffle if files else Path(self.first_part.path)
+
     def __str__(self) -> str:
         name, label = next(iter(self.streams.items()))
         part, count = label.parts[0], label.length

@@ -30,7 +30,6 @@ _INNOCENT = frozenset(
         "expert_model_parallel_size",
         "iteration",
         "samples",
-        "output",
         "merge_files",
     ]
 )
@@ -106,8 +105,8 @@ def near_miss(name: str, others: Iterable[str] = ()) -> str | None:
 
 def _close_to(name: str, known: Sequence[str]) -> Iterator[tuple[int, str]]:
     for other in known:
-        allowed = 2 if len(other) >= 12 else 1 if len(other) > 3 else 0
-        if len(name) >= 7 and other.startswith(name):
+        allowed = 2 if len(other) >= 12 else 1 if max(len(name), len(other)) > 3 else 0
+        if len(name) >= 6 and other.startswith(name):
             yield allowed + 1 + len(other) - len(name), other
         elif (
             abs(len(name) - len(other)) <= allowed

@@ -3,12 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from batchlens import settings
 from batchlens.corpus.paths import is_corpus
-from batchlens.errors import DataError
+from batchlens.errors import DataError, SettingError
 from batchlens.order.trainer_maps import BlendLabel, MappedRun, PartLabel, read_folder, stem_of
-from batchlens.settings import STREAMS
 from batchlens.sources.reading import Reading
+from batchlens.spec import Given, RunSpec, Setting
+from batchlens.trainers import TRAINERS
 
 
 def recognises(path: Path, head: str) -> bool:
@@ -43,12 +46,47 @@ def runs_in(folder: Path, only: Iterable[PartLabel | BlendLabel] | None = None) 
     runs = []
     for label in only or (label for label in labels if _stream(label) == "train"):
         streams = {_stream(label): label}
-        for stream in STREAMS[1:] if "train" in streams else ():
+        for stream in settings.STREAMS[1:] if "train" in streams else ():
             fellows = [o for o in labels if _stream(o) == stream and _kin(o) == _kin(label)]
             streams |= {stream: fellows[0]} if len(fellows) == 1 else {}
         moved = {stream: _relocated_all(each, folder) for stream, each in streams.items()}
         runs.append(MappedRun(moved, files, _siblings(label, labels)))
     return runs
+
+
+def in_place_of_settings(run: MappedRun, spec: RunSpec) -> tuple[MappedRun, RunSpec]:
+    """The settings that the maps fix, which no flag may then contradict."""
+    advice = "name the run by its log, its script or all its flags"
+    if spec[settings.RECOMPUTE]:
+        raise SettingError(f"--recompute needs more than index maps tell: {advice}")
+    part, train = run.first_part, run.streams.get("train")
+    fixed: dict[Setting[Any], object] = {
+        settings.SEED: part.seed,
+        settings.SEQ_LENGTH: part.seq_length,
+    }
+    if train and train.length and settings.TRAIN_ITERS not in spec:
+        fixed[settings.TRAIN_SAMPLES] = train.length
+    for setting, value in fixed.items():
+        if spec.known(setting) not in (None, value):
+            raise SettingError(
+                f"These maps were built with {setting.flag} {value}. For another order, {advice}"
+            )
+    writer = next((kind for kind in TRAINERS if kind.wrote(part)), None)
+    if writer and settings.TRAINER not in spec:
+        fixed[settings.TRAINER] = writer.name
+    given = {s: Given(v, (str(v),), "index maps", implied=True) for s, v in fixed.items()}
+    paths = spec[settings.DATA_PATH]
+    return _with_corpus(run, paths) if paths else run, spec.with_given(given)
+
+
+def _with_corpus(run: MappedRun, paths: tuple[str, ...]) -> MappedRun:
+    """A corpus named beside the maps of one corpus is where that corpus is now."""
+    labels = {name: label for name, label in run.streams.items() if isinstance(label, PartLabel)}
+    if len(paths) != 1 or len(labels) != len(run.streams):
+        raise SettingError("The maps of a blend name its corpora: if they moved, give --path-map")
+    moved = {label: replace(label, path=paths[0]) for label in labels.values()}
+    files = {new: run.files[old] for old, new in moved.items()}
+    return replace(run, streams={name: moved[label] for name, label in labels.items()}, files=files)
 
 
 def _siblings(
@@ -64,7 +102,7 @@ def _siblings(
 def _stream(label: PartLabel | BlendLabel) -> str:
     """BigScience's groups may be named anything; what is not named otherwise is taken for train."""
     name = label.parts[0].name
-    return next((stream for stream in STREAMS if name.startswith(stream)), "train")
+    return next((stream for stream in settings.STREAMS if name.startswith(stream)), "train")
 
 
 def _kin(label: PartLabel | BlendLabel) -> list[object]:

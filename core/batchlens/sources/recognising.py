@@ -15,6 +15,7 @@ from batchlens.textfiles import LFS_POINTER, decode
 Reader = Callable[[list[Path], bool], Reading]
 """Reads all the sources of one kind. The flag asks for no more than opening a run needs."""
 
+CORPUS_ORIGIN = "corpus named"
 _FILE_KINDS = (index_maps, tokenizer_file, log, neox_yaml, script)
 _HEAD = 2**18
 
@@ -73,5 +74,5 @@ def _recognise(word: str) -> tuple[Reader, Path]:
 
 def _read_corpora(paths: list[Path], quickly: bool) -> Reading:
     reading = Reading(corpora=paths)
-    reading.say(DATA_PATH.name, [str(paths[-1])], "source")
+    reading.say(DATA_PATH.name, [str(paths[-1])], CORPUS_ORIGIN)
     return reading

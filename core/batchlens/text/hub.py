@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from concurrent.futures import Future
 from concurrent.futures import TimeoutError as Timeout
+from contextlib import suppress
 from pathlib import Path
 from threading import Thread
 from typing import TypeVar
@@ -81,7 +82,7 @@ def _downloaded(name: str) -> Path:
 
         def download(vocabulary: str) -> Path:
             for file in _CONFIGURATIONS:
-                if file_exists(name, file):
+                with suppress(Exception):  # Few models have all three, and only the EOD needs them.
                     hf_hub_download(name, file)
             return Path(hf_hub_download(name, vocabulary)).parent
 

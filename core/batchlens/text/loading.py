@@ -53,7 +53,7 @@ class _Loader:
         path = self.spec.locate(name)
         if not path.exists():
             path = hub.folder_of(name if str(path) == str(Path(name)) else str(path))
-        file = _vocabulary_in(path) if path.is_dir() else path
+        file = vocabulary_in(path) if path.is_dir() else path
         with file.open("rb") as stream:
             head = stream.read(256)
         if decode(head).startswith("#version"):  # The merges: the vocabulary lies beside them.
@@ -119,7 +119,7 @@ class _Loader:
         return other_formats.decimal(size, size - 1 if eod_id is None else eod_id)
 
 
-def _vocabulary_in(folder: Path) -> Path:
+def vocabulary_in(folder: Path) -> Path:
     for pattern in ("tokenizer.json", "vocab.json", "*tokenizer.json", "*vocab.json", "*.model"):
         if len(found := list(folder.glob(pattern))) == 1:
             return found[0]

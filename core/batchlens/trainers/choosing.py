@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -134,7 +133,7 @@ def make(kind: type[Trainer], version: str, spec: RunSpec, mapped: MappedRun | N
 
 
 def _noting(spec: RunSpec, kind: type[Trainer], evidence: str) -> RunSpec:
-    return replace(spec, given={TRAINER: Given(kind.name, (kind.name,), evidence), **spec.given})
+    return spec.with_given({TRAINER: Given(kind.name, (kind.name,), evidence)})
 
 
 def _owner_of_maps(unknown: TrainerUnknown) -> Trainer | None:

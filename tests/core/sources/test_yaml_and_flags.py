@@ -98,3 +98,8 @@ def test_a_source_that_is_nothing(content, cause):
     if content is not None:
         Path("x").write_text(content)
     assert cause in refusal("info x")
+
+
+def test_a_corpus_named_over_lists_is_not_silently_another_order():
+    outcome = cli("info", DATA / "logs/neox-v1-pythia-shape.log", "corpora/web")
+    assert "--path-map" in outcome.err

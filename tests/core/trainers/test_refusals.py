@@ -127,3 +127,10 @@ def test_a_flag_that_only_one_trainer_has_names_it(flags, trainer, assumed):
 )
 def test_misleading_flags_get_a_line(flags, remark):
     assert remark in cli("info", WEB, flags).out
+
+
+def test_a_permutation_too_large_to_know_leaves_the_sample_ids(monkeypatch):
+    monkeypatch.setattr("batchlens.order.shuffles._TORCH_LIMIT", 100)
+    flags = f"{WEB} --trainer megatron --seq-length 16 --train-iters 9 --micro-batch-size 1"
+    assert "not modelled" in refusal("dump", flags, "--dataloader-type cyclic --iteration 1")
+    assert windows(flags, "--dataloader-type cyclic --sample 3") == windows(flags, "--sample 3")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-from batchlens.sources.inputs import Arguments
+from batchlens.sources.arguments import Arguments
 from batchlens.spec import Setting
 
 NAMES = (

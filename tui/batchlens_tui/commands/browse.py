@@ -4,7 +4,7 @@ import sys
 from dataclasses import replace
 
 from batchlens.errors import SettingError
-from batchlens.sources.inputs import Arguments
+from batchlens.sources.arguments import Arguments
 from batchlens.sources.recognising import check_sources
 from batchlens.spec import Setting
 from batchlens.values import SWITCH, whole

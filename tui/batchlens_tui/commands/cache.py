@@ -7,7 +7,7 @@ from batchlens.order import cache_folder
 from batchlens.order.shuffled import ShuffledPart
 from batchlens.phrases import byte_size, counted
 from batchlens.run import Run
-from batchlens.sources.inputs import Arguments
+from batchlens.sources.arguments import Arguments
 from batchlens.spec import Setting
 from batchlens.values import SIZE, SWITCH
 from batchlens_tui import terminal
@@ -41,6 +41,7 @@ def _build(run: Run) -> None:
                 raise DataError(f"The order of {part} could not be kept in the cache")
         if last := min(dataset.length, stream.trainer.request(stream.name) or dataset.length):
             dataset.choose(ints([last - 1]))
+    terminal.tell("Ready. Small orders, and those that the trainer's maps hold, need no entry.")
 
 
 def _list(as_json: bool) -> None:

@@ -1,6 +1,7 @@
 from batchlens.analysis.compare import compare
+from batchlens.errors import SettingError
 from batchlens.run import Run
-from batchlens.sources.inputs import Arguments, parse_arguments
+from batchlens.sources.arguments import Arguments, parse_arguments
 from batchlens.spec import Setting
 from batchlens.values import REST
 from batchlens_tui import terminal
@@ -10,9 +11,9 @@ TO = Setting("to", REST, "all that follows is laid over the first run")
 
 
 def run(arguments: Arguments) -> int:
-    changes = parse_arguments(
-        arguments.options.require(TO, "before the changes to compare with"), [shared.JSON]
-    )
+    if not arguments.options[TO]:
+        raise SettingError("Say what changes: --to, then flags or sources")
+    changes = parse_arguments(arguments.options.require(TO), [shared.JSON])
     first = shared.open_run(arguments)
     result = compare(first, Run(first.inputs.changed(changes)))
     same = result.first_difference is None

@@ -1,6 +1,6 @@
 from batchlens.errors import SettingError
 from batchlens.settings import TRAINER
-from batchlens.sources.inputs import Arguments
+from batchlens.sources.arguments import Arguments
 from batchlens.trainers.choosing import NAMES as TRAINER_NAMES
 from batchlens.trainers.choosing import SETTINGS
 from batchlens_tui import commands, terminal

@@ -2,7 +2,7 @@ from functools import partial
 
 from batchlens.analysis.convert import Correspondence, convert, iterations_of, samples_of
 from batchlens.settings import SKIP
-from batchlens.sources.inputs import Arguments
+from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
 

@@ -6,7 +6,7 @@ from batchlens.export import Export
 from batchlens.opening import open_run
 from batchlens.order.cache_folder import cache_folder
 from batchlens.selection import Selection
-from batchlens.sources.inputs import Arguments
+from batchlens.sources.arguments import Arguments
 from batchlens.spec import Setting
 from batchlens.values import SWITCH
 from batchlens_tui import terminal

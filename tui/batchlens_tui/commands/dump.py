@@ -7,7 +7,7 @@ from batchlens.export import FORMATS, Export, format_of
 from batchlens.phrases import counted, listed
 from batchlens.run import Run
 from batchlens.selection import Selection
-from batchlens.sources.inputs import Arguments
+from batchlens.sources.arguments import Arguments
 from batchlens.spec import RunSpec, Setting
 from batchlens.values import PATH, SWITCH, choice, whole, wholes
 from batchlens_tui import terminal

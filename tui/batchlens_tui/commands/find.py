@@ -7,7 +7,7 @@ from batchlens.phrases import counted
 from batchlens.progress import polite_workers
 from batchlens.ranks import joined_ranks
 from batchlens.run import Run
-from batchlens.sources.inputs import Arguments
+from batchlens.sources.arguments import Arguments
 from batchlens.spec import RunSpec, Setting
 from batchlens.text.escaping import escape
 from batchlens.values import several, text, whole, whole_number
@@ -20,7 +20,7 @@ def _ids(word: str) -> list[int]:
 
 
 TEXT = Setting("text", text("TEXT"), "a text, however it was tokenized")
-TOKENS = Setting("tokens", several("ID", _ids, r"[\d\s,\[\]]+"), "or token ids")
+TOKENS = Setting("tokens", several("ID", _ids, r"[\d\s,\[\]]+"), "or token ids", aliases=("ids",))
 DOCUMENT = Setting("document", whole(), "or a document's number")
 MAX_HITS = Setting("max_hits", whole(), "stop after so many (1000; 0 for all)")
 WORKERS = Setting("workers", whole(1, 256), "threads; by default at most 4")

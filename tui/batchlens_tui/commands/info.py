@@ -14,7 +14,7 @@ from batchlens.analysis.summary import (
 from batchlens.errors import SettingError
 from batchlens.phrases import brief, byte_size, counted, percent
 from batchlens.run import Run
-from batchlens.sources.inputs import Arguments
+from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
 
@@ -51,14 +51,7 @@ def show(run: Run, as_json: bool = False) -> None:
         terminal.say(f"  {problem}", "yellow")
     _section(
         "Index maps",
-        [
-            ("run", "maps"),
-            *(
-                (str(m), str(m.files[m.first_part].shuffle))
-                for m in run.inputs.mapped_runs
-                if m.first_part in m.files
-            ),
-        ],
+        [("run", "open with"), *((str(m), str(m.source)) for m in run.inputs.mapped_runs)],
     )
     _section(
         "Spikes",

@@ -5,7 +5,7 @@ from batchlens.corpus.paths import prefix_of
 from batchlens.errors import SettingError
 from batchlens.phrases import brief, byte_size, counted
 from batchlens.ranks import PATIENCE, joined_ranks, launched
-from batchlens.sources.inputs import Arguments
+from batchlens.sources.arguments import Arguments
 from batchlens.spec import Setting
 from batchlens.values import PATH, PATHS, SWITCH, choice, whole
 from batchlens_tui import terminal

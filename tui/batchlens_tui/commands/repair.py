@@ -2,7 +2,7 @@ from batchlens.corpus.paths import prefix_of
 from batchlens.corpus.repair import repair
 from batchlens.errors import SettingError
 from batchlens.settings import DATA_PATH
-from batchlens.sources.inputs import Arguments
+from batchlens.sources.arguments import Arguments
 from batchlens.spec import Setting
 from batchlens.values import SWITCH
 from batchlens_tui import terminal

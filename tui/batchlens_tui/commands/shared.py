@@ -7,7 +7,8 @@ from batchlens.errors import SettingError
 from batchlens.run import Run
 from batchlens.selection import Selection
 from batchlens.settings import STREAMS
-from batchlens.sources.inputs import Arguments, Inputs
+from batchlens.sources.arguments import Arguments
+from batchlens.sources.inputs import Inputs
 from batchlens.spec import RunSpec, Setting
 from batchlens.values import PATH, SWITCH, choice, whole, wholes
 from batchlens_tui import terminal

@@ -4,7 +4,7 @@ from batchlens.errors import SettingError
 from batchlens.phrases import counted
 from batchlens.run import Run
 from batchlens.selection import Selection
-from batchlens.sources.inputs import Arguments
+from batchlens.sources.arguments import Arguments
 from batchlens.spec import Setting
 from batchlens.values import whole
 from batchlens_tui import reports, terminal

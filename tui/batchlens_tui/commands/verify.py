@@ -5,7 +5,8 @@ from batchlens.analysis.verify.corpus_checks import Subject
 from batchlens.analysis.verify.findings import ERROR
 from batchlens.ranks import joined_ranks
 from batchlens.run import Run
-from batchlens.sources.inputs import Arguments, Inputs
+from batchlens.sources.arguments import Arguments
+from batchlens.sources.inputs import Inputs
 from batchlens.spec import Setting
 from batchlens.values import SWITCH
 from batchlens_tui import reports, terminal

@@ -13,7 +13,10 @@ from batchlens.order.trainer_maps import MappedRun
 from batchlens.phrases import brief, byte_size
 from batchlens.progress import report
 from batchlens.run import Run
-from batchlens.sources.inputs import Arguments, Inputs
+from batchlens.settings import DATA_PATH
+from batchlens.sources.arguments import Arguments
+from batchlens.sources.inputs import Inputs
+from batchlens.sources.reading import Reading
 from batchlens.sources.training_log import Lines
 from batchlens_tui.model.view import View
 
@@ -30,13 +33,18 @@ class Entry:
     maps: MappedRun | None = None
 
     def open(self) -> View:
-        if self.maps:
-            return View.open(Run(self.run.inputs.with_maps(self.maps)))
-        return (
-            View.open(self.run.documents_of(self.corpus))
-            if self.corpus
-            else View.open(self.run, self.stream)
-        )
+        if self.corpus:
+            return View.open(self.run.documents_of(self.corpus))
+        return View.open(Run(Inputs.read(self.arguments)) if self.maps else self.run, self.stream)
+
+    @property
+    def arguments(self) -> Arguments:
+        """What names this entry's run. A corpus found in a folder starts one of its own."""
+        arguments = self.run.inputs.arguments
+        if self.stream or not (source := self.maps.source if self.maps else self.corpus):
+            return arguments
+        said = {name: g for name, g in arguments.flags.said.items() if name != DATA_PATH.name}
+        return Arguments((str(source),), Reading(said))
 
 
 @dataclass
@@ -92,7 +100,8 @@ def library_of(run: Run, corpora: list[Path]) -> list[Entry]:
     for done, corpus in enumerate(corpora):
         report("Listing the corpora", done, len(corpora))
         size = corpus_summary(corpus, exact=False).size
-        label = os.path.relpath(corpus.parent / short_name(corpus), root)
+        name = corpus.name if short_name(corpus) == corpus.parent.name else short_name(corpus)
+        label = os.path.relpath(corpus.parent / name, root)
         entries.append(
             Entry(label, "unreadable" if size is None else byte_size(size), run, corpus=corpus)
         )

@@ -89,6 +89,11 @@ class View:
             sorted({stretch.size for stretch in self.timetable.stretches}) if self.timetable else []
         )
 
+    @property
+    def lacks_shards(self) -> bool:
+        corpora = (part.corpus for part in self.stream.dataset.parts)
+        return any(corpus.bytes_on_disk < corpus.data.size for corpus in corpora)
+
     def trainer_at(self, iteration: int | None) -> Trainer:
         """A restart may have changed the number of ranks."""
         history = self.run.history
@@ -157,7 +162,9 @@ class View:
         if not self.timetable:
             return self.at_sample(consumed)
         if consumed >= (total := self.timetable.stretches[-1].consumed_after):
-            raise RangeError(f"The run reads {total * self.head.seq_length:,} tokens")
+            raise RangeError(
+                f"The {self.stream.name} stream reads {total * self.head.seq_length:,} tokens"
+            )
         place = Place(self, self.timetable.iteration_consuming(consumed))
         return replace(place, row=max(0, consumed - place.stretch.consumed) if place.stretch else 0)
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from batchlens.analysis.spikes import Spike
 from batchlens.arrays import Array, ints
+from batchlens.phrases import counted
 from batchlens.sources.training_log import Lines
 from batchlens_tui.model.layouts import Row
-from batchlens_tui.panels.drawing import Drawn
+from batchlens_tui.panels.drawing import Drawn, fitted
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _LABEL = 12
@@ -85,22 +86,18 @@ class Curve(Drawn):
         return row
 
     def _label(self, name: str, values: Array) -> str:
-        """With the figure of the first line logged at or after the cursor, which covers it."""
+        """With the figure of the line that covers the cursor's iteration, if one does."""
         assert self._lines
         place = int(np.searchsorted(self._lines.iteration, self._cursor or 0))
-        value = values[place] if self._cursor is not None and place < len(values) else np.nan
-        figure = (
-            ""
-            if np.isnan(value)
-            else "NaN"
-            if np.isinf(value)
-            else f"{value:.3f}"
-            if abs(value) < 100
-            else f"{value:.0f}"
-            if abs(value) < 1e6
-            else f"{value:.0e}"
+        near = self._lines.iteration[max(0, place - 2) : place + 3]
+        interval = np.diff(near).min() if len(near) > 1 else 1
+        covered = (
+            self._cursor
+            and place < len(values)
+            and self._lines.iteration[place] - self._cursor < interval
         )
-        return f"{name} {figure}".ljust(_LABEL)
+        value = values[place] if covered else np.nan
+        return f"{name} {_figure(value)}".ljust(_LABEL)
 
     def _axis(self, columns: int) -> Row:
         assert self._lines
@@ -111,15 +108,14 @@ class Curve(Drawn):
         if self._cursor is not None:
             cells[self._column(self._cursor, columns)] = "▲", "strong"
         here = self.suspects.get(self._cursor or -1)
-        return [
-            (
-                f"{'' if here is None else f'{here} suspect'}{'s' * (here not in (None, 1))}".ljust(
-                    _LABEL
-                ),
-                "warn",
-            ),
-            *cells,
-        ]
+        label = "" if here is None else counted(here, "suspect")
+        return [(fitted(label, _LABEL), "warn"), *cells]
+
+
+def _figure(value: float) -> str:
+    if not np.isfinite(value):
+        return "NaN" if np.isinf(value) else ""
+    return format(value, ".3f" if abs(value) < 100 else ".0f" if abs(value) < 1e6 else ".0e")
 
 
 def _heights(iterations: Array, values: Array, columns: int) -> Array:

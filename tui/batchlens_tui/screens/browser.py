@@ -12,7 +12,7 @@ from textual.screen import Screen
 
 from batchlens.arrays import ints
 from batchlens.errors import BatchlensError, Cancelled, explain
-from batchlens.sources.inputs import Arguments
+from batchlens.sources.arguments import Arguments
 from batchlens_tui.loader import Loader, Post
 from batchlens_tui.model.frame import Frame, Request, load_frame, load_glances
 from batchlens_tui.model.layouts import LAYOUTS
@@ -60,7 +60,7 @@ class Browser(Screen[None]):
         key("q", "app.quit"),
         *(
             key(keys, f"tool({keys!r})")
-            for keys in ("slash", "z", "Z", "u", "v", "m", "o", "r", "y", "w", "question_mark")
+            for keys in ("slash", "z", "Z", "u", "v", "V", "m", "o", "r", "y", "w", "question_mark")
         ),
     ]
 
@@ -93,8 +93,9 @@ class Browser(Screen[None]):
             "Z": self.zoom.ask,
             "u": self.zoom.toggle_sorting,
             "v": partial(checking.verify_selected, self),
+            "V": partial(checking.verify_everything, self),
             "m": partial(saving.merge_marked, self),
-            "o": self.opener.edit_settings,
+            "o": self.edit_settings,
             "r": self.opener.reload,
             "y": partial(saving.copy_command, self),
             "w": partial(saving.write, self),
@@ -181,6 +182,11 @@ class Browser(Screen[None]):
     def work(self, job: Callable[[], Result], done: Callable[[Result], object]) -> None:
         self.worker.submit("tool", job, done, self.tell_failure)
 
+    def edit_settings(self, problem: str = "") -> None:
+        from batchlens_tui.tools.configuring import edit_settings  # Its widgets are slow to import.
+
+        edit_settings(self, problem)
+
     def on_resize(self) -> None:
         self.call_after_refresh(self.refit)
 
@@ -209,7 +215,10 @@ class Browser(Screen[None]):
     # The keys.
 
     def action_tool(self, name: str) -> None:
-        self._tools[name]()
+        if not self.place and name in ("slash", "z", "Z", "u", "y", "w"):
+            self.status.say("Nothing is open yet")
+        else:
+            self._tools[name]()
 
     def action_panel(self, direction: int) -> None:
         self._arrange((self._focused_panel + direction) % 3)
@@ -254,8 +263,8 @@ class Browser(Screen[None]):
             self.status.ask(Prompt("Go to", self.go_to, hint=f"{kinds}, t535M tokens, 50%"))
 
     def go_to(self, typed: str, view: View | None = None) -> None:
-        assert self.place
-        view = view or self.place.view
+        if not (view := view or (self.place.view if self.place else None)):
+            return
         if view.timetable and (view.stream.sampler.repeats or len(view.run.history.legs) > 1):
             self.reader.submit(
                 "go", partial(self.opener.place_in_any_job, view, typed), self.go, self.tell_failure

@@ -18,7 +18,7 @@ KEYS = {
         ("u", "sort the batch by how unusual its windows are"),
     ),
     "Act": (
-        ("v", "verify the run, or the selected corpus"),
+        ("v, V", "verify the selected run or corpus; everything listed"),
         ("o, r", "edit the run's settings; read what the log has gained"),
         ("y, w", "copy the command for this view; write it to a file"),
         ("Space, m", "in Datasets: mark corpora; merge them"),

@@ -32,9 +32,11 @@ FIELDS: tuple[Setting[Any], ...] = (
     settings.SPLIT,
     settings.SKIP,
     settings.TRAINER_VERSION,
-    settings.TOKENIZER,
+    settings.EVAL_ITERS,
+    settings.EVAL_INTERVAL,
     settings.DATA_PATH,
     settings.PATH_MAP,
+    settings.TOKENIZER,
 )
 Typed = Mapping[Setting[Any], str]
 
@@ -51,8 +53,8 @@ def words_typed(setting: Setting[Any], text: str) -> list[str]:
 class SettingsForm(ModalScreen[Typed | None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         key("escape,ctrl+c", "dismiss(None)"),
-        key("down", "app.focus_next"),
-        key("up", "app.focus_previous"),
+        key("tab,down", "app.focus_next"),
+        key("shift+tab,up", "app.focus_previous"),
     ]
 
     def __init__(self, typed: Typed, problem: str = "") -> None:

@@ -8,6 +8,7 @@ from batchlens.analysis.verify import Report as Verdict
 from batchlens.analysis.verify import verify
 from batchlens.analysis.verify.findings import ERROR, Finding
 from batchlens.run import Run
+from batchlens.sources.inputs import Inputs
 from batchlens_tui import reports
 from batchlens_tui.model.view import Place, View
 from batchlens_tui.screens.report import Line, Report
@@ -24,12 +25,20 @@ def verify_selected(browser: "Browser") -> None:
         return
     run = entry.run if entry else session.run
     if entry and entry.maps:
-        run = Run(run.inputs.with_maps(entry.maps))
+        run = Run(Inputs.read(entry.arguments))
     only = [entry.corpus] if entry and entry.corpus else None
-    browser.work(partial(verify, run, only=only), partial(_show, browser, run))
+    what = f"{entry.label} alone · V verifies everything" if entry and only else "the run"
+    browser.work(partial(verify, run, only=only), partial(_show, browser, run, what))
 
 
-def _show(browser: "Browser", run: Run, verdict: Verdict) -> None:
+def verify_everything(browser: "Browser") -> None:
+    if session := browser.opener.session:
+        browser.work(
+            partial(verify, session.run), partial(_show, browser, session.run, "everything")
+        )
+
+
+def _show(browser: "Browser", run: Run, what: str, verdict: Verdict) -> None:
     lines = [Line(reports.verdict(verdict), "good" if verdict.ok else "bad"), Line()]
     for finding in verdict.findings:
         look = "bad" if finding.severity == ERROR else "warn"
@@ -49,7 +58,7 @@ def _show(browser: "Browser", run: Run, verdict: Verdict) -> None:
             Line(),
         ]
     lines += [Line(f"Not checked. {omission}", "quiet") for omission in verdict.unchecked]
-    browser.app.push_screen(Report("Verify", lines))
+    browser.app.push_screen(Report(f"Verify {what}", lines))
 
 
 def _way_to(browser: "Browser", run: Run, finding: Finding) -> Callable[[], None] | None:

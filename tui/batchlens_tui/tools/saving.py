@@ -56,7 +56,9 @@ def write(browser: "Browser", whole_batch: bool | None = None) -> None:
 
     other = partial(write, browser, not batch) if iteration else None
     hint = f"Tab: the {'window' if batch else 'whole batch'}; " * bool(other) + ".txt .jsonl .npy"
-    suggested = f"iteration-{batch}.txt" if batch else f"{view.noun}-{sample}.txt"
+    suggested = (
+        f"{view.stream.name}-iteration-{batch}.txt" if batch else f"{view.noun}-{sample}.txt"
+    )
     browser.status.ask(
         Prompt(f"Write the {'batch' if batch else 'window'} to", answered, suggested, hint, other)
     )

@@ -172,11 +172,13 @@ class Searcher:
             if self._last and self._last.place == place
             else Match(place, range(-(2**31), 0))
         )
-        self._browser.work(partial(finder.next, start, direction), self._arrived)
+        self._browser.work(partial(finder.next, start, direction), partial(self._arrived, finder))
 
-    def _arrived(self, outcome: tuple[Match | None, str]) -> None:
+    def _arrived(self, finder: Finder, outcome: tuple[Match | None, str]) -> None:
         match, remark = outcome
         if match:
             self._last = match
             self._browser.go(match.place, match.tokens)
+        if finder.view.lacks_shards:
+            remark += " · missing shards were not searched"
         self._browser.status.say(remark, "accent" if match else "warn")

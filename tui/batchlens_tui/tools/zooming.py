@@ -13,6 +13,7 @@ from batchlens.phrases import counted
 from batchlens.selection import Selection
 from batchlens.values import RANGES
 from batchlens_tui import reports
+from batchlens_tui.model.session import Session
 from batchlens_tui.model.view import Place, View
 from batchlens_tui.panels.bars import Prompt
 from batchlens_tui.screens.report import Line, Report
@@ -40,6 +41,7 @@ class Zoom:
         self._browser = browser
         self._found: _Findings | None = None
         self._sorting = False
+        self._spike_shown = 0
 
     # What the panels ask.
 
@@ -70,29 +72,24 @@ class Zoom:
 
     def go_to_spike(self, direction: int) -> None:
         browser, session = self._browser, self._browser.opener.session
-        view = browser.opener.train_view()
-        if not (session and session.spikes and view and view.timetable and browser.place):
-            reading = session and session.unfinished
-            logged = session and session.curve
-            browser.status.say(
-                "The log is still being read"
-                if reading
-                else "The log shows no spike"
-                if logged
-                else "Spikes need a training log as a source"
-            )
+        if not session or not session.spikes:
+            browser.status.say(_why_no_spike(session))
             return
-        here = browser.place.iteration or 0
+        here = (browser.place and browser.place.iteration) or self._spike_shown
         ahead = [
             spike for spike in session.spikes[::direction] if (spike.onset - here) * direction > 0
         ]
         spike = (ahead or session.spikes[::direction])[0]
-        browser.go_to(str(spike.onset), view)
+        self._spike_shown, view = spike.onset, browser.opener.train_view
+        if view and view.timetable:
+            browser.go_to(str(spike.onset), view)
         peak = f"{spike.loss:.3f}" if np.isfinite(spike.loss) else "NaN"
+        number = f"Spike {session.spikes.index(spike) + 1} of {len(session.spikes)}"
+        onward = (
+            "z zooms in" if view and view.timetable else "Going there needs the run's settings: o"
+        )
         browser.status.say(
-            f"Spike {session.spikes.index(spike) + 1} of {len(session.spikes)}: loss "
-            f"{spike.level:.3f} to {peak} at {spike.peak:,}. z zooms in",
-            "accent",
+            f"{number}: loss {spike.level:.3f} to {peak} at {spike.peak:,}. {onward}", "accent"
         )
 
     def here(self) -> None:
@@ -243,3 +240,9 @@ class Zoom:
         self._browser.app.push_screen(
             Report(f"Triage of {found.span[0]:,} to {found.span[1]:,}", lines)
         )
+
+
+def _why_no_spike(session: Session | None) -> str:
+    if session and session.unfinished:
+        return "The log is still being read"
+    return "The log shows no spike" if session and session.curve else "Spikes need a training log"

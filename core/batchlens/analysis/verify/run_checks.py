@@ -10,10 +10,11 @@ from batchlens.analysis.summary import samples_read
 from batchlens.analysis.verify.findings import Finding
 from batchlens.arrays import ints
 from batchlens.errors import BatchlensError, MissingSetting, TrainerStops
-from batchlens.order.blend import Blend
+from batchlens.order.blend import Blend, Overrun
 from batchlens.order.dataset import Dataset, Part
 from batchlens.order.shuffled import ShuffledPart
 from batchlens.run import Run
+from batchlens.schedule.timetable import Timetable
 from batchlens.settings import STREAMS
 from batchlens.stream import Stream
 
@@ -57,44 +58,29 @@ def _overruns(run: Run) -> Iterator[Finding]:
 
 
 def _overrun(stream: Stream, dataset: Dataset) -> Iterator[Finding]:
-    if not isinstance(dataset, Blend):
-        return
+    crashes = []
+    with suppress(BatchlensError):  # Then it is not known when samples are read.
+        crashes = list(_crashes(stream, dataset)) if isinstance(dataset, Blend) else []
+    for iteration, when, overrun in sorted(crashes, key=lambda crash: crash[0] or 0)[:1]:
+        what = f"In the {stream.name} stream, {overrun}: {when}"
+        yield Finding("blend-overrun", what, overrun.part.corpus.prefix, iteration=iteration)
+
+
+def _crashes(stream: Stream, blend: Blend) -> Iterator[tuple[int | None, str, Overrun]]:
     try:
-        below = dataset.length if stream.dataset and stream.sampler.repeats else stream.reach
-        at_start = False
+        _ = stream.dataset
     except TrainerStops:  # This trainer looks at the whole blend before it starts.
-        below, at_start = dataset.length, True
-    except BatchlensError:  # When samples are read is not known.
+        timetable = stream.known_timetable or Timetable([])
+        for overrun in blend.overruns(blend.length):
+            reached = next(iter(timetable.readers(ints([overrun.sample]))[1].tolist()), None)
+            later = f", and would reach it at iteration {reached}" if reached else ""
+            yield reached, f"the trainer sees this before it starts{later}", overrun
         return
-    with suppress(BatchlensError):
-        crashes = []
-        for overrun in dataset.overruns(below):
-            if at_start:
-                iterations = (
-                    stream.timetable.readers(ints([overrun.sample]))[1]
-                    if stream.known_timetable
-                    else ints()
-                )
-            else:
-                # A cyclic sampler may come to any of the part's missing samples first.
-                iterations = stream.readers(dataset.samples_beyond(overrun, below))[1]
-            if len(iterations) or at_start:
-                crashes.append((int(iterations[0]) if len(iterations) else None, overrun))
-        for iteration, overrun in sorted(crashes, key=lambda crash: crash[0] or 0)[:1]:
-            when = (
-                "the trainer sees this before iteration 1"
-                if at_start
-                else f"the run crashes at iteration {iteration}"
-            )
-            when += (
-                f", and would reach it at iteration {iteration}" if at_start and iteration else ""
-            )
-            yield Finding(
-                "blend-overrun",
-                f"In the {stream.name} stream, {overrun}: {when}",
-                overrun.part.corpus.prefix,
-                iteration=iteration,
-            )
+    below = blend.length if stream.sampler.repeats else stream.reach
+    for overrun in blend.overruns(below):
+        # A cyclic sampler may come to any of the part's missing samples first.
+        for iteration in stream.readers(blend.samples_beyond(overrun, below))[1][:1].tolist():
+            yield iteration, f"the run crashes at iteration {iteration}", overrun
 
 
 def _past_the_end(stream: Stream) -> Iterator[Finding]:

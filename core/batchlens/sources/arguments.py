@@ -1,0 +1,65 @@
+"""A command line, split into sources, the run's flags and the command's own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from batchlens import settings
+from batchlens.errors import SettingError
+from batchlens.phrases import counted, listed
+from batchlens.progress import note
+from batchlens.sources import flags
+from batchlens.sources.reading import Reading
+from batchlens.spec import FLAGS, Given, RunSpec, Setting, as_flag
+from batchlens.trainers import TRAINERS
+
+_SIGNS = {sign for kind in TRAINERS for sign in kind.signs}
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """A command line, parsed. No file has been touched yet."""
+
+    sources: tuple[str, ...] = ()
+    flags: Reading = field(default_factory=Reading)
+    options: RunSpec = field(default_factory=RunSpec)
+    """The values of the command's own flags."""
+
+    @property
+    def words(self) -> list[str]:
+        """The sources and the flags that matter, as they could be typed again."""
+        words = list(self.sources)
+        for name, given in self.flags.said.items():
+            words += (
+                [as_flag(name), *(() if given.words == ("true",) else given.words)]
+                if given.words
+                else []
+            )
+        return words
+
+
+def parse_arguments(words: Sequence[str], options: Sequence[Setting[Any]] = ()) -> Arguments:
+    by_name = {name: option for option in options for name in (option.name, *option.aliases)}
+    line = flags.split_flags(words, by_name)
+    reading, chosen, ignored = Reading(), {}, []
+    for flag in line.flags:
+        reading.flags_seen.add(flag.name)
+        if option := by_name.get(flag.name):
+            chosen[option] = Given(option.read(flag.words), tuple(flag.words), FLAGS)
+        elif flags.matters(flag.name):
+            earlier = reading.said.get(flag.name) if flag.name == settings.PATH_MAP.name else None
+            reading.say(
+                flag.name, [*(earlier.words if earlier else ()), *flags.words_of(flag)], FLAGS
+            )
+        elif flag.name not in _SIGNS and (meant := flags.near_miss(flag.name, by_name)):
+            raise SettingError(
+                f"{as_flag(flag.name)} is not a flag: did you mean {as_flag(meant)}?"
+            )
+        else:
+            ignored.append(flag.name if flag.name.startswith("-") else as_flag(flag.name))
+    if ignored:
+        note(
+            f"Ignored {counted(len(ignored), 'flag')} that cannot change the data: "
+            f"{listed(ignored, 3)}"
+        )
+    return Arguments(tuple(line.loose), reading, RunSpec(chosen))
