@@ -1,4 +1,6 @@
-"""Against `cat` of the same files, both from the page cache."""
+"""Against `cat` of the same files."""
+
+import os
 
 import numpy as np
 
@@ -19,25 +21,29 @@ def dense_corpus(prefix, size, text=None):
     return prefix
 
 
-def reading(path):
-    return fastest(3, ["sh", "-c", 'cat "$0" > /dev/null', path])
-
-
 def run(folder):
-    pile, dense = (
-        write_sparse_corpus(folder / "pile", pile_lengths(PILE_DOCUMENTS)),
-        dense_corpus(folder / "dense", 8 * 10**9),
-    )
+    pile = write_sparse_corpus(folder / "pile", pile_lengths(PILE_DOCUMENTS))
+    dense = dense_corpus(folder / "dense", 8 * 10**9)
     settle()
-    for name, flags, file, target in (
-        ("134M documents", [pile, "--eod-id", 1], f"{pile}.idx", 3),
-        ("--full, 8 GB", [dense, "--full"], f"{dense}.bin", 2),
-    ):
-        read, checked = (
-            reading(file),
-            fastest(3, PROGRAM, "verify --vocab-size 50277", flags, allowed=(0, 1)),
-        )
-        show(f"{name}: cat", f"{read.seconds:.2f} s")
-        show(f"{name}: verify", checked)
+    _compare("134M documents", f"{pile}.idx", [pile, "--eod-id", 1], 3)
+    _compare("--full, 8 GB", f"{dense}.bin", [dense, "--full"], 2)
+
+
+def _compare(name, path, flags, target):
+    cat, verify = (
+        ["sh", "-c", 'cat "$0" > /dev/null', path],
+        [*PROGRAM, "verify", "--vocab-size", 50277, *flags],
+    )
+    warm = [fastest(3, command, allowed=(0, 1)) for command in (cat, verify)]
+    cold = [_from_disk(path, command) for command in (cat, verify)]
+    for where, (read, checked) in ("from disk", cold), ("from the page cache", warm):
+        show(f"{name}, {where}: cat", f"{read.seconds:.2f} s")
+        show(f"{name}, {where}: verify", checked)
         judge("times as long", checked.seconds / read.seconds, "x", "<=", target)
         judge("  its memory", checked.megabytes, " MB", "<=", 500)
+
+
+def _from_disk(path, command):
+    with open(path, "rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return fastest(1, command, allowed=(0, 1))
