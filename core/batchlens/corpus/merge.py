@@ -5,6 +5,7 @@ Ranks share the tokens by bytes and the index by entries, and write into the sam
 
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
@@ -39,14 +40,15 @@ class Merged:
 def prefixes_in(folder: Path) -> list[Path]:
     """Every corpus directly in a folder, sorted as strings: p10 comes before p2."""
     try:
-        files = [
-            path for path in folder.iterdir() if path.suffix in (".idx", ".bin") and path.is_file()
-        ]
+        with os.scandir(folder) as listing:
+            files = [e.path for e in listing if e.name.endswith((".idx", ".bin")) and e.is_file()]
     except OSError as error:
         raise DataError(explain(error)) from error
     if not files:
         raise DataError(f"{folder} holds no .idx or .bin file")
-    return sorted({prefix_of(file) for file in files}, key=str)
+    indexed = {file[:-4] for file in files if file.endswith(".idx")}
+    others = (prefix_of(file) for file in files if file[:-4] not in indexed)
+    return sorted({*map(Path, indexed), *others}, key=str)
 
 
 def merge(
@@ -148,9 +150,11 @@ class _Plan:
         with (
             temporaries[0].open("r+b", buffering=0) as data,
             temporaries[1].open("r+b", buffering=0) as index,
+            ThreadPoolExecutor(1) as helper,  # It does the rest while this thread copies.
         ):
-            self._copy_tokens(data.fileno(), ranks.share(self.bytes[-1]))
-            self._write_index(index.fileno(), ranks)
+            indexing = helper.submit(self._write_index, index.fileno(), ranks)
+            self._copy_tokens(data.fileno(), ranks.share(self.bytes[-1]), helper)
+            indexing.result()
             os.fsync(data.fileno())
             os.fsync(index.fileno())
 
@@ -160,7 +164,7 @@ class _Plan:
             if own := range(max(start, share.start) - start, min(stop, share.stop) - start):
                 yield number, own
 
-    def _copy_tokens(self, descriptor: int, share: range) -> None:
+    def _copy_tokens(self, descriptor: int, share: range, helper: Executor) -> None:
         place = flushed = share.start
         for number, own in self._overlaps(self.bytes, share):
             for piece in pieces(own, _COPY_BYTES):
@@ -170,7 +174,8 @@ class _Plan:
                     place += size
                 if place - flushed >= _COPY_BYTES and hasattr(os, "posix_fadvise"):
                     # This starts the disk on what is written, so the final sync has little left.
-                    os.posix_fadvise(descriptor, flushed, place - flushed, os.POSIX_FADV_DONTNEED)
+                    written = flushed, place - flushed
+                    helper.submit(os.posix_fadvise, descriptor, *written, os.POSIX_FADV_DONTNEED)
                     flushed = place
 
     def _write_index(self, descriptor: int, ranks: Ranks) -> None:

@@ -19,11 +19,13 @@ def files_of(corpus: Corpus) -> list[Path]:
     return [index_path(corpus.prefix), data_path(corpus.prefix), *data]
 
 
-def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], force: bool) -> None:
-    protected = {os.path.realpath(path) for path in inputs}
+def check_outputs(outputs: list[Path], inputs: Iterable[Path], force: bool) -> None:
+    existing = {os.path.realpath(output): output for output in outputs if os.path.lexists(output)}
+    for clash in existing.keys() & map(os.path.realpath, inputs) if existing else ():
+        raise DataError(
+            f"{existing[clash]} is one of the inputs: choose another name for the output"
+        )
     for output in outputs:
-        if os.path.realpath(output) in protected:
-            raise DataError(f"{output} is one of the inputs: choose another name for the output")
         if not output.parent.is_dir():
             raise DataError(f"the folder {output.parent} does not exist")
         if output.is_dir():

@@ -50,12 +50,12 @@ class Sheet:
         alone, in_context = self.model.surprise(self.tokens)
         return self.by_block(alone), self.by_block(in_context)
 
-    @cached_property
-    def distinct(self) -> Array:
-        """The share of distinct tokens in each block."""
-        ordered = np.sort(self.in_blocks(self.tokens.astype(np.int32), self.block), axis=2)
+    def distinct(self, blocks: int) -> Array:
+        """For each block, the share of distinct tokens in the group of so many that it lies in."""
+        size = self.block * max(1, min(blocks, self.width // self.block))
+        ordered = np.sort(self.in_blocks(self.tokens.astype(np.int32), size), axis=2)
         changes = np.count_nonzero(ordered[..., 1:] != ordered[..., :-1], axis=2)
-        return np.asarray((1 + changes) / self.block)
+        return np.repeat((1 + changes) / size, size // self.block, axis=1)
 
     def in_blocks(self, values: Array, size: int) -> Array:
         count = values.shape[1] // size

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -100,8 +101,8 @@ class Stretch(Signal):
         return self.wording.format(value=abs(value), usual=abs(usual)), span
 
 
-def _sameness(sheet: Sheet) -> Array:
-    return np.negative(sheet.distinct)
+def _sameness(blocks: int, sheet: Sheet) -> Array:
+    return np.negative(sheet.distinct(blocks))
 
 
 def _eods(sheet: Sheet) -> Array:
@@ -172,8 +173,8 @@ SIGNALS: tuple[Signal, ...] = (
     ShortPeriod("repeats", 5, LEAST_REPEATS - 1, 1.5),
     Repeats("long-repeats", 8, 0.25, 1.5, times=2, per=limits.SEQ_LENGTH),
     Repeats("long-repeats", 8, 0.25, 1, times=8, per=256),
-    Stretch("few-distinct", 6.5, 0.40, 1.5, 2, _sameness, _FEW),
-    Stretch("few-distinct", 7, 0.29, 0.5, 8, _sameness, _FEW),
+    Stretch("few-distinct", 6.5, 0.40, 1.5, 2, partial(_sameness, 1), _FEW),
+    Stretch("few-distinct", 6.5, 0.31, 1.2, 8, partial(_sameness, 4), _FEW),
     Stretch("surprising", 8, 2.2, 0.2, 2, _alone, _RARE),
     Stretch("surprising", 8, 1.6, 0.2, 8, _alone, _RARE),
     Stretch("jumbled", 6, 1.75, 1.5, 2, _disorder, _JUMBLED),
