@@ -83,7 +83,8 @@ def test_a_text_is_found_however_it_was_cut(kernels, demo, monkeypatch):
     write_corpus("a", documents)
     chance = random.Random(0)
     for _ in range(25):
-        whole = b"".join(table[token] for token in chance.choice(documents[:9])).decode()
+        stored = b"".join(table[token] for token in chance.choice(documents[:9]))
+        whole = stored.decode(errors="ignore")  # The demo plants bytes that are no text.
         text = whole[
             (start := chance.randrange(len(whole) - 50)) : start + chance.choice([2, 5, 12, 40])
         ]

@@ -145,3 +145,18 @@ def test_the_skip_flag_keeps_the_suspects_from_the_model(trainer):
     assert len(suspects) >= 3
     assert not suspects & seen
     assert not {sample for sample in seen - seen_before if sample < max(seen_before)}
+
+
+def test_a_varied_corpus_does_not_put_a_threshold_out_of_reach(demo):
+    chance = random.Random(0)
+    rows = [
+        chance.choices(chance.sample(range(300, 2000), chance.randint(20, 150)), k=WIDTH)
+        for _ in range(200)
+    ]
+    rows[99] = chance.choices(rows[99][:4], k=WIDTH)
+    flagged = [
+        s["sample"]
+        for s in triage(rows, demo)["suspects"]
+        if "few-distinct" in [r["code"] for r in s["reasons"]]
+    ]
+    assert flagged == [99]

@@ -20,6 +20,8 @@ _MODEL_PLACES, _MODEL_STRETCH = 512, 4096
 _WINDOWS, _WINDOW_TOKENS = 512, 2**20
 # The sample holds the junk too. The median and this quantile stay put until a fifth of it is junk.
 _UPPER = 0.8
+# Of the way from the median to a signal's ceiling. A wide spread must not put a threshold past it.
+_FURTHEST = 0.8
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,9 @@ class Baseline:
         windows = Windows.read(items, part.spans(items), [part], part.corpus.dtype)
         values = self._measure(self.sheet(self.rows(windows, width)))
         self._usual, upper = np.quantile(values, [0.5, _UPPER], axis=1)
-        spreads, margins = np.array([(signal.spread, signal.margin) for signal in SIGNALS]).T
-        self._allowed = np.maximum(spreads * (upper - self._usual), margins)
+        spreads, margins, ceilings = np.array([(s.spread, s.margin, s.ceiling) for s in SIGNALS]).T
+        reachable = _FURTHEST * (ceilings - self._usual)
+        self._allowed = np.maximum(np.minimum(spreads * (upper - self._usual), reachable), margins)
         self.scores = self._scores(values).max(axis=0)
         """Of the sampled windows: what this corpus gives when nothing has happened."""
 

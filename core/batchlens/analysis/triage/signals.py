@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -24,6 +24,8 @@ class Signal(ABC):
     """And by how much at least, however alike the corpus's windows are."""
     weight: float
     """In the ranking. Low for what sound text does too, such as a page in another language."""
+    ceiling: float = field(default=np.inf, kw_only=True)
+    """The most that the measure can be."""
 
     @abstractmethod
     def measure(self, sheet: Sheet) -> Array:
@@ -171,16 +173,16 @@ _STORM = "a storm of EODs: {value:.0%} of the tokens, where {usual:.0%} is usual
 # The figures are code, spread, margin and weight; docs/triage.md has what they were set on.
 SIGNALS: tuple[Signal, ...] = (
     ShortPeriod("repeats", 5, LEAST_REPEATS - 1, 1.5),
-    Repeats("long-repeats", 8, 0.25, 1.5, times=2, per=limits.SEQ_LENGTH),
+    Repeats("long-repeats", 8, 0.25, 1.5, times=2, per=limits.SEQ_LENGTH, ceiling=1),
     Repeats("long-repeats", 8, 0.25, 1, times=8, per=256),
-    Stretch("few-distinct", 6.5, 0.40, 1.5, 2, partial(_sameness, 1), _FEW),
-    Stretch("few-distinct", 6.5, 0.31, 1.2, 8, partial(_sameness, 4), _FEW),
+    Stretch("few-distinct", 6.5, 0.40, 1.5, 2, partial(_sameness, 1), _FEW, ceiling=0),
+    Stretch("few-distinct", 6.5, 0.31, 1.2, 8, partial(_sameness, 4), _FEW, ceiling=0),
     Stretch("surprising", 8, 2.2, 0.2, 2, _alone, _RARE),
     Stretch("surprising", 8, 1.6, 0.2, 8, _alone, _RARE),
     Stretch("jumbled", 6, 1.75, 1.5, 2, _disorder, _JUMBLED),
     Stretch("jumbled", 6, 1.45, 1.5, 4, _disorder, _JUMBLED),
-    Stretch("predictable", 7, 2.5, 0.5, 4, _predictability, _EASY),
-    Stretch("eod-storm", 6, 0.12, 1, 1, _eods, _STORM),
+    Stretch("predictable", 7, 2.5, 0.5, 4, _predictability, _EASY, ceiling=0),
+    Stretch("eod-storm", 6, 0.12, 1, 1, _eods, _STORM, ceiling=1),
     UnknownIds("unknown-ids", 5, 0.5, 1),
     BrokenText("invalid-utf8", 6, 4, 0.7),
 )
