@@ -3,11 +3,16 @@
 These names are the whole public API (docs/python.md). The submodules may change.
 """
 
-from batchlens.corpus.reader import Corpus, open_corpus
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from batchlens.errors import BatchlensError, DataError, RangeError, SettingError
-from batchlens.opening import open_run
-from batchlens.run import Run
-from batchlens.window import Span, Window
+
+if TYPE_CHECKING:
+    from batchlens.corpus.reader import Corpus, open_corpus
+    from batchlens.opening import open_run
+    from batchlens.run import Run
+    from batchlens.window import Span, Window
 
 __all__ = [
     "BatchlensError",
@@ -21,3 +26,23 @@ __all__ = [
     "open_corpus",
     "open_run",
 ]
+
+# Imported when first used, so that a command loads only the part of the library that it needs.
+_HOMES = {
+    "Corpus": "corpus.reader",
+    "open_corpus": "corpus.reader",
+    "open_run": "opening",
+    "Run": "run",
+    "Span": "window",
+    "Window": "window",
+}
+
+if not TYPE_CHECKING:  # A type checker would take this to mean that every name exists.
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

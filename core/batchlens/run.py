@@ -10,7 +10,7 @@ import numpy as np
 from batchlens import settings
 from batchlens.arrays import Array, ints
 from batchlens.corpus.paths import prefix_of
-from batchlens.corpus.reader import Corpus, open_corpus
+from batchlens.corpus.reader import open_corpus
 from batchlens.corpus.sampling import sample_tokens
 from batchlens.errors import BatchlensError, DataError, MissingSetting, SettingError, explain
 from batchlens.history import History
@@ -112,6 +112,11 @@ class Run:
             return self.trainer
         return None
 
+    @property
+    def is_training_run(self) -> bool:
+        """As opposed to corpora, which are shown as they are stored."""
+        return bool(self.known_trainer and (self.trainer.name or self.trainer.mapped))
+
     @cached_property
     def spec(self) -> RunSpec:
         return self.known_trainer.spec if self.known_trainer else self.inputs.spec()
@@ -125,11 +130,10 @@ class Run:
             raise SettingError(f"{name!r} is not one of the streams {', '.join(settings.STREAMS)}")
         if name not in self._streams:
             history, era = self.history, self.era
-            timetable = (
-                partial(history.training, era)
-                if name == "train"
-                else partial(history.evaluations, name, era)
-            )
+            if name == "train":
+                timetable = partial(history.training, era)
+            else:
+                timetable = partial(history.evaluations, name, era)
             self._streams[name] = Stream(name, history.trainer(name, era), timetable)
         return self._streams[name]
 
@@ -165,9 +169,7 @@ class Run:
         for trainer in trainers:
             for stream in settings.STREAMS:
                 with suppress(MissingSetting):
-                    found += [
-                        trainer.prefix(portion.path) for portion in trainer.listed_portions(stream)
-                    ]
+                    found += [trainer.prefix(p.path) for p in trainer.listed_portions(stream)]
         return list(dict.fromkeys([*found, *map(prefix_of, self.inputs.corpora)]))
 
     # Text.
@@ -185,11 +187,8 @@ class Run:
     def _text(self) -> tuple[Vocabulary | None, str | None]:
         vocabulary, problem = self.tokenizer
         with suppress(BatchlensError):
-            if (
-                vocabulary
-                and self.prefixes
-                and (misfit := _misfit(vocabulary, open_corpus(self.prefixes[0])))
-            ):
+            misfit = vocabulary and self.prefixes and _misfit(vocabulary, self.prefixes[0])
+            if misfit:
                 return None, misfit
         return vocabulary, problem
 
@@ -218,14 +217,14 @@ class Run:
         return self.vocabulary.eod_id if stated is None and self.vocabulary else stated
 
 
-def _misfit(vocabulary: Vocabulary, corpus: Corpus) -> str | None:
+def _misfit(vocabulary: Vocabulary, prefix: Path) -> str | None:
     """A few strange ids are a fault in the data. A great many mean another tokenizer."""
+    corpus = open_corpus(prefix)
     tokens = sample_tokens(corpus, places=8, length=512)
     strange = tokens[~vocabulary.knows(tokens) & (tokens >= 0)]
     if len(np.unique(strange)) < 32 or len(strange) < 0.05 * len(tokens):
         return None
     return (
-        f"Showing ids, as the tokenizer does not fit: {percent(len(strange), len(tokens))} "
-        "of the ids "
-        f"sampled from {corpus.name} are outside the {len(vocabulary):,} of {vocabulary.name}"
+        f"Showing ids, as the tokenizer does not fit: {percent(len(strange), len(tokens))} of the "
+        f"ids sampled from {corpus.name} are outside the {len(vocabulary):,} of {vocabulary.name}"
     )

@@ -18,10 +18,8 @@ class Selection:
     @staticmethod
     def of_iterations(run: Run, stream: str, first: int, last: int) -> "Selection":
         run = run.at(first)
-        stretches = run.stream(stream).readable(first, last)
-        return Selection(
-            run, run.stream(stream), sum(len(s.positions) for s in stretches), (first, last)
-        )
+        count = sum(len(stretch.positions) for stretch in run.stream(stream).readable(first, last))
+        return Selection(run, run.stream(stream), count, (first, last))
 
     @staticmethod
     def of_samples(run: Run, stream: str, samples: range) -> "Selection":

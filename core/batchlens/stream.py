@@ -85,29 +85,13 @@ class Stream:
         """Iterations first to last, both included."""
         table = self.timetable
         if first > last:
-            raise RangeError(
-                f"The range {first:,} to {last:,} is reversed: {self._iterations_phrase()}"
-            )
+            raise self._out_of_range(f"The range {first:,} to {last:,} is reversed")
         found = table.between(first, last)
         if self.name == "train" and (first < table.first or last > table.last):
             outside = first if first < table.first else max(first, table.last + 1)
-            raise RangeError(f"There is no iteration {outside:,}: {self._iterations_phrase()}")
+            raise self._out_of_range(f"There is no iteration {outside:,}")
         if self.name != "train" and (not found or first < 1 or last > table.last):
-            nearest = (
-                sorted({table.at_or_before(first), table.at_or_after(last)})
-                if table.stretches
-                else []
-            )
-            span = (
-                f"iteration {first:,}"
-                if first == last
-                else f"all of iterations {first:,} to {last:,}"
-            )
-            hint = f"; the nearest: {' and '.join(f'{n:,}' for n in nearest)}" if nearest else ""
-            raise RangeError(
-                f"No evaluation of the {self.name} stream followed {span}: "
-                f"{self._iterations_phrase()}{hint}"
-            )
+            raise self._no_evaluation(first, last)
         return found
 
     def readable(self, first: int, last: int) -> list[Stretch]:
@@ -116,14 +100,11 @@ class Stream:
         length = self.trainer.loader_length(self.dataset)
         for stretch in stretches if not self.sampler.repeats else ():
             if stretch.positions.stop > length:
-                failing = (
-                    stretch.first
-                    + max(0, length - stretch.position) // stretch.size * stretch.every
-                )
+                whole_batches = max(0, length - stretch.position) // stretch.size
+                failing = stretch.first + whole_batches * stretch.every
                 raise TrainerStops(
-                    f"iteration {failing:,} reads past the end of the {self.name} stream, "
-                    "which has "
-                    f"{length:,} samples. Iterations up to {failing - 1:,} can be shown"
+                    f"iteration {failing:,} reads past the end of the {self.name} stream, which "
+                    f"has {length:,} samples. Iterations up to {failing - 1:,} can be shown"
                 )
         return stretches
 
@@ -137,9 +118,8 @@ class Stream:
             for piece in pieces(stretch.positions, _IDS_AT_ONCE):
                 positions = numbers(piece)
                 batches = (positions - stretch.position) // stretch.size
-                yield Reads(
-                    self.sampler.samples(positions), stretch.first + batches * stretch.every
-                )
+                iterations = stretch.first + batches * stretch.every
+                yield Reads(self.sampler.samples(positions), iterations)
 
     def seat(self, row: int, trainer: Trainer | None = None) -> Seat | None:
         if not (seating := (trainer or self.trainer).seating(self.name)):
@@ -153,11 +133,9 @@ class Stream:
         length = self.dataset.length
         if not 0 <= samples.start <= samples.stop <= length:
             fault = "reversed" if samples.start > samples.stop else "past the end"
-            asked = (
-                f"Sample {samples.start:,}"
-                if len(samples) == 1
-                else f"The range {samples.start:,} to {samples.stop:,}"
-            )
+            asked = f"The range {samples.start:,} to {samples.stop:,}"
+            if len(samples) == 1:
+                asked = f"Sample {samples.start:,}"
             raise RangeError(
                 f"{asked} is {fault}: the {self.name} stream has {length} samples, "
                 f"so ids run from 0 to {length - 1}"
@@ -200,10 +178,21 @@ class Stream:
             for start in range(0, len(samples), size):
                 yield self.read(samples[start : start + size]), iterations[start : start + size]
 
-    def _iterations_phrase(self) -> str:
+    # Saying what there is instead.
+
+    def _no_evaluation(self, first: int, last: int) -> RangeError:
+        table, hint = self.timetable, ""
+        if table.stretches:
+            nearest = sorted({table.at_or_before(first), table.at_or_after(last)})
+            hint = f"; the nearest: {' and '.join(f'{n:,}' for n in nearest)}"
+        span = f"all of iterations {first:,} to {last:,}" if first < last else f"iteration {last:,}"
+        return self._out_of_range(f"No evaluation of the {self.name} stream followed {span}", hint)
+
+    def _out_of_range(self, fault: str, hint: str = "") -> RangeError:
         table = self.timetable
         if not table.stretches:
-            return table.ending or "the run has none"
+            return RangeError(f"{fault}: {table.ending or 'the run has none'}")
         what = "iterations run" if self.name == "train" else "evaluations follow iterations"
-        span = f"{what} from {table.first}" + ("" if table.endless else f" to {table.last}")
-        return f"{span}, and {table.ending}" if table.ending else span
+        end = "" if table.endless else f" to {table.last}"
+        why = f", and {table.ending}" if table.ending else ""
+        return RangeError(f"{fault}: {what} from {table.first}{end}{why}{hint}")

@@ -159,7 +159,7 @@ async def test_spike_then_zoom_lands_on_the_junk(demo):
 
 @pytest.mark.parametrize("most_hits", [2, 2000])
 async def test_search_goes_forward_in_the_order_read(most_hits, monkeypatch):
-    monkeypatch.setattr("batchlens_tui.tools.searching._MOST_HITS", most_hits)
+    monkeypatch.setattr("batchlens_tui.model.finder._MOST_HITS", most_hits)
     holding = [
         r["sample"] for r in dump(RUN, "--range 10 60") for token in r["tokens"] if token == 77
     ]

@@ -33,7 +33,7 @@ class Batchlens(App[None]):
 
     def __init__(self, arguments: Arguments, options: Options | None = None) -> None:
         self._options = options or Options()
-        self._own_filters = [Harmless(), *[AsciiOnly()] * self._options.ascii_only]
+        self._own_filters = [Harmless(), AsciiOnly()] if self._options.ascii_only else [Harmless()]
         # The terminal's own colours work everywhere, and cost the fewest bytes on a slow link.
         super().__init__(ansi_color=True)
         self.theme, self.animation_level = "ansi-dark", "none"
@@ -58,11 +58,8 @@ class Batchlens(App[None]):
         delivery.call()
 
     async def on_event(self, event: events.Event) -> None:
-        if (
-            isinstance(event, events.Key | events.Paste)
-            and not event.is_forwarded
-            and self.screen is self.browser
-        ):
+        typed = isinstance(event, events.Key | events.Paste) and not event.is_forwarded
+        if typed and self.screen is self.browser:
             self.browser.status.say("")
             if self.browser.status.prompt:
                 self.browser.status.take(event)

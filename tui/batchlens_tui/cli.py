@@ -1,5 +1,6 @@
 """The entry point: pick the command, run it, and turn what goes wrong into one line."""
 
+import gc
 import os
 import signal
 import sys
@@ -11,6 +12,7 @@ from typing import NoReturn
 def main() -> NoReturn:
     # Before numpy is imported: it would start a thread for each core of a shared node.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    gc.set_threshold(50_000)  # Imports make many objects and no garbage.
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) is not signal.SIG_IGN:  # As nohup leaves it.
             signal.signal(ending, _unwind)
@@ -22,6 +24,7 @@ def main() -> NoReturn:
         status = 0
     except KeyboardInterrupt:
         status = 128 + signal.SIGINT
+    gc.freeze()  # Or the interpreter would look through them all once more on its way out.
     sys.exit(status)
 
 

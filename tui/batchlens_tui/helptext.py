@@ -36,9 +36,7 @@ def of(name: str | None) -> str:
 def run_flags() -> str:
     sections = [f"Every trainer:\n{_rows(s for s in UNIVERSAL if s not in settings.OURS)}"]
     for kind in sorted(TRAINERS, key=lambda kind: kind.name):
-        own = dict.fromkeys(
-            setting for version in kind.versions for setting in kind.settings(version)
-        )
+        own = dict.fromkeys(s for version in kind.versions for s in kind.settings(version))
         versions = f" (versions {', '.join(kind.versions)})" if kind.default_version else ""
         sections += [f"{textwrap.fill(kind.name + versions, 79)}:\n{_rows(own)}"] if own else []
     return "\n\n".join(sections)
@@ -48,9 +46,6 @@ def _rows(declared: Iterable[Setting[Any]]) -> str:
     rows = []
     for setting in declared:
         usage = f"  {setting.flag} {setting.kind.metavar}".rstrip()
-        rows.append(
-            f"{usage:<30}  {setting.help}"
-            if len(usage) <= 30
-            else f"{usage}\n{'':32}{setting.help}"
-        )
+        lead = usage.ljust(32) if len(usage) <= 30 else f"{usage}\n{'':32}"
+        rows.append(lead + setting.help)
     return "\n".join(rows)

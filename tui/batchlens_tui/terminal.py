@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 _QUIET_SECONDS = 0.4
+_WIDEST_COLUMN = 48  # A longer cell pushes its own row, and not the others.
 _ASCII = str.maketrans({"×": "x", "·": "-", "–": "-", "█": "#", "…": "~", "⟦": "[", "⟧": "]"})
 _plain_terminal = False
 
@@ -82,8 +83,8 @@ def say_table(
 ) -> None:
     """Never cut or wrapped, so that a path can be copied."""
     widths = [
-        max(len(cell) for cell in column if len(cell) <= 48 or column[0] is cell)
-        for column in zip(*rows, strict=True)
+        max(len(first), *(len(cell) for cell in column if len(cell) <= _WIDEST_COLUMN), 0)
+        for first, *column in zip(*rows, strict=True)
     ]
     aligned = set(right)
     for number, row in enumerate(rows):

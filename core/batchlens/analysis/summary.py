@@ -1,6 +1,6 @@
 """The run as understood: what `info` prints and the Datasets panel lists."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -63,68 +63,83 @@ class Headline:
     train_iters: int | None = None
     remarks: list[str] = field(default_factory=list)
 
+    @property
+    def facts(self) -> list[str]:
+        """What decides the order, in a few words each."""
+        facts = []
+        if self.trainer:
+            assumed = " (assumed)" if self.version_assumed else ""
+            facts.append(f"{self.trainer} {self.version or ''}".strip() + assumed)
+        if self.seed is not None:
+            facts.append(f"seed {self.seed}")
+        if self.seq_length:
+            facts.append(f"{self.seq_length}+1 tokens")
+        return facts
+
 
 def headline(run: Run) -> Headline:
-    spec, trainer = run.spec, run.known_trainer
+    spec = run.spec
     found = Headline(seed=spec.known(settings.SEED), seq_length=spec.known(settings.SEQ_LENGTH))
     found.global_batch_size = spec.known(settings.GLOBAL_BATCH_SIZE)
     found.train_iters = spec.known(settings.TRAIN_ITERS)
-    if trainer:
+    if trainer := run.known_trainer:
         found.trainer, found.version = trainer.name or None, trainer.version or None
         found.version_assumed = bool(trainer.version) and settings.TRAINER_VERSION not in spec
         found.global_batch_size = _if_known(lambda: trainer.global_batch_size)
         found.train_iters = _if_known(lambda: trainer.train_iters)
-        seating = trainer.seating("train")
-        found.data_parallel_size = (
-            seating[1] if seating else spec.known(settings.DATA_PARALLEL_SIZE)
-        )
-        found.remarks = list(trainer.remarks())
-        if run.inputs.log and settings.SEED in spec and not spec.states(settings.SEED):
-            found.remarks.append("The log holds no arguments, so the seed is only the default.")
-        timetable = _if_known(lambda: run.stream().timetable)
-        if timetable and timetable.ending and run.era.stop == len(run.history.legs):
-            found.remarks.append(f"{timetable.ending[0].upper()}{timetable.ending[1:]}.")
+        _, ranks = trainer.seating("train") or (None, spec.known(settings.DATA_PARALLEL_SIZE))
+        found.data_parallel_size = ranks
+        found.remarks = list(_remarks(run))
         if trainer.first_step is not None:
-            found.seq_length = _if_known(
-                lambda: run.stream().dataset.parts[0].corpus.index.lengths[0] - 1
-            )
+            found.seq_length = _if_known(lambda: _stored_window_length(run) - 1)
     if found.train_iters is None and run.inputs.log:
         found.train_iters = run.inputs.log.jobs[-1].train_iters
     return found
 
 
+def _remarks(run: Run) -> Iterator[str]:
+    yield from run.trainer.remarks()
+    if run.inputs.log and settings.SEED in run.spec and not run.spec.states(settings.SEED):
+        yield "The log holds no arguments, so the seed is only the default."
+    timetable = _if_known(lambda: run.stream().timetable)
+    if timetable and timetable.ending and run.era.stop == len(run.history.legs):
+        yield f"{timetable.ending[0].upper()}{timetable.ending[1:]}."
+
+
+def _stored_window_length(run: Run) -> int:
+    return run.stream().dataset.parts[0].corpus.index.lengths[0]
+
+
 def streams_of(run: Run) -> list[StreamSummary]:
     """With as much as can be said: the corpora may be absent, and settings missing."""
-    found = []
-    for name in settings.STREAMS if run.known_trainer else ():
-        stream = run.stream(name)
-        portions = _if_known(lambda: stream.trainer.listed_portions(stream.name)) or []  # noqa: B023
-        total = plain_sum(portion.weight or 0 for portion in portions)
-        shares = [
-            Share(stream.trainer.prefix(p.path), (p.weight or 0) / total if total else None)
-            for p in portions
-        ]
-        summary = StreamSummary(name, shares)
-        try:
-            if not portions or not stream.trainer.has_stream(name):
-                continue
-            _measure(stream, summary)
-        except (MissingSetting, DataError) as error:
-            summary.problem = str(error)
-        except BatchlensError as error:
-            if name == "train":
-                raise
-            summary.problem = str(error)
-        found.append(summary)
-    return found
+    names = settings.STREAMS if run.known_trainer else ()
+    return [summary for name in names if (summary := _stream_summary(run.stream(name)))]
+
+
+def _stream_summary(stream: Stream) -> StreamSummary | None:
+    trainer = stream.trainer
+    portions = _if_known(lambda: trainer.listed_portions(stream.name)) or []
+    total = plain_sum(portion.weight or 0 for portion in portions)
+    shares = [
+        Share(trainer.prefix(portion.path), (portion.weight or 0) / total if total else None)
+        for portion in portions
+    ]
+    summary = StreamSummary(stream.name, shares)
+    try:
+        if not portions or not trainer.has_stream(stream.name):
+            return None
+        _measure(stream, summary)
+    except BatchlensError as error:
+        if stream.name == "train" and not isinstance(error, MissingSetting | DataError):
+            raise
+        summary.problem = str(error)
+    return summary
 
 
 def samples_read(stream: Stream) -> int | None:
     timetable = stream.known_timetable
     if timetable and not timetable.endless:
-        return sum(
-            len(stretch.positions) for stretch in timetable.stretches if not stretch.thrown_away
-        )
+        return sum(len(s.positions) for s in timetable.stretches if not s.thrown_away)
     return _if_known(lambda: stream.trainer.request(stream.name))
 
 
@@ -138,9 +153,8 @@ def _measure(stream: Stream, summary: StreamSummary) -> None:
         if not stream.trainer.mapped:
             share.documents = part.documents
             share.epochs = None if summary.read is None else part.epochs_read(summary.read * weight)
-            share.epochs_built = (
-                part.epochs.count if isinstance(part, PackedPart) and not share.maps else None
-            )
+            if isinstance(part, PackedPart) and not share.maps:
+                share.epochs_built = part.epochs.count
 
 
 def corpus_summary(prefix: Path, exact: bool = True) -> CorpusSummary:

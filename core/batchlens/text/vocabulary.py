@@ -88,3 +88,8 @@ class Vocabulary:
         return np.array(
             [content.decode(errors="replace") for content in self._objects], dtype=object
         )
+
+
+def pieces_of(tokens: Array, vocabulary: Vocabulary | None) -> list[str]:
+    """Each token's text; with no vocabulary, its id."""
+    return vocabulary.pieces(tokens) if vocabulary else [f"{token} " for token in tokens.tolist()]

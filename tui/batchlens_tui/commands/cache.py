@@ -45,23 +45,15 @@ def _build(run: Run) -> None:
 
 
 def _list(as_json: bool) -> None:
-    entries, folder, limit = (
-        cache_folder.entries(),
-        cache_folder.cache_folder(),
-        cache_folder.size_limit(),
-    )
+    entries = cache_folder.entries()
+    folder, limit = cache_folder.cache_folder(), cache_folder.size_limit()
     total = sum(entry.size for entry in entries)
     if as_json:
-        listed = [
-            {"label": entry.label, "size": entry.size, "used": entry.used} for entry in entries
-        ]
+        listed = [{"label": e.label, "size": e.size, "used": e.used} for e in entries]
         terminal.say_json({"folder": folder, "size": total, "max_size": limit, "entries": listed})
         return
-    terminal.say(
-        f"{folder}: {counted(len(entries), 'entry', 'entries')}, {byte_size(total)} of at most "
-        f"{byte_size(limit)}",
-        "bold",
-    )
+    count = counted(len(entries), "entry", "entries")
+    terminal.say(f"{folder}: {count}, {byte_size(total)} of at most {byte_size(limit)}", "bold")
     rows = [
         (time.strftime("%F %R", time.localtime(e.used)), byte_size(e.size), e.label)
         for e in reversed(entries)
@@ -74,8 +66,7 @@ COMMAND = Command(
     run,
     "list, clear or fill the cache of built orders",
     "List or clear the cache of built orders, or build a run's orders into it, as in a batch job "
-    "when a login node has too "
-    "little memory. It is safe to delete. BATCHLENS_CACHE_DIR moves it.",
+    "when a login node has too little memory. It is safe to delete. BATCHLENS_CACHE_DIR moves it.",
     "batchlens cache --max-size 50G\nsrun --mem=8G batchlens cache build train.log",
     (MAX_SIZE, CLEAR, LIST, shared.JSON),
     usage="[list | clear | build SOURCE...] [flags]",

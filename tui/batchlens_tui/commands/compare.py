@@ -1,4 +1,4 @@
-from batchlens.analysis.compare import compare
+from batchlens.analysis.compare import Comparison, compare
 from batchlens.errors import SettingError
 from batchlens.run import Run
 from batchlens.sources.arguments import Arguments, parse_arguments
@@ -16,37 +16,37 @@ def run(arguments: Arguments) -> int:
     changes = parse_arguments(arguments.options.require(TO), [shared.JSON])
     first = shared.open_run(arguments)
     result = compare(first, Run(first.inputs.changed(changes)))
-    same = result.first_difference is None
     if arguments.options[shared.JSON] or changes.options[shared.JSON]:
-        terminal.say_json(
-            {
-                "same_order": same,
-                "first_difference": result.first_difference,
-                "first_different_iteration": result.first_iteration,
-                "samples_compared": result.compared,
-                "reason": result.reason,
-                "train_samples_keeping_order": result.keeping_order,
-            }
-        )
-        return 0 if same else 1
+        terminal.say_json(_as_json(result))
+    else:
+        _show(result)
+    return 0 if result.first_difference is None else 1
 
-    if same:
+
+def _as_json(result: Comparison) -> dict[str, object]:
+    return {
+        "same_order": result.first_difference is None,
+        "first_difference": result.first_difference,
+        "first_different_iteration": result.first_iteration,
+        "samples_compared": result.compared,
+        "reason": result.reason,
+        "train_samples_keeping_order": result.keeping_order,
+    }
+
+
+def _show(result: Comparison) -> None:
+    if same := result.first_difference is None:
         terminal.say(f"Same order. {result.reason}.", "bold green")
     else:
         when = f" (iteration {result.first_iteration})" if result.first_iteration else ""
-        terminal.say(
-            f"Another order, from sample {result.first_difference}{when}: {result.reason}.",
-            "bold red",
-        )
+        where = f"from sample {result.first_difference}{when}"
+        terminal.say(f"Another order, {where}: {result.reason}.", "bold red")
     if result.keeping_order:
         low, high = result.keeping_order
         terminal.say(f"The first run keeps its order with {low:,} to {high:,} train samples.")
     if not same:
-        terminal.say(
-            "To keep it whatever the settings, write it out: batchlens dump ... --format indexed",
-            "dim",
-        )
-    return 0 if same else 1
+        way_out = "batchlens dump ... --format indexed"
+        terminal.say(f"To keep it whatever the settings, write it out: {way_out}", "dim")
 
 
 COMMAND = Command(

@@ -32,9 +32,7 @@ def run(arguments: Arguments) -> int:
         command = commands.load(name)
         declared = [*command.options, *(SETTINGS if command.reads_a_run else ())]
         flags[name] = [*(setting.flag for setting in declared), "--help"]
-        values |= {
-            setting.flag: setting.kind.choices for setting in declared if setting.kind.choices
-        }
+        values |= {s.flag: s.kind.choices for s in declared if s.kind.choices}
     if arguments.sources == ("zsh",):
         terminal.say("autoload -U +X bashcompinit && bashcompinit")
     terminal.say(_fish(flags, values) if arguments.sources == ("fish",) else _bash(flags, values))
@@ -58,11 +56,9 @@ def _fish(flags: dict[str, list[str]], values: dict[str, tuple[str, ...]]) -> st
     names = " ".join(commands.NAMES)
     lines = [f"complete -c batchlens -n __fish_use_subcommand -a '{names}'"]
     for name, own in flags.items():
-        condition = (
-            f"not __fish_seen_subcommand_from {names}"
-            if name == "browse"
-            else f"__fish_seen_subcommand_from {name}"
-        )
+        condition = f"__fish_seen_subcommand_from {name}"
+        if name == "browse":
+            condition = f"not __fish_seen_subcommand_from {names}"
         for flag in own:
             choices = f" -x -a '{' '.join(values[flag])}'" if flag in values else ""
             lines.append(f"complete -c batchlens -n '{condition}' -l {flag[2:]}{choices}")

@@ -11,10 +11,9 @@ def run(arguments: Arguments) -> int:
     options, opened = arguments.options, shared.open_run(arguments)
     stream = shared.stream_name(opened, options)
     if iterations := shared.iterations_asked(options):
-        opened = opened.at(iterations[0]) if opened.known_trainer else opened
-        answer = convert(
-            opened, stream, partial(samples_of, first=iterations[0], last=iterations[1])
-        )
+        first, last = iterations
+        opened = opened.at(first) if opened.known_trainer else opened
+        answer = convert(opened, stream, partial(samples_of, first=first, last=last))
     elif (samples := shared.samples_asked(options)) is not None:
         answer = convert(opened, stream, partial(iterations_of, samples=samples))
     else:
@@ -22,12 +21,8 @@ def run(arguments: Arguments) -> int:
 
     renumbered = SKIP in opened.spec
     if options[shared.JSON]:
-        terminal.say_json(
-            {
-                "train_iters": answer.train_iters,
-                "spans": [_as_json(s, renumbered) for s in answer.spans],
-            }
-        )
+        spans = [_as_json(span, renumbered) for span in answer.spans]
+        terminal.say_json({"train_iters": answer.train_iters, "spans": spans})
     elif not answer.spans:
         terminal.say("The model saw nothing there: it was skipped, or the run never gets to it.")
     else:

@@ -22,10 +22,8 @@ def run(arguments: Arguments) -> int:
     if arguments.options[NO_OPEN]:
         terminal.say(f"Made the demo. Open it with: batchlens {log}")
     elif terminal.interactive():
-        return browse.run(
-            Arguments((str(log),)),
-            hint="Press s to jump to the loss spike, then z to see what caused it.",
-        )
+        hint = "Press s to jump to the loss spike, then z to see what caused it."
+        return browse.run(Arguments((str(log),)), hint)
     else:
         demo = open_run(log)
         info.show(demo)

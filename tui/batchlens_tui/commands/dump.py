@@ -43,9 +43,8 @@ def run(arguments: Arguments) -> int:
     _remark_on(selection)
 
     if numbered:
-        lines = export.numbered_lines(
-            *(bool(options[o]) for o in (PRINT_TEXT, PRINT_TOKENS, ALL_TOKENS))
-        )
+        text, tokens, whole = (bool(options[o]) for o in (PRINT_TEXT, PRINT_TOKENS, ALL_TOKENS))
+        lines = export.numbered_lines(text, tokens, whole)
         if path:
             export.save(Path(path), lines, force=True)
         else:
@@ -57,10 +56,10 @@ def run(arguments: Arguments) -> int:
         raise SettingError(f"--format {form} needs --output-file")
     elif form == "npy":
         sys.stdout.buffer.writelines(export.npy())
+    elif form == "jsonl":
+        terminal.pour(export.jsonl(ascii_only=sys.stdout.isatty()))
     else:
-        terminal.pour(
-            export.text() if form == "text" else export.jsonl(ascii_only=sys.stdout.isatty())
-        )
+        terminal.pour(export.text())
     return 0
 
 
@@ -70,16 +69,14 @@ def _as_batch_viewer(options: RunSpec) -> bool:
 
 def _select(run: Run, options: RunSpec) -> Selection:
     for own in (DOCUMENTS, START_STEP, END_STEP):
-        shared.at_most_one(
-            options, own, shared.ITERATION, shared.ITERATIONS, shared.SAMPLE, shared.SAMPLES
-        )
+        shared.at_most_one(options, own, *shared.EXTENTS)
     if documents := options[DOCUMENTS]:
         return _documents(run, range(*documents))
     if selection := shared.selection_asked(run, options):
         return selection
     if _as_batch_viewer(options):
         return _steps(run, options[START_STEP] or 0, options[END_STEP])
-    if run.trainer.name or run.trainer.mapped:
+    if run.is_training_run:
         raise shared.no_range()
     return Selection.of_samples(run, "train", range(run.stream().dataset.length))
 
@@ -120,10 +117,8 @@ def _remark_on(selection: Selection) -> None:
         terminal.tell(
             f"Skipped by the trainer, so the model saw nothing there: iteration {listed(skipped)}"
         )
-    if (
-        stream.name == "valid"
-        and stretches[-1].last == stream.timetable.last == selection.run.stream().timetable.last
-    ):
+    reaches_the_end = stream.name == "valid" and stretches[-1].last == stream.timetable.last
+    if reaches_the_end and stream.timetable.last == selection.run.stream().timetable.last:
         terminal.tell(
             "After the last iteration comes the closing evaluation too; its windows are included"
         )

@@ -11,8 +11,9 @@ from batchlens.sources.arguments import Arguments
 from batchlens.spec import RunSpec, Setting
 from batchlens.text.escaping import escape
 from batchlens.values import several, text, whole, whole_number
-from batchlens_tui import reports, terminal
+from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
+from batchlens_tui.reports.find import context_of, sightings
 
 
 def _ids(word: str) -> list[int]:
@@ -34,15 +35,8 @@ def run(arguments: Arguments) -> int:
         stream, iterations = options[shared.STREAM], shared.iterations_asked(options)
         if iterations:
             _check_range(opened, *iterations)
-        workers = options[WORKERS] or polite_workers()
-        search = Search(
-            opened,
-            _query(opened, options),
-            [stream] if stream else None,
-            iterations,
-            workers,
-            ranks,
-        )
+        query, workers = _query(opened, options), options[WORKERS] or polite_workers()
+        search = Search(opened, query, [stream] if stream else None, iterations, workers, ranks)
         hits = []
         for hit in search.hits(most or None):
             hits.append(hit)
@@ -54,9 +48,8 @@ def run(arguments: Arguments) -> int:
     if options[shared.JSON]:
         terminal.say_json({"hits": list(map(_as_json, hits)), "stopped_at_max_hits": cut_short})
     if cut_short or not options[shared.JSON]:
-        terminal.tell(
-            counted(len(hits), "hit") + ", where --max-hits stopped the search" * cut_short
-        )
+        why = ", where --max-hits stopped the search" if cut_short else ""
+        terminal.tell(counted(len(hits), "hit") + why)
     return 0
 
 
@@ -78,34 +71,31 @@ def _query(run: Run, options: RunSpec) -> Query:
 
 
 def _as_json(hit: Hit) -> dict[str, object]:
-    place = {
+    return {
         "corpus": hit.corpus.prefix,
         "document": hit.document,
         "offset": hit.offset,
         "length": hit.length,
+        "seen": list(map(asdict, hit.seen)),
     }
-    return {**place, "seen": list(map(asdict, hit.seen))}
 
 
 def _show(hit: Hit, run: Run) -> None:
     terminal.say(f"{hit.corpus.prefix}, document {hit.document}, offset {hit.offset}", "bold")
-    terminal.say(f"  | {escape(''.join(reports.context_of(hit, run.vocabulary)))}")
-    if run.known_trainer and (run.trainer.name or run.trainer.mapped):
-        terminal.say(
-            f"  read in {reports.sightings(hit.seen, 20)}"
-            if hit.seen
-            else "  never read by this run"
-        )
+    terminal.say(f"  | {escape(''.join(context_of(hit, run.vocabulary)))}")
+    if hit.seen:
+        terminal.say(f"  read in {sightings(hit.seen, 20)}")
+    elif run.is_training_run:
+        terminal.say("  never read by this run")
 
 
 COMMAND = Command(
     run,
     "where a text is stored, and when it was read",
-    "Find a text, token ids or a document, and every sample and iteration in which the "
-    "run read it. "
-    "It scans, with no index. Under mpiexec, srun or torchrun, the ranks share the scan.",
-    'batchlens find train.log --text "What is the capital of Assyria?"\nbatchlens find train.log '
-    "--document 1204331 --range 1 50000",
+    "Find a text, token ids or a document, and every sample and iteration in which the run read "
+    "it. It scans, with no index. Under mpiexec, srun or torchrun, the ranks share the scan.",
+    'batchlens find train.log --text "What is the capital of Assyria?"\n'
+    "batchlens find train.log --document 1204331 --range 1 50000",
     (
         TEXT,
         TOKENS,

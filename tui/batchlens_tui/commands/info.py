@@ -1,4 +1,5 @@
 import math
+from collections.abc import Iterable
 from dataclasses import asdict
 
 from batchlens.analysis.provenance import PHRASES, provenance_of
@@ -6,6 +7,7 @@ from batchlens.analysis.spikes import Spike, find_spikes
 from batchlens.analysis.summary import (
     CorpusSummary,
     Headline,
+    Share,
     StreamSummary,
     corpus_summary,
     headline,
@@ -18,7 +20,11 @@ from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
 
+Cells = tuple[str, ...]
+
 _ROWS = 40
+_CORPUS_COLUMNS = "corpus", "documents", "tokens", "dtype", "size"
+_SPIKE_COLUMNS = "onset", "peak", "loss before", "at the peak"
 
 
 def run(arguments: Arguments) -> int:
@@ -39,25 +45,15 @@ def show(run: Run, as_json: bool = False) -> None:
         terminal.say_json(_as_json(run, head, streams, corpora, spikes))
         return
     _show_headline(run, head)
-    _section("Settings", [("setting", "value", "from"), *_setting_rows(run)])
+    _section("Settings", ("setting", "value", "from"), _setting_rows(run))
     for stream in streams if head.trainer or run.inputs.mapped_runs else ():
         _show_stream(stream)
-    _section(
-        "Corpora",
-        [("corpus", "documents", "tokens", "dtype", "size"), *map(_corpus_row, corpora)],
-        (1, 2, 4),
-    )
+    _section("Corpora", _CORPUS_COLUMNS, map(_corpus_row, corpora), right=(1, 2, 4))
     for problem in [corpus.problem for corpus in corpora if corpus.problem][:3]:
         terminal.say(f"  {problem}", "yellow")
-    _section(
-        "Index maps",
-        [("run", "open with"), *((str(m), str(m.source)) for m in run.inputs.mapped_runs)],
-    )
-    _section(
-        "Spikes",
-        [("onset", "peak", "loss before", "at the peak"), *map(_spike_row, spikes)],
-        (0, 1, 2, 3),
-    )
+    maps = [(str(mapped), str(mapped.source)) for mapped in run.inputs.mapped_runs]
+    _section("Index maps", ("run", "open with"), maps)
+    _section("Spikes", _SPIKE_COLUMNS, map(_spike_row, spikes), right=(0, 1, 2, 3))
 
 
 def _as_json(
@@ -107,15 +103,10 @@ def _as_json(
 
 
 def _show_headline(run: Run, head: Headline) -> None:
-    version = f" {head.version}{' (assumed)' * head.version_assumed}" if head.version else ""
-    facts = (
-        [f"{head.trainer}{version}"]
-        if head.trainer
-        else ["trainer not known"] * bool(run.inputs.log)
-    )
-    facts += [f"seed {head.seed}"] * (head.seed is not None)
-    facts += [f"{head.seq_length}+1 tokens"] * bool(head.seq_length)
-    facts += [f"batch {head.global_batch_size}"] * bool(head.global_batch_size)
+    facts = head.facts
+    if run.inputs.log and not head.trainer:
+        facts.insert(0, "trainer not known")
+    facts += [f"batch {head.global_batch_size}"] if head.global_batch_size else []
     facts += [counted(head.train_iters, "iteration")] if head.train_iters else []
     terminal.say(" · ".join(facts) or "No run: corpora as they are stored", "bold")
     if run.known_trainer and facts:
@@ -126,8 +117,8 @@ def _show_headline(run: Run, head: Headline) -> None:
         terminal.say(remark, "yellow")
 
 
-def _setting_rows(run: Run) -> list[tuple[str, str, str]]:
-    rows = []
+def _setting_rows(run: Run) -> list[Cells]:
+    rows: list[Cells] = []
     for setting, given in sorted(run.spec.given.items(), key=lambda item: item[0].name):
         value = f"unknown: {given.unknown}" if given.unknown else str(given)
         rows.append((setting.flag, value if len(value) <= 200 else f"{value[:200]}…", given.origin))
@@ -137,29 +128,26 @@ def _setting_rows(run: Run) -> list[tuple[str, str, str]]:
 def _show_stream(stream: StreamSummary) -> None:
     size = "" if stream.length is None else f": {counted(stream.length, 'sample')}"
     size += "" if stream.read is None else f", {stream.read:,} read"
-    rows = [
-        (
-            str(share.prefix),
-            "" if share.weight is None else percent(share.weight),
-            ""
-            if share.documents is None
-            else f"{share.documents.start:,} to {share.documents.stop:,}",
-            "" if share.epochs is None else f"{share.epochs:.2f}",
-            str(share.maps or ""),
-        )
-        for share in stream.shares
-    ]
     maps = "index maps" if any(share.maps for share in stream.shares) else ""
-    _section(
-        f"Stream {stream.name}{size}",
-        [("corpus", "weight", "documents", "epochs", maps), *rows],
-        (1, 2, 3),
-    )
-    if stream.problem and "does not exist" not in stream.problem:
+    columns = "corpus", "weight", "documents", "epochs", maps
+    rows = map(_share_row, stream.shares)
+    _section(f"Stream {stream.name}{size}", columns, rows, right=(1, 2, 3))
+    if stream.problem and "does not exist" not in stream.problem:  # The corpora's section says so.
         terminal.say(f"  {stream.problem}", "yellow")
 
 
-def _corpus_row(corpus: CorpusSummary) -> tuple[str, ...]:
+def _share_row(share: Share) -> Cells:
+    documents = share.documents
+    return (
+        str(share.prefix),
+        "" if share.weight is None else percent(share.weight),
+        "" if documents is None else f"{documents.start:,} to {documents.stop:,}",
+        "" if share.epochs is None else f"{share.epochs:.2f}",
+        str(share.maps or ""),
+    )
+
+
+def _corpus_row(corpus: CorpusSummary) -> Cells:
     if corpus.documents is None:
         return str(corpus.prefix), "?", "?", "", ""
     return (
@@ -171,21 +159,17 @@ def _corpus_row(corpus: CorpusSummary) -> tuple[str, ...]:
     )
 
 
-def _spike_row(spike: Spike) -> tuple[str, ...]:
-    return (
-        str(spike.onset),
-        str(spike.peak),
-        f"{spike.level:.3f}",
-        f"{spike.loss:.3f}" if math.isfinite(spike.loss) else "NaN",
-    )
+def _spike_row(spike: Spike) -> Cells:
+    peak = f"{spike.loss:.3f}" if math.isfinite(spike.loss) else "NaN"
+    return str(spike.onset), str(spike.peak), f"{spike.level:.3f}", peak
 
 
-def _section(title: str, rows: list[tuple[str, ...]], right: tuple[int, ...] = ()) -> None:
-    if len(rows) > 1:
+def _section(title: str, columns: Cells, rows: Iterable[Cells], right: Iterable[int] = ()) -> None:
+    if every := list(rows):
         terminal.say(f"\n{title}", "bold")
-        terminal.say_table(rows[: _ROWS + 1], right)
-    if len(rows) > _ROWS + 1:
-        terminal.say(f"  and {len(rows) - _ROWS - 1:,} more; --json lists them all")
+        terminal.say_table([columns, *every[:_ROWS]], right)
+    if len(every) > _ROWS:
+        terminal.say(f"  and {len(every) - _ROWS:,} more; --json lists them all")
 
 
 COMMAND = Command(

@@ -28,19 +28,16 @@ def run(arguments: Arguments) -> int:
     named, folder = [*(options[DATASETS] or ()), *arguments.sources], options[INPUT]
     if bool(named) == bool(folder):
         raise SettingError("Give either --datasets A B... or --input FOLDER")
-    new_prefix, distributed = (
-        prefix_of(options.require(OUTPUT_PREFIX)),
-        options[HOW] == "distributed",
-    )
+    new_prefix = prefix_of(options.require(OUTPUT_PREFIX))
+    distributed = options[HOW] == "distributed"
     if not distributed and (count := launched()[1]) > 1:
         raise SettingError(
             f"Started as one of {count} ranks, which would all write the same files: give --merge "
             "distributed"
         )
 
-    with joined_ranks(
-        terminal.complain, options[TIMEOUT] or PATIENCE, options[BACKEND] or "gloo", distributed
-    ) as ranks:
+    patience, backend = options[TIMEOUT] or PATIENCE, options[BACKEND] or "gloo"
+    with joined_ranks(terminal.complain, patience, backend, distributed) as ranks:
         prefixes = ranks.by_leader(
             lambda: prefixes_in(Path(folder)) if folder else list(map(prefix_of, named))
         )

@@ -18,9 +18,8 @@ def run(arguments: Arguments) -> int:
     if len(corpora) != 1:
         raise SettingError(f"repair takes one corpus, and got {len(corpora)}")
     new_prefix = prefix_of(options.require(OUTPUT_PREFIX))
-    mended = repair(
-        prefix_of(corpora[0]), new_prefix, bool(options[ONE_EACH]), bool(options[FORCE])
-    )
+    one_each, force = bool(options[ONE_EACH]), bool(options[FORCE])
+    mended = repair(prefix_of(corpora[0]), new_prefix, one_each, force)
     terminal.say("\n".join(mended) or "Nothing needed mending.")
     terminal.say(f"Wrote {new_prefix}.idx. Its tokens are a link to the original's, so keep those.")
     return 0
@@ -29,9 +28,9 @@ def run(arguments: Arguments) -> int:
 COMMAND = Command(
     run,
     "write a sound index for a damaged corpus",
-    "Write a sound index under a new prefix, for a corpus whose offsets or document table "
-    "are damaged. "
-    "The original is not touched, and damage that cannot be mended with certainty is refused.",
+    "Write a sound index under a new prefix, for a corpus whose offsets or document table are "
+    "damaged. The original is not touched, and damage that cannot be mended with certainty is "
+    "refused.",
     "batchlens repair merged --output-prefix mended",
     (OUTPUT_PREFIX, ONE_EACH, FORCE),
     usage="CORPUS --output-prefix NEW",

@@ -23,7 +23,8 @@ ITERATIONS = Setting(
 )
 SAMPLE = Setting("sample", whole(), "one sample id, counted from 0")
 SAMPLES = Setting("sample_id_range", wholes("A", "B"), "sample ids from A, up to but not B")
-RANGES: tuple[Setting[Any], ...] = (ITERATION, ITERATIONS, SAMPLE, SAMPLES, STREAM)
+EXTENTS: tuple[Setting[Any], ...] = (ITERATION, ITERATIONS, SAMPLE, SAMPLES)
+RANGES = (*EXTENTS, STREAM)
 
 
 def open_run(arguments: Arguments) -> Run:
@@ -44,7 +45,7 @@ def at_most_one(options: RunSpec, *alternatives: Setting[Any]) -> None:
 
 
 def iterations_asked(options: RunSpec) -> tuple[int, int] | None:
-    at_most_one(options, ITERATION, ITERATIONS, SAMPLE, SAMPLES)
+    at_most_one(options, *EXTENTS)
     if (one := options[ITERATION]) is not None:
         return one, one
     return (ends[0], ends[1]) if (ends := options[ITERATIONS]) else None
@@ -59,10 +60,9 @@ def samples_asked(options: RunSpec) -> range | None:
 def selection_asked(run: Run, options: RunSpec) -> Selection | None:
     if iterations := iterations_asked(options):
         return Selection.of_iterations(run, stream_name(run, options), *iterations)
-    samples = samples_asked(options)
-    return (
-        None if samples is None else Selection.of_samples(run, stream_name(run, options), samples)
-    )
+    if (samples := samples_asked(options)) is not None:
+        return Selection.of_samples(run, stream_name(run, options), samples)
+    return None
 
 
 def no_range() -> SettingError:

@@ -7,8 +7,9 @@ from batchlens.selection import Selection
 from batchlens.sources.arguments import Arguments
 from batchlens.spec import Setting
 from batchlens.values import whole
-from batchlens_tui import reports, terminal
+from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
+from batchlens_tui.reports.triage import loss_at, verdict
 
 TOP = Setting("top", whole(1), "list so many suspects (20; all with --json)")
 _ROWS = 40
@@ -22,7 +23,7 @@ def run(arguments: Arguments) -> int:
     if options[shared.JSON]:
         terminal.say_json(_as_json(result, selection, options[TOP]))
         return 0
-    terminal.say(reports.triage_verdict(result), "bold")
+    terminal.say(verdict(result), "bold")
     if result.suspects:
         _show_suspects(result.suspects[: options[TOP] or 20], selection)
         _show_documents(result)
@@ -79,50 +80,42 @@ def _as_json(result: Triage, selection: Selection, top: int | None) -> dict[str,
 
 
 def _show_suspects(suspects: list[Suspect], selection: Selection) -> None:
-    vocabulary = selection.run.vocabulary
     for suspect in suspects:
         when = "" if suspect.iteration is None else f", iteration {suspect.iteration}"
-        terminal.say(
-            f"\nsample {suspect.sample}{when}: {suspect.corpus.name} document {suspect.document}",
-            "bold",
-        )
+        terminal.say(f"\nsample {suspect.sample}{when}: {_source(suspect)}", "bold")
         for reason in suspect.reasons[:3]:
-            terminal.say(
-                f"  {reason.code}: {reason.message} (tokens {reason.span.start} to "
-                f"{reason.span.stop})"
-            )
-        span = suspect.reasons[0].span
-        tokens = selection.run.read(suspect.sample, selection.stream.name).tokens[
-            span.start + len(span) // 4 :
-        ][:_EXCERPT]
-        text = vocabulary.decode(tokens) if vocabulary else " ".join(map(str, tokens))
-        terminal.say(f"  | {' '.join(text.split())[:_EXCERPT]}", "dim")
+            where = f"tokens {reason.span.start} to {reason.span.stop}"
+            terminal.say(f"  {reason.code}: {reason.message} ({where})")
+        terminal.say(f"  | {_excerpt(suspect, selection)}", "dim")
+
+
+def _source(suspect: Suspect) -> str:
+    return f"{suspect.corpus.name} document {suspect.document}"
+
+
+def _excerpt(suspect: Suspect, selection: Selection) -> str:
+    """From well inside the span, whose edges may hold ordinary text."""
+    run, span = selection.run, suspect.reasons[0].span
+    start = span.start + len(span) // 4
+    tokens = run.window(suspect.sample, selection.stream.name)[start : start + _EXCERPT]
+    text = run.decode(tokens) if run.vocabulary else " ".join(map(str, tokens))
+    return " ".join(text.split())[:_EXCERPT]
 
 
 def _show_documents(result: Triage) -> None:
-    repeated = [group for group in result.by_document()[:10] if len(group) > 1]
-    if repeated:
+    if repeated := [group for group in result.by_document()[:10] if len(group) > 1]:
         terminal.say("\nDocuments behind several suspects", "bold")
-        terminal.say_table(
-            [
-                (f"{g[0].corpus.name} document {g[0].document}", counted(len(g), "window"))
-                for g in repeated
-            ],
-            heading=False,
-        )
+        rows = [(_source(group[0]), counted(len(group), "window")) for group in repeated]
+        terminal.say_table(rows, heading=False)
 
 
 def _show_iterations(result: Triage, run: Run) -> None:
-    shown = (
-        list(result.iterations) if len(result.iterations) <= _ROWS else result.standing_out[:_ROWS]
-    )
+    shown = list(result.iterations) if len(result.iterations) <= _ROWS else result.standing_out
     curve = run.inputs.log.curve if run.inputs.log else None
     rows = [("iteration", "loss" if curve else "", "suspects", "")]
-    for iteration in shown:
+    for iteration in shown[:_ROWS]:
         count = result.iterations[iteration]
-        rows.append(
-            (str(iteration), reports.loss_at(curve, iteration), str(count), "█" * min(count, 40))
-        )
+        rows.append((str(iteration), loss_at(curve, iteration), str(count), "█" * min(count, 40)))
     if shown:
         terminal.say("\nBy iteration", "bold")
         terminal.say_table(rows, right=(0, 1, 2))
@@ -132,8 +125,8 @@ COMMAND = Command(
     run,
     "rank a range's windows by how unusual they are",
     "Rank the windows of a range by how unusual they are for their own corpus. Given a log and "
-    "no range, it takes the "
-    "largest spike, from ten iterations before its onset. A suspect is a lead, not a proven cause.",
+    "no range, it takes the largest spike, from ten iterations before its onset. A suspect is a "
+    "lead, not a proven cause.",
     "batchlens triage train.log\nbatchlens triage train.log --range 7001 7010 --top 5",
     (*shared.RANGES, TOP, shared.JSON),
 )

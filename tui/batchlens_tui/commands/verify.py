@@ -9,11 +9,11 @@ from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
 from batchlens.spec import Setting
 from batchlens.values import SWITCH
-from batchlens_tui import reports, terminal
+from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
+from batchlens_tui.reports.verify import PERCENTILES, describe, histogram, verdict
 
 FULL = Setting("full", SWITCH, "read every token, not an even sample")
-_DESCRIBED = 8  # Corpora that get a histogram each.
 
 
 def run(arguments: Arguments) -> int:
@@ -60,11 +60,10 @@ def _corpus_json(subject: Subject) -> dict[str, object]:
         "eod_inferred": subject.eod_inferred,
         "eod_share": 1 - scan.unended.count / scan.documents if scan and scan.documents else None,
         "length_percentiles": {
-            str(p): survey.percentile(p / 100) for p in reports.PERCENTILES if survey.lengths
+            str(p): survey.percentile(p / 100) for p in PERCENTILES if survey.lengths
         },
         "length_histogram": [
-            {"from": r.start, "to": r.stop - 1, "documents": n}
-            for r, n in reports.histogram(survey)
+            {"from": r.start, "to": r.stop - 1, "documents": n} for r, n in histogram(survey)
         ],
     }
 
@@ -72,32 +71,26 @@ def _corpus_json(subject: Subject) -> dict[str, object]:
 def _show(report: Report) -> None:
     for subject in report.subjects:
         terminal.say(str(subject.corpus.prefix), "bold")
-        for line in reports.describe(subject, with_histogram=len(report.subjects) <= _DESCRIBED):
+        for line in describe(subject, report):
             terminal.say(f"  {line}")
         terminal.say()
     for finding in report.findings:
-        terminal.say(
-            f"{finding.severity}: {finding.code}",
-            "bold red" if finding.severity == ERROR else "bold yellow",
-        )
-        terminal.say(
-            textwrap.indent(
-                f"{finding.what.rstrip('.')}.\n{finding.effect}\n{finding.advice}\n", "  "
-            )
-        )
+        style = "bold red" if finding.severity == ERROR else "bold yellow"
+        terminal.say(f"{finding.severity}: {finding.code}", style)
+        account = f"{finding.what.rstrip('.')}.\n{finding.effect}\n{finding.advice}\n"
+        terminal.say(textwrap.indent(account, "  "))
     for omission in report.unchecked:
         terminal.say(f"Not checked. {omission}", "dim")
-    terminal.say(reports.verdict(report), "bold green" if report.ok else "bold red")
+    terminal.say(verdict(report), "bold green" if report.ok else "bold red")
 
 
 COMMAND = Command(
     run,
     "check corpora and a run",
     "Check that the data is what the run assumes: files, EODs, lengths, index maps, the log and "
-    "the blend. "
-    "Exit status 1 means an error was found. Under mpiexec, srun or torchrun, the ranks share "
-    "the reading.",
-    "batchlens verify corpus_text_document --tokenizer tokenizer.json\nbatchlens verify "
-    "launch.slurm --full --json",
+    "the blend. Exit status 1 means an error was found. Under mpiexec, srun or torchrun, the ranks "
+    "share the reading.",
+    "batchlens verify corpus_text_document --tokenizer tokenizer.json\n"
+    "batchlens verify launch.slurm --full --json",
     (FULL, shared.JSON),
 )

@@ -8,8 +8,10 @@ import numpy as np
 from batchlens.arrays import Ints, ints
 from batchlens.errors import BatchlensError
 from batchlens.text.escaping import escape
+from batchlens.text.vocabulary import pieces_of
 from batchlens.window import Window
-from batchlens_tui.model.layouts import EOD_MARK, Layout, Subject
+from batchlens_tui.model.layouts import Layout
+from batchlens_tui.model.subject import EOD_MARK, Subject
 from batchlens_tui.model.view import Place, View
 
 _PREVIEW_TOKENS = 80
@@ -65,9 +67,8 @@ def load_frame(request: Request) -> Frame:
                 "and the model saw nothing"
             )
         window = view.stream.read(ints([frame.sample]))[0]
-        frame.layout = request.layout(
-            Subject(view, window, request.width, request.ascii_only, request.highlight)
-        )
+        subject = Subject(view, window, request.width, request.ascii_only, request.highlight)
+        frame.layout = request.layout(subject)
     except BatchlensError as error:
         frame.problem = str(error)
     try:
@@ -82,28 +83,21 @@ def load_frame(request: Request) -> Frame:
 
 def load_glances(view: View, samples: Ints, ascii_only: bool) -> dict[int, Glance]:
     try:
-        return {
-            window.sample: _glance(view, window, ascii_only) for window in view.stream.read(samples)
-        }
+        return {w.sample: _glance(view, w, ascii_only) for w in view.stream.read(samples)}
     except BatchlensError:
         if len(samples) <= 1 or not view.length:
             return dict.fromkeys(samples.tolist(), Glance(preview="cannot be read"))
-        return {
-            s: g
-            for sample in samples
-            for s, g in load_glances(view, ints([sample]), ascii_only).items()
-        }
+    glances: dict[int, Glance] = {}
+    for sample in samples:  # One by one, so that a bad window does not hide the others.
+        glances |= load_glances(view, ints([sample]), ascii_only)
+    return glances
 
 
 def _glance(view: View, window: Window, ascii_only: bool) -> Glance:
     spans = [span for span in window.documents if span.document is not None]
     tokens = window.tokens[: sum(span.length for span in spans)]
     head = tokens[:_PREVIEW_TOKENS]
-    pieces = (
-        view.vocabulary.pieces(head)
-        if view.vocabulary
-        else [f"{token} " for token in head.tolist()]
-    )
+    pieces = pieces_of(head, view.vocabulary)
     text = "".join(
         f" {EOD_MARK} " if token == view.eod_id else piece
         for token, piece in zip(head.tolist(), pieces, strict=True)

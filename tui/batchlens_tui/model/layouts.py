@@ -6,115 +6,17 @@ A whole window is wrapped at once, which is cheap, and a row is styled only when
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import pairwise
 
 import numpy as np
 from rich.cells import cell_len, set_cell_size
 
-from batchlens.arrays import Array, Bools, ints
-from batchlens.text.escaping import escape
-from batchlens.window import Span, Window
-from batchlens_tui.model.view import View
+from batchlens.arrays import Array, ints
+from batchlens_tui.model.subject import LOOKS, ODD, WIDEST_TOKEN, Subject
 
 Row = list[tuple[str, str]]
 """Pieces of text, each with the name of its look."""
-
-EOD_MARK = "⟦EOD⟧"
-_LOOKS = ("", "odd", "eod", "no-loss", "match")
-_ODD, _EOD, _NO_LOSS, _MATCH = range(1, 5)
-_WIDEST_TOKEN = 24
-
-
-@dataclass(frozen=True)
-class Subject:
-    """A window, and how it is to be shown."""
-
-    view: View
-    window: Window
-    width: int
-    ascii_only: bool
-    highlight: range = range(0)
-
-    @cached_property
-    def eods(self) -> Bools:
-        return (
-            np.equal(self.window.tokens, -(2**62) if self.view.eod_id is None else self.view.eod_id)
-            & ~self._padding
-        )
-
-    @cached_property
-    def without_loss(self) -> Bools:
-        return self.window.without_loss(self.view.eod_id if self.view.masks_eod else None)
-
-    @cached_property
-    def _padding(self) -> Bools:
-        spans = self.window.documents
-        return np.repeat(
-            np.array([s.document is None for s in spans], bool), [s.length for s in spans]
-        )
-
-    @cached_property
-    def pieces(self) -> list[str]:
-        tokens, vocabulary = self.window.tokens, self.view.vocabulary
-        pieces = (
-            vocabulary.pieces(tokens) if vocabulary else [f"{token} " for token in tokens.tolist()]
-        )
-        for places, mark in (self.eods, EOD_MARK), (self._padding, "⟦pad⟧"):
-            for place in np.flatnonzero(places).tolist():
-                pieces[place] = mark
-        return pieces
-
-    @cached_property
-    def looks(self) -> Array:
-        looks = np.zeros(len(self.window.tokens), np.uint8)
-        if self.view.vocabulary:
-            looks[~self.view.vocabulary.knows(self.window.tokens)] = _ODD
-        looks[self.without_loss] = _NO_LOSS
-        looks[self.eods] = _EOD
-        looks[max(0, self.highlight.start) : max(0, self.highlight.stop)] = _MATCH
-        return looks
-
-    @cached_property
-    def sections(self) -> list[tuple[range, str]]:
-        """Each document's tokens, with its heading."""
-        sections, start = [], 0
-        for span in self.window.documents:
-            sections.append(
-                (
-                    range(start, start + span.length),
-                    f"── {self.safe(_heading(span))} ".ljust(self.width, "─"),
-                )
-            )
-            start += span.length
-        return sections
-
-    def safe(self, text: str, keep: str = "") -> str:
-        return escape(text, keep + "⟦⟧–", self.ascii_only)
-
-    def token(self, place: int) -> str:
-        """With its spaces and line breaks made visible."""
-        if not self.view.vocabulary and not self.pieces[place].startswith("⟦"):
-            return ""
-        shown = self.safe(self.pieces[place]).replace(" ", "·") or "…"  # Part of a character.
-        return (
-            shown
-            if cell_len(shown) <= _WIDEST_TOKEN
-            else set_cell_size(shown, _WIDEST_TOKEN - 1) + "…"
-        )
-
-
-def _heading(span: Span) -> str:
-    if span.document is None:
-        return f"padding, {span.length:,} tokens"
-    total = span.corpus.index.lengths[span.document]
-    tokens = (
-        f"tokens {span.offset:,}–{span.offset + span.length - 1:,} of {total:,}"
-        if span.length
-        else "empty"
-    )
-    return f"{span.corpus.name}, document {span.document:,}, {tokens}"
 
 
 class Layout(ABC):
@@ -142,7 +44,7 @@ class TextLayout(Layout):
         escaped = np.fromiter(map(str.__ne__, pieces, subject.pieces), bool, len(pieces))
         looks = subject.looks.copy()
         for place in np.flatnonzero(escaped & (looks == 0)).tolist():
-            looks[place] = 0 if "\t" in subject.pieces[place] else _ODD
+            looks[place] = 0 if "\t" in subject.pieces[place] else ODD
         lengths = np.fromiter(map(len, pieces), np.int64, len(pieces))
         self._text, self._looks = "".join(pieces), np.repeat(looks, lengths)
         offsets = np.append(0, np.cumsum(lengths))
@@ -156,9 +58,8 @@ class TextLayout(Layout):
         self._offsets, self._starts = offsets, starts
 
     def row_of(self, token: int) -> int:
-        return max(
-            0, bisect_right(self._starts, self._offsets[min(token, len(self._offsets) - 1)]) - 1
-        )
+        character = self._offsets[min(token, len(self._offsets) - 1)]
+        return max(0, bisect_right(self._starts, character) - 1)
 
     @cached_property
     def _columns(self) -> Array:
@@ -172,9 +73,7 @@ class TextLayout(Layout):
     def _wrapped(self, start: int, stop: int) -> Iterator[range]:
         text, columns, width = self._text, self._columns, self.subject.width
         while start < stop:
-            full = min(
-                stop, max(start + 1, int(columns.searchsorted(columns[start] + width, "right")) - 1)
-            )
+            full = _as_far_as_fits(columns, start, stop, width)
             end = text.find("\n", start, min(full + 1, stop))
             if end < 0 and full < stop:
                 end = text.rfind(" ", start + width // 2, full + 1)
@@ -188,7 +87,7 @@ class TextLayout(Layout):
         looks = self._looks[row.start : row.stop]
         cuts = [0, *(np.flatnonzero(looks[1:] != looks[:-1]) + 1).tolist(), len(row)]
         return [
-            (self._text[row.start + a : row.start + b], _LOOKS[looks[a]])
+            (self._text[row.start + a : row.start + b], LOOKS[looks[a]])
             for a, b in pairwise(cuts)
             if a < b
         ]
@@ -209,29 +108,28 @@ class TokenLayout(Layout):
             for place, key in enumerate(keys)
         ]
         columns = np.append(0, np.cumsum(self._widths))
+        lines = (False, True) if subject.view.vocabulary else (True,)
         self._rows: list[tuple[range, bool] | str] = []
+        """A heading; or some tokens, and whether the row holds their ids."""
         for tokens, heading in subject.sections:
             self._rows.append(heading)
             self.firsts.append(start := tokens.start)
             while start < tokens.stop:
-                fitting = int(columns.searchsorted(columns[start] + subject.width, "right")) - 1
-                row = range(start, min(tokens.stop, max(start + 1, fitting)))
-                self._rows += (
-                    [(row, False), (row, True)] if subject.view.vocabulary else [(row, True)]
-                )
-                self.firsts += [start] * (len(self._rows) - len(self.firsts))
+                row = range(start, _as_far_as_fits(columns, start, tokens.stop, subject.width))
+                self._rows += [(row, of_ids) for of_ids in lines]
+                self.firsts += [start] * len(lines)
                 start = row.stop
 
     def row(self, y: int) -> Row:
         row, subject = self._rows[y], self.subject
         if isinstance(row, str):
             return [(row, "rule")]
+        places, of_ids = row
+        usual_look = "quiet" if of_ids and subject.view.vocabulary else ""
         pieces = []
-        for place in row[0]:
-            text = str(subject.window.tokens[place]) if row[1] else subject.token(place)
-            look = _LOOKS[subject.looks[place]] or (
-                "quiet" if row[1] and subject.view.vocabulary else ""
-            )
+        for place in places:
+            text = str(subject.window.tokens[place]) if of_ids else subject.token(place)
+            look = LOOKS[subject.looks[place]] or usual_look
             pieces += [(text, look), (" " * (self._widths[place] - cell_len(text)), "")]
         return pieces
 
@@ -246,44 +144,45 @@ class PairLayout(Layout):
         self._headings: dict[int, str] = {}
         for tokens, heading in subject.sections:
             self._headings[len(self.firsts)] = heading
-            self.firsts += [
-                tokens.start,
-                *range(tokens.start, min(tokens.stop, len(subject.window.tokens) - 1)),
-            ]
+            inputs = range(tokens.start, min(tokens.stop, len(subject.window.tokens) - 1))
+            self.firsts += [tokens.start, *inputs]
 
     def row(self, y: int) -> Row:
         if y in self._headings:
             return [(self._headings[y], "rule")]
-        subject, place = self.subject, self.firsts[y]
-        labels = subject.window.labels
-        relabelled = (
-            labels is not None and 0 <= labels[place + 1] != subject.window.tokens[place + 1]
-        )
-        remark = (
-            "no loss"
-            if subject.without_loss[place + 1]
-            else f"label {labels[place + 1]}"
-            if labels is not None and relabelled
-            else ""
-        )
+        place = self.firsts[y]
         return [
             (f"{place:>7}  ", "quiet"),
             *self._cell(place),
             (" → ", "quiet"),
             *self._cell(place + 1),
-            (remark, "odd"),
+            (self._remark(place + 1), "odd"),
         ]
+
+    def _remark(self, target: int) -> str:
+        window = self.subject.window
+        if self.subject.without_loss[target]:
+            return "no loss"
+        if window.labels is not None and 0 <= window.labels[target] != window.tokens[target]:
+            return f"label {window.labels[target]}"
+        return ""
 
     def _cell(self, place: int) -> Row:
         subject = self.subject
-        room = max(4, min(_WIDEST_TOKEN + 1, (subject.width - 36) // 2))
+        room = max(4, min(WIDEST_TOKEN + 1, (subject.width - 36) // 2))
         text = set_cell_size(subject.token(place), room).rstrip()
-        look = _LOOKS[subject.looks[place]].replace("no-loss", "")
+        look = LOOKS[subject.looks[place]].replace("no-loss", "")
         return [
             (f"{subject.window.tokens[place]:>6} ", "quiet"),
             (text, look),
             (" " * (room - cell_len(text)), ""),
         ]
+
+
+def _as_far_as_fits(columns: Array, start: int, stop: int, width: int) -> int:
+    """Where a row ends, given the column at which each item begins. It takes at least one."""
+    fitting = int(columns.searchsorted(columns[start] + width, "right")) - 1
+    return min(stop, max(start + 1, fitting))
 
 
 LAYOUTS: tuple[type[Layout], ...] = (TextLayout, TokenLayout, PairLayout)

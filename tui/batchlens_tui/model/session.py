@@ -64,10 +64,8 @@ class Session:
         if (log := run.inputs.log) and log.complete:
             session.curve, session.spikes = log.curve, find_spikes(log)
         with suppress(BatchlensError):  # Opening the first view reports it.
-            if run.trainer.name or run.trainer.mapped:
-                session.streams = [
-                    entry for stream in streams_of(run) for entry in _entries(run, stream)
-                ]
+            streams = streams_of(run) if run.is_training_run else []
+            session.streams = [entry for stream in streams for entry in _entries(run, stream)]
         if run.inputs.folders or not session.streams:
             session.library = library_of(run, run.inputs.corpora or session._corpora_named())
         return session
@@ -91,28 +89,19 @@ class Session:
 
 
 def library_of(run: Run, corpora: list[Path]) -> list[Entry]:
-    root = (
-        os.path.commonpath([os.path.abspath(corpus.parent) for corpus in corpora])
-        if corpora
-        else ""
-    )
+    root = os.path.commonpath([os.path.abspath(corpus.parent) for corpus in corpora] or ["."])
     entries = []
     for done, corpus in enumerate(corpora):
         report("Listing the corpora", done, len(corpora))
         size = corpus_summary(corpus, exact=False).size
         name = corpus.name if short_name(corpus) == corpus.parent.name else short_name(corpus)
         label = os.path.relpath(corpus.parent / name, root)
-        entries.append(
-            Entry(label, "unreadable" if size is None else byte_size(size), run, corpus=corpus)
-        )
+        detail = "unreadable" if size is None else byte_size(size)
+        entries.append(Entry(label, detail, run, corpus=corpus))
     for maps in run.inputs.mapped_runs:
-        part = maps.first_part
-        name = (
-            short_name(part.path) if len(next(iter(maps.streams.values())).parts) == 1 else "blend"
-        )
-        entries.append(
-            Entry(f"run: {name}", f"seed {part.seed} · {part.seq_length}", run, maps=maps)
-        )
+        part, blended = maps.first_part, len(next(iter(maps.streams.values())).parts) > 1
+        label = f"run: {'blend' if blended else short_name(part.path)}"
+        entries.append(Entry(label, f"seed {part.seed} · {part.seq_length}", run, maps=maps))
     return entries
 
 
@@ -122,13 +111,6 @@ def _entries(run: Run, stream: StreamSummary) -> list[Entry]:
     for share in stream.shares:
         weight = f"{share.weight:.0%} " if share.weight and len(stream.shares) > 1 else ""
         epochs = "" if share.epochs is None else f"{share.epochs:.1f} ep"
-        entries.append(
-            Entry(
-                short_name(share.prefix),
-                f"{weight}{epochs}".strip(),
-                run,
-                stream.name,
-                share.prefix,
-            )
-        )
+        detail = f"{weight}{epochs}".strip()
+        entries.append(Entry(short_name(share.prefix), detail, run, stream.name, share.prefix))
     return entries

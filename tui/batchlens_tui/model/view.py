@@ -14,9 +14,8 @@ from batchlens.errors import BatchlensError, RangeError, SettingError
 from batchlens.run import Run
 from batchlens.schedule.timetable import Stretch, Timetable
 from batchlens.settings import EOD_MASK_LOSS
-from batchlens.stream import Stream
+from batchlens.stream import Seat, Stream
 from batchlens.text.vocabulary import Vocabulary
-from batchlens.trainers.base import Trainer
 from batchlens.values import is_number, whole_number
 
 PAGE = 100
@@ -52,17 +51,14 @@ class View:
         except BatchlensError:
             if not view.timetable:
                 raise
-            return (
-                view  # The iterations can still be walked, and each window will say what is wrong.
-            )
+            return view  # The iterations can be walked, and each window will say what is wrong.
         if not view.length:
             raise RangeError(f"{corpus.prefix} gives the {stream.name} stream nothing to show")
         if view.eod_id is None and (inferred := infer_eod(corpus)) is not None:
             view.eod_id, view.eod_inferred = inferred, True
         if view.timetable and view.timetable.endless and not stream.sampler.repeats:
-            view.timetable = view.timetable.until(
-                view.timetable.iteration_consuming(view.length) - 1
-            )
+            past_the_data = view.timetable.iteration_consuming(view.length)
+            view.timetable = view.timetable.until(past_the_data - 1)
         if not view.timetable or not view.timetable.stretches:
             view.timetable = None
             view.notices += view._why_no_iterations()
@@ -77,27 +73,26 @@ class View:
 
     @property
     def of_documents(self) -> bool:
-        return not (self.run.trainer.name or self.run.trainer.mapped or self.timetable)
+        return not (self.run.is_training_run or self.timetable)
 
     @property
     def noun(self) -> str:
         return "document" if self.of_documents else "sample"
 
+    @property
+    def of_training(self) -> bool:
+        """As opposed to an evaluation's stream."""
+        return self.stream.name == "train"
+
     @cached_property
     def batch_sizes(self) -> list[int]:
-        return (
-            sorted({stretch.size for stretch in self.timetable.stretches}) if self.timetable else []
-        )
+        stretches = self.timetable.stretches if self.timetable else ()
+        return sorted({stretch.size for stretch in stretches})
 
     @property
     def lacks_shards(self) -> bool:
         corpora = (part.corpus for part in self.stream.dataset.parts)
         return any(corpus.bytes_on_disk < corpus.data.size for corpus in corpora)
-
-    def trainer_at(self, iteration: int | None) -> Trainer:
-        """A restart may have changed the number of ranks."""
-        history = self.run.history
-        return history.legs[history.leg_at(iteration or 1)].trainer
 
     def first_place(self) -> "Place":
         return Place(self, self.timetable.first if self.timetable else None)
@@ -105,13 +100,8 @@ class View:
     def at_iteration(self, iteration: int) -> "Place":
         if not self.timetable:
             raise RangeError("There are no iterations without a run's settings: press o")
-        if (
-            self.stream.name == "train"
-            and not self.timetable.first <= iteration <= self.timetable.last
-        ):
-            self.stream.stretches(
-                iteration, iteration
-            )  # It says why, unless the data ran out first.
+        if self.of_training and not self.timetable.first <= iteration <= self.timetable.last:
+            self.stream.stretches(iteration, iteration)  # It says why, unless the data ran out.
             raise RangeError(f"The data ends with iteration {self.timetable.last:,}")
         return Place(self, self.timetable.at_or_before(iteration))
 
@@ -124,24 +114,16 @@ class View:
             chosen = iteration if iteration in readers else next(iter(readers), None)
             if chosen is not None and chosen <= self.timetable.last:
                 place = Place(self, chosen)
-                return replace(
-                    place, row=int(np.argmax(place.samples(np.arange(place.size)) == sample))
-                )
+                batch = place.samples(np.arange(place.size))
+                return replace(place, row=int(np.argmax(batch == sample)))
         return Place(self, None, sample)
 
     def go_to(self, typed: str) -> "Place":
         """7005 is an iteration, s261314 a sample, t535M a token count, and 50% halfway."""
         plain = typed.lower().replace(" ", "")
         kind, number = (plain[0], plain[1:]) if plain.startswith(("s", "d", "t")) else ("", plain)
-        if (
-            not kind
-            and number.endswith("%")
-            and is_number(number[:-1])
-            and 0 <= (share := float(number[:-1]) / 100) <= 1
-        ):
-            if not self.timetable:
-                return Place(self, None, min(self.length - 1, int(share * self.length)))
-            return self.at_iteration(max(self.timetable.first, round(share * self.timetable.last)))
+        if plain.endswith("%") and is_number(plain[:-1]) and 0 <= float(plain[:-1]) <= 100:
+            return self._at_share(float(plain[:-1]) / 100)
         with suppress(ValueError):
             count = whole_number(number, 0, 2**62)
             if kind == "t":
@@ -151,6 +133,11 @@ class View:
             f"{typed!r} is not an iteration (7005), a sample (s261314), a token count (t535M) or "
             "a share (50%)"
         )
+
+    def _at_share(self, share: float) -> "Place":
+        if not self.timetable:
+            return Place(self, None, min(self.length - 1, int(share * self.length)))
+        return self.at_iteration(max(self.timetable.first, round(share * self.timetable.last)))
 
     def _at_token(self, count: int) -> "Place":
         if not self.head.seq_length:
@@ -190,6 +177,12 @@ class Place:
         stretch = self.stretch
         return self.view.stream.sampler.samples(stretch.position + rows) if stretch else rows
 
+    def seat(self, row: int) -> Seat | None:
+        if not self.stretch or self.iteration is None:
+            return None
+        history = self.view.run.history  # A restart may have changed the number of ranks.
+        return self.view.stream.seat(row, history.legs[history.leg_at(self.iteration)].trainer)
+
     def stepped(self, direction: int) -> "Place":
         """The first row of the next or the previous iteration; itself, if there is none."""
         timetable = self.view.timetable
@@ -200,3 +193,9 @@ class Place:
         nearest = timetable.at_or_after if direction > 0 else timetable.at_or_before
         iteration = nearest(self.iteration + direction)
         return self if iteration == self.iteration else Place(self.view, iteration)
+
+    def over_the_edge(self, direction: int) -> "Place | None":
+        """The nearest row of the next or the previous batch."""
+        if not self.stretch or (beyond := self.stepped(direction)) == self:
+            return None
+        return replace(beyond, row=0 if direction > 0 else beyond.size - 1)

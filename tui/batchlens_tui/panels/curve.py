@@ -1,5 +1,6 @@
 """The loss and the gradient norm as bars, with the cursor and the suspects on them."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -35,23 +36,18 @@ class Curve(Drawn):
     def point_at(self, iteration: int | None) -> None:
         if iteration != self._cursor:
             self._cursor = iteration
-            self.refresh()
+            self.repaint()
 
     def row_at(self, y: int) -> Row:
         width, height = self.size.width, self.size.height
         if not self._lines or width < 2 * _LABEL + 8:
             return []
         if height == 1:
-            share = (
-                width
-                if np.isnan(self._lines.gradient[-1])
-                else _LABEL + (width - 2 * _LABEL) * 2 // 3
-            )
-            return [
-                *self._bars("loss", share - 1, 0, 1),
-                (" ", ""),
-                *(self._bars("grad", width - share, 0, 1) if share < width else []),
-            ]
+            if np.isnan(self._lines.gradient[-1]):
+                return self._bars("loss", width - 1, 0, 1)
+            share = _LABEL + (width - 2 * _LABEL) * 2 // 3
+            loss = self._bars("loss", share - 1, 0, 1)
+            return [*loss, (" ", ""), *self._bars("grad", width - share, 0, 1)]
         if y < height - 2:
             return self._bars("loss", width, height - 3 - y, height - 2)
         return self._bars("grad", width, 0, 1) if y == height - 2 else self._axis(width - _LABEL)
@@ -63,26 +59,19 @@ class Curve(Drawn):
 
     def _bars(self, name: str, width: int, level: int, levels: int) -> Row:
         assert self._lines
-        values, columns = (
-            self._lines.loss if name == "loss" else self._lines.gradient,
-            width - _LABEL,
-        )
+        values = self._lines.loss if name == "loss" else self._lines.gradient
+        columns, usual_look = width - _LABEL, "accent" if name == "loss" else "quiet"
         if (name, columns) not in self._heights:
             self._heights[name, columns] = _heights(self._lines.iteration, values, columns)
         spiking = {self._column(spike.peak, columns) for spike in self._spikes}
         cursor = None if self._cursor is None else self._column(self._cursor, columns)
         row = [(self._label(name, values) if not level else " " * _LABEL, "quiet")]
         for column, height in enumerate(self._heights[name, columns].tolist()):
-            eighths = (
-                0 if height != height else 1 + round(min(height, 1) * (8 * levels - 1)) - 8 * level
-            )
-            bar = "!" if height == np.inf else _BARS[max(0, min(8, eighths))]
+            bar = _bar(height, level, levels)
             if column == cursor:
                 row.append(("│" if self.size.height == 1 or bar == " " else bar, "strong"))
             else:
-                row.append(
-                    (bar, "bad" if column in spiking else "accent" if name == "loss" else "quiet")
-                )
+                row.append((bar, "bad" if column in spiking else usual_look))
         return row
 
     def _label(self, name: str, values: Array) -> str:
@@ -91,12 +80,8 @@ class Curve(Drawn):
         place = int(np.searchsorted(self._lines.iteration, self._cursor or 0))
         near = self._lines.iteration[max(0, place - 2) : place + 3]
         interval = np.diff(near).min() if len(near) > 1 else 1
-        covered = (
-            self._cursor
-            and place < len(values)
-            and self._lines.iteration[place] - self._cursor < interval
-        )
-        value = values[place] if covered else np.nan
+        ahead = self._lines.iteration[place : place + 1] - (self._cursor or 0)
+        value = values[place] if self._cursor and (ahead < interval).any() else np.nan
         return f"{name} {_figure(value)}".ljust(_LABEL)
 
     def _axis(self, columns: int) -> Row:
@@ -112,6 +97,14 @@ class Curve(Drawn):
         return [(fitted(label, _LABEL), "warn"), *cells]
 
 
+def _bar(height: float, level: int, levels: int) -> str:
+    """The part of a bar, from 0 to 1 high, that lies in one of several rows."""
+    if not math.isfinite(height):
+        return "!" if height > 0 else " "
+    eighths = 1 + round(min(height, 1) * (8 * levels - 1)) - 8 * level
+    return _BARS[max(0, min(8, eighths))]
+
+
 def _figure(value: float) -> str:
     if not np.isfinite(value):
         return "NaN" if np.isinf(value) else ""
@@ -122,13 +115,11 @@ def _heights(iterations: Array, values: Array, columns: int) -> Array:
     """Each column's highest value, so that a spike of one step shows; from 0 to 1."""
     first, span = int(iterations[0]), int(iterations[-1] - iterations[0]) + 1
     edges = ints([first - (-column * span // columns) for column in range(columns)])
-    highest = np.fmax.reduceat(
-        values, np.minimum(np.searchsorted(iterations, edges), len(values) - 1)
-    )
+    firsts = np.minimum(np.searchsorted(iterations, edges), len(values) - 1)
+    highest = np.fmax.reduceat(values, firsts)
     # The first steps' loss dwarfs the rest, and may run off the top.
     settled = highest[columns // 16 :]
     if not len(settled := settled[np.isfinite(settled)]):
         return highest
-    return np.asarray(
-        np.maximum(0, (highest - settled.min()) / max(float(settled.max() - settled.min()), 1e-9))
-    )
+    low, high = float(settled.min()), float(settled.max())
+    return np.asarray(np.maximum(0, (highest - low) / max(high - low, 1e-9)))

@@ -19,7 +19,7 @@ class Datasets(Chooser):
     def __init__(self, on_choice: Callable[[Entry], None]) -> None:
         super().__init__()
         self._on_choice = on_choice
-        self._entries: list[Entry] = []
+        self._unfolded = "train"
         self._shown: list[Entry] = []
         self._open: Entry | None = None
         self.marked: list[Path] = []
@@ -35,37 +35,22 @@ class Datasets(Chooser):
 
     def show(self, entries: list[Entry], open_entry: Entry | None) -> None:
         """Only the stream that is being browsed lists its corpora."""
-        self._entries, self._open = entries, open_entry
-        unfolded = (open_entry and open_entry.stream) or "train"
-        self._shown = [e for e in entries if not (e.stream and e.corpus) or e.stream == unfolded]
+        self._open, self._unfolded = open_entry, (open_entry and open_entry.stream) or "train"
+        self._shown = [e for e in entries if not e.corpus or e.stream in (None, self._unfolded)]
         self.move(self._shown.index(open_entry) - self.cursor if open_entry in self._shown else 0)
 
     def item(self, index: int) -> Row:
-        entry = self._shown[index]
-        if entry.stream and not entry.corpus:
-            lead = (
-                "▾ "
-                if any(
-                    e.corpus and e.stream == entry.stream
-                    for e in self._shown[index + 1 : index + 2]
-                )
-                else "▸ "
-            )
-        else:
-            lead = ("  " if entry.stream else "") + (
-                "● "
-                if entry.corpus in self.marked
-                else "  "
-                if self.marked and not entry.stream
-                else ""
-            )
+        entry, lead = self._shown[index], self._lead(self._shown[index])
         room = self.size.width - len(lead) - len(entry.detail) - 1
         label = fitted(escape(entry.label), room, keep_end="/" in entry.label)
-        return [
-            (lead, "accent"),
-            (label, "strong" if entry is self._open else ""),
-            (f" {entry.detail}", "quiet"),
-        ]
+        look = "strong" if entry is self._open else ""
+        return [(lead, "accent"), (label, look), (f" {entry.detail}", "quiet")]
+
+    def _lead(self, entry: Entry) -> str:
+        if entry.stream and not entry.corpus:
+            return "▾ " if entry.stream == self._unfolded else "▸ "
+        mark = "● " if entry.corpus in self.marked else ""
+        return f"  {mark}" if entry.stream else mark.ljust(2 if self.marked else 0)
 
     def action_choose(self) -> None:
         if self.selected:
@@ -73,9 +58,8 @@ class Datasets(Chooser):
 
     def action_mark(self) -> None:
         if self.selected and (corpus := self.selected.corpus):
-            self.marked = (
-                [c for c in self.marked if c != corpus]
-                if corpus in self.marked
-                else [*self.marked, corpus]
-            )
+            if corpus in self.marked:
+                self.marked = [other for other in self.marked if other != corpus]
+            else:
+                self.marked = [*self.marked, corpus]
             self.move(1)

@@ -1,5 +1,6 @@
 """The base of the hand-drawn widgets, which style only the rows that are visible."""
 
+import textwrap
 from typing import ClassVar
 
 from rich.cells import cell_len, set_cell_size
@@ -8,6 +9,7 @@ from rich.style import Style
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.content import Content
+from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -40,13 +42,32 @@ def title(text: str) -> Content:
     return Content(escape(text))
 
 
+def retitle(widget: Widget, above: str, below: str = "") -> None:
+    """Setting a title repaints all that is inside the border, even if the title is the same."""
+    if (widget.border_title or "") != title(above).markup:
+        widget.border_title = title(above)
+    if (widget.border_subtitle or "") != title(below).markup:
+        widget.border_subtitle = title(below)
+
+
 def fitted(text: str, width: int, keep_end: bool = False) -> str:
     if cell_len(text) <= width or width < 2:
         return set_cell_size(text, max(0, width))
-    return (
-        "…" + set_cell_size(text[::-1], width - 1)[::-1]
-        if keep_end
-        else set_cell_size(text, width - 1) + "…"
+    if keep_end:
+        return "…" + set_cell_size(text[::-1], width - 1)[::-1]
+    return set_cell_size(text, width - 1) + "…"
+
+
+def wrapped(text: str, width: int, most_lines: int | None = None) -> list[str]:
+    """Escaped, with its indent kept, and never broken inside a flag."""
+    indent = " " * (len(text) - len(text.lstrip()))
+    return textwrap.wrap(
+        escape(text),
+        width,
+        subsequent_indent=indent,
+        break_on_hyphens=False,
+        max_lines=most_lines,
+        placeholder="…",
     )
 
 
@@ -56,8 +77,19 @@ class Drawn(Widget):
     def row_at(self, y: int) -> Row:
         raise NotImplementedError
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._on_screen: dict[int, Row] = {}
+
+    def repaint(self) -> None:
+        """Only the rows that have changed, which spares a slow link."""
+        for y in range(self.size.height):
+            if self.row_at(y) != self._on_screen.get(y):
+                self.refresh(Region(0, y, self.size.width, 1))
+
     def render_line(self, y: int) -> Strip:
-        row, base = self.row_at(y), self.rich_style
+        row = self._on_screen[y] = self.row_at(y)
+        base = self.rich_style
         looks = {look: base + self._look(look) for look in {look for _, look in row}}
         strip = Strip([Segment(text, looks[look]) for text, look in row])
         return strip.adjust_cell_length(self.size.width, base).simplify()
@@ -126,7 +158,7 @@ class Chooser(Scrolled):
     def move(self, by: int) -> None:
         self.cursor = max(0, min(self.cursor + by, self.count - 1))
         self.top = scrolled_to(self.cursor, self.top, self.room, self.count)
-        self.refresh()
+        self.repaint()
 
     def row_at(self, y: int) -> Row:
         if (index := self.top + y) >= self.count:

@@ -1,7 +1,5 @@
 """The Window panel: the text that the model was given."""
 
-import textwrap
-
 import numpy as np
 
 from batchlens.analysis.triage import Suspect
@@ -10,7 +8,7 @@ from batchlens.settings import SEQ_LENGTH
 from batchlens.text.escaping import escape
 from batchlens_tui.model.frame import Frame
 from batchlens_tui.model.layouts import Layout, Row
-from batchlens_tui.panels.drawing import Scrolled, title
+from batchlens_tui.panels.drawing import Scrolled, retitle, wrapped
 
 _CONTEXT_ROWS = 2
 
@@ -34,38 +32,26 @@ class WindowPanel(Scrolled):
     def say(self, message: str, heading: str = "Window") -> None:
         """In place of a window."""
         self._frame, self._layout, self._message, self._reasons = None, None, message, []
-        self.border_title, self.border_subtitle = title(heading), ""
+        retitle(self, heading)
         self.refresh()
 
     def show(self, frame: Frame, suspect: Suspect | None) -> None:
         if not (layout := frame.layout):
-            self.say(
-                frame.problem, "Window" if frame.sample is None else f"Sample {frame.sample:,}"
-            )
+            heading = "Window" if frame.sample is None else f"Sample {frame.sample:,}"
+            self.say(frame.problem, heading)
             return
-        before, earlier = self._layout, self._frame and self._frame.request
+        request, before = frame.request, self._layout
+        earlier = self._frame and (self._frame.request.place, self._frame.request.highlight)
         self._frame, self._layout = frame, layout
-        self._reasons = (
-            [f"⚠ {reason.message}" for reason in suspect.reasons[: max(1, self.size.height // 6)]]
-            if suspect
-            else []
-        )
-        if (
-            before
-            and earlier
-            and (earlier.place, earlier.highlight) == (frame.request.place, frame.request.highlight)
-        ):
-            self._top = self._top and layout.row_of(
-                before.firsts[self._top]
-            )  # Laid out anew: keep the place.
+        reasons = suspect.reasons[: max(1, self.size.height // 6)] if suspect else []
+        self._reasons = [f"⚠ {reason.message}" for reason in reasons]
+        if before and earlier == (request.place, request.highlight):  # Only laid out anew.
+            self._top = self._top and layout.row_of(before.firsts[self._top])
+        elif request.highlight:
+            highlighted = layout.row_of(max(0, request.highlight.start))
+            self._eod, self._top = -1, highlighted - _CONTEXT_ROWS
         else:
-            self._eod = -1
-            self._top = (
-                layout.row_of(max(0, frame.request.highlight.start)) - _CONTEXT_ROWS
-                if frame.request.highlight
-                else 0
-            )
-        self.border_title = title(_heading(layout))
+            self._eod, self._top = -1, 0
         self.move(0)
 
     def move(self, by: int) -> None:
@@ -74,17 +60,13 @@ class WindowPanel(Scrolled):
         rows, place = len(self._layout.firsts), self._frame.request.place
         self._top = max(0, min(self._top + by, rows - self.room))
         self._eod = -1 if by else self._eod
-        seat = (
-            place.view.stream.seat(place.row, place.view.trainer_at(place.iteration))
-            if place.stretch
-            else None
-        )
-        remarks = (
-            [f"micro-step {seat.micro_step}, rank {seat.rank}, slot {seat.slot}"] if seat else []
-        )
-        remarks += [f"{min(1, (self._top + self.room) / rows):.0%}"] if rows > self.room else []
-        self.border_subtitle = title(" · ".join(remarks))
-        self.refresh()
+        remarks = []
+        if seat := place.seat(place.row):
+            remarks.append(f"micro-step {seat.micro_step}, rank {seat.rank}, slot {seat.slot}")
+        if rows > self.room:
+            remarks.append(f"{min(1, (self._top + self.room) / rows):.0%}")
+        retitle(self, _heading(self._layout), " · ".join(remarks))
+        self.repaint()
 
     def go_to_eod(self, direction: int) -> str:
         """Returns what to tell the user."""
@@ -101,9 +83,7 @@ class WindowPanel(Scrolled):
 
     def row_at(self, y: int) -> Row:
         if not self._layout:
-            lines = textwrap.wrap(
-                escape(self._message), max(10, self.size.width - 2), break_on_hyphens=False
-            )
+            lines = wrapped(self._message, max(10, self.size.width - 2))
             return [(f" {lines[y - 1]}", "warn")] if 0 < y <= len(lines) else []
         if y < len(self._reasons):
             return [(escape(self._reasons[y]), "warn")]
@@ -117,11 +97,10 @@ def _heading(layout: Layout) -> str:
     facts = [f"{view.noun.capitalize()} {subject.window.sample:,}", f"{length} tokens"]
     if wanted := (view.run.spec.known(SEQ_LENGTH) or view.head.seq_length):
         facts[-1] += " ✓" if length == wanted + 1 else f" ✗ not {wanted}+1"
-    facts.append(
-        "EOD unknown"
-        if view.eod_id is None
-        else f"{subject.eods.sum()} EOD" + " (id inferred)" * view.eod_inferred
-    )
+    if view.eod_id is None:
+        facts.append("EOD unknown")
+    else:
+        facts.append(f"{subject.eods.sum()} EOD{' (id inferred)' if view.eod_inferred else ''}")
     if masked := int(subject.without_loss.sum()):
         facts.append(f"{counted(masked, 'target')} without loss")
     return " · ".join([*facts, layout.name if view.vocabulary or layout.name != "text" else "ids"])

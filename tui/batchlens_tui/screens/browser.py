@@ -17,12 +17,13 @@ from batchlens_tui.loader import Loader, Post
 from batchlens_tui.model.frame import Frame, Request, load_frame, load_glances
 from batchlens_tui.model.layouts import LAYOUTS
 from batchlens_tui.model.view import Place, View
-from batchlens_tui.panels.bars import Masthead, Prompt, StatusBar
 from batchlens_tui.panels.datasets import Datasets
 from batchlens_tui.panels.drawing import key
+from batchlens_tui.panels.masthead import Masthead
 from batchlens_tui.panels.navigation import Navigation
+from batchlens_tui.panels.status import Prompt, StatusBar
 from batchlens_tui.panels.window import WindowPanel
-from batchlens_tui.screens.help import help_report
+from batchlens_tui.screens.help import BROWSING_HINTS, DATASET_HINTS, help_report
 from batchlens_tui.tools import checking, saving
 from batchlens_tui.tools.opening import Opener, Start
 from batchlens_tui.tools.searching import Searcher
@@ -79,14 +80,9 @@ class Browser(Screen[None]):
         self.masthead, self.status, self.window = Masthead(), StatusBar(), WindowPanel()
         self.datasets, self.navigation = Datasets(self.opener.choose), Navigation(self.go)
         # Reading windows never waits behind a search or a check.
-        self.reader, self.worker = (
-            Loader(
-                post,
-                partial(self.status.show_progress, name),
-                partial(self.status.say, look="warn"),
-            )
-            for name in ("reader", "worker")
-        )
+        warn = partial(self.status.say, look="warn")
+        self.reader = Loader(post, partial(self.status.show_progress, "reader"), warn)
+        self.worker = Loader(post, partial(self.status.show_progress, "worker"), warn)
         self._tools: dict[str, Callable[[], object]] = {
             "slash": self._searcher.ask,
             "z": self.zoom.here,
@@ -132,14 +128,8 @@ class Browser(Screen[None]):
         if not (place := self.place):
             return
         rows = self.navigation.rows.aim_at(place, self.zoom.order_of(place))
-        request = Request(
-            place,
-            rows,
-            LAYOUTS[self._layout_number],
-            self.window.size.width or 78,
-            self.options.ascii_only,
-            self._highlight,
-        )
+        layout, width = LAYOUTS[self._layout_number], self.window.size.width or 78
+        request = Request(place, rows, layout, width, self.options.ascii_only, self._highlight)
         self.reader.submit("frame", partial(load_frame, request), self._show, self.show_failure)
 
     def _show(self, frame: Frame) -> None:
@@ -154,30 +144,26 @@ class Browser(Screen[None]):
         if first:
             self._hint_at_keys()
         if frame.unread and frame.request.place == self.place:
-            self.reader.submit(
-                "rows",
-                partial(self._read_rows, frame),
-                lambda _: self.navigation.rows.refresh(),
-                self.tell_failure,
-            )
+            work, rows = partial(self._read_rows, frame), self.navigation.rows
+            self.reader.submit("rows", work, lambda _: rows.repaint(), self.tell_failure)
 
     def _read_rows(self, frame: Frame) -> None:
+        place = frame.request.place
         for sample in frame.unread:
-            if self.place == frame.request.place:  # No more builds for a list that has gone.
-                frame.glances |= load_glances(
-                    frame.request.place.view, ints([sample]), self.options.ascii_only
-                )
+            if self.place == place:  # No more builds for a list that has gone.
+                frame.glances |= load_glances(place.view, ints([sample]), self.options.ascii_only)
 
     def show_failure(self, error: Exception) -> None:
-        cancelled = isinstance(error, Cancelled)
-        self.window.say(
-            "Cancelled. Move, or press r, to try again." if cancelled else explain(error)
-        )
+        if isinstance(error, Cancelled):
+            self.window.say("Cancelled. Move, or press r, to try again.")
+        else:
+            self.window.say(explain(error))
 
     def tell_failure(self, error: Exception) -> None:
-        self.status.say(
-            *(("Cancelled", "warn") if isinstance(error, Cancelled) else (explain(error), "bad"))
-        )
+        if isinstance(error, Cancelled):
+            self.status.say("Cancelled", "warn")
+        else:
+            self.status.say(explain(error), "bad")
 
     def work(self, job: Callable[[], Result], done: Callable[[Result], object]) -> None:
         self.worker.submit("tool", job, done, self.tell_failure)
@@ -201,16 +187,11 @@ class Browser(Screen[None]):
         self._hint_at_keys()
 
     def _hint_at_keys(self) -> None:
-        if self.datasets.has_focus:
-            hints = "Enter browse, o settings, v verify, Space mark, m merge, Tab panel"
-        else:
-            spikes = "s spike, " * bool(self.opener.session and self.opener.session.spikes)
-            hints = (
-                f"][ iteration, g go to, {spikes}z zoom, / search, t tokens, Tab panel, o "
-                "settings, v verify, e EOD, f fill"
-            )
-        self.status.keys = f"{hints}, ? help, q quit"
-        self.status.refresh()
+        hints = dict(DATASET_HINTS if self.datasets.has_focus else BROWSING_HINTS)
+        if not (self.opener.session and self.opener.session.spikes):
+            hints.pop("s", None)
+        self.status.hints = hints | {"?": "help", "q": "quit"}
+        self.status.repaint()
 
     # The keys.
 
@@ -245,30 +226,24 @@ class Browser(Screen[None]):
         if not (place := self.place):
             return
         if (stepped := place.stepped(direction)) != place:
-            self.go(
-                replace(stepped, row=self.zoom.order_of(stepped)[0]) if stepped.stretch else stepped
-            )
-        elif place.iteration is not None and place.view.stream.name == "train":
-            self.go_to(
-                str(place.iteration + direction)
-            )  # Another job's order, or the reason why not.
+            top = self.zoom.order_of(stepped)[0] if stepped.stretch else stepped.row
+            self.go(replace(stepped, row=top))
+        elif place.iteration is not None and place.view.of_training:
+            # That finds another job's order, or says why there is no such iteration.
+            self.go_to(str(place.iteration + direction))
 
     def action_go_to(self) -> None:
         if self.place:
-            kinds = (
-                "7005 iteration, s261314 sample"
-                if self.place.view.timetable
-                else f"1204 {self.place.view.noun}"
-            )
+            view = self.place.view
+            kinds = "7005 iteration, s261314 sample" if view.timetable else f"1204 {view.noun}"
             self.status.ask(Prompt("Go to", self.go_to, hint=f"{kinds}, t535M tokens, 50%"))
 
     def go_to(self, typed: str, view: View | None = None) -> None:
         if not (view := view or (self.place.view if self.place else None)):
             return
         if view.timetable and (view.stream.sampler.repeats or len(view.run.history.legs) > 1):
-            self.reader.submit(
-                "go", partial(self.opener.place_in_any_job, view, typed), self.go, self.tell_failure
-            )
+            work = partial(self.opener.place_in_any_job, view, typed)
+            self.reader.submit("go", work, self.go, self.tell_failure)
             return
         try:
             self.go(view.go_to(typed))

@@ -27,6 +27,30 @@ KEYS = {
 }
 
 
+# For the status bar, which drops the last ones where it is narrow.
+BROWSING_HINTS = {
+    "][": "iteration",
+    "g": "go to",
+    "s": "spike",
+    "z": "zoom",
+    "/": "search",
+    "t": "tokens",
+    "Tab": "panel",
+    "o": "settings",
+    "v": "verify",
+    "e": "EOD",
+    "f": "fill",
+}
+DATASET_HINTS = {
+    "Enter": "browse",
+    "o": "settings",
+    "v": "verify",
+    "Space": "mark",
+    "m": "merge",
+    "Tab": "panel",
+}
+
+
 def help_report() -> Report:
     lines = []
     for heading, keys in KEYS.items():

@@ -1,17 +1,15 @@
 """A dialog of lines, some of which lead to a place: findings, suspects and the help."""
 
-import textwrap
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.screen import ModalScreen
 
-from batchlens.text.escaping import escape
 from batchlens_tui.model.layouts import Row
-from batchlens_tui.panels.drawing import Chooser, key, scrolled_to, title
+from batchlens_tui.panels.drawing import Chooser, key, retitle, scrolled_to, wrapped
 
 
 @dataclass(frozen=True)
@@ -34,40 +32,26 @@ class ReportLines(Chooser):
     def on_resize(self) -> None:
         first_time, self._wrapped = not self._wrapped, []
         for line in self._lines:
-            indent = " " * (len(line.text) - len(line.text.lstrip()))
-            texts = textwrap.wrap(
-                escape(line.text),
-                max(20, self.size.width - 2),
-                subsequent_indent=indent,
-                break_on_hyphens=False,
-            )
-            self._wrapped += [
-                Line(text, line.look, None if n else line.go)
-                for n, text in enumerate(texts or [""])
-            ]
+            first, *others = wrapped(line.text, max(20, self.size.width - 2)) or [""]
+            self._wrapped += [replace(line, text=first), *(Line(t, line.look) for t in others)]
         if first_time:
-            self.cursor = next((n for n, line in enumerate(self._wrapped) if line.go), 0)
+            self.cursor = next(iter(self._links(range(self.count))), 0)
         self.styles.height = self.count + 2
 
     def move(self, by: int) -> None:
         """One step goes to the next link if that is in sight, and else scrolls."""
-        near = (
-            range(self.cursor + by, self.top + self.room + 1 if by > 0 else self.top - 2, by)
-            if abs(by) == 1
-            else ()
-        )
-        link = next((n for n in near if 0 <= n < self.count and self._wrapped[n].go), None)
-        if link is None:
-            self.top = max(0, min(self.top + by, self.count - self.room))
-            visible = [
-                n
-                for n in range(self.top, min(self.count, self.top + self.room))
-                if self._wrapped[n].go
-            ]
-            self.cursor = min(visible, key=lambda n: abs(n - self.cursor), default=self.top)
+        edge = self.top + self.room + 1 if by > 0 else self.top - 2
+        ahead = self._links(range(self.cursor + by, edge, by)) if abs(by) == 1 else []
+        if ahead:
+            self.cursor, self.top = ahead[0], scrolled_to(ahead[0], self.top, self.room, self.count)
         else:
-            self.cursor, self.top = link, scrolled_to(link, self.top, self.room, self.count)
-        self.refresh()
+            self.top = max(0, min(self.top + by, self.count - self.room))
+            visible = self._links(range(self.top, self.top + self.room))
+            self.cursor = min(visible, key=lambda n: abs(n - self.cursor), default=self.top)
+        self.repaint()
+
+    def _links(self, lines: range) -> list[int]:
+        return [n for n in lines if 0 <= n < self.count and self._wrapped[n].go]
 
     def item(self, index: int) -> Row:
         line = self._wrapped[index]
@@ -75,11 +59,9 @@ class ReportLines(Chooser):
 
     def row_at(self, y: int) -> Row:
         index = self.top + y
-        return (
-            self.item(index)
-            if index < self.count and not self._wrapped[index].go
-            else super().row_at(y)
-        )
+        if index < self.count and not self._wrapped[index].go:
+            return self.item(index)  # Only a link shows the cursor.
+        return super().row_at(y)
 
     def action_choose(self) -> None:
         if self._wrapped and (go := self._wrapped[self.cursor].go):
@@ -93,10 +75,8 @@ class Report(ModalScreen[None]):
     def __init__(self, heading: str, lines: Sequence[Line]) -> None:
         super().__init__()
         self._lines = ReportLines(lines)
-        self._lines.border_title = title(heading)
-        self._lines.border_subtitle = (
-            "Enter goes there · " * any(line.go for line in lines) + "j k scroll · q closes"
-        )
+        enter = "Enter goes there · " if any(line.go for line in lines) else ""
+        retitle(self._lines, heading, f"{enter}j k scroll · q closes")
 
     def compose(self) -> ComposeResult:
         yield self._lines

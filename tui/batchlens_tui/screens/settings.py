@@ -17,7 +17,7 @@ from batchlens.errors import SettingError
 from batchlens.spec import Setting
 from batchlens.text.escaping import escape
 from batchlens.trainers.choosing import NAMES
-from batchlens_tui.panels.drawing import key
+from batchlens_tui.panels.drawing import key, retitle
 
 FIELDS: tuple[Setting[Any], ...] = (
     settings.TRAINER,
@@ -65,10 +65,7 @@ class SettingsForm(ModalScreen[Typed | None]):
 
     def compose(self) -> ComposeResult:
         with VerticalScroll(can_focus=False) as form:
-            form.border_title, form.border_subtitle = (
-                "Run settings",
-                "Tab next · Enter opens the run · Esc closes",
-            )
+            retitle(form, "Run settings", "Tab next · Enter opens the run · Esc closes")
             yield self._problem
             for setting, field in self._inputs.items():
                 yield Horizontal(Label(setting.name.replace("_", " ")), field)

@@ -57,9 +57,7 @@ def _ask(
                 browser.opener.show(result)
                 browser.focus_batch()
 
-        changes = {
-            setting: text for setting, text in now.items() if text != before.get(setting, "")
-        }
+        changes = {s: text for s, text in now.items() if text != before.get(s, "")}
         browser.opener.open(_with_changes(arguments, changes), Start(), opened, failed)
 
     browser.app.push_screen(SettingsForm(typed, problem), submitted)

@@ -67,9 +67,8 @@ class Opener:
         problem = explain(opened.problem) if opened.problem else ""
         if opened.place:
             browser.go(opened.place)
-            browser.status.say(
-                problem or browser.options.hint * first, "warn" if problem else "accent"
-            )
+            hint = browser.options.hint if first else ""
+            browser.status.say(problem or hint, "warn" if problem else "accent")
         else:
             browser.masthead.show(None)
             browser.navigation.show(None)
@@ -92,19 +91,18 @@ class Opener:
             self._views[entry] = view
             self._list(entry)
             iteration = browser.place.iteration if browser.place else None
-            evaluation = view.timetable and view.stream.name != "train"
-            browser.go(
-                view.at_iteration(iteration) if iteration and evaluation else view.first_place()
-            )
+            if iteration and view.timetable and not view.of_training:
+                browser.go(view.at_iteration(iteration))
+            else:
+                browser.go(view.first_place())
 
         browser.focus_batch()
         if entry.maps:
             self.open(entry.arguments, Start(), self.show, browser.tell_failure)
         else:
             known = self._views.get(entry)
-            browser.reader.submit(
-                "open", lambda: known or entry.open(), opened, browser.tell_failure
-            )
+            work = (lambda: known) if known else entry.open
+            browser.reader.submit("open", work, opened, browser.tell_failure)
 
     def place_in_any_job(self, view: View, typed: str) -> Place:
         """A restart may have changed the order, and then the iteration lies in another view."""
@@ -117,7 +115,7 @@ class Opener:
     @property
     def train_view(self) -> View | None:
         place = self._browser.place
-        if place and place.view.stream.name == "train" and not place.view.of_documents:
+        if place and place.view.of_training and not place.view.of_documents:
             return place.view
         return self._views.get("train")
 
@@ -142,12 +140,13 @@ class Opener:
         return [*(self.session.streams if self.session else ()), *self._library]
 
     def _entry_of(self, place: Place | None) -> Entry | None:
-        if place and place.view.of_documents:
-            prefix = place.view.stream.dataset.parts[0].corpus.prefix
+        if not place:
+            return None
+        stream = place.view.stream
+        if place.view.of_documents:
+            prefix = stream.dataset.parts[0].corpus.prefix
             return next((entry for entry in self._entries if entry.corpus == prefix), None)
-        return next(
-            (e for e in self._entries if place and e.stream == place.view.stream.name), None
-        )
+        return next((entry for entry in self._entries if entry.stream == stream.name), None)
 
     def _list(self, entry: Entry | None) -> None:
         self.entry = entry
@@ -160,7 +159,7 @@ def _open(arguments: Arguments, start: Start, quickly: bool) -> Opened:
         view = opened.session.first_view(start.stream)
         opened.place = view.first_place()
         if opened.session.run.inputs.log:
-            opened.train = view if view.stream.name == "train" else View.open(view.run, "train")
+            opened.train = view if view.of_training else View.open(view.run, "train")
         if start.iteration is not None and (run := view.run.at(start.iteration)) is not view.run:
             view = View.open(run, start.stream)
         if start.sample is not None:

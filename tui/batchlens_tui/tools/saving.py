@@ -12,7 +12,7 @@ from batchlens.phrases import byte_size, counted
 from batchlens.ranks import Ranks
 from batchlens.selection import Selection
 from batchlens_tui.model.session import library_of
-from batchlens_tui.panels.bars import Prompt
+from batchlens_tui.panels.status import Prompt
 
 if TYPE_CHECKING:
     from batchlens_tui.screens.browser import Browser
@@ -25,26 +25,26 @@ def copy_command(browser: "Browser") -> None:
     view, words = place.view, ["batchlens", *place.view.run.inputs.arguments.words]
     if view.of_documents and view.vocabulary and not view.vocabulary.name.endswith("Tokenizer"):
         words += ["--tokenizer", view.vocabulary.name]
-    words += ["--stream", view.stream.name] * (view.stream.name != "train")
-    words += ["--iteration", str(place.iteration)] * (place.iteration is not None)
+    if not view.of_training:
+        words += ["--stream", view.stream.name]
+    if place.iteration is not None:
+        words += ["--iteration", str(place.iteration)]
     command = shlex.join([*words, f"--{view.noun}", str(frame.sample)])
     browser.app.copy_to_clipboard(command)
     browser.status.say(f"Sent to the clipboard: {command}", "good")  # The terminal never confirms.
 
 
-def write(browser: "Browser", whole_batch: bool | None = None) -> None:
+def write(browser: "Browser", whole_batch: bool = False) -> None:
     if not (frame := browser.frame) or (sample := frame.sample) is None:
         return
     view, iteration = frame.request.place.view, frame.request.place.iteration
     batch = iteration if whole_batch else None
 
     def save(path: str) -> str:
-        name = view.stream.name
-        chosen = (
-            Selection.of_iterations(view.run, name, batch, batch)
-            if batch
-            else Selection.of_samples(view.run, name, range(sample, sample + 1))
-        )
+        if batch:
+            chosen = Selection.of_iterations(view.run, view.stream.name, batch, batch)
+        else:
+            chosen = Selection.of_samples(view.run, view.stream.name, range(sample, sample + 1))
         try:
             Export(chosen).write(path, format_of(path), force=False)
         except DataError as error:
@@ -54,14 +54,13 @@ def write(browser: "Browser", whole_batch: bool | None = None) -> None:
     def answered(path: str) -> None:
         browser.work(partial(save, path.strip()), partial(browser.status.say, look="good"))
 
-    other = partial(write, browser, not batch) if iteration else None
-    hint = f"Tab: the {'window' if batch else 'whole batch'}; " * bool(other) + ".txt .jsonl .npy"
-    suggested = (
-        f"{view.stream.name}-iteration-{batch}.txt" if batch else f"{view.noun}-{sample}.txt"
-    )
-    browser.status.ask(
-        Prompt(f"Write the {'batch' if batch else 'window'} to", answered, suggested, hint, other)
-    )
+    name = f"{view.stream.name}-iteration-{batch}" if batch else f"{view.noun}-{sample}"
+    label = f"Write the {'batch' if batch else 'window'} to"
+    prompt = Prompt(label, answered, f"{name}.txt", hint=".txt .jsonl .npy")
+    if iteration:
+        prompt.hint = f"Tab: the {'window' if batch else 'whole batch'}; {prompt.hint}"
+        prompt.on_tab = partial(write, browser, not batch)
+    browser.status.ask(prompt)
 
 
 def merge_marked(browser: "Browser") -> None:
@@ -78,19 +77,16 @@ def merge_marked(browser: "Browser") -> None:
 
     def done(path: str, size: str) -> None:
         browser.datasets.marked = []
-        browser.opener.add_to_library(
-            [e for e in library_of(session.run, [prefix_of(path)]) if e.corpus]
-        )
-        browser.status.say(
-            f"Merged {counted(len(marked), 'corpus', 'corpora')} into {path}: {size}", "good"
-        )
+        entries = library_of(session.run, [prefix_of(path)])
+        browser.opener.add_to_library([entry for entry in entries if entry.corpus])
+        count = counted(len(marked), "corpus", "corpora")
+        browser.status.say(f"Merged {count} into {path}: {size}", "good")
 
     def answered(path: str) -> None:
         browser.work(partial(work, path.strip()), partial(done, path.strip()))
 
-    browser.status.ask(
-        Prompt(f"Merge {len(marked)}, in the order marked, into", answered, hint="a new prefix")
-    )
+    label = f"Merge {len(marked)}, in the order marked, into"
+    browser.status.ask(Prompt(label, answered, hint="a new prefix"))
 
 
 def _without_force(error: DataError) -> DataError:

@@ -1,9 +1,9 @@
 """Spikes and triage: from the loss curve to the few windows that stand out."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,10 +12,10 @@ from batchlens.analysis.triage import LEAD_IN, Suspect, Triage, around, triage
 from batchlens.phrases import counted
 from batchlens.selection import Selection
 from batchlens.values import RANGES
-from batchlens_tui import reports
 from batchlens_tui.model.session import Session
 from batchlens_tui.model.view import Place, View
-from batchlens_tui.panels.bars import Prompt
+from batchlens_tui.panels.status import Prompt
+from batchlens_tui.reports.triage import loss_at, verdict
 from batchlens_tui.screens.report import Line, Report
 
 if TYPE_CHECKING:
@@ -33,7 +33,14 @@ class _Findings:
     places: list[Place]
     """Of the suspects, worst first."""
     current: int = 0
-    by_sample: dict[int, Suspect] = field(default_factory=dict)
+
+    @cached_property
+    def by_sample(self) -> dict[int, Suspect]:
+        return {suspect.sample: suspect for suspect in reversed(self.result.suspects)}
+
+    @property
+    def phrase(self) -> str:
+        return f"{self.span[0]:,} to {self.span[1]:,}"
 
 
 class Zoom:
@@ -46,7 +53,7 @@ class Zoom:
     # What the panels ask.
 
     def suspects_in(self, view: View) -> Mapping[int, Suspect]:
-        return self._found.by_sample if self._found and self._found.view is view else {}
+        return found.by_sample if (found := self._found_in(view)) else {}
 
     def highlight_at(self, place: Place) -> range:
         if self._found and place in self._found.places:
@@ -54,13 +61,8 @@ class Zoom:
         return range(0)
 
     def sorts(self, place: Place) -> bool:
-        found = self._found
-        return bool(
-            self._sorting
-            and found
-            and found.view is place.view
-            and found.result.iterations.get(place.iteration or -1)
-        )
+        found = self._found_in(place.view)
+        return bool(self._sorting and found and found.result.iterations.get(place.iteration or -1))
 
     def order_of(self, place: Place) -> Sequence[int]:
         if not (self._found and self.sorts(place)):
@@ -76,60 +78,37 @@ class Zoom:
             browser.status.say(_why_no_spike(session))
             return
         here = (browser.place and browser.place.iteration) or self._spike_shown
-        ahead = [
-            spike for spike in session.spikes[::direction] if (spike.onset - here) * direction > 0
-        ]
+        ahead = [s for s in session.spikes[::direction] if (s.onset - here) * direction > 0]
         spike = (ahead or session.spikes[::direction])[0]
         self._spike_shown, view = spike.onset, browser.opener.train_view
+        onward = "Going there needs the run's settings: o"
         if view and view.timetable:
             browser.go_to(str(spike.onset), view)
+            onward = "z zooms in"
         peak = f"{spike.loss:.3f}" if np.isfinite(spike.loss) else "NaN"
         number = f"Spike {session.spikes.index(spike) + 1} of {len(session.spikes)}"
-        onward = (
-            "z zooms in" if view and view.timetable else "Going there needs the run's settings: o"
-        )
-        browser.status.say(
-            f"{number}: loss {spike.level:.3f} to {peak} at {spike.peak:,}. {onward}", "accent"
-        )
+        rise = f"loss {spike.level:.3f} to {peak} at {spike.peak:,}"
+        browser.status.say(f"{number}: {rise}. {onward}", "accent")
 
     def here(self) -> None:
         """The spike that the cursor is in, or else the iterations that lead up to the cursor."""
         if not (place := self._browser.place):
             return
-        found, at = self._found, place.row if place.iteration is None else place.iteration
-        if (
-            found
-            and found.view is place.view
-            and found.span[0] <= at <= found.span[1]
-            and found.span[0] < found.span[1]
-        ):
+        view, found = place.view, self._found_in(place.view)
+        at = place.row if place.iteration is None else place.iteration
+        if found and found.span[0] < found.span[1] and found.span[0] <= at <= found.span[1]:
             self._report(found)
-        elif place.iteration is None or not place.view.timetable:
-            self._examine(
-                place.view,
-                place.row,
-                min(place.row + _SAMPLES_AHEAD, place.view.length) - 1,
-                by_samples=True,
-            )
+        elif place.iteration is None or not view.timetable:
+            self._examine(view, at, min(at + _SAMPLES_AHEAD, view.length) - 1, by_samples=True)
         else:
-            session = self._browser.opener.session
-            spans = [
-                around(spike, place.view.stream)
-                for spike in (
-                    session.spikes if session and place.view.stream.name == "train" else ()
-                )
-            ]
-            span = next((s for s in reversed(spans) if s[0] <= at <= s[1]), None)
-            self._examine(
-                place.view, *(span or (max(place.view.timetable.first, at - LEAD_IN), at))
-            )
+            lead_in = max(view.timetable.first, at - LEAD_IN), at
+            self._examine(view, *(self._spike_around(view, at) or lead_in))
 
     def ask(self) -> None:
         def answered(typed: str) -> None:
             try:
-                ((first, last),) = RANGES.read(
-                    [re.sub(r"\s+(to\s+)?", "-", typed.strip().replace(" - ", "-"))]
-                )
+                dashed = re.sub(r"\s+(to\s+)?", "-", typed.strip().replace(" - ", "-"))
+                ((first, last),) = RANGES.read([dashed])
             except ValueError:
                 self._browser.status.say(f"{typed!r} is not a range, such as 7000-7010", "bad")
             else:
@@ -137,48 +116,37 @@ class Zoom:
 
         if self._browser.place:
             view = self._browser.place.view
-            self._browser.status.ask(
-                Prompt(
-                    "Zoom in on",
-                    answered,
-                    hint=f"{'iterations' if view.timetable else 'samples'}, as 7000-7010",
-                )
-            )
+            hint = f"{'iterations' if view.timetable else 'samples'}, as 7000-7010"
+            self._browser.status.ask(Prompt("Zoom in on", answered, hint=hint))
 
     def toggle_sorting(self) -> None:
-        if not (place := self._browser.place) or place.iteration is None:
-            self._browser.status.say(
-                "Only a batch can be sorted; z finds the unusual samples from here on"
-            )
-        elif (
-            self._found
-            and self._found.view is place.view
-            and place.iteration in self._found.result.iterations
-        ):
+        browser = self._browser
+        if not (place := browser.place) or place.iteration is None:
+            browser.status.say("Only a batch can be sorted; z finds unusual samples from here on")
+        elif (found := self._found_in(place.view)) and place.iteration in found.result.iterations:
             self._sorting = not self._sorting
-            self._browser.redraw()
+            browser.redraw()
         else:
             self._examine(place.view, place.iteration, place.iteration)
 
+    def _found_in(self, view: View) -> _Findings | None:
+        return self._found if self._found and self._found.view is view else None
+
+    def _spike_around(self, view: View, iteration: int) -> tuple[int, int] | None:
+        session = self._browser.opener.session
+        spikes = session.spikes if session and view.of_training else []
+        spans = (around(spike, view.stream) for spike in reversed(spikes))
+        return next((span for span in spans if span[0] <= iteration <= span[1]), None)
+
     def _examine(self, view: View, first: int, last: int, by_samples: bool = False) -> None:
         def work() -> _Findings:
-            name = view.stream.name
-            chosen = (
-                Selection.of_samples(view.run, name, range(first, last + 1))
-                if by_samples
-                else Selection.of_iterations(view.run, name, first, last)
-            )
+            if by_samples:
+                chosen = Selection.of_samples(view.run, view.stream.name, range(first, last + 1))
+            else:
+                chosen = Selection.of_iterations(view.run, view.stream.name, first, last)
             result = triage(view.run, view.stream, chosen.reads())
-            places = [
-                view.at_sample(suspect.sample, suspect.iteration) for suspect in result.suspects
-            ]
-            return _Findings(
-                view,
-                (first, last),
-                result,
-                places,
-                by_sample={s.sample: s for s in reversed(result.suspects)},
-            )
+            places = [view.at_sample(each.sample, each.iteration) for each in result.suspects]
+            return _Findings(view, (first, last), result, places)
 
         self._browser.work(work, self._examined)
 
@@ -191,10 +159,7 @@ class Zoom:
             self._visit(0)
         else:
             browser.redraw()
-            browser.status.say(
-                f"{found.span[0]:,} to {found.span[1]:,}: {reports.triage_verdict(found.result)}",
-                "good",
-            )
+            browser.status.say(f"{found.phrase}: {verdict(found.result)}", "good")
 
     def _visit(self, number: int) -> None:
         found = self._found
@@ -202,11 +167,8 @@ class Zoom:
         found.current = number % len(found.places)
         self._browser.go(found.places[found.current])
         self._browser.next_result = lambda direction: self._visit(found.current + direction)
-        usual = (
-            ""
-            if found.result.standing_out or not found.result.iterations
-            else ", no more than is usual"
-        )
+        ordinary = found.result.iterations and not found.result.standing_out
+        usual = ", no more than is usual" if ordinary else ""
         self._browser.status.say(
             f"Suspect {found.current + 1} of {len(found.places):,} in "
             f"{found.span[0]:,}–{found.span[1]:,}{usual} · n next · z report",
@@ -214,32 +176,32 @@ class Zoom:
         )
 
     def _report(self, found: _Findings) -> None:
-        result, session = found.result, self._browser.opener.session
-        lines = [Line(reports.triage_verdict(result), "strong")]
-        lines += (
-            [Line(f"To skip these batches: {result.skip_flag}", "accent")]
-            if result.skip_flag
-            else []
-        )
-        lines += [Line(result.skip_remark, "quiet")] if result.skip_remark else []
-        if busy := [(i, count) for i, count in result.iterations.items() if count][:_LISTED]:
-            lines += [Line(), Line("By iteration", "strong")]
-            for iteration, count in busy:
-                loss = reports.loss_at(session.curve if session else None, iteration)
-                figures = f"{iteration:,}  " + f"loss {loss}  " * bool(loss)
-                bar = "█" * min(count, 40)
-                lines.append(Line(f"  {figures}{counted(count, 'suspect'):<13}{bar}"))
-        lines += [Line(), Line("By document", "strong")] * bool(result.suspects)
+        result = found.result
+        lines = [Line(verdict(result), "strong")]
+        if result.skip_flag:
+            lines.append(Line(f"To skip these batches: {result.skip_flag}", "accent"))
+        if result.skip_remark:
+            lines.append(Line(result.skip_remark, "quiet"))
+        if by_iteration := list(self._by_iteration(result)):
+            lines += [Line(), Line("By iteration", "strong"), *by_iteration]
+        if by_document := list(self._by_document(result)):
+            lines += [Line(), Line("By document", "strong"), *by_document]
+        self._browser.app.push_screen(Report(f"Triage of {found.phrase}", lines))
+
+    def _by_iteration(self, result: Triage) -> Iterator[Line]:
+        session = self._browser.opener.session
+        busy = [(iteration, count) for iteration, count in result.iterations.items() if count]
+        for iteration, count in busy[:_LISTED]:
+            loss = loss_at(session.curve if session else None, iteration)
+            figures = f"{iteration:,}  loss {loss}" if loss else f"{iteration:,}"
+            yield Line(f"  {figures}  {counted(count, 'suspect'):<13}{'█' * min(count, 40)}")
+
+    def _by_document(self, result: Triage) -> Iterator[Line]:
         for group in result.by_document()[:_LISTED]:
             worst = group[0]
-            text = (
-                f"{worst.corpus.name} document {worst.document:,}, "
-                f"{counted(len(group), 'window')}: {worst.reasons[0].message}"
-            )
-            lines.append(Line(text, go=partial(self._visit, result.suspects.index(worst))))
-        self._browser.app.push_screen(
-            Report(f"Triage of {found.span[0]:,} to {found.span[1]:,}", lines)
-        )
+            source = f"{worst.corpus.name} document {worst.document:,}"
+            text = f"{source}, {counted(len(group), 'window')}: {worst.reasons[0].message}"
+            yield Line(text, go=partial(self._visit, result.suspects.index(worst)))
 
 
 def _why_no_spike(session: Session | None) -> str:

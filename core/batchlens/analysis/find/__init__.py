@@ -53,26 +53,22 @@ class Search:
 
     def corpora(self) -> list[Corpus]:
         run = self.run
-        if run.inputs.folders and not run.known_trainer:
-            opened = list(map(open_corpus, run.prefixes))
-        else:
-            plain = not (run.trainer.name or run.trainer.mapped)
+        if not run.inputs.folders:
+            _ = run.trainer  # Settings that name no trainer must not pass for plain corpora.
+        if run.is_training_run:
             opened = [part.corpus for stream in self._streams() for part in stream.dataset.parts]
-            opened += map(open_corpus, run.prefixes if plain else ())
+        else:
+            opened = list(map(open_corpus, run.prefixes))
         if not opened:
             raise MissingSetting("Name a corpus, a folder of corpora or a run to search")
         return list({corpus.identity: corpus for corpus in opened}.values())
 
     def hits(self, most: int | None = None) -> Iterator[Hit]:
         """In stored order. With several ranks, each gets all of them, once all have finished."""
-        count = 0
+        search, count = self._shared if self.ranks.size > 1 else self._own, 0
         for corpus in self.corpora():
             room = None if most is None else most - count
-            for hit in (
-                self._shared(corpus, room)
-                if self.ranks.size > 1
-                else islice(self._own(corpus, room), room)
-            ):
+            for hit in islice(search(corpus, room), room):
                 count += 1
                 yield hit
             if count == most:
@@ -80,14 +76,10 @@ class Search:
 
     def _shared(self, corpus: Corpus, room: int | None) -> Iterator[Hit]:
         def own() -> list[tuple[int, int, int, list[Sighting]]]:
-            return [
-                (h.document, h.offset, h.length, h.seen)
-                for h in islice(self._own(corpus, room), room)
-            ]
+            hits = islice(self._own(corpus, room), room)
+            return [(hit.document, hit.offset, hit.length, hit.seen) for hit in hits]
 
-        return islice(
-            (Hit(corpus, *row) for rows in self.ranks.together(own) for row in rows), room
-        )
+        return (Hit(corpus, *row) for rows in self.ranks.together(own) for row in rows)
 
     def _own(self, corpus: Corpus, room: int | None) -> Iterator[Hit]:
         for group in _gathered(self._stored(corpus), min(room or _GATHERED_HITS, _GATHERED_HITS)):
@@ -113,16 +105,13 @@ class Search:
     def _streams(self) -> list[Stream]:
         """Every era of the run. Plain documents are stored, and not read by anything."""
         run = self.run
-        if not (run.known_trainer and (run.trainer.name or run.trainer.mapped)):
+        if not run.is_training_run:
             return []
-        eras = (
-            dict.fromkeys(run.at(leg.resumed_after + 1) for leg in run.history.legs)
-            if self.every_job
-            else [run]
-        )
-        return [
-            s for era in eras for s in era.streams() if not self.streams or s.name in self.streams
-        ]
+        eras = [run]
+        if self.every_job:
+            eras = list(dict.fromkeys(run.at(leg.resumed_after + 1) for leg in run.history.legs))
+        streams = (stream for era in eras for stream in era.streams())
+        return [stream for stream in streams if not self.streams or stream.name in self.streams]
 
 
 def _gathered(chunks: Iterable[list[Hit]], enough: int) -> Iterator[list[Hit]]:

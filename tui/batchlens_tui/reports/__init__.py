@@ -1,0 +1,1 @@
+"""Wording that the commands and the app share."""

@@ -1,0 +1,94 @@
+"""What `verify` saw, in words."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from batchlens.analysis.verify import Report
+from batchlens.analysis.verify.corpus_checks import Subject
+from batchlens.analysis.verify.findings import ERROR
+from batchlens.analysis.verify.token_scan import TokenScan
+from batchlens.corpus.survey import Survey
+from batchlens.phrases import brief, counted, percent
+
+PERCENTILES = (1, 10, 50, 90, 99, 100)
+_MOST_HISTOGRAMS = 8
+_BAR = 30
+
+
+def verdict(report: Report) -> str:
+    errors = sum(finding.severity == ERROR for finding in report.findings)
+    warnings = counted(len(report.findings) - errors, "warning")
+    return f"{counted(errors, 'error')}, {warnings}." if errors else f"No errors, {warnings}."
+
+
+def histogram(survey: Survey) -> list[tuple[range, int]]:
+    """Documents by length, in powers of two."""
+    by_bits: Counter[int] = Counter()
+    for length, count in survey.lengths.items():
+        by_bits[length.bit_length()] += count
+    every = range(min(by_bits, default=0), max(by_bits, default=-1) + 1)
+    return [(range(2**bits // 2, 2**bits), by_bits[bits]) for bits in every]
+
+
+def describe(subject: Subject, report: Report) -> Iterator[str]:
+    survey, count = subject.survey, len(subject.corpus)
+    noun = "window" if subject.preshuffled else "document"
+    yield f"{counted(count, noun)}, {brief(survey.tokens)} tokens, {subject.corpus.dtype}"
+    if subject.scan:
+        yield _coverage(subject.scan, survey)
+        yield _eods(subject.scan, subject)
+    if survey.uniform_length is not None:
+        yield f"Every {noun} has {survey.uniform_length:,} tokens"
+    elif survey.lengths:
+        yield _percentiles(survey)
+        if len(report.subjects) <= _MOST_HISTOGRAMS:
+            yield from _bars(histogram(survey))
+    if subject.seq_length and count and not subject.preshuffled:
+        yield _cuts(survey, count, subject.seq_length)
+
+
+def _coverage(scan: TokenScan, survey: Survey) -> str:
+    if scan.tokens == survey.tokens:
+        return "Read the whole index and every token"
+    return (
+        f"Read the whole index and an even sample of {percent(scan.tokens, survey.tokens)} of the "
+        "tokens (--full reads all that are here)"
+    )
+
+
+def _eods(scan: TokenScan, subject: Subject) -> str:
+    if not scan.documents:
+        return "No document ends in what was read"
+    if subject.eod_id is None:
+        return "The EOD id is not known: give --eod-id or --tokenizer"
+    if subject.preshuffled:
+        holding = percent(min(scan.documents_with_eod, scan.documents), scan.documents)
+        return (
+            f"{subject.eod_phrase}: {scan.eods / scan.documents:.2f} a window; {holding} of the "
+            "windows read hold one"
+        )
+    ended = percent(scan.documents - scan.unended.count, scan.documents)
+    return f"{subject.eod_phrase} ends {ended} of the documents read"
+
+
+def _percentiles(survey: Survey) -> str:
+    sampling = f" (from every {survey.every}th)" if survey.every > 1 else ""
+    names = {p: "max" if p == 100 else f"p{p}" for p in PERCENTILES}
+    figures = (f"{name} {survey.percentile(p / 100):,}" for p, name in names.items())
+    return f"Lengths{sampling}: {', '.join(figures)}"
+
+
+def _bars(bins: list[tuple[range, int]]) -> Iterator[str]:
+    tallest = max(documents for _, documents in bins)
+    for lengths, documents in bins:
+        bar = "█" * -(-_BAR * documents // tallest)
+        yield f"{lengths.start:>11,} to {lengths.stop - 1:<9,} {documents:>11,} {bar}".rstrip()
+
+
+def _cuts(survey: Survey, count: int, window: int) -> str:
+    longer = sum(n for length, n in survey.lengths.items() if length > window + 1)
+    cut = sum(n * min(1, max(0, length - 2) / window) for length, n in survey.lengths.items())
+    return (
+        f"{percent(longer, count)} are longer than a window of {window}+1; packed, about "
+        f"{percent(cut, count)} are cut"
+    )
