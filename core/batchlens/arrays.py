@@ -54,7 +54,8 @@ def matches(left: Array, right: Array) -> tuple[Ints, Ints]:
 
 def longest_run(flags: Bools) -> range:
     """The longest stretch of true values."""
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    bordered = np.concatenate([[False], flags, [False]])
+    edges = np.flatnonzero(bordered[1:] != bordered[:-1])
     if not len(edges):
         return range(0)
     best = 2 * int(np.argmax(edges[1::2] - edges[::2]))
@@ -64,6 +65,10 @@ def longest_run(flags: Bools) -> range:
 def pieces(whole: range, size: int) -> Iterator[range]:
     for start in range(whole.start, whole.stop, size):
         yield range(start, min(start + size, whole.stop))
+
+
+def overlap(one: range, other: range) -> range:
+    return range(max(one.start, other.start), min(one.stop, other.stop))
 
 
 def numbers(span: range) -> Ints:

@@ -21,32 +21,41 @@ from batchlens.progress import report
 from batchlens.run import Run
 from batchlens.selection import Selection
 from batchlens.stream import NEVER
+from batchlens.text.vocabulary import text_or_ids
 from batchlens.values import PATH
 from batchlens.window import Span, Window, Windows
 
 FORMATS = ("text", "jsonl", "npy", "indexed")
-_LINE_BREAKS = re.compile(
-    "[\x7f-\x9f\u2028\u2029]"
-)  # Legal in JSON, but some readers split at them.
+_FORMAT_BY_SUFFIX = {
+    ".npy": "npy",
+    ".jsonl": "jsonl",
+    ".json": "jsonl",
+    ".idx": "indexed",
+    ".bin": "indexed",
+}
+# Legal in JSON, but some readers split at them.
+_LINE_BREAKS = re.compile("[\x7f-\x9f\u2028\u2029]")
 _ENDS_SHOWN = 3
 
 
 def format_of(path: str) -> str:
-    return {
-        ".npy": "npy",
-        ".jsonl": "jsonl",
-        ".json": "jsonl",
-        ".idx": "indexed",
-        ".bin": "indexed",
-    }.get(Path(path).suffix, "text")
+    return _FORMAT_BY_SUFFIX.get(Path(path).suffix, "text")
 
 
 def _source(span: Span) -> str:
     if span.document is None:
         return f"{span.length} of padding"
-    return (
-        f"{span.corpus.name} document {span.document} [{span.offset}:{span.offset + span.length}]"
-    )
+    tokens = f"{span.offset}:{span.offset + span.length}"
+    return f"{span.corpus.name} document {span.document} [{tokens}]"
+
+
+def _span_json(span: Span) -> dict[str, object]:
+    return {
+        "corpus": str(span.corpus.prefix),
+        "document": span.document,
+        "offset": span.offset,
+        "length": span.length,
+    }
 
 
 @dataclass(frozen=True)
@@ -63,11 +72,7 @@ class Export:
             sources = ", ".join(map(_source, window.documents[:4]))
             more = f" and {len(window.documents) - 4} more" if window.documents[4:] else ""
             when = "" if iteration is None else f", iteration {iteration}"
-            body = (
-                vocabulary.decode(window.tokens)
-                if vocabulary
-                else " ".join(map(str, window.tokens.tolist()))
-            )
+            body = text_or_ids(window.tokens, vocabulary)
             yield f"=== sample {window.sample}{when}: {sources}{more} ===\n{body}\n\n"
 
     def numbered_lines(self, text: bool, tokens: bool, all_tokens: bool) -> Iterator[str]:
@@ -90,15 +95,7 @@ class Export:
                 "iteration": iteration,
                 "tokens": window.tokens.tolist(),
                 "text": vocabulary.decode(window.tokens) if vocabulary else None,
-                "documents": [
-                    {
-                        "corpus": str(s.corpus.prefix),
-                        "document": s.document,
-                        "offset": s.offset,
-                        "length": s.length,
-                    }
-                    for s in window.documents
-                ],
+                "documents": list(map(_span_json, window.documents)),
             }
             if window.labels is not None:
                 record["labels"] = window.labels.tolist()
@@ -119,16 +116,11 @@ class Export:
             yield self._npy_header(self.selection.stream.window_length or 0)
 
     def indexed(self, prefix: Path, force: bool) -> None:
-        inputs = (
-            file
-            for part in self.selection.stream.dataset.parts
-            for file in output.files_of(part.corpus)
-        )
+        stream = self.selection.stream
+        inputs = (file for part in stream.dataset.parts for file in output.files_of(part.corpus))
         output.check_outputs(output.corpus_outputs(prefix), inputs, force)
         chunks = ((windows.tokens, np.diff(windows.bounds)) for windows, _ in self._chunks(False))
-        write_corpus(
-            prefix, self.selection.stream.dtype.newbyteorder("<"), self.selection.count, chunks
-        )
+        write_corpus(prefix, stream.dtype.newbyteorder("<"), self.selection.count, chunks)
 
     def save(self, path: Path, pieces: Iterable[str | bytes | memoryview], force: bool) -> None:
         """With `force`, an earlier export is replaced. The run's own files never are."""
@@ -139,10 +131,8 @@ class Export:
                 pipe.writelines(encoded)
             return
         real = Path(os.path.realpath(path))
-        of_a_corpus = real.suffix in (".idx", ".bin") and (
-            is_corpus(real) or SHARD_SUFFIX.search(real.name)
-        )
-        if stem_of(real) or of_a_corpus:
+        of_a_corpus = real.suffix in (".idx", ".bin") and is_corpus(real)
+        if of_a_corpus or SHARD_SUFFIX.search(real.name) or stem_of(real):
             raise DataError(
                 f"{path} is the name of a corpus's file or an index map: choose another"
             )
@@ -154,11 +144,8 @@ class Export:
         if form == "indexed":
             self.indexed(prefix_of(path), force)
         else:
-            self.save(
-                Path(path).expanduser(),
-                {"text": self.text, "jsonl": self.jsonl, "npy": self.npy}[form](),
-                force,
-            )
+            pieces = {"text": self.text, "jsonl": self.jsonl, "npy": self.npy}[form]
+            self.save(Path(path).expanduser(), pieces(), force)
 
     def _inputs(self) -> Iterator[Path]:
         spec = self._run.spec
@@ -174,15 +161,12 @@ class Export:
         return header.getvalue()
 
     def _chunks(self, with_iterations: bool = True) -> Iterator[tuple[Windows, Ints]]:
-        done = 0
-        for windows, iterations in self.selection.stream.read_in_chunks(
-            self.selection.reads(with_iterations)
-        ):
+        done, reads = 0, self.selection.reads(with_iterations)
+        for windows, iterations in self.selection.stream.read_in_chunks(reads):
             yield windows, iterations
             report("Writing the windows", done := done + len(windows), self.selection.count)
 
     def _windows(self) -> Iterator[tuple[Window, int | None]]:
         for windows, iterations in self._chunks():
-            yield from zip(
-                windows, (None if i == NEVER else i for i in iterations.tolist()), strict=True
-            )
+            for window, iteration in zip(windows, iterations.tolist(), strict=True):
+                yield window, None if iteration == NEVER else iteration

@@ -67,9 +67,8 @@ class History:
         return next(range(*ends) for ends in pairwise(starts) if ends[0] <= leg < ends[1])
 
     def leg_at(self, iteration: int) -> int:
-        return max(
-            (n for n, leg in enumerate(self.legs) if leg.resumed_after < iteration), default=0
-        )
+        begun = (n for n, leg in enumerate(self.legs) if leg.resumed_after < iteration)
+        return max(begun, default=0)
 
     @cached_property
     def timetables(self) -> list[Timetable]:
@@ -97,11 +96,8 @@ class History:
     def training(self, era: range) -> Timetable:
         stretches = []
         for number in era:
-            table = self.timetables[number]
-            later = (
-                self.legs[number + 1].resumed_after if number + 1 < len(self.legs) else table.last
-            )
-            stretches += table.between(0, later)
+            table, later = self.timetables[number], self.legs[number + 1 :]
+            stretches += table.between(0, later[0].resumed_after if later else table.last)
         change = next((c for c in self.changes("train") if c.leg == era.stop), None)
         timetable = Timetable(stretches, str(change) if change else self.timetables[era[-1]].ending)
         ranges = self.legs[era[-1]].trainer.spec[SKIP]
@@ -121,11 +117,9 @@ class History:
         timetable = trainer.evaluations(stream, whole, resumes)
         start = self.legs[era.start].resumed_after + 1 if era.start else 0
         timetable = Timetable(timetable.between(start, timetable.last), timetable.ending)
-        return (
-            timetable.until(change.iteration - 1, f"a restart changed {change.what}")
-            if change
-            else timetable
-        )
+        if change:
+            return timetable.until(change.iteration - 1, f"a restart changed {change.what}")
+        return timetable
 
     def trainer(self, stream: str, era: range) -> Trainer:
         """The latest settings under which the era's view of this stream holds."""

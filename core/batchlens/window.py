@@ -35,14 +35,19 @@ class Window:
 
     def without_loss(self, masking_eod: int | None = None) -> Bools:
         """For each token, whether predicting it counts for nothing. The first is never a target."""
-        padding = [span.document is None for span in self.documents]
-        masked = np.repeat(np.array(padding, bool), [span.length for span in self.documents])
+        masked = self.padding
         if self.labels is not None:
             masked |= self.labels < 0
         if masking_eod is not None:
             masked[1:] |= self.tokens[:-1] == masking_eod
         masked[:1] = False
         return masked
+
+    @property
+    def padding(self) -> Bools:
+        """For each token, whether it only fills the window up."""
+        padding = np.array([span.document is None for span in self.documents], bool)
+        return np.repeat(padding, [span.length for span in self.documents])
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +87,8 @@ class Windows:
         )
         labels = None
         if len(spans.part) and (corpus := self.parts[spans.part[0]].labels):
-            labels = _gather(
-                spans._replace(part=0 * spans.part), [corpus], np.dtype(np.int64), NO_LOSS
-            )
+            in_labels = spans._replace(part=np.zeros_like(spans.part))
+            labels = _gather(in_labels, [corpus], np.dtype(np.int64), NO_LOSS)
         tokens = self.tokens[self.bounds[place] : self.bounds[place + 1]]
         return Window(int(self.samples[place]), tokens, documents, labels)
 
@@ -99,12 +103,7 @@ def _gather(spans: Spans, corpora: Sequence[Corpus], dtype: np.dtype[Any], paddi
         if source != PADDING:
             own = spans.select(places)
             read = corpora[source].gather(own.document, own.offset, own.length)
-            pieces = zip(
-                starts[places].tolist(),
-                starts_of(own.length).tolist(),
-                own.length.tolist(),
-                strict=True,
-            )
-            for there, here, length in pieces:
+            pieces = np.column_stack([starts[places], starts_of(own.length), own.length])
+            for there, here, length in pieces.tolist():
                 tokens[there : there + length] = read[here : here + length]
     return tokens

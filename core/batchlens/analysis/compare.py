@@ -47,11 +47,8 @@ class _Reading:
         timetable = stream.known_timetable
         for stretch in (s for s in (timetable.stretches if timetable else ()) if not s.thrown_away):
             follows = bool(self.runs) and self.runs[-1].stop == stretch.position
-            self.runs.append(
-                range(
-                    self.runs.pop().start if follows else stretch.position, stretch.positions.stop
-                )
-            )
+            start = self.runs.pop().start if follows else stretch.position
+            self.runs.append(range(start, stretch.positions.stop))
         if timetable:
             self.sampler = stream.sampler
         else:
@@ -84,16 +81,13 @@ def compare(one: Run, other: Run) -> Comparison:
     if position is None:
         reason = f"Both runs read the same {counted(both, 'sample')} in the same order"
         if a.length != b.length:
-            reason += (
-                f"; the {'first' if a.length > b.length else 'second'} goes on to "
-                f"{max(a.length, b.length):,}"
-            )
+            longer = "first" if a.length > b.length else "second"
+            reason += f"; the {longer} goes on to {max(a.length, b.length):,}"
         return Comparison(both, None, None, reason, keeping)
     timetable = a.stream.known_timetable
     iteration = int(timetable.readers(ints([position]))[1][0]) if timetable else None
-    mapped = any(
-        isinstance(p, ShuffledPart) and p.map_files for r in (a, b) for p in r.dataset.parts
-    )
+    parts = (*a.dataset.parts, *b.dataset.parts)
+    mapped = any(isinstance(part, ShuffledPart) and part.map_files for part in parts)
     otherwise = "the trainer's index maps hold another order" if mapped else "the tokens differ"
     reason = "; ".join(dict.fromkeys(_causes(a, b))) or otherwise
     return Comparison(both, int(a.sampler.samples(ints([position]))[0]), iteration, reason, keeping)
@@ -118,31 +112,25 @@ def _first_difference(a: _Reading, b: _Reading, both: int) -> int | None:
         count = min(len(left), len(right), both - place)
         if not (same_dataset and left.start == right.start and a.sampler == b.sampler):
             count, size = min(count, size), min(4 * size, 2**18)
-            samples = (
-                a.sampler.samples(numbers(left[:count])),
-                b.sampler.samples(numbers(right[:count])),
-            )
-            if (found := _first_other_window(a, b, *samples)) is not None:
+            ours = a.sampler.samples(numbers(left[:count]))
+            theirs = b.sampler.samples(numbers(right[:count]))
+            if (found := _first_other_window(a, b, ours, theirs)) is not None:
                 return left[found]
         place += count
     return None
 
 
 def _first_other_window(a: _Reading, b: _Reading, left: Ints, right: Ints) -> int | None:
-    (left_parts, left_items), (right_parts, right_items) = (
-        a.dataset.choose(left),
-        b.dataset.choose(right),
-    )
+    left_parts, left_items = a.dataset.choose(left)
+    right_parts, right_items = b.dataset.choose(right)
+    beginnings_agreed = left[0] >= _WINDOWS_AT_ONCE * len(a.dataset.parts)
     doubtful, settled = np.zeros(len(left), bool), len(left)
     for pair, places in groups(left_parts * len(b.dataset.parts) + right_parts):
-        one, other = (
-            a.dataset.parts[pair // len(b.dataset.parts)],
-            b.dataset.parts[pair % len(b.dataset.parts)],
-        )
-        if _order_key(one) == _order_key(other):
+        ours, theirs = divmod(pair, len(b.dataset.parts))
+        one, other = a.dataset.parts[ours], b.dataset.parts[theirs]
+        same_order = _order_key(one) == _order_key(other)
+        if same_order or (beginnings_agreed and _same_but_for_maps(one, other)):
             places = places[left_items[places] != right_items[places]]
-        elif _same_but_for_maps(one, other) and left[0] >= _WINDOWS_AT_ONCE * len(a.dataset.parts):
-            places = places[left_items[places] != right_items[places]]  # Their beginnings agreed.
         if len(places) and _surely_differ(one, other):
             settled = min(settled, int(places[0]))
         else:
@@ -150,9 +138,8 @@ def _first_other_window(a: _Reading, b: _Reading, left: Ints, right: Ints) -> in
     unsure = np.flatnonzero(doubtful[:settled])
     for start in range(0, len(unsure), _WINDOWS_AT_ONCE):
         places = unsure[start : start + _WINDOWS_AT_ONCE]
-        for place, x, y in zip(
-            places, a.stream.read(left[places]), b.stream.read(right[places]), strict=True
-        ):
+        windows = a.stream.read(left[places]), b.stream.read(right[places])
+        for place, x, y in zip(places, *windows, strict=True):
             if not np.array_equal(x.tokens, y.tokens):
                 return int(place)
     return settled if settled < len(left) else None
@@ -169,39 +156,32 @@ def _surely_differ(one: Part, other: Part) -> bool:
         return False
     if one.map_files or other.map_files or max(one.entries, other.entries) < SMALL:
         return False
-    might_be_a_copy = one.corpus.identity != other.corpus.identity and (one.recipe, one.tokens) == (
-        other.recipe,
-        other.tokens,
-    )
+    alike = (one.recipe, one.tokens) == (other.recipe, other.tokens)
+    might_be_a_copy = alike and one.corpus.identity != other.corpus.identity
     return not might_be_a_copy
 
 
 def _causes(a: _Reading, b: _Reading) -> Iterator[str]:
-    before, after = (
-        {part.corpus.identity: part for part in reversed(r.dataset.parts)} for r in (a, b)
-    )
+    listed_before, listed_after = ([p.corpus.identity for p in r.dataset.parts] for r in (a, b))
+    before = {part.corpus.identity: part for part in reversed(a.dataset.parts)}
+    after = {part.corpus.identity: part for part in reversed(b.dataset.parts)}
     for verb, these, others in ("added", after, before), ("removed", before, after):
         if names := [part.corpus.name for key, part in these.items() if key not in others]:
             yield f"corpus {listed(names)} is {verb}"
     if before.keys() == after.keys():
-        if [p.corpus.identity for p in a.dataset.parts] != [
-            p.corpus.identity for p in b.dataset.parts
-        ]:
+        if listed_before != listed_after:
             yield "the corpora are listed in another order"
         elif list(a.dataset.shares) != list(b.dataset.shares):
             slight = np.allclose(a.dataset.shares, b.dataset.shares, rtol=1e-12)
             yield "the blend's weights differ" + (" in their last bits" if slight else "")
-    changes = [
-        cause for key in before if key in after for cause in _part_causes(before[key], after[key])
-    ]
+    kept = [key for key in before if key in after]
+    changes = [cause for key in kept for cause in _part_causes(before[key], after[key])]
     yield from list(dict.fromkeys(changes))[:5]
     if a.sampler != b.sampler:
-        cyclic = isinstance(a.sampler, Cyclic) and isinstance(b.sampler, Cyclic)
-        yield (
-            "the cyclic sampler has another length, micro-batch size or number of ranks"
-            if cyclic
-            else "the samplers differ"
-        )
+        if isinstance(a.sampler, Cyclic) and isinstance(b.sampler, Cyclic):
+            yield "the cyclic sampler has another length, micro-batch size or number of ranks"
+        else:
+            yield "the samplers differ"
     if [run.start for run in a.runs[:9]] != [run.start for run in b.runs[:9]]:
         yield "they skip different data"
 
@@ -214,10 +194,8 @@ def _part_causes(one: Part, other: Part) -> Iterator[str]:
             yield f"corpus {name} now needs {now} epoch{'s' * (now != 1)}, not {was}"
         elif key == "separate last epoch":
             if old["epochs"] == new["epochs"]:
-                yield (
-                    f"the last epoch of corpus {name} is {'now' if now else 'no longer'} "
-                    "shuffled apart"
-                )
+                state = "now" if now else "no longer"
+                yield f"the last epoch of corpus {name} is {state} shuffled apart"
         elif isinstance(was, range) and isinstance(now, range):
             yield (
                 f"the split gives train documents {now.start:,} to {now.stop:,} of corpus {name}, "
@@ -242,10 +220,9 @@ def _samples_keeping_order(reading: _Reading) -> tuple[int, int] | None:
     def keeps(samples: int) -> bool:
         try:
             dataset = trainer.build("train", samples) if 1 <= samples <= limits.SAMPLES else None
-            enough = dataset and (
-                samples <= max(request, dataset.length) or reading.sampler.repeats
-            )
-            return bool(dataset and enough and shape(dataset) == wanted)
+            if not dataset or shape(dataset) != wanted:
+                return False
+            return samples <= max(request, dataset.length) or reading.sampler.repeats
         except BatchlensError:
             return False
 

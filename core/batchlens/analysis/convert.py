@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from batchlens.arrays import numbers, pieces
+from batchlens.arrays import numbers, overlap, pieces
 from batchlens.errors import BatchlensError, DataError, MissingSetting, RangeError
 from batchlens.history import History
 from batchlens.run import Run
@@ -53,10 +53,9 @@ def convert(
 def samples_of(stream: Stream, first: int, last: int) -> list[Correspondence]:
     def spans() -> Iterator[Correspondence]:
         for stretch in stream.stretches(first, last):
-            for positions, samples in (
-                () if stretch.thrown_away else stream.sampler.runs(stretch.positions)
-            ):
-                yield _correspondence(stretch, positions, samples)
+            if not stretch.thrown_away:
+                for positions, samples in stream.sampler.runs(stretch.positions):
+                    yield _correspondence(stretch, positions, samples)
 
     return _joined(spans())
 
@@ -71,16 +70,9 @@ def iterations_of(stream: Stream, samples: range) -> list[Correspondence]:
             f"The range {samples.start:,} to {samples.stop:,} is {fault}: the run reads ids from "
             f"0 to {reach - 1}"
         )
-    return _joined(
-        _correspondence(stretch, read, read)
-        for stretch in stream.timetable.stretches_reading(samples)
-        if not stretch.thrown_away
-        and (
-            read := range(
-                max(samples.start, stretch.position), min(samples.stop, stretch.positions.stop)
-            )
-        )
-    )
+    stretches = (s for s in stream.timetable.stretches_reading(samples) if not s.thrown_away)
+    overlaps = ((stretch, overlap(samples, stretch.positions)) for stretch in stretches)
+    return _joined(_correspondence(stretch, read, read) for stretch, read in overlaps if read)
 
 
 def _exist(stream: Stream, samples: range) -> bool:
@@ -104,10 +96,8 @@ def _traced(stream: Stream, samples: range) -> Iterator[Correspondence]:
 
 
 def _correspondence(stretch: Stretch, positions: range, samples: range) -> Correspondence:
-    a, b = (
-        (p - stretch.position) // stretch.size * stretch.every
-        for p in (positions[0], positions[-1])
-    )
+    ends = positions[0], positions[-1]
+    a, b = ((end - stretch.position) // stretch.size * stretch.every for end in ends)
     return Correspondence(
         (stretch.first + a, stretch.first + b),
         (stretch.original + a, stretch.original + b),
@@ -120,11 +110,7 @@ def _joined(spans: Iterable[Correspondence]) -> list[Correspondence]:
     joined: list[Correspondence] = []
     for span in spans:
         before = joined[-1] if joined else None
-        if (
-            before
-            and before.samples.stop == span.samples.start
-            and span.iterations[0] - before.iterations[1] <= before.every
-        ):
+        if before and _runs_into(before, span):
             joined[-1] = replace(
                 before,
                 iterations=(before.iterations[0], span.iterations[1]),
@@ -134,3 +120,8 @@ def _joined(spans: Iterable[Correspondence]) -> list[Correspondence]:
         else:
             joined.append(span)
     return joined
+
+
+def _runs_into(before: Correspondence, after: Correspondence) -> bool:
+    next_iteration = after.iterations[0] - before.iterations[1] <= before.every
+    return next_iteration and before.samples.stop == after.samples.start

@@ -25,9 +25,8 @@ def infer_eod(corpus: Corpus) -> int | None:
     ends = np.cumsum(lengths) - 1
     for token, endings in Counter(tails[ends].tolist()).most_common(3):
         found = tails == token
-        inner = (
-            found[:-1] & ~found[1:] & (np.diff(owners_of(lengths)) == 0)
-        )  # Doubled is not inner.
+        same_document = np.diff(owners_of(lengths)) == 0
+        inner = found[:-1] & ~found[1:] & same_document  # Doubled is not inner.
         everywhere = endings >= 0.99 * len(lengths) and inner.sum() <= 2 * endings
         exclusive = endings >= max(3, 0.02 * len(lengths)) and inner.sum() <= 0.25 * endings
         if everywhere or exclusive:

@@ -1,6 +1,5 @@
 """How far a view can be trusted: where its order came from, and what contradicts it."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from batchlens.analysis.stale_maps import staleness
+from batchlens.arrays import pieces
 from batchlens.corpus.paths import short_name
 from batchlens.errors import BatchlensError
 from batchlens.history import Leg
@@ -57,8 +57,8 @@ def provenance_of(run: Run, stream: str | None = None) -> Provenance:
     if run.trainer.mapped and (siblings := run.trainer.mapped.siblings):
         found.cautions.append(
             f"These maps may be one part of a blend with {listed(map(short_name, siblings), 3)}. "
-            "If so, this "
-            "is the corpus's own order and not the run's: open the log or the script for that"
+            "If so, this is the corpus's own order and not the run's: open the log or the script "
+            "for that"
         )
     if outcomes and not found.against_log:
         found.kind = MATCHES_LOG
@@ -95,11 +95,9 @@ def _against_log(run: Run) -> Check:
 
 
 def _differs(job: Job, what: str, logged: object, ours: object) -> str | None:
-    return (
-        None
-        if logged == ours
-        else f"{job.path.name} gives {what} as {logged}, but these settings give {ours}"
-    )
+    if logged == ours:
+        return None
+    return f"{job.path.name} gives {what} as {logged}, but these settings give {ours}"
 
 
 def _arguments(job: Job, leg: Leg) -> Check:
@@ -123,58 +121,47 @@ def _lengths(job: Job, leg: Leg) -> Check:
 
 
 def _consumed(job: Job, timetable: Timetable) -> Check:
-    lines, wrong = job.lines, []
-    for start in range(0, len(lines.iteration), 2**18):
-        some = lines.select(slice(start, start + 2**18))
-        some = some.select(
-            (some.consumed >= 0)
-            & (some.iteration >= timetable.first)
-            & (some.iteration <= timetable.last)
-        )
-        if len(some.iteration):
-            ours = timetable.consumed_after(some.iteration)
-            wrong += [
-                (some.iteration[i], some.consumed[i], ours[i])
-                for i in np.flatnonzero(ours != some.consumed)[:1]
-            ]
+    for piece in pieces(range(len(job.lines.iteration)), 2**18):
+        lines = job.lines.select(slice(piece.start, piece.stop))
+        within = (lines.iteration >= timetable.first) & (lines.iteration <= timetable.last)
+        lines = lines.select(within & (lines.consumed >= 0))
+        if len(lines.iteration):
+            ours = timetable.consumed_after(lines.iteration)
+            for n in np.flatnonzero(ours != lines.consumed):
+                what = f"the consumed samples after iteration {lines.iteration[n]}"
+                yield _differs(job, what, lines.consumed[n], ours[n])
+                return
             yield None
-    for iteration, logged, expected in wrong[:1]:
-        yield _differs(job, f"the consumed samples after iteration {iteration}", logged, expected)
 
 
 def _datasets(job: Job, leg: Leg) -> Check:
-    dataset = leg.trainer.dataset("train") if job.datasets or job.document_counts else None
-    for part in dataset.parts if dataset else ():
-        name = part.corpus.name
+    if not (job.datasets or job.document_counts) or not (dataset := leg.trainer.dataset("train")):
+        return
+    for part in dataset.parts:
         if job.document_counts and len(part.corpus) not in job.document_counts:
-            yield _differs(
-                job,
-                f"the documents of {name}",
-                " or ".join(map(str, sorted(job.document_counts)[:3])),
-                len(part.corpus),
-            )
-        if not isinstance(part, PackedPart):
-            continue
-        # Figures printed on loading the maps follow the file's name, and count one sample more.
-        loaded = [d for d in job.datasets if d.maps]
-        own = re.escape(
-            f"_{part.portion.name}_indexmap_{part.request}ns_{part.seq_length}sl_{part.seed}s"
-        )
-        named = [d for d in loaded if re.search(own, d.maps)]
-        logged = named or loaded or job.datasets
-        samples = part.length + bool(loaded)
-        epochs = (
-            part.maps.documents.length // len(part.documents)
-            if part.map_files
-            else part.epochs.count
-        )
-        if any(d.samples == samples and d.epochs in (None, epochs) for d in logged):
-            yield None
-        elif named or len(logged) >= len(dataset.parts if dataset else ()):
-            theirs = (
-                f"{logged[0].samples - bool(loaded)} samples in {logged[0].epochs or '?'} epochs"
-            )
-            yield _differs(job, f"the train data of {name}", theirs, f"{part.length} in {epochs}")
+            logged = " or ".join(map(str, sorted(job.document_counts)[:3]))
+            yield _differs(job, f"the documents of {part.corpus.name}", logged, len(part.corpus))
+        if isinstance(part, PackedPart):
+            yield from _samples_and_epochs(job, part, len(dataset.parts))
+
+
+def _samples_and_epochs(job: Job, part: PackedPart, parts: int) -> Check:
+    # Figures printed on loading the maps follow the file's name, and count one sample more.
+    loaded = [dataset for dataset in job.datasets if dataset.maps]
+    extra = 1 if loaded else 0
+    own = f"_{part.portion.name}_indexmap_{part.request}ns_{part.seq_length}sl_{part.seed}s"
+    named = [dataset for dataset in loaded if own in dataset.maps]
+    logged = named or loaded or job.datasets
+    if part.map_files:
+        epochs = part.maps.documents.length // len(part.documents)
+    else:
+        epochs = part.epochs.count
+    if any(d.samples == part.length + extra and d.epochs in (None, epochs) for d in logged):
+        yield None
+    elif named or len(logged) >= parts:
+        theirs = f"{logged[0].samples - extra} samples in {logged[0].epochs or '?'} epochs"
+        what = f"the train data of {part.corpus.name}"
+        yield _differs(job, what, theirs, f"{part.length} in {epochs}")
 
 
 def _restarts(run: Run) -> Iterator[str]:
@@ -183,9 +170,8 @@ def _restarts(run: Run) -> Iterator[str]:
         if change.leg == run.era.stop:
             yield (
                 f"From iteration {change.iteration} on the run read another order, because a "
-                "restart changed "
-                f"{change.what}. Iterations are followed there; for its sample ids give --job "
-                f"{change.leg + 1}"
+                f"restart changed {change.what}. Iterations are followed there; for its sample ids "
+                f"give --job {change.leg + 1}"
             )
     with suppress(BatchlensError):
         for number in run.era[1:]:
@@ -194,6 +180,6 @@ def _restarts(run: Run) -> Iterator[str]:
             if old and new and old.position != new.position and SKIP not in run.spec:
                 yield (
                     f"The restart before iteration {after} moved the loader from sample "
-                    f"{old.position} "
-                    f"to {new.position}, as the trainer does after skips. This view follows it"
+                    f"{old.position} to {new.position}, as the trainer does after skips. This view "
+                    "follows it"
                 )

@@ -58,16 +58,8 @@ def _spikes_in(lines: Lines) -> list[Spike]:
         end = start + (int(calm.argmax()) if calm.any() else len(ahead))
         peak = start + int(loss[start:end].argmax())
         onset = _onset(lines, start, resume, level[start] + margin[start] / 2)
-        at = lines.iteration
-        spikes.append(
-            Spike(
-                int(at[onset]),
-                int(at[peak]),
-                int(at[onset - 1]),
-                float(level[start]),
-                float(loss[peak]),
-            )
-        )
+        began, peaked, before = lines.iteration[[onset, peak, onset - 1]].tolist()
+        spikes.append(Spike(began, peaked, before, float(level[start]), float(loss[peak])))
         resume = end + 1
     return spikes
 

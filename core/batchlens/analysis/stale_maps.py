@@ -22,9 +22,8 @@ def staleness(part: ShuffledPart, range_known: bool, thorough: bool) -> str | No
             spans = part.spans(samples)
             if range_known and part.entries <= _REBUILT_UP_TO:
                 fresh = part.recomputed()
-                if fresh.length != part.length or not all(
-                    map(np.array_equal, spans, fresh.spans(samples))
-                ):
+                same_length = fresh.length == part.length
+                if not (same_length and all(map(np.array_equal, spans, fresh.spans(samples)))):
                     why = "these settings give another order, so another split or trainer made them"
     except Damage as error:
         return str(error)
@@ -42,9 +41,7 @@ def _wrong_shape(part: PackedPart) -> str | None:
     # The pointers give the count at once; the lengths, which decide, are added up only on doubt.
     start, last = part.corpus.starts_of(ints([documents.start, documents.stop - 1])).tolist()
     likely = last + part.corpus.index.lengths[documents.stop - 1] - start
-    if (
-        part.length != (epochs * likely - 1) // part.seq_length
-        and part.length != part.planned_length
-    ):
+    plausible = part.length == (epochs * likely - 1) // part.seq_length
+    if not plausible and part.length != part.planned_length:
         return f"they hold {part.length:,} windows, and the corpus gives {part.planned_length:,}"
     return None

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, pairwise
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from batchlens.arrays import pieces
 from batchlens.corpus import output
 from batchlens.corpus.columns import CHUNK
 from batchlens.corpus.files import File
+from batchlens.corpus.index import HEADER
 from batchlens.corpus.paths import index_path, prefix_of
 from batchlens.corpus.reader import Corpus, open_unchecked, size_mismatch
 from batchlens.corpus.shards import Shards
@@ -83,18 +85,15 @@ def merge(
         ranks.by_leader(lambda: output.publish(temporaries, outputs))
     finally:
         output.discard(temporaries)
-    return Merged(
-        len(corpora), plan.sequences[-1], plan.bytes[-1] // corpora[0].dtype.itemsize, plan.size
-    )
+    tokens = plan.bytes[-1] // corpora[0].dtype.itemsize
+    return Merged(len(corpora), plan.sequences[-1], tokens, plan.size)
 
 
 def _check_input(corpus: Corpus, first: Corpus, multimodal: bool) -> int | None:
     """Returns the length of its windows if it is preshuffled and has no document table."""
     index = corpus.index
-    for what, own, wanted in (
-        ("dtype", corpus.dtype, first.dtype),
-        ("layout", index.layout, first.index.layout),
-    ):
+    shared = ("dtype", corpus.dtype, first.dtype), ("layout", index.layout, first.index.layout)
+    for what, own, wanted in shared:
         if own != wanted:
             raise DataError(
                 f"{corpus.prefix} has the {what} {own}, and {first.prefix} has {wanted}"
@@ -131,15 +130,13 @@ class _Plan:
         self.bytes = [0, *accumulate(corpus.data.size for corpus in corpora)]
         self.sequences = [0, *accumulate(map(len, corpora))]
         self.entries = [0, *accumulate(corpus.index.table.length - 1 for corpus in corpora)]
-        self.size = (
-            self.bytes[-1] + 42 + (12 + multimodal) * self.sequences[-1] + 8 * self.entries[-1]
-        )
+        columns = (12 + multimodal) * self.sequences[-1] + 8 * (self.entries[-1] + 1)
+        self.size = self.bytes[-1] + HEADER.size + columns
 
     def begin(self, outputs: list[Path], window_lengths: set[int | None]) -> list[Path]:
         if len(window_lengths) > 1:  # A table that is just a zero suits only windows of one length.
-            raise _damaged_table(
-                next(c for c in self.corpora if c.index.table.length == 1 and len(c)), None
-            )
+            tableless = next(c for c in self.corpora if c.index.table.length == 1 and len(c))
+            raise _damaged_table(tableless, None)
         output.check_space(outputs[0].parent, self.size)
         temporaries = output.temporary_names(outputs)
         for temporary in temporaries:
@@ -179,40 +176,32 @@ class _Plan:
                     flushed = place
 
     def _write_index(self, descriptor: int, ranks: Ranks) -> None:
-        first = self.corpora[0].index
-        writer = IndexWriter(
-            descriptor, self.sequences[-1], self.entries[-1] + 1, first.dtype.itemsize
-        )
+        first, entries = self.corpora[0].index, self.entries[-1] + 1
+        writer = IndexWriter(descriptor, self.sequences[-1], entries, first.dtype.itemsize)
         if ranks.leads:
             writer.header(first.dtype_code)
         for number, own in self._overlaps(self.sequences, ranks.share(self.sequences[-1])):
             index, before = self.corpora[number].index, self.sequences[number]
             byte = self.bytes[number] + index.count_tokens(range(own.start)) * writer.item_size
             for piece in pieces(own, CHUNK):
-                byte = writer.lengths(
-                    before + piece.start, index.lengths.slice(piece.start, piece.stop), byte
-                )
+                lengths = index.lengths.slice(piece.start, piece.stop)
+                byte = writer.lengths(before + piece.start, lengths, byte)
                 if self.multimodal and index.modes:
                     writer.modes(before + piece.start, index.modes.slice(piece.start, piece.stop))
         for number, own in self._overlaps(self.entries, ranks.share(self.entries[-1])):
+            table, before = self.corpora[number].index.table, self.entries[number]
             for piece in pieces(own, CHUNK):
-                entries = self.corpora[number].index.table.slice(piece.start + 1, piece.stop + 1)
-                writer.table(
-                    self.entries[number] + piece.start + 1, entries + self.sequences[number]
-                )
+                ends = table.slice(piece.start + 1, piece.stop + 1) + self.sequences[number]
+                writer.table(before + piece.start + 1, ends)
 
 
 def _copy(file: File, offset: int, size: int, descriptor: int, place: int) -> None:
     source, done = file.open(), 0
     # Within the kernel where the file systems allow it. A real fault comes again below.
     with suppress(OSError, AttributeError):
-        while done < size and (
-            n := os.copy_file_range(
-                source.number, descriptor, size - done, offset + done, place + done
-            )
-        ):
-            done += n
+        copy = partial(os.copy_file_range, source.number, descriptor)
+        while done < size and (copied := copy(size - done, offset + done, place + done)):
+            done += copied
     if done < size:
-        write_at(
-            descriptor, place + done, file.read(offset + done, size - done, np.dtype(np.uint8))
-        )
+        rest = file.read(offset + done, size - done, np.dtype(np.uint8))
+        write_at(descriptor, place + done, rest)

@@ -1,7 +1,6 @@
 """Files that appear whole or not at all, and never in place of something that was not named."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -22,9 +21,8 @@ def files_of(corpus: Corpus) -> list[Path]:
 def check_outputs(outputs: list[Path], inputs: Iterable[Path], force: bool) -> None:
     existing = {os.path.realpath(output): output for output in outputs if os.path.lexists(output)}
     for clash in existing.keys() & map(os.path.realpath, inputs) if existing else ():
-        raise DataError(
-            f"{existing[clash]} is one of the inputs: choose another name for the output"
-        )
+        output = existing[clash]
+        raise DataError(f"{output} is one of the inputs: choose another name for the output")
     for output in outputs:
         if not output.parent.is_dir():
             raise DataError(f"the folder {output.parent} does not exist")
@@ -48,7 +46,7 @@ def check_space(folder: Path, needed: int) -> None:
 
 
 def temporary_names(outputs: list[Path]) -> list[Path]:
-    mark = secrets.token_hex(4)  # Two jobs with one output must not write into each other.
+    mark = os.urandom(4).hex()  # Two jobs with one output must not write into each other.
     return [Path(f"{output}.{mark}.tmp") for output in outputs]
 
 

@@ -36,12 +36,12 @@ def repair(
         for temporary, target in zip(temporaries, links.values(), strict=False):
             temporary.symlink_to(target)
         _write_index(corpus, temporaries[-1], new_table)
-    mended = [f"Recomputed {counted(found.misplaced.count, 'offset')} from the lengths."] * bool(
-        found.misplaced
-    )
-    return mended + ["Wrote a document table with one document for each sequence."] * (
-        new_table and not found.one_sequence_each
-    )
+    mended = []
+    if found.misplaced:
+        mended.append(f"Recomputed {counted(found.misplaced.count, 'offset')} from the lengths.")
+    if new_table and not found.one_sequence_each:
+        mended.append("Wrote a document table with one document for each sequence.")
+    return mended
 
 
 def _links(corpus: Corpus, new_prefix: Path) -> dict[Path, str]:
@@ -67,9 +67,8 @@ def _check_lengths(corpus: Corpus, found: Survey) -> None:
         return
     by_lengths, by_pointers = _disputed_starts(corpus)
     usual = Counter(_tokens_before(corpus, ints([found.tokens])))
-    for_lengths, for_pointers = (
-        sum(usual[t] for t in _tokens_before(corpus, s)) for s in (by_lengths, by_pointers)
-    )
+    for_lengths = sum(usual[token] for token in _tokens_before(corpus, by_lengths))
+    for_pointers = sum(usual[token] for token in _tokens_before(corpus, by_pointers))
     if for_pointers > max(for_lengths, len(by_pointers) // 2):
         raise DataError(
             f"{refusal}: where the offsets and the lengths of {corpus.prefix} disagree, it is the "
@@ -81,9 +80,8 @@ def _disputed_starts(corpus: Corpus) -> tuple[Ints, Ints]:
     before = 0
     for start, lengths in corpus.index.lengths.chunks("Comparing offsets with lengths"):
         by_lengths = before + starts_of(lengths)
-        by_pointers = (
-            corpus.index.pointers.slice(start, start + len(lengths)) // corpus.pointer_step
-        )
+        pointers = corpus.index.pointers.slice(start, start + len(lengths))
+        by_pointers = pointers // corpus.pointer_step
         if len(disputed := np.flatnonzero(by_lengths != by_pointers)[:_WITNESSES]):
             return by_lengths[disputed], by_pointers[disputed]
         before += int(lengths.sum(dtype=np.int64))
@@ -99,9 +97,8 @@ def _tokens_before(corpus: Corpus, places: Ints) -> list[int]:
 def _needs_new_table(corpus: Corpus, found: Survey) -> bool:
     if not found.table_fault and not (found.table_is_zero and found.uniform_length is None):
         return False
-    if found.table_fault and (
-        corpus.index.table.length == len(corpus) + 1 or _all_end_alike(corpus)
-    ):
+    an_entry_each = corpus.index.table.length == len(corpus) + 1
+    if found.table_fault and (an_entry_each or _all_end_alike(corpus)):
         return True
     raise DataError(
         f"Cannot repair with certainty: the document table of {corpus.prefix} "
@@ -134,7 +131,8 @@ def _write_index(corpus: Corpus, path: Path, new_table: bool) -> None:
             byte = writer.lengths(start, lengths, byte)
         if new_table:
             writer.one_document_per_sequence()
-        for start, table in () if new_table else index.table.chunks(task):
-            writer.table(start, table)
+        else:
+            for start, table in index.table.chunks(task):
+                writer.table(start, table)
         for start, modes in index.modes.chunks(task) if index.modes else ():
             writer.modes(start, modes)

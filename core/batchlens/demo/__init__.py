@@ -23,9 +23,8 @@ def make_demo(folder: Path) -> Path:
     """Write the corpora, the tokenizer and the log. Returns the log's path."""
     _check_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / LOG).write_text(
-        training.FIRST_LINE + "\n"
-    )  # Claims the folder, should we be cut off.
+    # This claims the folder, should we be cut off.
+    (folder / LOG).write_text(training.FIRST_LINE + "\n")
     report("Reading Python's documentation and source", 0, 0)
     documents = dict(zip(_NAMES, texts.collect(), strict=True))
     definition = tokenizer.train([text for some in documents.values() for text in some[::4]])
@@ -86,9 +85,8 @@ def _arguments(tokens: dict[str, int]) -> dict[str, object]:
 def _write(folder: Path, corpora: dict[str, list[Array]]) -> None:
     for name, documents in corpora.items():
         lengths = np.array(list(map(len, documents)))
-        write_corpus(
-            folder / name, np.dtype("<u2"), len(documents), [(np.concatenate(documents), lengths)]
-        )
+        chunk = np.concatenate(documents), lengths
+        write_corpus(folder / name, np.dtype("<u2"), len(documents), [chunk])
 
 
 def _open(folder: Path, arguments: dict[str, object]) -> Run:

@@ -23,9 +23,8 @@ def plant(
             filler = np.array(encode(kind(chance)))
             for span in run.read(sample).documents:
                 # All but the span's ends, which are an EOD or shared with the next window.
-                text = corpora[span.corpus.name][span.document or 0][
-                    span.offset + 1 : span.offset + span.length - 1
-                ]
+                document = corpora[span.corpus.name][span.document or 0]
+                text = document[span.offset + 1 : span.offset + span.length - 1]
                 text[:] = np.resize(filler, len(text))
 
 
@@ -34,11 +33,8 @@ def _attachment(chance: random.Random) -> str:
 
 
 def _mojibake(chance: random.Random) -> str:
-    return (
-        "".join(chr(chance.randrange(0x4E00, 0x9FA0)) for _ in range(200))
-        .encode()
-        .decode("cp1252", "ignore")
-    )
+    chinese = "".join(chr(chance.randrange(0x4E00, 0x9FA0)) for _ in range(200))
+    return chinese.encode().decode("cp1252", "ignore")
 
 
 def _stuck_key(chance: random.Random) -> str:

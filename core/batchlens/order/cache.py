@@ -3,8 +3,6 @@
 import hashlib
 import json
 import os
-import secrets
-import socket
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -66,7 +64,7 @@ class Cached:
 
     def store(self, fill: Fill, size: int) -> dict[str, Column] | None:
         """Write about `size` bytes to the cache. None, and a note, where that cannot be done."""
-        mark = f"{socket.gethostname()}.{os.getpid()}.{secrets.token_hex(4)}"
+        mark = f"{os.uname().nodename}.{os.getpid()}.{os.urandom(4).hex()}"
         temporary = self.path.with_name(f"{self.path.name}.{mark}.tmp")
         try:
             if size > (limit := folder.size_limit()):

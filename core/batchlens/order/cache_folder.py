@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import socket
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -86,7 +85,7 @@ def _abandoned(entry: Entry) -> bool:
     builder = _ENTRY.fullmatch(entry.path.name)
     if not builder or not builder["pid"]:
         return False
-    if builder["host"] == socket.gethostname():
+    if builder["host"] == os.uname().nodename:
         try:
             os.kill(int(builder["pid"]), 0)
         except (ProcessLookupError, OverflowError):

@@ -30,25 +30,20 @@ class DescribedMaps:
         """`own` is the corpus's own cache folder, where its name alone identifies it."""
         for folder in folders:
             found = self._read(folder)
-            for label in reversed(
-                self._by_request.get((folder, part.portion.name, part.request), [])
-            ):
+            labels = self._by_request.get((folder, part.portion.name, part.request), [])
+            for label in reversed(labels):
                 if self._describes(label, part, folder == own) and fits(label):
                     return found.parts[label]
         return None
 
     def of_blend(
-        self,
-        parts: Sequence[ShuffledPart],
-        shares: Sequence[float],
-        length: int,
-        folders: Sequence[Path],
+        self, parts: int, shares: Sequence[float], length: int, folders: Sequence[Path]
     ) -> Choices | None:
         for folder in folders:
             for blend in reversed(self._read(folder).blends):
                 # The shares alone decide the choices, so it matters not whose blend this was.
                 if blend.choices and (blend.shares, blend.length) == (tuple(shares), length):
-                    return StoredChoices(*blend.choices, len(parts), length)
+                    return StoredChoices(*blend.choices, parts, length)
         return None
 
     def _read(self, folder: Path) -> MapFolder:
@@ -62,11 +57,8 @@ class DescribedMaps:
         prefix = part.corpus.prefix
         if not label.path.endswith((prefix.name, os.path.basename(part.portion.path))):
             return False
-        if (label.seq_length, label.seed, _numbers(label.split)) != (
-            part.seq_length,
-            part.seed,
-            self._split,
-        ):
+        wanted = part.seq_length, part.seed, self._split
+        if (label.seq_length, label.seed, _numbers(label.split)) != wanted:
             return False
         if label.path == part.portion.path or (beside and Path(label.path).name == prefix.name):
             return True

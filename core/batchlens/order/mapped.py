@@ -33,6 +33,5 @@ def mapped_dataset(run: MappedRun, stream: str, corpus: Callable[[str], Corpus])
     # An exhaustive blend is described by its parts' lengths, and no size.
     shares = normalised(label.shares) if label.length is None else label.shares
     length = int(sum(label.shares)) if label.length is None else label.length
-    return Blend(
-        parts, shares, length, label.choices and StoredChoices(*label.choices, len(parts), length)
-    )
+    choices = label.choices and StoredChoices(*label.choices, len(parts), length)
+    return Blend(parts, shares, length, choices)

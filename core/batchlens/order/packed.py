@@ -67,9 +67,7 @@ class PackedPart(ShuffledPart):
         self._checked(np.concatenate([first, last, last - first]), maps.documents.length, "a place")
 
         counts = last - first + 1
-        documents = self._checked(
-            maps.documents.runs(first, counts), len(self.corpus), "a document"
-        )
+        documents = self._documents_at(maps, first, counts)
         lengths = self.corpus.lengths_of(documents)
         owner, starts, heads = owners_of(counts), starts_of(lengths), starts_of(counts)
         origin = starts[heads] + offset + after_mark * self.seq_length

@@ -74,9 +74,8 @@ class Wrapping(Sampler):
 
     def runs(self, positions: range) -> list[tuple[range, range]]:
         found = []
-        for origin in range(
-            positions.start - positions.start % self.period, positions.stop, self.period
-        ):
+        first = positions.start - positions.start % self.period
+        for origin in range(first, positions.stop, self.period):
             start, stop = max(origin, positions.start), min(origin + self.period, positions.stop)
             found.append((range(start, stop), range(start - origin, stop - origin)))
         return found
@@ -101,11 +100,8 @@ class Cyclic(Sampler):
     @property
     def _size(self) -> int:
         """Of the permutation."""
-        return (
-            self.length
-            // (self.micro_batch * (self.ranks if self.sharded else 1))
-            * self.micro_batch
-        )
+        step = self.micro_batch * (self.ranks if self.sharded else 1)
+        return self.length // step * self.micro_batch
 
     def samples(self, positions: Ints) -> Ints:
         m, ranks = self.micro_batch, self.ranks

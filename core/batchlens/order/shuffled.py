@@ -178,3 +178,6 @@ class ShuffledPart(Part):
         if self.map_files and len(values) and not 0 <= values.min() <= values.max() < bound:
             raise self.stale(f"it names {what} that does not exist. Give --recompute to ignore it")
         return values
+
+    def _documents_at(self, maps: IndexMaps, first: Ints, counts: Ints) -> Ints:
+        return self._checked(maps.documents.runs(first, counts), len(self.corpus), "a document")

@@ -1,5 +1,7 @@
 """Cutting a corpus's documents into train, valid and test, and adding weights as trainers do."""
 
+import math
+import re
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import accumulate
@@ -8,7 +10,7 @@ from operator import add
 import numpy as np
 
 from batchlens.errors import TrainerStops
-from batchlens.values import real_number
+from batchlens.values import is_number, real_number
 
 
 def plain_sum(values: Iterable[float]) -> float:
@@ -37,6 +39,15 @@ def listed_shares(split: str) -> list[float]:
     if min(values) < 0 or not any(values):
         raise TrainerStops(f"--split {split} needs shares of 0 or more, and one above 0")
     return plainly_normalised(values)
+
+
+def core_shares(split: str) -> list[float]:
+    """`--split` as Megatron Core reads it: the numbers in it, whatever lies between them."""
+    words = re.findall(r"[\d.]+", split)
+    values = list(map(float, words)) if all(map(is_number, words)) else []
+    if len(values) > 3 or not 0 < sum(values) < math.inf:
+        raise TrainerStops(f"--split {split} needs one to three shares, and one above 0")
+    return normalised([*values, 0.0, 0.0][:3])
 
 
 def rounded_apart(shares: Sequence[float], stream: int, documents: int) -> range:

@@ -22,9 +22,8 @@ class StoredPart(Part):
 
     def spans(self, samples: Ints) -> Spans:
         zeros = np.zeros_like(samples)
-        return Spans(
-            np.arange(len(samples)), zeros, samples, zeros, self.corpus.lengths_of(samples)
-        )
+        lengths = self.corpus.lengths_of(samples)
+        return Spans(np.arange(len(samples)), zeros, samples, zeros, lengths)
 
     def samples_holding(self, documents: Mapping[int, Ints], below: int) -> Ints:
         return documents[0][documents[0] < below]

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from numpy.lib import format as npy
 
 from batchlens.corpus.columns import FileColumn
 from batchlens.corpus.files import File
@@ -86,6 +86,9 @@ class BlendLabel:
     choices: tuple[Path, Path] | None
 
 
+Label = PartLabel | BlendLabel
+
+
 @dataclass(frozen=True)
 class MapFolder:
     parts: dict[PartLabel, MapFiles]
@@ -96,7 +99,7 @@ class MapFolder:
 class MappedRun:
     """A run of which nothing is known but its maps."""
 
-    streams: dict[str, PartLabel | BlendLabel]
+    streams: dict[str, Label]
     files: dict[PartLabel, MapFiles]
     siblings: tuple[str, ...] = ()
     """Other corpora with maps so alike that they may have been blended with this one."""
@@ -131,11 +134,10 @@ def npy_column(path: Path) -> FileColumn:
     file = File(path)
     try:
         with path.open("rb") as stream:
-            old = np.lib.format.read_magic(stream) == (1, 0)
-            read = (
-                np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-            )
-            shape, fortran_order, dtype = read(stream)
+            if npy.read_magic(stream) == (1, 0):
+                shape, fortran_order, dtype = npy.read_array_header_1_0(stream)
+            else:
+                shape, fortran_order, dtype = npy.read_array_header_2_0(stream)
             column = FileColumn(file, stream.tell(), dtype, math.prod(shape))
         if dtype.kind not in "iu" or fortran_order or not column.offset <= column.end <= file.size:
             raise ValueError("it is cut short, or does not hold rows of integers")
@@ -153,10 +155,10 @@ def read_folder(folder: Path) -> MapFolder:
         try:
             if path.name.endswith(DESCRIPTION):
                 _read_description(path, found)
-            elif (label := _dsc_label(path) if path.suffix == ".dsc" else _plain_label(path)) and (
-                files := MapFiles.at(stem_of(path))
-            ):
-                found.parts[label] = files
+            else:
+                label = _dsc_label(path) if path.suffix == ".dsc" else _plain_label(path)
+                if label and (files := MapFiles.at(stem_of(path))):
+                    found.parts[label] = files
         except (DataError, ValueError, KeyError, TypeError, RecursionError):
             continue  # Not a description of a GPT dataset.
     return found
@@ -174,9 +176,8 @@ def stem_of(path: Path) -> str | None:
 def _oldest_first(folder: Path) -> Iterator[Path]:
     try:
         with os.scandir(folder) as listing:
-            named = [
-                e for e in listing if e.name.endswith((DESCRIPTION, ".dsc", SHORT_SUFFIXES[0]))
-            ]
+            endings = DESCRIPTION, ".dsc", SHORT_SUFFIXES[0]
+            named = [entry for entry in listing if entry.name.endswith(endings)]
             named.sort(key=lambda entry: (entry.stat(follow_symlinks=False).st_mtime, entry.name))
     except OSError:
         return
@@ -212,9 +213,8 @@ def _dsc_label(path: Path) -> PartLabel | None:
         return None
     request, seq_length, seed = (int(match[key]) for key in ("request", "seq_length", "seed"))
     epochs = int(match["epochs"]) if match["epochs"] else None
-    return PartLabel(
-        match["path"], match["name"], request, seq_length, seed, "dsc", match["split"], epochs
-    )
+    path_named, name, split = match.group("path", "name", "split")
+    return PartLabel(path_named, name, request, seq_length, seed, "dsc", split, epochs)
 
 
 def _read_description(path: Path, found: MapFolder) -> None:

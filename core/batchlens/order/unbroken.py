@@ -36,7 +36,7 @@ class UnbrokenPart(ShuffledPart):
         self._windows, self._allow_chopped = request, allow_chopped
 
     @abstractmethod
-    def _pack(self, random: np.random.RandomState) -> tuple[Ints, Ints]:
+    def _pack(self, random: "np.random.RandomState") -> tuple[Ints, Ints]:
         """The documents in order, and where each window starts among them, with the end."""
 
     @property
@@ -95,14 +95,11 @@ class UnbrokenPart(ShuffledPart):
             if self.length - 1 in windows:
                 raise TrainerStops(f"sample 0 of {self} is the one window that cannot be read")
         first, following = maps.marks.take(2 * windows), maps.marks.take(2 * windows + 2)
-        self._checked(
-            np.concatenate([first, following, following - first]), maps.documents.length, "a place"
-        )
+        places = np.concatenate([first, following, following - first])
+        self._checked(places, maps.documents.length, "a place")
 
         counts = following - first + 1
-        documents = self._checked(
-            maps.documents.runs(first, counts), len(self.corpus), "a document"
-        )
+        documents = self._documents_at(maps, first, counts)
         lengths = self.corpus.lengths_of(documents)
         lengths[np.cumsum(counts) - 1] = 1  # The next window lends its first token.
         owner, starts = owners_of(counts), starts_of(lengths)
@@ -129,7 +126,7 @@ class UntilOverflowPart(UnbrokenPart):
     def epochs_read(self, samples: float) -> float:
         return samples * self.seq_length / max(1, self.tokens)
 
-    def _pack(self, random: np.random.RandomState) -> tuple[Ints, Ints]:
+    def _pack(self, random: "np.random.RandomState") -> tuple[Ints, Ints]:
         documents, starts = array("q"), array("q")
         fill = 0
         for document, length in self._walk(random):
@@ -144,7 +141,7 @@ class UntilOverflowPart(UnbrokenPart):
                 report(f"Packing {self.corpus.name}", len(starts), self._windows)
         return ints(documents), np.append(ints(starts), len(documents))
 
-    def _walk(self, random: np.random.RandomState) -> Iterator[tuple[int, int]]:
+    def _walk(self, random: "np.random.RandomState") -> Iterator[tuple[int, int]]:
         order = numbers(self.documents)
         while True:
             random.shuffle(order)
@@ -168,7 +165,7 @@ class UnpackedPart(UnbrokenPart):
     def epochs_read(self, samples: float) -> float:
         return samples / max(1, len(self.documents))
 
-    def _pack(self, random: np.random.RandomState) -> tuple[Ints, Ints]:
+    def _pack(self, random: "np.random.RandomState") -> tuple[Ints, Ints]:
         kept, count = [], 0
         for chunk in self._chunks():
             report(f"Packing {self.corpus.name}", count, self._windows)

@@ -3,11 +3,13 @@
 import math
 from bisect import bisect_right
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from batchlens import limits
 from batchlens.errors import TrainerStops
 from batchlens.schedule.timetable import Stretch, Timetable
+from batchlens.values import real_number
 
 
 class Step(NamedTuple):
@@ -44,6 +46,27 @@ def ramp_up(start: int, increment: int, samples: int, final: int) -> list[Step]:
         if threshold <= samples:
             steps.append(Step(threshold, start + done * increment))
     return [*steps, Step(samples + 1, final)]
+
+
+def by_tokens(schedule: str, seq_length: int) -> list[Step]:
+    """From a schedule such as `0:768 250B:1536`."""
+
+    def amount(word: str) -> int:
+        power = "KMBT".find(word[-1:].upper()) + 1 if word else 0
+        return int(real_number(word[:-1] if power else word) * 1000**power)
+
+    try:
+        pairs = [word.split(":") for word in schedule.replace(",", " ").split()]
+        if not pairs or any(len(pair) != 2 for pair in pairs):
+            raise ValueError("each step must be TOKENS:SIZE")
+        steps = sorted(Step(amount(tokens) // seq_length, amount(size)) for tokens, size in pairs)
+        if steps[0].threshold or any(a.threshold == b.threshold for a, b in pairwise(steps)):
+            raise ValueError("the thresholds must start at 0, and differ by a sample or more")
+        if not all(0 < step.size <= limits.BATCH_SIZE for step in steps):
+            raise ValueError(f"each size must be from 1 to {limits.BATCH_SIZE:,}")
+    except (ValueError, OverflowError) as error:
+        raise TrainerStops(f"--step-batch-size-schedule: {error}") from None
+    return steps
 
 
 def lay_out(steps: list[Step], resume: Resume, micro_step: int | None = None) -> Timetable:

@@ -75,9 +75,8 @@ class Timetable:
         return bool(self.stretches) and self._consumed[-1] > limits.SAMPLES
 
     def between(self, first: int, last: int) -> list[Stretch]:
-        touched = self.stretches[
-            bisect_left(self._lasts, first) : bisect_left(self._lasts, last) + 1
-        ]
+        start, stop = bisect_left(self._lasts, first), bisect_left(self._lasts, last) + 1
+        touched = self.stretches[start:stop]
         return [cut for stretch in touched if (cut := stretch.cut(first, last)).count]
 
     def at(self, iteration: int) -> Stretch | None:

@@ -30,11 +30,8 @@ class Arguments:
         """The sources and the flags that matter, as they could be typed again."""
         words = list(self.sources)
         for name, given in self.flags.said.items():
-            words += (
-                [as_flag(name), *(() if given.words == ("true",) else given.words)]
-                if given.words
-                else []
-            )
+            if given.words:
+                words += [as_flag(name), *(() if given.words == ("true",) else given.words)]
         return words
 
 
@@ -47,10 +44,10 @@ def parse_arguments(words: Sequence[str], options: Sequence[Setting[Any]] = ()) 
         if option := by_name.get(flag.name):
             chosen[option] = Given(option.read(flag.words), tuple(flag.words), FLAGS)
         elif flags.matters(flag.name):
-            earlier = reading.said.get(flag.name) if flag.name == settings.PATH_MAP.name else None
-            reading.say(
-                flag.name, [*(earlier.words if earlier else ()), *flags.words_of(flag)], FLAGS
-            )
+            values = flags.words_of(flag)
+            if flag.name == settings.PATH_MAP.name and flag.name in reading.said:
+                values = [*reading.said[flag.name].words, *values]  # It may be given many times.
+            reading.say(flag.name, values, FLAGS)
         elif flag.name not in _SIGNS and (meant := flags.near_miss(flag.name, by_name)):
             raise SettingError(
                 f"{as_flag(flag.name)} is not a flag: did you mean {as_flag(meant)}?"
@@ -58,8 +55,6 @@ def parse_arguments(words: Sequence[str], options: Sequence[Setting[Any]] = ()) 
         else:
             ignored.append(flag.name if flag.name.startswith("-") else as_flag(flag.name))
     if ignored:
-        note(
-            f"Ignored {counted(len(ignored), 'flag')} that cannot change the data: "
-            f"{listed(ignored, 3)}"
-        )
+        count = counted(len(ignored), "flag")
+        note(f"Ignored {count} that cannot change the data: {listed(ignored, 3)}")
     return Arguments(tuple(line.loose), reading, RunSpec(chosen))

@@ -68,15 +68,17 @@ def split_flags(words: Iterable[str], options: Mapping[str, Setting[Any]]) -> Co
             continue
         elif _SHORT_FLAG.fullmatch(word):
             line.flags.append(current := Flag(word))
-        elif current and (
-            setting.kind.takes(len(current.words), word) if setting else not word.endswith(".py")
-        ):
+        elif current and _belongs(word, current, setting or None):
             current.words.append(word)
         else:
             current = None
             line.loose.append(word)
     unmodelled.refuse_programs(line.loose)
     return line
+
+
+def _belongs(word: str, flag: Flag, setting: Setting[Any] | None) -> bool:
+    return setting.kind.takes(len(flag.words), word) if setting else not word.endswith(".py")
 
 
 def is_launcher(word: str) -> bool:
@@ -108,10 +110,9 @@ def _close_to(name: str, known: Sequence[str]) -> Iterator[tuple[int, str]]:
         allowed = 2 if len(other) >= 12 else 1 if max(len(name), len(other)) > 3 else 0
         if len(name) >= 6 and other.startswith(name):
             yield allowed + 1 + len(other) - len(name), other
-        elif (
-            abs(len(name) - len(other)) <= allowed
-            and (edits := _edits(name.lower(), other)) <= allowed
-        ):
+        elif abs(len(name) - len(other)) > allowed:
+            continue
+        elif (edits := _edits(name.lower(), other)) <= allowed:
             yield edits, other
 
 

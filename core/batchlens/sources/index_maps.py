@@ -8,7 +8,13 @@ from typing import Any
 from batchlens import settings
 from batchlens.corpus.paths import is_corpus
 from batchlens.errors import DataError, SettingError
-from batchlens.order.trainer_maps import BlendLabel, MappedRun, PartLabel, read_folder, stem_of
+from batchlens.order.trainer_maps import (
+    Label,
+    MappedRun,
+    PartLabel,
+    read_folder,
+    stem_of,
+)
 from batchlens.sources.reading import Reading
 from batchlens.spec import Given, RunSpec, Setting
 from batchlens.trainers import TRAINERS
@@ -21,7 +27,7 @@ def recognises(path: Path, head: str) -> bool:
 def read(paths: list[Path], quickly: bool) -> Reading:
     reading = Reading(map_folders=[path.parent for path in paths])
     path, found = paths[-1], read_folder(paths[-1].parent)
-    named: list[PartLabel | BlendLabel] = [
+    named: list[Label] = [
         label for label, files in found.parts.items() if stem_of(files.shuffle) == stem_of(path)
     ]
     named += [b for b in found.blends if b.choices and stem_of(b.choices[0]) == stem_of(path)]
@@ -34,14 +40,11 @@ def read(paths: list[Path], quickly: bool) -> Reading:
     return reading
 
 
-def runs_in(folder: Path, only: Iterable[PartLabel | BlendLabel] | None = None) -> list[MappedRun]:
+def runs_in(folder: Path, only: Iterable[Label] | None = None) -> list[MappedRun]:
     """A run for each train set of maps, with the valid and test sets that can only be its own."""
     found = read_folder(folder)
     blended = {part for blend in found.blends for part in blend.parts}
-    labels: list[PartLabel | BlendLabel] = [
-        *found.blends,
-        *(label for label in found.parts if label not in blended),
-    ]
+    labels: list[Label] = [*found.blends, *(part for part in found.parts if part not in blended)]
     files = {_relocated(label, folder): maps for label, maps in found.parts.items()}
     runs = []
     for label in only or (label for label in labels if _stream(label) == "train"):
@@ -89,9 +92,7 @@ def _with_corpus(run: MappedRun, paths: tuple[str, ...]) -> MappedRun:
     return replace(run, streams={name: moved[label] for name, label in labels.items()}, files=files)
 
 
-def _siblings(
-    label: PartLabel | BlendLabel, labels: list[PartLabel | BlendLabel]
-) -> tuple[str, ...]:
+def _siblings(label: Label, labels: list[Label]) -> tuple[str, ...]:
     """Only Megatron Core describes its blends. The others leave a set of maps for each part."""
     own = label.parts[0]
     alike = [o for o in labels if isinstance(o, PartLabel) and _stream(o) == _stream(label)]
@@ -99,17 +100,17 @@ def _siblings(
     return tuple(dict.fromkeys(p for p in paths if p != own.path)) if label is own else ()
 
 
-def _stream(label: PartLabel | BlendLabel) -> str:
+def _stream(label: Label) -> str:
     """BigScience's groups may be named anything; what is not named otherwise is taken for train."""
     name = label.parts[0].name
     return next((stream for stream in settings.STREAMS if name.startswith(stream)), "train")
 
 
-def _kin(label: PartLabel | BlendLabel) -> list[object]:
+def _kin(label: Label) -> list[object]:
     return [(part.path, part.seed, part.seq_length, part.split) for part in label.parts]
 
 
-def _relocated_all(label: PartLabel | BlendLabel, folder: Path) -> PartLabel | BlendLabel:
+def _relocated_all(label: Label, folder: Path) -> Label:
     if isinstance(label, PartLabel):
         return _relocated(label, folder)
     return replace(label, parts=tuple(_relocated(part, folder) for part in label.parts))

@@ -72,9 +72,8 @@ class Inputs:
             given[settings.PATH_MAP].value if settings.PATH_MAP in given else (),
             tuple(folder for reading in self.readings for folder in reading.map_folders),
         )
-        for path in (
-            said[unmodelled.DEEPSPEED_CONFIG].words if unmodelled.DEEPSPEED_CONFIG in said else ()
-        ):
+        deepspeed_config = said.get(unmodelled.DEEPSPEED_CONFIG)
+        for path in deepspeed_config.words if deepspeed_config else ():
             with suppress(DataError):  # Launch scripts write it at run time, and remove it.
                 unmodelled.refuse_deepspeed_config(read_json(spec.locate(path)), path)
         # A log prints every switch that is off, which is not worth listing.
@@ -101,9 +100,8 @@ class Inputs:
 
     def ambiguity(self) -> Ambiguous:
         corpora = counted(len(self.corpora), "corpus", "corpora")
-        found = (
-            f"{listed(self.folders)} holds {corpora} and {counted(len(self.mapped_runs), 'run')}"
-        )
+        runs = counted(len(self.mapped_runs), "run")
+        found = f"{listed(self.folders)} holds {corpora} and {runs}"
         names = [*self.corpora, *(run.source for run in self.mapped_runs)]
         return Ambiguous(f"{found}. Name one: {listed(names, 3)}" if names else found)
 

@@ -50,7 +50,8 @@ def settings_of(job: Job) -> Reading:
 
     expected = kind.always_logged if kind and len(arguments) > _WHOLE_BLOCK else ()
     lost = [setting.name for setting in expected if setting.name not in arguments]
-    lost += [SPLIT.name] * (not _SPLIT.fullmatch("".join(arguments.get(SPLIT.name) or ["None"])))
+    if not _SPLIT.fullmatch("".join(arguments.get(SPLIT.name) or ["None"])):
+        lost.append(SPLIT.name)
     for name in lost:
         reading.say(name, ["?"], origin, True, f"its row in {origin} is missing or damaged")
     if "curriculum seqlen" in job.first_line:

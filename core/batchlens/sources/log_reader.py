@@ -177,9 +177,8 @@ class _Reader:
             if not first or not (total := _TOTAL.search(first[0])):
                 return
             self._job.train_iters = int(total[1])
-            self._job.first_line = (
-                text[first.start() :][:2000].partition(b"\n")[0].decode(errors="replace")
-            )
+            line = text[first.start() : first.start() + 2000].partition(b"\n")[0]
+            self._job.first_line = line.decode(errors="replace")
         lines = _lines_in(text)
         if len(np.unique(np.diff(lines.iteration))) > 1 or len(lines.iteration) < 3:
             # Some are missing, perhaps because ranks wrote two on one line.
@@ -218,4 +217,4 @@ def _measure(word: bytes) -> float:
         value = float(word)
     except ValueError:
         return np.nan
-    return np.inf if value != value else value
+    return np.inf if np.isnan(value) else value

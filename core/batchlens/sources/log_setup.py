@@ -36,9 +36,7 @@ def read_setup(job: Job, text: str) -> None:
     job.program = "".join(_PROGRAM.findall(text[: block.start()] if block else text)[-1:])
     if requests := _REQUESTS.search(text):
         printed = zip(("train", "valid", "test"), requests.groups(), strict=True)
-        job.requests = {
-            stream: int(word) for stream, word in printed if word.isdecimal() and len(word) < 16
-        }
+        job.requests = {s: int(word) for s, word in printed if word.isdecimal() and len(word) < 16}
     job.document_counts = set(map(int, _DOCUMENTS.findall(text)))
     maps = ""
     for match in _DATASET.finditer(text):

@@ -51,9 +51,8 @@ def _load(path: Path) -> dict[object, Any]:
     try:
         depth = 0
         for event in yaml.parse(text, yaml.SafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
-                event, yaml.CollectionEndEvent
-            )
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth > limits.NESTING:
                 raise DataError(f"{path} nests deeper than the limit of {limits.NESTING}")
         _count_values(yaml.compose(text, yaml.SafeLoader), path)
@@ -61,9 +60,8 @@ def _load(path: Path) -> dict[object, Any]:
     except (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}," if mark else ""
-        raise DataError(
-            f"{path}{where} is not valid YAML: {getattr(error, 'problem', error)}"
-        ) from error
+        problem = getattr(error, "problem", error)
+        raise DataError(f"{path}{where} is not valid YAML: {problem}") from error
     if not isinstance(content, dict):
         raise DataError(f"{path} is not a GPT-NeoX configuration: it has no keys")
     return content
@@ -77,6 +75,5 @@ def _count_values(root: Any, path: Path) -> None:
         if (count := count + 1) > _MOST_VALUES or depth > 2 * limits.NESTING:
             raise DataError(f"{path} expands to more than the limit of {_MOST_VALUES:,} values")
         children = node if isinstance(node, tuple) else getattr(node, "value", "")
-        pending += (
-            [(child, depth + 1) for child in children] if not isinstance(children, str) else []
-        )
+        if not isinstance(children, str):
+            pending += [(child, depth + 1) for child in children]

@@ -37,9 +37,8 @@ def read_sources(words: Sequence[str], quickly: bool) -> list[Reading]:
 def check_sources(words: Sequence[str]) -> None:
     """Refuse a name that is nothing at all, without reading anything."""
     for word in words:
-        if not is_launcher(word) and not any(
-            os.path.exists(f"{prefix_of(word)}{end}") for end in ("", ".idx", ".bin", ".yml")
-        ):
+        forms = (f"{prefix_of(word)}{ending}" for ending in ("", ".idx", ".bin", ".yml"))
+        if not is_launcher(word) and not any(map(os.path.exists, forms)):
             raise DataError(f"{word} does not exist, as a file, a folder or a corpus prefix")
 
 
@@ -63,13 +62,12 @@ def _recognise(word: str) -> tuple[Reader, Path]:
     for kind in _FILE_KINDS:
         if kind.recognises(path, decode(head)):
             return kind.read, path
-    what = (
-        "is empty"
-        if not head
-        else "is not a corpus, a training log, a launch script, a GPT-NeoX YAML file or "
-        "an index map"
+    if not head:
+        raise DataError(f"{word} is empty")
+    raise DataError(
+        f"{word} is not a corpus, a training log, a launch script, a GPT-NeoX YAML file or an "
+        "index map"
     )
-    raise DataError(f"{word} {what}")
 
 
 def _read_corpora(paths: list[Path], quickly: bool) -> Reading:

@@ -19,9 +19,8 @@ from batchlens.values import SWITCH, is_number
 
 def recognises(path: Path, head: str) -> bool:
     named = (name.replace("-", "_") for name in re.findall(r"--([a-z][\w-]*)", head))
-    return "\0" not in head and (
-        head.startswith("#!") or "deepy.py" in head or any(map(flags.matters, named))
-    )
+    launches = "deepy.py" in head or any(map(flags.matters, named))
+    return "\0" not in head and (head.startswith("#!") or launches)
 
 
 def read(paths: list[Path], quickly: bool) -> Reading:
@@ -40,22 +39,21 @@ def read(paths: list[Path], quickly: bool) -> Reading:
             reading.said |= neox_yaml.read(configurations, quickly).said
             continue
         _take_flags(_training_command(walker.commands, walker.state), walker.state, reading)
-        for document in (
-            walker.here_documents if unmodelled.DEEPSPEED_CONFIG in reading.said else ()
-        ):
-            with suppress(ValueError, RecursionError):
-                unmodelled.refuse_deepspeed_config(
-                    json.loads(UNKNOWN.sub("0", document)), path.name
-                )
+        if unmodelled.DEEPSPEED_CONFIG in reading.said:
+            _check_deepspeed_configs(walker.here_documents, path.name)
     return reading
+
+
+def _check_deepspeed_configs(here_documents: list[str], script: str) -> None:
+    for document in here_documents:
+        with suppress(ValueError, RecursionError):  # It is some other text.
+            unmodelled.refuse_deepspeed_config(json.loads(UNKNOWN.sub("0", document)), script)
 
 
 def _training_command(commands: list[list[str]], state: State) -> list[str]:
     def weight(words: list[str]) -> int:
-        named = (
-            word[2:].partition("=")[0].replace("-", "_") for word in words if word.startswith("--")
-        )
-        return sum(name in BY_NAME for name in named)
+        named = (word[2:].partition("=")[0] for word in words if word.startswith("--"))
+        return sum(name.replace("-", "_") in BY_NAME for name in named)
 
     def program(words: list[str]) -> str:
         return next((word for word in reversed(words) if word.endswith(".py")), "")
@@ -63,16 +61,11 @@ def _training_command(commands: list[list[str]], state: State) -> list[str]:
     best = max(commands, key=weight, default=[])
     if not weight(best):
         raise DataError(f"{state.script} runs no command with a trainer's flags")
-    rivals = [
-        words
-        for words in commands
-        if program(words) == program(best) and 2 * weight(words) > weight(best)
-    ]
+    rivals = [c for c in commands if program(c) == program(best) and 2 * weight(c) > weight(best)]
     unmodelled.refuse_programs([program(best)])
     state.line = 1
-    return agreed(
-        rivals, state.unknown("the script starts the trainer several times, with different values")
-    )
+    varying = state.unknown("the script starts the trainer several times, with different values")
+    return agreed(rivals, varying)
 
 
 def _take_flags(words: list[str], state: State, reading: Reading) -> None:
@@ -81,12 +74,7 @@ def _take_flags(words: list[str], state: State, reading: Reading) -> None:
     unattached = [word for word in line.loose if UNKNOWN.fullmatch(word)]
     for flag in line.flags:
         reading.flags_seen.add(flag.name)
-        # `--data-path X $EXTRA`: a variable that is not set adds nothing, unless a value is owed.
-        while (
-            len(flag.words) > 1
-            and _is_unset(flag.words[-1], state)
-            and not is_number(flag.words[-2])
-        ):
+        while _ends_in_nothing(flag.words, state):
             unattached.append(flag.words.pop())
         if not flags.matters(flag.name):
             unattached += filter(UNKNOWN.fullmatch, flag.words[-1:])  # A value, or more flags?
@@ -112,6 +100,11 @@ def _is_unset(word: str, state: State) -> bool:
     return bool(UNKNOWN.fullmatch(word)) and all(u.probably_empty for u in state.unknowns_in(word))
 
 
+def _ends_in_nothing(words: list[str], state: State) -> bool:
+    """`--data-path X $EXTRA`: a variable that is not set adds nothing, unless a value is owed."""
+    return len(words) > 1 and _is_unset(words[-1], state) and not is_number(words[-2])
+
+
 def _neox_configurations(
     commands: list[list[str]], state: State, folders: list[Path]
 ) -> list[Path]:
@@ -128,7 +121,5 @@ def _neox_configurations(
                 elif not (word.startswith("-") or before.startswith("-")):
                     names.append(word if word.endswith(neox_yaml.SUFFIXES) else f"{word}.yml")
             paths = [Path(within, name) for name in names]
-            return [
-                next((f / path for f in folders if (f / path).exists()), path) for path in paths
-            ]
+            return [next((f / p for f in folders if (f / p).exists()), p) for p in paths]
     return []

@@ -8,9 +8,8 @@ from batchlens.sources.reading import Reading
 
 def recognises(path: Path, head: str) -> bool:
     is_json = head.lstrip().startswith("{")
-    return path.suffix == ".model" or (
-        is_json and ('"added_tokens"' in head or "vocab" in path.name)
-    )
+    holds_tokens = '"added_tokens"' in head or "vocab" in path.name
+    return path.suffix == ".model" or (is_json and holds_tokens)
 
 
 def read(paths: list[Path], quickly: bool) -> Reading:

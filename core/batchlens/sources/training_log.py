@@ -91,11 +91,8 @@ class TrainingLog:
     def passes(self) -> list[Lines]:
         """The lines, cut wherever the iterations go back."""
         lines = Lines.joined([job.lines for job in self.jobs])
-        cuts = [
-            0,
-            *(np.flatnonzero(np.diff(lines.iteration) <= 0) + 1).tolist(),
-            len(lines.iteration),
-        ]
+        going_back = np.flatnonzero(np.diff(lines.iteration) <= 0) + 1
+        cuts = [0, *going_back.tolist(), len(lines.iteration)]
         return [lines.select(slice(*ends)) for ends in pairwise(cuts) if ends[0] < ends[1]]
 
     @cached_property

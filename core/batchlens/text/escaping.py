@@ -21,6 +21,5 @@ def escape(text: str, keep: str = "", ascii_only: bool = False) -> str:
 
 
 def _harmless(character: str) -> bool:
-    return (
-        character.isprintable() or character in _JOINERS or unicodedata.category(character) == "Zs"
-    )
+    is_space = unicodedata.category(character) == "Zs"
+    return character.isprintable() or is_space or character in _JOINERS

@@ -40,30 +40,23 @@ def from_file(path: Path) -> Vocabulary:
 
 def configured(vocabulary: Vocabulary, folder: Path) -> Vocabulary:
     """With the special tokens that the folder's configuration names."""
-    files = [
-        folder / f"{name}.json" for name in ("tokenizer_config", "special_tokens_map", "config")
-    ]
-    configurations = [
-        c for file in files if file.is_file() and isinstance(c := read_json(file), dict)
-    ]
+    names = "tokenizer_config.json", "special_tokens_map.json", "config.json"
+    contents = [read_json(folder / name) for name in names if (folder / name).is_file()]
+    configurations = [content for content in contents if isinstance(content, dict)]
 
     def special(role: str) -> int | None:
         for configuration in configurations:
             token = configuration.get(f"{role}_token")
             token = token.get("content") if isinstance(token, dict) else token
-            found = (
-                vocabulary.id_of(token)
-                if isinstance(token, str)
-                else configuration.get(f"{role}_token_id")
-            )
+            numbered = configuration.get(f"{role}_token_id")
+            found = vocabulary.id_of(token) if isinstance(token, str) else numbered
             if isinstance(found, int):
                 return found
         return None
 
     eos = special("eos")
-    return replace(
-        vocabulary, eod_id=vocabulary.eod_id if eos is None else eos, bos_id=special("bos")
-    )
+    eod_id = vocabulary.eod_id if eos is None else eos
+    return replace(vocabulary, eod_id=eod_id, bos_id=special("bos"))
 
 
 def compiled(definition: Mapping[str, Any]) -> Any:
@@ -84,9 +77,8 @@ def sentencepiece_bytes(piece: str) -> bytes:
 def _tokenizer_table(content: Any) -> list[bytes | None]:
     vocab = content["model"]["vocab"]
     ids = vocab if isinstance(vocab, dict) else {piece: i for i, (piece, _) in enumerate(vocab)}
-    machinery = json.dumps(
-        [content.get("decoder"), content.get("pre_tokenizer")], ensure_ascii=False
-    )
+    stages = [content.get("decoder"), content.get("pre_tokenizer")]
+    machinery = json.dumps(stages, ensure_ascii=False)
     added = {token["content"]: token["id"] for token in content.get("added_tokens") or ()}
     if "ByteLevel" in machinery:
         return _table(ids, _byte_level, added)
@@ -103,9 +95,11 @@ def _asking_the_library(content: Any, ids: Mapping[str, int]) -> Callable[[str],
         raise ValueError(str(error)) from error
     lead = max(ids.values())
     skipped = len(tokenizer.decode([lead], skip_special_tokens=False))
-    return lambda token: _literal(
-        tokenizer.decode([lead, ids[token]], skip_special_tokens=False)[skipped:]
-    )
+
+    def after_the_lead(token: str) -> bytes:
+        return _literal(tokenizer.decode([lead, ids[token]], skip_special_tokens=False)[skipped:])
+
+    return after_the_lead
 
 
 def _table(

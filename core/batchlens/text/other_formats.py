@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -48,9 +49,8 @@ def tiktoken_encoding(name: str) -> Vocabulary:
         import tiktoken
     except ImportError:
         raise DataError(f"the encoding {name} needs tiktoken: pip install tiktoken") from None
-    encoding = hub.within(
-        hub.ANSWER_SECONDS, f"loading {name}", lambda: tiktoken.get_encoding(name)
-    )
+    load = partial(tiktoken.get_encoding, name)
+    encoding = hub.within(hub.ANSWER_SECONDS, f"loading {name}", load)
 
     def spelled(token: int) -> bytes | None:
         try:
@@ -63,9 +63,8 @@ def tiktoken_encoding(name: str) -> Vocabulary:
 
 def word_pieces(path: Path) -> Vocabulary:
     pieces = read_text(path, limits.TOKENIZER_FILE_BYTES).removesuffix("\n").split("\n")
-    return Vocabulary(
-        str(path), [(p[2:] if p.startswith("##") else f" {p}").encode() for p in pieces]
-    )
+    texts = (piece[2:] if piece.startswith("##") else f" {piece}" for piece in pieces)
+    return Vocabulary(str(path), [text.encode() for text in texts])
 
 
 def characters() -> Vocabulary:

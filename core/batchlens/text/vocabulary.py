@@ -55,25 +55,19 @@ class Vocabulary:
     def pieces(self, tokens: Array) -> list[str]:
         """The text of each token. A character split over tokens goes to the one that ends it."""
         pieces: list[str] = self._texts.take(tokens, mode="clip").tolist()
-        awkward = np.flatnonzero(
-            ~(self.knows(tokens) & self.self_contained.take(tokens, mode="clip"))
-        )
+        plain = self.knows(tokens) & self.self_contained.take(tokens, mode="clip")
+        awkward = np.flatnonzero(~plain)
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        for place, content, following in zip(
-            awkward.tolist(),
-            self.bytes_of(tokens[awkward]),
-            [*awkward[1:].tolist(), -1],
-            strict=False,
-        ):
+        places, contents = awkward.tolist(), self.bytes_of(tokens[awkward])
+        for place, content, following in zip(places, contents, [*places[1:], -1], strict=False):
             pieces[place] = decoder.decode(content, final=following != place + 1)
         return pieces
 
     @cached_property
     def self_contained(self) -> Bools:
         """Whether each id is valid UTF-8 on its own."""
-        return np.array(
-            [text.encode() == b for text, b in zip(self._texts, self._objects, strict=True)]
-        )
+        pairs = zip(self._texts, self._objects, strict=True)
+        return np.array([text.encode() == content for text, content in pairs])
 
     @cached_property
     def _used(self) -> Bools:
@@ -85,11 +79,13 @@ class Vocabulary:
 
     @cached_property
     def _texts(self) -> Array:
-        return np.array(
-            [content.decode(errors="replace") for content in self._objects], dtype=object
-        )
+        return np.array([content.decode(errors="replace") for content in self._objects], object)
 
 
 def pieces_of(tokens: Array, vocabulary: Vocabulary | None) -> list[str]:
     """Each token's text; with no vocabulary, its id."""
     return vocabulary.pieces(tokens) if vocabulary else [f"{token} " for token in tokens.tolist()]
+
+
+def text_or_ids(tokens: Array, vocabulary: Vocabulary | None) -> str:
+    return vocabulary.decode(tokens) if vocabulary else " ".join(map(str, tokens.tolist()))

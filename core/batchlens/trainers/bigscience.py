@@ -74,9 +74,10 @@ class BigScience(MegatronFamily):
         return flags
 
     def defaults(self) -> Mapping[Setting[Any], str]:
-        return {
-            s: word for s, word in super().defaults().items() if s != SPLIT or not self._grouped
-        }
+        defaults = dict(super().defaults())
+        if self._grouped:
+            del defaults[SPLIT]
+        return defaults
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -109,9 +110,8 @@ class BigScience(MegatronFamily):
         ranges = self._ranges_dropping(batches, timetable, micro_step)
         words = " ".join(f"{first}-{last}" for first, last in ranges)
         return f"{SKIP_RANGES.flag} {words}", (
-            "This flag drops one micro-step for each iteration listed, so its ranges are "
-            "wider than "
-            "the iterations. It holds for one job: a restart loses the shift."
+            "This flag drops one micro-step for each iteration listed, so its ranges are wider "
+            "than the iterations. It holds for one job: a restart loses the shift."
         )
 
     def _ranges_dropping(

@@ -121,9 +121,8 @@ def make(kind: type[Trainer], version: str, spec: RunSpec, mapped: MappedRun | N
         own = [v for v in kind.versions if setting in _settings_of(kind, v)]
         owners = sorted({k.name for k, v in RELEASES if setting in _settings_of(k, v)})
         hint = f"--trainer-version {listed(own, 20)}" if own else f"--trainer {listed(owners)}"
-        raise SettingError(
-            f"{f'{kind.name} {version}'.strip()} has no {setting.flag}; it belongs to {hint}"
-        )
+        release = f"{kind.name} {version}".strip()
+        raise SettingError(f"{release} has no {setting.flag}; it belongs to {hint}")
     foreign = [setting for setting in spec.given if setting not in _settings_of(kind, version)]
     if _plain(spec.known(TRAINER_VERSION) or "") != version:
         foreign.append(TRAINER_VERSION)
@@ -144,11 +143,9 @@ def _owner_of_maps(unknown: TrainerUnknown) -> Trainer | None:
             trainer = make(kind, version, unknown.spec, None)
             if _all_mapped(trainer):
                 owners.append(trainer)
-    if not owners or (
-        len({o.name for o in owners}) > 1 and isinstance(owners[0].sampler("train"), Cyclic)
-    ):
-        return None
     fitting = list(dict.fromkeys(owner.name for owner in owners))
+    if not owners or (len(fitting) > 1 and isinstance(owners[0].sampler("train"), Cyclic)):
+        return None
     evidence = "index maps on disk" + (f", which fit {listed(fitting)}" if fitting[1:] else "")
     chosen = min(owners, key=lambda owner: NAMES.index(owner.name))
     return make(type(chosen), chosen.version, _noting(unknown.spec, type(chosen), evidence), None)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any
 
 from batchlens import limits
@@ -18,7 +18,7 @@ from batchlens.order.packed import PackedPart
 from batchlens.order.shuffled import ShuffledPart
 from batchlens.order.trainer_maps import MapFiles, PartLabel
 from batchlens.schedule import skips
-from batchlens.schedule.batch_sizes import Resume, Step
+from batchlens.schedule.batch_sizes import Resume, Step, by_tokens
 from batchlens.schedule.timetable import Timetable
 from batchlens.settings import (
     DATA_PARALLEL_SIZE,
@@ -45,14 +45,10 @@ from batchlens.trainers.megatron_family import (
     MegatronFamily,
     weighted_paths,
 )
-from batchlens.values import NUMBERS, PATH, REAL, SWITCH, is_number, real_number, text, whole
+from batchlens.values import NUMBERS, PATH, REAL, SWITCH, is_number, text, whole
 
-ORDER, CORPORA, SCHEDULE, EVALUATION = (
-    Affects.ORDER,
-    Affects.CORPORA,
-    Affects.SCHEDULE,
-    Affects.EVALUATION,
-)
+ORDER, CORPORA = Affects.ORDER, Affects.CORPORA
+SCHEDULE, EVALUATION = Affects.SCHEDULE, Affects.EVALUATION
 _BATCH = GLOBAL_BATCH_SIZE.kind
 
 RENORMALIZE = Setting("renormalize_blend_weights", SWITCH, "shares follow the requests", ORDER)
@@ -134,17 +130,16 @@ def _releases() -> dict[str, Release]:
     def following(before: Release, row: tuple[str, tuple[Setting[Any], ...], Any]) -> Release:
         mark, toggled, changes = row  # A setting that is named again goes away.
         both = (*before.settings, *toggled)
-        return replace(
-            before, mark=mark, settings=tuple(s for s in both if both.count(s) == 1), **changes
-        )
+        settings = tuple(setting for setting in both if both.count(setting) == 1)
+        return replace(before, mark=mark, settings=settings, **changes)
 
-    return {
-        f"0.{n}": release
-        for n, release in enumerate(accumulate(rows, following, initial=Release()), 4)
-    }
+    releases = accumulate(rows, following, initial=Release())
+    return {f"0.{minor}": release for minor, release in enumerate(releases, 4)}
 
 
 RELEASES = _releases()
+_Mix = tuple[list[PackedPart], list[float], int]
+"""A blend's parts, their shares, and its length."""
 
 
 class Megatron(MegatronFamily):
@@ -174,10 +169,8 @@ class Megatron(MegatronFamily):
         flags = dict(super().flags_in_log(arguments))
         if flags.get(STEP_SCHEDULE.name):
             flags[GLOBAL_BATCH_SIZE.name] = ()
-        for filled_in, default in (
-            (EVAL_BATCH, GLOBAL_BATCH_SIZE),
-            (EVAL_MICRO_BATCH, MICRO_BATCH_SIZE),
-        ):
+        defaults = {EVAL_BATCH: GLOBAL_BATCH_SIZE, EVAL_MICRO_BATCH: MICRO_BATCH_SIZE}
+        for filled_in, default in defaults.items():
             if flags.get(filled_in.name) == arguments.get(default.name):
                 flags[filled_in.name] = ()
         return flags
@@ -216,10 +209,8 @@ class Megatron(MegatronFamily):
         if not self._shares_one_list and self.release.stream_lists == "exclude the split":
             self.refuse_together(SPLIT, PER_SPLIT_ARGS, *STREAM_PATHS.values())
         with suppress(MissingSetting):
-            if (
-                EVAL_BATCH in self.release.settings
-                and self.evaluation_batch_size % self._evaluation_step
-            ):
+            checked = EVAL_BATCH in self.release.settings
+            if checked and self.evaluation_batch_size % self._evaluation_step:
                 raise TrainerStops(
                     f"{EVAL_BATCH.flag} ({self.evaluation_batch_size}) is not a multiple of "
                     f"{EVAL_MICRO_BATCH.flag} × --data-parallel-size = {self._evaluation_step}"
@@ -259,7 +250,7 @@ class Megatron(MegatronFamily):
     def steps(self) -> list[Step]:
         if not (schedule := self.spec[STEP_SCHEDULE]):
             return super().steps
-        return _parse_steps(schedule, self.spec.require(SEQ_LENGTH, f"with {STEP_SCHEDULE.flag}"))
+        return by_tokens(schedule, self.spec.require(SEQ_LENGTH, f"with {STEP_SCHEDULE.flag}"))
 
     @property
     def steps_taken(self) -> list[Step]:
@@ -278,18 +269,16 @@ class Megatron(MegatronFamily):
 
     def training(self, resume: Resume) -> Timetable:
         shift = 1 - self.release.first_skippable
-        return skips.throw_away(
-            super().training(resume), [v + shift for v in self.spec[TO_SKIP] or ()]
-        )
+        iterations = [value + shift for value in self.spec[TO_SKIP] or ()]
+        return skips.throw_away(super().training(resume), iterations)
 
     def skip_advice(self, batches: list[int], timetable: Timetable) -> tuple[str | None, str]:
         if TO_SKIP not in self.release.settings:
             return super().skip_advice(batches, timetable)
         shift = 1 - self.release.first_skippable
         values = sorted({*(self.spec[TO_SKIP] or ()), *(batch - shift for batch in batches)})
-        counting = (
-            f"In release {self.version} this flag counts from {self.release.first_skippable}."
-        )
+        origin = self.release.first_skippable
+        counting = f"In release {self.version} this flag counts from {origin}."
         return f"{TO_SKIP.flag} {' '.join(map(str, values))}", counting
 
     # Evaluation.
@@ -359,12 +348,10 @@ class Megatron(MegatronFamily):
         if not self._shares_one_list:
             lone = len(listed) == 1 and self.release.unweighted_blends
             return [Portion(path, stream, None if lone else weight) for weight, path in listed]
-        shares = _parse_split(self.spec.require(SPLIT, f"with {DATA_ARGS.flag}"))
+        shares = splits.core_shares(self.spec.require(SPLIT, f"with {DATA_ARGS.flag}"))
         number = STREAMS.index(stream)
-        rounding = (
-            splits.rounded_together if self.release.cumulative_split else splits.rounded_apart
-        )
-        cut = partial(rounding, shares, number)
+        together = self.release.cumulative_split
+        cut = partial(splits.rounded_together if together else splits.rounded_apart, shares, number)
         return [Portion(path, stream, weight, cut) for weight, path in listed if shares[number]]
 
     def has_stream(self, stream: str) -> bool:
@@ -386,26 +373,18 @@ class Megatron(MegatronFamily):
         blend = self._unweighted if portions[0].weight is None else self._weighted
         parts, shares, length = blend(stream, portions, request)
         folders = [] if self.spec[RECOMPUTE] else self.cache_folders
-        return Blend(
-            parts, shares, length, self.described_maps.of_blend(parts, shares, length, folders)
-        )
+        stored = self.described_maps.of_blend(len(parts), shares, length, folders)
+        return Blend(parts, shares, length, stored)
 
-    def _unweighted(
-        self, stream: str, portions: list[Portion], request: int | None
-    ) -> tuple[list[PackedPart], list[float], int]:
+    def _unweighted(self, stream: str, portions: list[Portion], request: int | None) -> _Mix:
         parts = [self.part(stream, portion, None) for portion in portions]
         lengths = [part.length for part in parts]
         if 0 in lengths:
             raise TrainerStops(f"{parts[lengths.index(0)]} is too short for one window")
-        return (
-            parts,
-            splits.normalised(lengths),
-            sum(lengths) if request is None else min(request, sum(lengths)),
-        )
+        length = sum(lengths) if request is None else min(request, sum(lengths))
+        return parts, splits.normalised(lengths), length
 
-    def _weighted(
-        self, stream: str, portions: list[Portion], request: int | None
-    ) -> tuple[list[PackedPart], list[float], int]:
+    def _weighted(self, stream: str, portions: list[Portion], request: int | None) -> _Mix:
         if request is None:
             raise TrainerStops(f"{FULL_VALIDATION.flag} cannot be used with a weighted blend")
         weights = splits.normalised(weights_of(portions))
@@ -434,31 +413,3 @@ class Megatron(MegatronFamily):
         folders = self.cache_folders + ([] if DATA_CACHE_PATH in self.spec else [own])
         naming = "dataset_path" if self.release.cumulative_split else "path_prefix"
         return self.described_maps.of_part(part, folders, own, lambda label: label.naming == naming)
-
-
-def _parse_split(split: str) -> list[float]:
-    words = re.findall(r"[\d.]+", split)
-    if not (
-        0 < len(words) <= 3 and all(map(is_number, words)) and 0 < sum(map(float, words)) < math.inf
-    ):
-        raise TrainerStops(f"--split {split} needs one to three shares, and one above 0")
-    return splits.normalised([*map(float, words), 0.0, 0.0][:3])
-
-
-def _parse_steps(schedule: str, seq_length: int) -> list[Step]:
-    def amount(word: str) -> int:
-        power = "KMBT".find(word[-1:].upper()) + 1 if word else 0
-        return int(real_number(word[:-1] if power else word) * 1000**power)
-
-    try:
-        pairs = [word.split(":") for word in schedule.replace(",", " ").split()]
-        if not pairs or any(len(pair) != 2 for pair in pairs):
-            raise ValueError("each step must be TOKENS:SIZE")
-        steps = sorted(Step(amount(tokens) // seq_length, amount(size)) for tokens, size in pairs)
-        if steps[0].threshold or any(a.threshold == b.threshold for a, b in pairwise(steps)):
-            raise ValueError("the thresholds must start at 0, and differ by a sample or more")
-        if not all(0 < step.size <= limits.BATCH_SIZE for step in steps):
-            raise ValueError(f"each size must be from 1 to {limits.BATCH_SIZE:,}")
-    except (ValueError, OverflowError) as error:
-        raise TrainerStops(f"{STEP_SCHEDULE.flag}: {error}") from None
-    return steps

@@ -68,6 +68,9 @@ FAMILY: tuple[Setting[Any], ...] = (
 )
 
 
+_NEGATED: dict[tuple[str, ...], tuple[str, ...]] = {("True",): (), ("False",): ("True",)}
+
+
 def weighted_paths(words: Sequence[str], flag: str) -> list[tuple[float | None, str]]:
     """One prefix, or pairs of a weight and a prefix."""
     if len(words) == 1:
@@ -75,9 +78,8 @@ def weighted_paths(words: Sequence[str], flag: str) -> list[tuple[float | None, 
     try:
         if len(words) % 2:
             raise ValueError(f"{len(words)} words are not pairs")
-        return [
-            (real_number(w), path.strip()) for w, path in zip(words[::2], words[1::2], strict=True)
-        ]
+        pairs = zip(words[::2], words[1::2], strict=True)
+        return [(real_number(weight), path.strip()) for weight, path in pairs]
     except ValueError as error:
         raise TrainerStops(f"{flag} takes one corpus, or WEIGHT CORPUS pairs: {error}") from None
 
@@ -93,11 +95,7 @@ class MegatronFamily(Trainer):
         if flags.get("seq_length"):
             flags.pop("encoder_seq_length", None)
         if sharding := flags.get("data_sharding"):
-            opposites: dict[tuple[str, ...], tuple[str, ...]] = {
-                ("True",): (),
-                ("False",): ("True",),
-            }
-            flags[NO_DATA_SHARDING.name] = opposites.get(sharding, sharding)
+            flags[NO_DATA_SHARDING.name] = _NEGATED.get(sharding, sharding)
         return flags
 
     def defaults(self) -> Mapping[Setting[Any], str]:
@@ -190,10 +188,8 @@ class MegatronFamily(Trainer):
             return Timetable([], "with --eval-iters 0 no evaluation runs")
         if stream == "test":
             return evaluations.closing(training, self.evaluation_samples)
-        interval = self.spec.require(EVAL_INTERVAL)
-        return evaluations.periodic(
-            training, interval, self.evaluation_samples, self.first_evaluation
-        )
+        interval, first = self.spec.require(EVAL_INTERVAL), self.first_evaluation
+        return evaluations.periodic(training, interval, self.evaluation_samples, first)
 
     def evaluation_samples(self, batch_size: int) -> int:
         return self.spec.require(EVAL_ITERS) * batch_size

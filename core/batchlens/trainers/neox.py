@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import mul
 from typing import Any
 
 from batchlens.errors import DataError, MissingSetting, TrainerStops
@@ -136,9 +137,8 @@ class NeoX(Trainer):
 
     @classmethod
     def wrote(cls, label: PartLabel) -> bool:
-        return label.naming == "plain" and bool(
-            label.packing or re.fullmatch(r"(train|valid|test)_\d+", label.name)
-        )
+        numbered = re.fullmatch(r"(train|valid|test)_\d+", label.name)
+        return label.naming == "plain" and bool(label.packing or numbered)
 
     @property
     def release(self) -> Release:
@@ -169,12 +169,8 @@ class NeoX(Trainer):
             raise TrainerStops("pack_impl unpacked needs label corpora for all three streams")
         if TRAIN_EPOCHS in self.spec:
             uneven = any(weight != 1 for weight in self.spec[WEIGHTS["train"]] or ())
-            if (
-                TRAIN_ITERS in self.spec
-                or self._packing != "packed"
-                or self.spec[BY_DOCUMENTS]
-                or uneven
-            ):
+            weighted = uneven or self.spec[BY_DOCUMENTS]
+            if TRAIN_ITERS in self.spec or self._packing != "packed" or weighted:
                 raise TrainerStops(
                     "train_epochs cannot go with train_iters, another pack_impl, "
                     "weight_by_num_documents or a train weight other than 1"
@@ -270,9 +266,8 @@ class NeoX(Trainer):
             return self.spec.require(EVAL_ITERS) * self.global_batch_size
         iterations = self.spec.require(TRAIN_ITERS, "(or --train-epochs): the order depends on it")
         if stream == "valid":
-            iterations = (iterations // self.spec.require(EVAL_INTERVAL) + 1) * self.spec.require(
-                EVAL_ITERS
-            )
+            evaluated = iterations // self.spec.require(EVAL_INTERVAL) + 1
+            iterations = evaluated * self.spec.require(EVAL_ITERS)
         return iterations * self.global_batch_size
 
     def training(self, resume: Resume) -> Timetable:
@@ -295,14 +290,12 @@ class NeoX(Trainer):
         batches, interval = self.spec.require(EVAL_ITERS), self.spec.require(EVAL_INTERVAL)
         if not batches:
             return Timetable([], "with eval_iters 0 no evaluation runs")
+        samples = partial(mul, batches)
         if stream == "test":
-            return evaluations.closing(training, lambda size: batches * size)
-        restarts = {
-            i: i * self._batch[1] // interval * batches * self._loader_step for i in resumes
-        }
-        return evaluations.periodic(
-            training, interval, lambda size: batches * size, restarts=restarts
-        )
+            return evaluations.closing(training, samples)
+        skipped = batches * self._loader_step
+        restarts = {i: i * self._batch[1] // interval * skipped for i in resumes}
+        return evaluations.periodic(training, interval, samples, restarts=restarts)
 
     def sampler(self, stream: str) -> Sampler:
         if self.release.wraps:
@@ -322,13 +315,8 @@ class NeoX(Trainer):
             if len(words := self.spec.require(DATA_PATH)) != 1:
                 raise TrainerStops("data_path takes one corpus: list several in train_data_paths")
             shares = splits.listed_shares(self.spec.require(SPLIT))
-            return [
-                Portion(
-                    words[0],
-                    stream,
-                    cut=partial(splits.rounded_apart, shares, STREAMS.index(stream)),
-                )
-            ]
+            cut = partial(splits.rounded_apart, shares, STREAMS.index(stream))
+            return [Portion(words[0], stream, cut=cut)]
         paths = self.spec.require(DATA_PATHS[stream])
         weights = self._beside(WEIGHTS[stream], paths) or [1.0] * len(paths)
         return [Portion(path, f"{stream}_{i}", weights[i]) for i, path in enumerate(paths)]
@@ -361,9 +349,8 @@ class NeoX(Trainer):
         try:
             sizes = splits.plainly_normalised([len(self.corpus(p.path)) for p in portions])
             powers = splits.plainly_normalised([size ** self.spec.require(ALPHA) for size in sizes])
-            return splits.plainly_normalised(
-                [p * (1 - s) for p, s in zip(powers, sizes, strict=True)]
-            )
+            weights = [power * (1 - size) for power, size in zip(powers, sizes, strict=True)]
+            return splits.plainly_normalised(weights)
         except ArithmeticError:
             raise TrainerStops(f"{ALPHA.name} gives no usable weights") from None
 
@@ -374,9 +361,8 @@ class NeoX(Trainer):
             part = PackedPart(portion, corpus, request, self.shuffling, EpochRule())
         else:
             packing = UnpackedPart if self._packing == "unpacked" else UntilOverflowPart
-            part = packing(
-                portion, corpus, request or 0, self.shuffling, bool(self.spec[ALLOW_CHOPPED])
-            )
+            chopped = bool(self.spec[ALLOW_CHOPPED])
+            part = packing(portion, corpus, request or 0, self.shuffling, chopped)
         if labels:
             part.labels = self.corpus(labels)
             if (len(part.labels), part.labels.stored_tokens) != (len(corpus), corpus.stored_tokens):
@@ -384,5 +370,5 @@ class NeoX(Trainer):
         return part
 
     def find_maps(self, part: ShuffledPart) -> MapFiles | None:
-        suffix = f"_{self._packing}pi" + "_ac" * bool(self.spec[ALLOW_CHOPPED])
+        suffix = f"_{self._packing}pi{'_ac' if self.spec[ALLOW_CHOPPED] else ''}"
         return self.plainly_named_maps(part, suffix if PACKING in self.spec else "")

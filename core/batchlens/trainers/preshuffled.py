@@ -28,9 +28,8 @@ class Preshuffled(Plain):
         if DATA_PATH not in self.spec:
             return stated
         try:
-            whole_batches = (
-                len(self.corpus(self.portions("train")[0].path)) // self.global_batch_size
-            )
+            corpus = self.corpus(self.portions("train")[0].path)
         except DataError:  # Reading a window will say so; `convert` needs no corpus.
             return stated
+        whole_batches = len(corpus) // self.global_batch_size
         return min(whole_batches, stated or whole_batches)

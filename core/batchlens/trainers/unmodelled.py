@@ -108,12 +108,10 @@ def refuse_flags(said: Mapping[str, Given]) -> None:
         why = "with external, the training script supplies its own loader"
         raise not_modelled("dataloader_type", said["dataloader_type"], why)
     shards, tensor_parallel = value(_WEIGHT_SHARDS), value(_TENSOR_PARALLEL)
-    if shards.isdecimal() and int(shards) > (
-        int(tensor_parallel) if tensor_parallel.isdecimal() else 1
-    ):
-        raise not_modelled(
-            _WEIGHT_SHARDS, said[_WEIGHT_SHARDS], _BY_NAME["gtp_weight_remat_size"].why
-        )
+    ranks = int(tensor_parallel) if tensor_parallel.isdecimal() else 1
+    if shards.isdecimal() and int(shards) > ranks:
+        why = _BY_NAME["gtp_weight_remat_size"].why
+        raise not_modelled(_WEIGHT_SHARDS, said[_WEIGHT_SHARDS], why)
     for name in ("curriculum_learning", "data_efficiency"):
         extras = value(DEEPSPEED_EXTRAS).replace('"', "").replace("'", "")
         if name in extras and not any(f"{name}: {off}" in extras for off in _OFF):
@@ -134,7 +132,5 @@ def refuse_programs(words: Sequence[str]) -> None:
 
 
 def not_modelled(name: str, given: Given, why: str) -> SettingError:
-    spelled = (
-        as_flag(name) if given.origin == FLAGS else f"{as_flag(name)} ({name} in {given.origin})"
-    )
+    spelled = as_flag(name) + ("" if given.origin == FLAGS else f" ({name} in {given.origin})")
     return SettingError(f"{spelled} is not modelled: {why}")

@@ -6,6 +6,7 @@ from batchlens.run import Run
 from batchlens.selection import Selection
 from batchlens.sources.arguments import Arguments
 from batchlens.spec import Setting
+from batchlens.text.vocabulary import text_or_ids
 from batchlens.values import whole
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
@@ -98,8 +99,7 @@ def _excerpt(suspect: Suspect, selection: Selection) -> str:
     run, span = selection.run, suspect.reasons[0].span
     start = span.start + len(span) // 4
     tokens = run.window(suspect.sample, selection.stream.name)[start : start + _EXCERPT]
-    text = run.decode(tokens) if run.vocabulary else " ".join(map(str, tokens))
-    return " ".join(text.split())[:_EXCERPT]
+    return " ".join(text_or_ids(tokens, run.vocabulary).split())[:_EXCERPT]
 
 
 def _show_documents(result: Triage) -> None:

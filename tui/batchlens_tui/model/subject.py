@@ -31,23 +31,17 @@ class Subject:
     @cached_property
     def eods(self) -> Bools:
         if self.view.eod_id is None:
-            return np.zeros_like(self._padding)
-        return np.equal(self.window.tokens, self.view.eod_id) & ~self._padding
+            return np.zeros_like(self.window.padding)
+        return np.equal(self.window.tokens, self.view.eod_id) & ~self.window.padding
 
     @cached_property
     def without_loss(self) -> Bools:
         return self.window.without_loss(self.view.eod_id if self.view.masks_eod else None)
 
     @cached_property
-    def _padding(self) -> Bools:
-        spans = self.window.documents
-        is_padding = np.array([span.document is None for span in spans], bool)
-        return np.repeat(is_padding, [span.length for span in spans])
-
-    @cached_property
     def pieces(self) -> list[str]:
         pieces = pieces_of(self.window.tokens, self.view.vocabulary)
-        for places, mark in (self.eods, EOD_MARK), (self._padding, "⟦pad⟧"):
+        for places, mark in (self.eods, EOD_MARK), (self.window.padding, "⟦pad⟧"):
             for place in np.flatnonzero(places).tolist():
                 pieces[place] = mark
         return pieces

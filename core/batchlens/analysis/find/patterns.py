@@ -64,14 +64,12 @@ class TextPattern(Pattern):
     def tune(self, sample: Array, tokens: int) -> None:
         self._kernels = compiled.kernels(tokens * _SECONDS_A_TOKEN)
         counts = np.bincount(self._known(sample), minlength=self._size + 1)[self._tokens] + 0.01
-        starts, stops = (
-            np.clip(o, 0, self.longest)
-            for o in (self._offsets, self._offsets + self._widths[self._tokens])
+        ends = self._offsets, self._offsets + self._widths[self._tokens]
+        starting, stopping = (
+            np.bincount(np.clip(end, 0, self.longest), counts, self.longest + 1) for end in ends
         )
-        covering = np.bincount(starts, counts, self.longest + 1) - np.bincount(
-            stops, counts, self.longest + 1
-        )
-        self._anchor_at(int(np.cumsum(covering)[:-1].argmin()))
+        covering = np.cumsum(starting - stopping)[:-1]
+        self._anchor_at(int(covering.argmin()))
 
     def search(self, tokens: Array) -> tuple[Ints, Ints]:
         places = self._sifted(tokens)

@@ -57,9 +57,8 @@ def scan(
 
     jobs = [(chunk, extent.stop) for extent in extents for chunk in pieces(extent, CHUNK_TOKENS)]
     share = ranks.share(len(jobs))
-    for done, (starts, stops) in enumerate(
-        in_threads(search, jobs[share.start : share.stop], workers)
-    ):
+    found = in_threads(search, jobs[share.start : share.stop], workers)
+    for done, (starts, stops) in enumerate(found):
         report(f"Searching {corpus.name}", done, len(share))
         for some in pieces(range(max(1, len(starts))), 4096):
             yield _hits(corpus, starts[some.start : some.stop], stops[some.start : some.stop])

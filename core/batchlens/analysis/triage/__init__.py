@@ -100,9 +100,8 @@ def triage(run: Run, stream: Stream, reads: Iterable[Reads]) -> Triage:
     for number, reason in company.remarks(samples, iterations):
         reasons[number].append(reason)
 
-    result = Triage(
-        len(samples), _suspects(stream, samples, iterations, reasons), background=background
-    )
+    suspects = _suspects(stream, samples, iterations, reasons)
+    result = Triage(len(samples), suspects, background=background)
     _weigh_iterations(result, iterations, worst_usual)
     if result.standing_out and stream.name == "train":
         _advise(run, result)
@@ -131,37 +130,25 @@ def _suspects(
             number = some[place]
             ranked = sorted(reasons[number], key=lambda reason: -reason.score)
             middle = (ranked[0].span.start + ranked[0].span.stop) // 2
-            holder = own[
-                min(
-                    len(own) - 1,
-                    int(np.searchsorted(np.cumsum(spans.length[own]), middle, "right")),
-                )
-            ]
+            ends = np.cumsum(spans.length[own])
+            holder = own.take(ends.searchsorted(middle, "right"), mode="clip")
             iteration = None if iterations[number] == NEVER else int(iterations[number])
             corpus = stream.dataset.parts[spans.part[holder]].corpus
-            suspects.append(
-                Suspect(
-                    int(samples[number]), iteration, corpus, int(spans.document[holder]), ranked
-                )
-            )
+            document = int(spans.document[holder])
+            suspects.append(Suspect(int(samples[number]), iteration, corpus, document, ranked))
     return sorted(suspects, key=lambda suspect: -suspect.score)
 
 
 def _weigh_iterations(result: Triage, iterations: Ints, worst_usual: float) -> None:
     """Every large batch holds some odd windows. One stands out by having more, or worse ones."""
     counts = Counter(suspect.iteration for suspect in result.suspects)
-    extreme = {
-        suspect.iteration
-        for suspect in result.suspects
-        if suspect.reasons[0].score >= min(2, worst_usual)
-    }
+    extreme = {s.iteration for s in result.suspects if s.reasons[0].score >= min(2, worst_usual)}
     for iteration, batch in groups(iterations):
         if iteration != NEVER:
             result.iterations[iteration] = count = counts[iteration]
             expected = len(batch) * min(result.background, _BACKGROUND_AT_MOST)
-            if count and (
-                expected < 1 or count > expected + 3 * math.sqrt(expected) or iteration in extreme
-            ):
+            many = expected < 1 or count > expected + 3 * math.sqrt(expected)
+            if count and (many or iteration in extreme):
                 result.standing_out.append(iteration)
 
 
@@ -172,6 +159,5 @@ def _advise(run: Run, result: Triage) -> None:
     # The trainer's flag counts the iterations of the plain run, whatever --skip has left out.
     timetable = run.stream().timetable
     batches = [timetable.between(i, i)[0].original for i in result.standing_out]
-    result.skip_flag, result.skip_remark = run.trainer.skip_advice(
-        batches, run.history.timetables[0]
-    )
+    plain = run.history.timetables[0]
+    result.skip_flag, result.skip_remark = run.trainer.skip_advice(batches, plain)

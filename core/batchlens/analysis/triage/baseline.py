@@ -8,7 +8,7 @@ from batchlens.analysis.eod import infer_eod
 from batchlens.analysis.triage.model import Model
 from batchlens.analysis.triage.sheet import Sheet
 from batchlens.analysis.triage.signals import SIGNALS
-from batchlens.arrays import Array, Ints, ints
+from batchlens.arrays import Array, Ints, joined
 from batchlens.corpus.sampling import sample_tokens
 from batchlens.order.dataset import PADDING, Part
 from batchlens.order.stored import StoredPart
@@ -91,8 +91,5 @@ def _spread_items(part: Part, count: int, width: int) -> Ints:
         return np.arange(min(count, part.length))  # They are shuffled already.
     held = [range(-(-e.start // width), e.stop // width) for e in part.corpus.readable()]
     total = sum(map(len, held))
-    return np.unique(
-        np.concatenate(
-            [ints(np.linspace(h.start, h.stop - 1, 1 + count * len(h) // total)) for h in held if h]
-        )
-    )
+    spread = [np.linspace(h.start, h.stop - 1, 1 + count * len(h) // total) for h in held if h]
+    return np.unique(joined(spread))

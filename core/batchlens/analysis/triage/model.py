@@ -39,6 +39,5 @@ def _folded(tokens: Array) -> Array:
 
 
 def _pairs(ids: Array) -> Array:
-    return np.asarray(
-        np.right_shift((ids[..., :-1] * _MIXER + ids[..., 1:]) * _MIXER, np.uint32(32 - _PAIR_BITS))
-    )
+    mixed = (ids[..., :-1] * _MIXER + ids[..., 1:]) * _MIXER
+    return np.asarray(mixed >> np.uint32(32 - _PAIR_BITS))

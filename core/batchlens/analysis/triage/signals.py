@@ -54,9 +54,8 @@ def _periodic(tokens: Array) -> list[tuple[int, range]]:
         # Any 31 in a row hold an aligned 16, which is quick to look for.
         aligned = same[:, : same.shape[1] // 16 * 16].reshape(len(same), -1, 16)
         words = np.ascontiguousarray(aligned).view(np.uint64)
-        for row in np.flatnonzero(
-            ((words[..., 0] & words[..., 1]) == 0x0101010101010101).any(axis=1)
-        ):
+        all_same = (words[..., 0] & words[..., 1]) == 0x0101010101010101
+        for row in np.flatnonzero(all_same.any(axis=1)):
             run = longest_run(same[row])
             span = range(run.start, run.stop + period)
             if len(span) >= LEAST_REPEATS * period and len(span) > len(found[row][1]):
@@ -108,9 +107,8 @@ def _sameness(blocks: int, sheet: Sheet) -> Array:
 
 
 def _eods(sheet: Sheet) -> Array:
-    return sheet.by_block(
-        (sheet.tokens == (-1 if sheet.eod_id is None else sheet.eod_id)).astype(np.float32)
-    )
+    eods = sheet.tokens == (-1 if sheet.eod_id is None else sheet.eod_id)
+    return sheet.by_block(eods.astype(np.float32))
 
 
 class UnknownIds(Signal):
@@ -118,9 +116,8 @@ class UnknownIds(Signal):
         return np.asarray(np.count_nonzero(self._strange(sheet), axis=1))
 
     def explain(self, sheet: Sheet, value: float, usual: float) -> tuple[str, range]:
-        return f"{counted(int(value), 'id')} outside the vocabulary", _extent(
-            self._strange(sheet)[0]
-        )
+        span = _extent(self._strange(sheet)[0])
+        return f"{counted(int(value), 'id')} outside the vocabulary", span
 
     def _strange(self, sheet: Sheet) -> Bools:
         return (sheet.tokens < 0) | (sheet.tokens >= (sheet.vocabulary_size or 2**62))

@@ -35,11 +35,9 @@ def verify(
     """The run and all its corpora, or `only` some corpora."""
     report, ranks = Report(), ranks or Ranks()
     if not (prefixes := only or run.prefixes):
-        raise (
-            run.inputs.ambiguity()
-            if run.inputs.folders
-            else MissingSetting("Name a corpus, a folder or a run to verify")
-        )
+        if run.inputs.folders:
+            raise run.inputs.ambiguity()
+        raise MissingSetting("Name a corpus, a folder or a run to verify")
     if problem := run.tokenizer[1]:
         report.unchecked.append(f"Ids against the tokenizer: {problem.partition(': ')[2]}")
     opened = [_check_corpus(run, prefix, full, ranks, report) for prefix in prefixes]
@@ -74,13 +72,8 @@ def _check_corpus(run: Run, prefix: Path, full: bool, ranks: Ranks, report: Repo
         report.findings.append(Finding(error.code, str(error), prefix))
         return False
 
-    subject = Subject(
-        corpus,
-        ranks.by_leader(lambda: survey(corpus.index)),
-        run.spec.known(settings.SEQ_LENGTH),
-        _vocabulary_size(run),
-    )
-    found, vocabulary = subject.survey, run.tokenizer[0]
+    found, vocabulary = ranks.by_leader(lambda: survey(corpus.index)), run.tokenizer[0]
+    subject = Subject(corpus, found, run.spec.known(settings.SEQ_LENGTH), _vocabulary_size(run))
     locatable = not (found.negative or found.misplaced) and found.tokens == corpus.stored_tokens
     likely_eod = infer_eod(corpus) if locatable else None
     subject.preshuffled = _is_preshuffled(run, subject, likely_eod)
@@ -91,9 +84,8 @@ def _check_corpus(run: Run, prefix: Path, full: bool, ranks: Ranks, report: Repo
         subject.eod_id, subject.eod_inferred = likely_eod, True
     if locatable:
         by_table = not (found.table_fault or found.table_is_zero or found.one_sequence_each)
-        subject.scan = Scanner(corpus, subject.eod_id, subject.vocabulary_size, by_table).scan(
-            full, ranks
-        )
+        scanner = Scanner(corpus, subject.eod_id, subject.vocabulary_size, by_table)
+        subject.scan = scanner.scan(full, ranks)
     else:
         report.unchecked.append(f"The tokens of {prefix}: its index does not say where they are")
     report.subjects.append(subject)
@@ -114,10 +106,7 @@ def _is_preshuffled(run: Run, subject: Subject, likely_eod: int | None) -> bool:
         return run.known_trainer.first_step is not None
     count = len(subject.corpus)
     usual = max(subject.survey.lengths.values(), default=0)
+    some_may_be_odd = subject.seq_length or subject.survey.table_is_zero
+    alike = usual > 1 and usual >= (0.9 * count if some_may_be_odd else count)
     # Documents of one length that each end in an EOD are still documents.
-    alike = (
-        usual > 1
-        and usual >= 0.9 * count
-        and (usual == count or bool(subject.seq_length) or subject.survey.table_is_zero)
-    )
     return alike and (subject.survey.table_is_zero or likely_eod is None)

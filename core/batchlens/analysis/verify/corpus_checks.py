@@ -33,9 +33,8 @@ class Subject:
         prefix = self.corpus.prefix
         if tally is None:
             return Finding(code, f"{prefix}: {what}", prefix)
-        where = (
-            f" (first in document{'s' * (len(tally.first) > 1)} {listed(map(str, tally.first))})"
-        )
+        noun = "documents" if len(tally.first) > 1 else "document"
+        where = f" (first in {noun} {listed(map(str, tally.first))})"
         return Finding(code, f"{prefix}: {what}{where}", prefix, tuple(tally.first), tally.count)
 
     @property
@@ -65,20 +64,18 @@ def _sizes(s: Subject) -> Iterator[Finding]:
     elif s.corpus.bytes_on_disk != needed and not s.survey.negative:
         yield Finding("size-mismatch", str(size_mismatch(s.corpus, needed)), s.corpus.prefix)
         return
-    for number, file in data.files.items() if isinstance(data, Shards) else ():
-        if isinstance(data, Shards) and file.size != data.expected_size(number):
-            yield s.finding(
-                "size-mismatch",
-                f"{file.path.name} has {file.size:,} bytes, not {data.expected_size(number):,}",
-            )
+    if isinstance(data, Shards):
+        for number, file in data.files.items():
+            if file.size != (expected := data.expected_size(number)):
+                what = f"{file.path.name} has {file.size:,} bytes, not {expected:,}"
+                yield s.finding("size-mismatch", what)
 
 
 def _lengths_and_offsets(s: Subject) -> Iterator[Finding]:
     found = s.survey
     if found.negative:
-        yield s.finding(
-            "bad-lengths", f"{counted(found.negative.count, 'length')} below 0", found.negative
-        )
+        what = f"{counted(found.negative.count, 'length')} below 0"
+        yield s.finding("bad-lengths", what, found.negative)
     elif found.misplaced:
         cause = ": they overflowed 32 bits" if found.overflowed else ""
         what = (
@@ -87,11 +84,8 @@ def _lengths_and_offsets(s: Subject) -> Iterator[Finding]:
         )
         yield s.finding("bad-offsets", what, found.misplaced)
     if found.empty:
-        yield s.finding(
-            "empty-document",
-            f"{found.empty.count:,} of {len(s.corpus):,} documents are empty",
-            found.empty,
-        )
+        what = f"{found.empty.count:,} of {len(s.corpus):,} documents are empty"
+        yield s.finding("empty-document", what, found.empty)
 
 
 def _document_table(s: Subject) -> Iterator[Finding]:
@@ -133,9 +127,8 @@ def _ids(s: Subject) -> Iterator[Finding]:
             f"{s.corpus.dtype} cannot hold a vocabulary of {s.vocabulary_size:,} ids",
         )
     if s.scan and s.scan.strange:
-        bounds = (
-            f"outside the vocabulary of {s.vocabulary_size:,}" if s.vocabulary_size else "negative"
-        )
+        size = s.vocabulary_size
+        bounds = f"outside the vocabulary of {size:,}" if size else "negative"
         what = (
             f"{s.scan.strange.count:,} of the tokens read are {bounds}, such as "
             f"{listed(map(str, s.scan.strange_ids.first), 3)}"
@@ -156,44 +149,44 @@ def _eod_in_documents(s: Subject) -> Iterator[Finding]:
         return
     # With no table, a sequence that lacks an EOD may be a sentence, and not a document.
     tabled = not (s.survey.table_fault or s.survey.table_is_zero)
-    unended = (
-        scan.unended
-        if tabled or scan.longest_unended >= min(_LONGER_THAN_A_DOCUMENT, scan.documents)
-        else Tally()
-    )
-    opener, opened = next(iter(scan.first_tokens.most_common(1)), (None, 0))
-    bos_instead = unended.count > scan.documents / 2 and opened >= 0.95 * scan.documents > 1
-    if unended:
-        what = (
-            f"{unended.count:,} of {scan.documents:,} documents read "
-            f"({percent(unended.count, scan.documents)}) do not end in {s.eod_phrase}"
-        )
-        if s.eod_id is None:
-            what = (
-                f"no id ends the {scan.documents:,} documents read as an EOD would (inferred: "
-                "give --eod-id or --tokenizer to be sure)"
-            )
-        stretch = (unended.last - unended.first[0] + 1) / len(s.corpus)
-        if bos_instead:
-            what += f"; they start with id {opener}, which may be a BOS used instead"
-        elif 1 < unended.count < scan.documents and unended.count / scan.documents > 0.8 * stretch:
-            what += (
-                f"; they are documents {unended.first[0]:,} to {unended.last:,}, as after merging "
-                "two preprocessing runs"
-            )
-        yield s.finding("missing-eod", what, unended)
+    too_long = scan.longest_unended >= min(_LONGER_THAN_A_DOCUMENT, scan.documents)
+    bos = None
+    if scan.unended and (tabled or too_long):
+        bos = _bos_instead(scan)
+        yield s.finding("missing-eod", _lack_of_eod(s, scan, bos), scan.unended)
     if scan.doubled:
-        yield s.finding(
-            "doubled-eod",
-            f"{s.eod_phrase} follows itself {counted(scan.doubled.count, 'time')}",
-            scan.doubled,
+        what = f"{s.eod_phrase} follows itself {counted(scan.doubled.count, 'time')}"
+        yield s.finding("doubled-eod", what, scan.doubled)
+    if scan.inner and bos != s.eod_id:
+        what = f"{s.eod_phrase} occurs inside a document {counted(scan.inner.count, 'time')}"
+        yield s.finding("inner-eod", what, scan.inner)
+
+
+def _bos_instead(scan: TokenScan) -> int | None:
+    """The id that opens nearly all documents, if most of them lack an EOD."""
+    for opener, opened in scan.first_tokens.most_common(1):
+        if scan.unended.count > scan.documents / 2 and opened >= 0.95 * scan.documents > 1:
+            return opener
+    return None
+
+
+def _lack_of_eod(s: Subject, scan: TokenScan, bos: int | None) -> str:
+    unended, read = scan.unended, scan.documents
+    if s.eod_id is None:
+        what = (
+            f"no id ends the {read:,} documents read as an EOD would (inferred: give --eod-id or "
+            "--tokenizer to be sure)"
         )
-    if scan.inner and not (bos_instead and opener == s.eod_id):
-        yield s.finding(
-            "inner-eod",
-            f"{s.eod_phrase} occurs inside a document {counted(scan.inner.count, 'time')}",
-            scan.inner,
-        )
+    else:
+        some = f"{unended.count:,} of {read:,} documents read ({percent(unended.count, read)})"
+        what = f"{some} do not end in {s.eod_phrase}"
+    if bos is not None:
+        return f"{what}; they start with id {bos}, which may be a BOS used instead"
+    stretch = (unended.last - unended.first[0] + 1) / len(s.corpus)
+    if 1 < unended.count < read and unended.count / read > 0.8 * stretch:
+        which = f"documents {unended.first[0]:,} to {unended.last:,}"
+        return f"{what}; they are {which}, as after merging two preprocessing runs"
+    return what
 
 
 CHECKS: tuple[Check, ...] = (

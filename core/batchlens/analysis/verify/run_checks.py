@@ -1,5 +1,6 @@
 """The checks of a run's settings against its corpora and its log."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import product
@@ -8,7 +9,7 @@ from batchlens.analysis.provenance import provenance_of
 from batchlens.analysis.stale_maps import staleness
 from batchlens.analysis.summary import samples_read
 from batchlens.analysis.verify.findings import Finding
-from batchlens.arrays import ints
+from batchlens.arrays import ints, overlap
 from batchlens.errors import BatchlensError, MissingSetting, TrainerStops
 from batchlens.order.blend import Blend, Overrun
 from batchlens.order.dataset import Dataset, Part
@@ -35,10 +36,8 @@ def _log(run: Run) -> Iterator[Finding]:
 
 def _index_maps(run: Run) -> Iterator[Finding]:
     for stream, dataset in _datasets(run):
-        for part in dataset.parts:
-            if isinstance(part, ShuffledPart) and (
-                why := staleness(part, not stream.trainer.mapped, thorough=True)
-            ):
+        for part in (part for part in dataset.parts if isinstance(part, ShuffledPart)):
+            if why := staleness(part, not stream.trainer.mapped, thorough=True):
                 yield Finding("stale-index-map", why, part.corpus.prefix)
 
 
@@ -47,11 +46,8 @@ def _overruns(run: Run) -> Iterator[Finding]:
     yield from found
     try:
         for stream in run.streams() if not found else ():
-            if (
-                stream.dataset.parts[0].length
-                and (timetable := stream.known_timetable)
-                and not timetable.endless
-            ):
+            timetable = stream.known_timetable if stream.dataset.parts[0].length else None
+            if timetable and not timetable.endless:
                 yield from _past_the_end(stream)
     except TrainerStops as error:
         yield Finding("trainer-stops", str(error))
@@ -87,35 +83,27 @@ def _past_the_end(stream: Stream) -> Iterator[Finding]:
     try:
         stream.readable(stream.timetable.first, stream.timetable.last)
     except TrainerStops as error:
-        yield Finding(
-            "blend-overrun" if isinstance(stream.dataset, Blend) else "stream-overrun", str(error)
-        )
-    if stream.name == "train" and (ending := stream.timetable.ending or "").startswith(
-        "the trainer stops"
-    ):
+        code = "blend-overrun" if isinstance(stream.dataset, Blend) else "stream-overrun"
+        yield Finding(code, str(error))
+    ending = stream.timetable.ending or ""
+    if stream.name == "train" and ending.startswith("the trainer stops"):
         yield Finding("trainer-stops", ending.capitalize(), iteration=stream.timetable.last)
 
 
 def _epochs(run: Run) -> Iterator[Finding]:
     with suppress(BatchlensError):
         stream = run.stream()
-        read = None if stream.trainer.mapped else samples_read(stream)
-        passes: dict[object, tuple[Part, float]] = {}
-        for part, share in (
-            zip(stream.dataset.parts, stream.dataset.shares, strict=True) if read else ()
-        ):
+        if stream.trainer.mapped or not (read := samples_read(stream)):
+            return
+        passes: dict[object, float] = defaultdict(float)
+        prefixes = {}
+        for part, share in zip(stream.dataset.parts, stream.dataset.shares, strict=True):
             key = part.corpus.identity, part.documents  # A corpus may be listed twice.
-            passes[key] = (
-                part,
-                passes.get(key, (part, 0.0))[1] + part.epochs_read((read or 0) * share),
-            )
-        for part, epochs in passes.values():
-            if epochs > _MANY_EPOCHS:
-                yield Finding(
-                    "many-epochs",
-                    f"{part.corpus.prefix} is read for {epochs:.1f} epochs",
-                    part.corpus.prefix,
-                )
+            passes[key] += part.epochs_read(read * share)
+            prefixes[key] = part.corpus.prefix
+        for key, prefix in prefixes.items():
+            if (epochs := passes[key]) > _MANY_EPOCHS:
+                yield Finding("many-epochs", f"{prefix} is read for {epochs:.1f} epochs", prefix)
 
 
 def _overlaps(run: Run) -> Iterator[Finding]:
@@ -125,15 +113,11 @@ def _overlaps(run: Run) -> Iterator[Finding]:
             ranges.setdefault((stream.name, part.corpus.identity), {})[part.documents] = part
     for (name, corpus), held_out in ranges.items():
         for trained, (own, part) in product(ranges.get(("train", corpus), ()), held_out.items()):
-            both = range(max(trained.start, own.start), min(trained.stop, own.stop))
+            both, prefix = overlap(trained, own), part.corpus.prefix
             if both and name != "train":
-                what = (
-                    f"{part.corpus.prefix}: documents {both.start:,} to {both.stop - 1:,} are in "
-                    f"both train and {name}"
-                )
-                yield Finding(
-                    "train-valid-overlap", what, part.corpus.prefix, (both.start,), len(both)
-                )
+                documents = f"documents {both.start:,} to {both.stop - 1:,}"
+                what = f"{prefix}: {documents} are in both train and {name}"
+                yield Finding("train-valid-overlap", what, prefix, (both.start,), len(both))
 
 
 CHECKS: tuple[Callable[[Run], Iterator[Finding]], ...] = (

@@ -1,7 +1,7 @@
 """Reading a corpus's tokens, or an even sample of them, for EODs and strange ids."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields
 from itertools import pairwise
 
@@ -57,11 +57,11 @@ class Scanner:
 
     def scan(self, full: bool, ranks: Ranks) -> TokenScan:
         extents = self.corpus.readable()
-        whole = [block for extent in extents for block in pieces(extent, _BLOCK)]
-        small = sum(map(len, extents)) <= _SAMPLE_PLACES * _SAMPLE_TOKENS
-        blocks = whole if full or small else spread(extents, _SAMPLE_PLACES, _SAMPLE_TOKENS)
-        share = ranks.share(len(blocks))
-        total = TokenScan()
+        if full or sum(map(len, extents)) <= _SAMPLE_PLACES * _SAMPLE_TOKENS:
+            blocks = [block for extent in extents for block in pieces(extent, _BLOCK)]
+        else:
+            blocks = spread(extents, _SAMPLE_PLACES, _SAMPLE_TOKENS)
+        share, total = ranks.share(len(blocks)), TokenScan()
         for part in ranks.together(lambda: self._scan(blocks[share.start : share.stop])):
             total.absorb(part)
         return total
@@ -87,82 +87,72 @@ class Scanner:
     def _scan_block(self, located: tuple[range, range, range]) -> TokenScan:
         block, sequences, entries = located
         index = self.corpus.index
-        starts = (
-            index.pointers.slice(sequences.start, sequences.stop) // self.corpus.pointer_step
-            - block.start
-        )
-        edges = (
-            starts[index.table.slice(entries.start, entries.stop) - sequences.start]
-            if self.by_table
-            else starts
-        )
+        pointers = index.pointers.slice(sequences.start, sequences.stop)
+        edges = starts = pointers // self.corpus.pointer_step - block.start
+        if self.by_table:
+            edges = starts[index.table.slice(entries.start, entries.stop) - sequences.start]
         if block.stop == self.corpus.stored_tokens:
             edges = np.append(edges, len(block))
-        edges = edges[np.diff(edges, prepend=-(2**62)) != 0]
-
+        edges = np.concatenate([edges[:1], edges[1:][edges[1:] != edges[:-1]]])
         lasts = edges[(edges > 0) & (edges <= len(block))] - 1
         if self._is_sound(block, lasts):
             return TokenScan(len(block), len(lasts), len(lasts), documents_with_eod=len(lasts))
-        tokens = self.corpus.stretch(block.start, block.stop)
 
         def holders(places: Array) -> Ints:
-            return ints(sequences.start + np.searchsorted(starts, places, "right") - 1)
+            return ints(sequences.start + starts.searchsorted(places, "right") - 1)
 
-        found = TokenScan(tokens=len(tokens))
-        strange = self._strange(tokens, found)
-        found.strange.add(holders(strange))
-        found.strange_ids.add(tokens[strange])
+        return self._examine(block, edges[(edges >= 0) & (edges < len(block))], lasts, holders)
 
-        firsts = edges[(edges >= 0) & (edges < len(tokens))]
-        found.documents = len(lasts)
+    def _examine(
+        self, block: range, firsts: Ints, lasts: Ints, holders: Callable[[Array], Ints]
+    ) -> TokenScan:
+        """`firsts` and `lasts` are where documents start and end in the block."""
+        tokens = self.corpus.stretch(block.start, block.stop)
+        found = TokenScan(len(tokens), len(lasts))
+        if len(strange := self._strange(tokens, found)):
+            found.strange.add(holders(strange))
+            found.strange_ids.add(tokens[strange])
         for token, count in Counter(tokens[firsts[:64]].tolist()).most_common(2):
             found.first_tokens[token] = count * len(firsts) // len(firsts[:64])
+
         eods = ints() if self.eod_id is None else np.flatnonzero(tokens == self.eod_id)
-        found.eods = len(eods)
+        found.eods, found.documents_with_eod = len(eods), len(lasts)
         unended = np.ones(len(lasts), bool) if self.eod_id is None else tokens[lasts] != self.eod_id
         if unended.any():
             found.unended.add(holders(lasts[unended]))
             found.longest_unended = len(longest_run(unended))
-        if len(eods) > len(lasts) - unended.sum():
+            found.documents_with_eod = len(np.unique(holders(eods)))
+        if len(eods) > len(lasts) - found.unended.count:
             others = np.setdiff1d(eods, lasts, assume_unique=True)
             following = self._following(tokens, others, block)
             found.doubled.add(holders(others[following == self.eod_id]))
             found.inner.add(holders(others[following != self.eod_id]))
-        found.documents_with_eod = len(np.unique(holders(eods))) if unended.any() else len(lasts)
         return found
 
     def _is_sound(self, block: range, lasts: Ints) -> bool:
         """The usual case, looked at in pieces that stay in the processor's cache."""
         if self.eod_id is None:
             return False
-        unsigned, limit = (
-            np.dtype(self.corpus.dtype.str.replace("i", "u")),
-            np.iinfo(self.corpus.dtype).max,
-        )
-        limit = min(
-            limit, (self.vocabulary_size or 2**63) - 1
-        )  # Unsigned, a negative id is above it.
         parts = list(pieces(range(len(block)), _PIECE))
         cuts = lasts.searchsorted([*(part.start for part in parts), len(block)]).tolist()
         for part, (first, stop) in zip(parts, pairwise(cuts), strict=True):
             tokens = self.corpus.stretch(block.start + part.start, block.start + part.stop)
             eods = tokens == self.eod_id
             ended = eods[lasts[first:stop] - part.start].all()
-            if (
-                not ended
-                or np.count_nonzero(eods) != stop - first
-                or tokens.view(unsigned).max() > limit
-            ):
+            if not ended or np.count_nonzero(eods) != stop - first or self._has_strange(tokens):
                 return False
         return True
 
-    def _strange(self, tokens: Array, found: TokenScan) -> Ints:
+    def _has_strange(self, tokens: Array) -> bool:
         too_large = self.vocabulary_size is not None and tokens.max() >= self.vocabulary_size
-        if not too_large and (tokens.dtype.kind == "u" or tokens.min() >= 0):
+        return bool(too_large or (tokens.dtype.kind == "i" and tokens.min() < 0))
+
+    def _strange(self, tokens: Array, found: TokenScan) -> Ints:
+        if not self._has_strange(tokens):
             return ints()
         found.labels = int((tokens == NO_LOSS).sum())
-        strange = (tokens < 0) & (tokens != NO_LOSS)
-        return np.flatnonzero(strange | (tokens >= self.vocabulary_size) if too_large else strange)
+        too_large = tokens > min((self.vocabulary_size or 2**63) - 1, np.iinfo(tokens.dtype).max)
+        return np.flatnonzero(too_large | ((tokens < 0) & (tokens != NO_LOSS)))
 
     def _following(self, tokens: Array, places: Ints, block: range) -> Array:
         following = tokens.take(places + 1, mode="clip").astype(np.int64)

@@ -31,9 +31,7 @@ def test(words: list[str], state: State) -> Truth:
             if word in joiners and len(words) < 100:
                 return join(test(words[:place], state), test(words[place + 1 :], state))
     unknowns, compares = state.unknowns_in("".join(words)), len(words) > 2
-    if any(
-        not unknown.probably_empty or (unknown.is_argument and compares) for unknown in unknowns
-    ):
+    if any(not u.probably_empty or (u.is_argument and compares) for u in unknowns):
         return None
     match [UNKNOWN.sub("", word) for word in words]:
         case ["!", *rest] if len(rest) < 4:
@@ -44,8 +42,10 @@ def test(words: list[str], state: State) -> Truth:
             return bool(value)
         case [left, "=" | "==" | "!=" as sign, right]:
             return fnmatch.fnmatchcase(left, right) == (sign != "!=")
-        case [left, sign, right] if sign in _COMPARISONS and all(
-            w.isdecimal() and len(w) < 19 for w in (left, right)
-        ):
+        case [left, sign, right] if sign in _COMPARISONS and _is_whole(left) and _is_whole(right):
             return bool(_COMPARISONS[sign](int(left), int(right)))
     return None
+
+
+def _is_whole(word: str) -> bool:
+    return word.isdecimal() and len(word) < 19

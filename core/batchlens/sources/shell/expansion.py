@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from batchlens import limits
-from batchlens.errors import DataError
 from batchlens.sources.shell.arithmetic import calculate
 from batchlens.sources.shell.state import UNKNOWN, State, Value
 
@@ -20,6 +19,7 @@ _PARAMETER = re.compile(r"([#!]?)([A-Za-z_]\w*|\d+|[@*#])(?:\[(.*?)\])?(.*)", re
 _BRACES = re.compile(r"\{(\d{1,6})\.\.(\d{1,6})\}|\{([^{}\s'\"$]*,[^{}\s'\"$]*)\}")
 _PLAIN = re.compile(r"[^\s\\'\"$`{#]+")
 _HERE_TEXT = re.compile(r"\s*cat\s+<<-?\s*(['\"]?)(\w+)\1\s*\n(.*)\n\s*\2\s*", re.DOTALL)
+_FOLDER_ENTERED = re.compile(r"\s*cd\s+(.*?)\s*(?:[&\d]?>\s*\S+\s*)*(?:&&|;)\s*pwd( -P)?\s*")
 _SLICE = re.compile(r":(\d{1,9})(?::(\d{1,9}))?")
 _CLOSERS = {"(": ")", "{": "}", "[": "]", '"': '"', "`": "`"}
 
@@ -51,10 +51,7 @@ class Expander:
 
     def _pieces(self, text: str, mode: str) -> Iterator[Piece | list[str]]:
         if self.depth > limits.NESTING:
-            raise DataError(
-                f"{self.state.script}, line {self.state.line}: it nests deeper than the limit of "
-                f"{limits.NESTING}"
-            )
+            raise self.state.refusal(f"it nests deeper than the limit of {limits.NESTING}")
         inner, quoted, at = Expander(self.state, self.depth + 1), mode == "quoted", 0
         while at < len(text):
             character, end = text[at], at + 1
@@ -69,11 +66,9 @@ class Expander:
                 start = text.index("'", at) + 1
                 end = (text + "'").index("'", start) + 1
                 literal = text[start : end - 1]
-                yield (
-                    literal
-                    if character == "'"
-                    else literal.replace("\\n", "\n").replace("\\t", "\t")
-                )
+                if character == "$":
+                    literal = literal.replace("\\n", "\n").replace("\\t", "\t")
+                yield literal
             elif not quoted and character == '"':
                 end = _after_closer(text, at)
                 if not re.fullmatch(r"\$@|\$\{(@|\w+\[@\])\}", text[at + 1 : end - 1]):
@@ -113,9 +108,7 @@ class Expander:
         """Only commands that rearrange their own arguments have an output that we know."""
         if here := _HERE_TEXT.fullmatch(command):
             return here[3] if here[1] else self.value(here[3], "quoted")
-        moved = re.fullmatch(
-            r"\s*cd\s+(.*?)\s*(?:[&\d]?>\s*\S+\s*)*(?:&&|;)\s*pwd( -P)?\s*", command
-        )
+        moved = _FOLDER_ENTERED.fullmatch(command)
         match [word for word in self.words(moved[1] if moved else command) if word != "--"]:
             case [path] if moved:
                 return path
@@ -133,9 +126,8 @@ class Expander:
 
     def _parameter(self, text: str) -> Value:
         if not (parts := _PARAMETER.fullmatch(text)):
-            return self.state.lookup(text) or self.state.unknown(
-                f"${{{text[:60]}}} is not understood"
-            )
+            why = f"${{{text[:60]}}} is not understood"
+            return self.state.lookup(text) or self.state.unknown(why)
         prefix, name, subscript, operation = parts.groups()
         value = self.state.lookup("@" if name == "*" else name)
         if subscript in ("@", "*") or name in "@*":
@@ -194,16 +186,14 @@ class Expander:
         if (trim := re.fullmatch(r"(##?|%%?)(.*)", operation)) and len(value) < 4096:
             pattern, cuts = self.value(trim[2]), range(len(value) + 1)
             for cut in cuts if trim[1] in ("#", "%%") else reversed(cuts):
-                kept, removed = (
-                    (value[cut:], value[:cut]) if "#" in trim[1] else (value[:cut], value[cut:])
-                )
+                head, tail = value[:cut], value[cut:]
+                kept, removed = (tail, head) if "#" in trim[1] else (head, tail)
                 if fnmatch.fnmatchcase(removed, pattern):
                     return kept
             return value
         if swap := re.fullmatch(r"/(/?)([^/*?\[#%]+)(?:/(.*))?", operation):
-            return value.replace(
-                self.value(swap[2]), self.value(swap[3] or ""), -1 if swap[1] else 1
-            )
+            old, new = self.value(swap[2]), self.value(swap[3] or "")
+            return value.replace(old, new, -1 if swap[1] else 1)
         if piece := _SLICE.fullmatch(operation):
             return value[int(piece[1]) :][: int(piece[2] or len(value))]
         if operation in (",,", "^^"):

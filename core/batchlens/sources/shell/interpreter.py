@@ -107,9 +107,8 @@ class Interpreter(Walker):
                 self._here_document(node, redirect)
             elif redirect.type == "file_redirect" and len(self.commands) > listed:
                 # The grammar takes the arguments after `> file` for further destinations.
-                self.commands[listed] += self._words(
-                    *redirect.children_by_field_name("destination")[1:]
-                )
+                destinations = redirect.children_by_field_name("destination")
+                self.commands[listed] += self._words(*destinations[1:])
         if text_of(node).startswith("echo ") and _FEEDS_A_SHELL.search(text_of(node)):
             self._in_another_shell(" ".join(self._words(*body)[1:]))
         return truth
@@ -128,11 +127,10 @@ class Interpreter(Walker):
 
     def _on_command(self, node: Node) -> Truth:
         if any(child.type == "ERROR" and '"' in text_of(child) for child in node.children):
-            raise self._refusal("a quote is never closed")
+            raise self.state.refusal("a quote is never closed")
         prefixes = [child for child in node.children if child.type == "variable_assignment"]
-        words = self._words(
-            *(c for c in node.children if c not in prefixes and "redirect" not in c.type)
-        )
+        others = (child for child in node.children if child not in prefixes)
+        words = self._words(*(child for child in others if "redirect" not in child.type))
         match words:
             case [] | ["true" | ":" | "echo", *_]:
                 pass
@@ -146,9 +144,8 @@ class Interpreter(Walker):
                 self._set_arguments(arguments)
             case ["shift", *count]:
                 if isinstance(given := self.state.lookup("@"), list):
-                    self._set_arguments(
-                        given[int(count[0][:9]) if "".join(count).isdecimal() else 1 :]
-                    )
+                    dropped = int(count[0][:9]) if "".join(count).isdecimal() else 1
+                    self._set_arguments(given[dropped:])
             case ["let", *expressions]:
                 for expression in expressions:
                     calculate(expression, self.state)
@@ -182,8 +179,8 @@ class Interpreter(Walker):
         if os.path.isfile(path := self._located(name)):
             self.walk_file(path)
         else:
-            where = f"{self.state.script}, line {self.state.line}"
-            note(f"{where}: cannot read {UNKNOWN.sub('?', name)}, so what it sets is not seen")
+            shown = UNKNOWN.sub("?", name)
+            note(f"{self.state.where}: cannot read {shown}, so what it sets is not seen")
 
     def _call(self, body: Node, arguments: list[str]) -> None:
         outer = self._shadowed

@@ -30,21 +30,26 @@ class State:
     """Whether Slurm sets variables for the script."""
     steps: int = 0
 
+    @property
+    def where(self) -> str:
+        return f"{self.script}, line {self.line}"
+
+    def refusal(self, why: str) -> DataError:
+        return DataError(f"{self.where}: {why}")
+
     def step(self, size: int = 0) -> None:
         self.steps += 1 + size // 4096
         if self.steps > limits.SCRIPT_STEPS or size > limits.LINE_BYTES:
-            raise DataError(f"{self.script}, line {self.line}: the script expands past our limits")
+            raise self.refusal("the script expands past our limits")
 
     def unknown(self, what: str) -> str:
-        return self._marker(Unknown(f"{self.script}, line {self.line}: {what}", False))
+        return self._marker(Unknown(f"{self.where}: {what}", False))
 
     def unset(self, name: str) -> str:
         """Bash would give nothing, but whoever started the run may have set it."""
         argument = not name.isidentifier()
         what = "an argument of the script" if argument else "not set here or in the environment"
-        return self._marker(
-            Unknown(f"{self.script}, line {self.line}: ${name} is {what}", True, argument)
-        )
+        return self._marker(Unknown(f"{self.where}: ${name} is {what}", True, argument))
 
     def derived_from(self, text: str) -> str | None:
         """An unknown for something that is worked out from this text, if the text has any."""
@@ -72,9 +77,8 @@ class State:
         if all(value == values[0] for value in values):
             return values[0]
         if any(isinstance(value, list) for value in values):
-            return agreed(
-                [v if isinstance(v, list) else (v or "").split() for v in values], unknown
-            )
+            lists = [v if isinstance(v, list) else (v or "").split() for v in values]
+            return agreed(lists, unknown)
         return " ".join(agreed([str(value or "").split() for value in values], unknown))
 
 
@@ -85,10 +89,10 @@ def agreed(alternatives: Sequence[Sequence[str]], unknown: str) -> list[str]:
     for group in dict.fromkeys(group for groups in grouped for group in groups):
         if all(group in groups for groups in grouped):
             words += group
+        elif group[0].startswith("--"):
+            words += [group[0].partition("=")[0], unknown]
         else:
-            words += (
-                [group[0].partition("=")[0], unknown] if group[0].startswith("--") else [unknown]
-            )
+            words.append(unknown)
     return words or [unknown]
 
 

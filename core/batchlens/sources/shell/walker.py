@@ -14,7 +14,6 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from batchlens import limits
-from batchlens.errors import DataError
 from batchlens.sources.shell import conditions
 from batchlens.sources.shell.arithmetic import calculate
 from batchlens.sources.shell.conditions import Truth
@@ -53,7 +52,7 @@ class Walker:
             self.state.line = node.start_point[0] + 1
         self.state.step()
         if self._depth > limits.NESTING:
-            raise self._refusal(f"it nests deeper than the limit of {limits.NESTING}")
+            raise self.state.refusal(f"it nests deeper than the limit of {limits.NESTING}")
         self._depth += 1
         try:
             handler: Callable[[Node], Truth] = getattr(self, f"_on_{node.type}", self._on_block)
@@ -64,9 +63,6 @@ class Walker:
     def _run_all(self, nodes: Iterable[Node]) -> Truth:
         results = [self._run(node) for node in nodes if node.is_named and node.type != "comment"]
         return results[-1] if results else True
-
-    def _refusal(self, why: str) -> DataError:
-        return DataError(f"{self.state.script}, line {self.state.line}: {why}")
 
     def _catching(self, branch: Branch, *only: str) -> str | None:
         """Returns the word with which the branch was left, if it was."""
@@ -112,7 +108,7 @@ class Walker:
             result = calculate(Expander(self.state).value(text[2:-2]), self.state)
             return None if self.state.unknowns_in(result) else result != "0"
         if node.type == "ERROR" and re.search(r"--\w|\w=|['\"]", text):
-            raise self._refusal("this is not shell syntax that we can follow")
+            raise self.state.refusal("this is not shell syntax that we can follow")
         return self._run_all(node.children) if node.type in _BLOCKS else None
 
     def _on_subshell(self, node: Node) -> Truth:
