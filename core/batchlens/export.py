@@ -12,7 +12,7 @@ import numpy as np
 
 from batchlens.arrays import Ints
 from batchlens.corpus import output
-from batchlens.corpus.paths import is_corpus, prefix_of
+from batchlens.corpus.paths import is_corpus
 from batchlens.corpus.shards import SHARD_SUFFIX
 from batchlens.corpus.writer import write_corpus
 from batchlens.errors import DataError
@@ -142,7 +142,7 @@ class Export:
 
     def write(self, path: str, form: str, force: bool) -> None:
         if form == "indexed":
-            self.indexed(prefix_of(path), force)
+            self.indexed(output.new_prefix_of(path), force)
         else:
             pieces = {"text": self.text, "jsonl": self.jsonl, "npy": self.npy}[form]
             self.save(Path(path).expanduser(), pieces(), force)

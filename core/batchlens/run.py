@@ -11,14 +11,13 @@ from batchlens import settings
 from batchlens.arrays import Array, ints
 from batchlens.corpus.paths import prefix_of
 from batchlens.corpus.reader import open_corpus
-from batchlens.corpus.sampling import sample_tokens
 from batchlens.errors import BatchlensError, DataError, MissingSetting, SettingError, explain
 from batchlens.history import History
-from batchlens.phrases import percent
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Ambiguous, Inputs
 from batchlens.spec import RunSpec
 from batchlens.stream import Stream
+from batchlens.text import fit
 from batchlens.text.loading import TokenizerHabits, load_vocabulary
 from batchlens.text.vocabulary import Vocabulary
 from batchlens.trainers.base import Trainer
@@ -187,9 +186,12 @@ class Run:
     def _text(self) -> tuple[Vocabulary | None, str | None]:
         vocabulary, problem = self.tokenizer
         with suppress(BatchlensError):
-            misfit = vocabulary and self.prefixes and _misfit(vocabulary, self.prefixes[0])
-            if misfit:
-                return None, misfit
+            if vocabulary and self.prefixes:
+                corpus = open_corpus(self.prefixes[0])
+                if why := fit.misfit(vocabulary, corpus):
+                    return None, f"Showing ids, as the tokenizer does not fit: {why}"
+                if self.stated_eod_id is None and (why := fit.doubt(vocabulary, corpus)):
+                    return vocabulary, f"The tokenizer may not be the corpus's: {why}"
         return vocabulary, problem
 
     @property
@@ -215,16 +217,3 @@ class Run:
     def eod_id(self) -> int | None:
         stated = self.stated_eod_id
         return self.vocabulary.eod_id if stated is None and self.vocabulary else stated
-
-
-def _misfit(vocabulary: Vocabulary, prefix: Path) -> str | None:
-    """A few strange ids are a fault in the data. A great many mean another tokenizer."""
-    corpus = open_corpus(prefix)
-    tokens = sample_tokens(corpus, places=8, length=512)
-    strange = tokens[~vocabulary.knows(tokens) & (tokens >= 0)]
-    if len(np.unique(strange)) < 32 or len(strange) < 0.05 * len(tokens):
-        return None
-    return (
-        f"Showing ids, as the tokenizer does not fit: {percent(len(strange), len(tokens))} of the "
-        f"ids sampled from {corpus.name} are outside the {len(vocabulary):,} of {vocabulary.name}"
-    )

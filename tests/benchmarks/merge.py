@@ -28,10 +28,8 @@ def _compare(folder, name, count, size):
     costs = {way: [] for way in ways}
     for _ in range(3):  # In turns: a disk's speed drifts.
         for way, work in ways.items():
-            if (
-                costs[way] and costs[way][0].seconds > 60
-            ):  # Far out of the race, and slow to repeat.
-                continue
+            if costs[way] and costs[way][0].seconds > 60:
+                continue  # Far out of the race, and slow to repeat.
             settle()
             costs[way].append(work())
             for file in folder.glob("all.*"):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from textual.widgets import Input
 
 from batchlens import open_run
 from batchlens.order import builder
@@ -256,3 +257,13 @@ async def test_verifying_one_corpus_or_all(demo):
         assert "bad-document-index" in await user.press("q", "V")
         assert "d/tokenizer.json" in await user.press("q", "o")
         assert "· text" in await user.press("enter")
+
+
+async def test_two_enters_at_once_close_the_form_once():
+    async with using(RUN) as user:
+        await user.press("o")
+        for _ in range(2):
+            user.app.screen.post_message(Input.Submitted(user.app.focused, ""))
+        await user.settle()
+        assert user.app.screen is user.app.browser
+        assert "Iteration 2 " in await user.press("]")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +18,10 @@ from batchlens.order.stored import StoredPart
 from batchlens.phrases import listed
 from batchlens.run import Run
 from batchlens.schedule.timetable import Timetable
-from batchlens.settings import SEQ_LENGTH, SKIP
+from batchlens.settings import SEED, SEQ_LENGTH, SKIP, SPLIT
 from batchlens.sources import log
 from batchlens.sources.training_log import Job
-from batchlens.spec import Affects
+from batchlens.spec import Affects, Setting
 from batchlens.trainers.choosing import BY_NAME
 
 MAPS, MATCHES_LOG, STORED, RECOMPUTED = "trainer-index-maps", "matches-log", "stored", "recomputed"
@@ -53,7 +54,7 @@ def provenance_of(run: Run, stream: str | None = None) -> Provenance:
         return found
     outcomes = list(_against_log(run))
     found.against_log = list(dict.fromkeys(filter(None, outcomes)))
-    found.cautions = list(_restarts(run))
+    found.cautions = [*_defaults_assumed(run), *_restarts(run)]
     if run.trainer.mapped and (siblings := run.trainer.mapped.siblings):
         found.cautions.append(
             f"These maps may be one part of a blend with {listed(map(short_name, siblings), 3)}. "
@@ -162,6 +163,19 @@ def _samples_and_epochs(job: Job, part: PackedPart, parts: int) -> Check:
         theirs = f"{logged[0].samples - extra} samples in {logged[0].epochs or '?'} epochs"
         what = f"the train data of {part.corpus.name}"
         yield _differs(job, what, theirs, f"{part.length} in {epochs}")
+
+
+def _defaults_assumed(run: Run) -> Iterator[str]:
+    """A log without arguments agrees with any seed, and a wrong one gives convincing text."""
+    spec = run.spec
+    deciding: tuple[Setting[Any], ...] = SEED, SPLIT
+    assumed = [s for s in deciding if spec.known(s) is not None and not spec.states(s)]
+    if assumed and run.inputs.log and not run.inputs.log.jobs[0].arguments and run.prefixes:
+        values = " and ".join(f"{setting.flag} {spec.given[setting]}" for setting in assumed)
+        yield (
+            f"The log holds no arguments, so this view assumes the default {values}. If the run "
+            "had another, these are not its windows"
+        )
 
 
 def _restarts(run: Run) -> Iterator[str]:

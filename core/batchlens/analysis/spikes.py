@@ -49,7 +49,7 @@ def find_spikes(log: TrainingLog) -> list[Spike]:
 
 def _spikes_in(lines: Lines) -> list[Spike]:
     loss, spikes, resume = lines.loss, [], 1
-    level, margin = _levels(loss)
+    level, margin = _levels_despite_nan(loss)
     for start in np.flatnonzero(loss > level + margin).tolist():
         if start < resume:
             continue
@@ -57,22 +57,46 @@ def _spikes_in(lines: Lines) -> list[Spike]:
         calm = ahead <= level[start] + margin[start] / 2
         end = start + (int(calm.argmax()) if calm.any() else len(ahead))
         peak = start + int(loss[start:end].argmax())
-        onset = _onset(lines, start, resume, level[start] + margin[start] / 2)
+        foot = _foot(level, margin[start], start, resume)
+        onset = _onset(lines, foot, resume, level[foot] + margin[start] / 2)
         began, peaked, before = lines.iteration[[onset, peak, onset - 1]].tolist()
-        spikes.append(Spike(began, peaked, before, float(level[start]), float(loss[peak])))
+        spikes.append(Spike(began, peaked, before, float(level[foot]), float(loss[peak])))
         resume = end + 1
+        if not calm.any() and np.isinf(ahead[-1]):  # However long it stays NaN, it is one spike.
+            resume = end + int(np.append(np.isfinite(loss[end:]), True).argmax())
     return spikes
+
+
+def _levels_despite_nan(loss: Array) -> tuple[Array, Array]:
+    """Lines whose loss is NaN say nothing of the level or of the noise."""
+    finite = np.isfinite(loss)
+    if finite.all():
+        return _levels(loss)
+    if not finite.any():
+        return loss, np.zeros_like(loss)
+    level, margin = _levels(loss[finite])
+    following = np.minimum(np.cumsum(finite) - finite, len(level) - 1)
+    return level[following], margin[following]
+
+
+def _foot(level: Array, margin: float, start: int, earliest: int) -> int:
+    """Where the loss left its level: long before `start`, if it crept up before it leapt."""
+    first = max(earliest + _RECENT, start - _LONGEST)
+    before = level[first : start + 1]
+    if not len(before) or before[-1] <= before.min() + margin:
+        return start
+    last_low = int(np.flatnonzero(before <= before.min() + margin / 2)[-1])
+    return first + last_low - _RECENT // 2  # A median lags so far behind.
 
 
 def _levels(loss: Array) -> tuple[Array, Array]:
     """For each line, the level before it, and by how much a spike exceeds that."""
     padded = np.concatenate([np.full(_RECENT, loss[0]), loss[:-1]])
     level, noise = np.empty_like(loss), np.empty_like(loss)
-    with np.errstate(invalid="ignore"):
-        for start in range(0, len(loss), 2**16):
-            recent = sliding_window_view(padded[start : start + 2**16 + _RECENT - 1], _RECENT)
-            level[start : start + 2**16] = np.sort(recent, axis=1)[:, _RECENT // 2]
-        steps = np.nan_to_num(np.abs(np.diff(loss, prepend=loss[0])), nan=0, posinf=0)
+    for start in range(0, len(loss), 2**16):
+        recent = sliding_window_view(padded[start : start + 2**16 + _RECENT - 1], _RECENT)
+        level[start : start + 2**16] = np.sort(recent, axis=1)[:, _RECENT // 2]
+    steps = np.abs(np.diff(loss, prepend=loss[0]))
     whole = max(0, len(loss) // _NOISE_BLOCK - 1) * _NOISE_BLOCK
     blocks = np.sort(steps[:whole].reshape(-1, _NOISE_BLOCK), axis=1)
     noise[:whole] = np.repeat(blocks[:, _NOISE_BLOCK // 2], _NOISE_BLOCK)

@@ -92,15 +92,17 @@ def headline(run: Run) -> Headline:
         found.remarks = list(_remarks(run))
         if trainer.first_step is not None:
             found.seq_length = _if_known(lambda: _stored_window_length(run) - 1)
-    if found.train_iters is None and run.inputs.log:
-        found.train_iters = run.inputs.log.jobs[-1].train_iters
+    if log := run.inputs.log:
+        if found.train_iters is None:
+            found.train_iters = log.jobs[-1].train_iters
+        if not spec.states(settings.SEED) and not run.prefixes:
+            found.seed = None  # An excerpt does not tell, and no window rests on the default.
     return found
 
 
 def _remarks(run: Run) -> Iterator[str]:
     yield from run.trainer.remarks()
-    if run.inputs.log and settings.SEED in run.spec and not run.spec.states(settings.SEED):
-        yield "The log holds no arguments, so the seed is only the default."
+
     timetable = _if_known(lambda: run.stream().timetable)
     if timetable and timetable.ending and run.era.stop == len(run.history.legs):
         yield f"{timetable.ending[0].upper()}{timetable.ending[1:]}."

@@ -21,6 +21,7 @@ from batchlens.corpus.files import File
 from batchlens.corpus.index import HEADER
 from batchlens.corpus.paths import index_path, prefix_of
 from batchlens.corpus.reader import Corpus, open_unchecked, size_mismatch
+from batchlens.corpus.repair import doubt_about_lengths
 from batchlens.corpus.shards import Shards
 from batchlens.corpus.survey import survey
 from batchlens.corpus.writer import IndexWriter, write_at
@@ -109,6 +110,8 @@ def _check_input(corpus: Corpus, first: Corpus, multimodal: bool) -> int | None:
         raise size_mismatch(corpus, needed)
     if found.table_fault or (found.table_is_zero and found.uniform_length is None):
         raise _damaged_table(corpus, found.table_fault)
+    if doubt := doubt_about_lengths(corpus, found):
+        raise DataError(f"A merge takes its offsets from the lengths, but {doubt}")
     if found.misplaced:
         note(f"{corpus.prefix} has wrong offsets. The merged index takes them from the lengths")
     return found.uniform_length if found.table_is_zero else None

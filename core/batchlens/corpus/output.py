@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from batchlens.corpus.paths import data_path, index_path
+from batchlens.corpus.paths import data_path, index_path, prefix_of
 from batchlens.corpus.reader import Corpus
 from batchlens.corpus.shards import Shards, shard_paths
 from batchlens.errors import DataError
@@ -37,6 +37,12 @@ def corpus_outputs(prefix: Path) -> list[Path]:
     if shard_paths(prefix):
         raise DataError(f"{prefix} names a sharded corpus: choose another name for the output")
     return [data_path(prefix), index_path(prefix)]
+
+
+def new_prefix_of(word: str) -> Path:
+    if not os.path.basename(word).strip("."):
+        raise DataError(f"{word} is a folder: name the corpus too, as {os.path.join(word, 'all')}")
+    return prefix_of(word)
 
 
 def check_space(folder: Path, needed: int) -> None:

@@ -63,17 +63,24 @@ def _check_lengths(corpus: Corpus, found: Survey) -> None:
         raise DataError(f"{refusal}: {corpus.index.negative_length(found.negative.first[0])}")
     if (needed := found.tokens * corpus.dtype.itemsize) != corpus.bytes_on_disk:
         raise DataError(f"{refusal}: {size_mismatch(corpus, needed)}")
+    if doubt := doubt_about_lengths(corpus, found):
+        raise DataError(f"{refusal}: {doubt}")
+
+
+def doubt_about_lengths(corpus: Corpus, found: Survey) -> str | None:
+    """Where offsets and lengths disagree, the tokens may show that the lengths are at fault."""
     if not found.misplaced:
-        return
+        return None
     by_lengths, by_pointers = _disputed_starts(corpus)
     usual = Counter(_tokens_before(corpus, ints([found.tokens])))
     for_lengths = sum(usual[token] for token in _tokens_before(corpus, by_lengths))
     for_pointers = sum(usual[token] for token in _tokens_before(corpus, by_pointers))
-    if for_pointers > max(for_lengths, len(by_pointers) // 2):
-        raise DataError(
-            f"{refusal}: where the offsets and the lengths of {corpus.prefix} disagree, it is the "
-            "offsets that follow an end of document"
-        )
+    if for_pointers <= max(for_lengths, len(by_pointers) // 2):
+        return None
+    return (
+        f"where the offsets and the lengths of {corpus.prefix} disagree, it is the offsets that "
+        "follow an end of document"
+    )
 
 
 def _disputed_starts(corpus: Corpus) -> tuple[Ints, Ints]:

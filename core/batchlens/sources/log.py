@@ -54,6 +54,9 @@ def settings_of(job: Job) -> Reading:
         lost.append(SPLIT.name)
     for name in lost:
         reading.say(name, ["?"], origin, True, f"its row in {origin} is missing or damaged")
+    if "fim_data" not in arguments and arguments.get("fim_rate", ()) not in ((), ("0",), ("0.0",)):
+        # A fork that has a rate and no switch turns it on with the rate.
+        reading.say("fim_data", ["true"], f"{origin}, as fim_rate")
     if "curriculum seqlen" in job.first_line:
         reading.say("curriculum_learning", ["true"], f"{origin}, which logs curriculum seqlen")
     return reading

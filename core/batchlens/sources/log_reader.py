@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import json
 import re
 import zlib
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ GZIP = b"\x1f\x8b"
 _CHUNK = 2**20
 _SETUP_BYTES = 2**25
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
+_DOCKER_LINE = re.compile(rb'^\{"log": ?("[^"\\\n]*(?:\\.[^"\\\n]*)*").*\n?', re.MULTILINE)
 _CHECKPOINT = re.compile(
     rb"(?:successfully loaded checkpoint from .* at|checkpoint and starting from) iteration "
     rb"+(\d{1,15})"
@@ -78,17 +80,26 @@ def chunks_of(path: Path) -> Iterator[bytes]:
             if b"\0" in chunk:  # What a crash leaves in a file that had room reserved.
                 chunk = chunk.replace(b"\0", b"")
             if end := chunk.rfind(b"\n") + 1:
-                yield _uncoloured(unfinished + memoryview(chunk)[:end])
+                yield _plain(unfinished + memoryview(chunk)[:end])
             unfinished = chunk[end:] if end else unfinished + chunk
             if len(unfinished) > limits.LINE_BYTES:
                 raise DataError(
                     f"{path} has a line over the limit of {byte_size(limits.LINE_BYTES)}"
                 )
-        yield _uncoloured(unfinished)
+        yield _plain(unfinished)
 
 
-def _uncoloured(text: bytes) -> bytes:
+def _plain(text: bytes) -> bytes:
+    if text.startswith(b'{"log":'):
+        text = _DOCKER_LINE.sub(_unwrapped, text)
     return _COLOUR.sub(b"", text) if b"\x1b" in text else text
+
+
+def _unwrapped(line: re.Match[bytes]) -> bytes:
+    try:
+        return str(json.loads(line[1])).encode(errors="replace").replace(b"\r", b"\n")
+    except ValueError:
+        return b"\n"
 
 
 def _unpacked(file: BinaryIO, path: Path) -> Iterator[bytes]:

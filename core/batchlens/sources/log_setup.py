@@ -6,7 +6,8 @@ from batchlens.sources.training_log import Job, LoggedDataset
 
 ARGUMENTS_START = re.compile(rb"--- arguments ---")
 _BLOCK = re.compile(r"-- arguments --+(.*?)(end of arguments|\Z)", re.DOTALL)
-_ROW = re.compile(r"(?<![\w.])([A-Za-z_]\w{0,99}) (\.+|(?= ))(?: |$)(.*)", re.MULTILINE)
+# Only a name too long for dots goes without: a short word before two blanks is a line's prefix.
+_ROW = re.compile(r"(?<![\w.])([A-Za-z_]\w{0,99}) (\.+|(?<=\w{32} )(?= ))(?: |$)(.*)", re.MULTILINE)
 _ROW_WIDTHS = (48, 32)  # A name and its dots, in Megatron and in GPT-NeoX.
 _NEOX_ENDING = re.compile(r"(updated|default)\s*$")
 _VERSION = re.compile(r"(Megatron-Core version) \.* *(\S+)")
@@ -51,9 +52,8 @@ def _rows(block: str) -> dict[str, str]:
     exact: dict[str, str] = {}
     loose: dict[str, str] = {}
     for name, dots, value in _ROW.findall(block):
-        width = len(name) + len(dots)
-        if dots or width >= min(_ROW_WIDTHS):
-            (exact if width in _ROW_WIDTHS or not dots else loose).setdefault(name, value.strip())
+        fits = not dots or len(name) + len(dots) in _ROW_WIDTHS
+        (exact if fits else loose).setdefault(name, value.strip())
     rows = loose | exact
     if 2 * sum(bool(_NEOX_ENDING.search(value)) for value in rows.values()) > len(rows):
         return {name: _NEOX_ENDING.sub("", value).rstrip(".") for name, value in rows.items()}

@@ -53,6 +53,9 @@ class Plain(Trainer):
 
     def training(self, resume: Resume) -> Timetable:
         if not self.mapped and not self.name and GLOBAL_BATCH_SIZE not in self.spec:
-            raise MissingSetting("Iterations need a run's settings: give its log, script or flags")
+            raise MissingSetting(
+                "Iterations need a run's settings, such as --global-batch-size: give flags, a "
+                "script, or a log that holds the arguments"
+            )
         endless = lay_out([Step(0, self.global_batch_size)], resume)
         return endless if self.train_iters is None else endless.until(self.train_iters)

@@ -123,3 +123,8 @@ def test_a_document_by_number():
     assert {seen["sample"] for seen in hit["seen"]} == expected != set()
     assert "0 to 502" in refusal("find --document 503", flags)
     assert "--tokenizer" in refusal("find --text x", flags)
+
+
+def test_a_corpus_of_sentences_gets_a_caveat():
+    assert "sentences" in cli("find corpora/sentences --tokens 1 2 3").err
+    assert "sentences" not in cli("find corpora/web --tokens 1 2 3").err

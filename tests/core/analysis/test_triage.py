@@ -106,6 +106,16 @@ def test_nothing_unusual_is_a_result():
     assert (answer["suspects"], answer["skip_flag"]) == ([], None)
 
 
+@pytest.mark.parametrize(("repeats", "ordinary"), [(34, True), (400, False)])
+def test_a_few_mild_suspects_are_what_any_range_gives(repeats, ordinary):
+    rows = np.random.RandomState(0).randint(1, 999, (400, WIDTH))
+    rows[::100, 50 : 50 + repeats] = 5
+    write_corpus("w", rows.tolist())
+    out = cli("triage w --trainer preshuffled --global-batch-size 16 --range 1 25").out
+    assert "4 suspects in 400 windows" in out
+    assert out.startswith("Nothing unusual") == ordinary
+
+
 def test_what_is_usual_for_a_corpus_is_not_suspect(demo):
     rows = np.random.RandomState(0).randint(300, 2000, (100, WIDTH))
     rows[:, 200:260] = 7

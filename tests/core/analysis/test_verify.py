@@ -9,7 +9,7 @@ import pytest
 import reference
 from batchlens.analysis.verify import token_scan
 from batchlens.analysis.verify.findings import CODES
-from support import CORPORA, DATA, case, cli, random_documents, write_corpus
+from support import CORPORA, DATA, case, cli, random_documents, refusal, write_corpus
 
 pytestmark = pytest.mark.usefixtures("here")
 SOUND = random_documents(0, 200)
@@ -170,6 +170,24 @@ def test_a_sample_says_what_it_covered(monkeypatch):
 )
 def test_ways_of_lacking_an_eod(documents, flags, remark):
     assert remark in findings(write_corpus("a", documents), flags)["missing-eod"]["message"]
+
+
+def test_another_id_than_the_eod_ends_the_documents():
+    message = findings(write_corpus("a", SOUND), "--eod-id 1000")["missing-eod"]["message"]
+    assert "id 0 ends them" in message
+
+
+def test_the_corpora_of_a_run_must_share_their_eod():
+    write_corpus("a", SOUND), write_corpus("b", [[*d[:-1], 1000] for d in SOUND[:99]])
+    assert findings(RUN, "--train-iters 9 --data-path 1 a 1 b")["missing-eod"]["corpus"] == "b"
+    assert findings("a b") == {}
+
+
+def test_nothing_to_check_is_not_a_pass_in_silence():
+    assert "empty-document" in findings(write_corpus("a", []))
+    assert "nope.json" in refusal("verify corpora/web --tokenizer nope.json")
+    Path("run.sh").write_text("python t.py --seed 1 --data-path $(cat blend)")
+    assert "$(cat blend)" in refusal("verify run.sh --trainer megatron")
 
 
 def test_offsets_that_overflowed():

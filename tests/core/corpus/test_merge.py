@@ -20,6 +20,7 @@ from support import (
     snapshot_of,
     words_of,
     write_corpus,
+    write_index,
 )
 
 MERGES = json.loads((DATA / "merge.json").read_text())
@@ -156,6 +157,21 @@ def test_refusals_write_nothing(flags, cause, here):
     before = snapshot_of(here)
     assert cause in refusal("merge", flags)
     assert snapshot_of(here) == before
+
+
+def test_wrong_offsets_are_recomputed_and_wrong_lengths_refused():
+    documents = [[5, 6, 7, 0], [8, 0], [9, 9, 0]]
+    write_corpus("sound", documents)
+    write_corpus("offsets", documents, pointers=[0, 2, 12])
+    assert cli("merge --datasets offsets --output-prefix mended").status == 0
+    assert Path("mended.idx").read_bytes() == Path("sound.idx").read_bytes()
+    write_index(write_corpus("lengths", documents), [2, 4, 3], pointers=[0, 8, 12])
+    assert "offsets that follow" in refusal("merge --datasets lengths --output-prefix never")
+
+
+@pytest.mark.parametrize("command", ["merge --datasets", "repair"])
+def test_a_folder_is_no_name_for_the_output(command):
+    assert "out/all" in refusal(command, "corpora/web --output-prefix out/")
 
 
 def test_a_full_disk_keeps_the_old_output(here, monkeypatch):

@@ -1,4 +1,5 @@
 import gzip
+import json
 import random
 import re
 import shutil
@@ -23,6 +24,9 @@ def each_line(change):
 MESSES = {
     "rank prefixes": each_line(lambda line: f"[default7]:{line}"),
     "srun prefixes": each_line(lambda line: f"  0: {line}"),
+    "kubernetes": each_line(lambda line: f"2024-05-01T10:00:00.123Z stdout F {line}"),
+    "a logger": each_line(lambda line: f"10:00:00.1 | INFO     | training:log:12 - {line}"),
+    "docker": each_line(lambda line: json.dumps({"log": line, "stream": "stdout"}) + "\n"),
     "colours": each_line(lambda line: f"\x1b[1;32m{line[:-1]}\x1b[0m\n"),
     "twice": each_line(lambda line: line * 2),
     "interleaved": each_line(lambda line: line + "[INFO] [config.py]   seed ......... 7\n"),
@@ -76,6 +80,21 @@ def test_flags_supply_what_an_excerpt_lacks():
     outcome = cli("convert x.log --iteration 3", FLAGS, "--rampup-batch-size 8 8 300")
     assert outcome.status == 0
     assert "WARNING: x.log gives the consumed samples after iteration 21" in outcome.err
+
+
+def test_a_default_seed_under_an_excerpt_is_said_loudly():
+    Path("x.log").write_text("".join(re.findall(r"(?m)^ iteration .*\n", BIGSCIENCE)[20:30]))
+    assert cli("info x.log --json").json["seed"] is None
+    flags = "corpora/web --trainer bigscience --seq-length 32 --train-samples 99 --sample 0"
+    assert "assumes the default --seed 1234 and --split" in cli("dump x.log", flags).err
+    assert "assumes" not in cli("dump x.log", flags, "--seed 1 --split 1").err
+
+
+def test_a_fork_that_fills_in_the_middle_by_its_rate_alone():
+    for rate, status in ("0.0", 0), ("0.5", 2):
+        row = f"  {'fim_rate ':.<49} {rate}\n"
+        Path("a").write_text(BIGSCIENCE.replace("  train_tokens", row + "  train_tokens"))
+        assert cli("dump a --iteration 1").status == status
 
 
 @pytest.mark.parametrize("order", ["a b", "b a"])
@@ -184,6 +203,19 @@ def test_spikes():
     assert spikes([*calm[:500], 5.0, *calm[501:]], [0.2] * 497 + [1, 9, 90, 900] + [0.2] * 399) == [
         (498, 501)
     ]
+
+
+def test_a_loss_that_stays_nan_is_one_spike_and_makes_no_others():
+    chance = random.Random(0)
+    noisy = [chance.gauss(3, 0.1) for _ in range(100)]
+    assert spikes([*noisy, *["NAN"] * 700]) == [(101, 101)]
+
+
+def test_a_loss_that_creeps_up_has_its_onset_at_the_foot():
+    chance = random.Random(0)
+    losses = [3 + max(0, i - 300) ** 2 / 2000 + chance.gauss(0, 0.01) for i in range(400)]
+    ((onset, _),) = spikes(losses)
+    assert 301 <= onset <= 320  # By 320 it has risen by a fifteenth.
 
 
 def test_a_spike_that_was_rolled_back_is_still_listed():

@@ -80,9 +80,17 @@ def test_a_slurm_script(encode):
         "X=1; f() { local X=2; }; f",
         "f() { shift; X=$1$2; }; f a b; set -- p q; X=$X$2",
         'A=(a b c); X="${A[@]:1:2}"',
+        "for i in {a..c} {9..1..4} {0..2}; do X=$X$i; done",
+        "declare -i N=2*2; N+=4; X=$N",
+        "declare -A M=([s]=16 [b]=32); K=b; X=${M[$K]}",
+        'P="A=1 B=2"; export $P "C=3 4"; X=$A$B$C',
+        "X=3; export $(cat conf.env | xargs)",
+        "X=3; export $(grep -v '^#' conf.env | xargs)",
+        'X=3; eval "$(cat conf.env)"',
     ],
 )
 def test_values_are_those_that_bash_gives(script):
+    Path("conf.env").write_text("Y=1\nX=77\n")
     script = f"#!/bin/bash\nX=\n{script}\n"
     expected = subprocess.run(
         ["bash", "-c", script + 'printf %s "$X"'], capture_output=True, text=True
@@ -112,6 +120,9 @@ def test_the_environment_and_sourced_files(monkeypatch):
         "S=1; hostname | grep -q x && S=7",
         'if [ "$1" = big ]; then S=1; else S=2; fi',
         "S=$NOT_SET",
+        'A=(1 2); unset "A[0]"; S=${A[@]}',
+        "f() { local -n r=$1; r=44; }; S=1; f S",
+        "declare -A M=([k]=1); S=${M[@]}",
     ],
 )
 def test_nothing_is_run_and_the_unknown_is_named(line):
@@ -201,7 +212,22 @@ def test_ways_of_starting_the_trainer(script):
 
 
 @pytest.mark.parametrize(
-    "line", ["python t.py --seed 1 --bf16 $(cat more)", ". gone.sh; python t.py --seed 1"]
+    ("lines", "seed"),
+    [("S=3", 1), ("S=3; export S", 3), ("set -a; S=3", 3), ("set -a; set +a; S=3", 1)],
+)
+def test_another_shell_sees_only_what_was_exported(lines, seed):
+    assert settings(f"{lines}\nbash -c 'python t.py --seed ${{S:-1}}'")["seed"] == seed
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "python t.py --seed 1 --bf16 $(cat more)",
+        ". gone.sh; python t.py --seed 1",
+        "export $(./settings); python t.py --seed 1",
+        'eval "$(./settings)"; python t.py --seed 1',
+        "python t.py \\ \n --seed 1",
+    ],
 )
 def test_what_might_hide_more_flags_is_mentioned(line):
     Path("run.sh").write_text(line)

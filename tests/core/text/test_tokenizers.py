@@ -221,3 +221,12 @@ def test_a_hub_on_loopback_that_answers_or_hangs(answers, demo):
         server.shutdown()
     assert (json.loads(done.stdout)["text"] is not None) == answers, done.stderr
     assert ("no answer" in done.stderr) != answers
+
+
+def test_a_tokenizer_that_takes_the_eod_for_a_word_is_doubted(demo):
+    word = json.loads((demo.parent / "tokenizer.json").read_text())["model"]["vocab"]["Ġthe"]
+    write_corpus("a", [[*range(1, n), word] for n in range(5, 50)])
+    flags = "a --sample 0 --tokenizer", demo.parent
+    assert f"end in id {word}, which it reads as ' the'" in cli("dump", *flags).err
+    assert not cli("dump", *flags, "--eod-id", word).err
+    assert not cli("dump", demo, "--sample 0").err

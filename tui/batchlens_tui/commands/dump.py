@@ -23,6 +23,8 @@ START_STEP = Setting("start_iteration", whole(), "as batch_viewer.py: first step
 END_STEP = Setting("end_iteration", whole(), "as batch_viewer.py: last step, included")
 SAVE_PATH = Setting("save_path", PATH, "as batch_viewer.py: folder of indicies.npy")
 LOAD_PATH = Setting("load_path", PATH, "as batch_viewer.py: the corpus")
+JSON = Setting("json", SWITCH, "the same as --format jsonl")
+FORCE = Setting("force", SWITCH, "let --format indexed replace a corpus")
 _PYTHIA_LAST_STEP = 143_000
 
 
@@ -31,7 +33,8 @@ def run(arguments: Arguments) -> int:
     if corpus := options[LOAD_PATH]:
         arguments = replace(arguments, sources=(*arguments.sources, corpus))
     selection = _select(shared.open_run(arguments), options)
-    export, path, form = Export(selection), options[OUTPUT_FILE], options[FORMAT]
+    export, path = Export(selection), options[OUTPUT_FILE]
+    form = options[FORMAT] or ("jsonl" if options[JSON] else None)
     if _as_batch_viewer(options) and not (path or form):
         folder = Path(options[SAVE_PATH] or "token_indicies")
         folder.mkdir(parents=True, exist_ok=True)
@@ -50,7 +53,7 @@ def run(arguments: Arguments) -> int:
         else:
             terminal.pour(lines)
     elif path:
-        export.write(path, form, force=form != "indexed" or bool(options[shared.FORCE]))
+        export.write(path, form, force=form != "indexed" or bool(options[FORCE]))
         terminal.tell(f"Wrote {counted(selection.count, 'window')} to {path}")
     elif form == "indexed" or (form == "npy" and sys.stdout.isatty()):
         raise SettingError(f"--format {form} needs --output-file")
@@ -135,7 +138,8 @@ COMMAND = Command(
         DOCUMENTS,
         FORMAT,
         OUTPUT_FILE,
-        shared.FORCE,
+        JSON,
+        FORCE,
         PRINT_TEXT,
         PRINT_TOKENS,
         ALL_TOKENS,

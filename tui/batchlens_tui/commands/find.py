@@ -62,6 +62,8 @@ def _check_range(run: Run, first: int, last: int) -> None:
 def _query(run: Run, options: RunSpec) -> Query:
     shared.at_most_one(options, TEXT, TOKENS, DOCUMENT)
     if (wanted := options[TEXT]) is not None:
+        if run.vocabulary and run.text_problem:
+            terminal.warn(run.text_problem)
         return text_query(run, wanted)
     if ids := [token for some in options[TOKENS] or () for token in some]:
         return ids_query(ids)

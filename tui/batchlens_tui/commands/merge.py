@@ -1,6 +1,7 @@
 from pathlib import Path
 
 from batchlens.corpus.merge import merge, prefixes_in
+from batchlens.corpus.output import new_prefix_of
 from batchlens.corpus.paths import prefix_of
 from batchlens.errors import SettingError
 from batchlens.phrases import brief, byte_size, counted
@@ -28,7 +29,7 @@ def run(arguments: Arguments) -> int:
     named, folder = [*(options[DATASETS] or ()), *arguments.sources], options[INPUT]
     if bool(named) == bool(folder):
         raise SettingError("Give either --datasets A B... or --input FOLDER")
-    new_prefix = prefix_of(options.require(OUTPUT_PREFIX))
+    new_prefix = new_prefix_of(options.require(OUTPUT_PREFIX))
     distributed = options[HOW] == "distributed"
     if not distributed and (count := launched()[1]) > 1:
         raise SettingError(

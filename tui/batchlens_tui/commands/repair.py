@@ -1,3 +1,4 @@
+from batchlens.corpus.output import new_prefix_of
 from batchlens.corpus.paths import prefix_of
 from batchlens.corpus.repair import repair
 from batchlens.errors import SettingError
@@ -17,7 +18,7 @@ def run(arguments: Arguments) -> int:
     corpora = [*arguments.sources, *(flagged.words if flagged else ())]
     if len(corpora) != 1:
         raise SettingError(f"repair takes one corpus, and got {len(corpora)}")
-    new_prefix = prefix_of(options.require(OUTPUT_PREFIX))
+    new_prefix = new_prefix_of(options.require(OUTPUT_PREFIX))
     one_each, force = bool(options[ONE_EACH]), bool(options[FORCE])
     mended = repair(prefix_of(corpora[0]), new_prefix, one_each, force)
     terminal.say("\n".join(mended) or "Nothing needed mending.")

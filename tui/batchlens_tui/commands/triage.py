@@ -10,7 +10,7 @@ from batchlens.text.vocabulary import text_or_ids
 from batchlens.values import whole
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
-from batchlens_tui.reports.triage import loss_at, verdict
+from batchlens_tui.reports.triage import loss_at, skip_advice, verdict
 
 TOP = Setting("top", whole(1), "list so many suspects (20; all with --json)")
 _ROWS = 40
@@ -30,7 +30,7 @@ def run(arguments: Arguments) -> int:
         _show_documents(result)
         _show_iterations(result, opened)
     if result.skip_flag:
-        terminal.say(f"\nTo skip these batches: {result.skip_flag}", "bold")
+        terminal.say(f"\n{skip_advice(result)}", "bold")
     if result.skip_remark:
         terminal.say(result.skip_remark if result.skip_flag else f"\n{result.skip_remark}")
     return 0

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from batchlens.analysis.eod import infer_eod
 from batchlens.analysis.provenance import Provenance, provenance_of
 from batchlens.analysis.summary import Headline, headline
 from batchlens.arrays import Ints, ints
+from batchlens.corpus.eod import infer_eod
 from batchlens.errors import BatchlensError, RangeError, SettingError
 from batchlens.run import Run
 from batchlens.schedule.timetable import Stretch, Timetable
@@ -42,6 +42,10 @@ class View:
         stream = run.stream(stream_name or run.default_stream)
         view = View(run, stream, headline(run), provenance_of(run, stream.name), run.vocabulary)
         view.notices = [*view.head.remarks, *filter(None, [run.text_problem])]
+        for change in run.history.changes("train"):
+            if change.leg == run.era.start:
+                restart = f"A restart at iteration {change.iteration:,}"
+                view.notices.append(f"{restart} changed {change.what}: this is the new order.")
         if not (view.vocabulary or run.text_problem):
             view.notices.append("Showing ids. For text, press o and name a tokenizer.")
         view.eod_id, view.masks_eod = run.eod_id, bool(run.spec.known(EOD_MASK_LOSS))

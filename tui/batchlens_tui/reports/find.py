@@ -6,6 +6,7 @@ from batchlens.phrases import listed
 from batchlens.text.vocabulary import Vocabulary, pieces_of
 
 _CONTEXT = 8
+_CUT_CHARACTER = "\ufffd"
 
 
 def context_of(hit: Hit, vocabulary: Vocabulary | None) -> tuple[str, str, str]:
@@ -16,7 +17,8 @@ def context_of(hit: Hit, vocabulary: Vocabulary | None) -> tuple[str, str, str]:
     tokens = hit.corpus.gather(ints([hit.document]), ints([start]), ints([stop - start]))
     pieces = pieces_of(tokens, vocabulary)
     first, last = hit.offset - start, hit.offset - start + matched
-    return "".join(pieces[:first]), "".join(pieces[first:last]), "".join(pieces[last:])
+    before, matching, after = map("".join, (pieces[:first], pieces[first:last], pieces[last:]))
+    return before.lstrip(_CUT_CHARACTER), matching, after.rstrip(_CUT_CHARACTER)
 
 
 def sightings(seen: list[Sighting], most: int) -> str:

@@ -16,9 +16,14 @@ def verdict(result: Triage) -> str:
         f"({percent(len(result.suspects), result.examined)}"
     )
     found += f"; {percent(result.background)} across these corpora)."
-    if result.iterations and not result.standing_out:
+    if result.is_ordinary:
         return f"Nothing unusual for this data: {found}"
     return f"{found} A suspect is a lead, not a proven cause."
+
+
+def skip_advice(result: Triage) -> str:
+    how = "their batches all the same" if result.is_ordinary else "these batches"
+    return f"To skip {how}: {result.skip_flag}"
 
 
 def loss_at(curve: Lines | None, iteration: int) -> str:

@@ -64,7 +64,8 @@ class ReportLines(Chooser):
         return super().row_at(y)
 
     def action_choose(self) -> None:
-        if self._wrapped and (go := self._wrapped[self.cursor].go):
+        still_open = self.app.screen is self.parent  # The second of two clicks finds it closed.
+        if still_open and self._wrapped and (go := self._wrapped[self.cursor].go):
             self.app.pop_screen()
             go()
 

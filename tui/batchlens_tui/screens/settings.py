@@ -71,6 +71,8 @@ class SettingsForm(ModalScreen[Typed | None]):
                 yield Horizontal(Label(setting.name.replace("_", " ")), field)
 
     def on_input_submitted(self) -> None:
+        if self.app.screen is not self:  # A key that came with this one has closed the form.
+            return
         typed = {setting: field.value for setting, field in self._inputs.items()}
         for setting, text in typed.items():
             try:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from batchlens.corpus.merge import merge
+from batchlens.corpus.output import new_prefix_of
 from batchlens.corpus.paths import prefix_of
 from batchlens.errors import DataError
 from batchlens.export import Export, format_of
@@ -71,7 +72,7 @@ def merge_marked(browser: "Browser") -> None:
 
     def work(path: str) -> str:
         try:
-            return byte_size(merge(marked, prefix_of(path), Ranks()).size)
+            return byte_size(merge(marked, new_prefix_of(path), Ranks()).size)
         except DataError as error:
             raise _without_force(error) from None
 

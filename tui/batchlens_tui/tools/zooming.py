@@ -15,7 +15,7 @@ from batchlens.values import RANGES
 from batchlens_tui.model.session import Session
 from batchlens_tui.model.view import Place, View
 from batchlens_tui.panels.status import Prompt
-from batchlens_tui.reports.triage import loss_at, verdict
+from batchlens_tui.reports.triage import loss_at, skip_advice, verdict
 from batchlens_tui.screens.report import Line, Report
 
 if TYPE_CHECKING:
@@ -167,8 +167,7 @@ class Zoom:
         found.current = number % len(found.places)
         self._browser.go(found.places[found.current])
         self._browser.next_result = lambda direction: self._visit(found.current + direction)
-        ordinary = found.result.iterations and not found.result.standing_out
-        usual = ", no more than is usual" if ordinary else ""
+        usual = ", no more than is usual" if found.result.is_ordinary else ""
         self._browser.status.say(
             f"Suspect {found.current + 1} of {len(found.places):,} in "
             f"{found.span[0]:,}–{found.span[1]:,}{usual} · n next · z report",
@@ -179,7 +178,7 @@ class Zoom:
         result = found.result
         lines = [Line(verdict(result), "strong")]
         if result.skip_flag:
-            lines.append(Line(f"To skip these batches: {result.skip_flag}", "accent"))
+            lines.append(Line(skip_advice(result), "accent"))
         if result.skip_remark:
             lines.append(Line(result.skip_remark, "quiet"))
         if by_iteration := list(self._by_iteration(result)):

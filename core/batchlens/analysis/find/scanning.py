@@ -42,6 +42,8 @@ def scan(
     extents = corpus.readable()
     if sum(map(len, extents)) < corpus.stored_tokens:
         note(f"Only the shards of {corpus.prefix} that are here are searched")
+    if 1 < corpus.index.table.length <= len(corpus):
+        note(f"{corpus.prefix} is split into sentences, and a match must lie within one of them")
     sample = sample_tokens(corpus, places=64, length=4096)
     for pattern in patterns:
         pattern.tune(sample, corpus.stored_tokens)

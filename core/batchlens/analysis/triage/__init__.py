@@ -24,6 +24,7 @@ LEAD_IN = 10
 MOST_WINDOWS = 2**21
 _TOKENS_AT_ONCE = 2**19
 _BACKGROUND_AT_MOST = 0.01
+_MILD = 2.5  # The tables and lists of clean web text score up to about 2.
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,14 @@ class Triage:
     standing_out: list[int] = field(default_factory=list)
     skip_flag: str | None = None
     skip_remark: str | None = None
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether any range of this size would be likely to give such suspects."""
+        if self.iterations and not self.standing_out:
+            return True
+        mild = all(suspect.score < _MILD for suspect in self.suspects)
+        return mild and not _too_many(len(self.suspects), self.examined, self.background)
 
     def by_document(self) -> list[list[Suspect]]:
         grouped = defaultdict(list)
@@ -146,10 +155,13 @@ def _weigh_iterations(result: Triage, iterations: Ints, worst_usual: float) -> N
     for iteration, batch in groups(iterations):
         if iteration != NEVER:
             result.iterations[iteration] = count = counts[iteration]
-            expected = len(batch) * min(result.background, _BACKGROUND_AT_MOST)
-            many = expected < 1 or count > expected + 3 * math.sqrt(expected)
-            if count and (many or iteration in extreme):
+            if _too_many(count, len(batch), result.background) or iteration in extreme:
                 result.standing_out.append(iteration)
+
+
+def _too_many(suspects: int, windows: int, background: float) -> bool:
+    expected = windows * min(background, _BACKGROUND_AT_MOST)
+    return suspects > (0 if expected < 1 else expected + 3 * math.sqrt(expected))
 
 
 def _advise(run: Run, result: Triage) -> None:

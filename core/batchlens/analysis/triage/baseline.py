@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from batchlens.analysis.eod import infer_eod
 from batchlens.analysis.triage.model import Model
 from batchlens.analysis.triage.sheet import Sheet
 from batchlens.analysis.triage.signals import SIGNALS
 from batchlens.arrays import Array, Ints, joined
+from batchlens.corpus.eod import infer_eod
 from batchlens.corpus.sampling import sample_tokens
 from batchlens.order.dataset import PADDING, Part
 from batchlens.order.stored import StoredPart

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from batchlens import settings
-from batchlens.analysis.eod import infer_eod
 from batchlens.analysis.verify import corpus_checks, run_checks
 from batchlens.analysis.verify.corpus_checks import Subject
 from batchlens.analysis.verify.findings import ERROR, Finding
 from batchlens.analysis.verify.token_scan import Scanner
+from batchlens.corpus.eod import infer_eod
 from batchlens.corpus.reader import open_unchecked
 from batchlens.corpus.survey import survey
-from batchlens.errors import Damage, MissingSetting
+from batchlens.errors import Damage, MissingSetting, SettingError
 from batchlens.ranks import Ranks
 from batchlens.run import Run
 
@@ -37,10 +37,16 @@ def verify(
     if not (prefixes := only or run.prefixes):
         if run.inputs.folders:
             raise run.inputs.ambiguity()
+        if run.is_training_run:
+            run.trainer.listed_portions("train")  # It says why no corpus is known.
         raise MissingSetting("Name a corpus, a folder or a run to verify")
-    if problem := run.tokenizer[1]:
-        report.unchecked.append(f"Ids against the tokenizer: {problem.partition(': ')[2]}")
+    if problem := (run.tokenizer[1] or "").partition(": ")[2]:
+        if settings.TOKENIZER in run.spec:  # It was asked for, so a pipeline must not pass.
+            raise SettingError(f"{settings.TOKENIZER.flag}: {problem}")
+        report.unchecked.append(f"Ids against the tokenizer: {problem}")
     opened = [_check_corpus(run, prefix, full, ranks, report) for prefix in prefixes]
+    if not only and run.is_training_run and not run.inputs.folders:
+        report.findings += corpus_checks.differing_eods(report.subjects)
     if not only and all(opened):
         _check_run(run, report)
     report.findings.sort(key=lambda finding: finding.severity != ERROR)
@@ -75,13 +81,13 @@ def _check_corpus(run: Run, prefix: Path, full: bool, ranks: Ranks, report: Repo
     found, vocabulary = ranks.by_leader(lambda: survey(corpus.index)), run.tokenizer[0]
     subject = Subject(corpus, found, run.spec.known(settings.SEQ_LENGTH), _vocabulary_size(run))
     locatable = not (found.negative or found.misplaced) and found.tokens == corpus.stored_tokens
-    likely_eod = infer_eod(corpus) if locatable else None
-    subject.preshuffled = _is_preshuffled(run, subject, likely_eod)
+    subject.likely_eod = infer_eod(corpus) if locatable else None
+    subject.preshuffled = _is_preshuffled(run, subject)
     subject.eod_id = run.spec.known(settings.EOD_ID)
     if subject.eod_id is None:
         subject.eod_id = vocabulary.eod_id if vocabulary else None
     if subject.eod_id is None and not subject.preshuffled:
-        subject.eod_id, subject.eod_inferred = likely_eod, True
+        subject.eod_id, subject.eod_inferred = subject.likely_eod, True
     if locatable:
         by_table = not (found.table_fault or found.table_is_zero or found.one_sequence_each)
         scanner = Scanner(corpus, subject.eod_id, subject.vocabulary_size, by_table)
@@ -101,7 +107,7 @@ def _vocabulary_size(run: Run) -> int | None:
     return stated
 
 
-def _is_preshuffled(run: Run, subject: Subject, likely_eod: int | None) -> bool:
+def _is_preshuffled(run: Run, subject: Subject) -> bool:
     if run.known_trainer and run.known_trainer.name:
         return run.known_trainer.first_step is not None
     count = len(subject.corpus)
@@ -109,4 +115,4 @@ def _is_preshuffled(run: Run, subject: Subject, likely_eod: int | None) -> bool:
     some_may_be_odd = subject.seq_length or subject.survey.table_is_zero
     alike = usual > 1 and usual >= (0.9 * count if some_may_be_odd else count)
     # Documents of one length that each end in an EOD are still documents.
-    return alike and (subject.survey.table_is_zero or likely_eod is None)
+    return alike and (subject.survey.table_is_zero or subject.likely_eod is None)

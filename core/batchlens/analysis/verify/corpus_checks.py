@@ -25,6 +25,8 @@ class Subject:
     vocabulary_size: int | None
     eod_id: int | None = None
     eod_inferred: bool = False
+    likely_eod: int | None = None
+    """What the data suggests, whatever the run assumes."""
     preshuffled: bool = False
     scan: TokenScan | None = None
     """None where the index is too damaged to find the documents."""
@@ -83,6 +85,8 @@ def _lengths_and_offsets(s: Subject) -> Iterator[Finding]:
             f"lengths before them{cause}"
         )
         yield s.finding("bad-offsets", what, found.misplaced)
+    if not len(s.corpus):
+        yield s.finding("empty-document", "the corpus holds no document at all")
     if found.empty:
         what = f"{found.empty.count:,} of {len(s.corpus):,} documents are empty"
         yield s.finding("empty-document", what, found.empty)
@@ -180,6 +184,8 @@ def _lack_of_eod(s: Subject, scan: TokenScan, bos: int | None) -> str:
     else:
         some = f"{unended.count:,} of {read:,} documents read ({percent(unended.count, read)})"
         what = f"{some} do not end in {s.eod_phrase}"
+    if s.likely_eod not in (None, s.eod_id) and unended.count == read:
+        return f"{what}; id {s.likely_eod} ends them, so check the tokenizer and --eod-id"
     if bos is not None:
         return f"{what}; they start with id {bos}, which may be a BOS used instead"
     stretch = (unended.last - unended.first[0] + 1) / len(s.corpus)
@@ -187,6 +193,19 @@ def _lack_of_eod(s: Subject, scan: TokenScan, bos: int | None) -> str:
         which = f"documents {unended.first[0]:,} to {unended.last:,}"
         return f"{what}; they are {which}, as after merging two preprocessing runs"
     return what
+
+
+def differing_eods(subjects: list[Subject]) -> Iterator[Finding]:
+    """One run has one tokenizer, so the ids inferred for its corpora must agree."""
+    inferred = [s for s in subjects if s.eod_inferred and s.eod_id is not None]
+    largest = max(inferred, key=lambda subject: subject.survey.tokens, default=None)
+    for s in inferred:
+        if largest and s.eod_id != largest.eod_id:
+            yield s.finding(
+                "missing-eod",
+                f"its documents end in id {s.eod_id}, and those of {largest.corpus.name} in id "
+                f"{largest.eod_id} (both inferred), as if two tokenizers made them",
+            )
 
 
 CHECKS: tuple[Check, ...] = (

@@ -16,7 +16,10 @@ Piece = str | None
 
 _SIMPLE = re.compile(r"[A-Za-z_]\w*|[\d@*#?$!]")
 _PARAMETER = re.compile(r"([#!]?)([A-Za-z_]\w*|\d+|[@*#])(?:\[(.*?)\])?(.*)", re.DOTALL)
-_BRACES = re.compile(r"\{(\d{1,6})\.\.(\d{1,6})\}|\{([^{}\s'\"$]*,[^{}\s'\"$]*)\}")
+_BRACES = re.compile(
+    r"\{(\d{1,6}|[a-z])\.\.(\d{1,6}|[a-z])(?:\.\.([1-9]\d{0,5}))?\}"
+    r"|\{([^{}\s'\"$]*,[^{}\s'\"$]*)\}"
+)
 _PLAIN = re.compile(r"[^\s\\'\"$`{#]+")
 _HERE_TEXT = re.compile(r"\s*cat\s+<<-?\s*(['\"]?)(\w+)\1\s*\n(.*)\n\s*\2\s*", re.DOTALL)
 _FOLDER_ENTERED = re.compile(r"\s*cd\s+(.*?)\s*(?:[&\d]?>\s*\S+\s*)*(?:&&|;)\s*pwd( -P)?\s*")
@@ -212,10 +215,18 @@ def _spread(value: Value, split: bool) -> Iterator[Piece]:
 
 
 def _alternatives(braces: re.Match[str]) -> list[str]:
-    if braces[3]:
-        return braces[3].split(",")
-    width = len(braces[1]) if braces[1].startswith("0") else 0
-    return [f"{number:0{width}}" for number in range(int(braces[1]), int(braces[2]) + 1)]
+    first, last, stride, listed = braces.groups()
+    if listed:
+        return listed.split(",")
+    if first.isdecimal() != last.isdecimal():
+        return [braces[0]]
+    start, stop = (int(end) if end.isdecimal() else ord(end) for end in (first, last))
+    direction = 1 if start <= stop else -1
+    numbers = range(start, stop + direction, direction * int(stride or 1))
+    if not first.isdecimal():
+        return list(map(chr, numbers))
+    padded = any(end.startswith("0") and end != "0" for end in (first, last))
+    return [str(number).zfill(max(len(first), len(last)) if padded else 0) for number in numbers]
 
 
 def _after_closer(text: str, at: int) -> int:

@@ -1,4 +1,4 @@
-"""Assignments and commands. Builtins that only change variables are followed; the rest, listed."""
+"""Commands. Builtins that only change variables are followed; the rest, listed."""
 
 import os
 import re
@@ -12,13 +12,13 @@ from tree_sitter import Node
 from batchlens.progress import note
 from batchlens.sources.shell import conditions
 from batchlens.sources.shell.arithmetic import calculate
+from batchlens.sources.shell.assigner import ASSIGNMENT, Assigner
 from batchlens.sources.shell.conditions import Truth
 from batchlens.sources.shell.expansion import Expander
 from batchlens.sources.shell.state import UNKNOWN, Value
-from batchlens.sources.shell.walker import Leaves, Walker, spanned, text_of
+from batchlens.sources.shell.walker import Leaves, spanned, text_of
 from batchlens.textfiles import read_text
 
-_ASSIGNMENT = re.compile(r"(\w+)(?:\[(.*?)\])?(\+?)=(.*)", re.DOTALL)
 _SBATCH = re.compile(r"^#SBATCH\s+(--[\w-]+|-\w)[=\s]+([\w.-]+)", re.MULTILINE)
 _SLURM_VARIABLES = {
     ("--nodes", "-N"): ("SLURM_NNODES", "SLURM_JOB_NUM_NODES"),
@@ -27,23 +27,27 @@ _SLURM_VARIABLES = {
 }
 _HOLDS_A_COMMAND = re.compile(r"\s--[a-z]|\.py\s")
 _FEEDS_A_SHELL = re.compile(r"\b(sbatch|bash|sh|ssh)\b|#!")
+_FILE_READ = re.compile(
+    r'(?:export|eval)\s+"?\$\(\s*(?:cat\s|<|xargs\s*<|grep\s+-v\s+\S+\s)\s*([^\s|]+)\s*'
+    r'(?:\|\s*xargs\s*)?\)"?'
+)
 _POSITIONAL = ("@", *"123456789")
 
 
 @dataclass
-class Interpreter(Walker):
+class Interpreter(Assigner):
     folders: list[Path] = field(default_factory=list)
     here_documents: list[str] = field(default_factory=list)
     _functions: dict[str, Node] = field(default_factory=dict)
-    _shadowed: dict[str, Value | None] = field(default_factory=dict)
-    """What to restore when the current function returns."""
 
     def walk_file(self, path: Path) -> None:
         text, state = read_text(path), self.state
         state.scheduled |= "#SBATCH" in text
         for option, value in _SBATCH.findall(text):
             for options, names in _SLURM_VARIABLES.items():
-                state.variables |= dict.fromkeys(names if option in options else (), value)
+                if option in options:
+                    state.variables |= dict.fromkeys(names, value)
+                    self._exported |= set(names)
         outer = state.script, state.variables.get("BASH_SOURCE")
         state.script = path.name
         state.variables = {"0": str(path), "PWD": ".", **state.variables, "BASH_SOURCE": str(path)}
@@ -59,44 +63,29 @@ class Interpreter(Walker):
             self._in_string = outer
 
     def _in_another_shell(self, text: str, exports: Iterable[str] = ()) -> None:
-        before = dict(self.state.variables)
-        self.state.variables |= {m[1]: m[4] for m in map(_ASSIGNMENT.fullmatch, exports) if m}
+        before = self.state.variables
+        self.state.variables = {name: v for name, v in before.items() if self._is_exported(name)}
+        self.state.variables |= {m[1]: m[4] for m in map(ASSIGNMENT.fullmatch, exports) if m}
+        inherited, self._exported = self._exported, set(self.state.variables)
         self._catching(partial(self._walk_string, text))
-        self.state.variables = before
+        self.state.variables, self._exported = before, inherited
 
     def _on_function_definition(self, node: Node) -> Truth:
         for body in node.children_by_field_name("body"):
             self._functions[spanned(node.children_by_field_name("name"))] = body
         return True
 
-    def _on_unset_command(self, node: Node) -> Truth:
-        self.state.variables |= dict.fromkeys(self._words(node)[1:])
-        return True
-
     def _on_declaration_command(self, node: Node) -> Truth:
-        for child in node.named_children if text_of(node).startswith("local") else ():
-            name = re.split(r"[=\[+]", text_of(child))[0]
-            self._shadowed.setdefault(name, self.state.lookup(name))
-        return self._run_all(node.children)
+        return self._loads_a_file(node) or super()._on_declaration_command(node)
 
-    def _on_variable_assignment(self, node: Node) -> Truth:
-        if not (parts := _ASSIGNMENT.fullmatch(text_of(node))):
-            return None
-        name, subscript, appends, text = parts.groups()
-        expander = Expander(self.state)
-        old = self.state.lookup(name) if appends or subscript else None
-        items = [old] if isinstance(old, str) else old or []
-        value: Value
-        if text.startswith("("):
-            value = [*items, *expander.words(text[1:-1])]
-        elif not subscript:
-            value = "".join(items) + expander.value(text)
-        elif (key := expander.value(subscript)) in map(str, range(len(items) + 1)):
-            value = [*items[: int(key)], expander.value(text), *items[int(key) + 1 :]]
-        else:
-            name, value = f"{name}[{key}]", expander.value(text)
-        self.state.step(sum(map(len, value)) if isinstance(value, list) else len(value))
-        self.state.variables[name] = value
+    def _loads_a_file(self, node: Node) -> bool:
+        """`export $(cat FILE | xargs)` and `eval "$(cat FILE)"` are ways to say `source FILE`."""
+        if not (read := _FILE_READ.fullmatch(text_of(node))):
+            return False
+        before = self._exports_all
+        self._exports_all |= text_of(node).startswith("export")
+        self._source(Expander(self.state).value(read[1]))
+        self._exports_all = before
         return True
 
     def _on_redirected_statement(self, node: Node) -> Truth:
@@ -128,6 +117,8 @@ class Interpreter(Walker):
     def _on_command(self, node: Node) -> Truth:
         if any(child.type == "ERROR" and '"' in text_of(child) for child in node.children):
             raise self.state.refusal("a quote is never closed")
+        if self._loads_a_file(node):
+            return True
         prefixes = [child for child in node.children if child.type == "variable_assignment"]
         others = (child for child in node.children if child not in prefixes)
         words = self._words(*(child for child in others if "redirect" not in child.type))
@@ -142,6 +133,8 @@ class Interpreter(Walker):
                 return conditions.test(arguments, self.state)
             case ["set", "--", *arguments]:
                 self._set_arguments(arguments)
+            case ["set", option, *names] if _is_about_exporting(option, names):
+                self._exports_all = option.startswith("-")
             case ["shift", *count]:
                 if isinstance(given := self.state.lookup("@"), list):
                     dropped = int(count[0][:9]) if "".join(count).isdecimal() else 1
@@ -157,6 +150,8 @@ class Interpreter(Walker):
                 self.folders.insert(0, self._located(folder))
             case ["source" | ".", name, *_]:
                 self._source(name)
+            case ["eval", word] if UNKNOWN.fullmatch(word):
+                self._note_unseen(word)
             case ["eval", *arguments]:
                 self._walk_string(" ".join(arguments))
             case [name, *arguments] if name in self._functions:
@@ -197,3 +192,7 @@ class Interpreter(Walker):
     def _located(self, name: str) -> Path:
         path = Path(os.path.expanduser(name.replace("\0", "")))
         return next((f / path for f in self.folders if os.path.exists(f / path)), path)
+
+
+def _is_about_exporting(option: str, names: list[str]) -> bool:
+    return bool(re.fullmatch(r"[-+]\w*a\w*", option)) or "allexport" in names

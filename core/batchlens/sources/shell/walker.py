@@ -14,6 +14,7 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from batchlens import limits
+from batchlens.progress import note
 from batchlens.sources.shell import conditions
 from batchlens.sources.shell.arithmetic import calculate
 from batchlens.sources.shell.conditions import Truth
@@ -21,6 +22,7 @@ from batchlens.sources.shell.expansion import Expander
 from batchlens.sources.shell.state import State
 
 Branch = Callable[[], object]
+_BROKEN_CONTINUATION = re.compile(r"(?<=\s)\\[ \t]+\n")
 _BLOCKS = ("program", "compound_statement", "do_group", "else_clause", "variable_assignments")
 
 
@@ -39,7 +41,14 @@ class Walker:
 
     def _walk_text(self, text: str) -> None:
         # An editor's trailing blanks would end a command that was plainly meant to go on.
-        text = re.sub(r"(?<=\s)\\[ \t]+\n", "\\\\\n", text.replace("\xa0", " "))
+        text = text.replace("\xa0", " ")
+        if not self._in_string and (broken := _BROKEN_CONTINUATION.search(text)):
+            self.state.line = text.count("\n", 0, broken.start()) + 1
+            note(
+                f"{self.state.where}: the blank after the backslash is overlooked here. In bash it "
+                "ends the command, and the flags after it are lost"
+            )
+        text = _BROKEN_CONTINUATION.sub("\\\\\n", text)
         text = re.sub(r"(?<=\w)\\\n(?=\w)", "", text)  # The grammar takes this for two words.
         parser = Parser(Language(tree_sitter_bash.language()))
         self._run(parser.parse(text.encode(errors="replace") + b"\n").root_node)

@@ -17,7 +17,7 @@ _TAIL = 256
 def infer_eod(corpus: Corpus) -> int | None:
     """The id that ends documents and hardly occurs elsewhere. A full stop does only the first."""
     try:
-        tails, lengths = _document_tails(corpus)
+        tails, lengths = document_tails(corpus, _DOCUMENTS)
     except DataError:
         return None
     if not len(lengths):
@@ -34,10 +34,11 @@ def infer_eod(corpus: Corpus) -> int | None:
     return None
 
 
-def _document_tails(corpus: Corpus) -> tuple[Array, Array]:
+def document_tails(corpus: Corpus, most: int) -> tuple[Array, Array]:
+    """The last tokens of some evenly spread documents, joined, and how many each gave."""
     table = corpus.index.table
     count = table.length - 1 if table.length > 1 else len(corpus)
-    chosen = np.unique(ints(np.linspace(1, count, min(count, _DOCUMENTS))))
+    chosen = np.unique(ints(np.linspace(1, count, min(count, most))))
     last = (table.take(chosen) if table.length > 1 else chosen) - 1
     last = last[(last >= 0) & (last < len(corpus))]
     lengths = corpus.lengths_of(last)

@@ -1,0 +1,38 @@
+"""Whether a tokenizer is the one that made a corpus, from a few small reads."""
+
+import re
+
+import numpy as np
+
+from batchlens.arrays import ints
+from batchlens.corpus.eod import document_tails, infer_eod
+from batchlens.corpus.reader import Corpus
+from batchlens.corpus.sampling import sample_tokens
+from batchlens.phrases import percent
+from batchlens.text.vocabulary import Vocabulary
+
+_PART_OF_A_WORD = re.compile(r"\s?\w+")
+
+
+def misfit(vocabulary: Vocabulary, corpus: Corpus) -> str | None:
+    """A few strange ids are a fault in the data. A great many mean another tokenizer."""
+    tokens = sample_tokens(corpus, places=8, length=512)
+    strange = tokens[~vocabulary.knows(tokens) & (tokens >= 0)]
+    if len(np.unique(strange)) < 32 or len(strange) < 0.05 * len(tokens):
+        return None
+    return (
+        f"{percent(len(strange), len(tokens))} of the ids sampled from {corpus.name} are outside "
+        f"the {len(vocabulary):,} of {vocabulary.name}"
+    )
+
+
+def doubt(vocabulary: Vocabulary, corpus: Corpus) -> str | None:
+    """A larger vocabulary has text for every id, but takes the corpus's EOD for a word."""
+    tails, lengths = document_tails(corpus, most=8)
+    endings = np.unique(tails[np.cumsum(lengths) - 1])
+    if len(endings) != 1 or endings[0] == vocabulary.eod_id:
+        return None
+    text = vocabulary.decode(ints(endings))
+    if not _PART_OF_A_WORD.fullmatch(text) or infer_eod(corpus) != endings[0]:
+        return None
+    return f"the documents of {corpus.name} end in id {endings[0]}, which it reads as {text!r}"
