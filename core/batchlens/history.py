@@ -1,6 +1,6 @@
 """A run that was restarted: which job's settings held at which iteration."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -111,15 +111,30 @@ class History:
                 f"earlier evaluations are not in the logs, so the place in the {stream} stream "
                 "is unknown"
             )
-        change = next((c for c in self.changes(stream) if era.start < c.leg < era.stop), None)
-        trainer = self.trainer(stream, era)
-        resumes = [leg.resumed_after for leg in self.legs[: era.stop] if leg.resumed_after]
-        timetable = trainer.evaluations(stream, whole, resumes)
+        timetable = self._job_by_job(stream, whole, self.legs[: era.stop])
         start = self.legs[era.start].resumed_after + 1 if era.start else 0
         timetable = Timetable(timetable.between(start, timetable.last), timetable.ending)
-        if change:
+        if change := next((c for c in self.changes(stream) if era.start < c.leg < era.stop), None):
             return timetable.until(change.iteration - 1, f"a restart changed {change.what}")
         return timetable
+
+    @staticmethod
+    def _job_by_job(stream: str, whole: Timetable, legs: list[Leg]) -> Timetable:
+        """Each job evaluates by its own settings, and carries on where the one before stopped."""
+        if legs[0].resumed_after:  # Take the jobs that we have no log of to be like the first.
+            legs = [replace(legs[0], resumed_after=0), *legs]
+        done = Timetable([])
+        for leg, following in zip(legs, [*legs[1:], None], strict=True):
+            last = following.resumed_after if following else whole.last
+            ending = "a restart follows" if following else whole.ending
+            training = Timetable(whole.between(leg.resumed_after + 1, last), ending)
+            read = done.stretches[-1].positions.stop if done.stretches else 0
+            own = leg.trainer.evaluations(stream, training, Resume(leg.resumed_after, read))
+            done = Timetable([*done.stretches, *own.stretches], own.ending)
+            if stream == "valid" and following and leg.trainer.train_iters == last:
+                why = "a finished run was extended, and its closing evaluation may or may not count"
+                return Timetable(done.stretches, why)
+        return done
 
     def trainer(self, stream: str, era: range) -> Trainer:
         """The latest settings under which the era's view of this stream holds."""

@@ -45,6 +45,11 @@ class Stream:
     @cached_property
     def dataset(self) -> Dataset:
         dataset = self.trainer.dataset(self.name)
+        if dataset is None and self.trainer.mapped:
+            raise RangeError(
+                f"No maps here can be told to be this run's {self.name} stream: name one of their "
+                "files as the source, or the run's log or script"
+            )
         if dataset is None:
             raise RangeError(f"This run has no {self.name} stream")
         return dataset
@@ -182,6 +187,8 @@ class Stream:
 
     def _no_evaluation(self, first: int, last: int) -> RangeError:
         table, hint = self.timetable, ""
+        if table.ending and last > table.last:
+            return self._out_of_range(f"No evaluation after iteration {last:,} can be shown")
         if table.stretches:
             nearest = sorted({table.at_or_before(first), table.at_or_after(last)})
             hint = f"; the nearest: {' and '.join(f'{n:,}' for n in nearest)}"

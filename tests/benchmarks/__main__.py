@@ -1,12 +1,20 @@
 """python -m benchmarks [NAME...]: needs about 25 GB of disk, under TMPDIR, and 12 GB of memory."""
 
+import compileall
 import importlib
 import os
 import sys
 import tempfile
 from pathlib import Path
 
+import batchlens
+import batchlens_tui
+
 NAMES = ("order", "blend", "app", "log", "verify", "zoom", "merge")
+
+# As an install does. A checkout may have no bytecode, and would compile at every start.
+for package in (batchlens, batchlens_tui):
+    compileall.compile_dir(package.__path__[0], quiet=1)
 
 for name in sys.argv[1:] or NAMES:
     with tempfile.TemporaryDirectory(prefix="batchlens-bench-") as folder:

@@ -5,24 +5,19 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
+from batchlens.analysis.log_checks import against_log
 from batchlens.analysis.stale_maps import staleness
-from batchlens.arrays import pieces
 from batchlens.corpus.paths import short_name
 from batchlens.errors import BatchlensError
-from batchlens.history import Leg
-from batchlens.order.packed import PackedPart
+from batchlens.order.blend import Blend
+from batchlens.order.samplers import Cyclic
 from batchlens.order.shuffled import ShuffledPart
 from batchlens.order.stored import StoredPart
 from batchlens.phrases import listed
 from batchlens.run import Run
-from batchlens.schedule.timetable import Timetable
-from batchlens.settings import SEED, SEQ_LENGTH, SKIP, SPLIT
-from batchlens.sources import log
-from batchlens.sources.training_log import Job
-from batchlens.spec import Affects, Setting
-from batchlens.trainers.choosing import BY_NAME
+from batchlens.settings import SEED, SEQ_LENGTH, SKIP, SPLIT, TRAINER_VERSION
+from batchlens.spec import Setting
+from batchlens.stream import Stream
 
 MAPS, MATCHES_LOG, STORED, RECOMPUTED = "trainer-index-maps", "matches-log", "stored", "recomputed"
 PHRASES = {
@@ -31,8 +26,6 @@ PHRASES = {
     STORED: "as stored",
     RECOMPUTED: "recomputed",
 }
-Check = Iterator[str | None]
-"""One item for each figure compared: None where it agrees."""
 
 
 @dataclass
@@ -52,7 +45,7 @@ def provenance_of(run: Run, stream: str | None = None) -> Provenance:
     found = Provenance()
     if not run.known_trainer:
         return found
-    outcomes = list(_against_log(run))
+    outcomes = list(against_log(run))
     found.against_log = list(dict.fromkeys(filter(None, outcomes)))
     found.cautions = [*_defaults_assumed(run), *_restarts(run)]
     if run.trainer.mapped and (siblings := run.trainer.mapped.siblings):
@@ -64,7 +57,8 @@ def provenance_of(run: Run, stream: str | None = None) -> Provenance:
     if outcomes and not found.against_log:
         found.kind = MATCHES_LOG
     with suppress(BatchlensError):
-        parts = run.stream(stream or run.default_stream).dataset.parts
+        viewed = run.stream(stream or run.default_stream)
+        parts = viewed.dataset.parts
         shuffled = [part for part in parts if isinstance(part, ShuffledPart)]
         if isinstance(parts[0], StoredPart):
             found.kind = STORED
@@ -74,7 +68,7 @@ def provenance_of(run: Run, stream: str | None = None) -> Provenance:
                     f"{corpus.prefix} holds windows of {stored} tokens, not --seq-length "
                     f"{wanted} + 1"
                 )
-        elif all(part.map_files for part in shuffled):
+        elif all(part.map_files for part in shuffled) and not _rests_on_the_version(viewed):
             found.kind = MAPS
         for part in shuffled:
             if why := staleness(part, range_known=not run.trainer.mapped, thorough=False):
@@ -84,85 +78,12 @@ def provenance_of(run: Run, stream: str | None = None) -> Provenance:
     return found
 
 
-def _against_log(run: Run) -> Check:
-    for number in run.era:
-        leg = run.history.legs[number]
-        if leg.job:
-            for check in (_arguments, _lengths, _datasets):
-                with suppress(BatchlensError):  # What cannot be worked out cannot contradict.
-                    yield from check(leg.job, leg)
-            with suppress(BatchlensError):
-                yield from _consumed(leg.job, run.history.timetables[number])
-
-
-def _differs(job: Job, what: str, logged: object, ours: object) -> str | None:
-    if logged == ours:
-        return None
-    return f"{job.path.name} gives {what} as {logged}, but these settings give {ours}"
-
-
-def _arguments(job: Job, leg: Leg) -> Check:
-    """Flags may override the log, but then the view is not of the run that it records."""
-    given = leg.trainer.spec.given
-    for name, logged in log.settings_of(job).said.items():
-        setting = BY_NAME.get(name)
-        if setting in given and setting and setting.affects in (Affects.ORDER, Affects.SCHEDULE):
-            ours = given[setting]
-            if ours.layer >= 0 and not ours.implied and not ours.unknown and not logged.unknown:
-                with suppress(BatchlensError):
-                    if not logged.words or setting.read(logged.words) != ours.value:
-                        yield _differs(job, name, logged if logged.words else None, ours)
-
-
-def _lengths(job: Job, leg: Leg) -> Check:
-    if job.train_iters and leg.trainer.train_iters:
-        yield _differs(job, "the run's iterations", job.train_iters, leg.trainer.train_iters)
-    if "train" in job.requests and (request := leg.trainer.request("train")):
-        yield _differs(job, "the train samples requested", job.requests["train"], request)
-
-
-def _consumed(job: Job, timetable: Timetable) -> Check:
-    for piece in pieces(range(len(job.lines.iteration)), 2**18):
-        lines = job.lines.select(slice(piece.start, piece.stop))
-        within = (lines.iteration >= timetable.first) & (lines.iteration <= timetable.last)
-        lines = lines.select(within & (lines.consumed >= 0))
-        if len(lines.iteration):
-            ours = timetable.consumed_after(lines.iteration)
-            for n in np.flatnonzero(ours != lines.consumed):
-                what = f"the consumed samples after iteration {lines.iteration[n]}"
-                yield _differs(job, what, lines.consumed[n], ours[n])
-                return
-            yield None
-
-
-def _datasets(job: Job, leg: Leg) -> Check:
-    if not (job.datasets or job.document_counts) or not (dataset := leg.trainer.dataset("train")):
-        return
-    for part in dataset.parts:
-        if job.document_counts and len(part.corpus) not in job.document_counts:
-            logged = " or ".join(map(str, sorted(job.document_counts)[:3]))
-            yield _differs(job, f"the documents of {part.corpus.name}", logged, len(part.corpus))
-        if isinstance(part, PackedPart):
-            yield from _samples_and_epochs(job, part, len(dataset.parts))
-
-
-def _samples_and_epochs(job: Job, part: PackedPart, parts: int) -> Check:
-    # Figures printed on loading the maps follow the file's name, and count one sample more.
-    loaded = [dataset for dataset in job.datasets if dataset.maps]
-    extra = 1 if loaded else 0
-    own = f"_{part.portion.name}_indexmap_{part.request}ns_{part.seq_length}sl_{part.seed}s"
-    named = [dataset for dataset in loaded if own in dataset.maps]
-    logged = named or loaded or job.datasets
-    if part.map_files:
-        epochs = part.maps.documents.length // len(part.documents)
-    else:
-        epochs = part.epochs.count
-    if any(d.samples == part.length + extra and d.epochs in (None, epochs) for d in logged):
-        yield None
-    elif named or len(logged) >= parts:
-        theirs = f"{logged[0].samples - extra} samples in {logged[0].epochs or '?'} epochs"
-        what = f"the train data of {part.corpus.name}"
-        yield _differs(job, what, theirs, f"{part.length} in {epochs}")
+def _rests_on_the_version(stream: Stream) -> bool:
+    """The cyclic sampler permutes by a blend's length, which the parts' maps do not hold."""
+    dataset, trainer = stream.dataset, stream.trainer
+    assumed = bool(trainer.version) and TRAINER_VERSION not in trainer.spec
+    recomputed = isinstance(dataset, Blend) and not dataset.is_stored
+    return assumed and recomputed and isinstance(trainer.sampler(stream.name), Cyclic)
 
 
 def _defaults_assumed(run: Run) -> Iterator[str]:

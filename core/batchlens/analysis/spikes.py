@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from batchlens.arrays import Array
+from batchlens.arrays import Array, Bools
 from batchlens.sources.training_log import Lines, TrainingLog
 
 _RECENT = 5  # Lines whose median is the level that a spike rises from.
@@ -50,14 +50,15 @@ def find_spikes(log: TrainingLog) -> list[Spike]:
 def _spikes_in(lines: Lines) -> list[Spike]:
     loss, spikes, resume = lines.loss, [], 1
     level, margin = _levels_despite_nan(loss)
-    for start in np.flatnonzero(loss > level + margin).tolist():
+    for start in np.flatnonzero((loss > level + margin) | _has_crept(loss, level, margin)).tolist():
         if start < resume:
             continue
-        ahead = loss[start : start + _LONGEST]
-        calm = ahead <= level[start] + margin[start] / 2
+        foot, ahead = _foot(level, margin[start], start, resume), loss[start : start + _LONGEST]
+        calm = ahead <= level[foot] + margin[start] / 2
+        if calm[0]:
+            continue
         end = start + (int(calm.argmax()) if calm.any() else len(ahead))
         peak = start + int(loss[start:end].argmax())
-        foot = _foot(level, margin[start], start, resume)
         onset = _onset(lines, foot, resume, level[foot] + margin[start] / 2)
         began, peaked, before = lines.iteration[[onset, peak, onset - 1]].tolist()
         spikes.append(Spike(began, peaked, before, float(level[foot]), float(loss[peak])))
@@ -77,6 +78,14 @@ def _levels_despite_nan(loss: Array) -> tuple[Array, Array]:
     level, margin = _levels(loss[finite])
     following = np.minimum(np.cumsum(finite) - finite, len(level) - 1)
     return level[following], margin[following]
+
+
+def _has_crept(loss: Array, level: Array, margin: Array) -> Bools:
+    """Where the loss is far above its level of long ago, though no one step was large."""
+    lag, crept = _LONGEST // 2, np.zeros(len(loss), bool)
+    bound = level[:-lag] + np.maximum(margin[lag:], _SURE_RISE * np.abs(level[:-lag]))
+    crept[lag:] = (loss[lag:] > bound) & (level[lag:] > bound)
+    return crept
 
 
 def _foot(level: Array, margin: float, start: int, earliest: int) -> int:

@@ -46,6 +46,8 @@ class Blend(Dataset):
         """With `wraps`, a part of W samples that runs out gives sample j mod (W − 1)."""
         self._parts, self._shares, self._length = parts, shares, length
         self._choices = choices or GreedyChoices(shares)
+        self.is_stored = choices is not None
+        """Whether the trainer's maps hold the blend itself."""
         self.wraps = wraps
 
     @property

@@ -26,11 +26,11 @@ class PackedPart(ShuffledPart):
         rule: EpochRule,
     ) -> None:
         super().__init__(portion, corpus, request, shuffling)
-        self._rule = rule
+        self.rule = rule
 
     @cached_property
     def epochs(self) -> Epochs:
-        return self._rule.apply(self.tokens, self.seq_length, self.request, str(self))
+        return self.rule.apply(self.tokens, self.seq_length, self.request, str(self))
 
     @property
     def planned_length(self) -> int:

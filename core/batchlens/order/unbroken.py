@@ -80,6 +80,10 @@ class UnbrokenPart(ShuffledPart):
         return pieces(self.documents, max(1, 2**21 // self.seq_length))
 
     def _holding(self, maps: IndexMaps, documents: Ints) -> Ints:
+        before = documents
+        while len(before := before[before > 0] - 1):  # Empty ones lend the token that follows them.
+            before = before[self.corpus.lengths_of(before) == 0]
+            documents = np.union1d(documents, before)
         samples = super()._holding(maps, documents)
         if 0 in samples:  # The last window may stand in for sample 0.
             last = maps.shuffle.places_of(ints([self.length - 1]), "Finding the last window")
@@ -101,7 +105,10 @@ class UnbrokenPart(ShuffledPart):
         counts = following - first + 1
         documents = self._documents_at(maps, first, counts)
         lengths = self.corpus.lengths_of(documents)
-        lengths[np.cumsum(counts) - 1] = 1  # The next window lends its first token.
+        lenders = np.cumsum(counts) - 1  # The next window lends its first token.
+        if len(empty := lenders[lengths[lenders] == 0]):  # That is then the next document's.
+            documents[empty] = self.corpus.documents_at(self.corpus.starts_of(documents[empty]))
+        lengths[lenders] = 1
         owner, starts = owners_of(counts), starts_of(lengths)
         room = self.seq_length + 1 - (starts - starts[starts_of(counts)][owner])
         lengths = np.clip(room, 0, lengths)

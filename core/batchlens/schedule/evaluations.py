@@ -1,8 +1,7 @@
 """The timetables of the valid and test loaders, which follow from that of training."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import pairwise
 
 from batchlens.schedule.timetable import Stretch, Timetable
 
@@ -11,28 +10,20 @@ SamplesRead = Callable[[int], int]
 
 
 def periodic(
-    training: Timetable,
-    interval: int,
-    samples: SamplesRead,
-    not_before: int = 0,
-    restarts: Mapping[int, int] | None = None,
+    training: Timetable, interval: int, samples: SamplesRead, position: int, not_before: int = 0
 ) -> Timetable:
     """One evaluation after every `interval` iterations, and one more after the last.
 
-    `restarts` gives, for jobs resumed after these iterations, where their valid loader starts.
+    `position` is where the valid loader starts.
     """
-    restarts = restarts or {}
     evaluations: list[Stretch] = []
-    position = 0
-    for resumed, until in pairwise(sorted({0, *restarts, training.last})):
-        position = restarts.get(resumed, position)
-        for stretch in training.between(max(resumed + 1, not_before), until):
-            first = -(-stretch.first // interval) * interval
-            count = (stretch.last - first) // interval + 1
-            if count > 0 and not stretch.thrown_away:
-                size = samples(stretch.size)
-                evaluations.append(Stretch(first, count, size, position, position, first, interval))
-                position += count * size
+    for stretch in training.between(not_before, training.last):
+        first = -(-stretch.first // interval) * interval
+        count = (stretch.last - first) // interval + 1
+        if count > 0 and not stretch.thrown_away:
+            size = samples(stretch.size)
+            evaluations.append(Stretch(first, count, size, position, position, first, interval))
+            position += count * size
     for last in closing(training, samples).stretches:
         if evaluations and evaluations[-1].last == last.first:
             # Two evaluations in a row follow this iteration.

@@ -44,6 +44,8 @@ def settings_of(job: Job) -> Reading:
     # A block that was cut short may have lost the very row that marks a later version.
     if kind and (job.arguments_whole or not arguments or "world_size" in arguments):
         flags |= {TRAINER.name: (kind.name,), TRAINER_VERSION.name: as_words(version or None)}
+    if kind and version:
+        flags |= kind.flags_in_lines(flags, version, job.lines.iteration)
     for name, words in flags.items():
         if words or name not in BY_NAME or BY_NAME[name].name not in reading.said:
             reading.say(name, words, origin, implied=True)

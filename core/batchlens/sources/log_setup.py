@@ -2,7 +2,7 @@
 
 import re
 
-from batchlens.sources.training_log import Job, LoggedDataset
+from batchlens.sources.training_log import Job, LastEpoch, LoggedDataset
 
 ARGUMENTS_START = re.compile(rb"--- arguments ---")
 _BLOCK = re.compile(r"-- arguments --+(.*?)(end of arguments|\Z)", re.DOTALL)
@@ -24,6 +24,12 @@ _DATASET = re.compile(
     r"|total number of samples: (?P<samples>\d{1,15})[ \t]*\n+(?:.*total number of epochs: "
     r"(?P<epochs>\d{1,15})\s*\n)?"
 )
+_TRAIN_RANGE = re.compile(r" train:\s*\n.*document indices in \[(\d{1,15}), (\d{1,15})\)")
+_LAST_EPOCH = re.compile(
+    r"last epoch number of samples \((\d{1,15})\) is \w+ than (\d\d(?:\.\d)?)% of number of "
+    r"samples per epoch \((\d{1,15})\)"
+)
+_LOADER_MOVED = re.compile(r"setting training data start iteration to [1-9]")
 
 
 def read_setup(job: Job, text: str) -> None:
@@ -39,6 +45,10 @@ def read_setup(job: Job, text: str) -> None:
         printed = zip(("train", "valid", "test"), requests.groups(), strict=True)
         job.requests = {s: int(word) for s, word in printed if word.isdecimal() and len(word) < 16}
     job.document_counts = set(map(int, _DOCUMENTS.findall(text)))
+    job.resumed = bool(_LOADER_MOVED.search(text))
+    job.train_ranges = [range(int(start), int(stop)) for start, stop in _TRAIN_RANGE.findall(text)]
+    for needed, percentage, per_epoch in _LAST_EPOCH.findall(text):
+        job.last_epochs.append(LastEpoch(int(needed), float(percentage) / 100, int(per_epoch)))
     maps = ""
     for match in _DATASET.finditer(text):
         if match["samples"]:

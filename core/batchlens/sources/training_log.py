@@ -40,6 +40,17 @@ class LoggedDataset(NamedTuple):
     epochs: int | None
 
 
+class LastEpoch(NamedTuple):
+    """What a job that built its maps printed about shuffling the last epoch apart."""
+
+    needed: int
+    threshold: float
+    per_epoch: int
+
+    def is_apart(self, threshold: float) -> bool:
+        return self.needed < int(threshold * self.per_epoch)
+
+
 @dataclass
 class Job:
     path: Path
@@ -51,11 +62,15 @@ class Job:
     train_iters: int | None = None
     checkpoint: int | None = None
     """The iteration that it says it resumed after."""
+    resumed: bool = False
+    """Whether it says that it resumed, even if not where."""
     started: str = ""
     program: str = ""
     requests: dict[str, int] = field(default_factory=dict)
     document_counts: set[int] = field(default_factory=set)
     datasets: list[LoggedDataset] = field(default_factory=list)
+    train_ranges: list[range] = field(default_factory=list)
+    last_epochs: list[LastEpoch] = field(default_factory=list)
 
     @property
     def resumed_after(self) -> int:
@@ -83,7 +98,7 @@ class TrainingLog:
         kept: list[tuple[int, Job]] = []
         for number, job in enumerate(self.jobs):
             # With no word of a checkpoint, a first job that starts late is only an excerpt.
-            resumed = job.resumed_after if number or job.checkpoint else 0
+            resumed = job.resumed_after if number or job.checkpoint or job.resumed else 0
             kept = [*(earlier for earlier in kept if earlier[0] < resumed), (resumed, job)]
         return kept
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from batchlens import settings as shared
+from batchlens.arrays import Ints
 from batchlens.corpus.paths import is_corpus, prefix_of
 from batchlens.corpus.reader import Corpus, open_corpus
 from batchlens.errors import DataError, MissingSetting, SettingError, TrainerStops
@@ -67,6 +68,11 @@ class Trainer(ABC):
     def flags_in_log(cls, arguments: Arguments) -> Arguments:
         """Undo what the trainer did to its flags before it printed them."""
         return arguments
+
+    @classmethod
+    def flags_in_lines(cls, flags: Arguments, version: str, logged: Ints) -> Arguments:
+        """What only the numbers of the iterations that were logged can tell."""
+        return {}
 
     @classmethod
     def wrote(cls, label: PartLabel) -> bool:
@@ -185,8 +191,8 @@ class Trainer(ABC):
     def training(self, resume: Resume) -> Timetable:
         """The iterations of one job, to the end of the run."""
 
-    def evaluations(self, stream: str, training: Timetable, resumes: list[int]) -> Timetable:
-        """The timetable of the valid or test loader, in a run resumed after these iterations."""
+    def evaluations(self, stream: str, training: Timetable, resume: Resume) -> Timetable:
+        """What one job's valid or test loader reads. `resume` counts that stream's samples."""
         raise MissingSetting(f"--trainer is needed to tell when the {stream} stream was read")
 
     def sampler(self, stream: str) -> Sampler:

@@ -137,10 +137,10 @@ class BigScience(MegatronFamily):
             dropped += count
         return ranges
 
-    def evaluations(self, stream: str, training: Timetable, resumes: list[int]) -> Timetable:
+    def evaluations(self, stream: str, training: Timetable, resume: Resume) -> Timetable:
         if self.spec[DATALOADER_TYPE] == "cyclic":
             raise TrainerStops("it cannot evaluate with --dataloader-type cyclic. Ask by sample id")
-        return super().evaluations(stream, training, resumes)
+        return super().evaluations(stream, training, resume)
 
     # Corpora.
 

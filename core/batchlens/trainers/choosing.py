@@ -9,13 +9,13 @@ from typing import Any
 from batchlens import settings as shared
 from batchlens.errors import BatchlensError, MissingSetting, SettingError
 from batchlens.order.samplers import Cyclic
-from batchlens.order.shuffled import ShuffledPart
 from batchlens.order.trainer_maps import MappedRun
 from batchlens.phrases import listed
-from batchlens.settings import STREAMS, TRAINER, TRAINER_VERSION
+from batchlens.settings import TRAINER, TRAINER_VERSION
 from batchlens.spec import Affects, Given, RunSpec, Setting
 from batchlens.trainers import TRAINERS
 from batchlens.trainers.base import Trainer
+from batchlens.trainers.evidence import all_mapped, backing, may_have_maps
 from batchlens.trainers.plain import Plain
 
 Release = tuple[type[Trainer], str]
@@ -43,7 +43,7 @@ class TrainerUnknown(MissingSetting):
 def choose(spec: RunSpec, flags_seen: Collection[str], mapped: MappedRun | None) -> Trainer:
     if name := spec[TRAINER]:
         kind = _named(name)
-        return make(kind, _version(kind, spec), spec, mapped)
+        return _as_its_maps_suggest(make(kind, _version(kind, spec), spec, mapped), spec)
 
     wanted = spec[TRAINER_VERSION]
     candidates = [
@@ -60,7 +60,8 @@ def choose(spec: RunSpec, flags_seen: Collection[str], mapped: MappedRun | None)
     if len(kinds) == 1:
         kind, versions = candidates[0][0], [version for _, version in candidates]
         version = kind.default_version if kind.default_version in versions else versions[-1]
-        return make(kind, version, _noting(spec, kind, "a flag that only it has"), mapped)
+        spec = _noting(spec, kind, "a flag that only it has")
+        return _as_its_maps_suggest(make(kind, version, spec, mapped), spec)
     if not _lacking(Plain, "", spec) and (mapped or not _names_a_run(spec)):
         return Plain(spec, "", mapped)
     unknown = TrainerUnknown(spec, candidates)
@@ -135,26 +136,32 @@ def _noting(spec: RunSpec, kind: type[Trainer], evidence: str) -> RunSpec:
     return spec.with_given({TRAINER: Given(kind.name, (kind.name,), evidence)})
 
 
+def _as_its_maps_suggest(assumed: Trainer, spec: RunSpec) -> Trainer:
+    """A version that nobody stated gives way to one that finds more of its maps on disk."""
+    if assumed.mapped or TRAINER_VERSION in assumed.spec or not assumed.version:
+        return assumed
+    trainers = [assumed]
+    with suppress(BatchlensError):
+        if not may_have_maps(assumed):
+            return assumed
+        for version in reversed(assumed.versions):
+            with suppress(SettingError):
+                trainers.append(make(type(assumed), version, spec, None))
+    return max(trainers, key=backing)
+
+
 def _owner_of_maps(unknown: TrainerUnknown) -> Trainer | None:
     """A trainer whose maps for this very run are on disk, so that nothing rests on its rules."""
     owners = []
     for kind, version in reversed(unknown.candidates):
         with suppress(BatchlensError):
             trainer = make(kind, version, unknown.spec, None)
-            if _all_mapped(trainer):
+            if all_mapped(trainer):
                 owners.append(trainer)
     fitting = list(dict.fromkeys(owner.name for owner in owners))
     if not owners or (len(fitting) > 1 and isinstance(owners[0].sampler("train"), Cyclic)):
         return None
     evidence = "index maps on disk" + (f", which fit {listed(fitting)}" if fitting[1:] else "")
     chosen = min(owners, key=lambda owner: NAMES.index(owner.name))
-    return make(type(chosen), chosen.version, _noting(unknown.spec, type(chosen), evidence), None)
-
-
-def _all_mapped(trainer: Trainer) -> bool:
-    for stream in STREAMS:
-        dataset = trainer.unchecked_dataset(stream)
-        for part in dataset.parts if dataset else ():
-            if not (isinstance(part, ShuffledPart) and part.map_files):
-                return False
-    return trainer.has_stream("train")
+    spec = _noting(unknown.spec, type(chosen), evidence)
+    return _as_its_maps_suggest(make(type(chosen), chosen.version, spec, None), spec)

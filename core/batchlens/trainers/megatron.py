@@ -9,7 +9,10 @@ from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any
 
+import numpy as np
+
 from batchlens import limits
+from batchlens.arrays import Ints, ints
 from batchlens.errors import MissingSetting, SettingError, TrainerStops
 from batchlens.order import splits
 from batchlens.order.blend import MARGIN, Blend, weights_of
@@ -64,6 +67,9 @@ PER_SPLIT_ARGS = Setting(
     answers=("data", "json"),
 )
 TO_SKIP = Setting("iterations_to_skip", NUMBERS, "throw these batches away", SCHEDULE)
+SKIPS_FROM = Setting(
+    "skips_count_from", whole(0, 1), "0 or 1, for a commit between releases", SCHEDULE
+)
 SURPLUS = Setting("mid_level_dataset_surplus", REAL, "a blend's margin", ORDER)
 FULL_VALIDATION = Setting("full_validation", SWITCH, "evaluate on the whole stream", EVALUATION)
 SEVERAL_VALID = Setting(
@@ -113,7 +119,7 @@ def _releases() -> dict[str, Release]:
         (DECREASE.name, (RENORMALIZE, DECREASE), {"short_ramp_ups": True}),
         (DATA_ARGS.name, (DATA_ARGS, PER_SPLIT_ARGS), {}),
         ("attention_backend", (RENORMALIZE,), {"blends_by_target": True}),
-        (TO_SKIP.name, (TO_SKIP,), {}),
+        (TO_SKIP.name, (TO_SKIP, SKIPS_FROM), {}),
         (SURPLUS.name, (SURPLUS,), {}),
         (FULL_VALIDATION.name, (FULL_VALIDATION, SEVERAL_VALID), {}),
         ("perform_rl_step", (), {"tokenizers": TokenizerHabits(ends_with_eos=True)}),
@@ -176,6 +182,17 @@ class Megatron(MegatronFamily):
         return flags
 
     @classmethod
+    def flags_in_lines(cls, flags: Arguments, version: str, logged: Ints) -> Arguments:
+        """A skipped iteration prints no line, so one that did shows the other way of counting."""
+        words = flags.get(TO_SKIP.name, ())
+        values = [int(word) for word in words if word.isdecimal() and len(word) < 16]
+        if not values or version not in RELEASES:
+            return {}
+        possible = [n for n in (0, 1) if not np.isin(logged, ints(values) + 1 - n).any()]
+        other = 1 - RELEASES[version].first_skippable
+        return {SKIPS_FROM.name: (str(other),)} if possible == [other] else {}
+
+    @classmethod
     def wrote(cls, label: PartLabel) -> bool:
         return label.naming in ("dataset_path", "path_prefix")
 
@@ -223,7 +240,7 @@ class Megatron(MegatronFamily):
                 "full from the start."
             )
         if self.spec.known(TO_SKIP):
-            which = "iteration V" if self.release.first_skippable else "iteration V + 1, not V"
+            which = "iteration V" if self._skips_from else "iteration V + 1, not V"
             yield (
                 f"{TO_SKIP.flag} V throws away the batch of {which}; the other iterations "
                 "keep theirs."
@@ -267,17 +284,21 @@ class Megatron(MegatronFamily):
         iterations, consumed = self.first_past(min(self.ramp_up[2], samples))
         return iterations + max(0, samples - consumed) // self.global_batch_size
 
+    @property
+    def _skips_from(self) -> int:
+        return self.spec.get(SKIPS_FROM, self.release.first_skippable)
+
     def training(self, resume: Resume) -> Timetable:
-        shift = 1 - self.release.first_skippable
+        shift = 1 - self._skips_from
         iterations = [value + shift for value in self.spec[TO_SKIP] or ()]
         return skips.throw_away(super().training(resume), iterations)
 
     def skip_advice(self, batches: list[int], timetable: Timetable) -> tuple[str | None, str]:
         if TO_SKIP not in self.release.settings:
             return super().skip_advice(batches, timetable)
-        shift = 1 - self.release.first_skippable
+        shift = 1 - self._skips_from
         values = sorted({*(self.spec[TO_SKIP] or ()), *(batch - shift for batch in batches)})
-        origin = self.release.first_skippable
+        origin = self._skips_from
         counting = f"In release {self.version} this flag counts from {origin}."
         return f"{TO_SKIP.flag} {' '.join(map(str, values))}", counting
 
@@ -300,12 +321,12 @@ class Megatron(MegatronFamily):
         micro_steps = self.evaluation_batch_size // self._evaluation_step
         return self.spec.require(EVAL_ITERS) * micro_steps * self._evaluation_step
 
-    def evaluations(self, stream: str, training: Timetable, resumes: list[int]) -> Timetable:
+    def evaluations(self, stream: str, training: Timetable, resume: Resume) -> Timetable:
         if stream == "valid" and self.spec[FULL_VALIDATION]:
             raise SettingError(
                 f"when {FULL_VALIDATION.flag} reads what is not modelled: ask by sample id"
             )
-        return super().evaluations(stream, training, resumes)
+        return super().evaluations(stream, training, resume)
 
     def seating(self, stream: str) -> tuple[int, int] | None:
         seating = super().seating(stream)

@@ -183,13 +183,14 @@ class MegatronFamily(Trainer):
             return Timetable(timetable.between(0, self.train_iters))
         return timetable
 
-    def evaluations(self, stream: str, training: Timetable, resumes: list[int]) -> Timetable:
+    def evaluations(self, stream: str, training: Timetable, resume: Resume) -> Timetable:
         if not self.spec.require(EVAL_ITERS):
             return Timetable([], "with --eval-iters 0 no evaluation runs")
         if stream == "test":
             return evaluations.closing(training, self.evaluation_samples)
-        interval, first = self.spec.require(EVAL_INTERVAL), self.first_evaluation
-        return evaluations.periodic(training, interval, self.evaluation_samples, first)
+        interval, samples = self.spec.require(EVAL_INTERVAL), self.evaluation_samples
+        first = self.first_evaluation
+        return evaluations.periodic(training, interval, samples, resume.consumed, first)
 
     def evaluation_samples(self, batch_size: int) -> int:
         return self.spec.require(EVAL_ITERS) * batch_size
@@ -262,6 +263,12 @@ class MegatronFamily(Trainer):
 
     def blend_length(self, parts: list[PackedPart]) -> int:
         return sum(part.length for part in parts)
+
+    def check_data(self, stream: str) -> None:
+        super().check_data(stream)
+        dataset = self.unchecked_dataset(stream) if stream == "train" else None
+        for part in dataset.parts if dataset else ():
+            _ = part.length  # Its last epoch may fail an assertion, though no sample is of it.
 
     @cached_property
     def described_maps(self) -> DescribedMaps:

@@ -286,16 +286,16 @@ class NeoX(Trainer):
             )
         return timetable
 
-    def evaluations(self, stream: str, training: Timetable, resumes: list[int]) -> Timetable:
+    def evaluations(self, stream: str, training: Timetable, resume: Resume) -> Timetable:
         batches, interval = self.spec.require(EVAL_ITERS), self.spec.require(EVAL_INTERVAL)
         if not batches:
             return Timetable([], "with eval_iters 0 no evaluation runs")
         samples = partial(mul, batches)
         if stream == "test":
             return evaluations.closing(training, samples)
-        skipped = batches * self._loader_step
-        restarts = {i: i * self._batch[1] // interval * skipped for i in resumes}
-        return evaluations.periodic(training, interval, samples, restarts=restarts)
+        # A resumed job works its place out from the iteration, and counts micro-steps for that.
+        position = resume.iteration * self._batch[1] // interval * batches * self._loader_step
+        return evaluations.periodic(training, interval, samples, position)
 
     def sampler(self, stream: str) -> Sampler:
         if self.release.wraps:

@@ -128,3 +128,19 @@ def test_a_document_by_number():
 def test_a_corpus_of_sentences_gets_a_caveat():
     assert "sentences" in cli("find corpora/sentences --tokens 1 2 3").err
     assert "sentences" not in cli("find corpora/web --tokens 1 2 3").err
+
+
+def test_a_token_lent_through_an_empty_document_is_the_next_ones():
+    documents = [[1, 2, 3], [], [7, 8], [9, 10, 11], [12, 13]]
+    write_corpus("a", documents)
+    flags = (
+        "a --trainer neox --split 1 --seq-length 4 --global-batch-size 1 --train-iters 60 "
+        "--pack-impl pack_until_overflow"
+    )
+    records = dump(flags, "--range 1 60")
+    for record in records:
+        spans = [s for s in record["documents"] if s["document"] is not None]
+        stored = [t for s in spans for t in documents[s["document"]][s["offset"] :][: s["length"]]]
+        assert stored == record["tokens"][: len(stored)] == [t for t in record["tokens"] if t]
+    (hit,) = cli("find --json", flags, "--tokens 7").json["hits"]
+    assert {s["sample"] for s in hit["seen"]} == {r["sample"] for r in records if 7 in r["tokens"]}

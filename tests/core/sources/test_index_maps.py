@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -79,3 +80,37 @@ def test_maps_alone_cannot_answer_for_other_settings():
 def test_one_part_of_a_blend_is_not_passed_off_as_the_run():
     maps = next((DATA / "trainer-caches/neox-yaml-two-files").glob("web_train_0*doc_idx.npy"))
     assert "may be one part of a blend with code" in cli("dump corpora/web --sample 0", maps).err
+
+
+@pytest.mark.parametrize("maps", [True, False])
+def test_an_assumed_version_gives_way_to_the_maps(maps):
+    flags = "corpora/web --trainer neox --split 90,5,5 --seq-length 32 --seed 42 --train-iters 50"
+    for path in () if maps else Path("corpora").glob("*.npy"):
+        path.unlink()
+    info = cli("info --json --global-batch-size 8", flags).json
+    expected = ("2.0", "trainer-index-maps") if maps else ("newest", "recomputed")
+    assert (info["trainer_version"], info["provenance"]) == expected
+    assert info["trainer_version_assumed"]
+
+
+def test_a_blends_stored_length_tells_the_release():
+    """Both releases ask each part for 42 samples here, and make blends of 82 and of 84."""
+    flags = (
+        "--trainer megatron --data-path 1 corpora/web 1 corpora/web --split 1 --seq-length 32 "
+        "--micro-batch-size 2 --train-samples 82 --dataloader-type cyclic --data-cache-path maps"
+    )
+    Path("maps").mkdir()
+    part = {"class": "GPTDataset", "dataset_path": "corpora/web", "num_samples": 42}
+    part |= {"index_split": "train", "random_seed": 1234, "sequence_length": 32, "split": "1"}
+    Path("maps/a-description.txt").write_text(json.dumps(part))
+    for short, long in ("doc", "document"), ("sample", "sample"), ("shuffle", "shuffle"):
+        shutil.copy(f"{STEM}_{short}_idx.npy", f"maps/a-{long}_index.npy")
+    assert cli("info --json", flags).json["provenance"] == "recomputed"
+
+    blend = {"class": "BlendedDataset", "datasets": [part] * 2, "weights": [0.5] * 2, "size": 84}
+    Path("maps/b-description.txt").write_text(json.dumps(blend))
+    np.save("maps/b-dataset_index.npy", np.arange(84) % 2)
+    np.save("maps/b-dataset_sample_index.npy", np.arange(84) // 2)
+    info = cli("info --json", flags).json
+    assert (info["trainer_version"], info["provenance"]) == ("0.10", "trainer-index-maps")
+    assert info["streams"][0]["samples"] == 84

@@ -125,6 +125,44 @@ def test_a_restart_with_another_seed_is_followed_and_said():
     assert windows("a b --job 2 --sample 5") == windows(FLAGS, "--seed 7 --sample 5")
 
 
+def valid_samples(*parts):
+    return [record["sample"] for record in dump(*parts, "--stream valid")]
+
+
+def test_evaluation_carries_on_over_a_restart_that_changes_it():
+    job_log("a", 1, 35), job_log("b", 31, 60, resumed=30, seed=7, eval_iters=1, eval_interval=10)
+    start = len(valid_samples(FLAGS, "--iteration 20"))
+    size = len(dump(FLAGS, "--iteration 40"))
+    assert valid_samples("a b --iteration 40") == list(range(start, start + size))
+
+
+def test_evaluation_that_cannot_be_placed_is_refused():
+    job_log("a", 1, 35), job_log("b", 31, 60, resumed=30, eval_iters=1)
+    assert "a restart changed" in refusal("dump a b --stream valid --iteration 40")
+    job_log("c", 1, 60), job_log("d", 51, 60, resumed=60, train_samples=2400)
+    Path("d").write_text(re.sub(r"iteration +5(\d)/", r"iteration 6\1/", Path("d").read_text()))
+    assert "closing evaluation" in refusal("dump c d --stream valid --iteration 80")
+
+
+def test_a_neox_job_that_tells_of_its_resume_only_by_its_loader():
+    text = (DATA / "logs/neox-yaml-two-files.log").read_text()
+    text = re.sub(r"(?m)^.*\| iteration +(\d|10)/.*\n", "", text)
+    Path("a").write_text(text.replace("data start iteration to 0", "data start iteration to 20"))
+    # It starts at step (10 × 2 // 20) × 2 of its loader, which gives 6 samples a step.
+    assert valid_samples("a --iteration 20")[0] == 12
+
+
+@pytest.mark.parametrize("skipped", [7, 8])
+def test_gaps_in_the_log_show_how_skips_were_counted(skipped):
+    text = (DATA / "logs/megatron-core-blend-three.log").read_text()
+    text = re.sub(r"(iterations_to_skip \.+) \[\]", r"\1 [7]", text)
+    Path("whole").write_text(text)
+    Path("a").write_text(re.sub(rf"(?m)^.* iteration +{skipped}/.*\n", "", text))
+    assert {r["iteration"] for r in dump("a --range 6 9")} == {6, 7, 8, 9} - {skipped}
+    assert cli("info a --json").json["warnings"] == []
+    assert "as skipped" in cli("info whole --json").json["warnings"][0]
+
+
 def test_weighted_groups_as_the_log_prints_them():
     printed = {"names": "['train']", "weights": "[['1', '3']]", "splits": "[['0:0.5', '0:1']]"}
     text = Path(
@@ -158,6 +196,8 @@ def test_a_lost_row_is_asked_for_and_not_defaulted():
         ("total number of samples: 689", "total number of samples: 690"),
         ("total number of epochs: 1", "total number of epochs: 3"),
         ("number of documents: 503", "number of documents: 504"),
+        ("document indices in [0, 453)", "document indices in [0, 400)"),
+        ("(34) is smaller than 95.0%", "(38) is larger than 80%"),
     ],
 )
 def test_figures_that_contradict_the_settings(old, new):
@@ -181,50 +221,6 @@ def test_data_that_has_moved(here, monkeypatch):
 def test_curriculum_learning_shows_only_in_the_iteration_lines():
     Path("a").write_text(BIGSCIENCE.replace("| lm loss:", "| curriculum seqlen: 16 | lm loss:"))
     assert "curriculum" in refusal("dump a --iteration 1")
-
-
-def spikes(losses, norms=None):
-    norms = norms or [0.2] * len(losses)
-    Path("a").write_text(
-        "".join(
-            f" iteration {i:8}/ 900 | lm loss: {x} | grad norm: {g} |\n"
-            for i, (x, g) in enumerate(zip(losses, norms, strict=True), 1)
-        )
-    )
-    return [(spike["onset"], spike["peak"]) for spike in cli("info a --json").json["spikes"]]
-
-
-def test_spikes():
-    chance = random.Random(0)
-    calm = [2 + 8 / (1 + i / 20) + chance.gauss(0, 0.03) for i in range(900)]
-    assert spikes(calm) == []
-    assert spikes([*calm[:500], 2.9, 5.0, 3.5, *calm[503:]]) == [(501, 502)]
-    assert spikes([*calm[:500], "NAN", *calm[501:]]) == [(501, 501)]
-    assert spikes([*calm[:500], 5.0, *calm[501:]], [0.2] * 497 + [1, 9, 90, 900] + [0.2] * 399) == [
-        (498, 501)
-    ]
-
-
-def test_a_loss_that_stays_nan_is_one_spike_and_makes_no_others():
-    chance = random.Random(0)
-    noisy = [chance.gauss(3, 0.1) for _ in range(100)]
-    assert spikes([*noisy, *["NAN"] * 700]) == [(101, 101)]
-
-
-def test_a_loss_that_creeps_up_has_its_onset_at_the_foot():
-    chance = random.Random(0)
-    losses = [3 + max(0, i - 300) ** 2 / 2000 + chance.gauss(0, 0.01) for i in range(400)]
-    ((onset, _),) = spikes(losses)
-    assert 301 <= onset <= 320  # By 320 it has risen by a fifteenth.
-
-
-def test_a_spike_that_was_rolled_back_is_still_listed():
-    line = " iteration {:8}/ 900 | lm loss: {} |\n".format
-    Path("a").write_text(
-        "".join(line(i, 9 if i == 25 else 3) for i in range(1, 30))
-        + "".join(line(i, 3) for i in range(21, 40))
-    )
-    assert cli("info a --json").json["spikes"][0]["peak"] == 25
 
 
 def test_damaged_logs_end_in_a_result_or_a_clear_error(here):

@@ -1,6 +1,6 @@
 import pytest
 
-from support import cli, refusal, windows
+from support import cli, refusal, windows, write_corpus
 
 pytestmark = pytest.mark.usefixtures("in_data")
 RUN = "dump --seq-length 16 --train-iters 10 --global-batch-size 4 --iteration 1"
@@ -134,3 +134,13 @@ def test_a_permutation_too_large_to_know_leaves_the_sample_ids(monkeypatch):
     flags = f"{WEB} --trainer megatron --seq-length 16 --train-iters 9 --micro-batch-size 1"
     assert "not modelled" in refusal("dump", flags, "--dataloader-type cyclic --iteration 1")
     assert windows(flags, "--dataloader-type cyclic --sample 3") == windows(flags, "--sample 3")
+
+
+def test_a_failing_part_stops_the_whole_blend():
+    """One epoch of `b` gives 2 windows and two give 5, so the last would have to give 3."""
+    write_corpus("b", [list(range(1, 13))])
+    flags = (
+        "dump --trainer megatron-legacy --trainer-version 23.04 --data-path 96 corpora/web 4 b "
+        "--split 1 --seq-length 4 --train-samples 100 --sample 0"
+    )
+    assert "an assertion allows 0 to 2" in refusal(flags)

@@ -1,0 +1,41 @@
+"""What index maps on disk say of which trainer, and which version of it, ran."""
+
+import glob
+from contextlib import suppress
+
+from batchlens.errors import BatchlensError
+from batchlens.order.blend import Blend
+from batchlens.order.dataset import Dataset
+from batchlens.order.shuffled import ShuffledPart
+from batchlens.settings import STREAMS
+from batchlens.trainers.base import Trainer
+from batchlens.trainers.megatron_family import DATA_CACHE_PATH
+
+
+def may_have_maps(trainer: Trainer) -> bool:
+    """A quick look beside the first corpus, which spares most runs the question."""
+    if trainer.spec.map_folders or DATA_CACHE_PATH in trainer.spec:
+        return True
+    for portion in trainer.portions("train")[:1]:
+        prefix = trainer.prefix(portion.path)
+        if (prefix / "cache").is_dir() or (prefix.parent / "index-cache").is_dir():
+            return True
+        return any(glob.iglob(f"{glob.escape(str(prefix))}_*_indexmap_*"))
+    return False
+
+
+def backing(trainer: Trainer) -> tuple[bool, bool]:
+    """Whether maps hold the train stream's parts, and whether they hold its blend too."""
+    with suppress(BatchlensError):
+        if (dataset := trainer.unchecked_dataset("train")) and _is_mapped(dataset):
+            return True, isinstance(dataset, Blend) and dataset.is_stored
+    return False, False
+
+
+def all_mapped(trainer: Trainer) -> bool:
+    datasets = filter(None, map(trainer.unchecked_dataset, STREAMS))
+    return all(map(_is_mapped, datasets)) and trainer.has_stream("train")
+
+
+def _is_mapped(dataset: Dataset) -> bool:
+    return all(isinstance(part, ShuffledPart) and part.map_files for part in dataset.parts)
