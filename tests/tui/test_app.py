@@ -1,4 +1,5 @@
 import os
+import random
 import re
 import shlex
 import shutil
@@ -267,3 +268,16 @@ async def test_two_enters_at_once_close_the_form_once():
         await user.settle()
         assert user.app.screen is user.app.browser
         assert "Iteration 2 " in await user.press("]")
+
+
+@pytest.mark.parametrize("size", [(80, 24), (160, 50)])
+async def test_no_keys_leave_a_stale_row_or_an_unexpected_error(size, demo):
+    chance = random.Random(0)
+    keys = [*"jjkk][tefnsSzuv", "tab", "tab", "enter", "escape", "space", "end", "pagedown"]
+    async with using(demo, size=size) as user:
+        for _ in range(40):
+            screen = await user.press(chance.choice(keys))
+            for widget in user.app.screen.query("*"):
+                widget.refresh()
+            assert await user.press() == screen
+            assert "Unexpected" not in screen

@@ -12,7 +12,7 @@ from batchlens.progress import in_threads, polite_workers, report
 
 EXAMPLES = 5
 _SECTION = 2**22
-_PIECE = 2**16  # Small enough to stay in the processor's cache.
+_PIECE = 2**17  # Small enough to stay in the processor's cache.
 _COUNTED_EXACTLY, _SAMPLED_EVERY = 2**24, 1000
 _MOST_LENGTHS = 2**19
 

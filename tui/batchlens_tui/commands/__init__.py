@@ -7,6 +7,7 @@ from typing import Any
 
 from batchlens.sources.arguments import Arguments
 from batchlens.spec import Setting
+from batchlens.values import PATH, SWITCH
 
 NAMES = (
     "demo",
@@ -22,6 +23,11 @@ NAMES = (
     "cache",
     "completion",
 )
+
+
+# Of the commands that write a corpus, which need nothing that reads a run.
+FORCE = Setting("force", SWITCH, "replace an existing output")
+OUTPUT_PREFIX = Setting("output_prefix", PATH, "the new corpus")
 
 
 @dataclass(frozen=True)

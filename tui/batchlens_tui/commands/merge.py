@@ -10,8 +10,7 @@ from batchlens.sources.arguments import Arguments
 from batchlens.spec import Setting
 from batchlens.values import PATH, PATHS, SWITCH, choice, whole
 from batchlens_tui import terminal
-from batchlens_tui.commands import Command
-from batchlens_tui.commands.shared import FORCE, OUTPUT_PREFIX
+from batchlens_tui.commands import FORCE, OUTPUT_PREFIX, Command
 
 DATASETS = Setting("datasets", PATHS, "the corpora, in this order")
 INPUT = Setting("input", PATH, "or every corpus in a folder, sorted by name")

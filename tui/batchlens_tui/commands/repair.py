@@ -7,8 +7,7 @@ from batchlens.sources.arguments import Arguments
 from batchlens.spec import Setting
 from batchlens.values import SWITCH
 from batchlens_tui import terminal
-from batchlens_tui.commands import Command
-from batchlens_tui.commands.shared import FORCE, OUTPUT_PREFIX
+from batchlens_tui.commands import FORCE, OUTPUT_PREFIX, Command
 
 ONE_EACH = Setting("one_document_per_sequence", SWITCH, "the corpus was not split into sentences")
 

@@ -10,12 +10,11 @@ from batchlens.settings import STREAMS
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
 from batchlens.spec import RunSpec, Setting
-from batchlens.values import PATH, SWITCH, choice, whole, wholes
+from batchlens.values import SWITCH, choice, whole, wholes
 from batchlens_tui import terminal
 
 JSON = Setting("json", SWITCH, "print JSON")
-FORCE = Setting("force", SWITCH, "replace an existing output")
-OUTPUT_PREFIX = Setting("output_prefix", PATH, "the new corpus")
+
 STREAM = Setting("stream", choice(*STREAMS), "by default train")
 ITERATION = Setting("iteration", whole(), "one iteration, counted from 1")
 ITERATIONS = Setting(
