@@ -157,7 +157,7 @@ def _join(patience: int, backend: str, meant: bool) -> Ranks:
         ) from error
     if ranks.size < expected:
         raise SettingError(
-            f"The launcher started {expected} ranks, but MPI sees {ranks.size}: use the mpiexec of "
-            "the MPI that mpi4py was built for, or srun --mpi=pmi2"
+            f"The job has {expected} ranks, but MPI sees {ranks.size}: start it with srun "
+            "--mpi=pmi2, or with the mpiexec of the MPI that mpi4py was built for"
         )
     return ranks

@@ -57,7 +57,7 @@ COMMAND = Command(
     "Join corpora, or the shards of one, with the bytes that the trainers' own tools write. "
     "The inputs are checked first, and the output appears only when it is whole.",
     "batchlens merge --input parts --output-prefix all\n"
-    "srun batchlens merge --input parts --output-prefix all --merge distributed",
+    "mpiexec batchlens merge --input parts --output-prefix all --merge distributed",
     (DATASETS, INPUT, OUTPUT_PREFIX, HOW, FORCE, MULTIMODAL, BACKEND, LOCAL_RANK, TIMEOUT),
     usage="(--datasets A B... | --input FOLDER) --output-prefix NEW",
     reads_a_run=False,
