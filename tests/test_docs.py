@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import batchlens
 from batchlens.analysis.verify.findings import CODES
 from support import cli
 
@@ -37,3 +38,12 @@ def test_every_code_is_documented_and_every_link_leads_somewhere():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), (page, target)
+
+
+def test_the_documented_names_are_there_and_no_others():
+    documented = (Path(__file__).parents[1] / "docs/python.md").read_text()
+    for name in batchlens.__all__:
+        assert name in documented
+        assert name in dir(batchlens)
+        assert getattr(batchlens, name).__name__ == name
+    assert not hasattr(batchlens, "Trainer")

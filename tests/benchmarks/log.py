@@ -6,14 +6,14 @@ import time
 
 from benchmarks.measuring import batchlens, judge, settle
 from pseudo_terminal import Terminal
-from support import CORPORA, DATA
+from support import CORPORA, DATA, words_of
 
 _LINE = (
     "[default7]: iteration {0:8}/ 9000000 | consumed samples: {0:12} | consumed tokens: {1:12} | "
-    "elapsed time per iteration (s): 105.22 | learning rate: 5.969E-05 | global batch "
-    "size:     1 | "
-    "lm loss: {2:.6E} | grad norm: 0.174 | num zeros: 0.0 | number of skipped iterations:   0 | "
-    "number of nan iterations:   0 | samples per second: 19.464 | TFLOPs: 149.02 |\n"
+    "elapsed time per iteration (s): 105.22 | learning rate: 5.969E-05 | "
+    "global batch size:     1 | lm loss: {2:.6E} | grad norm: 0.174 | num zeros: 0.0 | "
+    "number of skipped iterations:   0 | number of nan iterations:   0 | "
+    "samples per second: 19.464 | TFLOPs: 149.02 |\n"
 )
 
 
@@ -25,21 +25,11 @@ def run(folder):
             _LINE.format(i, 32 * i, 2 + chance.random() / 50 + (i == 10**6))
             for i in range(1, 10**9 // len(_LINE.format(1, 1, 1.0)))
         )
-    flags = [
-        folder / "big.log",
-        "--path-map",
-        f"corpora={CORPORA}",
-        "--train-samples",
-        9_000_000,
-        "--global-batch-size",
-        1,
-        "--micro-batch-size",
-        1,
-        "--data-parallel-size",
-        1,
-        "--split",
-        "1",
-    ]
+    flags = words_of(
+        [folder / "big.log", "--path-map", f"corpora={CORPORA}"],
+        "--train-samples 9000000 --global-batch-size 1 --micro-batch-size 1",
+        "--data-parallel-size 1 --split 1",
+    )
     settle()
     cost = batchlens("info --json", flags)
     assert [spike["peak"] for spike in json.loads(cost.out)["spikes"]] == [10**6]
@@ -48,6 +38,5 @@ def run(folder):
     start = time.perf_counter()
     with Terminal(flags) as terminal:
         terminal.wait_for("Sample 0 ")
-        judge(
-            "the app's first window", time.perf_counter() - start, " s", "<", round(cost.seconds, 1)
-        )
+        seconds = time.perf_counter() - start
+        judge("the app's first window", seconds, " s", "<", round(cost.seconds, 1))

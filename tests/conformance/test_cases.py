@@ -47,10 +47,8 @@ def test_the_trainers_maps_give_their_case(name):
 def test_consumed_samples_of_real_runs(run):
     for iteration, consumed in run["consumed_samples_after_iteration"].items():
         answer = cli("convert --json --iteration", iteration, run["args"]).json
-        assert (answer["train_iters"], answer["spans"][0]["sample_ids"][1]) == (
-            run["train_iters"],
-            consumed,
-        )
+        assert answer["train_iters"] == run["train_iters"]
+        assert answer["spans"][0]["sample_ids"][1] == consumed
         back = cli("convert --json --sample", consumed - 1, run["args"]).json
         assert back["spans"][0]["iterations"] == [int(iteration)] * 2
 

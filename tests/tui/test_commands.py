@@ -33,44 +33,25 @@ HOSTILE = "a\x1b]0;pwned\x07\x1b[2J\x9b[/b]é\n"
 def test_the_jsonl_record():
     record = dump(RUN, "--sample 9")[0]
     assert list(record) == ["sample", "iteration", "tokens", "text", "documents"]
-    assert (record["iteration"], record["text"], sum(d["length"] for d in record["documents"])) == (
-        3,
-        None,
-        17,
-    )
+    assert (record["iteration"], record["text"]) == (3, None)
+    assert sum(span["length"] for span in record["documents"]) == 17
     assert dump(RUN, "--sample 99")[0]["iteration"] is None
 
 
 def test_npy_holds_the_same_windows():
     cli("dump", RUN, "--range 2 4 --output-file out.npy")
-    assert (np.load("out.npy").tolist(), np.load("out.npy").dtype) == (
-        windows(RUN, "--range 2 4"),
-        np.uint16,
-    )
+    assert np.load("out.npy").tolist() == windows(RUN, "--range 2 4")
+    assert np.load("out.npy").dtype == np.uint16
     assert "one length" in refusal("dump corpora/web --document-range 0 5 --output-file ragged.npy")
     assert not list(Path().glob("ragged*"))
 
 
 def test_sample_idxs_to_texts_command_line(demo):
-    flags = [
-        "--seed",
-        42,
-        "--train-samples",
-        100,
-        "--seq-length",
-        16,
-        "--data-path",
-        demo.parent / "docs",
-        "--data-impl",
-        "mmap",
-        "--tokenizer-type",
-        "PretrainedFromHF",
-        "--tokenizer-name-or-path",
-        demo.parent,
-        "--sample-id-range",
-        5,
-        7,
-    ]
+    flags = words_of(
+        "--seed 42 --train-samples 100 --seq-length 16 --data-impl mmap --sample-id-range 5 7",
+        ["--data-path", demo.parent / "docs"],
+        ["--tokenizer-type", "PretrainedFromHF", "--tokenizer-name-or-path", demo.parent],
+    )
     records = dump("--trainer bigscience", flags)
     assert cli("dump --print-text", flags).out == "".join(
         f"{r['sample']} {r['text']}\n" for r in records
@@ -202,12 +183,8 @@ def test_version_and_completion():
         '"${COMPREPLY[*]}"'
     )
     for typed, offered in (["--seq"], "--seq-length"), (["--format", "j"], "jsonl"):
-        assert (
-            subprocess.run(
-                ["bash", "-c", script, "-", *typed], capture_output=True, text=True
-            ).stdout.strip()
-            == offered
-        )
+        done = subprocess.run(["bash", "-c", script, "-", *typed], capture_output=True, text=True)
+        assert done.stdout.strip() == offered
 
 
 @pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="no /dev/shm")

@@ -65,8 +65,6 @@ def test_screen(name, run, snap_compare):
         for key in SCREENS[name]:
             await user.press(key)
 
-    app, size = (
-        make_app(run, ascii_only=name == "ascii"),
-        (160, 50) if name == "large" else (80, 24),
-    )
+    app = make_app(run, ascii_only=name == "ascii")
+    size = (160, 50) if name == "large" else (80, 24)
     assert snap_compare(app, terminal_size=size, run_before=play)

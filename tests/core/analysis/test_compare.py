@@ -40,10 +40,8 @@ def test_compare_agrees_with_the_windows(seed):
     pairs = zip(everything_read(first), everything_read(first, change), strict=False)
     expected = next((a["sample"] for a, b in pairs if a["tokens"] != b["tokens"]), None)
     outcome = cli("compare --json", first, "--to", change)
-    assert (outcome.json["first_difference"], outcome.json["same_order"]) == (
-        expected,
-        expected is None,
-    )
+    assert outcome.json["first_difference"] == expected
+    assert outcome.json["same_order"] == (expected is None)
     assert outcome.status == (expected is not None)
 
 
@@ -71,31 +69,22 @@ def test_the_cause_is_named_and_a_large_run_builds_nothing(monkeypatch):
     )
     assert cli(flags, "--global-batch-size 50 --train-iters 6200").json["same_order"]
     answer = cli(flags, "--train-iters 3200").json
-    assert (answer["first_difference"], answer["reason"]) == (
-        0,
-        "corpus big now needs 3 epochs, not 2",
-    )
+    assert answer["first_difference"] == 0
+    assert answer["reason"] == "corpus big now needs 3 epochs, not 2"
 
 
 def test_the_conformance_pair():
     kept, changed = (case(f"neox-order-{name}")["args"] for name in ("kept", "changed"))
     assert cli("compare", kept, "--to", changed).status == 1
-    assert (
-        cli(
-            "compare",
-            DATA / "logs/neox-v1-pythia-shape.log",
-            "--to --train-iters 130 --global-batch-size 6 --data-parallel-size 2",
-        ).status
-        == 0
-    )
+    changes = "--train-iters 130 --global-batch-size 6 --data-parallel-size 2"
+    assert cli("compare", DATA / "logs/neox-v1-pythia-shape.log", "--to", changes).status == 0
 
 
 def test_an_order_written_out_is_the_same_order():
     flags = f"--trainer megatron --data-path 1 corpora/wide 2 corpora/web {BASE}"
     assert cli("dump", flags, "--range 1 40 --format indexed --output-file kept").status == 0
-    assert windows("kept --trainer preshuffled --global-batch-size 8 --range 1 40") == windows(
-        flags, "--range 1 40"
-    )
+    kept = windows("kept --trainer preshuffled --global-batch-size 8 --range 1 40")
+    assert kept == windows(flags, "--range 1 40")
     assert cli("compare", flags, "--to kept --trainer preshuffled").status == 0
 
 

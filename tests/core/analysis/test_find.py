@@ -85,15 +85,12 @@ def test_a_text_is_found_however_it_was_cut(kernels, demo, monkeypatch):
     for _ in range(25):
         stored = b"".join(table[token] for token in chance.choice(documents[:9]))
         whole = stored.decode(errors="ignore")  # The demo plants bytes that are no text.
-        text = whole[
-            (start := chance.randrange(len(whole) - 50)) : start + chance.choice([2, 5, 12, 40])
-        ]
+        start = chance.randrange(len(whole) - 50)
+        text = whole[start : start + chance.choice([2, 5, 12, 40])]
         expected = set()
         for number, document in enumerate(documents):
-            content, ends = (
-                b"".join(table[t] for t in document),
-                np.cumsum([len(table[t]) for t in document]),
-            )
+            content = b"".join(table[t] for t in document)
+            ends = np.cumsum([len(table[t]) for t in document])
             at = -1
             while (at := content.find(text.encode(), at + 1)) >= 0:
                 expected.add((number, int(np.searchsorted(ends, at, "right"))))

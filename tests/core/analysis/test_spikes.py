@@ -25,9 +25,8 @@ def test_spikes():
     assert spikes(calm) == []
     assert spikes([*calm[:500], 2.9, 5.0, 3.5, *calm[503:]]) == [(501, 502)]
     assert spikes([*calm[:500], "NAN", *calm[501:]]) == [(501, 501)]
-    assert spikes([*calm[:500], 5.0, *calm[501:]], [0.2] * 497 + [1, 9, 90, 900] + [0.2] * 399) == [
-        (498, 501)
-    ]
+    norms = [0.2] * 497 + [1, 9, 90, 900] + [0.2] * 399
+    assert spikes([*calm[:500], 5.0, *calm[501:]], norms) == [(498, 501)]
 
 
 def test_a_loss_that_stays_nan_is_one_spike_and_makes_no_others():

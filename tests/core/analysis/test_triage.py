@@ -91,9 +91,8 @@ def test_one_document_filling_a_batch():
         "triage a --trainer neox --split 1 --seq-length 64 --global-batch-size 64 --train-iters "
         "2 --iteration 1 --json"
     ).json
-    assert {(s["document"], s["reasons"][0]["code"]) for s in answer["suspects"]} == {
-        (100, "one-document")
-    }
+    found = {(s["document"], s["reasons"][0]["code"]) for s in answer["suspects"]}
+    assert found == {(100, "one-document")}
 
 
 def test_nothing_unusual_is_a_result():

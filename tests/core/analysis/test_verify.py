@@ -138,11 +138,8 @@ def test_counts_do_not_depend_on_where_blocks_end(block, monkeypatch):
         documents[n].pop(), documents[n + 1].append(0), documents[n + 2].insert(0, 0)
     halves = [half for d in documents for half in (d[:1], [], d[1:])]
     found = findings(write_corpus("a", halves, table=range(0, 601, 3)), "--eod-id 0")
-    assert [found[code]["count"] for code in ("missing-eod", "doubled-eod", "inner-eod")] == [
-        20,
-        20,
-        20,
-    ]
+    for code in ("missing-eod", "doubled-eod", "inner-eod"):
+        assert found[code]["count"] == 20
 
 
 def test_a_sample_says_what_it_covered(monkeypatch):
@@ -193,11 +190,8 @@ def test_nothing_to_check_is_not_a_pass_in_silence():
 def test_offsets_that_overflowed():
     pointers = 2 * np.cumsum([0, *map(len, SOUND[:-1])]) - 2**32 * (np.arange(200) >= 150)
     found = findings(write_corpus("a", SOUND, pointers=pointers))["bad-offsets"]
-    assert (found["count"], found["documents"][0], "overflowed" in found["message"]) == (
-        50,
-        150,
-        True,
-    )
+    assert (found["count"], found["documents"][0]) == (50, 150)
+    assert "overflowed" in found["message"]
 
 
 def test_absurd_counts_and_lfs_pointers_are_findings():

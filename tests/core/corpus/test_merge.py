@@ -51,9 +51,8 @@ def assert_merges(merge, ranks, engine="mpi"):
     )
     assert (done.returncode, done.stdout.count("Merged")) == (0, 1), done.stderr
     for kind in ("bin", "idx"):
-        assert (
-            hashlib.sha256(Path(f"all.{kind}").read_bytes()).hexdigest() == merge[f"{kind}_sha256"]
-        )
+        written = Path(f"all.{kind}").read_bytes()
+        assert hashlib.sha256(written).hexdigest() == merge[f"{kind}_sha256"]
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 5])
@@ -84,9 +83,8 @@ def test_ranks_give_one_combined_verdict_and_search():
     write_corpus("a", documents)
     verdict = launch(2, "verify a --full --eod-id 0 --json")
     assert verdict.returncode == 1
-    assert [(f["code"], f["documents"]) for f in json.loads(verdict.stdout)["findings"]] == [
-        ("missing-eod", [3, 57])
-    ]
+    (finding,) = json.loads(verdict.stdout)["findings"]
+    assert (finding["code"], finding["documents"]) == ("missing-eod", [3, 57])
     hits = json.loads(launch(2, "find a --tokens 2001 2002 2003 --json").stdout)["hits"]
     assert [(hit["document"], hit["offset"]) for hit in hits] == [(1, 5), (58, 5)]
 

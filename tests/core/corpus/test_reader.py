@@ -144,10 +144,8 @@ def test_damaged_indexes_end_in_a_result_or_a_clear_error(tmp_path):
         )
         shutil.copy(CORPORA / f"{name}.bin", tmp_path / "a.bin")
         assert cli("verify", tmp_path / "a").status in (0, 1)
-        assert cli("repair --force", tmp_path / "a", "--output-prefix", tmp_path / "b").status in (
-            0,
-            2,
-        )
+        repaired = cli("repair --force", tmp_path / "a", "--output-prefix", tmp_path / "b")
+        assert repaired.status in (0, 2)
         try:
             corpus = open_corpus(tmp_path / "a")
             assert all(len(document) <= corpus.stored_tokens for document in corpus)

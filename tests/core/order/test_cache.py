@@ -61,10 +61,8 @@ def test_a_corpus_rewritten_under_the_same_name_and_time():
     status = os.stat("data/a.idx")
     write_corpus("data/a", DOCUMENTS[::-1])
     os.utime("data/a.idx", ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert (
-        windows(RUN, ASKED)
-        == reference.packed_windows(DOCUMENTS[::-1], 50_000, 4, 1234, 0.8)[0][49_900:50_000]
-    )
+    expected, _ = reference.packed_windows(DOCUMENTS[::-1], 50_000, 4, 1234, 0.8)
+    assert windows(RUN, ASKED) == expected[49_900:50_000]
 
 
 def test_a_kill_in_mid_write_is_cleaned_up(cache):
@@ -72,9 +70,8 @@ def test_a_kill_in_mid_write_is_cleaned_up(cache):
         "import os, pathlib; pathlib.Path.rename = lambda *_: os.kill(os.getpid(), 9); import "
         "batchlens_tui.__main__"
     )
-    assert (
-        subprocess.run([sys.executable, "-c", dies, *words_of("dump", RUN, ASKED)]).returncode == -9
-    )
+    killed = subprocess.run([sys.executable, "-c", dies, *words_of("dump", RUN, ASKED)])
+    assert killed.returncode == -9
     assert list(cache.glob("orders/*.tmp"))
     assert windows(RUN, ASKED) == EXPECTED
     assert [path.suffix for path in cache.glob("orders/*")] == [""]

@@ -52,18 +52,16 @@ def test_the_index_dtype_holds_the_last_number(count):
 def test_torchs_permutation(either_path):
     assert TorchPermutation(10, 0)[np.arange(10)].tolist() == [4, 1, 7, 5, 3, 9, 0, 8, 6, 2]
     lazy, expected = TorchPermutation(5000, 3), reference.randperm(5000, 3)
-    assert [int(lazy[np.array([n])][0]) for n in (7, 2, 900, 4999)] == [
-        expected[n] for n in (7, 2, 900, 4999)
-    ]
+    for n in (7, 2, 900, 4999):
+        assert lazy[np.array([n])][0] == expected[n]
 
 
 def test_a_blend_from_any_checkpoint(either_path):
     shares = np.random.RandomState(0).dirichlet(np.ones(9)).tolist()
     expected, choices = reference.blend_choices(shares, 13_000), GreedyChoices(shares)
     for samples in ([12_999], [5, 4095, 4096], [4100, 4097], list(range(8190, 8200))):
-        assert list(zip(*choices.at(np.array(samples)), strict=True)) == [
-            expected[s] for s in samples
-        ]
+        chosen = list(zip(*choices.at(np.array(samples)), strict=True))
+        assert chosen == [expected[s] for s in samples]
     part, item = expected[9000]
     assert choices.samples_choosing(part, np.array([item]), 13_000).tolist() == [9000]
 
@@ -77,16 +75,13 @@ def test_the_unsharded_sampler_as_each_rank_runs_it(length, micro, ranks):
     def micro_batches(rank):
         consumed, usable = 0, length - length % step
         while True:
-            own = reference.randperm(length // micro * micro, consumed // usable)[
-                consumed % usable :
-            ][rank::ranks]
+            order = reference.randperm(length // micro * micro, consumed // usable)
+            own = order[consumed % usable :][rank::ranks]
             for start in range(0, len(own) - micro + 1, micro):
                 consumed += step
                 yield own[start : start + micro]
 
     loaders = list(map(micro_batches, range(ranks)))
     expected = [sample for _ in range(steps) for loader in loaders for sample in next(loader)]
-    assert (
-        Cyclic(length, micro, ranks, sharded=False).samples(np.arange(steps * step)).tolist()
-        == expected
-    )
+    sampler = Cyclic(length, micro, ranks, sharded=False)
+    assert sampler.samples(np.arange(steps * step)).tolist() == expected

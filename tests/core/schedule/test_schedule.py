@@ -1,5 +1,5 @@
 import random
-from itertools import accumulate
+from itertools import accumulate, product
 
 import pytest
 
@@ -28,12 +28,8 @@ def test_the_contracts_example():
         "original_iterations": [8, 9],
         "sample_ids": [7, 9],
     }
-    assert [s["original_iterations"] for s in answer["spans"]] == [
-        [1, 1],
-        [8, 9],
-        [19, 21],
-        [24, 27],
-    ]
+    originals = [span["original_iterations"] for span in answer["spans"]]
+    assert originals == [[1, 1], [8, 9], [19, 21], [24, 27]]
 
 
 @pytest.mark.parametrize("seed", range(15))
@@ -44,16 +40,8 @@ def test_ramp_ups_and_skips_against_counting(seed):
     skips = [(a, a + chance.randint(0, 4)) for a in chance.sample(range(1, 60), 4)]
     ends = [0, *accumulate(reference.batch_sizes(90, final, ramp))]
     surviving = [i for i in range(1, 91) if not any(a <= i <= b for a, b in skips)]
-    flags = [
-        "--trainer",
-        "bigscience",
-        "--global-batch-size",
-        final,
-        "--rampup-batch-size",
-        *ramp,
-        "--skip",
-        *(f"{a}-{b}" for a, b in skips),
-    ]
+    flags = ["--trainer", "bigscience", "--global-batch-size", final, "--rampup-batch-size", *ramp]
+    flags += ["--skip", *(f"{a}-{b}" for a, b in skips)]
     for iteration in chance.sample(range(1, 60), 6):
         start, stop = ends[surviving[iteration - 1] - 1 : surviving[iteration - 1] + 1]
         assert spans(flags, "--iteration", iteration) == [(iteration, iteration, start, stop)]
@@ -79,9 +67,7 @@ def test_rank_micro_step_and_slot():
     stream = open_run(
         trainer="bigscience", micro_batch_size=2, data_parallel_size=3, global_batch_size=12
     ).stream()
-    assert [stream.seat(row) for row in range(12)] == [
-        (s, r, u) for s in range(2) for r in range(3) for u in range(2)
-    ]
+    assert list(map(stream.seat, range(12))) == list(product(range(2), range(3), range(2)))
 
 
 @pytest.mark.parametrize(

@@ -33,10 +33,8 @@ def test_maps_are_read_and_nothing_is_built(source, monkeypatch):
 def test_a_blend_from_its_cache_folder_alone(name, monkeypatch):
     monkeypatch.chdir(DATA)
     for check in case(name)["checks"]:
-        assert (
-            digest(windows([f"trainer-caches/{name}"], "--global-batch-size 8", check["args"]))
-            == check["sha256"]
-        )
+        found = windows([f"trainer-caches/{name}"], "--global-batch-size 8", check["args"])
+        assert digest(found) == check["sha256"]
 
 
 def test_stale_maps_are_what_the_model_saw():
@@ -60,12 +58,8 @@ def test_damaged_maps(name, damage):
         path.write_bytes(path.read_bytes()[:200])
     else:
         items = np.load(path).astype(np.int64)
-        np.save(
-            path,
-            {"huge": items + 2**40, "negative": -items - 1, "objects": items.astype(object)}[
-                damage
-            ],
-        )
+        damaged = {"huge": items + 2**40, "negative": -items - 1, "objects": items.astype(object)}
+        np.save(path, damaged[damage])
     assert "--recompute" in refusal("dump", FLAGS, "--iteration 1")
     assert "stale-index-map" in [f["code"] for f in cli("verify --json", FLAGS).json["findings"]]
 

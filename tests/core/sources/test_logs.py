@@ -65,9 +65,7 @@ def job_log(name, first, last, resumed=None, **changes):
         if first <= int(m[1]) <= last
     ]
     marker = (
-        ""
-        if resumed is None
-        else f"  successfully loaded checkpoint from ckpt at iteration {resumed}\n"
+        f"  successfully loaded checkpoint from ckpt at iteration {resumed}\n" if resumed else ""
     )
     Path(name).write_text(head + marker + "".join(lines))
     return name
@@ -107,14 +105,12 @@ def test_a_plain_restart_changes_nothing(order):
 def test_a_restart_loses_the_shift_of_a_skip():
     skips = {"skip_train_iteration_range": "deque([[4, 6]])"}
     job_log("a", 1, 35, **skips), job_log("b", 31, 60, resumed=30, **skips)
-    assert windows("a b --range 1 30") == windows(
-        FLAGS, "--skip-train-iteration-range 4-6 --range 1 30"
-    )
+    skipping = windows(FLAGS, "--skip-train-iteration-range 4-6 --range 1 30")
+    assert windows("a b --range 1 30") == skipping
     assert windows("a b --range 31 60") == windows(FLAGS, "--range 31 60")
     twice = dump("a b --iteration 31")[0]["sample"]
-    assert [
-        s["iterations"][0] for s in cli("convert a b --json --sample", twice).json["spans"]
-    ] == [30, 31]
+    spans = cli("convert a b --json --sample", twice).json["spans"]
+    assert [span["iterations"][0] for span in spans] == [30, 31]
 
 
 def test_a_restart_with_another_seed_is_followed_and_said():
@@ -165,16 +161,9 @@ def test_gaps_in_the_log_show_how_skips_were_counted(skipped):
 
 def test_weighted_groups_as_the_log_prints_them():
     printed = {"names": "['train']", "weights": "[['1', '3']]", "splits": "[['0:0.5', '0:1']]"}
-    text = Path(
-        job_log(
-            "a",
-            1,
-            9,
-            data_path=None,
-            split=None,
-            train_weighted_split_paths="[['corpora/web', 'corpora/code']]",
-        )
-    ).read_text()
+    paths = "[['corpora/web', 'corpora/code']]"
+    job_log("a", 1, 9, data_path=None, split=None, train_weighted_split_paths=paths)
+    text = Path("a").read_text()
     rows = "".join(f"  {f'train_weighted_split_{k} ':.<49} {v}\n" for k, v in printed.items())
     Path("a").write_text(text.replace("  train_tokens", rows + "  train_tokens"))
     flags = (
@@ -239,9 +228,8 @@ def test_damaged_logs_end_in_a_result_or_a_clear_error(here):
                 [b"", b"0", b"9" * 12, b"-1", b"[", b"\xff", chance.choice(lines)]
             )
         Path("a").write_bytes(b"\n".join(lines))
-        assert cli(
-            chance.choice(["info a", "dump a --iteration 2", "verify a", "convert a --sample 9"])
-        ).status in (0, 1, 2)
+        commands = ["info a", "dump a --iteration 2", "verify a", "convert a --sample 9"]
+        assert cli(chance.choice(commands)).status in (0, 1, 2)
 
 
 @pytest.mark.parametrize(
@@ -273,9 +261,8 @@ def test_after_a_job_with_no_log_the_consumed_samples_tell_the_place(logs):
     Path("b").write_text(
         re.sub(r"(consumed samples: +)(\d+)", lambda m: f"{m[1]}{int(m[2]) + 64}", text)
     )
-    assert (
-        dump(logs, "--iteration 52")[0]["sample"] == dump(FLAGS, "--iteration 52")[0]["sample"] + 64
-    )
+    unshifted = dump(FLAGS, "--iteration 52")[0]["sample"]
+    assert dump(logs, "--iteration 52")[0]["sample"] == unshifted + 64
 
 
 def test_the_library_warns_of_contradictions_too(caplog):

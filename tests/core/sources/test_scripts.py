@@ -42,12 +42,8 @@ SAME = (
 
 def settings(script, *flags):
     Path("run.sh").write_text(script)
-    return {
-        name: s["value"]
-        for name, s in cli("info run.sh --json --trainer bigscience", *flags)
-        .json["settings"]
-        .items()
-    }
+    given = cli("info run.sh --json --trainer bigscience", *flags).json["settings"]
+    return {name: setting["value"] for name, setting in given.items()}
 
 
 @pytest.mark.parametrize(
@@ -55,9 +51,8 @@ def settings(script, *flags):
 )
 def test_a_slurm_script(encode):
     Path("run").write_bytes(encode(SLURM))
-    assert windows("run --trainer bigscience --range 1 3") == windows(
-        SAME, "--trainer bigscience --range 1 3"
-    )
+    asked = "--trainer bigscience --range 1 3"
+    assert windows("run", asked) == windows(SAME, asked)
 
 
 @pytest.mark.parametrize(
@@ -130,9 +125,8 @@ def test_nothing_is_run_and_the_unknown_is_named(line):
     message = refusal("dump run.sh --trainer bigscience --iteration 1")
     assert "--seed" in message
     assert "line 3" in message
-    assert windows("run.sh --trainer bigscience --iteration 1 --seed 42") == windows(
-        SAME, "--trainer bigscience --iteration 1"
-    )
+    asked = "--trainer bigscience --iteration 1"
+    assert windows("run.sh --seed 42", asked) == windows(SAME, asked)
     assert not Path("ran").exists()
 
 

@@ -37,18 +37,13 @@ def test_decoding_agrees_with_the_library(definition, demo):
     assert ours.decode(ids) == "".join(ours.pieces(ids)) == TEXT
     assert "" in ours.pieces(ids)  # Some character is split over tokens.
     noise = np.random.RandomState(0).randint(0, len(ours), 5000)
-    assert (
-        ours.decode(noise)
-        == "".join(ours.pieces(noise))
-        == library.decode(noise.tolist(), skip_special_tokens=False)
-    )
+    expected = library.decode(noise.tolist(), skip_special_tokens=False)
+    assert ours.decode(noise) == "".join(ours.pieces(noise)) == expected
 
 
 def test_ids_outside_the_vocabulary_do_not_vanish(demo):
-    assert (
-        vocabulary(tokenizer=demo.parent).decode(np.array([-1, 0, 70000]))
-        == "⟦id -1⟧<|endoftext|>⟦id 70000⟧"
-    )
+    text = vocabulary(tokenizer=demo.parent).decode(np.array([-1, 0, 70000]))
+    assert text == "⟦id -1⟧<|endoftext|>⟦id 70000⟧"
 
 
 def test_gpt2_files(definition):
@@ -107,23 +102,17 @@ def test_megatrons_tiktoken_file():
         )
     )
     found = vocabulary(tokenizer_type="TikTokenizer", tokenizer_model="t.json", vocab_size=1200)
-    assert (found.decode(np.array([1, 1065, 999])), found.eod_id, len(found)) == (
-        "<s>A<SPECIAL_999>",
-        2,
-        1200,
-    )
+    assert found.decode(np.array([1, 1065, 999])) == "<s>A<SPECIAL_999>"
+    assert (found.eod_id, len(found)) == (2, 1200)
 
 
 def test_tokenizers_without_files():
     null = {"tokenizer_type": "NullTokenizer", "vocab_size": 100}
-    assert [
-        (v.eod_id, len(v)) for v in (vocabulary(**null, trainer_version="0.17"), vocabulary(**null))
-    ] == [(100, 101), (99, 100)]
+    older, newer = vocabulary(**null, trainer_version="0.17"), vocabulary(**null)
+    assert [(v.eod_id, len(v)) for v in (older, newer)] == [(100, 101), (99, 100)]
     assert vocabulary(**null).decode(np.array([5, 17])) == "5 17"
-    assert (
-        vocabulary("neox", tokenizer_type="CharLevelTokenizer").decode(np.array([104, 10, 105]))
-        == "h i"
-    )
+    characters = vocabulary("neox", tokenizer_type="CharLevelTokenizer")
+    assert characters.decode(np.array([104, 10, 105])) == "h i"
 
 
 def test_any_other_decoder_is_asked_through_the_library():

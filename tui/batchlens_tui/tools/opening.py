@@ -78,7 +78,8 @@ class Opener:
         if isinstance(opened.problem, TrainerUnknown):
             browser.edit_settings("Which trainer ran this? They order data differently.")
         if session.unfinished:
-            self.reload()
+            # In line behind the first window, which reading the log would slow down.
+            browser.reader.submit("log", lambda: None, lambda _: self.reload(), lambda _: None)
 
     def add_to_library(self, entries: list[Entry]) -> None:
         self._library = [*self._library, *entries]
