@@ -9,6 +9,7 @@ from batchlens.arrays import pieces
 from batchlens.errors import BatchlensError
 from batchlens.history import Leg
 from batchlens.order.packed import PackedPart
+from batchlens.order.trainer_maps import plain_stem
 from batchlens.run import Run
 from batchlens.schedule.timetable import Timetable
 from batchlens.sources import log
@@ -99,7 +100,7 @@ def _samples_and_epochs(job: Job, part: PackedPart, parts: int) -> Check:
     # Figures printed on loading the maps follow the file's name, and count one sample more.
     loaded = [dataset for dataset in job.datasets if dataset.maps]
     extra = 1 if loaded else 0
-    own = f"_{part.portion.name}_indexmap_{part.request}ns_{part.seq_length}sl_{part.seed}s"
+    own = plain_stem("", part.portion.name, part.request, part.seq_length, part.seed)
     named = [dataset for dataset in loaded if own in dataset.maps]
     logged = named or loaded or job.datasets
     if part.map_files:

@@ -15,7 +15,7 @@ from batchlens.order.shuffled import ShuffledPart
 from batchlens.order.stored import StoredPart
 from batchlens.phrases import listed
 from batchlens.run import Run
-from batchlens.settings import SEED, SEQ_LENGTH, SKIP, SPLIT, TRAINER_VERSION
+from batchlens.settings import SEED, SEQ_LENGTH, SKIP, SPLIT
 from batchlens.spec import Setting
 from batchlens.stream import Stream
 
@@ -81,9 +81,9 @@ def provenance_of(run: Run, stream: str | None = None) -> Provenance:
 def _rests_on_the_version(stream: Stream) -> bool:
     """The cyclic sampler permutes by a blend's length, which the parts' maps do not hold."""
     dataset, trainer = stream.dataset, stream.trainer
-    assumed = bool(trainer.version) and TRAINER_VERSION not in trainer.spec
     recomputed = isinstance(dataset, Blend) and not dataset.is_stored
-    return assumed and recomputed and isinstance(trainer.sampler(stream.name), Cyclic)
+    in_doubt = trainer.version_assumed and recomputed
+    return in_doubt and isinstance(trainer.sampler(stream.name), Cyclic)
 
 
 def _defaults_assumed(run: Run) -> Iterator[str]:

@@ -84,7 +84,7 @@ def headline(run: Run) -> Headline:
     found.train_iters = spec.known(settings.TRAIN_ITERS)
     if trainer := run.known_trainer:
         found.trainer, found.version = trainer.name or None, trainer.version or None
-        found.version_assumed = bool(trainer.version) and settings.TRAINER_VERSION not in spec
+        found.version_assumed = trainer.version_assumed
         found.global_batch_size = _if_known(lambda: trainer.global_batch_size)
         found.train_iters = _if_known(lambda: trainer.train_iters)
         _, ranks = trainer.seating("train") or (None, spec.known(settings.DATA_PARALLEL_SIZE))
@@ -102,7 +102,6 @@ def headline(run: Run) -> Headline:
 
 def _remarks(run: Run) -> Iterator[str]:
     yield from run.trainer.remarks()
-
     timetable = _if_known(lambda: run.stream().timetable)
     if timetable and timetable.ending and run.era.stop == len(run.history.legs):
         yield f"{timetable.ending[0].upper()}{timetable.ending[1:]}."

@@ -52,6 +52,10 @@ class Index:
         return self.lengths.length
 
     @property
+    def split_into_sentences(self) -> bool:
+        return 0 < self.table.length - 1 < self.sequences
+
+    @property
     def modes(self) -> FileColumn | None:
         if self.file.size != self.table.end + self.sequences:
             return None

@@ -125,7 +125,9 @@ class MappedRun:
         return f"{corpora}, {name}: seed {part.seed}, length {part.seq_length}, {samples}"
 
 
-def plain_stem(prefix: Path, name: str, request: int | None, seq_length: int, seed: int) -> str:
+def plain_stem(
+    prefix: Path | str, name: str, request: int | None, seq_length: int, seed: int
+) -> str:
     return f"{prefix}_{name}_indexmap_{request}ns_{seq_length}sl_{seed}s"
 
 

@@ -161,7 +161,6 @@ class _Reader:
         self._begin_job()
 
     def _feed(self, text: bytes) -> None:
-
         events: list[tuple[int, int | None]] = []
         if _holds(text, b"--- arguments ---"):
             events += [(match.start(), None) for match in ARGUMENTS_START.finditer(text)]

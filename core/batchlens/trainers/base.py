@@ -93,6 +93,10 @@ class Trainer(ABC):
     def tokenizer_habits(self) -> TokenizerHabits:
         return TokenizerHabits()
 
+    @property
+    def version_assumed(self) -> bool:
+        return bool(self.version) and shared.TRAINER_VERSION not in self.spec
+
     # Sample ids to windows.
 
     @abstractmethod

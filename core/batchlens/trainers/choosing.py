@@ -15,7 +15,7 @@ from batchlens.settings import TRAINER, TRAINER_VERSION
 from batchlens.spec import Affects, Given, RunSpec, Setting
 from batchlens.trainers import TRAINERS
 from batchlens.trainers.base import Trainer
-from batchlens.trainers.evidence import all_mapped, backing, may_have_maps
+from batchlens.trainers.evidence import all_mapped, backing, is_fully_backed, may_have_maps
 from batchlens.trainers.plain import Plain
 
 Release = tuple[type[Trainer], str]
@@ -138,13 +138,13 @@ def _noting(spec: RunSpec, kind: type[Trainer], evidence: str) -> RunSpec:
 
 def _as_its_maps_suggest(assumed: Trainer, spec: RunSpec) -> Trainer:
     """A version that nobody stated gives way to one that finds more of its maps on disk."""
-    if assumed.mapped or TRAINER_VERSION in assumed.spec or not assumed.version:
+    if assumed.mapped or not assumed.version_assumed:
         return assumed
     trainers = [assumed]
     with suppress(BatchlensError):
-        if not may_have_maps(assumed):
+        if not may_have_maps(assumed) or is_fully_backed(assumed):
             return assumed
-        for version in reversed(assumed.versions):
+        for version in (v for v in reversed(assumed.versions) if v != assumed.version):
             with suppress(SettingError):
                 trainers.append(make(type(assumed), version, spec, None))
     return max(trainers, key=backing)

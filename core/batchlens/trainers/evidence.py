@@ -14,7 +14,7 @@ from batchlens.trainers.megatron_family import DATA_CACHE_PATH
 
 def may_have_maps(trainer: Trainer) -> bool:
     """A quick look beside the first corpus, which spares most runs the question."""
-    if trainer.spec.map_folders or DATA_CACHE_PATH in trainer.spec:
+    if _names_a_folder(trainer):
         return True
     for portion in trainer.portions("train")[:1]:
         prefix = trainer.prefix(portion.path)
@@ -32,9 +32,19 @@ def backing(trainer: Trainer) -> tuple[bool, bool]:
     return False, False
 
 
+def is_fully_backed(trainer: Trainer) -> bool:
+    """Whether no other version could find more. A blend is stored only in a named folder."""
+    parts, blend = backing(trainer)
+    return parts and (blend or not _names_a_folder(trainer))
+
+
 def all_mapped(trainer: Trainer) -> bool:
     datasets = filter(None, map(trainer.unchecked_dataset, STREAMS))
     return all(map(_is_mapped, datasets)) and trainer.has_stream("train")
+
+
+def _names_a_folder(trainer: Trainer) -> bool:
+    return bool(trainer.spec.map_folders) or DATA_CACHE_PATH in trainer.spec
 
 
 def _is_mapped(dataset: Dataset) -> bool:

@@ -298,8 +298,7 @@ class Megatron(MegatronFamily):
             return super().skip_advice(batches, timetable)
         shift = 1 - self._skips_from
         values = sorted({*(self.spec[TO_SKIP] or ()), *(batch - shift for batch in batches)})
-        origin = self._skips_from
-        counting = f"In release {self.version} this flag counts from {origin}."
+        counting = f"In release {self.version} this flag counts from {self._skips_from}."
         return f"{TO_SKIP.flag} {' '.join(map(str, values))}", counting
 
     # Evaluation.

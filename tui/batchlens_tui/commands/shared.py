@@ -14,7 +14,6 @@ from batchlens.values import SWITCH, choice, whole, wholes
 from batchlens_tui import terminal
 
 JSON = Setting("json", SWITCH, "print JSON")
-
 STREAM = Setting("stream", choice(*STREAMS), "by default train")
 ITERATION = Setting("iteration", whole(), "one iteration, counted from 1")
 ITERATIONS = Setting(

@@ -19,7 +19,6 @@ class Datasets(Chooser):
     def __init__(self, on_choice: Callable[[Entry], None]) -> None:
         super().__init__()
         self._on_choice = on_choice
-        self._unfolded = "train"
         self._shown: list[Entry] = []
         self._open: Entry | None = None
         self.marked: list[Path] = []
@@ -33,9 +32,13 @@ class Datasets(Chooser):
     def selected(self) -> Entry | None:
         return self._shown[self.cursor] if self._shown else None
 
+    @property
+    def _unfolded(self) -> str:
+        return (self._open and self._open.stream) or "train"
+
     def show(self, entries: list[Entry], open_entry: Entry | None) -> None:
         """Only the stream that is being browsed lists its corpora."""
-        self._open, self._unfolded = open_entry, (open_entry and open_entry.stream) or "train"
+        self._open = open_entry
         self._shown = [e for e in entries if not e.corpus or e.stream in (None, self._unfolded)]
         self.move(self._shown.index(open_entry) - self.cursor if open_entry in self._shown else 0)
 

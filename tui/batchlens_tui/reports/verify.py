@@ -33,9 +33,10 @@ def histogram(survey: Survey) -> list[tuple[range, int]]:
 def describe(subject: Subject, report: Report) -> Iterator[str]:
     survey, count = subject.survey, len(subject.corpus)
     noun = "window" if subject.preshuffled else "document"
-    size, tabled = counted(count, noun), subject.corpus.index.table.length - 1
-    if 0 < tabled < count and not survey.table_fault:
-        size = f"{counted(tabled, 'document')} in {count:,} sequences (whose lengths follow)"
+    size, index = counted(count, noun), subject.corpus.index
+    if index.split_into_sentences and not survey.table_fault:
+        documents = counted(index.table.length - 1, "document")
+        size = f"{documents} in {count:,} sequences (whose lengths follow)"
     yield f"{size}, {brief(survey.tokens)} tokens, {subject.corpus.dtype}"
     if subject.scan:
         yield _coverage(subject.scan, survey)

@@ -42,7 +42,7 @@ def scan(
     extents = corpus.readable()
     if sum(map(len, extents)) < corpus.stored_tokens:
         note(f"Only the shards of {corpus.prefix} that are here are searched")
-    if 1 < corpus.index.table.length <= len(corpus):
+    if corpus.index.split_into_sentences:
         note(f"{corpus.prefix} is split into sentences, and a match must lie within one of them")
     sample = sample_tokens(corpus, places=64, length=4096)
     for pattern in patterns:

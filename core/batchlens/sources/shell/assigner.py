@@ -15,7 +15,6 @@ from batchlens.sources.shell.walker import Walker, text_of
 
 ASSIGNMENT = re.compile(r"(\w+)(?:\[(.*?)\])?(\+?)=(.*)", re.DOTALL)
 _KEYED_ITEM = re.compile(r"\[(.*?)\]=(.*)", re.DOTALL)
-_NAME = re.compile(r"\w*")
 
 
 @dataclass
@@ -43,7 +42,7 @@ class Assigner(Walker):
         for child in (child for child in children if not text_of(child).startswith("-")):
             written = child.type == "variable_assignment"
             for word in [text_of(child)] if written else self._words(child):
-                name = "".join(_NAME.findall(word)[:1])
+                name = re.split(r"\W", word)[0]
                 self._declare(name, text_of(builtin), options)
                 if written:
                     self._run(child)
