@@ -4,8 +4,8 @@ import asyncio
 from contextlib import asynccontextmanager
 
 from batchlens.sources.arguments import parse_arguments
-from batchlens_tui.app import Batchlens
-from batchlens_tui.screens.browser import Options
+from batchlens_tui.app.application import Batchlens
+from batchlens_tui.app.screens.browser import Options
 from support import words_of
 
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from batchlens.errors import BatchlensError, DataError, RangeError, SettingError
 
 if TYPE_CHECKING:
+    from batchlens.api import open_run
     from batchlens.corpus.reader import Corpus, open_corpus
-    from batchlens.opening import open_run
-    from batchlens.run import Run
-    from batchlens.window import Span, Window
+    from batchlens.run.run import Run
+    from batchlens.run.window import Span, Window
 
 __all__ = [
     "BatchlensError",
@@ -31,10 +31,10 @@ __all__ = [
 _HOMES = {
     "Corpus": "corpus.reader",
     "open_corpus": "corpus.reader",
-    "open_run": "opening",
-    "Run": "run",
-    "Span": "window",
-    "Window": "window",
+    "open_run": "api",
+    "Run": "run.run",
+    "Span": "run.window",
+    "Window": "run.window",
 }
 
 if not TYPE_CHECKING:  # A type checker would take this to mean that every name exists.

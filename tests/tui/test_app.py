@@ -11,10 +11,10 @@ import pytest
 from textual.widgets import Input
 
 from batchlens import open_run
+from batchlens.common.progress import report
 from batchlens.order import builder
-from batchlens.progress import report
 from batchlens.sources import log_reader
-from batchlens_tui.tools.opening import Start
+from batchlens_tui.app.actions.opening import Start
 from driving import User, make_app, using
 from support import (
     CORPORA,
@@ -36,7 +36,7 @@ RUN = (
 
 
 def shown(user):
-    return user.app.browser.frame.layout.subject.window.tokens.tolist()
+    return user.app.browser.frame.layout.shown.window.tokens.tolist()
 
 
 async def test_going_places():
@@ -161,7 +161,7 @@ async def test_spike_then_zoom_lands_on_the_junk(demo):
 
 @pytest.mark.parametrize("most_hits", [2, 2000])
 async def test_search_goes_forward_in_the_order_read(most_hits, monkeypatch):
-    monkeypatch.setattr("batchlens_tui.model.finder._MOST_HITS", most_hits)
+    monkeypatch.setattr("batchlens_tui.app.model.finder._MOST_HITS", most_hits)
     holding = [
         r["sample"] for r in dump(RUN, "--range 10 60") for token in r["tokens"] if token == 77
     ]

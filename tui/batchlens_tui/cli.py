@@ -30,8 +30,8 @@ def main() -> NoReturn:
 
 def execute(words: Sequence[str]) -> int:
     """Returns the exit status: 0 done, 1 a fault or a difference was found, 2 unusable input."""
+    from batchlens.common.progress import observed_by
     from batchlens.errors import BatchlensError
-    from batchlens.progress import observed_by
     from batchlens_tui import terminal
 
     terminal.prepare()
@@ -52,15 +52,15 @@ def _dispatch(words: Sequence[str]) -> int:
     name = words[0] if words and words[0] in commands.NAMES else None
     rest = words[1:] if name else words
     if words[:1] == ["help"] or {"-h", "--help", "--help-flags"} & set(rest):
-        from batchlens_tui import helptext
+        from batchlens_tui.commands import helptext
 
         topic = name or next((word for word in words if word in commands.NAMES), None)
-        terminal.say(helptext.run_flags() if "--help-flags" in rest else helptext.of(topic))
+        terminal.print_out(helptext.run_flags() if "--help-flags" in rest else helptext.of(topic))
         return 0
     if list(rest) in (["--version"], ["-V"]):
         from importlib.metadata import version
 
-        terminal.say(f"batchlens {version('batchlens')}")
+        terminal.print_out(f"batchlens {version('batchlens')}")
         return 0
     command = commands.load(name or "browse")
     return command.run(parse_arguments(rest, command.options))

@@ -11,9 +11,9 @@ from threading import RLock
 from types import TracebackType
 from typing import TYPE_CHECKING, TextIO
 
+from batchlens.common.escaping import escape
+from batchlens.common.progress import Observer
 from batchlens.errors import explain
-from batchlens.progress import Observer
-from batchlens.text.escaping import escape
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -47,7 +47,7 @@ def ascii_only() -> bool:
     return named in ("C", "POSIX") or not all(name.lower().startswith("utf") for name in encodings)
 
 
-def say(text: str = "", style: str = "", stream: TextIO | None = None) -> None:
+def print_out(text: str = "", style: str = "", stream: TextIO | None = None) -> None:
     """Lines of a report. Paths and log lines are in them, so they are always escaped."""
     stream = stream or sys.stdout
     on_terminal = stream.isatty()
@@ -61,24 +61,24 @@ def say(text: str = "", style: str = "", stream: TextIO | None = None) -> None:
     print(text, file=stream, flush=True)
 
 
-def tell(text: str, style: str = "") -> None:
-    say(text, style, sys.stderr)
+def print_err(text: str, style: str = "") -> None:
+    print_out(text, style, sys.stderr)
 
 
 def warn(text: str) -> None:
-    tell(f"WARNING: {text}", "bold yellow")
+    print_err(f"WARNING: {text}", "bold yellow")
 
 
 def complain(error: BaseException) -> None:
-    tell(f"batchlens: {escape(explain(error))}", "bold red")
+    print_err(f"batchlens: {escape(explain(error))}", "bold red")
 
 
-def say_json(value: object) -> None:
+def print_json(value: object) -> None:
     Reporter.make_way(sys.stdout)
     print(json.dumps(value, indent=2, default=str))
 
 
-def say_table(
+def print_table(
     rows: Sequence[Sequence[str]], right: Iterable[int] = (), heading: bool = True
 ) -> None:
     """Never cut or wrapped, so that a path can be copied."""
@@ -92,10 +92,12 @@ def say_table(
             cell.rjust(w) if n in aligned else cell.ljust(w)
             for n, (cell, w) in enumerate(zip(row, widths, strict=True))
         )
-        say("  " + "  ".join(map(escape, cells)).rstrip(), "dim" if heading and not number else "")
+        print_out(
+            "  " + "  ".join(map(escape, cells)).rstrip(), "dim" if heading and not number else ""
+        )
 
 
-def pour(texts: Iterable[str]) -> None:
+def write_corpus_text(texts: Iterable[str]) -> None:
     """Corpus text: as it is into a file or a pipe, and made harmless for a terminal."""
     on_terminal = sys.stdout.isatty()
     for text in texts:
@@ -134,7 +136,7 @@ class Reporter(Observer):
     def note(self, text: str) -> None:
         if text not in self._said:
             self._said.add(text)
-            tell(escape(text), "yellow")
+            print_err(escape(text), "yellow")
 
     def progress(self, task: str, done: int, total: int) -> None:
         if time.monotonic() < self._due:

@@ -7,19 +7,20 @@ from itertools import accumulate
 
 import numpy as np
 
-from batchlens import limits, settings
-from batchlens.arrays import Ints, groups, ints, numbers
+from batchlens.common import limits
+from batchlens.common.arrays import Ints, groups, ints, numbers
+from batchlens.common.phrases import counted, listed
+from batchlens.common.progress import report
+from batchlens.config import settings
+from batchlens.config.config import Affects
 from batchlens.errors import BatchlensError, MissingSetting
-from batchlens.order.blend import Blend
-from batchlens.order.dataset import Dataset, Part
-from batchlens.order.packed import PackedPart
+from batchlens.order.blend import BlendedDataset
+from batchlens.order.dataset import CorpusDataset, Dataset
+from batchlens.order.packed import PackedDataset
 from batchlens.order.samplers import Cyclic, Sampler, Sequential
-from batchlens.order.shuffled import SMALL, ShuffledPart
-from batchlens.phrases import counted, listed
-from batchlens.progress import report
-from batchlens.run import Run
-from batchlens.spec import Affects
-from batchlens.stream import Stream
+from batchlens.order.shuffled import SMALL, ShuffledDataset
+from batchlens.run.run import Run
+from batchlens.run.stream import Stream
 
 _WINDOWS_AT_ONCE = 256
 _IN_ORDER = {*settings.SHARED, settings.TRAIN_SAMPLES, settings.DATA_PARALLEL_SIZE}
@@ -44,20 +45,20 @@ class _Reading:
         self.stream, self.dataset = stream, stream.dataset
         self.runs: list[range] = []
         self.sampler: Sampler = Sequential()
-        timetable = stream.known_timetable
-        for stretch in (s for s in (timetable.stretches if timetable else ()) if not s.thrown_away):
+        schedule = stream.known_schedule
+        for stretch in (s for s in (schedule.ranges if schedule else ()) if not s.thrown_away):
             follows = bool(self.runs) and self.runs[-1].stop == stretch.position
             start = self.runs.pop().start if follows else stretch.position
             self.runs.append(range(start, stretch.positions.stop))
-        if timetable:
+        if schedule:
             self.sampler = stream.sampler
         else:
             # Without a batch size, ids are still read in order, unless something skips or permutes.
-            stated = {s for s in stream.trainer.spec.given if s.affects is Affects.SCHEDULE}
+            stated = {s for s in stream.trainer.config.values if s.affects is Affects.SCHEDULE}
             if isinstance(stream.trainer.sampler("train"), Cyclic) or stated - _IN_ORDER:
-                _ = stream.timetable  # Says which setting is missing.
-            self.runs = [range(stream.trainer.request("train") or self.dataset.length)]
-        if not self.sampler.repeats or (timetable and timetable.endless):
+                _ = stream.schedule  # Says which setting is missing.
+            self.runs = [range(stream.trainer.num_samples("train") or self.dataset.length)]
+        if not self.sampler.repeats or (schedule and schedule.endless):
             self.runs = [range(run.start, min(run.stop, self.dataset.length)) for run in self.runs]
         self._starts = [0, *accumulate(map(len, self.runs))]
         self.length = self._starts[-1]
@@ -84,21 +85,21 @@ def compare(one: Run, other: Run) -> Comparison:
             longer = "first" if a.length > b.length else "second"
             reason += f"; the {longer} goes on to {max(a.length, b.length):,}"
         return Comparison(both, None, None, reason, keeping)
-    timetable = a.stream.known_timetable
-    iteration = int(timetable.readers(ints([position]))[1][0]) if timetable else None
+    schedule = a.stream.known_schedule
+    iteration = int(schedule.readers(ints([position]))[1][0]) if schedule else None
     parts = (*a.dataset.parts, *b.dataset.parts)
-    mapped = any(isinstance(part, ShuffledPart) and part.map_files for part in parts)
+    mapped = any(isinstance(part, ShuffledDataset) and part.map_files for part in parts)
     otherwise = "the trainer's index maps hold another order" if mapped else "the tokens differ"
     reason = "; ".join(dict.fromkeys(_causes(a, b))) or otherwise
     return Comparison(both, int(a.sampler.samples(ints([position]))[0]), iteration, reason, keeping)
 
 
-def _order_key(part: Part) -> object:
-    return part.corpus.identity, part.recipe, isinstance(part, ShuffledPart) and part.map_files
+def _order_key(part: CorpusDataset) -> object:
+    return part.corpus.identity, part.recipe, isinstance(part, ShuffledDataset) and part.map_files
 
 
 def _dataset_key(dataset: Dataset) -> object:
-    wraps = isinstance(dataset, Blend) and dataset.wraps and len(dataset.parts) > 1
+    wraps = isinstance(dataset, BlendedDataset) and dataset.wraps and len(dataset.parts) > 1
     return list(map(_order_key, dataset.parts)), list(dataset.shares), wraps
 
 
@@ -145,14 +146,14 @@ def _first_other_window(a: _Reading, b: _Reading, left: Ints, right: Ints) -> in
     return settled if settled < len(left) else None
 
 
-def _same_but_for_maps(one: Part, other: Part) -> bool:
-    large = isinstance(one, ShuffledPart) and one.entries >= SMALL
+def _same_but_for_maps(one: CorpusDataset, other: CorpusDataset) -> bool:
+    large = isinstance(one, ShuffledDataset) and one.entries >= SMALL
     return large and (one.corpus.identity, one.recipe) == (other.corpus.identity, other.recipe)
 
 
-def _surely_differ(one: Part, other: Part) -> bool:
+def _surely_differ(one: CorpusDataset, other: CorpusDataset) -> bool:
     """Two large shuffles agree on a window about once in as many tries as they have windows."""
-    if not (isinstance(one, PackedPart) and isinstance(other, PackedPart)):
+    if not (isinstance(one, PackedDataset) and isinstance(other, PackedDataset)):
         return False
     if one.map_files or other.map_files or max(one.entries, other.entries) < SMALL:
         return False
@@ -186,7 +187,7 @@ def _causes(a: _Reading, b: _Reading) -> Iterator[str]:
         yield "they skip different data"
 
 
-def _part_causes(one: Part, other: Part) -> Iterator[str]:
+def _part_causes(one: CorpusDataset, other: CorpusDataset) -> Iterator[str]:
     name, old, new = one.corpus.name, one.recipe, other.recipe
     for key in (key for key in old if key in new and old[key] != new[key]):
         was, now = old[key], new[key]
@@ -207,8 +208,8 @@ def _part_causes(one: Part, other: Part) -> Iterator[str]:
 
 def _samples_keeping_order(reading: _Reading) -> tuple[int, int] | None:
     trainer = reading.stream.trainer
-    request = trainer.request("train")
-    if not request or trainer.mapped or not reading.stream.window_length:
+    num_samples = trainer.num_samples("train")
+    if not num_samples or trainer.mapped or not reading.stream.window_length:
         return None
 
     def shape(dataset: Dataset) -> object:
@@ -222,11 +223,11 @@ def _samples_keeping_order(reading: _Reading) -> tuple[int, int] | None:
             dataset = trainer.build("train", samples) if 1 <= samples <= limits.SAMPLES else None
             if not dataset or shape(dataset) != wanted:
                 return False
-            return samples <= max(request, dataset.length) or reading.sampler.repeats
+            return samples <= max(num_samples, dataset.length) or reading.sampler.repeats
         except BatchlensError:
             return False
 
-    return _furthest(keeps, request, -1), _furthest(keeps, request, +1)
+    return _furthest(keeps, num_samples, -1), _furthest(keeps, num_samples, +1)
 
 
 def _furthest(holds: Callable[[int], bool], start: int, direction: int) -> int:

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from batchlens.arrays import numbers, overlap, pieces
+from batchlens.common.arrays import numbers, overlap, pieces
 from batchlens.errors import BatchlensError, DataError, MissingSetting, RangeError
-from batchlens.history import History
-from batchlens.run import Run
-from batchlens.schedule.timetable import Stretch
-from batchlens.stream import Stream
+from batchlens.run.jobs import History
+from batchlens.run.run import Run
+from batchlens.run.stream import Stream
+from batchlens.schedule.batch_schedule import IterationRange
 from batchlens.trainers.choosing import TrainerUnknown
 
 
@@ -52,7 +52,7 @@ def convert(
 
 def samples_of(stream: Stream, first: int, last: int) -> list[Correspondence]:
     def spans() -> Iterator[Correspondence]:
-        for stretch in stream.stretches(first, last):
+        for stretch in stream.iteration_ranges(first, last):
             if not stretch.thrown_away:
                 for positions, samples in stream.sampler.runs(stretch.positions):
                     yield _correspondence(stretch, positions, samples)
@@ -63,14 +63,14 @@ def samples_of(stream: Stream, first: int, last: int) -> list[Correspondence]:
 def iterations_of(stream: Stream, samples: range) -> list[Correspondence]:
     if stream.sampler.repeats:
         return _joined(_traced(stream, samples))
-    reach = stream.timetable.reach
+    reach = stream.schedule.reach
     if not samples.start <= samples.stop <= reach and not _exist(stream, samples):
         fault = "reversed" if samples.start > samples.stop else "past the end"
         raise RangeError(
             f"The range {samples.start:,} to {samples.stop:,} is {fault}: the run reads ids from "
             f"0 to {reach - 1}"
         )
-    stretches = (s for s in stream.timetable.stretches_reading(samples) if not s.thrown_away)
+    stretches = (s for s in stream.schedule.ranges_reading(samples) if not s.thrown_away)
     overlaps = ((stretch, overlap(samples, stretch.positions)) for stretch in stretches)
     return _joined(_correspondence(stretch, read, read) for stretch, read in overlaps if read)
 
@@ -91,11 +91,11 @@ def _traced(stream: Stream, samples: range) -> Iterator[Correspondence]:
     stretch = None
     for iteration, sample in sorted(pairs):
         if not stretch or stretch.first != iteration:
-            (stretch,) = stream.timetable.between(iteration, iteration)
+            (stretch,) = stream.schedule.between(iteration, iteration)
         yield _correspondence(stretch, stretch.positions, range(sample, sample + 1))
 
 
-def _correspondence(stretch: Stretch, positions: range, samples: range) -> Correspondence:
+def _correspondence(stretch: IterationRange, positions: range, samples: range) -> Correspondence:
     ends = positions[0], positions[-1]
     a, b = ((end - stretch.position) // stretch.size * stretch.every for end in ends)
     return Correspondence(

@@ -7,17 +7,17 @@ from typing import Any
 
 from batchlens.analysis.log_checks import against_log
 from batchlens.analysis.stale_maps import staleness
+from batchlens.common.phrases import listed
+from batchlens.config.config import Setting
+from batchlens.config.settings import SEED, SEQ_LENGTH, SKIP, SPLIT
 from batchlens.corpus.paths import short_name
 from batchlens.errors import BatchlensError
-from batchlens.order.blend import Blend
+from batchlens.order.blend import BlendedDataset
 from batchlens.order.samplers import Cyclic
-from batchlens.order.shuffled import ShuffledPart
-from batchlens.order.stored import StoredPart
-from batchlens.phrases import listed
-from batchlens.run import Run
-from batchlens.settings import SEED, SEQ_LENGTH, SKIP, SPLIT
-from batchlens.spec import Setting
-from batchlens.stream import Stream
+from batchlens.order.shuffled import ShuffledDataset
+from batchlens.order.stored import StoredDataset
+from batchlens.run.run import Run
+from batchlens.run.stream import Stream
 
 MAPS, MATCHES_LOG, STORED, RECOMPUTED = "trainer-index-maps", "matches-log", "stored", "recomputed"
 PHRASES = {
@@ -59,10 +59,10 @@ def provenance_of(run: Run, stream: str | None = None) -> Provenance:
     with suppress(BatchlensError):
         viewed = run.stream(stream or run.default_stream)
         parts = viewed.dataset.parts
-        shuffled = [part for part in parts if isinstance(part, ShuffledPart)]
-        if isinstance(parts[0], StoredPart):
+        shuffled = [part for part in parts if isinstance(part, ShuffledDataset)]
+        if isinstance(parts[0], StoredDataset):
             found.kind = STORED
-            wanted, corpus = run.spec.known(SEQ_LENGTH), parts[0].corpus
+            wanted, corpus = run.config.known(SEQ_LENGTH), parts[0].corpus
             if wanted and len(corpus) and (stored := corpus.index.lengths[0]) != wanted + 1:
                 found.against_corpus.append(
                     f"{corpus.prefix} holds windows of {stored} tokens, not --seq-length "
@@ -81,18 +81,18 @@ def provenance_of(run: Run, stream: str | None = None) -> Provenance:
 def _rests_on_the_version(stream: Stream) -> bool:
     """The cyclic sampler permutes by a blend's length, which the parts' maps do not hold."""
     dataset, trainer = stream.dataset, stream.trainer
-    recomputed = isinstance(dataset, Blend) and not dataset.is_stored
+    recomputed = isinstance(dataset, BlendedDataset) and not dataset.is_stored
     in_doubt = trainer.version_assumed and recomputed
     return in_doubt and isinstance(trainer.sampler(stream.name), Cyclic)
 
 
 def _defaults_assumed(run: Run) -> Iterator[str]:
     """A log without arguments agrees with any seed, and a wrong one gives convincing text."""
-    spec = run.spec
+    config = run.config
     deciding: tuple[Setting[Any], ...] = SEED, SPLIT
-    assumed = [s for s in deciding if spec.known(s) is not None and not spec.states(s)]
+    assumed = [s for s in deciding if config.known(s) is not None and not config.states(s)]
     if assumed and run.inputs.log and not run.inputs.log.jobs[0].arguments and run.prefixes:
-        values = " and ".join(f"{setting.flag} {spec.given[setting]}" for setting in assumed)
+        values = " and ".join(f"{setting.flag} {config.values[setting]}" for setting in assumed)
         yield (
             f"The log holds no arguments, so this view assumes the default {values}. If the run "
             "had another, these are not its windows"
@@ -111,8 +111,8 @@ def _restarts(run: Run) -> Iterator[str]:
     with suppress(BatchlensError):
         for number in run.era[1:]:
             after = history.legs[number].resumed_after + 1
-            old, new = (history.timetables[n].at(after) for n in (number - 1, number))
-            if old and new and old.position != new.position and SKIP not in run.spec:
+            old, new = (history.schedules[n].at(after) for n in (number - 1, number))
+            if old and new and old.position != new.position and SKIP not in run.config:
                 yield (
                     f"The restart before iteration {after} moved the loader from sample "
                     f"{old.position} to {new.position}, as the trainer does after skips. This view "

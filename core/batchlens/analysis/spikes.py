@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from batchlens.arrays import Array, Bools
+from batchlens.common.arrays import Array, Bools
 from batchlens.sources.training_log import Lines, TrainingLog
 
 _RECENT = 5  # Lines whose median is the level that a spike rises from.

@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from batchlens.arrays import ints
+from batchlens.common.arrays import ints
 from batchlens.errors import BatchlensError, Damage
-from batchlens.order.packed import PackedPart
-from batchlens.order.shuffled import ShuffledPart
+from batchlens.order.packed import PackedDataset
+from batchlens.order.shuffled import ShuffledDataset
 
 _REBUILT_UP_TO = 10**7
 _PROBES = 4096
 
 
-def staleness(part: ShuffledPart, range_known: bool, thorough: bool) -> str | None:
+def staleness(part: ShuffledDataset, range_known: bool, thorough: bool) -> str | None:
     """Why not. Unless `thorough`, this takes a few small reads."""
     if not part.map_files:
         return None
     try:
-        why = _wrong_shape(part) if range_known and isinstance(part, PackedPart) else None
+        why = _wrong_shape(part) if range_known and isinstance(part, PackedDataset) else None
         if thorough and not why:
             samples = np.unique(ints(np.linspace(0, part.length - 1, min(_PROBES, part.length))))
             spans = part.spans(samples)
@@ -32,10 +32,10 @@ def staleness(part: ShuffledPart, range_known: bool, thorough: bool) -> str | No
     return why and str(part.stale(why))
 
 
-def _wrong_shape(part: PackedPart) -> str | None:
+def _wrong_shape(part: PackedDataset) -> str | None:
     maps, documents = part.maps, part.documents
-    some = maps.documents.slice(0, min(1024, maps.documents.length))
-    epochs, remainder = divmod(maps.documents.length, max(1, len(documents)))
+    some = maps.document_index.slice(0, min(1024, maps.document_index.length))
+    epochs, remainder = divmod(maps.document_index.length, max(1, len(documents)))
     if remainder or not len(some) or some.min() < documents.start or some.max() >= documents.stop:
         return f"they were not built for documents {documents.start:,} to {documents.stop:,}"
     # The pointers give the count at once; the lengths, which decide, are added up only on doubt.

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from batchlens import settings
+from batchlens.config import settings
 from batchlens.corpus.reader import open_corpus
 from batchlens.errors import BatchlensError, DataError, MissingSetting
 from batchlens.order.epochs import count_tokens
-from batchlens.order.packed import PackedPart
-from batchlens.order.shuffled import ShuffledPart
+from batchlens.order.packed import PackedDataset
+from batchlens.order.shuffled import ShuffledDataset
 from batchlens.order.splits import plain_sum
-from batchlens.run import Run
-from batchlens.stream import Stream
+from batchlens.run.run import Run
+from batchlens.run.stream import Stream
 
 Value = TypeVar("Value")
 
@@ -78,16 +78,16 @@ class Headline:
 
 
 def headline(run: Run) -> Headline:
-    spec = run.spec
-    found = Headline(seed=spec.known(settings.SEED), seq_length=spec.known(settings.SEQ_LENGTH))
-    found.global_batch_size = spec.known(settings.GLOBAL_BATCH_SIZE)
-    found.train_iters = spec.known(settings.TRAIN_ITERS)
+    config = run.config
+    found = Headline(seed=config.known(settings.SEED), seq_length=config.known(settings.SEQ_LENGTH))
+    found.global_batch_size = config.known(settings.GLOBAL_BATCH_SIZE)
+    found.train_iters = config.known(settings.TRAIN_ITERS)
     if trainer := run.known_trainer:
         found.trainer, found.version = trainer.name or None, trainer.version or None
         found.version_assumed = trainer.version_assumed
         found.global_batch_size = _if_known(lambda: trainer.global_batch_size)
         found.train_iters = _if_known(lambda: trainer.train_iters)
-        _, ranks = trainer.seating("train") or (None, spec.known(settings.DATA_PARALLEL_SIZE))
+        _, ranks = trainer.seating("train") or (None, config.known(settings.DATA_PARALLEL_SIZE))
         found.data_parallel_size = ranks
         found.remarks = list(_remarks(run))
         if trainer.first_step is not None:
@@ -95,16 +95,16 @@ def headline(run: Run) -> Headline:
     if log := run.inputs.log:
         if found.train_iters is None:
             found.train_iters = log.jobs[-1].train_iters
-        if not spec.states(settings.SEED) and not run.prefixes:
+        if not config.states(settings.SEED) and not run.prefixes:
             found.seed = None  # An excerpt does not tell, and no window rests on the default.
     return found
 
 
 def _remarks(run: Run) -> Iterator[str]:
     yield from run.trainer.remarks()
-    timetable = _if_known(lambda: run.stream().timetable)
-    if timetable and timetable.ending and run.era.stop == len(run.history.legs):
-        yield f"{timetable.ending[0].upper()}{timetable.ending[1:]}."
+    schedule = _if_known(lambda: run.stream().schedule)
+    if schedule and schedule.ending and run.era.stop == len(run.history.legs):
+        yield f"{schedule.ending[0].upper()}{schedule.ending[1:]}."
 
 
 def _stored_window_length(run: Run) -> int:
@@ -120,10 +120,10 @@ def streams_of(run: Run) -> list[StreamSummary]:
 def _stream_summary(stream: Stream) -> StreamSummary | None:
     trainer = stream.trainer
     portions = _if_known(lambda: trainer.listed_portions(stream.name)) or []
-    total = plain_sum(portion.weight or 0 for portion in portions)
+    total = plain_sum(listed.weight or 0 for listed in portions)
     shares = [
-        Share(trainer.prefix(portion.path), (portion.weight or 0) / total if total else None)
-        for portion in portions
+        Share(trainer.prefix(listed.path), (listed.weight or 0) / total if total else None)
+        for listed in portions
     ]
     summary = StreamSummary(stream.name, shares)
     try:
@@ -138,10 +138,10 @@ def _stream_summary(stream: Stream) -> StreamSummary | None:
 
 
 def samples_read(stream: Stream) -> int | None:
-    timetable = stream.known_timetable
-    if timetable and not timetable.endless:
-        return sum(len(s.positions) for s in timetable.stretches if not s.thrown_away)
-    return _if_known(lambda: stream.trainer.request(stream.name))
+    schedule = stream.known_schedule
+    if schedule and not schedule.endless:
+        return sum(len(s.positions) for s in schedule.ranges if not s.thrown_away)
+    return _if_known(lambda: stream.trainer.num_samples(stream.name))
 
 
 def _measure(stream: Stream, summary: StreamSummary) -> None:
@@ -149,12 +149,12 @@ def _measure(stream: Stream, summary: StreamSummary) -> None:
     summary.length, summary.read = dataset.length, samples_read(stream)
     for share, part, weight in zip(summary.shares, dataset.parts, dataset.shares, strict=True):
         share.weight = weight
-        if isinstance(part, ShuffledPart) and part.map_files:
-            share.maps = part.map_files.shuffle
+        if isinstance(part, ShuffledDataset) and part.map_files:
+            share.maps = part.map_files.shuffle_index
         if not stream.trainer.mapped:
             share.documents = part.documents
             share.epochs = None if summary.read is None else part.epochs_read(summary.read * weight)
-            if isinstance(part, PackedPart) and not share.maps:
+            if isinstance(part, PackedDataset) and not share.maps:
                 share.epochs_built = part.epochs.count
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from batchlens.arrays import Array, Ints, expand, ints, joined, pieces
+from batchlens.common.arrays import Array, Ints, expand, ints, joined, pieces
+from batchlens.common.progress import report
 from batchlens.corpus.files import File
-from batchlens.progress import report
 
 CHUNK = 2**20
 PAGE = 4096

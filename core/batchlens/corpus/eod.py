@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from batchlens.arrays import Array, ints, owners_of
+from batchlens.common.arrays import Array, ints, owners_of
 from batchlens.corpus.reader import Corpus
 from batchlens.errors import DataError
 

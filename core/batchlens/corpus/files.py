@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from batchlens.arrays import Array, Ints
+from batchlens.common.arrays import Array, Ints
 from batchlens.errors import Damage, DataError, explain
 
 OPEN_FILES = 64

@@ -14,7 +14,9 @@ from pathlib import Path
 
 import numpy as np
 
-from batchlens.arrays import pieces
+from batchlens.common.arrays import pieces
+from batchlens.common.progress import note, report
+from batchlens.common.ranks import Ranks
 from batchlens.corpus import output
 from batchlens.corpus.columns import CHUNK
 from batchlens.corpus.files import File
@@ -26,8 +28,6 @@ from batchlens.corpus.shards import Shards
 from batchlens.corpus.survey import survey
 from batchlens.corpus.writer import IndexWriter, write_at
 from batchlens.errors import DataError, explain
-from batchlens.progress import note, report
-from batchlens.ranks import Ranks
 
 _COPY_BYTES = 2**24
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from batchlens.common.phrases import byte_size
 from batchlens.corpus.paths import data_path, index_path, prefix_of
 from batchlens.corpus.reader import Corpus
 from batchlens.corpus.shards import Shards, shard_paths
 from batchlens.errors import DataError
-from batchlens.phrases import byte_size
 
 
 def files_of(corpus: Corpus) -> list[Path]:

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from batchlens.common.progress import report
+from batchlens.common.textfiles import LFS_POINTER
 from batchlens.corpus.index import MAGIC, OLD_MAGIC
 from batchlens.corpus.shards import SHARD_SUFFIX
-from batchlens.progress import report
-from batchlens.textfiles import LFS_POINTER
 
 
 def prefix_of(path: str | os.PathLike[str]) -> Path:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from batchlens.arrays import Array, Ints, ints
+from batchlens.common.arrays import Array, Ints, ints
 from batchlens.corpus.files import Bytes, File
 from batchlens.corpus.index import Index, read_index
 from batchlens.corpus.paths import data_path, index_path, prefix_of, short_name
@@ -78,7 +78,7 @@ class Corpus:
             return sum(file.size for file in self.data.files.values())
         return self.data.size
 
-    def stretch(self, start: int, stop: int) -> Array:
+    def tokens_between(self, start: int, stop: int) -> Array:
         """Tokens [start, stop) of the `.bin`, whatever documents they belong to."""
         return self.data.read(start * self.dtype.itemsize, stop - start, self.dtype)
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from batchlens.arrays import Ints, ints, starts_of
+from batchlens.common.arrays import Ints, ints, starts_of
+from batchlens.common.phrases import counted
 from batchlens.corpus import output
 from batchlens.corpus.paths import data_path
 from batchlens.corpus.reader import Corpus, open_unchecked, size_mismatch
@@ -14,7 +15,6 @@ from batchlens.corpus.shards import Shards
 from batchlens.corpus.survey import Survey, survey
 from batchlens.corpus.writer import IndexWriter
 from batchlens.errors import DataError
-from batchlens.phrases import counted
 
 _WITNESSES = 1000
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from batchlens.arrays import Array, pieces
+from batchlens.common.arrays import Array, pieces
 from batchlens.corpus.reader import Corpus
 
 
@@ -21,5 +21,7 @@ def spread(extents: list[range], places: int, length: int) -> list[range]:
 
 
 def sample_tokens(corpus: Corpus, places: int, length: int) -> Array:
-    stretches = [corpus.stretch(r.start, r.stop) for r in spread(corpus.readable(), places, length)]
+    stretches = [
+        corpus.tokens_between(r.start, r.stop) for r in spread(corpus.readable(), places, length)
+    ]
     return np.concatenate([np.empty(0, corpus.dtype), *stretches])

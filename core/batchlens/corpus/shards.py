@@ -8,9 +8,9 @@ import glob
 import re
 from pathlib import Path
 
+from batchlens.common.textfiles import LFS_POINTER
 from batchlens.corpus.files import Bytes, File
 from batchlens.errors import Damage, DataError
-from batchlens.textfiles import LFS_POINTER
 
 SHARD_SUFFIX = re.compile(r"-(\d{5})-of-(\d{5})\.bin$")
 

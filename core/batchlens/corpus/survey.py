@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from batchlens.arrays import Array, ints, pieces, starts_of
+from batchlens.common.arrays import Array, ints, pieces, starts_of
+from batchlens.common.progress import in_threads, polite_workers, report
 from batchlens.corpus.index import Index
-from batchlens.progress import in_threads, polite_workers, report
 
 EXAMPLES = 5
 _SECTION = 2**22

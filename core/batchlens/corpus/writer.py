@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from batchlens.arrays import Array, numbers, pieces, starts_of
+from batchlens.common.arrays import Array, numbers, pieces, starts_of
 from batchlens.corpus.columns import CHUNK
 from batchlens.corpus.index import DTYPES, HEADER, INT32, INT64, MAGIC
 from batchlens.corpus.output import corpus_outputs, staged

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from batchlens.arrays import Array
+from batchlens.api import open_run
+from batchlens.common.arrays import Array
+from batchlens.common.progress import report
 from batchlens.corpus.writer import write_corpus
 from batchlens.demo import junk, texts, tokenizer, training
 from batchlens.errors import DataError
-from batchlens.opening import open_run
-from batchlens.progress import report
-from batchlens.run import Run
+from batchlens.run.run import Run
 from batchlens.text.huggingface import compiled
 
 LOG, TOKENIZER = "train.log", "tokenizer.json"

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from batchlens.arrays import Array
-from batchlens.run import Run
+from batchlens.common.arrays import Array
+from batchlens.run.run import Run
 
 _WINDOWS_SPOILED = (3, 6, 11)  # In three iterations running, each with junk of its own kind.
 

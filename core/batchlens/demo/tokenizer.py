@@ -7,7 +7,7 @@ from heapq import heapify, heappop, heappush
 from itertools import pairwise
 from typing import Any
 
-from batchlens.progress import report
+from batchlens.common.progress import report
 from batchlens.text.huggingface import BYTE_ALPHABET
 from batchlens.text.vocabulary import END_OF_TEXT
 

@@ -4,10 +4,10 @@ import time
 
 import numpy as np
 
-from batchlens.arrays import Array
+from batchlens.common.arrays import Array
+from batchlens.common.progress import report
 from batchlens.demo.tokenizer import SIZE
-from batchlens.progress import report
-from batchlens.run import Run
+from batchlens.run.run import Run
 
 FIRST_LINE = "batchlens demo: the losses below are those of a bigram model trained on these batches"
 _PRIOR = 20.0  # Observations that a context needs before its own counts outweigh the unigrams.

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from batchlens.arrays import Ints, groups, ints, joined
+from batchlens.common.arrays import Ints, groups, ints, joined
 from batchlens.errors import TrainerStops
-from batchlens.order.choices import Choices, GreedyChoices
-from batchlens.order.dataset import Dataset, Part, Portion, Spans
+from batchlens.order.blend_index import BlendIndex, GreedyBlendIndex
+from batchlens.order.dataset import CorpusDataset, Dataset, Spans, WeightedCorpus
 
 MARGIN = 1.005
 """Each part of a blend is asked for a little more than its share."""
 
 
-def weights_of(portions: Sequence[Portion]) -> list[float]:
-    weights = [portion.weight or 0.0 for portion in portions]
+def weights_of(portions: Sequence[WeightedCorpus]) -> list[float]:
+    weights = [listed.weight or 0.0 for listed in portions]
     if min(weights) < 0 or not 0 < sum(weights) < math.inf:
         raise TrainerStops("a blend's weights must not be negative, and one must be above 0")
     return weights
@@ -25,7 +25,7 @@ def weights_of(portions: Sequence[Portion]) -> list[float]:
 @dataclass(frozen=True)
 class Overrun:
     sample: int
-    part: Part
+    part: CorpusDataset
 
     def __str__(self) -> str:
         return (
@@ -34,18 +34,18 @@ class Overrun:
         )
 
 
-class Blend(Dataset):
+class BlendedDataset(Dataset):
     def __init__(
         self,
-        parts: Sequence[Part],
+        parts: Sequence[CorpusDataset],
         shares: Sequence[float],
         length: int,
-        choices: Choices | None = None,
+        choices: BlendIndex | None = None,
         wraps: bool = False,
     ) -> None:
         """With `wraps`, a part of W samples that runs out gives sample j mod (W − 1)."""
         self._parts, self._shares, self._length = parts, shares, length
-        self._choices = choices or GreedyChoices(shares)
+        self._index = choices or GreedyBlendIndex(shares)
         self.is_stored = choices is not None
         """Whether the trainer's maps hold the blend itself."""
         self.wraps = wraps
@@ -55,7 +55,7 @@ class Blend(Dataset):
         return self._length
 
     @property
-    def parts(self) -> Sequence[Part]:
+    def parts(self) -> Sequence[CorpusDataset]:
         return self._parts
 
     @property
@@ -63,7 +63,7 @@ class Blend(Dataset):
         return self._shares
 
     def choose(self, samples: Ints) -> tuple[Ints, Ints]:
-        chosen, items = self._choices.at(samples)
+        chosen, items = self._index.at(samples)
         for number, places in groups(chosen):
             part = self._parts[number]
             if len(beyond := places[items[places] >= part.length]):
@@ -90,7 +90,7 @@ class Blend(Dataset):
             if self.wraps and part.length > 1:
                 again = np.add.outer(np.arange(0, most, part.length - 1), items)
                 items = np.unique(again[again < most])
-            found.append(self._choices.samples_choosing(number, items, below))
+            found.append(self._index.samples_choosing(number, items, below))
         return np.unique(joined(found))
 
     def overruns(self, below: int) -> list[Overrun]:
@@ -99,7 +99,7 @@ class Blend(Dataset):
         found = []
         for number, part in enumerate(() if self.wraps else self._parts):
             if self._most_drawn(number, below) > part.length:
-                samples = self._choices.samples_choosing(number, ints([part.length]), below)
+                samples = self._index.samples_choosing(number, ints([part.length]), below)
                 found += [Overrun(int(sample), part) for sample in samples]
         return sorted(found, key=lambda overrun: overrun.sample)
 
@@ -107,7 +107,7 @@ class Blend(Dataset):
         """Every sample below the bound that the overrun part cannot give."""
         number = self._parts.index(overrun.part)
         missing = np.arange(overrun.part.length, self._most_drawn(number, below))
-        return self._choices.samples_choosing(number, missing, below)
+        return self._index.samples_choosing(number, missing, below)
 
     def _most_drawn(self, part: int, samples: int) -> int:
         # A part is chosen only while it is not ahead of its share; 1e-4 allows for rounding.

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from batchlens.arrays import Array, ints, pieces
+from batchlens.cache.entry import Sink
+from batchlens.common import memory
+from batchlens.common.arrays import Array, ints, pieces
+from batchlens.common.progress import in_threads, polite_workers
 from batchlens.corpus.columns import CHUNK
 from batchlens.corpus.reader import Corpus
-from batchlens.order import compiled, memory
-from batchlens.order.cache import Sink
+from batchlens.order import compiled
 from batchlens.order.epochs import Epochs
 from batchlens.order.shuffles import SECONDS_AN_ITEM, Shuffler
-from batchlens.progress import in_threads, polite_workers
 
 STRIDE = 4
 """Only every fourth window's start is kept. The others are a few document lengths further on."""
@@ -60,14 +61,14 @@ class Build:
 
     def _fits_side_by_side(self, in_memory: bool) -> bool:
         """Refuses a build that does not fit even with one shuffle at a time."""
-        epoch = len(self.documents) * self.dtypes["documents"].itemsize
-        window = self.dtypes["shuffle"].itemsize
+        epoch = len(self.documents) * self.dtypes["document_index"].itemsize
+        window = self.dtypes["shuffle_index"].itemsize
         mixed = max(self.epochs.document_shuffles)  # With one more while they are being laid out.
         for_documents = (mixed + (mixed > 1)) * epoch + 4 * len(self.documents)
         for_windows = max(map(len, self.epochs.window_shuffles)) * window
         least = max(for_documents, for_windows)
         if in_memory:
-            marks = 2 * self.dtypes["marks"].itemsize * self.epochs.windows // STRIDE
+            marks = 2 * self.dtypes["sample_index"].itemsize * self.epochs.windows // STRIDE
             kept = [self.epochs.count * epoch, self.epochs.windows * window, marks]
             least = sum(kept) + max(least, *kept)  # Joining a column's pieces copies it.
         work = f"Building the order of {self.corpus.prefix}"
@@ -83,23 +84,23 @@ class Build:
         lengths = self.corpus.index.lengths.slice(start, stop).astype(np.int32, copy=False)
         position = ahead = 0
         for epochs in self.epochs.document_shuffles:
-            shuffled = np.arange(start, stop, dtype=self.dtypes["documents"])
+            shuffled = np.arange(start, stop, dtype=self.dtypes["document_index"])
             shuffled = np.tile(shuffled, epochs) if epochs > 1 else shuffled
             shuffler.shuffle(shuffled, self._task("documents"))
-            sinks["documents"].append(shuffled)
+            sinks["document_index"].append(shuffled)
             for piece in pieces(range(len(shuffled)), CHUNK // 16):
                 in_order = self._lengths_in_order(lengths, shuffled[piece.start : piece.stop])
                 rows, ahead = self._marks(in_order, position, ahead)
-                sinks["marks"].append(rows)
+                sinks["sample_index"].append(rows)
                 position += len(piece)
             del shuffled
-        sinks["marks"].append(ints([position - 1, 0]))  # The last windows run on to the end.
+        sinks["sample_index"].append(ints([position - 1, 0]))  # The last windows run on to the end.
 
     def _shuffle_windows(self, shuffler: Shuffler, sinks: Mapping[str, Sink]) -> None:
         for windows in self.epochs.window_shuffles:
-            shuffled = np.arange(windows.start, windows.stop, dtype=self.dtypes["shuffle"])
+            shuffled = np.arange(windows.start, windows.stop, dtype=self.dtypes["shuffle_index"])
             shuffler.shuffle(shuffled, self._task("windows"))
-            sinks["shuffle"].append(shuffled)
+            sinks["shuffle_index"].append(shuffled)
             del shuffled
 
     def _lengths_in_order(self, lengths: Array, documents: Array) -> Array:
@@ -112,7 +113,7 @@ class Build:
     def _marks(self, lengths: Array, position: int, ahead: int) -> tuple[Array, int]:
         """The marks in some documents, the first `ahead` tokens in; and how far on the next is."""
         step, tokens = STRIDE * self.seq_length, int(lengths.sum(dtype=np.int64))
-        rows = np.empty((len(range(ahead, tokens, step)), 2), self.dtypes["marks"])
+        rows = np.empty((len(range(ahead, tokens, step)), 2), self.dtypes["sample_index"])
         if self._kernels:
             self._kernels.mark(lengths, position, ahead, step, rows)
         else:

@@ -7,8 +7,8 @@ from functools import cache
 from threading import Lock
 from typing import Any
 
-from batchlens.order.cache_folder import cache_folder
-from batchlens.progress import note, report
+from batchlens.cache.folder import cache_folder
+from batchlens.common.progress import note, report
 
 _MODULE = "batchlens.order.kernels"
 _loading = Lock()

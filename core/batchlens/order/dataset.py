@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batchlens.arrays import Array, Ints, joined
+from batchlens.common.arrays import Array, Ints, joined
 from batchlens.corpus.reader import Corpus
 
 PADDING = -1
@@ -33,7 +33,7 @@ class Spans(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Portion:
+class WeightedCorpus:
     """What the settings alone say about one corpus's place in a stream."""
 
     path: str
@@ -52,7 +52,7 @@ class Dataset(ABC):
 
     @property
     @abstractmethod
-    def parts(self) -> Sequence["Part"]: ...
+    def parts(self) -> Sequence["CorpusDataset"]: ...
 
     @property
     @abstractmethod
@@ -73,22 +73,22 @@ class Dataset(ABC):
         """
 
 
-class Part(Dataset):
+class CorpusDataset(Dataset):
     """The samples of one range of one corpus."""
 
     labels: Corpus | None = None
 
-    def __init__(self, portion: Portion, corpus: Corpus, request: int | None) -> None:
-        self.portion = portion
+    def __init__(self, listed: WeightedCorpus, corpus: Corpus, num_samples: int | None) -> None:
+        self.listed = listed
         self.corpus = corpus
-        self.request = request
-        self.documents = portion.cut(len(corpus))
+        self.num_samples = num_samples
+        self.documents = listed.cut(len(corpus))
 
     def __str__(self) -> str:
-        return f"the {self.portion.name} range of {self.corpus.prefix}"
+        return f"the {self.listed.name} range of {self.corpus.prefix}"
 
     @property
-    def parts(self) -> Sequence["Part"]:
+    def parts(self) -> Sequence["CorpusDataset"]:
         return [self]
 
     @property

@@ -9,8 +9,8 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from batchlens.order.choices import Choices, StoredChoices
-from batchlens.order.shuffled import ShuffledPart
+from batchlens.order.blend_index import BlendIndex, StoredBlendIndex
+from batchlens.order.shuffled import ShuffledDataset
 from batchlens.order.trainer_maps import MapFiles, MapFolder, PartLabel, read_folder
 
 
@@ -22,7 +22,7 @@ class DescribedMaps:
 
     def of_part(
         self,
-        part: ShuffledPart,
+        part: ShuffledDataset,
         folders: Sequence[Path],
         own: Path,
         fits: Callable[[PartLabel], bool],
@@ -30,7 +30,7 @@ class DescribedMaps:
         """`own` is the corpus's own cache folder, where its name alone identifies it."""
         for folder in folders:
             found = self._read(folder)
-            labels = self._by_request.get((folder, part.portion.name, part.request), [])
+            labels = self._by_request.get((folder, part.listed.name, part.num_samples), [])
             for label in reversed(labels):
                 if self._describes(label, part, folder == own) and fits(label):
                     return found.parts[label]
@@ -38,29 +38,31 @@ class DescribedMaps:
 
     def of_blend(
         self, parts: int, shares: Sequence[float], length: int, folders: Sequence[Path]
-    ) -> Choices | None:
+    ) -> BlendIndex | None:
         for folder in folders:
             for blend in reversed(self._read(folder).blends):
                 # The shares alone decide the choices, so it matters not whose blend this was.
                 if blend.choices and (blend.shares, blend.length) == (tuple(shares), length):
-                    return StoredChoices(*blend.choices, parts, length)
+                    return StoredBlendIndex(*blend.choices, parts, length)
         return None
 
     def _read(self, folder: Path) -> MapFolder:
         if folder not in self._folders:
             self._folders[folder] = read_folder(folder)
             for label in self._folders[folder].parts:
-                self._by_request.setdefault((folder, label.name, label.request), []).append(label)
+                self._by_request.setdefault((folder, label.name, label.num_samples), []).append(
+                    label
+                )
         return self._folders[folder]
 
-    def _describes(self, label: PartLabel, part: ShuffledPart, beside: bool) -> bool:
+    def _describes(self, label: PartLabel, part: ShuffledDataset, beside: bool) -> bool:
         prefix = part.corpus.prefix
-        if not label.path.endswith((prefix.name, os.path.basename(part.portion.path))):
+        if not label.path.endswith((prefix.name, os.path.basename(part.listed.path))):
             return False
         wanted = part.seq_length, part.seed, self._split
         if (label.seq_length, label.seed, _numbers(label.split)) != wanted:
             return False
-        if label.path == part.portion.path or (beside and Path(label.path).name == prefix.name):
+        if label.path == part.listed.path or (beside and Path(label.path).name == prefix.name):
             return True
         described = self._locate(label.path)
         if os.path.exists(f"{described}.idx"):

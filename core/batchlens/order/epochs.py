@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from batchlens.cache.entry import Cached
 from batchlens.corpus.reader import Corpus
 from batchlens.errors import DataError, TrainerStops
-from batchlens.order.cache import Cached
 
 _WORTH_CACHING = 2**23  # Documents whose lengths take longer to add up than to look up.
 
@@ -38,17 +38,17 @@ class EpochRule:
     """By how many windows the last epoch's share may exceed one epoch's."""
     exactly: int | None = None
 
-    def apply(self, tokens: int, seq_length: int, request: int | None, where: str) -> Epochs:
+    def apply(self, tokens: int, seq_length: int, num_samples: int | None, where: str) -> Epochs:
         if not tokens:
             raise TrainerStops(f"{where} holds no tokens")
 
         def windows(epochs: int) -> int:
             return (epochs * tokens - 1) // seq_length
 
-        count = self.exactly or -(-((request or 0) * seq_length + 1) // tokens)
-        if count == 1 or self.separate_below is None or request is None:
+        count = self.exactly or -(-((num_samples or 0) * seq_length + 1) // tokens)
+        if count == 1 or self.separate_below is None or num_samples is None:
             return Epochs(count, windows(count))
-        from_last, per_epoch = request - windows(count - 1), windows(1)
+        from_last, per_epoch = num_samples - windows(count - 1), windows(1)
         if not 0 <= from_last <= per_epoch + self.overhang:
             raise TrainerStops(
                 f"the last epoch of {where} would have to give {from_last:,} samples, and an "

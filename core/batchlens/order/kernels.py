@@ -12,7 +12,7 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from batchlens.arrays import Array
+from batchlens.common.arrays import Array
 
 WORDS = 624  # The size of MT19937's state, and of one block of its output.
 _FAR = 397

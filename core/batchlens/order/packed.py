@@ -5,32 +5,32 @@ from functools import cached_property
 
 import numpy as np
 
-from batchlens.arrays import Ints, owners_of, starts_of
+from batchlens.cache.entry import Sink
+from batchlens.common.arrays import Ints, owners_of, starts_of
 from batchlens.corpus.reader import Corpus
 from batchlens.order.builder import STRIDE, Build
-from batchlens.order.cache import Sink
-from batchlens.order.dataset import Portion, Spans
+from batchlens.order.dataset import Spans, WeightedCorpus
 from batchlens.order.epochs import EpochRule, Epochs
-from batchlens.order.shuffled import IndexMaps, ShuffledPart, Shuffling
+from batchlens.order.shuffled import IndexMaps, ShuffledDataset, Shuffling
 
 
-class PackedPart(ShuffledPart):
+class PackedDataset(ShuffledDataset):
     stride = STRIDE
 
     def __init__(
         self,
-        portion: Portion,
+        listed: WeightedCorpus,
         corpus: Corpus,
-        request: int | None,
+        num_samples: int | None,
         shuffling: Shuffling,
         rule: EpochRule,
     ) -> None:
-        super().__init__(portion, corpus, request, shuffling)
+        super().__init__(listed, corpus, num_samples, shuffling)
         self.rule = rule
 
     @cached_property
     def epochs(self) -> Epochs:
-        return self.rule.apply(self.tokens, self.seq_length, self.request, str(self))
+        return self.rule.apply(self.tokens, self.seq_length, self.num_samples, str(self))
 
     @property
     def planned_length(self) -> int:
@@ -60,11 +60,15 @@ class PackedPart(ShuffledPart):
         build.run(sinks, in_memory)
 
     def _cut(self, maps: IndexMaps, samples: Ints) -> Spans:
-        windows = self._checked(maps.shuffle.take(samples), maps.marks.length // 2 - 1, "a window")
+        windows = self._checked(
+            maps.shuffle_index.take(samples), maps.sample_index.length // 2 - 1, "a window"
+        )
         marks, after_mark = np.divmod(windows, maps.stride)
-        rows = maps.marks.runs(2 * marks, np.full_like(marks, 4)).reshape(-1, 4)
+        rows = maps.sample_index.runs(2 * marks, np.full_like(marks, 4)).reshape(-1, 4)
         first, offset, last, last_offset = rows.T
-        self._checked(np.concatenate([first, last, last - first]), maps.documents.length, "a place")
+        self._checked(
+            np.concatenate([first, last, last - first]), maps.document_index.length, "a place"
+        )
 
         counts = last - first + 1
         documents = self._documents_at(maps, first, counts)

@@ -9,7 +9,7 @@ from threading import Lock
 
 import numpy as np
 
-from batchlens.arrays import (
+from batchlens.common.arrays import (
     Ints,
     groups,
     ints,
@@ -20,10 +20,10 @@ from batchlens.arrays import (
     pieces,
     starts_of,
 )
+from batchlens.common.progress import report
 from batchlens.corpus.columns import CHUNK
 from batchlens.errors import TrainerStops
 from batchlens.order.shuffles import TorchPermutation, check_torch_size
-from batchlens.progress import report
 
 
 class Sampler(ABC):

@@ -10,14 +10,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from batchlens import limits
-from batchlens.arrays import Ints, expand
+from batchlens.cache.checked_column import CacheDamaged
+from batchlens.cache.entry import Cached, Sink
+from batchlens.common import limits
+from batchlens.common.arrays import Ints, expand
 from batchlens.corpus.columns import Column, MemoryColumn
 from batchlens.corpus.reader import Corpus
 from batchlens.errors import Damage, SettingError
-from batchlens.order.cache import Cached, Sink
-from batchlens.order.checked_column import CacheDamaged
-from batchlens.order.dataset import Part, Portion, Spans
+from batchlens.order.dataset import CorpusDataset, Spans, WeightedCorpus
 from batchlens.order.epochs import count_tokens
 from batchlens.order.trainer_maps import MapFiles, npy_column
 
@@ -29,11 +29,11 @@ SMALL = 50_000
 
 @dataclass(frozen=True)
 class IndexMaps:
-    documents: Column
+    document_index: Column
     """The document index: ids in shuffled order."""
-    marks: Column
+    sample_index: Column
     """The sample index, flattened: (position in `documents`, offset) of each `stride`th window."""
-    shuffle: Column
+    shuffle_index: Column
     """The shuffle index: the window behind each sample."""
     stride: int = 1
 
@@ -42,7 +42,7 @@ class IndexMaps:
 class Shuffling:
     seq_length: int
     seed: int
-    find_maps: Callable[["ShuffledPart"], MapFiles | None]
+    find_maps: Callable[["ShuffledDataset"], MapFiles | None]
 
 
 def index_dtype(count: int) -> np.dtype[Any]:
@@ -50,13 +50,13 @@ def index_dtype(count: int) -> np.dtype[Any]:
     return np.dtype("<u4" if count <= 2**32 else "<i8")
 
 
-class ShuffledPart(Part):
+class ShuffledDataset(CorpusDataset):
     stride = 1
 
     def __init__(
-        self, portion: Portion, corpus: Corpus, request: int | None, shuffling: Shuffling
+        self, listed: WeightedCorpus, corpus: Corpus, num_samples: int | None, shuffling: Shuffling
     ) -> None:
-        super().__init__(portion, corpus, request)
+        super().__init__(listed, corpus, num_samples)
         self.seq_length, self.seed = shuffling.seq_length, shuffling.seed
         self._find_maps = shuffling.find_maps
         self._maps: IndexMaps | None = None
@@ -84,7 +84,7 @@ class ShuffledPart(Part):
 
     @cached_property
     def length(self) -> int:
-        return self.maps.shuffle.length if self.map_files else self.planned_length
+        return self.maps.shuffle_index.length if self.map_files else self.planned_length
 
     @property
     def tokens(self) -> int:
@@ -123,9 +123,9 @@ class ShuffledPart(Part):
 
     def is_kept(self) -> bool:
         """Build the order if need be. Will another process find it ready, or quick to make?"""
-        return not isinstance(self.maps.shuffle, MemoryColumn) or self.entries < SMALL
+        return not isinstance(self.maps.shuffle_index, MemoryColumn) or self.entries < SMALL
 
-    def recomputed(self) -> "ShuffledPart":
+    def recomputed(self) -> "ShuffledDataset":
         """This part as it would be if the trainer had left no maps."""
         twin = copy(self)
         twin.map_files, twin.length, twin._maps = None, self.planned_length, None
@@ -135,25 +135,25 @@ class ShuffledPart(Part):
         assert self.map_files
         return Damage(
             "stale-index-map",
-            f"{self.map_files.shuffle} no longer fits {self.corpus.prefix}: {why}",
+            f"{self.map_files.shuffle_index} no longer fits {self.corpus.prefix}: {why}",
         )
 
     @property
     def _cache_entry(self) -> Cached:
         return Cached(
             ("order", self.corpus.identity, self.labels and self.labels.identity, self.recipe),
-            f"{self.portion.name} order of {self.corpus.prefix}, seed {self.seed}",
+            f"{self.listed.name} order of {self.corpus.prefix}, seed {self.seed}",
             {
-                "documents": index_dtype(len(self.corpus)),
-                "marks": index_dtype(self.entries),
-                "shuffle": index_dtype(self.planned_length),
+                "document_index": index_dtype(len(self.corpus)),
+                "sample_index": index_dtype(self.entries),
+                "shuffle_index": index_dtype(self.planned_length),
             },
         )
 
     def _trainers_maps(self, files: MapFiles) -> IndexMaps:
         documents, marks, shuffle = map(npy_column, files.paths)
         maps = IndexMaps(documents, marks, shuffle)
-        if maps.marks.length < 2 * maps.shuffle.length:
+        if maps.sample_index.length < 2 * maps.shuffle_index.length:
             raise self.stale("its three files are not of one set. Give --recompute to ignore them")
         return maps
 
@@ -167,11 +167,11 @@ class ShuffledPart(Part):
 
     def _holding(self, maps: IndexMaps, documents: Ints) -> Ints:
         task = f"Tracing documents through the order of {self.corpus.name}"
-        positions = maps.documents.places_of(documents, task)
-        first = np.maximum(maps.marks.count_below(positions, step=2) - 1, 0)
-        stop = maps.marks.count_below(positions + 1, step=2)
+        positions = maps.document_index.places_of(documents, task)
+        first = np.maximum(maps.sample_index.count_below(positions, step=2) - 1, 0)
+        stop = maps.sample_index.count_below(positions + 1, step=2)
         windows = expand(first * maps.stride, (stop - first) * maps.stride)
-        return maps.shuffle.places_of(np.unique(windows), task)
+        return maps.shuffle_index.places_of(np.unique(windows), task)
 
     def _checked(self, values: Ints, bound: int, what: str) -> Ints:
         """The trainer's files are checked by nothing but their names, so trust no value."""
@@ -180,4 +180,6 @@ class ShuffledPart(Part):
         return values
 
     def _documents_at(self, maps: IndexMaps, first: Ints, counts: Ints) -> Ints:
-        return self._checked(maps.documents.runs(first, counts), len(self.corpus), "a document")
+        return self._checked(
+            maps.document_index.runs(first, counts), len(self.corpus), "a document"
+        )

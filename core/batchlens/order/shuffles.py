@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from batchlens.arrays import Array, numbers, pieces
+from batchlens.common import memory
+from batchlens.common.arrays import Array, numbers, pieces
+from batchlens.common.progress import report
 from batchlens.errors import SettingError
-from batchlens.order import compiled, memory
-from batchlens.progress import report
+from batchlens.order import compiled
 
 SECONDS_AN_ITEM = 25e-9
 _STEPS_BETWEEN_REPORTS = 2**22

@@ -9,8 +9,8 @@ from operator import add
 
 import numpy as np
 
+from batchlens.config.kinds import is_number, real_number
 from batchlens.errors import TrainerStops
-from batchlens.values import is_number, real_number
 
 
 def plain_sum(values: Iterable[float]) -> float:

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from batchlens.arrays import Ints
-from batchlens.order.dataset import Part, Spans
+from batchlens.common.arrays import Ints
+from batchlens.order.dataset import CorpusDataset, Spans
 
 
-class StoredPart(Part):
+class StoredDataset(CorpusDataset):
     @property
     def length(self) -> int:
         return len(self.corpus)

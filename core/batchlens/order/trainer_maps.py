@@ -18,11 +18,11 @@ from typing import Any
 
 from numpy.lib import format as npy
 
+from batchlens.common.textfiles import read_text
 from batchlens.corpus.columns import FileColumn
 from batchlens.corpus.files import File
 from batchlens.corpus.paths import short_name
 from batchlens.errors import Damage, DataError
-from batchlens.textfiles import read_text
 
 SHORT_SUFFIXES = ("_doc_idx.npy", "_sample_idx.npy", "_shuffle_idx.npy")
 LONG_SUFFIXES = ("-document_index.npy", "-sample_index.npy", "-shuffle_index.npy")
@@ -40,9 +40,9 @@ _DSC = re.compile(
 
 @dataclass(frozen=True)
 class MapFiles:
-    documents: Path
-    marks: Path
-    shuffle: Path
+    document_index: Path
+    sample_index: Path
+    shuffle_index: Path
 
     @staticmethod
     def at(stem: object, suffixes: tuple[str, ...] = SHORT_SUFFIXES) -> "MapFiles | None":
@@ -52,7 +52,7 @@ class MapFiles:
 
     @property
     def paths(self) -> tuple[Path, Path, Path]:
-        return self.documents, self.marks, self.shuffle
+        return self.document_index, self.sample_index, self.shuffle_index
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class PartLabel:
 
     path: str
     name: str
-    request: int | None
+    num_samples: int | None
     seq_length: int
     seed: int
     naming: str
@@ -75,7 +75,7 @@ class PartLabel:
 
     @property
     def length(self) -> int | None:
-        return self.request
+        return self.num_samples
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class MappedRun:
         if isinstance(label, BlendLabel) and label.choices:
             return label.choices[0]
         files = self.files.get(self.first_part)
-        return files.shuffle if files else Path(self.first_part.path)
+        return files.shuffle_index if files else Path(self.first_part.path)
 
     def __str__(self) -> str:
         name, label = next(iter(self.streams.items()))
@@ -126,9 +126,9 @@ class MappedRun:
 
 
 def plain_stem(
-    prefix: Path | str, name: str, request: int | None, seq_length: int, seed: int
+    prefix: Path | str, name: str, num_samples: int | None, seq_length: int, seed: int
 ) -> str:
-    return f"{prefix}_{name}_indexmap_{request}ns_{seq_length}sl_{seed}s"
+    return f"{prefix}_{name}_indexmap_{num_samples}ns_{seq_length}sl_{seed}s"
 
 
 def npy_column(path: Path) -> FileColumn:
@@ -213,10 +213,10 @@ def _dsc_label(path: Path) -> PartLabel | None:
     content = read_text(path)
     if not content.startswith("GPT Dataset") or not (match := _DSC.search(content)):
         return None
-    request, seq_length, seed = (int(match[key]) for key in ("request", "seq_length", "seed"))
+    num_samples, seq_length, seed = (int(match[key]) for key in ("request", "seq_length", "seed"))
     epochs = int(match["epochs"]) if match["epochs"] else None
     path_named, name, split = match.group("path", "name", "split")
-    return PartLabel(path_named, name, request, seq_length, seed, "dsc", split, epochs)
+    return PartLabel(path_named, name, num_samples, seq_length, seed, "dsc", split, epochs)
 
 
 def _read_description(path: Path, found: MapFolder) -> None:

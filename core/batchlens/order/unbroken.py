@@ -6,34 +6,34 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from batchlens.arrays import Bools, Ints, ints, numbers, owners_of, pieces, starts_of
+from batchlens.cache.entry import Sink
+from batchlens.common import memory
+from batchlens.common.arrays import Bools, Ints, ints, numbers, owners_of, pieces, starts_of
+from batchlens.common.progress import report
 from batchlens.corpus.reader import Corpus
 from batchlens.errors import TrainerStops
-from batchlens.order import memory
-from batchlens.order.cache import Sink
-from batchlens.order.dataset import PADDING, Portion, Spans
-from batchlens.order.shuffled import SMALL, IndexMaps, ShuffledPart, Shuffling
-from batchlens.progress import report
+from batchlens.order.dataset import PADDING, Spans, WeightedCorpus
+from batchlens.order.shuffled import SMALL, IndexMaps, ShuffledDataset, Shuffling
 
 NO_LOSS = -100
 
 
-class UnbrokenPart(ShuffledPart):
+class UnbrokenDataset(ShuffledDataset):
     """Exactly as many windows as were asked for, from the first documents of the corpus."""
 
     packing: str
 
     def __init__(
         self,
-        portion: Portion,
+        listed: WeightedCorpus,
         corpus: Corpus,
-        request: int,
+        num_samples: int,
         shuffling: Shuffling,
         allow_chopped: bool,
     ) -> None:
-        super().__init__(portion, corpus, request, shuffling)
+        super().__init__(listed, corpus, num_samples, shuffling)
         self.documents = range(len(self.documents))  # The trainer forgets where its range starts.
-        self._windows, self._allow_chopped = request, allow_chopped
+        self._windows, self._allow_chopped = num_samples, allow_chopped
 
     @abstractmethod
     def _pack(self, random: "np.random.RandomState") -> tuple[Ints, Ints]:
@@ -62,9 +62,9 @@ class UnbrokenPart(ShuffledPart):
         shuffle = np.arange(self._windows)
         random.shuffle(shuffle)
         documents, starts = self._pack(random)
-        sinks["documents"].append(documents)
-        sinks["marks"].append(np.column_stack([starts, np.zeros_like(starts)]))
-        sinks["shuffle"].append(shuffle)
+        sinks["document_index"].append(documents)
+        sinks["sample_index"].append(np.column_stack([starts, np.zeros_like(starts)]))
+        sinks["shuffle_index"].append(shuffle)
 
     def _usable(self, documents: Ints, labels_checked: int) -> tuple[Bools, Ints]:
         """Which of these documents the trainer does not skip, and their lengths."""
@@ -86,21 +86,24 @@ class UnbrokenPart(ShuffledPart):
             documents = np.union1d(documents, before)
         samples = super()._holding(maps, documents)
         if 0 in samples:  # The last window may stand in for sample 0.
-            last = maps.shuffle.places_of(ints([self.length - 1]), "Finding the last window")
+            last = maps.shuffle_index.places_of(ints([self.length - 1]), "Finding the last window")
             samples = np.union1d(samples, last)
         return samples
 
     def _cut(self, maps: IndexMaps, samples: Ints) -> Spans:
-        windows = self._checked(maps.shuffle.take(samples), self.length, "a window")
-        rows = maps.marks.length // 2
-        if rows <= self.length or maps.marks[2 * self.length] >= maps.documents.length:
+        windows = self._checked(maps.shuffle_index.take(samples), self.length, "a window")
+        rows = maps.sample_index.length // 2
+        if rows <= self.length or maps.sample_index[2 * self.length] >= maps.document_index.length:
             # The last window has no successor to end it, and the trainer gives sample 0 for it.
-            windows = np.where(windows == self.length - 1, maps.shuffle[0], windows)
+            windows = np.where(windows == self.length - 1, maps.shuffle_index[0], windows)
             if self.length - 1 in windows:
                 raise TrainerStops(f"sample 0 of {self} is the one window that cannot be read")
-        first, following = maps.marks.take(2 * windows), maps.marks.take(2 * windows + 2)
+        first, following = (
+            maps.sample_index.take(2 * windows),
+            maps.sample_index.take(2 * windows + 2),
+        )
         places = np.concatenate([first, following, following - first])
-        self._checked(places, maps.documents.length, "a place")
+        self._checked(places, maps.document_index.length, "a place")
 
         counts = following - first + 1
         documents = self._documents_at(maps, first, counts)
@@ -121,7 +124,7 @@ class UnbrokenPart(ShuffledPart):
         return spans.select(spans.length > 0)
 
 
-class UntilOverflowPart(UnbrokenPart):
+class UntilOverflowDataset(UnbrokenDataset):
     """Shuffled documents fill a window until the next would not fit."""
 
     packing = "pack_until_overflow"
@@ -160,7 +163,7 @@ class UntilOverflowPart(UnbrokenPart):
                 raise TrainerStops(f"packing {self} skips its last document and runs off the end")
 
 
-class UnpackedPart(UnbrokenPart):
+class UnpackedDataset(UnbrokenDataset):
     """One document a window, in stored order."""
 
     packing = "unpacked"

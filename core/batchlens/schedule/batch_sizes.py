@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from batchlens import limits
+from batchlens.common import limits
+from batchlens.config.kinds import real_number
 from batchlens.errors import TrainerStops
-from batchlens.schedule.timetable import Stretch, Timetable
-from batchlens.values import real_number
+from batchlens.schedule.batch_schedule import BatchSchedule, IterationRange
 
 
 class Step(NamedTuple):
@@ -69,10 +69,10 @@ def by_tokens(schedule: str, seq_length: int) -> list[Step]:
     return steps
 
 
-def lay_out(steps: list[Step], resume: Resume, micro_step: int | None = None) -> Timetable:
+def lay_out(steps: list[Step], resume: Resume, micro_step: int | None = None) -> BatchSchedule:
     """An endless run. Given the micro-step, it stops at a size that the trainer would refuse."""
     thresholds = [step.threshold for step in steps] + [limits.SAMPLES + 1]
-    stretches: list[Stretch] = []
+    stretches: list[IterationRange] = []
     iteration, consumed = resume.iteration + 1, resume.consumed
     while consumed <= limits.SAMPLES:
         place = bisect_right(thresholds, consumed)
@@ -84,8 +84,8 @@ def lay_out(steps: list[Step], resume: Resume, micro_step: int | None = None) ->
             fault = f"is smaller than the {stretches[-1].size} before it"
         if fault:
             ending = f"the trainer stops at iteration {iteration:,}: its batch of {size} {fault}"
-            return Timetable(stretches, ending)
+            return BatchSchedule(stretches, ending)
         count = -((consumed - thresholds[place]) // size)
-        stretches.append(Stretch(iteration, count, size, consumed, consumed, iteration))
+        stretches.append(IterationRange(iteration, count, size, consumed, consumed, iteration))
         iteration, consumed = iteration + count, consumed + count * size
-    return Timetable(stretches)
+    return BatchSchedule(stretches)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import pairwise
 
-from batchlens.schedule.timetable import Stretch, Timetable
+from batchlens.schedule.batch_schedule import BatchSchedule, IterationRange
 
 Range = tuple[int, int]
 
@@ -20,42 +20,44 @@ def merged(ranges: Iterable[Range], gap: int = 1) -> list[Range]:
     return joined
 
 
-def leave_out(timetable: Timetable, ranges: Iterable[Range]) -> Timetable:
+def leave_out(schedule: BatchSchedule, ranges: Iterable[Range]) -> BatchSchedule:
     """Remove iterations, and renumber those that survive."""
-    stretches: list[Stretch] = []
+    stretches: list[IterationRange] = []
     removed_iterations = removed_samples = 0
-    for stretch, removed in _marked(timetable, ranges):
+    for stretch, removed in _marked(schedule, ranges):
         if removed:
             removed_iterations += stretch.count
             removed_samples += len(stretch.positions)
         else:
             first, consumed = stretch.first - removed_iterations, stretch.consumed - removed_samples
             stretches.append(replace(stretch, first=first, consumed=consumed))
-    return Timetable(stretches, timetable.ending)
+    return BatchSchedule(stretches, schedule.ending)
 
 
-def throw_away(timetable: Timetable, iterations: Iterable[int]) -> Timetable:
+def throw_away(schedule: BatchSchedule, iterations: Iterable[int]) -> BatchSchedule:
     """These iterations keep their numbers and draw their batches, but the model sees nothing."""
-    marked = _marked(timetable, ((iteration, iteration) for iteration in iterations))
-    return Timetable((replace(s, thrown_away=mark) for s, mark in marked), timetable.ending)
+    marked = _marked(schedule, ((iteration, iteration) for iteration in iterations))
+    return BatchSchedule((replace(s, thrown_away=mark) for s, mark in marked), schedule.ending)
 
 
-def discard_before(timetable: Timetable, samples: Mapping[int, int]) -> Timetable:
+def discard_before(schedule: BatchSchedule, samples: Mapping[int, int]) -> BatchSchedule:
     """Draw and drop so many samples before each of these iterations, uncounted by the log."""
-    stretches: list[Stretch] = []
+    stretches: list[IterationRange] = []
     shift = 0
-    for first, following in pairwise(sorted({0, *samples, timetable.last + 1})):
+    for first, following in pairwise(sorted({0, *samples, schedule.last + 1})):
         shift += samples.get(first, 0)
-        for stretch in timetable.between(first, following - 1):
+        for stretch in schedule.between(first, following - 1):
             stretches.append(replace(stretch, position=stretch.position + shift))
-    return Timetable(stretches, timetable.ending)
+    return BatchSchedule(stretches, schedule.ending)
 
 
-def _marked(timetable: Timetable, ranges: Iterable[Range]) -> Iterable[tuple[Stretch, bool]]:
+def _marked(
+    schedule: BatchSchedule, ranges: Iterable[Range]
+) -> Iterable[tuple[IterationRange, bool]]:
     """All the stretches, cut at the ranges' ends, each with whether it lies inside one."""
     following = 0
     for first, last in merged(ranges):
-        yield from ((stretch, False) for stretch in timetable.between(following, first - 1))
-        yield from ((stretch, True) for stretch in timetable.between(first, last))
+        yield from ((stretch, False) for stretch in schedule.between(following, first - 1))
+        yield from ((stretch, True) for stretch in schedule.between(first, last))
         following = last + 1
-    yield from ((stretch, False) for stretch in timetable.between(following, timetable.last))
+    yield from ((stretch, False) for stretch in schedule.between(following, schedule.last))

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from batchlens import settings
+from batchlens.common.phrases import counted, listed
+from batchlens.common.progress import note
+from batchlens.config import settings
+from batchlens.config.config import FLAGS, Config, Setting, SettingValue, as_flag
 from batchlens.errors import SettingError
-from batchlens.phrases import counted, listed
-from batchlens.progress import note
 from batchlens.sources import flags
-from batchlens.sources.reading import Reading
-from batchlens.spec import FLAGS, Given, RunSpec, Setting, as_flag
+from batchlens.sources.source_config import SourceConfig
 from batchlens.trainers import TRAINERS
 
 _SIGNS = {sign for kind in TRAINERS for sign in kind.signs}
@@ -21,15 +21,15 @@ class Arguments:
     """A command line, parsed. No file has been touched yet."""
 
     sources: tuple[str, ...] = ()
-    flags: Reading = field(default_factory=Reading)
-    options: RunSpec = field(default_factory=RunSpec)
+    flags: SourceConfig = field(default_factory=SourceConfig)
+    options: Config = field(default_factory=Config)
     """The values of the command's own flags."""
 
     @property
     def words(self) -> list[str]:
         """The sources and the flags that matter, as they could be typed again."""
         words = list(self.sources)
-        for name, given in self.flags.said.items():
+        for name, given in self.flags.values.items():
             if given.words:
                 words += [as_flag(name), *(() if given.words == ("true",) else given.words)]
         return words
@@ -38,16 +38,16 @@ class Arguments:
 def parse_arguments(words: Sequence[str], options: Sequence[Setting[Any]] = ()) -> Arguments:
     by_name = {name: option for option in options for name in (option.name, *option.aliases)}
     line = flags.split_flags(words, by_name)
-    reading, chosen, ignored = Reading(), {}, []
+    reading, chosen, ignored = SourceConfig(), {}, []
     for flag in line.flags:
         reading.flags_seen.add(flag.name)
         if option := by_name.get(flag.name):
-            chosen[option] = Given(option.read(flag.words), tuple(flag.words), FLAGS)
+            chosen[option] = SettingValue(option.read(flag.words), tuple(flag.words), FLAGS)
         elif flags.matters(flag.name):
             values = flags.words_of(flag)
-            if flag.name == settings.PATH_MAP.name and flag.name in reading.said:
-                values = [*reading.said[flag.name].words, *values]  # It may be given many times.
-            reading.say(flag.name, values, FLAGS)
+            if flag.name == settings.PATH_MAP.name and flag.name in reading.values:
+                values = [*reading.values[flag.name].words, *values]  # It may be given many times.
+            reading.set(flag.name, values, FLAGS)
         elif flag.name not in _SIGNS and (meant := flags.near_miss(flag.name, by_name)):
             raise SettingError(
                 f"{as_flag(flag.name)} is not a flag: did you mean {as_flag(meant)}?"
@@ -57,4 +57,4 @@ def parse_arguments(words: Sequence[str], options: Sequence[Setting[Any]] = ()) 
     if ignored:
         count = counted(len(ignored), "flag")
         note(f"Ignored {count} that cannot change the data: {listed(ignored, 3)}")
-    return Arguments(tuple(line.loose), reading, RunSpec(chosen))
+    return Arguments(tuple(line.loose), reading, Config(chosen))

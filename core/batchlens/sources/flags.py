@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from batchlens.config.config import Setting, as_flag
+from batchlens.config.kinds import REST, SWITCH
 from batchlens.errors import SettingError
-from batchlens.spec import Setting, as_flag
 from batchlens.trainers import unmodelled
 from batchlens.trainers.choosing import BY_NAME
-from batchlens.values import REST, SWITCH
 
 _FLAG = re.compile(r"(?:--|[–—]-?)([A-Za-z][\w-]*)(?:=(.*))?", re.DOTALL)
 _SHORT_FLAG = re.compile(r"-[A-Za-z][\w=-]*")

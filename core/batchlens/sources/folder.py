@@ -5,11 +5,11 @@ from pathlib import Path
 from batchlens.corpus.paths import files_under, is_corpus_index
 from batchlens.order.trainer_maps import stem_of
 from batchlens.sources import index_maps
-from batchlens.sources.reading import Reading
+from batchlens.sources.source_config import SourceConfig
 
 
-def read(paths: list[Path], quickly: bool) -> Reading:
-    reading = Reading(listed_folders=paths)
+def read(paths: list[Path], quickly: bool) -> SourceConfig:
+    reading = SourceConfig(listed_folders=paths)
     for folder in paths:
         reading.folders += [folder, *list(folder.absolute().parents)[:3]]
         for file in files_under(folder):

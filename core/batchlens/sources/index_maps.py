@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from batchlens import settings
+from batchlens.config import settings
+from batchlens.config.config import Config, Setting, SettingValue
 from batchlens.corpus.paths import is_corpus
 from batchlens.errors import DataError, SettingError
 from batchlens.order.trainer_maps import (
@@ -15,8 +16,7 @@ from batchlens.order.trainer_maps import (
     read_folder,
     stem_of,
 )
-from batchlens.sources.reading import Reading
-from batchlens.spec import Given, RunSpec, Setting
+from batchlens.sources.source_config import SourceConfig
 from batchlens.trainers import TRAINERS
 
 
@@ -24,11 +24,13 @@ def recognises(path: Path, head: str) -> bool:
     return stem_of(path) is not None
 
 
-def read(paths: list[Path], quickly: bool) -> Reading:
-    reading = Reading(map_folders=[path.parent for path in paths])
+def read(paths: list[Path], quickly: bool) -> SourceConfig:
+    reading = SourceConfig(map_folders=[path.parent for path in paths])
     path, found = paths[-1], read_folder(paths[-1].parent)
     named: list[Label] = [
-        label for label, files in found.parts.items() if stem_of(files.shuffle) == stem_of(path)
+        label
+        for label, files in found.parts.items()
+        if stem_of(files.shuffle_index) == stem_of(path)
     ]
     named += [b for b in found.blends if b.choices and stem_of(b.choices[0]) == stem_of(path)]
     if not named:
@@ -57,29 +59,29 @@ def runs_in(folder: Path, only: Iterable[Label] | None = None) -> list[MappedRun
     return runs
 
 
-def in_place_of_settings(run: MappedRun, spec: RunSpec) -> tuple[MappedRun, RunSpec]:
+def in_place_of_settings(run: MappedRun, config: Config) -> tuple[MappedRun, Config]:
     """The settings that the maps fix, which no flag may then contradict."""
     advice = "name the run by its log, its script or all its flags"
-    if spec[settings.RECOMPUTE]:
+    if config[settings.RECOMPUTE]:
         raise SettingError(f"--recompute needs more than index maps tell: {advice}")
     part, train = run.first_part, run.streams.get("train")
     fixed: dict[Setting[Any], object] = {
         settings.SEED: part.seed,
         settings.SEQ_LENGTH: part.seq_length,
     }
-    if train and train.length and settings.TRAIN_ITERS not in spec:
+    if train and train.length and settings.TRAIN_ITERS not in config:
         fixed[settings.TRAIN_SAMPLES] = train.length
     for setting, value in fixed.items():
-        if spec.known(setting) not in (None, value):
+        if config.known(setting) not in (None, value):
             raise SettingError(
                 f"These maps were built with {setting.flag} {value}. For another order, {advice}"
             )
     writer = next((kind for kind in TRAINERS if kind.wrote(part)), None)
-    if writer and settings.TRAINER not in spec:
+    if writer and settings.TRAINER not in config:
         fixed[settings.TRAINER] = writer.name
-    given = {s: Given(v, (str(v),), "index maps", implied=True) for s, v in fixed.items()}
-    paths = spec[settings.DATA_PATH]
-    return _with_corpus(run, paths) if paths else run, spec.with_given(given)
+    given = {s: SettingValue(v, (str(v),), "index maps", implied=True) for s, v in fixed.items()}
+    paths = config[settings.DATA_PATH]
+    return _with_corpus(run, paths) if paths else run, config.with_values(given)
 
 
 def _with_corpus(run: MappedRun, paths: tuple[str, ...]) -> MappedRun:

@@ -6,23 +6,23 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from batchlens import settings
+from batchlens.common.phrases import counted, listed
+from batchlens.common.progress import note
+from batchlens.common.textfiles import read_json
+from batchlens.config import settings
+from batchlens.config.config import Affects, Config, Setting, SettingValue
 from batchlens.errors import DataError, SettingError
 from batchlens.order.trainer_maps import MappedRun
-from batchlens.phrases import counted, listed
-from batchlens.progress import note
 from batchlens.sources import index_maps, log
 from batchlens.sources.arguments import Arguments
-from batchlens.sources.reading import Reading
 from batchlens.sources.recognising import CORPUS_ORIGIN, read_sources
-from batchlens.sources.training_log import Job, TrainingLog
-from batchlens.spec import Affects, Given, RunSpec, Setting
-from batchlens.textfiles import read_json
+from batchlens.sources.source_config import SourceConfig
+from batchlens.sources.training_log import LoggedJob, TrainingLog
 from batchlens.trainers import unmodelled
 from batchlens.trainers.base import Trainer
 from batchlens.trainers.choosing import BY_NAME, Release, choose, make
 
-Said = dict[str, Given]
+Said = dict[str, SettingValue]
 
 
 class Ambiguous(SettingError):
@@ -32,7 +32,7 @@ class Ambiguous(SettingError):
 class Inputs:
     """Everything that was said about one run."""
 
-    def __init__(self, arguments: Arguments, readings: list[Reading]) -> None:
+    def __init__(self, arguments: Arguments, readings: list[SourceConfig]) -> None:
         self.arguments = arguments
         self.readings = readings
         self.log: TrainingLog | None = next((r.log for r in reversed(readings) if r.log), None)
@@ -48,12 +48,12 @@ class Inputs:
         """The run that these changes would make. A log's figures say nothing about that run."""
         later = Inputs.read(changes).readings
         # Another trainer need not have the flags of this one.
-        droppable = any(settings.TRAINER.name in reading.said or reading.log for reading in later)
+        droppable = any(settings.TRAINER.name in reading.values or reading.log for reading in later)
         earlier = []
         for reading in self.readings:
             said = self._said_by(reading, None)
             said = {name: replace(g, implied=g.implied or droppable) for name, g in said.items()}
-            earlier.append(replace(reading, said=said, log=None))
+            earlier.append(replace(reading, values=said, log=None))
         return Inputs(changes, [*earlier, *later])
 
     @cached_property
@@ -61,12 +61,12 @@ class Inputs:
         """Those named as sources, or found in folders."""
         return list(dict.fromkeys(corpus for r in self.readings for corpus in r.corpora))
 
-    def spec(self, job: Job | None = None) -> RunSpec:
+    def config(self, job: LoggedJob | None = None) -> Config:
         """With this job's arguments where the log is; by default, the first job's."""
         said = self._overlaid(job)
         unmodelled.refuse_flags(said)
         given = {BY_NAME[n]: _parsed(BY_NAME[n], g) for n, g in said.items() if n in BY_NAME}
-        spec = RunSpec(
+        config = Config(
             given,
             tuple(dict.fromkeys(f for reading in reversed(self.readings) for f in reading.folders)),
             given[settings.PATH_MAP].value if settings.PATH_MAP in given else (),
@@ -75,28 +75,30 @@ class Inputs:
         deepspeed_config = said.get(unmodelled.DEEPSPEED_CONFIG)
         for path in deepspeed_config.words if deepspeed_config else ():
             with suppress(DataError):  # Launch scripts write it at run time, and remove it.
-                unmodelled.refuse_deepspeed_config(read_json(spec.locate(path)), path)
+                unmodelled.refuse_deepspeed_config(read_json(config.locate(path)), path)
         # A log prints every switch that is off, which is not worth listing.
         off = (s for s, g in given.items() if g.implied and g.value is False)
-        return spec.without(setting for setting in off if setting.affects is Affects.DISPLAY)
+        return config.without(setting for setting in off if setting.affects is Affects.DISPLAY)
 
-    def trainer(self, job: Job | None, assuming: Release | None = None) -> Trainer:
-        spec = self.spec(job)
+    def trainer(self, job: LoggedJob | None, assuming: Release | None = None) -> Trainer:
+        config = self.config(job)
         if assuming:
-            return make(*assuming, spec, None)
-        names_corpora = any(setting.affects is Affects.CORPORA for setting in spec.given)
-        has_length = any(s.answers and s.answers[0] == "length" for s in spec.given)
+            return make(*assuming, config, None)
+        names_corpora = any(setting.affects is Affects.CORPORA for setting in config.values)
+        has_length = any(
+            s.exclusive_group and s.exclusive_group[0] == "length" for s in config.values
+        )
         mapped = None
         # Maps name the run unless the other sources do. Then they are only a place to look.
         if self.mapped_runs and not (names_corpora and has_length):
-            mapped, spec = index_maps.in_place_of_settings(self._only_mapped_run(), spec)
+            mapped, config = index_maps.in_place_of_settings(self._only_mapped_run(), config)
         elif self.folders and not names_corpora:
             if len(self.corpora) != 1:
                 raise self.ambiguity()
             only = (str(self.corpora[0]),)
-            spec = spec.with_given({settings.DATA_PATH: Given(only, only, "folder")})
+            config = config.with_values({settings.DATA_PATH: SettingValue(only, only, "folder")})
         flags_seen = {name for reading in self.readings for name in reading.flags_seen}
-        return choose(spec, flags_seen, mapped)
+        return choose(config, flags_seen, mapped)
 
     def ambiguity(self) -> Ambiguous:
         corpora = counted(len(self.corpora), "corpus", "corpora")
@@ -112,12 +114,12 @@ class Inputs:
             raise self.ambiguity()
         return run
 
-    def _said_by(self, reading: Reading, job: Job | None) -> Said:
+    def _said_by(self, reading: SourceConfig, job: LoggedJob | None) -> Said:
         if not reading.log:
-            return reading.said
-        return log.settings_of(job or reading.log.surviving[0][1]).said
+            return reading.values
+        return log.settings_of(job or reading.log.surviving[0][1]).values
 
-    def _overlaid(self, job: Job | None) -> Said:
+    def _overlaid(self, job: LoggedJob | None) -> Said:
         said: Said = {}
         for layer, reading in enumerate(self.readings):
             later = {n: replace(g, layer=layer) for n, g in self._said_by(reading, job).items()}
@@ -126,7 +128,7 @@ class Inputs:
         ranks = settings.DATA_PARALLEL_SIZE.name
         for source in filter(None, (reading.lacks_ranks for reading in self.readings)):
             why = f"{source} does not state it, and the answer depends on it"
-            said.setdefault(ranks, Given(None, ("?",), source, layer=-1, unknown=why))
+            said.setdefault(ranks, SettingValue(None, ("?",), source, layer=-1, unknown=why))
         return said
 
 
@@ -148,10 +150,10 @@ def _not_displaced(earlier: Said, later: Said) -> Said:
 
 
 def _answer(name: str) -> tuple[str, str] | None:
-    return BY_NAME[name].answers if name in BY_NAME else None
+    return BY_NAME[name].exclusive_group if name in BY_NAME else None
 
 
-def _parsed(setting: Setting[Any], given: Given) -> Given:
+def _parsed(setting: Setting[Any], given: SettingValue) -> SettingValue:
     if given.unknown:
         return given
     try:

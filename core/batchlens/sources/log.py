@@ -5,14 +5,14 @@ import re
 import warnings
 from pathlib import Path
 
-from batchlens.settings import SPLIT, TRAINER, TRAINER_VERSION
+from batchlens.config.kinds import PATH
+from batchlens.config.settings import SPLIT, TRAINER, TRAINER_VERSION
 from batchlens.sources.log_reader import ITERATION, chunks_of, read_logs
 from batchlens.sources.log_setup import ARGUMENTS_START
-from batchlens.sources.reading import Reading, as_words
-from batchlens.sources.training_log import Job
+from batchlens.sources.source_config import SourceConfig, as_words
+from batchlens.sources.training_log import LoggedJob
 from batchlens.trainers import TRAINERS, unmodelled
 from batchlens.trainers.choosing import BY_NAME
-from batchlens.values import PATH
 
 _WHOLE_BLOCK = 30  # Rows. A trainer prints over a hundred.
 # What another rank appended to a row before its newline came.
@@ -27,15 +27,15 @@ def recognises(path: Path, head: str) -> bool:
     return any(sign.search(chunk) for chunk in chunks_of(path) for sign in signs)
 
 
-def read(paths: list[Path], quickly: bool) -> Reading:
-    reading = Reading(log=read_logs(paths, beginning_only=quickly))
+def read(paths: list[Path], quickly: bool) -> SourceConfig:
+    reading = SourceConfig(log=read_logs(paths, beginning_only=quickly))
     for path in paths:
         reading.lies_at(path)
     return reading
 
 
-def settings_of(job: Job) -> Reading:
-    reading, origin = Reading(), job.path.name
+def settings_of(job: LoggedJob) -> SourceConfig:
+    reading, origin = SourceConfig(), job.path.name
     unmodelled.refuse_programs([job.program])
     arguments = {name: _words(name, printed) for name, printed in job.arguments.items()}
     writers = ((kind, kind.version_in_log(arguments, job.first_line)) for kind in TRAINERS[::-1])
@@ -47,20 +47,20 @@ def settings_of(job: Job) -> Reading:
     if kind and version:
         flags |= kind.flags_in_lines(flags, version, job.lines.iteration)
     for name, words in flags.items():
-        if words or name not in BY_NAME or BY_NAME[name].name not in reading.said:
-            reading.say(name, words, origin, implied=True)
+        if words or name not in BY_NAME or BY_NAME[name].name not in reading.values:
+            reading.set(name, words, origin, implied=True)
 
     expected = kind.always_logged if kind and len(arguments) > _WHOLE_BLOCK else ()
     lost = [setting.name for setting in expected if setting.name not in arguments]
     if not _SPLIT.fullmatch("".join(arguments.get(SPLIT.name) or ["None"])):
         lost.append(SPLIT.name)
     for name in lost:
-        reading.say(name, ["?"], origin, True, f"its row in {origin} is missing or damaged")
+        reading.set(name, ["?"], origin, True, f"its row in {origin} is missing or damaged")
     if "fim_data" not in arguments and arguments.get("fim_rate", ()) not in ((), ("0",), ("0.0",)):
         # A fork that has a rate and no switch turns it on with the rate.
-        reading.say("fim_data", ["true"], f"{origin}, as fim_rate")
+        reading.set("fim_data", ["true"], f"{origin}, as fim_rate")
     if "curriculum seqlen" in job.first_line:
-        reading.say("curriculum_learning", ["true"], f"{origin}, which logs curriculum seqlen")
+        reading.set("curriculum_learning", ["true"], f"{origin}, which logs curriculum seqlen")
     return reading
 
 

@@ -12,14 +12,14 @@ from typing import BinaryIO
 
 import numpy as np
 
-from batchlens import limits
-from batchlens.arrays import Array
+from batchlens.common import limits
+from batchlens.common.arrays import Array
+from batchlens.common.phrases import byte_size
+from batchlens.common.progress import note, report
+from batchlens.common.textfiles import wide_encoding
 from batchlens.errors import DataError
-from batchlens.phrases import byte_size
-from batchlens.progress import note, report
 from batchlens.sources.log_setup import ARGUMENTS_START, read_setup
-from batchlens.sources.training_log import Job, Lines, TrainingLog
-from batchlens.textfiles import wide_encoding
+from batchlens.sources.training_log import Lines, LoggedJob, TrainingLog
 
 GZIP = b"\x1f\x8b"
 _CHUNK = 2**20
@@ -59,7 +59,7 @@ def read_logs(paths: list[Path], beginning_only: bool = False) -> TrainingLog:
     return TrainingLog(trained or jobs[-1:], all(reader.complete for reader in readers))
 
 
-def _could_have_run_in_order(files: list[list[Job]]) -> bool:
+def _could_have_run_in_order(files: list[list[LoggedJob]]) -> bool:
     """Each must resume from an iteration that those before it passed through."""
     start = reached = files[0][0].resumed_after
     for jobs in files:
@@ -129,10 +129,10 @@ class _Reader:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.complete = True
-        self._jobs: list[Job] = []
+        self._jobs: list[LoggedJob] = []
         self._begin_job()
 
-    def read(self, beginning_only: bool) -> list[Job]:
+    def read(self, beginning_only: bool) -> list[LoggedJob]:
         taken = 0
         for chunk in chunks_of(self.path):
             if beginning_only and self._lines and taken >= _CHUNK // 2:
@@ -144,7 +144,7 @@ class _Reader:
         return self._jobs
 
     def _begin_job(self) -> None:
-        self._job = Job(self.path)
+        self._job = LoggedJob(self.path)
         self._lines: list[Lines] = []
         self._setup = bytearray()
         self._printed_arguments = False

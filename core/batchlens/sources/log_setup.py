@@ -2,7 +2,7 @@
 
 import re
 
-from batchlens.sources.training_log import Job, LastEpoch, LoggedDataset
+from batchlens.sources.training_log import LastEpoch, LoggedDataset, LoggedJob
 
 ARGUMENTS_START = re.compile(rb"--- arguments ---")
 _BLOCK = re.compile(r"-- arguments --+(.*?)(end of arguments|\Z)", re.DOTALL)
@@ -32,7 +32,7 @@ _LAST_EPOCH = re.compile(
 _LOADER_MOVED = re.compile(r"setting training data start iteration to [1-9]")
 
 
-def read_setup(job: Job, text: str) -> None:
+def read_setup(job: LoggedJob, text: str) -> None:
     if block := _BLOCK.search(text):
         job.arguments = _rows(block[1])
         job.arguments_whole = bool(block[2])

@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 from typing import Any
 
-from batchlens import limits
+from batchlens.common import limits
+from batchlens.common.textfiles import read_text
+from batchlens.config.settings import GLOBAL_BATCH_SIZE, MICRO_BATCH_SIZE, OURS, TRAINER
 from batchlens.errors import DataError, TrainerStops
-from batchlens.settings import GLOBAL_BATCH_SIZE, MICRO_BATCH_SIZE, OURS, TRAINER
 from batchlens.sources.flags import matters
-from batchlens.sources.reading import Reading, as_words
-from batchlens.textfiles import read_text
+from batchlens.sources.source_config import SourceConfig, as_words
 from batchlens.trainers.neox import ACCUMULATION, NeoX
 
 SUFFIXES = (".yml", ".yaml", ".json")
@@ -25,9 +25,9 @@ def recognises(path: Path, head: str) -> bool:
     return path.suffix.lower() in SUFFIXES[:2] or (known and not re.search(r"\s--[a-z]", head))
 
 
-def read(paths: list[Path], quickly: bool) -> Reading:
-    reading = Reading(lacks_ranks=paths[0].name)
-    reading.say(TRAINER.name, [NeoX.name], paths[0].name)
+def read(paths: list[Path], quickly: bool) -> SourceConfig:
+    reading = SourceConfig(lacks_ranks=paths[0].name)
+    reading.set(TRAINER.name, [NeoX.name], paths[0].name)
     seen: set[str] = set()
     for number, path in enumerate(paths):
         if path.name in (earlier.name for earlier in paths[:number]):
@@ -40,7 +40,7 @@ def read(paths: list[Path], quickly: bool) -> Reading:
             seen.add(name := str(written).replace("-", "_"))
             if name not in _NOT_KEYS and matters(name):
                 explicit_null = name == ACCUMULATION.name and value is None
-                reading.say(name, ["null"] if explicit_null else as_words(value), path.name)
+                reading.set(name, ["null"] if explicit_null else as_words(value), path.name)
     return reading
 
 

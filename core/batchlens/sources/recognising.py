@@ -4,15 +4,15 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from batchlens.common.textfiles import LFS_POINTER, decode
+from batchlens.config.settings import DATA_PATH
 from batchlens.corpus.paths import data_path, is_corpus, prefix_of
 from batchlens.errors import DataError, explain
-from batchlens.settings import DATA_PATH
 from batchlens.sources import folder, index_maps, log, neox_yaml, script, tokenizer_file
 from batchlens.sources.flags import is_launcher
-from batchlens.sources.reading import Reading
-from batchlens.textfiles import LFS_POINTER, decode
+from batchlens.sources.source_config import SourceConfig
 
-Reader = Callable[[list[Path], bool], Reading]
+Reader = Callable[[list[Path], bool], SourceConfig]
 """Reads all the sources of one kind. The flag asks for no more than opening a run needs."""
 
 CORPUS_ORIGIN = "corpus named"
@@ -20,7 +20,7 @@ _FILE_KINDS = (index_maps, tokenizer_file, log, neox_yaml, script)
 _HEAD = 2**18
 
 
-def read_sources(words: Sequence[str], quickly: bool) -> list[Reading]:
+def read_sources(words: Sequence[str], quickly: bool) -> list[SourceConfig]:
     """One reading for each kind of source, in the order in which each kind was last named."""
     check_sources(words)
     kinds: dict[Reader, list[Path]] = {}
@@ -70,7 +70,7 @@ def _recognise(word: str) -> tuple[Reader, Path]:
     )
 
 
-def _read_corpora(paths: list[Path], quickly: bool) -> Reading:
-    reading = Reading(corpora=paths)
-    reading.say(DATA_PATH.name, [str(paths[-1])], CORPUS_ORIGIN)
+def _read_corpora(paths: list[Path], quickly: bool) -> SourceConfig:
+    reading = SourceConfig(corpora=paths)
+    reading.set(DATA_PATH.name, [str(paths[-1])], CORPUS_ORIGIN)
     return reading

@@ -5,16 +5,16 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from batchlens.common.phrases import listed
+from batchlens.common.progress import note
+from batchlens.config.config import as_flag
+from batchlens.config.kinds import SWITCH, is_number
 from batchlens.errors import DataError
-from batchlens.phrases import listed
-from batchlens.progress import note
 from batchlens.sources import flags, neox_yaml
-from batchlens.sources.reading import Reading
 from batchlens.sources.shell.state import UNKNOWN, State, agreed
-from batchlens.spec import as_flag
+from batchlens.sources.source_config import SourceConfig
 from batchlens.trainers import unmodelled
 from batchlens.trainers.choosing import BY_NAME
-from batchlens.values import SWITCH, is_number
 
 
 def recognises(path: Path, head: str) -> bool:
@@ -23,10 +23,10 @@ def recognises(path: Path, head: str) -> bool:
     return "\0" not in head and (head.startswith("#!") or launches)
 
 
-def read(paths: list[Path], quickly: bool) -> Reading:
+def read(paths: list[Path], quickly: bool) -> SourceConfig:
     from batchlens.sources.shell.interpreter import Interpreter  # It loads tree-sitter.
 
-    reading = Reading(lacks_ranks=paths[0].name)
+    reading = SourceConfig(lacks_ranks=paths[0].name)
     for path in paths:
         reading.lies_at(path)
         walker = Interpreter(State(""), folders=[Path(), *reading.folders])
@@ -36,10 +36,10 @@ def read(paths: list[Path], quickly: bool) -> Reading:
             raise DataError(f"{path} nests deeper than we can follow") from None
         reading.folders = walker.folders
         if configurations := _neox_configurations(walker.commands, walker.state, reading.folders):
-            reading.said |= neox_yaml.read(configurations, quickly).said
+            reading.values |= neox_yaml.read(configurations, quickly).values
             continue
         _take_flags(_training_command(walker.commands, walker.state), walker.state, reading)
-        if unmodelled.DEEPSPEED_CONFIG in reading.said:
+        if unmodelled.DEEPSPEED_CONFIG in reading.values:
             _check_deepspeed_configs(walker.here_documents, path.name)
     return reading
 
@@ -68,7 +68,7 @@ def _training_command(commands: list[list[str]], state: State) -> list[str]:
     return agreed(rivals, varying)
 
 
-def _take_flags(words: list[str], state: State, reading: Reading) -> None:
+def _take_flags(words: list[str], state: State, reading: SourceConfig) -> None:
     programs = [place for place, word in enumerate(words) if word.endswith(".py")]
     line = flags.split_flags(words[max(programs, default=0) :], {})  # Without the launcher's.
     unattached = [word for word in line.loose if UNKNOWN.fullmatch(word)]
@@ -91,7 +91,7 @@ def _take_flags(words: list[str], state: State, reading: Reading) -> None:
         why = causes[0].why if causes else None
         if not (flag.words or switch):
             why = f"{state.script} gives it an empty value"
-        reading.say(flag.name, ["?"] if why else flags.words_of(flag), state.script, unknown=why)
+        reading.set(flag.name, ["?"] if why else flags.words_of(flag), state.script, unknown=why)
     if causes := state.unknowns_in("".join(unattached)):
         note(f"Taken to add no flag that matters: {listed((cause.why for cause in causes), 3)}")
 

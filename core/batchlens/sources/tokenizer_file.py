@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from batchlens.settings import TOKENIZER
-from batchlens.sources.reading import Reading
+from batchlens.config.settings import TOKENIZER
+from batchlens.sources.source_config import SourceConfig
 
 
 def recognises(path: Path, head: str) -> bool:
@@ -12,7 +12,7 @@ def recognises(path: Path, head: str) -> bool:
     return path.suffix == ".model" or (is_json and holds_tokens)
 
 
-def read(paths: list[Path], quickly: bool) -> Reading:
-    reading = Reading()
-    reading.say(TOKENIZER.name, [str(paths[-1])], "source")
+def read(paths: list[Path], quickly: bool) -> SourceConfig:
+    reading = SourceConfig()
+    reading.set(TOKENIZER.name, [str(paths[-1])], "source")
     return reading

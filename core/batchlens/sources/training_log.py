@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batchlens.arrays import Array, Ints
+from batchlens.common.arrays import Array, Ints
 
 
 class Lines(NamedTuple):
@@ -52,7 +52,7 @@ class LastEpoch(NamedTuple):
 
 
 @dataclass
-class Job:
+class LoggedJob:
     path: Path
     arguments: dict[str, str] = field(default_factory=dict)
     """As printed. A job that printed none has those of the job before it."""
@@ -87,15 +87,15 @@ class Job:
 
 @dataclass
 class TrainingLog:
-    jobs: list[Job]
+    jobs: list[LoggedJob]
     """In the order that they ran. Never empty."""
     complete: bool = True
     """False if only the beginning was read."""
 
     @cached_property
-    def surviving(self) -> list[tuple[int, Job]]:
+    def surviving(self) -> list[tuple[int, LoggedJob]]:
         """The jobs that no later one rolled back entirely, each with where it resumed."""
-        kept: list[tuple[int, Job]] = []
+        kept: list[tuple[int, LoggedJob]] = []
         for number, job in enumerate(self.jobs):
             # With no word of a checkpoint, a first job that starts late is only an excerpt.
             resumed = job.resumed_after if number or job.checkpoint or job.resumed else 0

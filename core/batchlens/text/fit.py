@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
-from batchlens.arrays import ints
+from batchlens.common.arrays import ints
+from batchlens.common.phrases import percent
 from batchlens.corpus.eod import document_tails, infer_eod
 from batchlens.corpus.reader import Corpus
 from batchlens.corpus.sampling import sample_tokens
-from batchlens.phrases import percent
 from batchlens.text.vocabulary import Vocabulary
 
 _PART_OF_A_WORD = re.compile(r"\s?\w+")

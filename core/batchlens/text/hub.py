@@ -10,8 +10,8 @@ from pathlib import Path
 from threading import Thread
 from typing import TypeVar
 
+from batchlens.common.progress import report
 from batchlens.errors import DataError
-from batchlens.progress import report
 
 Result = TypeVar("Result")
 

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from batchlens import limits
+from batchlens.common import limits
+from batchlens.common.textfiles import read_json
 from batchlens.errors import DataError
 from batchlens.text.vocabulary import END_OF_TEXT, Vocabulary
-from batchlens.textfiles import read_json
 
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
 BYTE_ALPHABET = {byte: chr(byte) for byte in _PRINTABLE} | {

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from batchlens import limits, settings
+from batchlens.common import limits
+from batchlens.common.textfiles import LFS_POINTER, decode, read_json
+from batchlens.config import settings
+from batchlens.config.config import Config, Setting
 from batchlens.errors import DataError, MissingSetting, SettingError
-from batchlens.spec import RunSpec, Setting
 from batchlens.text import hub, huggingface, other_formats
 from batchlens.text.vocabulary import END_OF_TEXT, Vocabulary
-from batchlens.textfiles import LFS_POINTER, decode, read_json
 
 _SPECIALS = ("<unk>", "<s>", "</s>")
 
@@ -24,33 +25,33 @@ class TokenizerHabits:
     """NullTokenizer's EOD is its last id, and not one more."""
 
 
-def load_vocabulary(spec: RunSpec, habits: TokenizerHabits) -> Vocabulary | None:
+def load_vocabulary(config: Config, habits: TokenizerHabits) -> Vocabulary | None:
     """None if the settings name no tokenizer."""
-    loader = _Loader(spec, habits)
-    if name := spec[settings.TOKENIZER]:
+    loader = _Loader(config, habits)
+    if name := config[settings.TOKENIZER]:
         return loader.anything(name)
-    if spec.states(settings.TOKENIZER_TYPE):
-        kind = spec.require(settings.TOKENIZER_TYPE)
+    if config.states(settings.TOKENIZER_TYPE):
+        kind = config.require(settings.TOKENIZER_TYPE)
         if kind.lower() not in _TYPES:
             raise SettingError(
                 f"--tokenizer-type {kind} is not known: name its file with --tokenizer"
             )
         return _TYPES[kind.lower()](loader)
-    name = spec[settings.VOCAB_FILE] or spec[settings.TOKENIZER_MODEL]
+    name = config[settings.VOCAB_FILE] or config[settings.TOKENIZER_MODEL]
     return loader.anything(name) if name else None
 
 
 @dataclass(frozen=True)
 class _Loader:
-    spec: RunSpec
+    config: Config
     habits: TokenizerHabits
 
     def file(self, setting: Setting[str]) -> Path:
-        return self.spec.locate(self.spec.require(setting, "for this type of tokenizer"))
+        return self.config.locate(self.config.require(setting, "for this type of tokenizer"))
 
     def anything(self, name: str) -> Vocabulary:
         """A file, a folder or a hub name, told apart by what is there."""
-        path = self.spec.locate(name)
+        path = self.config.locate(name)
         if not path.exists():
             path = hub.folder_of(name if str(path) == str(Path(name)) else str(path))
         file = vocabulary_in(path) if path.is_dir() else path
@@ -72,21 +73,21 @@ class _Loader:
 
     def pretrained(self) -> Vocabulary:
         return self.anything(
-            self.spec.require(settings.TOKENIZER_MODEL, "for this type of tokenizer")
+            self.config.require(settings.TOKENIZER_MODEL, "for this type of tokenizer")
         )
 
     def json_or_pretrained(self) -> Vocabulary:
-        return self.pretrained() if settings.TOKENIZER_MODEL in self.spec else self.gpt2()
+        return self.pretrained() if settings.TOKENIZER_MODEL in self.config else self.gpt2()
 
     def pretrained_gpt2(self) -> Vocabulary:
-        return self.anything(self.spec[settings.VOCAB_FILE] or "gpt2")
+        return self.anything(self.config[settings.VOCAB_FILE] or "gpt2")
 
     def sentencepiece(self) -> Vocabulary:
         return other_formats.sentencepiece(self.file(settings.TOKENIZER_MODEL))[0]
 
     def sentencepiece_with_eod(self) -> Vocabulary:
         vocabulary = self.sentencepiece()
-        if self.habits.ends_with_eos and not self.spec[settings.LEGACY_TOKENIZER]:
+        if self.habits.ends_with_eos and not self.config[settings.LEGACY_TOKENIZER]:
             return vocabulary
         wanted = ("<CLS>", "<SEP>", "<EOD>", "<MASK>")
         added = [token.encode() for token in wanted if vocabulary.id_of(token) is None]
@@ -100,22 +101,22 @@ class _Loader:
 
     def tiktoken(self, path: Path | None = None, ranks: object = None) -> Vocabulary:
         path = path or self.file(settings.TOKENIZER_MODEL)
-        count = self.spec[settings.SPECIAL_TOKEN_COUNT]
+        count = self.config[settings.SPECIAL_TOKEN_COUNT]
         newest = ("<mask>", "<pad>", "<cls>", "<sep>") if self.habits.ends_with_eos else ()
         return other_formats.megatron_tiktoken(
             path,
             ranks or read_json(path, limits.TOKENIZER_FILE_BYTES),
-            self.spec[settings.VOCAB_SIZE] or 2**17,
+            self.config[settings.VOCAB_SIZE] or 2**17,
             1000 if count is None else count,
-            self.spec[settings.SPECIAL_TOKENS] or (*_SPECIALS, *newest)[:count],
+            self.config[settings.SPECIAL_TOKENS] or (*_SPECIALS, *newest)[:count],
         )
 
     def null(self) -> Vocabulary:
-        if not (size := self.spec[settings.VOCAB_SIZE]):
+        if not (size := self.config[settings.VOCAB_SIZE]):
             raise MissingSetting("--vocab-size is needed for the NullTokenizer")
         if not self.habits.null_eod_inside:
             return other_formats.decimal(size + 1, size)
-        eod_id = self.spec[settings.NULL_EOD_ID]
+        eod_id = self.config[settings.NULL_EOD_ID]
         return other_formats.decimal(size, size - 1 if eod_id is None else eod_id)
 
 
@@ -142,7 +143,7 @@ _TYPES: dict[str, Callable[[_Loader], Vocabulary]] = {
     "sentencepiecetokenizer": _Loader.sentencepiece_with_eod,
     "tiktokenizer": _Loader.tiktoken,
     "tiktokentokenizer": lambda loader: other_formats.tiktoken_encoding(
-        loader.spec.require(settings.VOCAB_FILE)
+        loader.config.require(settings.VOCAB_FILE)
     ),
     "charleveltokenizer": lambda _: other_formats.characters(),
     "nulltokenizer": _Loader.null,

@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from batchlens import limits
+from batchlens.common import limits
+from batchlens.common.textfiles import read_text
 from batchlens.errors import DataError
 from batchlens.text import hub
 from batchlens.text.huggingface import sentencepiece_bytes
 from batchlens.text.vocabulary import Vocabulary
-from batchlens.textfiles import read_text
 
 
 def sentencepiece(path: Path) -> tuple[Vocabulary, int]:

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from batchlens.arrays import Array, Bools
+from batchlens.common.arrays import Array, Bools
 
 END_OF_TEXT = "<|endoftext|>"
 

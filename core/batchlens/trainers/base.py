@@ -7,24 +7,24 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-from batchlens import settings as shared
-from batchlens.arrays import Ints
+from batchlens.common.arrays import Ints
+from batchlens.config import settings as shared
+from batchlens.config.config import Affects, Config, Setting
+from batchlens.config.settings import STREAMS
 from batchlens.corpus.paths import is_corpus, prefix_of
 from batchlens.corpus.reader import Corpus, open_corpus
 from batchlens.errors import DataError, MissingSetting, SettingError, TrainerStops
-from batchlens.order.dataset import Dataset, Portion
+from batchlens.order.dataset import Dataset, WeightedCorpus
 from batchlens.order.epochs import has_tokens
 from batchlens.order.mapped import mapped_dataset
 from batchlens.order.samplers import Sampler, Sequential
-from batchlens.order.shuffled import ShuffledPart, Shuffling
+from batchlens.order.shuffled import ShuffledDataset, Shuffling
 from batchlens.order.trainer_maps import MapFiles, MappedRun, PartLabel, plain_stem
+from batchlens.schedule.batch_schedule import BatchSchedule
 from batchlens.schedule.batch_sizes import Resume
-from batchlens.schedule.timetable import Timetable
-from batchlens.settings import STREAMS
-from batchlens.spec import Affects, RunSpec, Setting
 from batchlens.text.loading import TokenizerHabits
 
-Arguments = Mapping[str, tuple[str, ...]]
+LoggedArguments = Mapping[str, tuple[str, ...]]
 """A log's arguments by name, each as the words that a flag would take."""
 
 
@@ -44,11 +44,11 @@ class Trainer(ABC):
     """If a log lacks one of these, the row was lost, and the default would be a guess."""
     most_corpora: ClassVar[int] = 254
 
-    def __init__(self, spec: RunSpec, version: str, mapped: MappedRun | None = None) -> None:
+    def __init__(self, config: Config, version: str, mapped: MappedRun | None = None) -> None:
         self.version = version
         self.mapped = mapped
-        self.spec = spec  # `defaults` may look at what was given.
-        self.spec = spec.with_defaults({shared.DATA_PARALLEL_SIZE: "1", **self.defaults()})
+        self.config = config  # `defaults` may look at what was given.
+        self.config = config.with_defaults({shared.DATA_PARALLEL_SIZE: "1", **self.defaults()})
         self._corpora: dict[str, Corpus] = {}
         self._datasets: dict[str, Dataset | None] = {}
 
@@ -60,17 +60,17 @@ class Trainer(ABC):
         """Those that this version has, beyond the ones that every trainer shares."""
 
     @classmethod
-    def version_in_log(cls, arguments: Arguments, iteration_line: str) -> str | None:
+    def version_in_log(cls, arguments: LoggedArguments, iteration_line: str) -> str | None:
         """The version that wrote such a log; "" if it cannot be told; None if it is not ours."""
         return None
 
     @classmethod
-    def flags_in_log(cls, arguments: Arguments) -> Arguments:
+    def flags_in_log(cls, arguments: LoggedArguments) -> LoggedArguments:
         """Undo what the trainer did to its flags before it printed them."""
         return arguments
 
     @classmethod
-    def flags_in_lines(cls, flags: Arguments, version: str, logged: Ints) -> Arguments:
+    def flags_in_lines(cls, flags: LoggedArguments, version: str, logged: Ints) -> LoggedArguments:
         """What only the numbers of the iterations that were logged can tell."""
         return {}
 
@@ -95,29 +95,29 @@ class Trainer(ABC):
 
     @property
     def version_assumed(self) -> bool:
-        return bool(self.version) and shared.TRAINER_VERSION not in self.spec
+        return bool(self.version) and shared.TRAINER_VERSION not in self.config
 
     # Sample ids to windows.
 
     @abstractmethod
-    def portions(self, stream: str) -> list[Portion]:
+    def portions(self, stream: str) -> list[WeightedCorpus]:
         """The stream's corpora, without opening them."""
 
     @abstractmethod
-    def request(self, stream: str) -> int | None:
+    def num_samples(self, stream: str) -> int | None:
         """The samples that the stream is built for."""
 
     @abstractmethod
-    def build(self, stream: str, request: int | None) -> Dataset | None:
+    def build(self, stream: str, num_samples: int | None) -> Dataset | None:
         """None if the stream does not exist. Nothing is shuffled until a sample is read."""
 
     def check_data(self, stream: str) -> None:
         """Raise where this stream would keep the trainer from starting, whichever is looked at."""
-        for portion in self.portions_built(stream):
-            corpus = self.corpus(portion.path)
-            if not has_tokens(corpus, portion.cut(len(corpus))):
+        for listed in self.portions_built(stream):
+            corpus = self.corpus(listed.path)
+            if not has_tokens(corpus, listed.cut(len(corpus))):
                 raise TrainerStops(
-                    f"the {portion.name} range of {corpus.prefix} ({len(corpus):,} documents) "
+                    f"the {listed.name} range of {corpus.prefix} ({len(corpus):,} documents) "
                     "holds no tokens: check its split"
                 )
 
@@ -131,32 +131,32 @@ class Trainer(ABC):
             if self.mapped:
                 self._datasets[stream] = mapped_dataset(self.mapped, stream, self.corpus)
             elif self.has_stream(stream):
-                self._datasets[stream] = self.build(stream, self.request(stream))
+                self._datasets[stream] = self.build(stream, self.num_samples(stream))
         return self._datasets.get(stream)
 
     def has_stream(self, stream: str) -> bool:
         if self.mapped:
             return stream in self.mapped.streams
         portions = self.portions(stream)
-        return any(portion.cut(len(self.corpus(portion.path))) for portion in portions)
+        return any(listed.cut(len(self.corpus(listed.path))) for listed in portions)
 
-    def portions_built(self, stream: str) -> list[Portion]:
+    def portions_built(self, stream: str) -> list[WeightedCorpus]:
         """All that the trainer builds for a stream, including any that `--stream` cannot name."""
         return self.portions(stream) if self.has_stream(stream) else []
 
-    def listed_portions(self, stream: str) -> list[Portion]:
+    def listed_portions(self, stream: str) -> list[WeightedCorpus]:
         if not self.mapped:
             return self.portions(stream)
         label = self.mapped.streams.get(stream)
-        return [Portion(part.path, part.name) for part in (label.parts if label else ())]
+        return [WeightedCorpus(part.path, part.name) for part in (label.parts if label else ())]
 
     def prefix(self, path: str) -> Path:
-        if "://" in path and self.spec.moved(path) == path:
+        if "://" in path and self.config.moved(path) == path:
             raise SettingError(
                 f"{path} is in object storage, which is not modelled. A local copy gives the "
                 "same order: name it with --path-map"
             )
-        return prefix_of(self.spec.locate(path, is_corpus))
+        return prefix_of(self.config.locate(path, is_corpus))
 
     def corpus(self, path: str) -> Corpus:
         if path not in self._corpora:
@@ -165,18 +165,24 @@ class Trainer(ABC):
 
     @cached_property
     def shuffling(self) -> Shuffling:
-        seq_length, seed = self.spec.require(shared.SEQ_LENGTH), self.spec.require(shared.SEED)
-        find = (lambda _: None) if self.spec[shared.RECOMPUTE] else self.find_maps
+        seq_length, seed = self.config.require(shared.SEQ_LENGTH), self.config.require(shared.SEED)
+        find = (lambda _: None) if self.config[shared.RECOMPUTE] else self.find_maps
         return Shuffling(seq_length, seed, find)
 
-    def find_maps(self, part: ShuffledPart) -> MapFiles | None:
+    def find_maps(self, part: ShuffledDataset) -> MapFiles | None:
         """The index maps that the trainer would load for this part, if they exist."""
         return self.plainly_named_maps(part)
 
-    def plainly_named_maps(self, part: ShuffledPart, suffix: str = "") -> MapFiles | None:
+    def plainly_named_maps(self, part: ShuffledDataset, suffix: str = "") -> MapFiles | None:
         prefix = part.corpus.prefix
-        for folder in (*self.spec.map_folders, prefix.parent):
-            name = folder / prefix.name, part.portion.name, part.request, part.seq_length, part.seed
+        for folder in (*self.config.map_folders, prefix.parent):
+            name = (
+                folder / prefix.name,
+                part.listed.name,
+                part.num_samples,
+                part.seq_length,
+                part.seed,
+            )
             if files := MapFiles.at(plain_stem(*name) + suffix):
                 return files
         return None
@@ -185,17 +191,17 @@ class Trainer(ABC):
 
     @property
     def global_batch_size(self) -> int:
-        return self.spec.require(shared.GLOBAL_BATCH_SIZE)
+        return self.config.require(shared.GLOBAL_BATCH_SIZE)
 
     @property
     def train_iters(self) -> int | None:
-        return self.spec[shared.TRAIN_ITERS]
+        return self.config[shared.TRAIN_ITERS]
 
     @abstractmethod
-    def training(self, resume: Resume) -> Timetable:
+    def training(self, resume: Resume) -> BatchSchedule:
         """The iterations of one job, to the end of the run."""
 
-    def evaluations(self, stream: str, training: Timetable, resume: Resume) -> Timetable:
+    def evaluations(self, stream: str, training: BatchSchedule, resume: Resume) -> BatchSchedule:
         """What one job's valid or test loader reads. `resume` counts that stream's samples."""
         raise MissingSetting(f"--trainer is needed to tell when the {stream} stream was read")
 
@@ -208,10 +214,10 @@ class Trainer(ABC):
 
     def seating(self, stream: str) -> tuple[int, int] | None:
         """(micro-batch size, ranks), if both are known."""
-        micro, ranks = map(self.spec.known, (shared.MICRO_BATCH_SIZE, shared.DATA_PARALLEL_SIZE))
+        micro, ranks = map(self.config.known, (shared.MICRO_BATCH_SIZE, shared.DATA_PARALLEL_SIZE))
         return (micro, ranks) if micro and ranks else None
 
-    def skip_advice(self, batches: list[int], timetable: Timetable) -> tuple[str | None, str]:
+    def skip_advice(self, batches: list[int], schedule: BatchSchedule) -> tuple[str | None, str]:
         """The flag that keeps these iterations' batches from the model, and a line about it."""
         return None, f"{self} has no flag that skips iterations."
 
@@ -221,11 +227,11 @@ class Trainer(ABC):
         kinds |= set() if stream == "train" else {Affects.EVALUATION}
         values: dict[str, object] = {
             setting.flag: given.value
-            for setting, given in self.spec.given.items()
+            for setting, given in self.config.values.items()
             if setting.affects in kinds and given.value is not False
         }
         with suppress(MissingSetting):
-            values["the samples requested"] = self.request(stream)
+            values["the samples requested"] = self.num_samples(stream)
         return {"the trainer": str(self), **values}
 
     @cached_property

@@ -10,20 +10,20 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
+from batchlens.common.textfiles import read_text
+from batchlens.config.config import Affects, Setting
+from batchlens.config.kinds import PATH, RANGES, real_number, several
+from batchlens.config.settings import DATA_PATH, SPLIT, STREAMS
 from batchlens.errors import MissingSetting, TrainerStops
 from batchlens.order import splits
-from batchlens.order.dataset import Portion
+from batchlens.order.dataset import WeightedCorpus
 from batchlens.order.epochs import EpochRule
-from batchlens.order.packed import PackedPart
+from batchlens.order.packed import PackedDataset
 from batchlens.schedule import skips
+from batchlens.schedule.batch_schedule import BatchSchedule
 from batchlens.schedule.batch_sizes import Resume
-from batchlens.schedule.timetable import Timetable
-from batchlens.settings import DATA_PATH, SPLIT, STREAMS
-from batchlens.spec import Affects, Setting
-from batchlens.textfiles import read_text
-from batchlens.trainers.base import Arguments
+from batchlens.trainers.base import LoggedArguments
 from batchlens.trainers.megatron_family import DATALOADER_TYPE, FAMILY, TRAIN_TOKENS, MegatronFamily
-from batchlens.values import PATH, RANGES, real_number, several
 
 SKIP_RANGES = Setting(
     "skip_train_iteration_range", RANGES, "drop a micro-step for each", Affects.SCHEDULE
@@ -34,13 +34,17 @@ GROUPS = {
         several("GROUP", str),
         "'NAME: WEIGHT START:END CORPUS, ...'",
         Affects.CORPORA if stream == "train" else Affects.EVALUATION,
-        answers=("data", "groups"),
+        exclusive_group=("data", "groups"),
     )
     for stream in STREAMS
 }
 GROUP_FILES = {
     stream: Setting(
-        f"{groups.name}_path", PATH, "the same, from a file", groups.affects, answers=groups.answers
+        f"{groups.name}_path",
+        PATH,
+        "the same, from a file",
+        groups.affects,
+        exclusive_group=groups.exclusive_group,
     )
     for stream, groups in GROUPS.items()
 }
@@ -56,14 +60,14 @@ class BigScience(MegatronFamily):
         return (*FAMILY, TRAIN_TOKENS, SKIP_RANGES, *_GROUPING)
 
     @classmethod
-    def version_in_log(cls, arguments: Arguments, iteration_line: str) -> str | None:
+    def version_in_log(cls, arguments: LoggedArguments, iteration_line: str) -> str | None:
         if arguments:
             return "" if GROUPS["train"].name in arguments else None
         in_seconds = "per iteration (s)" in iteration_line and "consumed tokens" in iteration_line
         return "" if in_seconds else None
 
     @classmethod
-    def flags_in_log(cls, arguments: Arguments) -> Arguments:
+    def flags_in_log(cls, arguments: LoggedArguments) -> LoggedArguments:
         flags = dict(super().flags_in_log(arguments))
         printed = " ".join(flags.get(SKIP_RANGES.name, ()))
         flags[SKIP_RANGES.name] = tuple(map("-".join, re.findall(r"(\d+), (\d+)", printed)))
@@ -85,29 +89,29 @@ class BigScience(MegatronFamily):
             self.refuse_together(setting, DATA_PATH, SPLIT)
 
     def remarks(self) -> Iterator[str]:
-        if self.spec.known(SKIP_RANGES):
+        if self.config.known(SKIP_RANGES):
             yield (
                 f"{SKIP_RANGES.flag} skips no iteration: it drops one micro-step of data for each "
                 "one listed, and the log's consumed samples leave those out."
             )
-        if TRAIN_TOKENS in self.spec:
+        if TRAIN_TOKENS in self.config:
             yield f"{TRAIN_TOKENS.flag} is accepted and ignored."
 
     # Skips.
 
-    def training(self, resume: Resume) -> Timetable:
-        timetable = super().training(resume)
-        if not (micro_steps := _discarded(self.spec[SKIP_RANGES] or (), resume.iteration)):
-            return timetable
+    def training(self, resume: Resume) -> BatchSchedule:
+        schedule = super().training(resume)
+        if not (micro_steps := _discarded(self.config[SKIP_RANGES] or (), resume.iteration)):
+            return schedule
         size = prod(self.require_seating(f"with {SKIP_RANGES.flag}"))
-        return skips.discard_before(timetable, {i: n * size for i, n in micro_steps.items()})
+        return skips.discard_before(schedule, {i: n * size for i, n in micro_steps.items()})
 
-    def skip_advice(self, batches: list[int], timetable: Timetable) -> tuple[str | None, str]:
+    def skip_advice(self, batches: list[int], schedule: BatchSchedule) -> tuple[str | None, str]:
         try:
             micro_step = prod(self.require_seating("to work out the skip flag"))
         except MissingSetting as error:
             return None, f"{error}."
-        ranges = self._ranges_dropping(batches, timetable, micro_step)
+        ranges = self._ranges_dropping(batches, schedule, micro_step)
         words = " ".join(f"{first}-{last}" for first, last in ranges)
         return f"{SKIP_RANGES.flag} {words}", (
             "This flag drops one micro-step for each iteration listed, so its ranges are wider "
@@ -115,13 +119,13 @@ class BigScience(MegatronFamily):
         )
 
     def _ranges_dropping(
-        self, batches: list[int], timetable: Timetable, size: int
+        self, batches: list[int], schedule: BatchSchedule, size: int
     ) -> list[skips.Range]:
         """Ranges whose discarded micro-steps cover these batches, and those dropped already."""
-        doomed = [timetable.between(batch, batch)[0].positions for batch in batches]
+        doomed = [schedule.between(batch, batch)[0].positions for batch in batches]
         plain = super().training(Resume())
-        for first, count in _discarded(self.spec[SKIP_RANGES] or (), 0).items():
-            if stretch := timetable.at(first):
+        for first, count in _discarded(self.config[SKIP_RANGES] or (), 0).items():
+            if stretch := schedule.at(first):
                 doomed.append(range(stretch.position - count * size, stretch.position))
 
         ranges: list[skips.Range] = []
@@ -137,8 +141,8 @@ class BigScience(MegatronFamily):
             dropped += count
         return ranges
 
-    def evaluations(self, stream: str, training: Timetable, resume: Resume) -> Timetable:
-        if self.spec[DATALOADER_TYPE] == "cyclic":
+    def evaluations(self, stream: str, training: BatchSchedule, resume: Resume) -> BatchSchedule:
+        if self.config[DATALOADER_TYPE] == "cyclic":
             raise TrainerStops("it cannot evaluate with --dataloader-type cyclic. Ask by sample id")
         return super().evaluations(stream, training, resume)
 
@@ -149,10 +153,10 @@ class BigScience(MegatronFamily):
 
     @property
     def _grouped(self) -> bool:
-        return self.spec.has_any(*_GROUPING)
+        return self.config.has_any(*_GROUPING)
 
     @cached_property
-    def _groups(self) -> dict[str, list[list[Portion]]]:
+    def _groups(self) -> dict[str, list[list[WeightedCorpus]]]:
         groups = {stream: list(map(_parse_group, self._group_words(stream))) for stream in STREAMS}
         if len(groups["train"]) != 1:
             raise TrainerStops(f"{GROUPS['train'].flag} takes exactly one group")
@@ -160,49 +164,51 @@ class BigScience(MegatronFamily):
 
     def _group_words(self, stream: str) -> Sequence[str]:
         listed, file = GROUPS[stream], GROUP_FILES[stream]
-        if file not in self.spec or self.spec.overrides(listed, file):
-            return self.spec[listed] or ()
-        path = self.spec.locate(self.spec.require(file))
+        if file not in self.config or self.config.overrides(listed, file):
+            return self.config[listed] or ()
+        path = self.config.locate(self.config.require(file))
         line = read_text(path).strip()
         if "\n" in line or not re.fullmatch(r'"[^"]*"(\s+"[^"]*")*', line):
             raise TrainerStops(f"{path} must be one line of groups, each in double quotes")
         return re.findall(r'"([^"]*)"', line)
 
-    def portions(self, stream: str) -> list[Portion]:
+    def portions(self, stream: str) -> list[WeightedCorpus]:
         if not self._grouped:
             return super().portions(stream)
         return next(iter(self._groups[stream]), [])
 
-    def portions_built(self, stream: str) -> list[Portion]:
+    def portions_built(self, stream: str) -> list[WeightedCorpus]:
         if not self._grouped:
             return super().portions_built(stream)
-        return [portion for group in self._groups[stream] for portion in group]
+        return [listed for group in self._groups[stream] for listed in group]
 
     def has_stream(self, stream: str) -> bool:
         return bool(self.listed_portions(stream)) if self._grouped else super().has_stream(stream)
 
-    def part(self, stream: str, portion: Portion, request: int | None) -> PackedPart:
+    def part(self, stream: str, listed: WeightedCorpus, num_samples: int | None) -> PackedDataset:
         """A part's cache name omits its range, so it becomes a copy of an earlier namesake."""
         if self._grouped:
-            for earlier, earlier_request in self._built_before(stream, portion):
-                if earlier_request == request and self._place(earlier) == self._place(portion):
-                    return super().part(stream, replace(portion, cut=earlier.cut), request)
-        return super().part(stream, portion, request)
+            for earlier, earlier_request in self._built_before(stream, listed):
+                if earlier_request == num_samples and self._place(earlier) == self._place(listed):
+                    return super().part(stream, replace(listed, cut=earlier.cut), num_samples)
+        return super().part(stream, listed, num_samples)
 
-    def _place(self, portion: Portion) -> Path:
-        prefix = self.corpus(portion.path).prefix
+    def _place(self, listed: WeightedCorpus) -> Path:
+        prefix = self.corpus(listed.path).prefix
         return prefix.parent.resolve() / prefix.name
 
-    def _built_before(self, stream: str, portion: Portion) -> Iterator[tuple[Portion, int | None]]:
+    def _built_before(
+        self, stream: str, listed: WeightedCorpus
+    ) -> Iterator[tuple[WeightedCorpus, int | None]]:
         """The parts of the same name that the trainer builds earlier, with their requests."""
         for earlier_stream in STREAMS[: STREAMS.index(stream) + 1]:
             for group in self._groups[earlier_stream]:
-                if group[0].name != portion.name:
+                if group[0].name != listed.name:
                     continue
-                whole = self.request(earlier_stream) or 0
+                whole = self.num_samples(earlier_stream) or 0
                 requests = self.divide(group, whole)[1] if len(group) > 1 else [whole]
                 for earlier, earlier_request in zip(group, requests, strict=True):
-                    if earlier is portion:
+                    if earlier is listed:
                         return
                     yield earlier, earlier_request
 
@@ -219,7 +225,7 @@ def _discarded(ranges: Sequence[skips.Range], resumed: int) -> dict[int, int]:
     return discarded
 
 
-def _parse_group(group: str) -> list[Portion]:
+def _parse_group(group: str) -> list[WeightedCorpus]:
     name, colon, entries = group.partition(":")
     portions = []
     try:
@@ -230,13 +236,13 @@ def _parse_group(group: str) -> list[Portion]:
             if not 0 <= start < end <= 1:
                 raise ValueError(f"{fields[1]} is not a range within 0:1")
             cut = partial(splits.between, start, end)
-            portions.append(Portion(fields[2], name, real_number(fields[0]), cut))
+            portions.append(WeightedCorpus(fields[2], name, real_number(fields[0]), cut))
     except ValueError as error:
         raise TrainerStops(f"in the weighted split paths of {name[:40]!r}, {error}") from None
     return portions if len(portions) > 1 else [replace(portions[0], weight=None)]
 
 
-def _printed_groups(stream: str, arguments: Arguments) -> tuple[str, ...]:
+def _printed_groups(stream: str, arguments: LoggedArguments) -> tuple[str, ...]:
     """The log prints the groups parsed into four lists."""
     names, *lists = (
         arguments.get(f"{stream}_weighted_split_{field}", ())

@@ -6,13 +6,13 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from batchlens import settings as shared
+from batchlens.common.phrases import listed
+from batchlens.config import settings as shared
+from batchlens.config.config import Affects, Config, Setting, SettingValue
+from batchlens.config.settings import TRAINER, TRAINER_VERSION
 from batchlens.errors import BatchlensError, MissingSetting, SettingError
 from batchlens.order.samplers import Cyclic
 from batchlens.order.trainer_maps import MappedRun
-from batchlens.phrases import listed
-from batchlens.settings import TRAINER, TRAINER_VERSION
-from batchlens.spec import Affects, Given, RunSpec, Setting
 from batchlens.trainers import TRAINERS
 from batchlens.trainers.base import Trainer
 from batchlens.trainers.evidence import all_mapped, backing, is_fully_backed, may_have_maps
@@ -27,12 +27,12 @@ BY_NAME = {name: setting for setting in SETTINGS for name in (setting.name, *set
 
 
 class TrainerUnknown(MissingSetting):
-    def __init__(self, spec: RunSpec, candidates: list[Release]) -> None:
+    def __init__(self, config: Config, candidates: list[Release]) -> None:
         names = sorted({kind.name for kind, _ in candidates})
         super().__init__(
             f"Which trainer ran this? They order data differently. Give --trainer {'|'.join(names)}"
         )
-        self.spec, self.candidates = spec, candidates
+        self.config, self.candidates = config, candidates
 
     @property
     def plausible(self) -> list[Release]:
@@ -40,39 +40,41 @@ class TrainerUnknown(MissingSetting):
         return [(kind, version) for kind, version in self.candidates if not kind.needs_evidence]
 
 
-def choose(spec: RunSpec, flags_seen: Collection[str], mapped: MappedRun | None) -> Trainer:
-    if name := spec[TRAINER]:
+def choose(config: Config, flags_seen: Collection[str], mapped: MappedRun | None) -> Trainer:
+    if name := config[TRAINER]:
         kind = _named(name)
-        return _as_its_maps_suggest(make(kind, _version(kind, spec), spec, mapped), spec)
+        return _as_its_maps_suggest(make(kind, _version(kind, config), config, mapped), config)
 
-    wanted = spec[TRAINER_VERSION]
+    wanted = config[TRAINER_VERSION]
     candidates = [
         (kind, version)
         for kind, version in RELEASES
-        if not _lacking(kind, version, spec) and (not wanted or _plain(wanted) == version)
+        if not _lacking(kind, version, config) and (not wanted or _plain(wanted) == version)
     ]
     if signed := [(kind, version) for kind, version in candidates if kind.signs & set(flags_seen)]:
         candidates = signed
     kinds = {kind for kind, _ in candidates}
     if not kinds:
-        particular = [s.flag for s in spec.given if s not in UNIVERSAL or s is TRAINER_VERSION]
+        particular = [s.flag for s in config.values if s not in UNIVERSAL or s is TRAINER_VERSION]
         raise SettingError(f"No trainer has all of these as given: {listed(particular)}")
     if len(kinds) == 1:
         kind, versions = candidates[0][0], [version for _, version in candidates]
         version = kind.default_version if kind.default_version in versions else versions[-1]
-        spec = _noting(spec, kind, "a flag that only it has")
-        return _as_its_maps_suggest(make(kind, version, spec, mapped), spec)
-    if not _lacking(Plain, "", spec) and (mapped or not _names_a_run(spec)):
-        return Plain(spec, "", mapped)
-    unknown = TrainerUnknown(spec, candidates)
+        config = _noting(config, kind, "a flag that only it has")
+        return _as_its_maps_suggest(make(kind, version, config, mapped), config)
+    if not _lacking(Plain, "", config) and (mapped or not _names_a_run(config)):
+        return Plain(config, "", mapped)
+    unknown = TrainerUnknown(config, candidates)
     if trainer := None if mapped else _owner_of_maps(unknown):
         return trainer
     raise unknown
 
 
-def _names_a_run(spec: RunSpec) -> bool:
-    several = len(spec.known(shared.DATA_PATH) or ()) > 1
-    return several or any(s.affects not in (Affects.DISPLAY, Affects.CORPORA) for s in spec.given)
+def _names_a_run(config: Config) -> bool:
+    several = len(config.known(shared.DATA_PATH) or ()) > 1
+    return several or any(
+        s.affects not in (Affects.DISPLAY, Affects.CORPORA) for s in config.values
+    )
 
 
 def _named(name: str) -> type[Trainer]:
@@ -88,12 +90,12 @@ def _plain(version: str) -> str:
     return numbered[1] + (numbered[2] or ".0") if numbered else version.lower()
 
 
-def _version(kind: type[Trainer], spec: RunSpec) -> str:
-    if not (wanted := spec[TRAINER_VERSION]):
+def _version(kind: type[Trainer], config: Config) -> str:
+    if not (wanted := config[TRAINER_VERSION]):
         return kind.default_version
     if _plain(wanted) in kind.versions:
         return _plain(wanted)
-    if spec.overrides(TRAINER, TRAINER_VERSION):  # It was the other trainer's.
+    if config.overrides(TRAINER, TRAINER_VERSION):  # It was the other trainer's.
         return kind.default_version
     known = ", ".join(kind.versions) or "none"
     raise SettingError(
@@ -106,37 +108,37 @@ def _settings_of(kind: type[Trainer], version: str) -> frozenset[Setting[Any]]:
     return frozenset((*UNIVERSAL, *kind.settings(version)))
 
 
-def _lacking(kind: type[Trainer], version: str, spec: RunSpec) -> list[Setting[Any]]:
+def _lacking(kind: type[Trainer], version: str, config: Config) -> list[Setting[Any]]:
     """The settings that were asked for and would matter, but that this release does not have."""
     return [
         setting
-        for setting, given in spec.given.items()
+        for setting, given in config.values.items()
         if setting not in _settings_of(kind, version)
         and setting.affects is not Affects.DISPLAY
         and not given.implied
     ]
 
 
-def make(kind: type[Trainer], version: str, spec: RunSpec, mapped: MappedRun | None) -> Trainer:
-    for setting in _lacking(kind, version, spec):
+def make(kind: type[Trainer], version: str, config: Config, mapped: MappedRun | None) -> Trainer:
+    for setting in _lacking(kind, version, config):
         own = [v for v in kind.versions if setting in _settings_of(kind, v)]
         owners = sorted({k.name for k, v in RELEASES if setting in _settings_of(k, v)})
         hint = f"--trainer-version {listed(own, 20)}" if own else f"--trainer {listed(owners)}"
         release = f"{kind.name} {version}".strip()
         raise SettingError(f"{release} has no {setting.flag}; it belongs to {hint}")
-    foreign = [setting for setting in spec.given if setting not in _settings_of(kind, version)]
-    if _plain(spec.known(TRAINER_VERSION) or "") != version:
+    foreign = [setting for setting in config.values if setting not in _settings_of(kind, version)]
+    if _plain(config.known(TRAINER_VERSION) or "") != version:
         foreign.append(TRAINER_VERSION)
-    trainer = kind(spec.without(foreign), version, mapped)
+    trainer = kind(config.without(foreign), version, mapped)
     trainer.check_settings()
     return trainer
 
 
-def _noting(spec: RunSpec, kind: type[Trainer], evidence: str) -> RunSpec:
-    return spec.with_given({TRAINER: Given(kind.name, (kind.name,), evidence)})
+def _noting(config: Config, kind: type[Trainer], evidence: str) -> Config:
+    return config.with_values({TRAINER: SettingValue(kind.name, (kind.name,), evidence)})
 
 
-def _as_its_maps_suggest(assumed: Trainer, spec: RunSpec) -> Trainer:
+def _as_its_maps_suggest(assumed: Trainer, config: Config) -> Trainer:
     """A version that nobody stated gives way to one that finds more of its maps on disk."""
     if assumed.mapped or not assumed.version_assumed:
         return assumed
@@ -146,7 +148,7 @@ def _as_its_maps_suggest(assumed: Trainer, spec: RunSpec) -> Trainer:
             return assumed
         for version in (v for v in reversed(assumed.versions) if v != assumed.version):
             with suppress(SettingError):
-                trainers.append(make(type(assumed), version, spec, None))
+                trainers.append(make(type(assumed), version, config, None))
     return max(trainers, key=backing)
 
 
@@ -155,7 +157,7 @@ def _owner_of_maps(unknown: TrainerUnknown) -> Trainer | None:
     owners = []
     for kind, version in reversed(unknown.candidates):
         with suppress(BatchlensError):
-            trainer = make(kind, version, unknown.spec, None)
+            trainer = make(kind, version, unknown.config, None)
             if all_mapped(trainer):
                 owners.append(trainer)
     fitting = list(dict.fromkeys(owner.name for owner in owners))
@@ -163,5 +165,5 @@ def _owner_of_maps(unknown: TrainerUnknown) -> Trainer | None:
         return None
     evidence = "index maps on disk" + (f", which fit {listed(fitting)}" if fitting[1:] else "")
     chosen = min(owners, key=lambda owner: NAMES.index(owner.name))
-    spec = _noting(unknown.spec, type(chosen), evidence)
-    return _as_its_maps_suggest(make(type(chosen), chosen.version, spec, None), spec)
+    config = _noting(unknown.config, type(chosen), evidence)
+    return _as_its_maps_suggest(make(type(chosen), chosen.version, config, None), config)

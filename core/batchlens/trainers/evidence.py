@@ -3,11 +3,11 @@
 import glob
 from contextlib import suppress
 
+from batchlens.config.settings import STREAMS
 from batchlens.errors import BatchlensError
-from batchlens.order.blend import Blend
+from batchlens.order.blend import BlendedDataset
 from batchlens.order.dataset import Dataset
-from batchlens.order.shuffled import ShuffledPart
-from batchlens.settings import STREAMS
+from batchlens.order.shuffled import ShuffledDataset
 from batchlens.trainers.base import Trainer
 from batchlens.trainers.megatron_family import DATA_CACHE_PATH
 
@@ -16,8 +16,8 @@ def may_have_maps(trainer: Trainer) -> bool:
     """A quick look beside the first corpus, which spares most runs the question."""
     if _names_a_folder(trainer):
         return True
-    for portion in trainer.portions("train")[:1]:
-        prefix = trainer.prefix(portion.path)
+    for listed in trainer.portions("train")[:1]:
+        prefix = trainer.prefix(listed.path)
         if (prefix / "cache").is_dir() or (prefix.parent / "index-cache").is_dir():
             return True
         return any(glob.iglob(f"{glob.escape(str(prefix))}_*_indexmap_*"))
@@ -28,7 +28,7 @@ def backing(trainer: Trainer) -> tuple[bool, bool]:
     """Whether maps hold the train stream's parts, and whether they hold its blend too."""
     with suppress(BatchlensError):
         if (dataset := trainer.unchecked_dataset("train")) and _is_mapped(dataset):
-            return True, isinstance(dataset, Blend) and dataset.is_stored
+            return True, isinstance(dataset, BlendedDataset) and dataset.is_stored
     return False, False
 
 
@@ -44,8 +44,8 @@ def all_mapped(trainer: Trainer) -> bool:
 
 
 def _names_a_folder(trainer: Trainer) -> bool:
-    return bool(trainer.spec.map_folders) or DATA_CACHE_PATH in trainer.spec
+    return bool(trainer.config.map_folders) or DATA_CACHE_PATH in trainer.config
 
 
 def _is_mapped(dataset: Dataset) -> bool:
-    return all(isinstance(part, ShuffledPart) and part.map_files for part in dataset.parts)
+    return all(isinstance(part, ShuffledDataset) and part.map_files for part in dataset.parts)

@@ -11,19 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from batchlens import limits
-from batchlens.arrays import Ints, ints
-from batchlens.errors import MissingSetting, SettingError, TrainerStops
-from batchlens.order import splits
-from batchlens.order.blend import MARGIN, Blend, weights_of
-from batchlens.order.dataset import Dataset, Portion
-from batchlens.order.packed import PackedPart
-from batchlens.order.shuffled import ShuffledPart
-from batchlens.order.trainer_maps import MapFiles, PartLabel
-from batchlens.schedule import skips
-from batchlens.schedule.batch_sizes import Resume, Step, by_tokens
-from batchlens.schedule.timetable import Timetable
-from batchlens.settings import (
+from batchlens.common import limits
+from batchlens.common.arrays import Ints, ints
+from batchlens.common.textfiles import read_json, read_text
+from batchlens.config.config import Affects, Setting
+from batchlens.config.kinds import NUMBERS, PATH, REAL, SWITCH, is_number, text, whole
+from batchlens.config.settings import (
     DATA_PARALLEL_SIZE,
     DATA_PATH,
     EVAL_INTERVAL,
@@ -36,10 +29,18 @@ from batchlens.settings import (
     SPLIT,
     STREAMS,
 )
-from batchlens.spec import Affects, Setting
+from batchlens.errors import MissingSetting, SettingError, TrainerStops
+from batchlens.order import splits
+from batchlens.order.blend import MARGIN, BlendedDataset, weights_of
+from batchlens.order.dataset import Dataset, WeightedCorpus
+from batchlens.order.packed import PackedDataset
+from batchlens.order.shuffled import ShuffledDataset
+from batchlens.order.trainer_maps import MapFiles, PartLabel
+from batchlens.schedule import skips
+from batchlens.schedule.batch_schedule import BatchSchedule
+from batchlens.schedule.batch_sizes import Resume, Step, by_tokens
 from batchlens.text.loading import TokenizerHabits
-from batchlens.textfiles import read_json, read_text
-from batchlens.trainers.base import Arguments
+from batchlens.trainers.base import LoggedArguments
 from batchlens.trainers.megatron_family import (
     DATA_CACHE_PATH,
     FAMILY,
@@ -48,7 +49,6 @@ from batchlens.trainers.megatron_family import (
     MegatronFamily,
     weighted_paths,
 )
-from batchlens.values import NUMBERS, PATH, REAL, SWITCH, is_number, text, whole
 
 ORDER, CORPORA = Affects.ORDER, Affects.CORPORA
 SCHEDULE, EVALUATION = Affects.SCHEDULE, Affects.EVALUATION
@@ -57,14 +57,14 @@ _BATCH = GLOBAL_BATCH_SIZE.kind
 RENORMALIZE = Setting("renormalize_blend_weights", SWITCH, "shares follow the requests", ORDER)
 DECREASE = Setting("decrease_batch_size_if_needed", SWITCH, "round batches down to fit", SCHEDULE)
 DATA_ARGS = Setting(
-    "data_args_path", PATH, "--data-path, from a file", CORPORA, answers=("data", "file")
+    "data_args_path", PATH, "--data-path, from a file", CORPORA, exclusive_group=("data", "file")
 )
 PER_SPLIT_ARGS = Setting(
     "per_split_data_args_path",
     PATH,
     "each stream's corpora, as JSON",
     CORPORA,
-    answers=("data", "json"),
+    exclusive_group=("data", "json"),
 )
 TO_SKIP = Setting("iterations_to_skip", NUMBERS, "throw these batches away", SCHEDULE)
 SKIPS_FROM = Setting(
@@ -80,7 +80,7 @@ STEP_SCHEDULE = Setting(
     text("'TOKENS:SIZE ...'"),
     "batch sizes by tokens",
     SCHEDULE,
-    answers=("batch", "steps"),
+    exclusive_group=("batch", "steps"),
 )
 EVAL_BATCH = Setting("eval_global_batch_size", _BATCH, "an evaluation's batch", EVALUATION)
 EVAL_MICRO_BATCH = Setting("eval_micro_batch_size", _BATCH, "its micro-batch", EVALUATION)
@@ -144,7 +144,7 @@ def _releases() -> dict[str, Release]:
 
 
 RELEASES = _releases()
-_Mix = tuple[list[PackedPart], list[float], int]
+_Mix = tuple[list[PackedDataset], list[float], int]
 """A blend's parts, their shares, and its length."""
 
 
@@ -160,7 +160,7 @@ class Megatron(MegatronFamily):
         return RELEASES[version].settings
 
     @classmethod
-    def version_in_log(cls, arguments: Arguments, iteration_line: str) -> str | None:
+    def version_in_log(cls, arguments: LoggedArguments, iteration_line: str) -> str | None:
         if Release.mark not in arguments or "data_impl" in arguments:
             return None
         if stated := re.match(r"\d+\.\d+", "".join(arguments.get("Megatron-Core version", ()))):
@@ -171,7 +171,7 @@ class Megatron(MegatronFamily):
         return "0.10" if between else marked[-1]
 
     @classmethod
-    def flags_in_log(cls, arguments: Arguments) -> Arguments:
+    def flags_in_log(cls, arguments: LoggedArguments) -> LoggedArguments:
         flags = dict(super().flags_in_log(arguments))
         if flags.get(STEP_SCHEDULE.name):
             flags[GLOBAL_BATCH_SIZE.name] = ()
@@ -182,7 +182,7 @@ class Megatron(MegatronFamily):
         return flags
 
     @classmethod
-    def flags_in_lines(cls, flags: Arguments, version: str, logged: Ints) -> Arguments:
+    def flags_in_lines(cls, flags: LoggedArguments, version: str, logged: Ints) -> LoggedArguments:
         """A skipped iteration prints no line, so one that did shows the other way of counting."""
         words = flags.get(TO_SKIP.name, ())
         values = [int(word) for word in words if word.isdecimal() and len(word) < 16]
@@ -206,7 +206,7 @@ class Megatron(MegatronFamily):
 
     def defaults(self) -> Mapping[Setting[Any], str]:
         defaults = dict(super().defaults())
-        if self.release.stream_lists == "exclude the split" and DATA_PATH not in self.spec:
+        if self.release.stream_lists == "exclude the split" and DATA_PATH not in self.config:
             del defaults[SPLIT]
         if self.release.needs_eval_interval:
             del defaults[EVAL_INTERVAL]
@@ -214,7 +214,7 @@ class Megatron(MegatronFamily):
 
     def check_settings(self) -> None:
         self.refuse_together(STEP_SCHEDULE, GLOBAL_BATCH_SIZE)
-        if self.spec.known(DECREASE):
+        if self.config.known(DECREASE):
             self.refuse_together(STEP_SCHEDULE, DECREASE)
         super().check_settings()
         self.refuse_together(DATA_PATH, DATA_ARGS, *STREAM_PATHS.values())
@@ -234,18 +234,18 @@ class Megatron(MegatronFamily):
                 )
 
     def remarks(self) -> Iterator[str]:
-        if RAMPUP_BATCH_SIZE in self.spec and not self.release.ramps_up:
+        if RAMPUP_BATCH_SIZE in self.config and not self.release.ramps_up:
             yield (
                 f"Release {self.version} accepts --rampup-batch-size and ignores it: the batch is "
                 "full from the start."
             )
-        if self.spec.known(TO_SKIP):
+        if self.config.known(TO_SKIP):
             which = "iteration V" if self._skips_from else "iteration V + 1, not V"
             yield (
                 f"{TO_SKIP.flag} V throws away the batch of {which}; the other iterations "
                 "keep theirs."
             )
-        if self.spec.known(FULL_VALIDATION) and not self.spec.known(SEVERAL_VALID):
+        if self.config.known(FULL_VALIDATION) and not self.config.known(SEVERAL_VALID):
             yield (
                 f"{FULL_VALIDATION.flag} fails at the first evaluation without "
                 f"{SEVERAL_VALID.flag}."
@@ -259,25 +259,25 @@ class Megatron(MegatronFamily):
 
     @property
     def global_batch_size(self) -> int:
-        if STEP_SCHEDULE in self.spec:
+        if STEP_SCHEDULE in self.config:
             return math.prod(self.require_seating(f"with {STEP_SCHEDULE.flag}"))
         return super().global_batch_size
 
     @cached_property
     def steps(self) -> list[Step]:
-        if not (schedule := self.spec[STEP_SCHEDULE]):
+        if not (schedule := self.config[STEP_SCHEDULE]):
             return super().steps
-        return by_tokens(schedule, self.spec.require(SEQ_LENGTH, f"with {STEP_SCHEDULE.flag}"))
+        return by_tokens(schedule, self.config.require(SEQ_LENGTH, f"with {STEP_SCHEDULE.flag}"))
 
     @property
     def steps_taken(self) -> list[Step]:
-        if not self.spec[DECREASE]:
+        if not self.config[DECREASE]:
             return self.steps
         unit = math.prod(self.require_seating(f"with {DECREASE.flag}"))
         return [Step(threshold, size // unit * unit) for threshold, size in self.steps]
 
     def iterations_for(self, samples: int) -> int:
-        if STEP_SCHEDULE in self.spec:
+        if STEP_SCHEDULE in self.config:
             return self.first_past(samples - 1)[0]
         if not (self.ramp_up and self.release.short_ramp_ups):
             return super().iterations_for(samples)
@@ -286,18 +286,18 @@ class Megatron(MegatronFamily):
 
     @property
     def _skips_from(self) -> int:
-        return self.spec.get(SKIPS_FROM, self.release.first_skippable)
+        return self.config.get(SKIPS_FROM, self.release.first_skippable)
 
-    def training(self, resume: Resume) -> Timetable:
+    def training(self, resume: Resume) -> BatchSchedule:
         shift = 1 - self._skips_from
-        iterations = [value + shift for value in self.spec[TO_SKIP] or ()]
+        iterations = [value + shift for value in self.config[TO_SKIP] or ()]
         return skips.throw_away(super().training(resume), iterations)
 
-    def skip_advice(self, batches: list[int], timetable: Timetable) -> tuple[str | None, str]:
+    def skip_advice(self, batches: list[int], schedule: BatchSchedule) -> tuple[str | None, str]:
         if TO_SKIP not in self.release.settings:
-            return super().skip_advice(batches, timetable)
+            return super().skip_advice(batches, schedule)
         shift = 1 - self._skips_from
-        values = sorted({*(self.spec[TO_SKIP] or ()), *(batch - shift for batch in batches)})
+        values = sorted({*(self.config[TO_SKIP] or ()), *(batch - shift for batch in batches)})
         counting = f"In release {self.version} this flag counts from {self._skips_from}."
         return f"{TO_SKIP.flag} {' '.join(map(str, values))}", counting
 
@@ -305,23 +305,23 @@ class Megatron(MegatronFamily):
 
     @property
     def evaluation_batch_size(self) -> int:
-        return self.spec[EVAL_BATCH] or self.global_batch_size
+        return self.config[EVAL_BATCH] or self.global_batch_size
 
     @property
     def _evaluation_step(self) -> int:
-        micro = self.spec.known(EVAL_MICRO_BATCH) or self.spec.known(MICRO_BATCH_SIZE)
-        return (micro or 1) * (self.spec.known(DATA_PARALLEL_SIZE) or 1)
+        micro = self.config.known(EVAL_MICRO_BATCH) or self.config.known(MICRO_BATCH_SIZE)
+        return (micro or 1) * (self.config.known(DATA_PARALLEL_SIZE) or 1)
 
     @property
     def first_evaluation(self) -> int:
-        return self.spec[FIRST_EVALUATION] or 0
+        return self.config[FIRST_EVALUATION] or 0
 
     def evaluation_samples(self, batch_size: int) -> int:
         micro_steps = self.evaluation_batch_size // self._evaluation_step
-        return self.spec.require(EVAL_ITERS) * micro_steps * self._evaluation_step
+        return self.config.require(EVAL_ITERS) * micro_steps * self._evaluation_step
 
-    def evaluations(self, stream: str, training: Timetable, resume: Resume) -> Timetable:
-        if stream == "valid" and self.spec[FULL_VALIDATION]:
+    def evaluations(self, stream: str, training: BatchSchedule, resume: Resume) -> BatchSchedule:
+        if stream == "valid" and self.config[FULL_VALIDATION]:
             raise SettingError(
                 f"when {FULL_VALIDATION.flag} reads what is not modelled: ask by sample id"
             )
@@ -331,34 +331,38 @@ class Megatron(MegatronFamily):
         seating = super().seating(stream)
         if stream == "train" or not seating:
             return seating
-        return self.spec[EVAL_MICRO_BATCH] or seating[0], seating[1]
+        return self.config[EVAL_MICRO_BATCH] or seating[0], seating[1]
 
-    def request(self, stream: str) -> int | None:
-        return None if stream == "valid" and self.spec[FULL_VALIDATION] else super().request(stream)
+    def num_samples(self, stream: str) -> int | None:
+        return (
+            None
+            if stream == "valid" and self.config[FULL_VALIDATION]
+            else super().num_samples(stream)
+        )
 
     # Corpora.
 
     @property
     def _shares_one_list(self) -> bool:
-        by_stream = self.spec.has_any(PER_SPLIT_ARGS, *STREAM_PATHS.values())
-        return DATA_PATH in self.spec or DATA_ARGS in self.spec or not by_stream
+        by_stream = self.config.has_any(PER_SPLIT_ARGS, *STREAM_PATHS.values())
+        return DATA_PATH in self.config or DATA_ARGS in self.config or not by_stream
 
     def _words(self, stream: str) -> Sequence[str]:
-        if file := self.spec[DATA_ARGS]:
-            if not (words := read_text(self.spec.locate(file)).split()):
+        if file := self.config[DATA_ARGS]:
+            if not (words := read_text(self.config.locate(file)).split()):
                 raise TrainerStops(f"{file} names no corpus")
             return words
         if self._shares_one_list:
-            return self.spec.require(DATA_PATH, "(without it the trainer reads mock data)")
-        if not (file := self.spec[PER_SPLIT_ARGS]):
-            return self.spec[STREAM_PATHS[stream]] or ()
-        lists = read_json(self.spec.locate(file))
+            return self.config.require(DATA_PATH, "(without it the trainer reads mock data)")
+        if not (file := self.config[PER_SPLIT_ARGS]):
+            return self.config[STREAM_PATHS[stream]] or ()
+        lists = read_json(self.config.locate(file))
         if not (isinstance(lists, dict) and set(STREAMS) <= set(lists)):
             raise TrainerStops(f"{file} must be an object with the keys train, valid and test")
         listed = lists[stream] or []
         return list(map(str, listed)) if isinstance(listed, list) else str(listed).split()
 
-    def portions(self, stream: str) -> list[Portion]:
+    def portions(self, stream: str) -> list[WeightedCorpus]:
         if not (words := self._words(stream)):
             return []
         paired = len(words) % 2 == 0 and all(map(is_number, words[::2]))
@@ -367,18 +371,22 @@ class Megatron(MegatronFamily):
             listed = weighted_paths(words, "the list of corpora")
         if not self._shares_one_list:
             lone = len(listed) == 1 and self.release.unweighted_blends
-            return [Portion(path, stream, None if lone else weight) for weight, path in listed]
-        shares = splits.core_shares(self.spec.require(SPLIT, f"with {DATA_ARGS.flag}"))
+            return [
+                WeightedCorpus(path, stream, None if lone else weight) for weight, path in listed
+            ]
+        shares = splits.core_shares(self.config.require(SPLIT, f"with {DATA_ARGS.flag}"))
         number = STREAMS.index(stream)
         together = self.release.cumulative_split
         cut = partial(splits.rounded_together if together else splits.rounded_apart, shares, number)
-        return [Portion(path, stream, weight, cut) for weight, path in listed if shares[number]]
+        return [
+            WeightedCorpus(path, stream, weight, cut) for weight, path in listed if shares[number]
+        ]
 
     def has_stream(self, stream: str) -> bool:
         return bool(self.listed_portions(stream))
 
     def _is_several_sets(self, stream: str) -> bool:
-        apart = stream == "valid" and self.spec[SEVERAL_VALID] and not self._shares_one_list
+        apart = stream == "valid" and self.config[SEVERAL_VALID] and not self._shares_one_list
         return bool(apart) and len(self.portions(stream)) > 1
 
     def dataset(self, stream: str) -> Dataset | None:
@@ -386,37 +394,41 @@ class Megatron(MegatronFamily):
             raise SettingError(f"{SEVERAL_VALID.flag} with several valid corpora is not modelled")
         return super().dataset(stream)
 
-    def build(self, stream: str, request: int | None) -> Dataset | None:
+    def build(self, stream: str, num_samples: int | None) -> Dataset | None:
         portions = self.portions(stream)
         if portions[0].weight is None and len(portions) == 1:
-            return self.part(stream, portions[0], request)
+            return self.part(stream, portions[0], num_samples)
         blend = self._unweighted if portions[0].weight is None else self._weighted
-        parts, shares, length = blend(stream, portions, request)
-        folders = [] if self.spec[RECOMPUTE] else self.cache_folders
+        parts, shares, length = blend(stream, portions, num_samples)
+        folders = [] if self.config[RECOMPUTE] else self.cache_folders
         stored = self.described_maps.of_blend(len(parts), shares, length, folders)
-        return Blend(parts, shares, length, stored)
+        return BlendedDataset(parts, shares, length, stored)
 
-    def _unweighted(self, stream: str, portions: list[Portion], request: int | None) -> _Mix:
-        parts = [self.part(stream, portion, None) for portion in portions]
+    def _unweighted(
+        self, stream: str, portions: list[WeightedCorpus], num_samples: int | None
+    ) -> _Mix:
+        parts = [self.part(stream, listed, None) for listed in portions]
         lengths = [part.length for part in parts]
         if 0 in lengths:
             raise TrainerStops(f"{parts[lengths.index(0)]} is too short for one window")
-        length = sum(lengths) if request is None else min(request, sum(lengths))
+        length = sum(lengths) if num_samples is None else min(num_samples, sum(lengths))
         return parts, splits.normalised(lengths), length
 
-    def _weighted(self, stream: str, portions: list[Portion], request: int | None) -> _Mix:
-        if request is None:
+    def _weighted(
+        self, stream: str, portions: list[WeightedCorpus], num_samples: int | None
+    ) -> _Mix:
+        if num_samples is None:
             raise TrainerStops(f"{FULL_VALIDATION.flag} cannot be used with a weighted blend")
         weights = splits.normalised(weights_of(portions))
         if not all(weights):
             raise TrainerStops("every weight of a blend must be above 0")
         if self.release.blends_by_target:
-            surplus = self.spec.get(SURPLUS, 0.005)
-            sizes = [math.ceil(request * weight) for weight in weights]
+            surplus = self.config.get(SURPLUS, 0.005)
+            sizes = [math.ceil(num_samples * weight) for weight in weights]
             requests = [math.ceil(size * (1 + surplus)) for size in sizes]
         else:
-            sizes = requests = [math.ceil(request * weight * MARGIN) for weight in weights]
-            if self.spec[RENORMALIZE] and request:
+            sizes = requests = [math.ceil(num_samples * weight * MARGIN) for weight in weights]
+            if self.config[RENORMALIZE] and num_samples:
                 weights = [size / sum(sizes) for size in sizes]
         parts = [self.part(stream, *asked) for asked in zip(portions, requests, strict=True)]
         return parts, splits.normalised(weights), sum(sizes)
@@ -425,11 +437,13 @@ class Megatron(MegatronFamily):
         super().check_data(stream)
         if self.release.checks_blends and not self._is_several_sets(stream):
             dataset = self.unchecked_dataset(stream)
-            if isinstance(dataset, Blend) and (overruns := dataset.overruns(dataset.length)):
+            if isinstance(dataset, BlendedDataset) and (
+                overruns := dataset.overruns(dataset.length)
+            ):
                 raise TrainerStops(f"in the {stream} stream, {overruns[0]}")
 
-    def find_maps(self, part: ShuffledPart) -> MapFiles | None:
+    def find_maps(self, part: ShuffledDataset) -> MapFiles | None:
         own = part.corpus.prefix / "cache" / "GPTDataset_indices"
-        folders = self.cache_folders + ([] if DATA_CACHE_PATH in self.spec else [own])
+        folders = self.cache_folders + ([] if DATA_CACHE_PATH in self.config else [own])
         naming = "dataset_path" if self.release.cumulative_split else "path_prefix"
         return self.described_maps.of_part(part, folders, own, lambda label: label.naming == naming)

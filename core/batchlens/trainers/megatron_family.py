@@ -7,18 +7,9 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from batchlens.errors import MissingSetting, TrainerStops
-from batchlens.order import splits
-from batchlens.order.blend import MARGIN, Blend, weights_of
-from batchlens.order.dataset import Dataset, Portion
-from batchlens.order.described_maps import DescribedMaps
-from batchlens.order.epochs import EpochRule
-from batchlens.order.packed import PackedPart
-from batchlens.order.samplers import Cyclic, Sampler, Sequential
-from batchlens.schedule import evaluations
-from batchlens.schedule.batch_sizes import Resume, Step, lay_out, ramp_up
-from batchlens.schedule.timetable import Timetable
-from batchlens.settings import (
+from batchlens.config.config import Affects, Setting
+from batchlens.config.kinds import PATH, PATHS, SWITCH, choice, real_number, whole
+from batchlens.config.settings import (
     DATA_PARALLEL_SIZE,
     DATA_PATH,
     EVAL_INTERVAL,
@@ -33,9 +24,18 @@ from batchlens.settings import (
     TRAIN_ITERS,
     TRAIN_SAMPLES,
 )
-from batchlens.spec import Affects, Setting
-from batchlens.trainers.base import Arguments, Trainer
-from batchlens.values import PATH, PATHS, SWITCH, choice, real_number, whole
+from batchlens.errors import MissingSetting, TrainerStops
+from batchlens.order import splits
+from batchlens.order.blend import MARGIN, BlendedDataset, weights_of
+from batchlens.order.dataset import Dataset, WeightedCorpus
+from batchlens.order.described_maps import DescribedMaps
+from batchlens.order.epochs import EpochRule
+from batchlens.order.packed import PackedDataset
+from batchlens.order.samplers import Cyclic, Sampler, Sequential
+from batchlens.schedule import evaluations
+from batchlens.schedule.batch_schedule import BatchSchedule
+from batchlens.schedule.batch_sizes import Resume, Step, lay_out, ramp_up
+from batchlens.trainers.base import LoggedArguments, Trainer
 
 DATALOADER_TYPE = Setting(
     "dataloader_type", choice("single", "cyclic"), "the sampler", Affects.ORDER
@@ -56,7 +56,7 @@ STREAM_PATHS = {
         PATHS,
         f"the {stream} stream's own corpora",
         Affects.CORPORA if stream == "train" else Affects.EVALUATION,
-        answers=("data", "by stream"),
+        exclusive_group=("data", "by stream"),
     )
     for stream in STREAMS
 }
@@ -90,7 +90,7 @@ class MegatronFamily(Trainer):
     always_logged = (SEED, SPLIT, DATALOADER_TYPE, DATA_PARALLEL_SIZE)
 
     @classmethod
-    def flags_in_log(cls, arguments: Arguments) -> Arguments:
+    def flags_in_log(cls, arguments: LoggedArguments) -> LoggedArguments:
         flags = dict(arguments)
         if flags.get("seq_length"):
             flags.pop("encoder_seq_length", None)
@@ -106,14 +106,14 @@ class MegatronFamily(Trainer):
             EVAL_INTERVAL: "1000",
             DATALOADER_TYPE: "single",
         }
-        if length := self.spec.known(ENCODER_SEQ_LENGTH):
+        if length := self.config.known(ENCODER_SEQ_LENGTH):
             defaults[SEQ_LENGTH] = str(length)
         return defaults
 
     def check_settings(self) -> None:
         self.refuse_together(TRAIN_ITERS, TRAIN_SAMPLES)
         with suppress(MissingSetting):
-            if self.ramp_up and TRAIN_ITERS in self.spec:
+            if self.ramp_up and TRAIN_ITERS in self.config:
                 raise TrainerStops("--rampup-batch-size needs --train-samples, not --train-iters")
             size = [step.size for step in self.steps_taken if not step.threshold][-1]
             if size < 1 or size % self.micro_step:
@@ -124,8 +124,8 @@ class MegatronFamily(Trainer):
 
     def refuse_together(self, one: Setting[Any], *others: Setting[Any]) -> None:
         for other in others:
-            both = self.spec.states(one) and self.spec.states(other)
-            if both and self.spec.given[one].layer == self.spec.given[other].layer:
+            both = self.config.states(one) and self.config.states(other)
+            if both and self.config.values[one].layer == self.config.values[other].layer:
                 raise TrainerStops(f"{one.flag} and {other.flag} cannot be given together")
 
     # Batch sizes.
@@ -133,20 +133,24 @@ class MegatronFamily(Trainer):
     @property
     def micro_step(self) -> int:
         """Micro-batch size × ranks, or as much of it as is known."""
-        return (self.spec.known(MICRO_BATCH_SIZE) or 1) * (self.spec.known(DATA_PARALLEL_SIZE) or 1)
+        return (self.config.known(MICRO_BATCH_SIZE) or 1) * (
+            self.config.known(DATA_PARALLEL_SIZE) or 1
+        )
 
     def require_seating(self, purpose: str) -> tuple[int, int]:
-        return self.spec.require(MICRO_BATCH_SIZE, purpose), self.spec.require(DATA_PARALLEL_SIZE)
+        return self.config.require(MICRO_BATCH_SIZE, purpose), self.config.require(
+            DATA_PARALLEL_SIZE
+        )
 
     @property
     def global_batch_size(self) -> int:
-        if GLOBAL_BATCH_SIZE in self.spec or MICRO_BATCH_SIZE not in self.spec:
+        if GLOBAL_BATCH_SIZE in self.config or MICRO_BATCH_SIZE not in self.config:
             return super().global_batch_size
         return math.prod(self.require_seating(""))
 
     @property
     def ramp_up(self) -> tuple[int, ...] | None:
-        return self.spec[RAMPUP_BATCH_SIZE]
+        return self.config[RAMPUP_BATCH_SIZE]
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -162,8 +166,8 @@ class MegatronFamily(Trainer):
 
     @cached_property
     def train_iters(self) -> int | None:
-        samples = self.spec[TRAIN_SAMPLES]
-        return self.spec[TRAIN_ITERS] if samples is None else self.iterations_for(samples)
+        samples = self.config[TRAIN_SAMPLES]
+        return self.config[TRAIN_ITERS] if samples is None else self.iterations_for(samples)
 
     def iterations_for(self, samples: int) -> int:
         iterations, consumed = self.first_past(self.ramp_up[2]) if self.ramp_up else (0, 0)
@@ -175,25 +179,25 @@ class MegatronFamily(Trainer):
         iteration = plain.iteration_consuming(samples)
         return iteration, plain.between(iteration, iteration)[0].consumed_after
 
-    def training(self, resume: Resume) -> Timetable:
-        timetable = lay_out(self.steps_taken, resume, self.micro_step)
+    def training(self, resume: Resume) -> BatchSchedule:
+        schedule = lay_out(self.steps_taken, resume, self.micro_step)
         if self.train_iters is None:
-            return timetable
-        if self.train_iters <= timetable.last:
-            return Timetable(timetable.between(0, self.train_iters))
-        return timetable
+            return schedule
+        if self.train_iters <= schedule.last:
+            return BatchSchedule(schedule.between(0, self.train_iters))
+        return schedule
 
-    def evaluations(self, stream: str, training: Timetable, resume: Resume) -> Timetable:
-        if not self.spec.require(EVAL_ITERS):
-            return Timetable([], "with --eval-iters 0 no evaluation runs")
+    def evaluations(self, stream: str, training: BatchSchedule, resume: Resume) -> BatchSchedule:
+        if not self.config.require(EVAL_ITERS):
+            return BatchSchedule([], "with --eval-iters 0 no evaluation runs")
         if stream == "test":
             return evaluations.closing(training, self.evaluation_samples)
-        interval, samples = self.spec.require(EVAL_INTERVAL), self.evaluation_samples
+        interval, samples = self.config.require(EVAL_INTERVAL), self.evaluation_samples
         first = self.first_evaluation
         return evaluations.periodic(training, interval, samples, resume.consumed, first)
 
     def evaluation_samples(self, batch_size: int) -> int:
-        return self.spec.require(EVAL_ITERS) * batch_size
+        return self.config.require(EVAL_ITERS) * batch_size
 
     @property
     def first_evaluation(self) -> int:
@@ -203,10 +207,10 @@ class MegatronFamily(Trainer):
     def evaluation_batch_size(self) -> int:
         return self.global_batch_size
 
-    def request(self, stream: str) -> int | None:
+    def num_samples(self, stream: str) -> int | None:
         if stream == "test":
-            return self.spec.require(EVAL_ITERS) * self.evaluation_batch_size
-        if stream == "train" and (samples := self.spec[TRAIN_SAMPLES]):
+            return self.config.require(EVAL_ITERS) * self.evaluation_batch_size
+        if stream == "train" and (samples := self.config[TRAIN_SAMPLES]):
             return samples
         if self.train_iters is None:
             raise MissingSetting(
@@ -214,54 +218,56 @@ class MegatronFamily(Trainer):
             )
         if stream == "train":
             return self.train_iters * self.global_batch_size
-        interval = self.spec.require(EVAL_INTERVAL)
+        interval = self.config.require(EVAL_INTERVAL)
         count = max(0, self.train_iters // interval + 1 - self.first_evaluation // interval)
-        return count * self.spec.require(EVAL_ITERS) * self.evaluation_batch_size
+        return count * self.config.require(EVAL_ITERS) * self.evaluation_batch_size
 
     def sampler(self, stream: str) -> Sampler:
-        if self.spec[DATALOADER_TYPE] != "cyclic" or not (dataset := self.dataset(stream)):
+        if self.config[DATALOADER_TYPE] != "cyclic" or not (dataset := self.dataset(stream)):
             return Sequential()
         micro, ranks = self.seating(stream) or self.require_seating("for the cyclic sampler")
-        return Cyclic(dataset.length, micro, ranks, not self.spec[NO_DATA_SHARDING])
+        return Cyclic(dataset.length, micro, ranks, not self.config[NO_DATA_SHARDING])
 
     def deciding(self, stream: str) -> dict[str, object]:
-        cyclic = self.spec.known(DATALOADER_TYPE) == "cyclic"
+        cyclic = self.config.known(DATALOADER_TYPE) == "cyclic"
         seating = {"the micro-batch size and ranks": self.seating(stream)} if cyclic else {}
         return {**super().deciding(stream), **seating}
 
     # Corpora.
 
-    def portions(self, stream: str) -> list[Portion]:
-        if DATA_PATH in self.spec or not self.spec.has_any(*STREAM_PATHS.values()):
-            listed = weighted_paths(self.spec.require(DATA_PATH), DATA_PATH.flag)
-            shares = splits.listed_shares(self.spec.require(SPLIT))
+    def portions(self, stream: str) -> list[WeightedCorpus]:
+        if DATA_PATH in self.config or not self.config.has_any(*STREAM_PATHS.values()):
+            listed = weighted_paths(self.config.require(DATA_PATH), DATA_PATH.flag)
+            shares = splits.listed_shares(self.config.require(SPLIT))
             cut = partial(splits.rounded_apart, shares, STREAMS.index(stream))
-            return [Portion(path, stream, weight, cut) for weight, path in listed]
-        words = self.spec[STREAM_PATHS[stream]]
+            return [WeightedCorpus(path, stream, weight, cut) for weight, path in listed]
+        words = self.config[STREAM_PATHS[stream]]
         listed = weighted_paths(words, STREAM_PATHS[stream].flag) if words else []
-        return [Portion(path, stream, weight) for weight, path in listed]
+        return [WeightedCorpus(path, stream, weight) for weight, path in listed]
 
     def epoch_rule(self, stream: str) -> EpochRule:
         return EpochRule(separate_below=0.80)
 
-    def part(self, stream: str, portion: Portion, request: int | None) -> PackedPart:
-        corpus = self.corpus(portion.path)
-        return PackedPart(portion, corpus, request, self.shuffling, self.epoch_rule(stream))
+    def part(self, stream: str, listed: WeightedCorpus, num_samples: int | None) -> PackedDataset:
+        corpus = self.corpus(listed.path)
+        return PackedDataset(listed, corpus, num_samples, self.shuffling, self.epoch_rule(stream))
 
-    def build(self, stream: str, request: int | None) -> Dataset | None:
+    def build(self, stream: str, num_samples: int | None) -> Dataset | None:
         portions = self.portions(stream)
         if portions[0].weight is None:
-            return self.part(stream, portions[0], request)
-        weights, requests = self.divide(portions, request or 0)
+            return self.part(stream, portions[0], num_samples)
+        weights, requests = self.divide(portions, num_samples or 0)
         parts = [self.part(stream, *asked) for asked in zip(portions, requests, strict=True)]
-        return Blend(parts, splits.normalised(weights), self.blend_length(parts))
+        return BlendedDataset(parts, splits.normalised(weights), self.blend_length(parts))
 
-    def divide(self, portions: list[Portion], request: int) -> tuple[list[float], list[int]]:
+    def divide(
+        self, portions: list[WeightedCorpus], num_samples: int
+    ) -> tuple[list[float], list[int]]:
         """A blend's weights, normalised once, and what each of its parts is asked for."""
         weights = splits.plainly_normalised(weights_of(portions))
-        return weights, [math.ceil(request * weight * MARGIN) for weight in weights]
+        return weights, [math.ceil(num_samples * weight * MARGIN) for weight in weights]
 
-    def blend_length(self, parts: list[PackedPart]) -> int:
+    def blend_length(self, parts: list[PackedDataset]) -> int:
         return sum(part.length for part in parts)
 
     def check_data(self, stream: str) -> None:
@@ -272,9 +278,9 @@ class MegatronFamily(Trainer):
 
     @cached_property
     def described_maps(self) -> DescribedMaps:
-        return DescribedMaps(self.spec.known(SPLIT), self.prefix)
+        return DescribedMaps(self.config.known(SPLIT), self.prefix)
 
     @cached_property
     def cache_folders(self) -> list[Path]:
-        path = self.spec.known(DATA_CACHE_PATH)
-        return [*self.spec.map_folders, *([self.spec.locate(path)] if path else [])]
+        path = self.config.known(DATA_CACHE_PATH)
+        return [*self.config.map_folders, *([self.config.locate(path)] if path else [])]

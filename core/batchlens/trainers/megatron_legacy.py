@@ -4,16 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from batchlens.config.config import Affects, Setting
+from batchlens.config.kinds import whole
+from batchlens.config.settings import DATA_PATH, SEQ_LENGTH
 from batchlens.errors import TrainerStops
 from batchlens.order.epochs import EpochRule
-from batchlens.order.packed import PackedPart
-from batchlens.order.shuffled import ShuffledPart
+from batchlens.order.packed import PackedDataset
+from batchlens.order.shuffled import ShuffledDataset
 from batchlens.order.trainer_maps import MapFiles, PartLabel
+from batchlens.schedule.batch_schedule import BatchSchedule
 from batchlens.schedule.batch_sizes import Resume
-from batchlens.schedule.timetable import Timetable
-from batchlens.settings import DATA_PATH, SEQ_LENGTH
-from batchlens.spec import Affects, Setting
-from batchlens.trainers.base import Arguments
+from batchlens.trainers.base import LoggedArguments
 from batchlens.trainers.megatron_family import (
     DATA_CACHE_PATH,
     FAMILY,
@@ -22,7 +23,6 @@ from batchlens.trainers.megatron_family import (
     TRAIN_TOKENS,
     MegatronFamily,
 )
-from batchlens.values import whole
 
 EXACT_EPOCHS = Setting(
     "train_data_exact_num_epochs", whole(1), "epochs of each train corpus", Affects.ORDER
@@ -62,7 +62,7 @@ class MegatronLegacy(MegatronFamily):
         return (*FAMILY, *RELEASES[version].settings)
 
     @classmethod
-    def version_in_log(cls, arguments: Arguments, iteration_line: str) -> str | None:
+    def version_in_log(cls, arguments: LoggedArguments, iteration_line: str) -> str | None:
         if not arguments:
             return "microsoft" if "actual seqlen" in iteration_line else None
         marked = [version for version, release in RELEASES.items() if release.mark in arguments]
@@ -77,39 +77,39 @@ class MegatronLegacy(MegatronFamily):
         return RELEASES[self.version]
 
     def remarks(self) -> Iterator[str]:
-        if DATA_PATH in self.spec and STREAM_PATHS["train"] in self.spec:
+        if DATA_PATH in self.config and STREAM_PATHS["train"] in self.config:
             yield "--data-path wins: the trainer ignores --train-data-path and its fellows."
 
-    def training(self, resume: Resume) -> Timetable:
-        timetable = super().training(resume)
-        if not (tokens := self.spec[TRAIN_TOKENS]):
-            return timetable
-        samples = -(-tokens // self.spec.require(SEQ_LENGTH, "with --train-tokens"))
-        return timetable.until(timetable.iteration_consuming(samples - 1))
+    def training(self, resume: Resume) -> BatchSchedule:
+        schedule = super().training(resume)
+        if not (tokens := self.config[TRAIN_TOKENS]):
+            return schedule
+        samples = -(-tokens // self.config.require(SEQ_LENGTH, "with --train-tokens"))
+        return schedule.until(schedule.iteration_consuming(samples - 1))
 
     def epoch_rule(self, stream: str) -> EpochRule:
-        exactly = self.spec[EXACT_EPOCHS] if stream == "train" else None
+        exactly = self.config[EXACT_EPOCHS] if stream == "train" else None
         return EpochRule(0.80, self.release.overhang, exactly)
 
-    def blend_length(self, parts: list[PackedPart]) -> int:
+    def blend_length(self, parts: list[PackedDataset]) -> int:
         if not self.release.blends_as_requested:
             return super().blend_length(parts)
-        return sum(part.request or 0 for part in parts)
+        return sum(part.num_samples or 0 for part in parts)
 
     def check_data(self, stream: str) -> None:
         super().check_data(stream)
         blended = self.has_stream(stream) and self.portions(stream)[0].weight is not None
-        if blended and self.release.blends_as_requested and not self.request(stream):
+        if blended and self.release.blends_as_requested and not self.num_samples(stream):
             raise TrainerStops(f"the {stream} blend would have no samples, as with --eval-iters 0")
 
-    def find_maps(self, part: ShuffledPart) -> MapFiles | None:
+    def find_maps(self, part: ShuffledDataset) -> MapFiles | None:
         if not self.release.hashed_names:
             return self.plainly_named_maps(part)
 
         def fits(label: PartLabel) -> bool:
             if label.naming != "dsc" or EXACT_EPOCHS not in self.release.settings:
                 return label.naming == "dsc" and label.epochs is None
-            return isinstance(part, PackedPart) and label.epochs == part.epochs.count
+            return isinstance(part, PackedDataset) and label.epochs == part.epochs.count
 
         own = part.corpus.prefix.parent / "index-cache"
         return self.described_maps.of_part(part, [own, *self.cache_folders], own, fits)

@@ -9,20 +9,20 @@ from functools import cached_property, partial
 from operator import mul
 from typing import Any
 
-from batchlens.errors import DataError, MissingSetting, TrainerStops
-from batchlens.order import splits
-from batchlens.order.blend import MARGIN, Blend, weights_of
-from batchlens.order.dataset import Dataset, Portion
-from batchlens.order.epochs import EpochRule
-from batchlens.order.packed import PackedPart
-from batchlens.order.samplers import Sampler, Sequential, Wrapping
-from batchlens.order.shuffled import ShuffledPart
-from batchlens.order.trainer_maps import MapFiles, PartLabel
-from batchlens.order.unbroken import UnpackedPart, UntilOverflowPart
-from batchlens.schedule import evaluations
-from batchlens.schedule.batch_sizes import Resume, Step, lay_out
-from batchlens.schedule.timetable import Timetable
-from batchlens.settings import (
+from batchlens.config.config import Affects, Setting
+from batchlens.config.kinds import (
+    PATHS,
+    REAL,
+    SWITCH,
+    Kind,
+    choice,
+    one,
+    real_number,
+    several,
+    whole,
+    whole_number,
+)
+from batchlens.config.settings import (
     DATA_PARALLEL_SIZE,
     DATA_PATH,
     EVAL_INTERVAL,
@@ -35,20 +35,20 @@ from batchlens.settings import (
     TOKENIZER_TYPE,
     TRAIN_ITERS,
 )
-from batchlens.spec import Affects, Setting
-from batchlens.trainers.base import Arguments, Trainer
-from batchlens.values import (
-    PATHS,
-    REAL,
-    SWITCH,
-    Kind,
-    choice,
-    one,
-    real_number,
-    several,
-    whole,
-    whole_number,
-)
+from batchlens.errors import DataError, MissingSetting, TrainerStops
+from batchlens.order import splits
+from batchlens.order.blend import MARGIN, BlendedDataset, weights_of
+from batchlens.order.dataset import Dataset, WeightedCorpus
+from batchlens.order.epochs import EpochRule
+from batchlens.order.packed import PackedDataset
+from batchlens.order.samplers import Sampler, Sequential, Wrapping
+from batchlens.order.shuffled import ShuffledDataset
+from batchlens.order.trainer_maps import MapFiles, PartLabel
+from batchlens.order.unbroken import UnpackedDataset, UntilOverflowDataset
+from batchlens.schedule import evaluations
+from batchlens.schedule.batch_schedule import BatchSchedule
+from batchlens.schedule.batch_sizes import Resume, Step, lay_out
+from batchlens.trainers.base import LoggedArguments, Trainer
 
 ORDER, SCHEDULE = Affects.ORDER, Affects.SCHEDULE
 DERIVED = 0
@@ -62,7 +62,7 @@ def _for_each_stream(name: str, kind: Kind[Any], help: str) -> dict[str, Setting
             kind,
             f"the {stream} stream's {help}",
             Affects.CORPORA if stream == "train" else Affects.EVALUATION,
-            answers=("data", "lists"),
+            exclusive_group=("data", "lists"),
         )
         for stream in STREAMS
     }
@@ -78,7 +78,7 @@ PACKING = Setting(
 )
 ALLOW_CHOPPED = Setting("allow_chopped", SWITCH, "keep documents longer than a window", ORDER)
 TRAIN_EPOCHS = Setting(
-    "train_epochs", whole(1), "length in epochs", SCHEDULE, answers=("length", "epochs")
+    "train_epochs", whole(1), "length in epochs", SCHEDULE, exclusive_group=("length", "epochs")
 )
 ACCUMULATION = Setting(
     "gradient_accumulation_steps",
@@ -87,7 +87,7 @@ ACCUMULATION = Setting(
     SCHEDULE,
 )
 GPUS = Setting(
-    "global_num_gpus", whole(1), "all the job's GPUs", SCHEDULE, answers=("ranks", "GPUs")
+    "global_num_gpus", whole(1), "all the job's GPUs", SCHEDULE, exclusive_group=("ranks", "GPUs")
 )
 PIPE_PARALLEL = Setting("pipe_parallel_size", whole(), "pipeline stages", SCHEDULE)
 MODEL_PARALLEL = Setting("model_parallel_size", whole(), "tensor-parallel size", SCHEDULE)
@@ -120,7 +120,7 @@ class NeoX(Trainer):
         return (*data, *batch, *RELEASES[version].settings)
 
     @classmethod
-    def version_in_log(cls, arguments: Arguments, iteration_line: str) -> str | None:
+    def version_in_log(cls, arguments: LoggedArguments, iteration_line: str) -> str | None:
         if not arguments:
             return "" if "lm_loss" in iteration_line else None
         if DATA_PATHS["train"].name not in arguments and GPUS.name not in arguments:
@@ -130,7 +130,7 @@ class NeoX(Trainer):
         return "1.0" if "gas" in arguments and "curriculum_learning" not in arguments else "2.0"
 
     @classmethod
-    def flags_in_log(cls, arguments: Arguments) -> Arguments:
+    def flags_in_log(cls, arguments: LoggedArguments) -> LoggedArguments:
         """Weights of 1.0 are filled in, and must not get in the way of another list of corpora."""
         even = [s.name for s in WEIGHTS.values() if set(arguments.get(s.name, ())) == {"1.0"}]
         return {**arguments, **dict.fromkeys(even, ())}
@@ -159,18 +159,18 @@ class NeoX(Trainer):
         return defaults
 
     def check_settings(self) -> None:
-        listed = [setting for setting in DATA_PATHS.values() if setting in self.spec]
-        if listed and (len(listed) < len(STREAMS) or DATA_PATH in self.spec):
+        listed = [setting for setting in DATA_PATHS.values() if setting in self.config]
+        if listed and (len(listed) < len(STREAMS) or DATA_PATH in self.config):
             raise TrainerStops(
                 "it takes either data_path, or all three of train_data_paths, valid_data_paths "
                 "and test_data_paths"
             )
-        if self._packing == "unpacked" and not all(s in self.spec for s in LABEL_PATHS.values()):
+        if self._packing == "unpacked" and not all(s in self.config for s in LABEL_PATHS.values()):
             raise TrainerStops("pack_impl unpacked needs label corpora for all three streams")
-        if TRAIN_EPOCHS in self.spec:
-            uneven = any(weight != 1 for weight in self.spec[WEIGHTS["train"]] or ())
-            weighted = uneven or self.spec[BY_DOCUMENTS]
-            if TRAIN_ITERS in self.spec or self._packing != "packed" or weighted:
+        if TRAIN_EPOCHS in self.config:
+            uneven = any(weight != 1 for weight in self.config[WEIGHTS["train"]] or ())
+            weighted = uneven or self.config[BY_DOCUMENTS]
+            if TRAIN_ITERS in self.config or self._packing != "packed" or weighted:
                 raise TrainerStops(
                     "train_epochs cannot go with train_iters, another pack_impl, "
                     "weight_by_num_documents or a train weight other than 1"
@@ -179,12 +179,12 @@ class NeoX(Trainer):
             _ = self._batch
 
     def remarks(self) -> Iterator[str]:
-        if TRAIN_EPOCHS in self.spec:
+        if TRAIN_EPOCHS in self.config:
             yield (
                 "train_epochs replays the first epoch in the same order, and blends corpora with "
                 "equal weights."
             )
-        if self._packing != "packed" and DATA_PATH in self.spec:
+        if self._packing != "packed" and DATA_PATH in self.config:
             yield (
                 f"With {self._packing}, the valid and test splits read the start of the corpus, "
                 "which is training data."
@@ -194,9 +194,9 @@ class NeoX(Trainer):
 
     @property
     def _ranks(self) -> int:
-        if self.spec.states(DATA_PARALLEL_SIZE) or not (gpus := self.spec[GPUS]):
-            return self.spec.require(DATA_PARALLEL_SIZE)
-        per_copy = (self.spec[PIPE_PARALLEL] or 1) * (self.spec[MODEL_PARALLEL] or 1)
+        if self.config.states(DATA_PARALLEL_SIZE) or not (gpus := self.config[GPUS]):
+            return self.config.require(DATA_PARALLEL_SIZE)
+        per_copy = (self.config[PIPE_PARALLEL] or 1) * (self.config[MODEL_PARALLEL] or 1)
         if gpus % per_copy:
             raise TrainerStops(f"{gpus} GPUs do not divide into copies of the model of {per_copy}")
         return gpus // per_copy
@@ -204,15 +204,15 @@ class NeoX(Trainer):
     @cached_property
     def _batch(self) -> tuple[int, int]:
         """The global batch size, and the accumulation steps."""
-        total, micro = self.spec[GLOBAL_BATCH_SIZE], self.spec[MICRO_BATCH_SIZE]
-        steps = self.spec.require(ACCUMULATION)
+        total, micro = self.config[GLOBAL_BATCH_SIZE], self.config[MICRO_BATCH_SIZE]
+        steps = self.config.require(ACCUMULATION)
         # A size given later is meant to change the one that follows from it.
-        if self.spec.overrides(GLOBAL_BATCH_SIZE, MICRO_BATCH_SIZE):
+        if self.config.overrides(GLOBAL_BATCH_SIZE, MICRO_BATCH_SIZE):
             micro = None
         elif micro and self._factor_changed():
             total = None
         if total is None:
-            micro = micro or self.spec.require(GLOBAL_BATCH_SIZE)
+            micro = micro or self.config.require(GLOBAL_BATCH_SIZE)
             return micro * (steps or 1) * self._ranks, steps or 1
         steps = steps or (total // micro // self._ranks if micro else 1)
         with suppress(MissingSetting):  # Without the ranks it cannot be checked, and need not be.
@@ -227,9 +227,9 @@ class NeoX(Trainer):
         return total, steps
 
     def _factor_changed(self) -> bool:
-        logged = GLOBAL_BATCH_SIZE in self.spec and self.spec.given[GLOBAL_BATCH_SIZE].implied
+        logged = GLOBAL_BATCH_SIZE in self.config and self.config.values[GLOBAL_BATCH_SIZE].implied
         factors = (MICRO_BATCH_SIZE, *((ACCUMULATION, DATA_PARALLEL_SIZE, GPUS) if logged else ()))
-        return any(self.spec.overrides(factor, GLOBAL_BATCH_SIZE) for factor in factors)
+        return any(self.config.overrides(factor, GLOBAL_BATCH_SIZE) for factor in factors)
 
     @property
     def global_batch_size(self) -> int:
@@ -245,7 +245,7 @@ class NeoX(Trainer):
         return None
 
     def loader_length(self, dataset: Dataset) -> int:
-        return dataset.length if isinstance(dataset, Blend) else dataset.length - 1
+        return dataset.length if isinstance(dataset, BlendedDataset) else dataset.length - 1
 
     def _loader_steps(self, stream: str) -> int:
         dataset = self.dataset(stream)
@@ -255,41 +255,43 @@ class NeoX(Trainer):
 
     @cached_property
     def train_iters(self) -> int | None:
-        if epochs := self.spec[TRAIN_EPOCHS]:
+        if epochs := self.config[TRAIN_EPOCHS]:
             return self._loader_steps("train") * epochs // self._batch[1]
-        return self.spec[TRAIN_ITERS]
+        return self.config[TRAIN_ITERS]
 
-    def request(self, stream: str) -> int | None:
-        if TRAIN_EPOCHS in self.spec:
+    def num_samples(self, stream: str) -> int | None:
+        if TRAIN_EPOCHS in self.config:
             return None
         if stream == "test":
-            return self.spec.require(EVAL_ITERS) * self.global_batch_size
-        iterations = self.spec.require(TRAIN_ITERS, "(or --train-epochs): the order depends on it")
+            return self.config.require(EVAL_ITERS) * self.global_batch_size
+        iterations = self.config.require(
+            TRAIN_ITERS, "(or --train-epochs): the order depends on it"
+        )
         if stream == "valid":
-            evaluated = iterations // self.spec.require(EVAL_INTERVAL) + 1
-            iterations = evaluated * self.spec.require(EVAL_ITERS)
+            evaluated = iterations // self.config.require(EVAL_INTERVAL) + 1
+            iterations = evaluated * self.config.require(EVAL_ITERS)
         return iterations * self.global_batch_size
 
-    def training(self, resume: Resume) -> Timetable:
+    def training(self, resume: Resume) -> BatchSchedule:
         # The place in the loader follows from the iteration, not from a count of samples.
         resume = Resume(resume.iteration, resume.iteration * self.global_batch_size)
-        timetable = lay_out([Step(0, self.global_batch_size)], resume)
+        schedule = lay_out([Step(0, self.global_batch_size)], resume)
         if self.train_iters is not None:
-            timetable = timetable.until(self.train_iters)
+            schedule = schedule.until(self.train_iters)
         sampler = self.sampler("train") if resume.iteration else None
         if isinstance(sampler, Wrapping) and resume.consumed % sampler.period:
             wrap = -(-resume.consumed // sampler.period) * sampler.period
-            return timetable.until(
+            return schedule.until(
                 wrap // self.global_batch_size,
                 f"the job resumed after iteration {resume.iteration:,} wraps round to where it "
                 "began, which is not modelled",
             )
-        return timetable
+        return schedule
 
-    def evaluations(self, stream: str, training: Timetable, resume: Resume) -> Timetable:
-        batches, interval = self.spec.require(EVAL_ITERS), self.spec.require(EVAL_INTERVAL)
+    def evaluations(self, stream: str, training: BatchSchedule, resume: Resume) -> BatchSchedule:
+        batches, interval = self.config.require(EVAL_ITERS), self.config.require(EVAL_INTERVAL)
         if not batches:
-            return Timetable([], "with eval_iters 0 no evaluation runs")
+            return BatchSchedule([], "with eval_iters 0 no evaluation runs")
         samples = partial(mul, batches)
         if stream == "test":
             return evaluations.closing(training, samples)
@@ -308,67 +310,71 @@ class NeoX(Trainer):
 
     @property
     def _packing(self) -> str:
-        return self.spec[PACKING] or "packed"
+        return self.config[PACKING] or "packed"
 
-    def portions(self, stream: str) -> list[Portion]:
-        if DATA_PATHS[stream] not in self.spec:
-            if len(words := self.spec.require(DATA_PATH)) != 1:
+    def portions(self, stream: str) -> list[WeightedCorpus]:
+        if DATA_PATHS[stream] not in self.config:
+            if len(words := self.config.require(DATA_PATH)) != 1:
                 raise TrainerStops("data_path takes one corpus: list several in train_data_paths")
-            shares = splits.listed_shares(self.spec.require(SPLIT))
+            shares = splits.listed_shares(self.config.require(SPLIT))
             cut = partial(splits.rounded_apart, shares, STREAMS.index(stream))
-            return [Portion(words[0], stream, cut=cut)]
-        paths = self.spec.require(DATA_PATHS[stream])
+            return [WeightedCorpus(words[0], stream, cut=cut)]
+        paths = self.config.require(DATA_PATHS[stream])
         weights = self._beside(WEIGHTS[stream], paths) or [1.0] * len(paths)
-        return [Portion(path, f"{stream}_{i}", weights[i]) for i, path in enumerate(paths)]
+        return [WeightedCorpus(path, f"{stream}_{i}", weights[i]) for i, path in enumerate(paths)]
 
     def _beside(self, setting: Setting[Any], paths: Sequence[object]) -> Sequence[Any] | None:
         """A list that pairs with the corpora by position."""
-        values: Sequence[Any] | None = self.spec[setting]
+        values: Sequence[Any] | None = self.config[setting]
         if values and len(values) != len(paths):
             raise TrainerStops(f"{setting.name} has {len(values)} entries for {len(paths)} corpora")
         return values
 
-    def build(self, stream: str, request: int | None) -> Dataset | None:
+    def build(self, stream: str, num_samples: int | None) -> Dataset | None:
         portions = self.portions(stream)
         if portions[0].weight is None:
-            return self._part(portions[0], request, None)
+            return self._part(portions[0], num_samples, None)
         weights = splits.plainly_normalised(self._weights(portions))
         labels = self._beside(LABEL_PATHS[stream], portions) or [None] * len(portions)
         parts = [
-            self._part(portion, request and math.ceil(request * weight * MARGIN), label)
-            for portion, weight, label in zip(portions, weights, labels, strict=True)
+            self._part(listed, num_samples and math.ceil(num_samples * weight * MARGIN), label)
+            for listed, weight, label in zip(portions, weights, labels, strict=True)
         ]
         length = sum(max(0, part.length - 1) for part in parts)
-        return Blend(parts, splits.normalised(weights), length, wraps=True)
+        return BlendedDataset(parts, splits.normalised(weights), length, wraps=True)
 
-    def _weights(self, portions: list[Portion]) -> list[float]:
-        if not self.spec[BY_DOCUMENTS]:
+    def _weights(self, portions: list[WeightedCorpus]) -> list[float]:
+        if not self.config[BY_DOCUMENTS]:
             return weights_of(portions)
         if len(portions) == 1:
             return [1.0]
         try:
             sizes = splits.plainly_normalised([len(self.corpus(p.path)) for p in portions])
-            powers = splits.plainly_normalised([size ** self.spec.require(ALPHA) for size in sizes])
+            powers = splits.plainly_normalised(
+                [size ** self.config.require(ALPHA) for size in sizes]
+            )
             weights = [power * (1 - size) for power, size in zip(powers, sizes, strict=True)]
             return splits.plainly_normalised(weights)
         except ArithmeticError:
             raise TrainerStops(f"{ALPHA.name} gives no usable weights") from None
 
-    def _part(self, portion: Portion, request: int | None, labels: str | None) -> ShuffledPart:
-        corpus = self.corpus(portion.path)
-        part: ShuffledPart
+    def _part(
+        self, listed: WeightedCorpus, num_samples: int | None, labels: str | None
+    ) -> ShuffledDataset:
+        corpus = self.corpus(listed.path)
+        part: ShuffledDataset
         if self._packing == "packed":
-            part = PackedPart(portion, corpus, request, self.shuffling, EpochRule())
+            part = PackedDataset(listed, corpus, num_samples, self.shuffling, EpochRule())
         else:
-            packing = UnpackedPart if self._packing == "unpacked" else UntilOverflowPart
-            chopped = bool(self.spec[ALLOW_CHOPPED])
-            part = packing(portion, corpus, request or 0, self.shuffling, chopped)
+            packing = UnpackedDataset if self._packing == "unpacked" else UntilOverflowDataset
+            chopped = bool(self.config[ALLOW_CHOPPED])
+            part = packing(listed, corpus, num_samples or 0, self.shuffling, chopped)
         if labels:
             part.labels = self.corpus(labels)
             if (len(part.labels), part.labels.stored_tokens) != (len(corpus), corpus.stored_tokens):
-                raise DataError(f"the labels in {labels} do not have the lengths of {portion.path}")
+                raise DataError(f"the labels in {labels} do not have the lengths of {listed.path}")
         return part
 
-    def find_maps(self, part: ShuffledPart) -> MapFiles | None:
-        suffix = f"_{self._packing}pi{'_ac' if self.spec[ALLOW_CHOPPED] else ''}"
-        return self.plainly_named_maps(part, suffix if PACKING in self.spec else "")
+    def find_maps(self, part: ShuffledDataset) -> MapFiles | None:
+        suffix = f"_{self._packing}pi{'_ac' if self.config[ALLOW_CHOPPED] else ''}"
+        return self.plainly_named_maps(part, suffix if PACKING in self.config else "")

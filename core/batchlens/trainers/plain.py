@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from batchlens.config.config import Setting
+from batchlens.config.settings import DATA_PATH, GLOBAL_BATCH_SIZE, TRAIN_SAMPLES
 from batchlens.errors import MissingSetting, SettingError
-from batchlens.order.dataset import Dataset, Portion
-from batchlens.order.stored import StoredPart
+from batchlens.order.dataset import Dataset, WeightedCorpus
+from batchlens.order.stored import StoredDataset
+from batchlens.schedule.batch_schedule import BatchSchedule
 from batchlens.schedule.batch_sizes import Resume, Step, lay_out
-from batchlens.schedule.timetable import Timetable
-from batchlens.settings import DATA_PATH, GLOBAL_BATCH_SIZE, TRAIN_SAMPLES
-from batchlens.spec import Setting
 from batchlens.trainers.base import Trainer
 
 
@@ -27,11 +27,11 @@ class Plain(Trainer):
                 "sample ids are the corpus's own: open the log or the script for the run's."
             )
 
-    def portions(self, stream: str) -> list[Portion]:
-        paths = self.spec.require(DATA_PATH, "(or a corpus as a source)")
+    def portions(self, stream: str) -> list[WeightedCorpus]:
+        paths = self.config.require(DATA_PATH, "(or a corpus as a source)")
         if len(paths) != 1:
             raise SettingError(f"--data-path takes one corpus here, and got {len(paths)} words")
-        return [Portion(paths[0], stream)] if stream == "train" else []
+        return [WeightedCorpus(paths[0], stream)] if stream == "train" else []
 
     def has_stream(self, stream: str) -> bool:
         return bool(self.listed_portions(stream))
@@ -39,20 +39,20 @@ class Plain(Trainer):
     def check_data(self, stream: str) -> None:
         """Even a corpus with no tokens can be looked at."""
 
-    def request(self, stream: str) -> int | None:
-        return self.spec[TRAIN_SAMPLES]
+    def num_samples(self, stream: str) -> int | None:
+        return self.config[TRAIN_SAMPLES]
 
-    def build(self, stream: str, request: int | None) -> Dataset | None:
-        (portion,) = self.portions(stream)
-        return StoredPart(portion, self.corpus(portion.path), None)
+    def build(self, stream: str, num_samples: int | None) -> Dataset | None:
+        (listed,) = self.portions(stream)
+        return StoredDataset(listed, self.corpus(listed.path), None)
 
     @property
     def train_iters(self) -> int | None:
-        samples = self.request("train")
+        samples = self.num_samples("train")
         return super().train_iters or (samples and samples // self.global_batch_size)
 
-    def training(self, resume: Resume) -> Timetable:
-        if not self.mapped and not self.name and GLOBAL_BATCH_SIZE not in self.spec:
+    def training(self, resume: Resume) -> BatchSchedule:
+        if not self.mapped and not self.name and GLOBAL_BATCH_SIZE not in self.config:
             raise MissingSetting(
                 "Iterations need a run's settings, such as --global-batch-size: give flags, a "
                 "script, or a log that holds the arguments"

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from batchlens.config.config import Setting
+from batchlens.config.settings import DATA_PATH, GLOBAL_BATCH_SIZE, TRAIN_ITERS
 from batchlens.errors import DataError
-from batchlens.settings import DATA_PATH, GLOBAL_BATCH_SIZE, TRAIN_ITERS
-from batchlens.spec import Setting
 from batchlens.trainers.plain import Plain
 
 
@@ -24,8 +24,8 @@ class Preshuffled(Plain):
 
     @property
     def train_iters(self) -> int | None:
-        stated = self.spec[TRAIN_ITERS]
-        if DATA_PATH not in self.spec:
+        stated = self.config[TRAIN_ITERS]
+        if DATA_PATH not in self.config:
             return stated
         try:
             corpus = self.corpus(self.portions("train")[0].path)

@@ -4,8 +4,8 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from batchlens.config.config import FLAGS, SettingValue, as_flag
 from batchlens.errors import SettingError
-from batchlens.spec import FLAGS, Given, as_flag
 
 _OFF = ("None", "False", "false", "null", "{}", "[]")
 
@@ -95,7 +95,7 @@ _OTHER_PROGRAMS = {
 }
 
 
-def refuse_flags(said: Mapping[str, Given]) -> None:
+def refuse_flags(said: Mapping[str, SettingValue]) -> None:
     def value(name: str) -> str:
         return str(said[name]) if name in said and not said[name].unknown else "None"
 
@@ -122,7 +122,7 @@ def refuse_deepspeed_config(config: object, where: str) -> None:
     curriculum = config.get("curriculum_learning") if isinstance(config, dict) else None
     if isinstance(curriculum, dict) and curriculum.get("enabled"):
         name = "curriculum_learning"
-        raise not_modelled(name, Given(None, (), where), _BY_NAME[name].why)
+        raise not_modelled(name, SettingValue(None, (), where), _BY_NAME[name].why)
 
 
 def refuse_programs(words: Sequence[str]) -> None:
@@ -131,6 +131,6 @@ def refuse_programs(words: Sequence[str]) -> None:
             raise SettingError(f"{name} is not modelled: {_OTHER_PROGRAMS[name]}")
 
 
-def not_modelled(name: str, given: Given, why: str) -> SettingError:
+def not_modelled(name: str, given: SettingValue, why: str) -> SettingError:
     spelled = as_flag(name) + ("" if given.origin == FLAGS else f" ({name} in {given.origin})")
     return SettingError(f"{spelled} is not modelled: {why}")

@@ -27,7 +27,7 @@ CHANGES = [
 
 
 def everything_read(*flags):
-    last = open_run(" ".join(flags).split()).stream().timetable.last
+    last = open_run(" ".join(flags).split()).stream().schedule.last
     return dump(*flags, "--range 1", last)
 
 

@@ -44,7 +44,7 @@ def test_find_agrees_with_searching_what_dump_gives(flags, monkeypatch):
     records = [
         (s.name, r)
         for s in run.streams()
-        for r in dump(flags, "--stream", s.name, "--range 1", s.timetable.last)
+        for r in dump(flags, "--stream", s.name, "--range 1", s.schedule.last)
     ]
     chance = random.Random(0)
     for _ in range(4):

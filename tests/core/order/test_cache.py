@@ -6,7 +6,9 @@ import sys
 import pytest
 
 import reference
-from batchlens.order import builder, checked_column, memory
+from batchlens.cache import checked_column
+from batchlens.common import memory
+from batchlens.order import builder
 from support import (
     PROGRAM,
     cli,

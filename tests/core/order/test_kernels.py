@@ -5,7 +5,7 @@ import pytest
 
 import reference
 from batchlens.order import kernels
-from batchlens.order.choices import GreedyChoices
+from batchlens.order.blend_index import GreedyBlendIndex
 from batchlens.order.samplers import Cyclic
 from batchlens.order.shuffled import index_dtype
 from batchlens.order.shuffles import Shuffler, TorchPermutation
@@ -58,7 +58,7 @@ def test_torchs_permutation(either_path):
 
 def test_a_blend_from_any_checkpoint(either_path):
     shares = np.random.RandomState(0).dirichlet(np.ones(9)).tolist()
-    expected, choices = reference.blend_choices(shares, 13_000), GreedyChoices(shares)
+    expected, choices = reference.blend_choices(shares, 13_000), GreedyBlendIndex(shares)
     for samples in ([12_999], [5, 4095, 4096], [4100, 4097], list(range(8190, 8200))):
         chosen = list(zip(*choices.at(np.array(samples)), strict=True))
         assert chosen == [expected[s] for s in samples]

@@ -67,7 +67,7 @@ def test_rank_micro_step_and_slot():
     stream = open_run(
         trainer="bigscience", micro_batch_size=2, data_parallel_size=3, global_batch_size=12
     ).stream()
-    assert list(map(stream.seat, range(12))) == list(product(range(2), range(3), range(2)))
+    assert list(map(stream.slot, range(12))) == list(product(range(2), range(3), range(2)))
 
 
 @pytest.mark.parametrize(

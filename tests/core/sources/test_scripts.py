@@ -170,7 +170,7 @@ def test_a_neox_launcher_leads_to_its_yaml():
     ],
 )
 def test_scripts_that_would_never_end_are_refused(script, monkeypatch):
-    monkeypatch.setattr("batchlens.limits.SCRIPT_STEPS", 20_000)
+    monkeypatch.setattr("batchlens.common.limits.SCRIPT_STEPS", 20_000)
     Path("run.sh").write_text(f"#!/bin/bash\n{script}\npython t.py --seed 1")
     assert "run.sh" in refusal("info run.sh --trainer neox")
 

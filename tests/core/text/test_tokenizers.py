@@ -12,8 +12,8 @@ import pytest
 import sentencepiece
 
 from batchlens import DataError, open_run
+from batchlens.common.escaping import escape
 from batchlens.text import hub, huggingface
-from batchlens.text.escaping import escape
 from support import PROGRAM, cli, words_of, write_corpus
 
 pytestmark = pytest.mark.usefixtures("here")

@@ -28,9 +28,9 @@ from support import (
 pytestmark = pytest.mark.usefixtures("here")
 NEW_TRAINER = """
 from batchlens.order.epochs import EpochRule
-from batchlens.spec import Affects, Setting
+from batchlens.config.config import Affects, Setting
 from batchlens.trainers.megatron_family import FAMILY, MegatronFamily
-from batchlens.values import REAL
+from batchlens.config.kinds import REAL
 
 THRESHOLD = Setting("eager_threshold", REAL, "", Affects.ORDER)
 
@@ -116,7 +116,7 @@ def test_a_samples_iterations_are_those_that_read_it(flags):
         f"--global-batch-size 8 {flags}"
     )
     run, read = open_run(words.split()), {}
-    for record in dump(words, "--range 1", run.stream().timetable.last):
+    for record in dump(words, "--range 1", run.stream().schedule.last):
         read.setdefault(record["sample"], []).append(record["iteration"])
     assert len(read) > 90
     assert {sample: run.iterations(sample) for sample in read} == read

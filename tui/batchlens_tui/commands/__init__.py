@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
+from batchlens.config.config import Setting
+from batchlens.config.kinds import PATH, SWITCH
 from batchlens.sources.arguments import Arguments
-from batchlens.spec import Setting
-from batchlens.values import PATH, SWITCH
 
 NAMES = (
     "demo",

@@ -3,11 +3,11 @@ import os
 import sys
 from dataclasses import replace
 
+from batchlens.config.config import Setting
+from batchlens.config.kinds import SWITCH, whole
 from batchlens.errors import SettingError
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.recognising import check_sources
-from batchlens.spec import Setting
-from batchlens.values import SWITCH, whole
 from batchlens_tui import terminal
 from batchlens_tui.commands import NAMES, Command, shared
 
@@ -29,11 +29,11 @@ def run(arguments: Arguments, hint: str = "") -> int:
             "The app needs a terminal. To write windows to a file or a pipe, use `batchlens dump`"
         )
 
-    from batchlens_tui.app import Batchlens
-    from batchlens_tui.screens.browser import Options
-    from batchlens_tui.tools.opening import Start
+    from batchlens_tui.app.actions.opening import Start
+    from batchlens_tui.app.application import Batchlens
+    from batchlens_tui.app.screens.browser import Options
 
-    if not (arguments.sources or any("path" in name for name in arguments.flags.said)):
+    if not (arguments.sources or any("path" in name for name in arguments.flags.values)):
         arguments = replace(arguments, sources=(".",))
     sample = options[shared.SAMPLE] if shared.SAMPLE in options else options[DOCUMENT]
     start = Start(options[shared.STREAM], options[shared.ITERATION], sample)

@@ -1,15 +1,15 @@
 import time
 from dataclasses import replace
 
-from batchlens.arrays import ints
+from batchlens.cache import folder as cache_folder
+from batchlens.common.arrays import ints
+from batchlens.common.phrases import byte_size, counted
+from batchlens.config.config import Setting
+from batchlens.config.kinds import SIZE, SWITCH
 from batchlens.errors import DataError, SettingError
-from batchlens.order import cache_folder
-from batchlens.order.shuffled import ShuffledPart
-from batchlens.phrases import byte_size, counted
-from batchlens.run import Run
+from batchlens.order.shuffled import ShuffledDataset
+from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments
-from batchlens.spec import Setting
-from batchlens.values import SIZE, SWITCH
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
 
@@ -36,12 +36,14 @@ def run(arguments: Arguments) -> int:
 def _build(run: Run) -> None:
     for stream in run.streams():
         dataset = stream.dataset
-        for part in (part for part in dataset.parts if isinstance(part, ShuffledPart)):
+        for part in (part for part in dataset.parts if isinstance(part, ShuffledDataset)):
             if not part.is_kept():
                 raise DataError(f"The order of {part} could not be kept in the cache")
-        if last := min(dataset.length, stream.trainer.request(stream.name) or dataset.length):
+        if last := min(dataset.length, stream.trainer.num_samples(stream.name) or dataset.length):
             dataset.choose(ints([last - 1]))
-    terminal.tell("Ready. Small orders, and those that the trainer's maps hold, need no entry.")
+    terminal.print_err(
+        "Ready. Small orders, and those that the trainer's maps hold, need no entry."
+    )
 
 
 def _list(as_json: bool) -> None:
@@ -50,16 +52,18 @@ def _list(as_json: bool) -> None:
     total = sum(entry.size for entry in entries)
     if as_json:
         listed = [{"label": e.label, "size": e.size, "used": e.used} for e in entries]
-        terminal.say_json({"folder": folder, "size": total, "max_size": limit, "entries": listed})
+        terminal.print_json({"folder": folder, "size": total, "max_size": limit, "entries": listed})
         return
     count = counted(len(entries), "entry", "entries")
-    terminal.say(f"{folder}: {count}, {byte_size(total)} of at most {byte_size(limit)}", "bold")
+    terminal.print_out(
+        f"{folder}: {count}, {byte_size(total)} of at most {byte_size(limit)}", "bold"
+    )
     rows = [
         (time.strftime("%F %R", time.localtime(e.used)), byte_size(e.size), e.label)
         for e in reversed(entries)
     ]
     if rows:
-        terminal.say_table([("last used", "size", "holds"), *rows], right=[1])
+        terminal.print_table([("last used", "size", "holds"), *rows], right=[1])
 
 
 COMMAND = Command(

@@ -1,9 +1,9 @@
 from batchlens.analysis.compare import Comparison, compare
+from batchlens.config.config import Setting
+from batchlens.config.kinds import REST
 from batchlens.errors import SettingError
-from batchlens.run import Run
+from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments, parse_arguments
-from batchlens.spec import Setting
-from batchlens.values import REST
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
 
@@ -17,7 +17,7 @@ def run(arguments: Arguments) -> int:
     first = shared.open_run(arguments)
     result = compare(first, Run(first.inputs.changed(changes)))
     if arguments.options[shared.JSON] or changes.options[shared.JSON]:
-        terminal.say_json(_as_json(result))
+        terminal.print_json(_as_json(result))
     else:
         _show(result)
     return 0 if result.first_difference is None else 1
@@ -36,17 +36,17 @@ def _as_json(result: Comparison) -> dict[str, object]:
 
 def _show(result: Comparison) -> None:
     if same := result.first_difference is None:
-        terminal.say(f"Same order. {result.reason}.", "bold green")
+        terminal.print_out(f"Same order. {result.reason}.", "bold green")
     else:
         when = f" (iteration {result.first_iteration})" if result.first_iteration else ""
         where = f"from sample {result.first_difference}{when}"
-        terminal.say(f"Another order, {where}: {result.reason}.", "bold red")
+        terminal.print_out(f"Another order, {where}: {result.reason}.", "bold red")
     if result.keeping_order:
         low, high = result.keeping_order
-        terminal.say(f"The first run keeps its order with {low:,} to {high:,} train samples.")
+        terminal.print_out(f"The first run keeps its order with {low:,} to {high:,} train samples.")
     if not same:
         way_out = "batchlens dump ... --format indexed"
-        terminal.say(f"To keep it whatever the settings, write it out: {way_out}", "dim")
+        terminal.print_out(f"To keep it whatever the settings, write it out: {way_out}", "dim")
 
 
 COMMAND = Command(

@@ -1,5 +1,5 @@
+from batchlens.config.settings import TRAINER
 from batchlens.errors import SettingError
-from batchlens.settings import TRAINER
 from batchlens.sources.arguments import Arguments
 from batchlens.trainers.choosing import NAMES as TRAINER_NAMES
 from batchlens.trainers.choosing import SETTINGS
@@ -34,8 +34,10 @@ def run(arguments: Arguments) -> int:
         flags[name] = [*(setting.flag for setting in declared), "--help"]
         values |= {s.flag: s.kind.choices for s in declared if s.kind.choices}
     if arguments.sources == ("zsh",):
-        terminal.say("autoload -U +X bashcompinit && bashcompinit")
-    terminal.say(_fish(flags, values) if arguments.sources == ("fish",) else _bash(flags, values))
+        terminal.print_out("autoload -U +X bashcompinit && bashcompinit")
+    terminal.print_out(
+        _fish(flags, values) if arguments.sources == ("fish",) else _bash(flags, values)
+    )
     return 0
 
 

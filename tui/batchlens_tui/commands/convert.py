@@ -1,7 +1,7 @@
 from functools import partial
 
 from batchlens.analysis.convert import Correspondence, convert, iterations_of, samples_of
-from batchlens.settings import SKIP
+from batchlens.config.settings import SKIP
 from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
@@ -19,18 +19,20 @@ def run(arguments: Arguments) -> int:
     else:
         raise shared.no_range()
 
-    renumbered = SKIP in opened.spec
+    renumbered = SKIP in opened.config
     if options[shared.JSON]:
         spans = [_as_json(span, renumbered) for span in answer.spans]
-        terminal.say_json({"train_iters": answer.train_iters, "spans": spans})
+        terminal.print_json({"train_iters": answer.train_iters, "spans": spans})
     elif not answer.spans:
-        terminal.say("The model saw nothing there: it was skipped, or the run never gets to it.")
+        terminal.print_out(
+            "The model saw nothing there: it was skipped, or the run never gets to it."
+        )
     else:
         for span in answer.spans:
             original = f" (originally {_inclusive(span.original_iterations)})" if renumbered else ""
             plural = "s" * (span.iterations[0] != span.iterations[1])
             ids = f"--sample-id-range {span.samples.start} {span.samples.stop}"
-            terminal.say(f"iteration{plural} {_inclusive(span.iterations)}{original}: {ids}")
+            terminal.print_out(f"iteration{plural} {_inclusive(span.iterations)}{original}: {ids}")
     return 0
 
 

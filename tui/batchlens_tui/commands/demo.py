@@ -1,14 +1,14 @@
 from pathlib import Path
 
+from batchlens.api import open_run
+from batchlens.cache.folder import cache_folder
+from batchlens.config.config import Setting
+from batchlens.config.kinds import SWITCH
 from batchlens.demo import make_demo
 from batchlens.errors import SettingError
-from batchlens.export import Export
-from batchlens.opening import open_run
-from batchlens.order.cache_folder import cache_folder
-from batchlens.selection import Selection
+from batchlens.run.export import Export
+from batchlens.run.selection import Selection
 from batchlens.sources.arguments import Arguments
-from batchlens.spec import Setting
-from batchlens.values import SWITCH
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, browse, info
 
@@ -20,15 +20,15 @@ def run(arguments: Arguments) -> int:
         raise SettingError(f"demo takes one folder, and got {len(arguments.sources)}")
     log = make_demo(Path(arguments.sources[0]) if arguments.sources else cache_folder() / "demo")
     if arguments.options[NO_OPEN]:
-        terminal.say(f"Made the demo. Open it with: batchlens {log}")
+        terminal.print_out(f"Made the demo. Open it with: batchlens {log}")
     elif terminal.interactive():
         hint = "Press s to jump to the loss spike, then z to see what caused it."
         return browse.run(Arguments((str(log),)), hint)
     else:
         demo = open_run(log)
         info.show(demo)
-        terminal.say()
-        terminal.pour(Export(Selection.of_samples(demo, "train", range(1))).text())
+        terminal.print_out()
+        terminal.write_corpus_text(Export(Selection.of_samples(demo, "train", range(1))).text())
     return 0
 
 

@@ -2,14 +2,14 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from batchlens.common.phrases import counted, listed
+from batchlens.config.config import Config, Setting
+from batchlens.config.kinds import PATH, SWITCH, choice, whole, wholes
 from batchlens.errors import RangeError, SettingError
-from batchlens.export import FORMATS, Export, format_of
-from batchlens.phrases import counted, listed
-from batchlens.run import Run
-from batchlens.selection import Selection
+from batchlens.run.export import FORMATS, Export, format_of
+from batchlens.run.run import Run
+from batchlens.run.selection import Selection
 from batchlens.sources.arguments import Arguments
-from batchlens.spec import RunSpec, Setting
-from batchlens.values import PATH, SWITCH, choice, whole, wholes
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
 
@@ -42,7 +42,7 @@ def run(arguments: Arguments) -> int:
     form = form or format_of(path or "")
     numbered = form == "text" and bool(options[PRINT_TEXT] or options[PRINT_TOKENS])
     if form in ("text", "jsonl") and not numbered and (problem := selection.run.text_problem):
-        terminal.tell(problem, "yellow")
+        terminal.print_err(problem, "yellow")
     _remark_on(selection)
 
     if numbered:
@@ -51,26 +51,26 @@ def run(arguments: Arguments) -> int:
         if path:
             export.save(Path(path), lines, force=True)
         else:
-            terminal.pour(lines)
+            terminal.write_corpus_text(lines)
     elif path:
         export.write(path, form, force=form != "indexed" or bool(options[FORCE]))
-        terminal.tell(f"Wrote {counted(selection.count, 'window')} to {path}")
+        terminal.print_err(f"Wrote {counted(selection.count, 'window')} to {path}")
     elif form == "indexed" or (form == "npy" and sys.stdout.isatty()):
         raise SettingError(f"--format {form} needs --output-file")
     elif form == "npy":
         sys.stdout.buffer.writelines(export.npy())
     elif form == "jsonl":
-        terminal.pour(export.jsonl(ascii_only=sys.stdout.isatty()))
+        terminal.write_corpus_text(export.jsonl(ascii_only=sys.stdout.isatty()))
     else:
-        terminal.pour(export.text())
+        terminal.write_corpus_text(export.text())
     return 0
 
 
-def _as_batch_viewer(options: RunSpec) -> bool:
+def _as_batch_viewer(options: Config) -> bool:
     return any(option in options for option in (START_STEP, END_STEP, SAVE_PATH))
 
 
-def _select(run: Run, options: RunSpec) -> Selection:
+def _select(run: Run, options: Config) -> Selection:
     for own in (DOCUMENTS, START_STEP, END_STEP):
         shared.at_most_one(options, own, *shared.EXTENTS)
     if documents := options[DOCUMENTS]:
@@ -115,14 +115,14 @@ def _remark_on(selection: Selection) -> None:
     if not selection.iterations:
         return
     stream = selection.stream
-    stretches = stream.stretches(*selection.iterations)
+    stretches = stream.iteration_ranges(*selection.iterations)
     if skipped := [i for s in stretches if s.thrown_away for i in range(s.first, s.last + 1)]:
-        terminal.tell(
+        terminal.print_err(
             f"Skipped by the trainer, so the model saw nothing there: iteration {listed(skipped)}"
         )
-    reaches_the_end = stream.name == "valid" and stretches[-1].last == stream.timetable.last
-    if reaches_the_end and stream.timetable.last == selection.run.stream().timetable.last:
-        terminal.tell(
+    reaches_the_end = stream.name == "valid" and stretches[-1].last == stream.schedule.last
+    if reaches_the_end and stream.schedule.last == selection.run.stream().schedule.last:
+        terminal.print_err(
             "After the last iteration comes the closing evaluation too; its windows are included"
         )
 

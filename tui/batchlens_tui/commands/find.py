@@ -2,15 +2,15 @@ import re
 from dataclasses import asdict
 
 from batchlens.analysis.find import Hit, Query, Search, ids_query, text_query
+from batchlens.common.escaping import escape
+from batchlens.common.phrases import counted
+from batchlens.common.progress import polite_workers
+from batchlens.common.ranks import joined_ranks
+from batchlens.config.config import Config, Setting
+from batchlens.config.kinds import several, text, whole, whole_number
 from batchlens.errors import SettingError
-from batchlens.phrases import counted
-from batchlens.progress import polite_workers
-from batchlens.ranks import joined_ranks
-from batchlens.run import Run
+from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments
-from batchlens.spec import RunSpec, Setting
-from batchlens.text.escaping import escape
-from batchlens.values import several, text, whole, whole_number
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
 from batchlens_tui.reports.find import context_of, sightings
@@ -46,20 +46,20 @@ def run(arguments: Arguments) -> int:
         return 0
     cut_short = bool(most) and len(hits) == most
     if options[shared.JSON]:
-        terminal.say_json({"hits": list(map(_as_json, hits)), "stopped_at_max_hits": cut_short})
+        terminal.print_json({"hits": list(map(_as_json, hits)), "stopped_at_max_hits": cut_short})
     if cut_short or not options[shared.JSON]:
         why = ", where --max-hits stopped the search" if cut_short else ""
-        terminal.tell(counted(len(hits), "hit") + why)
+        terminal.print_err(counted(len(hits), "hit") + why)
     return 0
 
 
 def _check_range(run: Run, first: int, last: int) -> None:
     """Each end by itself, since a restart may lie between them."""
     for ends in [(first, last)] if first > last else [(first, first), (last, last)]:
-        run.at(ends[0]).stream().stretches(*ends)
+        run.at(ends[0]).stream().iteration_ranges(*ends)
 
 
-def _query(run: Run, options: RunSpec) -> Query:
+def _query(run: Run, options: Config) -> Query:
     shared.at_most_one(options, TEXT, TOKENS, DOCUMENT)
     if (wanted := options[TEXT]) is not None:
         if run.vocabulary and run.text_problem:
@@ -83,12 +83,12 @@ def _as_json(hit: Hit) -> dict[str, object]:
 
 
 def _show(hit: Hit, run: Run) -> None:
-    terminal.say(f"{hit.corpus.prefix}, document {hit.document}, offset {hit.offset}", "bold")
-    terminal.say(f"  | {escape(''.join(context_of(hit, run.vocabulary)))}")
+    terminal.print_out(f"{hit.corpus.prefix}, document {hit.document}, offset {hit.offset}", "bold")
+    terminal.print_out(f"  | {escape(''.join(context_of(hit, run.vocabulary)))}")
     if hit.seen:
-        terminal.say(f"  read in {sightings(hit.seen, 20)}")
+        terminal.print_out(f"  read in {sightings(hit.seen, 20)}")
     elif run.is_training_run:
-        terminal.say("  never read by this run")
+        terminal.print_out("  never read by this run")
 
 
 COMMAND = Command(

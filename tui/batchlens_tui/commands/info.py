@@ -13,9 +13,9 @@ from batchlens.analysis.summary import (
     headline,
     streams_of,
 )
+from batchlens.common.phrases import brief, byte_size, counted, percent
 from batchlens.errors import SettingError
-from batchlens.phrases import brief, byte_size, counted, percent
-from batchlens.run import Run
+from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
@@ -29,7 +29,7 @@ _SPIKE_COLUMNS = "onset", "peak", "loss before", "at the peak"
 
 def run(arguments: Arguments) -> int:
     opened = shared.open_run(arguments)
-    if not (arguments.sources or arguments.flags.said):
+    if not (arguments.sources or arguments.flags.values):
         raise SettingError("Name a run or a corpus: batchlens info SOURCE")
     if not (opened.inputs.log or opened.inputs.folders):
         _ = opened.trainer  # A log or a folder has something to tell even with no trainer known.
@@ -42,7 +42,7 @@ def show(run: Run, as_json: bool = False) -> None:
     corpora = [corpus_summary(prefix, exact=not run.inputs.folders) for prefix in run.prefixes]
     spikes = find_spikes(run.inputs.log) if run.inputs.log else []
     if as_json:
-        terminal.say_json(_as_json(run, head, streams, corpora, spikes))
+        terminal.print_json(_as_json(run, head, streams, corpora, spikes))
         return
     _show_headline(run, head)
     _section("Settings", ("setting", "value", "from"), _setting_rows(run))
@@ -50,7 +50,7 @@ def show(run: Run, as_json: bool = False) -> None:
         _show_stream(stream)
     _section("Corpora", _CORPUS_COLUMNS, map(_corpus_row, corpora), right=(1, 2, 4))
     for problem in [corpus.problem for corpus in corpora if corpus.problem][:3]:
-        terminal.say(f"  {problem}", "yellow")
+        terminal.print_out(f"  {problem}", "yellow")
     maps = [(str(mapped), str(mapped.source)) for mapped in run.inputs.mapped_runs]
     _section("Index maps", ("run", "open with"), maps)
     _section("Spikes", _SPIKE_COLUMNS, map(_spike_row, spikes), right=(0, 1, 2, 3))
@@ -78,7 +78,7 @@ def _as_json(
         "eod_id": run.eod_id,
         "settings": {
             s.name: {"value": g.value, "from": g.origin, "unknown": g.unknown}
-            for s, g in run.spec.given.items()
+            for s, g in run.config.values.items()
         },
         "corpora": [
             {
@@ -108,18 +108,20 @@ def _show_headline(run: Run, head: Headline) -> None:
         facts.insert(0, "trainer not known")
     facts += [f"batch {head.global_batch_size}"] if head.global_batch_size else []
     facts += [counted(head.train_iters, "iteration")] if head.train_iters else []
-    terminal.say(" · ".join(facts) or "No run: corpora as they are stored", "bold")
+    terminal.print_out(" · ".join(facts) or "No run: corpora as they are stored", "bold")
     if run.known_trainer and facts:
-        terminal.say(f"Order: {PHRASES[provenance_of(run).kind]}")
+        terminal.print_out(f"Order: {PHRASES[provenance_of(run).kind]}")
     if run.vocabulary:
-        terminal.say(f"Text: {run.vocabulary.name}, {len(run.vocabulary):,} ids, EOD {run.eod_id}")
+        terminal.print_out(
+            f"Text: {run.vocabulary.name}, {len(run.vocabulary):,} ids, EOD {run.eod_id}"
+        )
     for remark in [*head.remarks, *filter(None, [run.text_problem])]:
-        terminal.say(remark, "yellow")
+        terminal.print_out(remark, "yellow")
 
 
 def _setting_rows(run: Run) -> list[Cells]:
     rows: list[Cells] = []
-    for setting, given in sorted(run.spec.given.items(), key=lambda item: item[0].name):
+    for setting, given in sorted(run.config.values.items(), key=lambda item: item[0].name):
         value = f"unknown: {given.unknown}" if given.unknown else str(given)
         rows.append((setting.flag, value if len(value) <= 200 else f"{value[:200]}…", given.origin))
     return rows
@@ -133,7 +135,7 @@ def _show_stream(stream: StreamSummary) -> None:
     rows = map(_share_row, stream.shares)
     _section(f"Stream {stream.name}{size}", columns, rows, right=(1, 2, 3))
     if stream.problem and "does not exist" not in stream.problem:  # The corpora's section says so.
-        terminal.say(f"  {stream.problem}", "yellow")
+        terminal.print_out(f"  {stream.problem}", "yellow")
 
 
 def _share_row(share: Share) -> Cells:
@@ -166,10 +168,10 @@ def _spike_row(spike: Spike) -> Cells:
 
 def _section(title: str, columns: Cells, rows: Iterable[Cells], right: Iterable[int] = ()) -> None:
     if every := list(rows):
-        terminal.say(f"\n{title}", "bold")
-        terminal.say_table([columns, *every[:_ROWS]], right)
+        terminal.print_out(f"\n{title}", "bold")
+        terminal.print_table([columns, *every[:_ROWS]], right)
     if len(every) > _ROWS:
-        terminal.say(f"  and {len(every) - _ROWS:,} more; --json lists them all")
+        terminal.print_out(f"  and {len(every) - _ROWS:,} more; --json lists them all")
 
 
 COMMAND = Command(

@@ -1,14 +1,14 @@
 from pathlib import Path
 
+from batchlens.common.phrases import brief, byte_size, counted
+from batchlens.common.ranks import PATIENCE, joined_ranks, launched
+from batchlens.config.config import Setting
+from batchlens.config.kinds import PATH, PATHS, SWITCH, choice, whole
 from batchlens.corpus.merge import merge, prefixes_in
 from batchlens.corpus.output import new_prefix_of
 from batchlens.corpus.paths import prefix_of
 from batchlens.errors import SettingError
-from batchlens.phrases import brief, byte_size, counted
-from batchlens.ranks import PATIENCE, joined_ranks, launched
 from batchlens.sources.arguments import Arguments
-from batchlens.spec import Setting
-from batchlens.values import PATH, PATHS, SWITCH, choice, whole
 from batchlens_tui import terminal
 from batchlens_tui.commands import FORCE, OUTPUT_PREFIX, Command
 
@@ -43,7 +43,7 @@ def run(arguments: Arguments) -> int:
         )
         merged = merge(prefixes, new_prefix, ranks, bool(options[FORCE]), bool(options[MULTIMODAL]))
     if ranks.leads:
-        terminal.say(
+        terminal.print_out(
             f"Merged {counted(merged.inputs, 'corpus', 'corpora')} into {new_prefix}: "
             f"{counted(merged.sequences, 'document')}, {brief(merged.tokens)} tokens, "
             f"{byte_size(merged.size)}"

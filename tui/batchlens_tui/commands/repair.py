@@ -1,11 +1,11 @@
+from batchlens.config.config import Setting
+from batchlens.config.kinds import SWITCH
+from batchlens.config.settings import DATA_PATH
 from batchlens.corpus.output import new_prefix_of
 from batchlens.corpus.paths import prefix_of
 from batchlens.corpus.repair import repair
 from batchlens.errors import SettingError
-from batchlens.settings import DATA_PATH
 from batchlens.sources.arguments import Arguments
-from batchlens.spec import Setting
-from batchlens.values import SWITCH
 from batchlens_tui import terminal
 from batchlens_tui.commands import FORCE, OUTPUT_PREFIX, Command
 
@@ -13,15 +13,17 @@ ONE_EACH = Setting("one_document_per_sequence", SWITCH, "the corpus was not spli
 
 
 def run(arguments: Arguments) -> int:
-    options, flagged = arguments.options, arguments.flags.said.get(DATA_PATH.name)
+    options, flagged = arguments.options, arguments.flags.values.get(DATA_PATH.name)
     corpora = [*arguments.sources, *(flagged.words if flagged else ())]
     if len(corpora) != 1:
         raise SettingError(f"repair takes one corpus, and got {len(corpora)}")
     new_prefix = new_prefix_of(options.require(OUTPUT_PREFIX))
     one_each, force = bool(options[ONE_EACH]), bool(options[FORCE])
     mended = repair(prefix_of(corpora[0]), new_prefix, one_each, force)
-    terminal.say("\n".join(mended) or "Nothing needed mending.")
-    terminal.say(f"Wrote {new_prefix}.idx. Its tokens are a link to the original's, so keep those.")
+    terminal.print_out("\n".join(mended) or "Nothing needed mending.")
+    terminal.print_out(
+        f"Wrote {new_prefix}.idx. Its tokens are a link to the original's, so keep those."
+    )
     return 0
 
 

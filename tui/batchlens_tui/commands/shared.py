@@ -3,14 +3,14 @@
 from typing import Any
 
 from batchlens.analysis.provenance import provenance_of
+from batchlens.config.config import Config, Setting
+from batchlens.config.kinds import SWITCH, choice, whole, wholes
+from batchlens.config.settings import STREAMS
 from batchlens.errors import SettingError
-from batchlens.run import Run
-from batchlens.selection import Selection
-from batchlens.settings import STREAMS
+from batchlens.run.run import Run
+from batchlens.run.selection import Selection
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
-from batchlens.spec import RunSpec, Setting
-from batchlens.values import SWITCH, choice, whole, wholes
 from batchlens_tui import terminal
 
 JSON = Setting("json", SWITCH, "print JSON")
@@ -33,29 +33,29 @@ def open_run(arguments: Arguments) -> Run:
     return run
 
 
-def stream_name(run: Run, options: RunSpec) -> str:
+def stream_name(run: Run, options: Config) -> str:
     return options[STREAM] or (run.default_stream if run.known_trainer else "train")
 
 
-def at_most_one(options: RunSpec, *alternatives: Setting[Any]) -> None:
+def at_most_one(options: Config, *alternatives: Setting[Any]) -> None:
     if len(given := [option.flag for option in alternatives if option in options]) > 1:
         raise SettingError(f"Give only one of {' and '.join(given)}")
 
 
-def iterations_asked(options: RunSpec) -> tuple[int, int] | None:
+def iterations_asked(options: Config) -> tuple[int, int] | None:
     at_most_one(options, *EXTENTS)
     if (one := options[ITERATION]) is not None:
         return one, one
     return (ends[0], ends[1]) if (ends := options[ITERATIONS]) else None
 
 
-def samples_asked(options: RunSpec) -> range | None:
+def samples_asked(options: Config) -> range | None:
     if (one := options[SAMPLE]) is not None:
         return range(one, one + 1)
     return range(*ends) if (ends := options[SAMPLES]) else None
 
 
-def selection_asked(run: Run, options: RunSpec) -> Selection | None:
+def selection_asked(run: Run, options: Config) -> Selection | None:
     if iterations := iterations_asked(options):
         return Selection.of_iterations(run, stream_name(run, options), *iterations)
     if (samples := samples_asked(options)) is not None:

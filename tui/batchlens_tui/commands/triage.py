@@ -1,13 +1,13 @@
 from batchlens.analysis.spikes import find_spikes
 from batchlens.analysis.triage import Suspect, Triage, around, triage
+from batchlens.common.phrases import counted
+from batchlens.config.config import Setting
+from batchlens.config.kinds import whole
 from batchlens.errors import SettingError
-from batchlens.phrases import counted
-from batchlens.run import Run
-from batchlens.selection import Selection
+from batchlens.run.run import Run
+from batchlens.run.selection import Selection
 from batchlens.sources.arguments import Arguments
-from batchlens.spec import Setting
 from batchlens.text.vocabulary import text_or_ids
-from batchlens.values import whole
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
 from batchlens_tui.reports.triage import loss_at, skip_advice, verdict
@@ -22,17 +22,17 @@ def run(arguments: Arguments) -> int:
     selection = shared.selection_asked(opened, options) or _largest_spike(opened)
     result = triage(selection.run, selection.stream, selection.reads())
     if options[shared.JSON]:
-        terminal.say_json(_as_json(result, selection, options[TOP]))
+        terminal.print_json(_as_json(result, selection, options[TOP]))
         return 0
-    terminal.say(verdict(result), "bold")
+    terminal.print_out(verdict(result), "bold")
     if result.suspects:
         _show_suspects(result.suspects[: options[TOP] or 20], selection)
         _show_documents(result)
         _show_iterations(result, opened)
     if result.skip_flag:
-        terminal.say(f"\n{skip_advice(result)}", "bold")
+        terminal.print_out(f"\n{skip_advice(result)}", "bold")
     if result.skip_remark:
-        terminal.say(result.skip_remark if result.skip_flag else f"\n{result.skip_remark}")
+        terminal.print_out(result.skip_remark if result.skip_flag else f"\n{result.skip_remark}")
     return 0
 
 
@@ -43,7 +43,7 @@ def _largest_spike(run: Run) -> Selection:
         raise SettingError("The log shows no spike. Say where to look: --iteration-range A B")
     spike = max(spikes, key=lambda spike: spike.rise)
     first, last = around(spike, run.at(spike.onset).stream())
-    terminal.tell(
+    terminal.print_err(
         f"The largest spike sets in at iteration {spike.onset}: looking at {first} to {last}"
     )
     return Selection.of_iterations(run, "train", first, last)
@@ -83,11 +83,11 @@ def _as_json(result: Triage, selection: Selection, top: int | None) -> dict[str,
 def _show_suspects(suspects: list[Suspect], selection: Selection) -> None:
     for suspect in suspects:
         when = "" if suspect.iteration is None else f", iteration {suspect.iteration}"
-        terminal.say(f"\nsample {suspect.sample}{when}: {_source(suspect)}", "bold")
+        terminal.print_out(f"\nsample {suspect.sample}{when}: {_source(suspect)}", "bold")
         for reason in suspect.reasons[:3]:
             where = f"tokens {reason.span.start} to {reason.span.stop}"
-            terminal.say(f"  {reason.code}: {reason.message} ({where})")
-        terminal.say(f"  | {_excerpt(suspect, selection)}", "dim")
+            terminal.print_out(f"  {reason.code}: {reason.message} ({where})")
+        terminal.print_out(f"  | {_excerpt(suspect, selection)}", "dim")
 
 
 def _source(suspect: Suspect) -> str:
@@ -104,9 +104,9 @@ def _excerpt(suspect: Suspect, selection: Selection) -> str:
 
 def _show_documents(result: Triage) -> None:
     if repeated := [group for group in result.by_document()[:10] if len(group) > 1]:
-        terminal.say("\nDocuments behind several suspects", "bold")
+        terminal.print_out("\nDocuments behind several suspects", "bold")
         rows = [(_source(group[0]), counted(len(group), "window")) for group in repeated]
-        terminal.say_table(rows, heading=False)
+        terminal.print_table(rows, heading=False)
 
 
 def _show_iterations(result: Triage, run: Run) -> None:
@@ -117,8 +117,8 @@ def _show_iterations(result: Triage, run: Run) -> None:
         count = result.iterations[iteration]
         rows.append((str(iteration), loss_at(curve, iteration), str(count), "█" * min(count, 40)))
     if shown:
-        terminal.say("\nBy iteration", "bold")
-        terminal.say_table(rows, right=(0, 1, 2))
+        terminal.print_out("\nBy iteration", "bold")
+        terminal.print_table(rows, right=(0, 1, 2))
 
 
 COMMAND = Command(

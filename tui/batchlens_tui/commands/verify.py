@@ -1,14 +1,14 @@
 import textwrap
 
-from batchlens.analysis.verify import Report, verify
-from batchlens.analysis.verify.corpus_checks import Subject
+from batchlens.analysis.verify import Verification, verify
+from batchlens.analysis.verify.corpus_checks import CheckedCorpus
 from batchlens.analysis.verify.findings import ERROR
-from batchlens.ranks import joined_ranks
-from batchlens.run import Run
+from batchlens.common.ranks import joined_ranks
+from batchlens.config.config import Setting
+from batchlens.config.kinds import SWITCH
+from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
-from batchlens.spec import Setting
-from batchlens.values import SWITCH
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
 from batchlens_tui.reports.verify import PERCENTILES, describe, histogram, verdict
@@ -22,13 +22,13 @@ def run(arguments: Arguments) -> int:
     if not ranks.leads:
         return 0  # A launcher that saw a rank fail would end the leader before it has printed.
     if arguments.options[shared.JSON]:
-        terminal.say_json(_as_json(report))
+        terminal.print_json(_as_json(report))
     else:
         _show(report)
     return 0 if report.ok else 1
 
 
-def _as_json(report: Report) -> dict[str, object]:
+def _as_json(report: Verification) -> dict[str, object]:
     return {
         "ok": report.ok,
         "findings": [
@@ -43,21 +43,21 @@ def _as_json(report: Report) -> dict[str, object]:
             }
             for f in report.findings
         ],
-        "corpora": list(map(_corpus_json, report.subjects)),
+        "corpora": list(map(_corpus_json, report.corpora)),
         "unchecked": report.unchecked,
     }
 
 
-def _corpus_json(subject: Subject) -> dict[str, object]:
-    survey, scan = subject.survey, subject.scan
+def _corpus_json(checked: CheckedCorpus) -> dict[str, object]:
+    survey, scan = checked.survey, checked.scan
     return {
-        "path": subject.corpus.prefix,
-        "documents": len(subject.corpus),
+        "path": checked.corpus.prefix,
+        "documents": len(checked.corpus),
         "tokens": survey.tokens,
         "tokens_read": scan.tokens if scan else 0,
-        "preshuffled": subject.preshuffled,
-        "eod_id": subject.eod_id,
-        "eod_inferred": subject.eod_inferred,
+        "preshuffled": checked.preshuffled,
+        "eod_id": checked.eod_id,
+        "eod_inferred": checked.eod_inferred,
         "eod_share": 1 - scan.unended.count / scan.documents if scan and scan.documents else None,
         "length_percentiles": {
             str(p): survey.percentile(p / 100) for p in PERCENTILES if survey.lengths
@@ -68,20 +68,20 @@ def _corpus_json(subject: Subject) -> dict[str, object]:
     }
 
 
-def _show(report: Report) -> None:
-    for subject in report.subjects:
-        terminal.say(str(subject.corpus.prefix), "bold")
-        for line in describe(subject, report):
-            terminal.say(f"  {line}")
-        terminal.say()
+def _show(report: Verification) -> None:
+    for checked in report.corpora:
+        terminal.print_out(str(checked.corpus.prefix), "bold")
+        for line in describe(checked, report):
+            terminal.print_out(f"  {line}")
+        terminal.print_out()
     for finding in report.findings:
         style = "bold red" if finding.severity == ERROR else "bold yellow"
-        terminal.say(f"{finding.severity}: {finding.code}", style)
+        terminal.print_out(f"{finding.severity}: {finding.code}", style)
         account = f"{finding.what.rstrip('.')}.\n{finding.effect}\n{finding.advice}\n"
-        terminal.say(textwrap.indent(account, "  "))
+        terminal.print_out(textwrap.indent(account, "  "))
     for omission in report.unchecked:
-        terminal.say(f"Not checked. {omission}", "dim")
-    terminal.say(verdict(report), "bold green" if report.ok else "bold red")
+        terminal.print_out(f"Not checked. {omission}", "dim")
+    terminal.print_out(verdict(report), "bold green" if report.ok else "bold red")
 
 
 COMMAND = Command(

@@ -1,8 +1,8 @@
 """What `find` found, in words."""
 
 from batchlens.analysis.find import Hit, Sighting
-from batchlens.arrays import ints
-from batchlens.phrases import listed
+from batchlens.common.arrays import ints
+from batchlens.common.phrases import listed
 from batchlens.text.vocabulary import Vocabulary, pieces_of
 
 _CONTEXT = 8

@@ -3,7 +3,7 @@
 import math
 
 from batchlens.analysis.triage import Triage
-from batchlens.phrases import counted, percent
+from batchlens.common.phrases import counted, percent
 from batchlens.sources.training_log import Lines
 
 

@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from batchlens.analysis.verify import Report
-from batchlens.analysis.verify.corpus_checks import Subject
+from batchlens.analysis.verify import Verification
+from batchlens.analysis.verify.corpus_checks import CheckedCorpus
 from batchlens.analysis.verify.findings import ERROR
 from batchlens.analysis.verify.token_scan import TokenScan
+from batchlens.common.phrases import brief, counted, percent
 from batchlens.corpus.survey import Survey
-from batchlens.phrases import brief, counted, percent
 
 PERCENTILES = (1, 10, 50, 90, 99, 100)
 _MOST_HISTOGRAMS = 8
 _BAR = 30
 
 
-def verdict(report: Report) -> str:
+def verdict(report: Verification) -> str:
     errors = sum(finding.severity == ERROR for finding in report.findings)
     warnings = counted(len(report.findings) - errors, "warning")
     return f"{counted(errors, 'error')}, {warnings}." if errors else f"No errors, {warnings}."
@@ -30,25 +30,25 @@ def histogram(survey: Survey) -> list[tuple[range, int]]:
     return [(range(2**bits // 2, 2**bits), by_bits[bits]) for bits in every]
 
 
-def describe(subject: Subject, report: Report) -> Iterator[str]:
-    survey, count = subject.survey, len(subject.corpus)
-    noun = "window" if subject.preshuffled else "document"
-    size, index = counted(count, noun), subject.corpus.index
+def describe(checked: CheckedCorpus, report: Verification) -> Iterator[str]:
+    survey, count = checked.survey, len(checked.corpus)
+    noun = "window" if checked.preshuffled else "document"
+    size, index = counted(count, noun), checked.corpus.index
     if index.split_into_sentences and not survey.table_fault:
         documents = counted(index.table.length - 1, "document")
         size = f"{documents} in {count:,} sequences (whose lengths follow)"
-    yield f"{size}, {brief(survey.tokens)} tokens, {subject.corpus.dtype}"
-    if subject.scan:
-        yield _coverage(subject.scan, survey)
-        yield _eods(subject.scan, subject)
+    yield f"{size}, {brief(survey.tokens)} tokens, {checked.corpus.dtype}"
+    if checked.scan:
+        yield _coverage(checked.scan, survey)
+        yield _eods(checked.scan, checked)
     if survey.uniform_length is not None:
         yield f"Every {noun} has {survey.uniform_length:,} tokens"
     elif survey.lengths:
         yield _percentiles(survey)
-        if len(report.subjects) <= _MOST_HISTOGRAMS:
+        if len(report.corpora) <= _MOST_HISTOGRAMS:
             yield from _bars(histogram(survey))
-    if subject.seq_length and count and not subject.preshuffled:
-        yield _cuts(survey, count, subject.seq_length)
+    if checked.seq_length and count and not checked.preshuffled:
+        yield _cuts(survey, count, checked.seq_length)
 
 
 def _coverage(scan: TokenScan, survey: Survey) -> str:
@@ -60,19 +60,19 @@ def _coverage(scan: TokenScan, survey: Survey) -> str:
     )
 
 
-def _eods(scan: TokenScan, subject: Subject) -> str:
+def _eods(scan: TokenScan, checked: CheckedCorpus) -> str:
     if not scan.documents:
         return "No document ends in what was read"
-    if subject.eod_id is None:
+    if checked.eod_id is None:
         return "The EOD id is not known: give --eod-id or --tokenizer"
-    if subject.preshuffled:
+    if checked.preshuffled:
         holding = percent(min(scan.documents_with_eod, scan.documents), scan.documents)
         return (
-            f"{subject.eod_phrase}: {scan.eods / scan.documents:.2f} a window; {holding} of the "
+            f"{checked.eod_phrase}: {scan.eods / scan.documents:.2f} a window; {holding} of the "
             "windows read hold one"
         )
     ended = percent(scan.documents - scan.unended.count, scan.documents)
-    return f"{subject.eod_phrase} ends {ended} of the documents read"
+    return f"{checked.eod_phrase} ends {ended} of the documents read"
 
 
 def _percentiles(survey: Survey) -> str:

@@ -6,16 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from batchlens import limits
 from batchlens.analysis.find.patterns import IdPattern, Pattern, TextPattern
 from batchlens.analysis.find.scanning import Hit, Sighting, scan
 from batchlens.analysis.find.tracing import trace
+from batchlens.common import limits
+from batchlens.common.progress import polite_workers
+from batchlens.common.ranks import Ranks
 from batchlens.corpus.reader import Corpus, open_corpus
 from batchlens.errors import MissingSetting, RangeError, SettingError
-from batchlens.progress import polite_workers
-from batchlens.ranks import Ranks
-from batchlens.run import Run
-from batchlens.stream import Stream
+from batchlens.run.run import Run
+from batchlens.run.stream import Stream
 
 __all__ = ["Hit", "Query", "Search", "Sighting", "ids_query", "text_query"]
 

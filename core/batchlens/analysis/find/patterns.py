@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from batchlens.arrays import Array, Ints, ints, matches
+from batchlens.common.arrays import Array, Ints, ints, matches
 from batchlens.order import compiled
 from batchlens.text.vocabulary import Vocabulary
 

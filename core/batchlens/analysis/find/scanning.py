@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from batchlens.analysis.find.patterns import Pattern
-from batchlens.arrays import Ints, pieces
+from batchlens.common.arrays import Ints, pieces
+from batchlens.common.progress import in_threads, note, report
+from batchlens.common.ranks import Ranks
 from batchlens.corpus.reader import Corpus
 from batchlens.corpus.sampling import sample_tokens
-from batchlens.progress import in_threads, note, report
-from batchlens.ranks import Ranks
 
 CHUNK_TOKENS = 2**21
 
@@ -51,7 +51,7 @@ def scan(
 
     def search(job: tuple[range, int]) -> tuple[Ints, Ints]:
         chunk, limit = job
-        tokens = corpus.stretch(chunk.start, min(chunk.stop + overlap, limit))
+        tokens = corpus.tokens_between(chunk.start, min(chunk.stop + overlap, limit))
         starts, stops = map(np.concatenate, zip(*(p.search(tokens) for p in patterns), strict=True))
         starts, places = np.unique(starts, return_index=True)
         own = starts < len(chunk)

@@ -6,10 +6,10 @@ from contextlib import suppress
 import numpy as np
 
 from batchlens.analysis.find.scanning import Hit, Sighting
-from batchlens.arrays import Ints, ints, matches, starts_of
+from batchlens.common.arrays import Ints, ints, matches, starts_of
 from batchlens.errors import MissingSetting, SettingError
 from batchlens.order.dataset import Spans
-from batchlens.stream import Stream
+from batchlens.run.stream import Stream
 
 _SAMPLES_AT_ONCE = 2048
 
@@ -18,7 +18,7 @@ def trace(stream: Stream, hits: list[Hit], iterations: tuple[int, int] | None) -
     """Add this stream's sightings to hits, which are all in one corpus."""
     dataset, corpus = stream.dataset, hits[0].corpus.identity
     parts = [n for n, part in enumerate(dataset.parts) if part.corpus.identity == corpus]
-    if not parts or (iterations and not stream.known_timetable) or _never_read(stream):
+    if not parts or (iterations and not stream.known_schedule) or _never_read(stream):
         return
     stored = ints([(hit.document, hit.offset, hit.length) for hit in hits]).T
     samples = dataset.samples_holding(dict.fromkeys(parts, np.unique(stored[0])), _ids_read(stream))
@@ -52,24 +52,24 @@ def _within(spans: Spans, parts: list[int], stored: Ints) -> Iterator[tuple[int,
 
 def _never_read(stream: Stream) -> bool:
     with suppress(SettingError):
-        return not stream.timetable.stretches
+        return not stream.schedule.ranges
     return False
 
 
 def _ids_read(stream: Stream) -> int:
     """A bound on the sample ids that the run reads."""
     length = stream.dataset.length
-    if stream.known_timetable:
+    if stream.known_schedule:
         return length if stream.sampler.repeats else min(length, stream.reach)
     with suppress(MissingSetting):
-        return min(length, stream.trainer.request(stream.name) or length)
+        return min(length, stream.trainer.num_samples(stream.name) or length)
     return length
 
 
 def _reads(
     stream: Stream, samples: Ints, within: tuple[int, int] | None
 ) -> Iterator[tuple[int, int | None]]:
-    if not stream.known_timetable:
+    if not stream.known_schedule:
         return ((sample, None) for sample in samples.tolist())
     places, iterations = stream.readers(samples)
     wanted = (iterations >= within[0]) & (iterations <= within[1]) if within else slice(None)

@@ -9,13 +9,13 @@ import numpy as np
 
 from batchlens.analysis.spikes import Spike
 from batchlens.analysis.triage.baseline import Baseline, Reason
-from batchlens.analysis.triage.company import Company
-from batchlens.arrays import Ints, groups, joined
+from batchlens.analysis.triage.cross_window import CrossWindowSignals
+from batchlens.common.arrays import Ints, groups, joined
+from batchlens.common.progress import report
 from batchlens.corpus.reader import Corpus
 from batchlens.errors import DataError, SettingError
-from batchlens.progress import report
-from batchlens.run import Run
-from batchlens.stream import NEVER, Reads, Stream
+from batchlens.run.run import Run
+from batchlens.run.stream import NEVER, Reads, Stream
 
 __all__ = ["LEAD_IN", "Reason", "Suspect", "Triage", "around", "triage"]
 
@@ -72,7 +72,7 @@ class Triage:
 def around(spike: Spike, stream: Stream) -> tuple[int, int]:
     """A logged loss is the mean since the line before, so the range reaches back that far too."""
     first = min(spike.onset - LEAD_IN, spike.before + 1)
-    return max(stream.timetable.first, first), min(stream.timetable.last, spike.peak)
+    return max(stream.schedule.first, first), min(stream.schedule.last, spike.peak)
 
 
 def triage(run: Run, stream: Stream, reads: Iterable[Reads]) -> Triage:
@@ -82,7 +82,7 @@ def triage(run: Run, stream: Stream, reads: Iterable[Reads]) -> Triage:
     width = stream.window_length or len(stream.read(samples[:1]).tokens)
     if width < 3:
         raise SettingError("Windows of fewer than 3 tokens are too short to judge")
-    company = Company(stream.dataset, len(samples), width)
+    cross_window = CrossWindowSignals(stream.dataset, len(samples), width)
     reasons: dict[int, list[Reason]] = defaultdict(list)
     background, worst_usual, done = 0.0, 0.0, 0
 
@@ -99,14 +99,14 @@ def triage(run: Run, stream: Stream, reads: Iterable[Reads]) -> Triage:
                     "plain documents"
                 )
             baseline = baseline or Baseline(run, stream.dataset.parts[part], width)
-            sheet = baseline.sheet(baseline.rows(windows, width))
-            company.add(some, windows, sheet)
-            reasons |= {int(some[row]): found for row, found in baseline.judge(sheet).items()}
+            features = baseline.features(baseline.rows(windows, width))
+            cross_window.add(some, windows, features)
+            reasons |= {int(some[row]): found for row, found in baseline.judge(features).items()}
             done += len(some)
         assert baseline
         background += float((baseline.scores > 1).mean()) * len(numbers) / len(samples)
         worst_usual = max(worst_usual, float(baseline.scores.max()))
-    for number, reason in company.remarks(samples, iterations):
+    for number, reason in cross_window.remarks(samples, iterations):
         reasons[number].append(reason)
 
     suspects = _suspects(stream, samples, iterations, reasons)
@@ -169,7 +169,7 @@ def _advise(run: Run, result: Triage) -> None:
         result.skip_remark = "Give --trainer to get the flag that skips them."
         return
     # The trainer's flag counts the iterations of the plain run, whatever --skip has left out.
-    timetable = run.stream().timetable
-    batches = [timetable.between(i, i)[0].original for i in result.standing_out]
-    plain = run.history.timetables[0]
+    schedule = run.stream().schedule
+    batches = [schedule.between(i, i)[0].original for i in result.standing_out]
+    plain = run.history.schedules[0]
     result.skip_flag, result.skip_remark = run.trainer.skip_advice(batches, plain)

@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from batchlens.analysis.triage.features import WindowFeatures
 from batchlens.analysis.triage.model import Model
-from batchlens.analysis.triage.sheet import Sheet
 from batchlens.analysis.triage.signals import SIGNALS
-from batchlens.arrays import Array, Ints, joined
+from batchlens.common.arrays import Array, Ints, joined
+from batchlens.config.settings import VOCAB_SIZE
 from batchlens.corpus.eod import infer_eod
 from batchlens.corpus.sampling import sample_tokens
-from batchlens.order.dataset import PADDING, Part
-from batchlens.order.stored import StoredPart
-from batchlens.run import Run
-from batchlens.settings import VOCAB_SIZE
-from batchlens.window import Windows
+from batchlens.order.dataset import PADDING, CorpusDataset
+from batchlens.order.stored import StoredDataset
+from batchlens.run.run import Run
+from batchlens.run.window import Windows
 
 _MODEL_PLACES, _MODEL_STRETCH = 512, 4096
 _WINDOWS, _WINDOW_TOKENS = 512, 2**20
@@ -34,15 +34,15 @@ class Reason:
 
 
 class Baseline:
-    def __init__(self, run: Run, part: Part, width: int) -> None:
+    def __init__(self, run: Run, part: CorpusDataset, width: int) -> None:
         self._vocabulary = run.vocabulary
-        self._size = len(run.vocabulary) if run.vocabulary else run.spec.known(VOCAB_SIZE)
+        self._size = len(run.vocabulary) if run.vocabulary else run.config.known(VOCAB_SIZE)
         self._eod_id = infer_eod(part.corpus) if run.eod_id is None else run.eod_id
         self._model = Model(sample_tokens(part.corpus, _MODEL_PLACES, _MODEL_STRETCH))
 
         items = _spread_items(part, max(16, min(_WINDOWS, _WINDOW_TOKENS // width)), width)
         windows = Windows.read(items, part.spans(items), [part], part.corpus.dtype)
-        values = self._measure(self.sheet(self.rows(windows, width)))
+        values = self._measure(self.features(self.rows(windows, width)))
         self._usual, upper = np.quantile(values, [0.5, _UPPER], axis=1)
         spreads, margins, ceilings = np.array([(s.spread, s.margin, s.ceiling) for s in SIGNALS]).T
         reachable = _FURTHEST * (ceilings - self._usual)
@@ -59,16 +59,16 @@ class Baseline:
             tokens[padding] = np.resize(self._model.tokens, padding.sum())
         return tokens.reshape(-1, width)
 
-    def sheet(self, rows: Array) -> Sheet:
-        return Sheet(rows, self._model, self._vocabulary, self._size, self._eod_id)
+    def features(self, rows: Array) -> WindowFeatures:
+        return WindowFeatures(rows, self._model, self._vocabulary, self._size, self._eod_id)
 
-    def judge(self, sheet: Sheet) -> dict[int, list[Reason]]:
+    def judge(self, features: WindowFeatures) -> dict[int, list[Reason]]:
         """The reasons for each row that has any: the strongest of each code."""
-        values = self._measure(sheet)
+        values = self._measure(features)
         scores = self._scores(values)
         judged = {}
         for row in np.flatnonzero(scores.max(axis=0) > 1).tolist():
-            alone, reasons = self.sheet(sheet.tokens[row : row + 1]), dict[str, Reason]()
+            alone, reasons = self.features(features.tokens[row : row + 1]), dict[str, Reason]()
             for n in np.argsort(-scores[:, row]):
                 if scores[n, row] > 1 and (signal := SIGNALS[n]).code not in reasons:
                     message, span = signal.explain(alone, values[n, row], self._usual[n])
@@ -76,8 +76,8 @@ class Baseline:
             judged[row] = list(reasons.values())
         return judged
 
-    def _measure(self, sheet: Sheet) -> Array:
-        return np.array([signal.measure(sheet) for signal in SIGNALS], np.float64)
+    def _measure(self, features: WindowFeatures) -> Array:
+        return np.array([signal.measure(features) for signal in SIGNALS], np.float64)
 
     def _scores(self, values: Array) -> Array:
         excess = np.maximum(values - self._usual[:, None], 0) / self._allowed[:, None]
@@ -86,8 +86,8 @@ class Baseline:
         return np.asarray(np.where(excess > 1, 1 + weights * np.log2(np.maximum(excess, 1)), 0))
 
 
-def _spread_items(part: Part, count: int, width: int) -> Ints:
-    if not isinstance(part, StoredPart):
+def _spread_items(part: CorpusDataset, count: int, width: int) -> Ints:
+    if not isinstance(part, StoredDataset):
         return np.arange(min(count, part.length))  # They are shuffled already.
     held = [range(-(-e.start // width), e.stop // width) for e in part.corpus.readable()]
     total = sum(map(len, held))

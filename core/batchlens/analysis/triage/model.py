@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from batchlens.arrays import Array
+from batchlens.common.arrays import Array
 
 _ID_BITS, _PAIR_BITS = 18, 22
 _TRUST_IN_PAIRS = 0.7

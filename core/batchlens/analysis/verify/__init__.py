@@ -4,22 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from batchlens import settings
 from batchlens.analysis.verify import corpus_checks, run_checks
-from batchlens.analysis.verify.corpus_checks import Subject
+from batchlens.analysis.verify.corpus_checks import CheckedCorpus
 from batchlens.analysis.verify.findings import ERROR, Finding
 from batchlens.analysis.verify.token_scan import Scanner
+from batchlens.common.ranks import Ranks
+from batchlens.config import settings
 from batchlens.corpus.eod import infer_eod
 from batchlens.corpus.reader import open_unchecked
 from batchlens.corpus.survey import survey
 from batchlens.errors import Damage, MissingSetting, SettingError
-from batchlens.ranks import Ranks
-from batchlens.run import Run
+from batchlens.run.run import Run
 
 
 @dataclass
-class Report:
-    subjects: list[Subject] = field(default_factory=list)
+class Verification:
+    corpora: list[CheckedCorpus] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
     """What was left out, and why."""
@@ -31,9 +31,9 @@ class Report:
 
 def verify(
     run: Run, full: bool = False, ranks: Ranks | None = None, only: Sequence[Path] | None = None
-) -> Report:
+) -> Verification:
     """The run and all its corpora, or `only` some corpora."""
-    report, ranks = Report(), ranks or Ranks()
+    report, ranks = Verification(), ranks or Ranks()
     if not (prefixes := only or run.prefixes):
         if run.inputs.folders:
             raise run.inputs.ambiguity()
@@ -41,21 +41,21 @@ def verify(
             run.trainer.listed_portions("train")  # It says why no corpus is known.
         raise MissingSetting("Name a corpus, a folder or a run to verify")
     if problem := (run.tokenizer[1] or "").partition(": ")[2]:
-        if settings.TOKENIZER in run.spec:  # It was asked for, so a pipeline must not pass.
+        if settings.TOKENIZER in run.config:  # It was asked for, so a pipeline must not pass.
             raise SettingError(f"{settings.TOKENIZER.flag}: {problem}")
         report.unchecked.append(f"Ids against the tokenizer: {problem}")
     opened = [_check_corpus(run, prefix, full, ranks, report) for prefix in prefixes]
     if not only and run.is_training_run and not run.inputs.folders:
-        report.findings += corpus_checks.differing_eods(report.subjects)
+        report.findings += corpus_checks.differing_eods(report.corpora)
     if not only and all(opened):
         _check_run(run, report)
     report.findings.sort(key=lambda finding: finding.severity != ERROR)
     return report
 
 
-def _check_run(run: Run, report: Report) -> None:
+def _check_run(run: Run, report: Verification) -> None:
     if not run.known_trainer:
-        if any(run.spec.states(s) for s in (settings.TRAIN_ITERS, settings.TRAIN_SAMPLES)):
+        if any(run.config.states(s) for s in (settings.TRAIN_ITERS, settings.TRAIN_SAMPLES)):
             report.unchecked.append("The run's settings: give --trainer")
         return
     for check in run_checks.CHECKS:
@@ -68,7 +68,7 @@ def _check_run(run: Run, report: Report) -> None:
                 report.findings.append(Finding(error.code, str(error)))
 
 
-def _check_corpus(run: Run, prefix: Path, full: bool, ranks: Ranks, report: Report) -> bool:
+def _check_corpus(run: Run, prefix: Path, full: bool, ranks: Ranks, report: Verification) -> bool:
     """Returns whether the corpus could be opened at all."""
     try:
         corpus = open_unchecked(prefix)
@@ -79,40 +79,42 @@ def _check_corpus(run: Run, prefix: Path, full: bool, ranks: Ranks, report: Repo
         return False
 
     found, vocabulary = ranks.by_leader(lambda: survey(corpus.index)), run.tokenizer[0]
-    subject = Subject(corpus, found, run.spec.known(settings.SEQ_LENGTH), _vocabulary_size(run))
+    checked = CheckedCorpus(
+        corpus, found, run.config.known(settings.SEQ_LENGTH), _vocabulary_size(run)
+    )
     locatable = not (found.negative or found.misplaced) and found.tokens == corpus.stored_tokens
-    subject.likely_eod = infer_eod(corpus) if locatable else None
-    subject.preshuffled = _is_preshuffled(run, subject)
-    subject.eod_id = run.spec.known(settings.EOD_ID)
-    if subject.eod_id is None:
-        subject.eod_id = vocabulary.eod_id if vocabulary else None
-    if subject.eod_id is None and not subject.preshuffled:
-        subject.eod_id, subject.eod_inferred = subject.likely_eod, True
+    checked.likely_eod = infer_eod(corpus) if locatable else None
+    checked.preshuffled = _is_preshuffled(run, checked)
+    checked.eod_id = run.config.known(settings.EOD_ID)
+    if checked.eod_id is None:
+        checked.eod_id = vocabulary.eod_id if vocabulary else None
+    if checked.eod_id is None and not checked.preshuffled:
+        checked.eod_id, checked.eod_inferred = checked.likely_eod, True
     if locatable:
         by_table = not (found.table_fault or found.table_is_zero or found.one_sequence_each)
-        scanner = Scanner(corpus, subject.eod_id, subject.vocabulary_size, by_table)
-        subject.scan = scanner.scan(full, ranks)
+        scanner = Scanner(corpus, checked.eod_id, checked.vocabulary_size, by_table)
+        checked.scan = scanner.scan(full, ranks)
     else:
         report.unchecked.append(f"The tokens of {prefix}: its index does not say where they are")
-    report.subjects.append(subject)
-    report.findings += (finding for check in corpus_checks.CHECKS for finding in check(subject))
+    report.corpora.append(checked)
+    report.findings += (finding for check in corpus_checks.CHECKS for finding in check(checked))
     return True
 
 
 def _vocabulary_size(run: Run) -> int | None:
-    stated, vocabulary = run.spec.known(settings.VOCAB_SIZE), run.tokenizer[0]
+    stated, vocabulary = run.config.known(settings.VOCAB_SIZE), run.tokenizer[0]
     # With a tokenizer type, --vocab-size is the trainer's flag, and the tokenizer may add to it.
-    if vocabulary and (not stated or run.spec.states(settings.TOKENIZER_TYPE)):
+    if vocabulary and (not stated or run.config.states(settings.TOKENIZER_TYPE)):
         return len(vocabulary)
     return stated
 
 
-def _is_preshuffled(run: Run, subject: Subject) -> bool:
+def _is_preshuffled(run: Run, checked: CheckedCorpus) -> bool:
     if run.known_trainer and run.known_trainer.name:
         return run.known_trainer.first_step is not None
-    count = len(subject.corpus)
-    usual = max(subject.survey.lengths.values(), default=0)
-    some_may_be_odd = subject.seq_length or subject.survey.table_is_zero
+    count = len(checked.corpus)
+    usual = max(checked.survey.lengths.values(), default=0)
+    some_may_be_odd = checked.seq_length or checked.survey.table_is_zero
     alike = usual > 1 and usual >= (0.9 * count if some_may_be_odd else count)
     # Documents of one length that each end in an EOD are still documents.
-    return alike and (subject.survey.table_is_zero or subject.likely_eod is None)
+    return alike and (checked.survey.table_is_zero or checked.likely_eod is None)

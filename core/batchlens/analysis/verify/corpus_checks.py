@@ -7,16 +7,16 @@ import numpy as np
 
 from batchlens.analysis.verify.findings import Finding
 from batchlens.analysis.verify.token_scan import TokenScan
+from batchlens.common.phrases import counted, listed, percent
 from batchlens.corpus.reader import Corpus, size_mismatch
 from batchlens.corpus.shards import Shards
 from batchlens.corpus.survey import Survey, Tally
-from batchlens.phrases import counted, listed, percent
 
 _LONGER_THAN_A_DOCUMENT = 200  # Sentences in a row.
 
 
 @dataclass
-class Subject:
+class CheckedCorpus:
     """A corpus, what the run assumes about it, and what was found in it."""
 
     corpus: Corpus
@@ -44,10 +44,10 @@ class Subject:
         return f"EOD (id {self.eod_id}{', inferred' if self.eod_inferred else ''})"
 
 
-Check = Callable[[Subject], Iterator[Finding]]
+Check = Callable[[CheckedCorpus], Iterator[Finding]]
 
 
-def _sizes(s: Subject) -> Iterator[Finding]:
+def _sizes(s: CheckedCorpus) -> Iterator[Finding]:
     index, data = s.corpus.index, s.corpus.data
     if index.file.size != index.table.end and not index.modes:
         yield s.finding(
@@ -73,7 +73,7 @@ def _sizes(s: Subject) -> Iterator[Finding]:
                 yield s.finding("size-mismatch", what)
 
 
-def _lengths_and_offsets(s: Subject) -> Iterator[Finding]:
+def _lengths_and_offsets(s: CheckedCorpus) -> Iterator[Finding]:
     found = s.survey
     if found.negative:
         what = f"{counted(found.negative.count, 'length')} below 0"
@@ -92,7 +92,7 @@ def _lengths_and_offsets(s: Subject) -> Iterator[Finding]:
         yield s.finding("empty-document", what, found.empty)
 
 
-def _document_table(s: Subject) -> Iterator[Finding]:
+def _document_table(s: CheckedCorpus) -> Iterator[Finding]:
     if s.survey.table_fault:
         yield s.finding("bad-document-index", f"the document table {s.survey.table_fault}")
     elif s.survey.table_is_zero and s.survey.uniform_length is None and not s.preshuffled:
@@ -101,7 +101,7 @@ def _document_table(s: Subject) -> Iterator[Finding]:
         )
 
 
-def _window_lengths(s: Subject) -> Iterator[Finding]:
+def _window_lengths(s: CheckedCorpus) -> Iterator[Finding]:
     if not s.preshuffled or not s.survey.lengths:
         return
     usual = s.survey.lengths.most_common(1)[0][0]
@@ -124,7 +124,7 @@ def _window_lengths(s: Subject) -> Iterator[Finding]:
         )
 
 
-def _ids(s: Subject) -> Iterator[Finding]:
+def _ids(s: CheckedCorpus) -> Iterator[Finding]:
     if s.vocabulary_size and s.vocabulary_size > np.iinfo(s.corpus.dtype).max + 1:
         yield s.finding(
             "narrow-dtype",
@@ -140,14 +140,14 @@ def _ids(s: Subject) -> Iterator[Finding]:
         yield s.finding("id-out-of-range", what, s.scan.strange)
 
 
-def _eod_in_windows(s: Subject) -> Iterator[Finding]:
+def _eod_in_windows(s: CheckedCorpus) -> Iterator[Finding]:
     if s.scan and s.preshuffled and s.eod_id is not None and s.scan.tokens and not s.scan.eods:
         yield s.finding(
             "missing-eod", f"no {s.eod_phrase} occurs in the {s.scan.tokens:,} tokens read"
         )
 
 
-def _eod_in_documents(s: Subject) -> Iterator[Finding]:
+def _eod_in_documents(s: CheckedCorpus) -> Iterator[Finding]:
     scan = s.scan
     if not scan or s.preshuffled or scan.labels:  # A label corpus masks its EODs with the rest.
         return
@@ -174,7 +174,7 @@ def _bos_instead(scan: TokenScan) -> int | None:
     return None
 
 
-def _lack_of_eod(s: Subject, scan: TokenScan, bos: int | None) -> str:
+def _lack_of_eod(s: CheckedCorpus, scan: TokenScan, bos: int | None) -> str:
     unended, read = scan.unended, scan.documents
     if s.eod_id is None:
         what = (
@@ -195,10 +195,10 @@ def _lack_of_eod(s: Subject, scan: TokenScan, bos: int | None) -> str:
     return what
 
 
-def differing_eods(subjects: list[Subject]) -> Iterator[Finding]:
+def differing_eods(corpora: list[CheckedCorpus]) -> Iterator[Finding]:
     """One run has one tokenizer, so the ids inferred for its corpora must agree."""
-    inferred = [s for s in subjects if s.eod_inferred and s.eod_id is not None]
-    largest = max(inferred, key=lambda subject: subject.survey.tokens, default=None)
+    inferred = [s for s in corpora if s.eod_inferred and s.eod_id is not None]
+    largest = max(inferred, key=lambda checked: checked.survey.tokens, default=None)
     for s in inferred:
         if largest and s.eod_id != largest.eod_id:
             yield s.finding(

@@ -9,15 +9,15 @@ from batchlens.analysis.provenance import provenance_of
 from batchlens.analysis.stale_maps import staleness
 from batchlens.analysis.summary import samples_read
 from batchlens.analysis.verify.findings import Finding
-from batchlens.arrays import ints, overlap
+from batchlens.common.arrays import ints, overlap
+from batchlens.config.settings import STREAMS
 from batchlens.errors import BatchlensError, MissingSetting, TrainerStops
-from batchlens.order.blend import Blend, Overrun
-from batchlens.order.dataset import Dataset, Part
-from batchlens.order.shuffled import ShuffledPart
-from batchlens.run import Run
-from batchlens.schedule.timetable import Timetable
-from batchlens.settings import STREAMS
-from batchlens.stream import Stream
+from batchlens.order.blend import BlendedDataset, Overrun
+from batchlens.order.dataset import CorpusDataset, Dataset
+from batchlens.order.shuffled import ShuffledDataset
+from batchlens.run.run import Run
+from batchlens.run.stream import Stream
+from batchlens.schedule.batch_schedule import BatchSchedule
 
 _MANY_EPOCHS = 4
 
@@ -36,7 +36,7 @@ def _log(run: Run) -> Iterator[Finding]:
 
 def _index_maps(run: Run) -> Iterator[Finding]:
     for stream, dataset in _datasets(run):
-        for part in (part for part in dataset.parts if isinstance(part, ShuffledPart)):
+        for part in (part for part in dataset.parts if isinstance(part, ShuffledDataset)):
             if why := staleness(part, not stream.trainer.mapped, thorough=True):
                 yield Finding("stale-index-map", why, part.corpus.prefix)
 
@@ -46,8 +46,8 @@ def _overruns(run: Run) -> Iterator[Finding]:
     yield from found
     try:
         for stream in run.streams() if not found else ():
-            timetable = stream.known_timetable if stream.dataset.parts[0].length else None
-            if timetable and not timetable.endless:
+            schedule = stream.known_schedule if stream.dataset.parts[0].length else None
+            if schedule and not schedule.endless:
                 yield from _past_the_end(stream)
     except TrainerStops as error:
         yield Finding("trainer-stops", str(error))
@@ -56,19 +56,19 @@ def _overruns(run: Run) -> Iterator[Finding]:
 def _overrun(stream: Stream, dataset: Dataset) -> Iterator[Finding]:
     crashes = []
     with suppress(BatchlensError):  # Then it is not known when samples are read.
-        crashes = list(_crashes(stream, dataset)) if isinstance(dataset, Blend) else []
+        crashes = list(_crashes(stream, dataset)) if isinstance(dataset, BlendedDataset) else []
     for iteration, when, overrun in sorted(crashes, key=lambda crash: crash[0] or 0)[:1]:
         what = f"In the {stream.name} stream, {overrun}: {when}"
         yield Finding("blend-overrun", what, overrun.part.corpus.prefix, iteration=iteration)
 
 
-def _crashes(stream: Stream, blend: Blend) -> Iterator[tuple[int | None, str, Overrun]]:
+def _crashes(stream: Stream, blend: BlendedDataset) -> Iterator[tuple[int | None, str, Overrun]]:
     try:
         _ = stream.dataset
     except TrainerStops:  # This trainer looks at the whole blend before it starts.
-        timetable = stream.known_timetable or Timetable([])
+        schedule = stream.known_schedule or BatchSchedule([])
         for overrun in blend.overruns(blend.length):
-            reached = next(iter(timetable.readers(ints([overrun.sample]))[1].tolist()), None)
+            reached = next(iter(schedule.readers(ints([overrun.sample]))[1].tolist()), None)
             later = f", and would reach it at iteration {reached}" if reached else ""
             yield reached, f"the trainer sees this before it starts{later}", overrun
         return
@@ -81,13 +81,13 @@ def _crashes(stream: Stream, blend: Blend) -> Iterator[tuple[int | None, str, Ov
 
 def _past_the_end(stream: Stream) -> Iterator[Finding]:
     try:
-        stream.readable(stream.timetable.first, stream.timetable.last)
+        stream.readable(stream.schedule.first, stream.schedule.last)
     except TrainerStops as error:
-        code = "blend-overrun" if isinstance(stream.dataset, Blend) else "stream-overrun"
+        code = "blend-overrun" if isinstance(stream.dataset, BlendedDataset) else "stream-overrun"
         yield Finding(code, str(error))
-    ending = stream.timetable.ending or ""
+    ending = stream.schedule.ending or ""
     if stream.name == "train" and ending.startswith("the trainer stops"):
-        yield Finding("trainer-stops", ending.capitalize(), iteration=stream.timetable.last)
+        yield Finding("trainer-stops", ending.capitalize(), iteration=stream.schedule.last)
 
 
 def _epochs(run: Run) -> Iterator[Finding]:
@@ -107,7 +107,7 @@ def _epochs(run: Run) -> Iterator[Finding]:
 
 
 def _overlaps(run: Run) -> Iterator[Finding]:
-    ranges: dict[tuple[str, object], dict[range, Part]] = {}
+    ranges: dict[tuple[str, object], dict[range, CorpusDataset]] = {}
     for stream, dataset in () if run.trainer.mapped else _datasets(run):
         for part in dataset.parts:
             ranges.setdefault((stream.name, part.corpus.identity), {})[part.documents] = part

@@ -7,13 +7,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from batchlens.arrays import Array, Ints, ints, longest_run, pieces
+from batchlens.common.arrays import Array, Ints, ints, longest_run, pieces
+from batchlens.common.progress import in_threads, polite_workers, report
+from batchlens.common.ranks import Ranks
 from batchlens.corpus.reader import Corpus
 from batchlens.corpus.sampling import spread
 from batchlens.corpus.survey import Tally
 from batchlens.order.unbroken import NO_LOSS
-from batchlens.progress import in_threads, polite_workers, report
-from batchlens.ranks import Ranks
 
 _SAMPLE_PLACES, _SAMPLE_TOKENS = 512, 2**16
 _BLOCK, _PIECE = 2**23, 2**19
@@ -107,7 +107,7 @@ class Scanner:
         self, block: range, firsts: Ints, lasts: Ints, holders: Callable[[Array], Ints]
     ) -> TokenScan:
         """`firsts` and `lasts` are where documents start and end in the block."""
-        tokens = self.corpus.stretch(block.start, block.stop)
+        tokens = self.corpus.tokens_between(block.start, block.stop)
         found = TokenScan(len(tokens), len(lasts))
         if len(strange := self._strange(tokens, found)):
             found.strange.add(holders(strange))
@@ -136,7 +136,7 @@ class Scanner:
         parts = list(pieces(range(len(block)), _PIECE))
         cuts = lasts.searchsorted([*(part.start for part in parts), len(block)]).tolist()
         for part, (first, stop) in zip(parts, pairwise(cuts), strict=True):
-            tokens = self.corpus.stretch(block.start + part.start, block.start + part.stop)
+            tokens = self.corpus.tokens_between(block.start + part.start, block.start + part.stop)
             eods = tokens == self.eod_id
             ended = eods[lasts[first:stop] - part.start].all()
             if not ended or np.count_nonzero(eods) != stop - first or self._has_strange(tokens):
@@ -158,5 +158,7 @@ class Scanner:
         following = tokens.take(places + 1, mode="clip").astype(np.int64)
         if len(places) and places[-1] == len(tokens) - 1:
             readable = any(block.stop in extent for extent in self.corpus.readable())
-            following[-1] = self.corpus.stretch(block.stop, block.stop + 1)[0] if readable else -1
+            following[-1] = (
+                self.corpus.tokens_between(block.stop, block.stop + 1)[0] if readable else -1
+            )
         return following

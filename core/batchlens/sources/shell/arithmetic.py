@@ -5,7 +5,7 @@ import operator
 import re
 from collections.abc import Callable
 
-from batchlens import limits
+from batchlens.common import limits
 from batchlens.sources.shell.state import State
 
 

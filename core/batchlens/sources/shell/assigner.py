@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from tree_sitter import Node
 
-from batchlens.progress import note
+from batchlens.common.progress import note
 from batchlens.sources.shell.arithmetic import calculate
 from batchlens.sources.shell.conditions import Truth
 from batchlens.sources.shell.expansion import Expander

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from batchlens import limits
+from batchlens.common import limits
 from batchlens.sources.shell.arithmetic import calculate
 from batchlens.sources.shell.state import UNKNOWN, State, Value
 

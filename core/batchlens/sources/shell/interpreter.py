@@ -9,7 +9,8 @@ from pathlib import Path
 
 from tree_sitter import Node
 
-from batchlens.progress import note
+from batchlens.common.progress import note
+from batchlens.common.textfiles import read_text
 from batchlens.sources.shell import conditions
 from batchlens.sources.shell.arithmetic import calculate
 from batchlens.sources.shell.assigner import ASSIGNMENT, Assigner
@@ -17,7 +18,6 @@ from batchlens.sources.shell.conditions import Truth
 from batchlens.sources.shell.expansion import Expander
 from batchlens.sources.shell.state import UNKNOWN, Value
 from batchlens.sources.shell.walker import Leaves, spanned, text_of
-from batchlens.textfiles import read_text
 
 _SBATCH = re.compile(r"^#SBATCH\s+(--[\w-]+|-\w)[=\s]+([\w.-]+)", re.MULTILINE)
 _SLURM_VARIABLES = {

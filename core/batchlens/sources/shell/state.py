@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from batchlens import limits
+from batchlens.common import limits
 from batchlens.errors import DataError
 
 Value = str | list[str]

@@ -13,8 +13,8 @@ from functools import partial
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from batchlens import limits
-from batchlens.progress import note
+from batchlens.common import limits
+from batchlens.common.progress import note
 from batchlens.sources.shell import conditions
 from batchlens.sources.shell.arithmetic import calculate
 from batchlens.sources.shell.conditions import Truth

@@ -1,0 +1,124 @@
+"""Our cache of built columns: disposable, written under a temporary name, checked when read."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from batchlens.cache import folder
+from batchlens.cache.checked_column import CheckedColumn, CheckedWriter
+from batchlens.common.arrays import Array
+from batchlens.common.phrases import byte_size
+from batchlens.common.progress import note
+from batchlens.corpus.columns import Column, MemoryColumn
+from batchlens.errors import DataError
+
+FORMAT_VERSION = 2
+_unusable: set[Path] = set()
+
+
+class Sink(Protocol):
+    def append(self, items: Array) -> None: ...
+
+
+Fill = Callable[[Mapping[str, Sink], bool], None]
+"""Appends to each named column. The flag says whether all of it is going to stay in memory."""
+
+
+@dataclass(frozen=True)
+class Cached:
+    """One entry: some named columns, which `key` determines."""
+
+    key: tuple[object, ...]
+    label: str
+    dtypes: Mapping[str, np.dtype[Any]]
+
+    @property
+    def path(self) -> Path:
+        name = hashlib.sha256(ascii((FORMAT_VERSION, *self.key)).encode()).hexdigest()[:32]
+        return folder.entries_folder() / name
+
+    def load(self) -> dict[str, Column] | None:
+        try:
+            about = json.loads((self.path / folder.ABOUT).read_bytes())
+            if about["check"] != self._check(about["lengths"]):
+                raise ValueError
+            columns: dict[str, Column] = {
+                name: CheckedColumn(self.path / name, dtype, about["lengths"][name])
+                for name, dtype in self.dtypes.items()
+            }
+        except (OSError, ValueError, KeyError, TypeError, DataError):
+            return None
+        with suppress(OSError):
+            os.utime(self.path)
+        return columns
+
+    def discard(self) -> None:
+        folder.remove(self.path)
+
+    def store(self, fill: Fill, size: int) -> dict[str, Column] | None:
+        """Write about `size` bytes to the cache. None, and a note, where that cannot be done."""
+        mark = f"{os.uname().nodename}.{os.getpid()}.{os.urandom(4).hex()}"
+        temporary = self.path.with_name(f"{self.path.name}.{mark}.tmp")
+        try:
+            if size > (limit := folder.size_limit()):
+                raise OSError(f"{byte_size(size)} is over its size limit of {byte_size(limit)}")
+            folder.make_room(size)
+            temporary.mkdir(parents=True)
+            self._write(temporary, fill)
+            if self.load() is None:  # Unless another process has built it meanwhile.
+                self.discard()
+                with suppress(OSError):
+                    temporary.rename(self.path)
+            return self.load()
+        except OSError as error:
+            if (where := folder.cache_folder()) not in _unusable:
+                _unusable.add(where)
+                note(
+                    f"Cannot use the cache in {where} ({error.strerror or error}): going on "
+                    "in memory"
+                )
+            return None
+        finally:
+            folder.remove(temporary)
+
+    def in_memory(self, fill: Fill) -> dict[str, Column]:
+        sinks = {name: _MemorySink(dtype) for name, dtype in self.dtypes.items()}
+        fill(sinks, True)
+        return {name: sink.column() for name, sink in sinks.items()}
+
+    def _write(self, temporary: Path, fill: Fill) -> None:
+        writers = {name: CheckedWriter(temporary / name, t) for name, t in self.dtypes.items()}
+        try:
+            fill(writers, False)
+            for writer in writers.values():
+                writer.finish()
+        finally:
+            for writer in writers.values():
+                with suppress(OSError):
+                    writer.close()
+        lengths = {name: writer.length for name, writer in writers.items()}
+        about = {"label": self.label, "lengths": lengths, "check": self._check(lengths)}
+        (temporary / folder.ABOUT).write_text(json.dumps(about))
+
+    def _check(self, lengths: object) -> str:
+        return hashlib.sha256(ascii((self.path.name, lengths)).encode()).hexdigest()
+
+
+class _MemorySink:
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self._dtype = dtype
+        self._pieces: list[Array] = []
+
+    def append(self, items: Array) -> None:
+        self._pieces.append(np.asarray(items, self._dtype).reshape(-1))
+
+    def column(self) -> Column:
+        pieces, self._pieces = self._pieces, []
+        return MemoryColumn(pieces[0] if len(pieces) == 1 else np.concatenate(pieces))

@@ -1,0 +1,102 @@
+"""Where our disposable cache lives, and keeping it within its size."""
+
+import json
+import os
+import re
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from batchlens.config.kinds import SIZE
+from batchlens.errors import SettingError
+
+DEFAULT_LIMIT = 20 * 10**9
+ABOUT = "about.json"
+# Only names of this shape are ever deleted, whatever else the folder holds.
+_ENTRY = re.compile(r"[0-9a-f]{32}(\.(?P<host>.+)\.(?P<pid>\d+)\.[0-9a-f]+\.tmp)?")
+_ABANDONED_AFTER = 24 * 3600
+
+
+@dataclass(frozen=True)
+class CacheEntry:
+    path: Path
+    size: int
+    used: float
+    label: str
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("BATCHLENS_CACHE_DIR"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "batchlens")
+
+
+def entries_folder() -> Path:
+    return cache_folder() / "orders"
+
+
+def size_limit() -> int:
+    word = os.environ.get("BATCHLENS_CACHE_SIZE")
+    if word is None:
+        with suppress(OSError, ValueError):
+            return int((cache_folder() / "max-size").read_text())
+        return DEFAULT_LIMIT
+    try:
+        return SIZE.read([word])
+    except ValueError as error:
+        raise SettingError(f"BATCHLENS_CACHE_SIZE: {error}") from None
+
+
+def set_size_limit(limit: int) -> None:
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    (cache_folder() / "max-size").write_text(f"{limit}\n")
+    make_room(0)
+
+
+def entries() -> list[CacheEntry]:
+    """Everything in the cache, least recently used first."""
+    found = []
+    with suppress(OSError):
+        for path in entries_folder().iterdir():
+            with suppress(OSError):
+                if _ENTRY.fullmatch(path.name):
+                    size = sum(file.stat().st_size for file in path.iterdir())
+                    found.append(CacheEntry(path, size, path.stat().st_mtime, _label(path)))
+    return sorted(found, key=lambda entry: entry.used)
+
+
+def make_room(needed: int) -> None:
+    """Remove what killed builds left, then the least recently used, until `needed` fits."""
+    present = entries()
+    excess = needed + sum(entry.size for entry in present) - size_limit()
+    for entry in sorted(present, key=lambda entry: not _abandoned(entry)):
+        if _abandoned(entry) or (excess > 0 and entry.path.suffix != ".tmp"):
+            remove(entry.path)
+            excess -= entry.size
+
+
+def remove(entry: Path) -> None:
+    shutil.rmtree(entry, ignore_errors=True)
+
+
+def _abandoned(entry: CacheEntry) -> bool:
+    builder = _ENTRY.fullmatch(entry.path.name)
+    if not builder or not builder["pid"]:
+        return False
+    if builder["host"] == os.uname().nodename:
+        try:
+            os.kill(int(builder["pid"]), 0)
+        except (ProcessLookupError, OverflowError):
+            return True
+        except PermissionError:
+            pass
+    return time.time() - entry.used > _ABANDONED_AFTER
+
+
+def _label(entry: Path) -> str:
+    try:
+        return str(json.loads((entry / ABOUT).read_bytes())["label"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return "(unfinished)"

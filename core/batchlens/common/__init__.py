@@ -1,0 +1,1 @@
+"""What every room uses: arrays, limits, progress, and text on its way in and out."""

@@ -1,0 +1,1 @@
+"""Settings, each declared once, and the values that the sources gave them."""

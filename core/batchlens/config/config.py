@@ -1,0 +1,150 @@
+"""RunSpec: the settings that decide the data, each with where it came from."""
+
+import os
+import shlex
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from batchlens.config.kinds import Kind
+from batchlens.errors import MissingSetting, SettingError
+
+Value = TypeVar("Value")
+
+
+class Affects(Enum):
+    ORDER = "which window a sample id names"
+    CORPORA = "which corpora are read, and in what shares"
+    SCHEDULE = "which sample ids an iteration reads"
+    EVALUATION = "the valid and test streams only"
+    DISPLAY = "no window"
+
+
+@dataclass(frozen=True, eq=False)
+class Setting(Generic[Value]):
+    """Declared once; flags, YAML keys, log lines, the form and the help all derive from this."""
+
+    name: str
+    kind: Kind[Value]
+    help: str
+    affects: Affects = Affects.DISPLAY
+    aliases: tuple[str, ...] = ()
+    exclusive_group: tuple[str, str] | None = None
+    """(question, way): a later source that answers the question another way replaces this."""
+
+    @property
+    def flag(self) -> str:
+        return as_flag(self.name)
+
+    def read(self, words: Sequence[str], origin: str = "") -> Value:
+        try:
+            return self.kind.read(words)
+        except ValueError as error:
+            where = f" (from {origin})" if origin not in ("", FLAGS) else ""
+            raise SettingError(f"{self.flag}{where}: {error}") from None
+
+
+FLAGS = "flag"
+
+
+def as_flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class SettingValue:
+    value: Any
+    words: tuple[str, ...]
+    """As typed, so that the setting can be shown and given again."""
+    origin: str
+    layer: int = 0
+    implied: bool = False
+    """Printed by a log or read off index maps, and so dropped for a trainer that lacks it."""
+    unknown: str | None = None
+    """Why the source could not tell the value."""
+
+    def __str__(self) -> str:
+        return shlex.join(self.words) if len(self.words) > 1 else "".join(self.words) or "true"
+
+
+@dataclass(frozen=True)
+class Config:
+    values: Mapping[Setting[Any], SettingValue] = field(default_factory=dict)
+    folders: tuple[Path, ...] = ()
+    """Where relative paths are tried after the working directory."""
+    moves: tuple[tuple[str, str], ...] = ()
+    """(old, new) beginnings of paths."""
+    map_folders: tuple[Path, ...] = ()
+    """Folders of index maps that were named as sources."""
+
+    def __contains__(self, setting: Setting[Any]) -> bool:
+        return setting in self.values
+
+    def __getitem__(self, setting: Setting[Value]) -> Value | None:
+        if setting not in self.values:
+            return None
+        given = self.values[setting]
+        if given.unknown:
+            raise MissingSetting(
+                f"{setting.flag} cannot be known: {given.unknown}. Give it as a flag"
+            )
+        value: Value = given.value
+        return value
+
+    def get(self, setting: Setting[Value], default: Value) -> Value:
+        value = self[setting]
+        return default if value is None else value
+
+    def known(self, setting: Setting[Value]) -> Value | None:
+        """The value, or None even where a source names the setting but cannot tell its value."""
+        return self.values[setting].value if setting in self.values else None
+
+    def has_any(self, *settings: Setting[Any]) -> bool:
+        return any(setting in self.values for setting in settings)
+
+    def states(self, setting: Setting[Any]) -> bool:
+        """Whether a source gave the value, as opposed to a default."""
+        return self.known(setting) is not None and self.values[setting].layer >= 0
+
+    def require(self, setting: Setting[Value], purpose: str = "") -> Value:
+        value = self[setting]
+        if value is None:
+            raise MissingSetting(f"{setting.flag} is needed{purpose and ' ' + purpose}")
+        return value
+
+    def overrides(self, later: Setting[Any], earlier: Setting[Any]) -> bool:
+        both = later in self and earlier in self
+        return both and self.values[later].layer > self.values[earlier].layer
+
+    def with_defaults(self, defaults: Mapping[Setting[Any], str]) -> "Config":
+        filled = {
+            setting: SettingValue(setting.read([word]), (word,), "default", layer=-1)
+            for setting, word in defaults.items()
+        }
+        return replace(self, values={**filled, **self.values})
+
+    def with_values(self, given: Mapping[Setting[Any], SettingValue]) -> "Config":
+        return replace(self, values={**self.values, **given})
+
+    def without(self, settings: Iterable[Setting[Any]]) -> "Config":
+        dropped = set(settings)
+        return replace(self, values={s: g for s, g in self.values.items() if s not in dropped})
+
+    def moved(self, path: str) -> str:
+        def preference(move: tuple[str, str]) -> tuple[bool, int]:
+            old = move[0].rstrip("/")
+            return path == old or path.startswith(old + "/"), len(old)
+
+        fitting = [move for move in self.moves if path.startswith(move[0].rstrip("/"))]
+        if not fitting:
+            return os.path.expanduser(path)
+        old, new = max(reversed(fitting), key=preference)
+        return os.path.expanduser((new.rstrip("/") if new else ".") + path[len(old.rstrip("/")) :])
+
+    def locate(self, path: str, exists: Callable[[Path], bool] = os.path.exists) -> Path:
+        """Where a path of the run's is now. If it is nowhere, where it was expected."""
+        moved = Path(self.moved(path))
+        candidates = [moved, *(folder / moved for folder in self.folders)]
+        return next(filter(exists, candidates), moved)

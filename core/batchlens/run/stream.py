@@ -1,0 +1,207 @@
+"""One of a run's streams: iterations to sample ids to windows, and back."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from batchlens.common.arrays import Ints, ints, numbers, pieces
+from batchlens.errors import RangeError, SettingError, TrainerStops
+from batchlens.order.dataset import Dataset
+from batchlens.order.samplers import Sampler, Sequential, Wrapping
+from batchlens.order.shuffled import ShuffledDataset
+from batchlens.run.window import Windows
+from batchlens.schedule.batch_schedule import BatchSchedule, IterationRange
+from batchlens.trainers.base import Trainer
+
+NEVER = -1
+_TOKENS_AT_ONCE = 2**21
+_WINDOWS_AT_ONCE = 1024
+_IDS_AT_ONCE = 2**17
+
+
+class BatchSlot(NamedTuple):
+    """A sample's place in its batch. All count from 0."""
+
+    micro_step: int
+    rank: int
+    slot: int
+
+
+class Reads(NamedTuple):
+    samples: Ints
+    iterations: Ints
+    """NEVER where no iteration reads the sample, or that is not known."""
+
+
+class Stream:
+    def __init__(self, name: str, trainer: Trainer, schedule: Callable[[], BatchSchedule]) -> None:
+        self.name = name
+        self.trainer = trainer
+        self._schedule = schedule
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        dataset = self.trainer.dataset(self.name)
+        if dataset is None and self.trainer.mapped:
+            raise RangeError(
+                f"No maps here can be told to be this run's {self.name} stream: name one of their "
+                "files as the source, or the run's log or script"
+            )
+        if dataset is None:
+            raise RangeError(f"This run has no {self.name} stream")
+        return dataset
+
+    @cached_property
+    def schedule(self) -> BatchSchedule:
+        return self._schedule()
+
+    @cached_property
+    def known_schedule(self) -> BatchSchedule | None:
+        """None where the settings do not say what an iteration reads."""
+        with suppress(SettingError):
+            if self.schedule.ranges and self.sampler:
+                return self.schedule
+        return None
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        sampler = self.trainer.sampler(self.name)
+        with suppress(SettingError):
+            if isinstance(sampler, Wrapping) and sampler.period >= self.schedule.reach:
+                return Sequential()  # It never gets that far.
+        return sampler
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        return np.result_type(*{part.corpus.dtype for part in self.dataset.parts})
+
+    @cached_property
+    def window_length(self) -> int | None:
+        """None for a corpus read as stored, whose documents may be of any length."""
+        part = self.dataset.parts[0]
+        return part.seq_length + 1 if isinstance(part, ShuffledDataset) else None
+
+    # Iterations to samples.
+
+    def iteration_ranges(self, first: int, last: int) -> list[IterationRange]:
+        """Iterations first to last, both included."""
+        table = self.schedule
+        if first > last:
+            raise self._out_of_range(f"The range {first:,} to {last:,} is reversed")
+        found = table.between(first, last)
+        if self.name == "train" and (first < table.first or last > table.last):
+            outside = first if first < table.first else max(first, table.last + 1)
+            raise self._out_of_range(f"There is no iteration {outside:,}")
+        if self.name != "train" and (not found or first < 1 or last > table.last):
+            raise self._no_evaluation(first, last)
+        return found
+
+    def readable(self, first: int, last: int) -> list[IterationRange]:
+        """The stretches that the model saw, having checked that the stream holds their samples."""
+        stretches = [
+            stretch for stretch in self.iteration_ranges(first, last) if not stretch.thrown_away
+        ]
+        length = self.trainer.loader_length(self.dataset)
+        for stretch in stretches if not self.sampler.repeats else ():
+            if stretch.positions.stop > length:
+                whole_batches = max(0, length - stretch.position) // stretch.size
+                failing = stretch.first + whole_batches * stretch.every
+                raise TrainerStops(
+                    f"iteration {failing:,} reads past the end of the {self.name} stream, which "
+                    f"has {length:,} samples. Iterations up to {failing - 1:,} can be shown"
+                )
+        return stretches
+
+    def samples_of(self, iteration: int) -> Ints:
+        """By micro-step, then rank, then slot. Empty if the batch was thrown away."""
+        stretches = self.readable(iteration, iteration)
+        return self.sampler.samples(numbers(stretches[0].positions)) if stretches else ints()
+
+    def reads_of_iterations(self, first: int, last: int) -> Iterator[Reads]:
+        for stretch in self.readable(first, last):
+            for piece in pieces(stretch.positions, _IDS_AT_ONCE):
+                positions = numbers(piece)
+                batches = (positions - stretch.position) // stretch.size
+                iterations = stretch.first + batches * stretch.every
+                yield Reads(self.sampler.samples(positions), iterations)
+
+    def slot(self, row: int, trainer: Trainer | None = None) -> BatchSlot | None:
+        if not (seating := (trainer or self.trainer).seating(self.name)):
+            return None
+        micro_step, within = divmod(row, seating[0] * seating[1])
+        return BatchSlot(micro_step, *divmod(within, seating[0]))
+
+    # Samples to iterations.
+
+    def check_samples(self, samples: range) -> None:
+        length = self.dataset.length
+        if not 0 <= samples.start <= samples.stop <= length:
+            fault = "reversed" if samples.start > samples.stop else "past the end"
+            asked = f"The range {samples.start:,} to {samples.stop:,}"
+            if len(samples) == 1:
+                asked = f"Sample {samples.start:,}"
+            raise RangeError(
+                f"{asked} is {fault}: the {self.name} stream has {length} samples, "
+                f"so ids run from 0 to {length - 1}"
+            )
+
+    def readers(self, samples: Ints) -> tuple[Ints, Ints]:
+        """Pairs of (place in `samples`, an iteration that read it), earliest first."""
+        places, positions = self.sampler.positions(samples, self.reach)
+        among_positions, iterations = self.schedule.readers(positions)
+        order = np.argsort(iterations, kind="stable")
+        return places[among_positions][order], iterations[order]
+
+    @cached_property
+    def reach(self) -> int:
+        """One past the furthest position that the run draws. One pass, if its length is open."""
+        return self.dataset.length if self.schedule.endless else self.schedule.reach
+
+    def reads_of_samples(self, samples: range, with_iterations: bool = True) -> Iterator[Reads]:
+        """Each with the first iteration that read it."""
+        self.check_samples(samples)
+        for piece in pieces(samples, _IDS_AT_ONCE):
+            reads = Reads(numbers(piece), np.full(len(piece), NEVER))
+            if with_iterations and self.known_schedule:
+                places, iterations = self.readers(reads.samples)
+                read, earliest = np.unique(places, return_index=True)
+                reads.iterations[read] = iterations[earliest]
+            yield reads
+
+    # Samples to windows.
+
+    def read(self, samples: Ints) -> Windows:
+        return Windows.read(samples, self.dataset.spans(samples), self.dataset.parts, self.dtype)
+
+    def read_in_chunks(self, reads: Iterator[Reads]) -> Iterator[tuple[Windows, Ints]]:
+        """Windows with their iterations, a few megabytes at a time."""
+        corpus = self.dataset.parts[0].corpus
+        typical = self.window_length or 1 + corpus.stored_tokens // max(1, len(corpus))
+        size = max(1, min(_WINDOWS_AT_ONCE, _TOKENS_AT_ONCE // typical))
+        for samples, iterations in reads:
+            for start in range(0, len(samples), size):
+                yield self.read(samples[start : start + size]), iterations[start : start + size]
+
+    # Saying what there is instead.
+
+    def _no_evaluation(self, first: int, last: int) -> RangeError:
+        table, hint = self.schedule, ""
+        if table.ending and last > table.last:
+            return self._out_of_range(f"No evaluation after iteration {last:,} can be shown")
+        if table.ranges:
+            nearest = sorted({table.at_or_before(first), table.at_or_after(last)})
+            hint = f"; the nearest: {' and '.join(f'{n:,}' for n in nearest)}"
+        span = f"all of iterations {first:,} to {last:,}" if first < last else f"iteration {last:,}"
+        return self._out_of_range(f"No evaluation of the {self.name} stream followed {span}", hint)
+
+    def _out_of_range(self, fault: str, hint: str = "") -> RangeError:
+        table = self.schedule
+        if not table.ranges:
+            return RangeError(f"{fault}: {table.ending or 'the run has none'}")
+        what = "iterations run" if self.name == "train" else "evaluations follow iterations"
+        end = "" if table.endless else f" to {table.last}"
+        why = f", and {table.ending}" if table.ending else ""
+        return RangeError(f"{fault}: {what} from {table.first}{end}{why}{hint}")

@@ -1,0 +1,156 @@
+"""Which positions of a loader each iteration reads."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from batchlens.common import limits
+from batchlens.common.arrays import Ints, ints, joined
+
+
+@dataclass(frozen=True)
+class IterationRange:
+    """Iterations that read batches of one size, one after another."""
+
+    first: int
+    count: int
+    size: int
+    position: int
+    """Where the first batch starts in the loader."""
+    consumed: int
+    """The log's consumed samples before it."""
+    original: int
+    """The first iteration's number before `--skip` left any out."""
+    every: int = 1
+    thrown_away: bool = False
+
+    @property
+    def last(self) -> int:
+        return self.first + (self.count - 1) * self.every
+
+    @property
+    def positions(self) -> range:
+        return range(self.position, self.position + self.count * self.size)
+
+    @property
+    def consumed_after(self) -> int:
+        return self.consumed + self.count * self.size
+
+    def cut(self, first: int, last: int) -> "IterationRange":
+        """The part from iteration `first` to `last`. Its count is 0 if there is none."""
+        dropped = max(0, -((self.first - first) // self.every))
+        kept = min(self.count, (last - self.first) // self.every + 1) - dropped
+        return replace(
+            self,
+            first=self.first + dropped * self.every,
+            count=max(0, kept),
+            position=self.position + dropped * self.size,
+            consumed=self.consumed + dropped * self.size,
+            original=self.original + dropped * self.every,
+        )
+
+
+class BatchSchedule:
+    def __init__(self, stretches: Iterable[IterationRange], ending: str | None = None) -> None:
+        self.ranges = [stretch for stretch in stretches if stretch.count > 0]
+        self.ending = ending
+        """Why the iteration after the last cannot be shown, if the run did not simply end."""
+        self._lasts = [stretch.last for stretch in self.ranges]
+        self._consumed = [stretch.consumed_after for stretch in self.ranges]
+
+    @property
+    def first(self) -> int:
+        return self.ranges[0].first if self.ranges else 1
+
+    @property
+    def last(self) -> int:
+        return self._lasts[-1] if self.ranges else 0
+
+    @property
+    def endless(self) -> bool:
+        """No length was given, so the timetable runs on to our limit."""
+        return bool(self.ranges) and self._consumed[-1] > limits.SAMPLES
+
+    def between(self, first: int, last: int) -> list[IterationRange]:
+        start, stop = bisect_left(self._lasts, first), bisect_left(self._lasts, last) + 1
+        touched = self.ranges[start:stop]
+        return [cut for stretch in touched if (cut := stretch.cut(first, last)).count]
+
+    def at(self, iteration: int) -> IterationRange | None:
+        return next(iter(self.between(iteration, iteration)), None)
+
+    def at_or_after(self, iteration: int) -> int:
+        """The nearest iteration that has a batch; the last, if none follows."""
+        place = bisect_left(self._lasts, iteration)
+        if place == len(self.ranges):
+            return self.last
+        return self.ranges[place].cut(iteration, self.last).first
+
+    def at_or_before(self, iteration: int) -> int:
+        following = self.at_or_after(iteration)
+        if following <= iteration or following == self.first:
+            return following
+        place = bisect_left(self._lasts, following)
+        stretch = self.ranges[place]
+        return following - stretch.every if following > stretch.first else self._lasts[place - 1]
+
+    def iteration_consuming(self, samples: int) -> int:
+        """The iteration that takes the consumed samples past this count, or else the last."""
+        place = bisect_right(self._consumed, samples)
+        if place == len(self.ranges):
+            return self.last
+        stretch = self.ranges[place]
+        return stretch.first + max(0, samples - stretch.consumed) // stretch.size * stretch.every
+
+    def consumed_after(self, iterations: Ints) -> Ints:
+        """The log's figure for each of these training iterations."""
+        place = np.searchsorted(ints(self._lasts), iterations)
+        first, size, consumed = self._columns(self.ranges, "first", "size", "consumed")
+        return ints(consumed[place] + (iterations - first[place] + 1) * size[place])
+
+    def readers(self, positions: Ints) -> tuple[Ints, Ints]:
+        """Pairs of (place in `positions`, an iteration that trained on that position)."""
+        places, iterations = [], []
+        for start, count, size, first, every in self._ascending:
+            nearest = np.maximum(np.searchsorted(start, positions, "right") - 1, 0)
+            batch = (positions - start[nearest]) // size[nearest]
+            read = np.flatnonzero((batch >= 0) & (batch < count[nearest]))
+            places.append(read)
+            iterations.append((first[nearest] + batch * every[nearest])[read])
+        return joined(places), joined(iterations)
+
+    def ranges_reading(self, positions: range) -> list[IterationRange]:
+        """The iterations that draw any of these positions, in order."""
+        found = []
+        for stretch in self.ranges:
+            start = max(positions.start, stretch.position) - stretch.position
+            stop = min(positions.stop, stretch.positions.stop) - stretch.position
+            if start < stop:
+                batches = start // stretch.size, (stop - 1) // stretch.size
+                found.append(stretch.cut(*(stretch.first + b * stretch.every for b in batches)))
+        return found
+
+    @cached_property
+    def reach(self) -> int:
+        """One past the furthest position drawn."""
+        return max((stretch.positions.stop for stretch in self.ranges), default=0)
+
+    def until(self, last: int, ending: str | None = None) -> "BatchSchedule":
+        return self if last >= self.last else BatchSchedule(self.between(0, last), ending)
+
+    @cached_property
+    def _ascending(self) -> list[list[Ints]]:
+        """Columns of the stretches, regrouped wherever a restart moved the loader back."""
+        runs: list[list[IterationRange]] = []
+        for stretch in (s for s in self.ranges if not s.thrown_away):
+            if not runs or stretch.position < runs[-1][-1].positions.stop:
+                runs.append([])
+            runs[-1].append(stretch)
+        return [self._columns(run, "position", "count", "size", "first", "every") for run in runs]
+
+    @staticmethod
+    def _columns(stretches: list[IterationRange], *names: str) -> list[Ints]:
+        return [ints([getattr(stretch, name) for stretch in stretches]) for name in names]

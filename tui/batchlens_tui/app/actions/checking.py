@@ -1,0 +1,67 @@
+"""`v`: verify the run or one corpus, and go to what it finds."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from batchlens.analysis.verify import Verification, verify
+from batchlens.analysis.verify.findings import ERROR, Finding
+from batchlens.run.run import Run
+from batchlens.sources.inputs import Inputs
+from batchlens_tui.app.model.view import Place, View
+from batchlens_tui.app.screens.report import Line, ReportDialog
+from batchlens_tui.reports.verify import describe, verdict
+
+if TYPE_CHECKING:
+    from batchlens_tui.app.screens.browser import Browser
+
+_MOST_DESCRIBED = 200
+
+
+def verify_selected(browser: "Browser") -> None:
+    entry, session = browser.datasets.selected, browser.opener.session
+    if not session:
+        return
+    run = entry.run if entry else session.run
+    if entry and entry.maps:
+        run = Run(Inputs.read(entry.arguments))
+    only = [entry.corpus] if entry and entry.corpus else None
+    what = f"{entry.label} alone · V verifies everything" if entry and only else "the run"
+    browser.work(partial(verify, run, only=only), partial(_show, browser, run, what))
+
+
+def verify_everything(browser: "Browser") -> None:
+    if session := browser.opener.session:
+        run = session.run
+        browser.work(partial(verify, run), partial(_show, browser, run, "everything"))
+
+
+def _show(browser: "Browser", run: Run, what: str, outcome: Verification) -> None:
+    lines = [Line(verdict(outcome), "good" if outcome.ok else "bad"), Line()]
+    for finding in outcome.findings:
+        look = "bad" if finding.severity == ERROR else "warn"
+        lines += [
+            Line(f"{finding.severity}: {finding.code}", look, _way_to(browser, run, finding)),
+            Line(f"  {finding.what.rstrip('.')}."),
+            Line(f"  {finding.effect} {finding.advice}", "quiet"),
+            Line(),
+        ]
+    for shown in outcome.corpora[:_MOST_DESCRIBED]:
+        description = (Line(f"  {text}") for text in describe(shown, outcome))
+        lines += [Line(str(shown.corpus.prefix), "strong"), *description, Line()]
+    lines += [Line(f"Not checked. {omission}", "quiet") for omission in outcome.unchecked]
+    browser.app.push_screen(ReportDialog(f"Verify {what}", lines))
+
+
+def _way_to(browser: "Browser", run: Run, finding: Finding) -> Callable[[], None] | None:
+    def locate() -> Place:
+        if finding.iteration or not finding.corpus:
+            return View.open(run).at_iteration(finding.iteration or 1)
+        documents = View.open(run.documents_of(finding.corpus))
+        return documents.at_sample(next(iter(finding.documents), 0))
+
+    def arrive(place: Place) -> None:
+        browser.go(place)
+        browser.focus_batch()
+
+    return partial(browser.work, locate, arrive) if finding.corpus or finding.iteration else None

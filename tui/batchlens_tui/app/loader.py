@@ -1,0 +1,117 @@
+"""Work off the UI thread: one job at a time, and of each kind only the newest.
+
+Textual's thread workers cannot be stopped and hold up the exit. With a held key they also finish
+out of order. One daemon thread has none of these faults.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from threading import Condition, Thread
+from typing import Any, Generic, TypeVar
+
+from batchlens.common.progress import Observer, observed_by
+from batchlens.errors import Cancelled
+
+Result = TypeVar("Result")
+Post = Callable[[Callable[[], object]], object]
+"""Has something called on the UI thread."""
+
+_SECONDS_BETWEEN_REPORTS = 0.15
+
+
+@dataclass
+class _Job(Generic[Result]):
+    work: Callable[[], Result]
+    done: Callable[[Result], object]
+    failed: Callable[[Exception], object]
+    cancelled: bool = False
+
+
+class Loader(Observer):
+    def __init__(
+        self, post: Post, on_progress: Callable[[str], object], on_note: Callable[[str], object]
+    ) -> None:
+        self._post, self._on_progress, self._on_note = post, on_progress, on_note
+        self._waiting: dict[str, _Job[Any]] = {}
+        self._running: _Job[Any] | None = None
+        self._undelivered = 0
+        self._due = 0.0
+        self._reported = False
+        self._closed = False
+        self._changed = Condition()
+        self._thread = Thread(target=self._serve, daemon=True)
+        self._thread.start()
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._waiting or self._running or self._undelivered)
+
+    def submit(
+        self,
+        kind: str,
+        work: Callable[[], Result],
+        done: Callable[[Result], object],
+        failed: Callable[[Exception], object],
+    ) -> None:
+        with self._changed:
+            self._waiting[kind] = _Job(work, done, failed)
+            self._changed.notify()
+
+    def cancel(self) -> bool:
+        """Returns whether there was anything to cancel."""
+        with self._changed:
+            self._waiting.clear()
+            if self._running:
+                self._running.cancelled = True
+            return self._running is not None
+
+    def close(self) -> None:
+        """Wait a moment, so that a cancelled job can remove its unfinished files."""
+        self.cancel()
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+        self._thread.join(1)
+
+    def progress(self, task: str, done: int, total: int) -> None:
+        if self._running and self._running.cancelled:
+            raise Cancelled
+        if (now := time.monotonic()) >= self._due:
+            self._due, self._reported = now + _SECONDS_BETWEEN_REPORTS, True
+            self._post(lambda: self._on_progress(f"{task} {done / total:.0%}" if total else task))
+
+    def note(self, text: str) -> None:
+        self._post(lambda: self._on_note(text))
+
+    def _serve(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting or self._closed)
+                if self._closed:
+                    return
+                job = self._running = self._waiting.pop(next(iter(self._waiting)))
+            self._run(job)
+
+    def _run(self, job: _Job[Any]) -> None:
+        self._due, self._reported = time.monotonic() + _SECONDS_BETWEEN_REPORTS, False
+        try:
+            with observed_by(self):
+                callback, outcome = job.done, job.work()
+        except Exception as error:  # Whatever it is, it is shown, and the app goes on.
+            callback, outcome = job.failed, error
+        reported = self._reported
+
+        def deliver() -> None:
+            try:
+                if reported:
+                    self._on_progress("")
+                callback(outcome)
+            finally:
+                with self._changed:
+                    self._undelivered -= 1
+
+        with self._changed:
+            self._undelivered += 1
+            self._running = None
+        self._post(deliver)

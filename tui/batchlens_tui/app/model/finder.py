@@ -1,0 +1,131 @@
+"""The next time that a stream read a text, from some place on."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from batchlens.analysis.find import Hit, Query, Search, ids_query, text_query
+from batchlens.analysis.find.patterns import Pattern
+from batchlens.common.arrays import ints
+from batchlens.common.phrases import counted
+from batchlens.common.progress import report
+from batchlens.config.kinds import whole_number
+from batchlens.errors import SettingError
+from batchlens_tui.app.model.view import Place, View
+
+_MOST_HITS = 2000
+_LARGE = 2**29  # Tokens whose scan takes longer than a look at the next few batches.
+_NEARBY = 4096
+_WINDOWS_AT_ONCE = 64
+_KEYS = "n next · N previous"
+
+
+@dataclass(frozen=True)
+class Match:
+    place: Place
+    tokens: range
+
+    @staticmethod
+    def before(place: Place) -> "Match":
+        """Where to start, so that every match in this window is ahead."""
+        return Match(place, range(-(2**31), 0))
+
+    @property
+    def key(self) -> tuple[int, int, int]:
+        return self.place.iteration or 0, self.place.row, self.tokens.start
+
+    def is_beyond(self, other: "Match", direction: int) -> bool:
+        return self.key > other.key if direction > 0 else self.key < other.key
+
+
+class Finder:
+    """A rare text is found by scanning the corpora, and a common one by reading on."""
+
+    def __init__(self, view: View, typed: str) -> None:
+        self.view, self.typed = view, typed
+        self._hits: list[Hit] | None = None
+
+    def next(self, start: Match, direction: int) -> tuple[Match | None, str]:
+        """The match beyond `start`, and what to say."""
+        if self._hits is None:
+            if self._is_large and (near := self._read_on(start, direction, _NEARBY)):
+                return near, f"Found · {_KEYS}"
+            search = Search(self.view.run, self._query, [self.view.stream.name], every_job=False)
+            self._hits = list(search.hits(_MOST_HITS))
+        if len(self._hits) >= _MOST_HITS:
+            found = self._read_on(start, direction, None)
+            return found, f"One of many · {_KEYS}" if found else "No further match this way"
+        if not self._hits:
+            return None, "Not found"
+        if not (matches := self._matches):
+            places = counted(len(self._hits), "place")
+            return None, f"Stored in {places}, but never read by this stream"
+        ahead = [match for match in matches[::direction] if match.is_beyond(start, direction)]
+        match = (ahead or matches[::direction])[0]
+        wrapped = "" if ahead else ", wrapped round"
+        return match, f"Match {matches.index(match) + 1:,} of {len(matches):,}{wrapped} · {_KEYS}"
+
+    @cached_property
+    def _query(self) -> Query:
+        kind, _, rest = self.typed.partition(":")
+        try:
+            if kind == "doc":
+                return whole_number(rest)
+            if kind == "ids" or not self.view.vocabulary:
+                words = (rest if kind == "ids" else self.typed).replace(",", " ").split()
+                return ids_query([whole_number(word) for word in words or [""]])
+        except ValueError as error:
+            advice = "" if self.view.vocabulary else ". Text needs a tokenizer: press o"
+            raise SettingError(f"{error}{advice}") from None
+        return text_query(self.view.run, self.typed)
+
+    @property
+    def _is_large(self) -> bool:
+        return sum(part.corpus.stored_tokens for part in self.view.stream.dataset.parts) > _LARGE
+
+    @cached_property
+    def _matches(self) -> list[Match]:
+        matches = (match for hit in self._hits or () for match in self._readings_of(hit))
+        return sorted(matches, key=lambda match: match.key)
+
+    def _readings_of(self, hit: Hit) -> Iterator[Match]:
+        if not self.view.run.is_training_run:
+            place = self.view.at_sample(hit.document)
+            yield Match(place, range(hit.offset, hit.offset + hit.length))
+        for seen in hit.seen:
+            place = self.view.at_sample(seen.sample, seen.iteration)
+            yield Match(place, range(seen.position, seen.position + hit.length))
+
+    def _read_on(self, start: Match, direction: int, budget: int | None) -> Match | None:
+        if isinstance(self._query, int):
+            return None
+        read = 0
+        for place, rows in _rows_from(start.place, direction):
+            if budget is not None and read >= budget:
+                break
+            report(f"Searching on: {read:,} windows", 0, 0)
+            for match in _matches_in(place, rows, self._query):
+                if match.is_beyond(start, direction):
+                    return match
+            read += len(rows)
+        return None
+
+
+def _rows_from(start: Place, direction: int) -> Iterator[tuple[Place, range]]:
+    """The rows from this one to an end of the run, some at a time."""
+    place: Place | None = start
+    while place:
+        rows = range(place.row, place.size if direction > 0 else -1, direction)
+        if not (place.batch and place.batch.thrown_away):
+            for first in range(0, len(rows), _WINDOWS_AT_ONCE):
+                yield place, rows[first : first + _WINDOWS_AT_ONCE]
+        place = place.over_the_edge(direction)
+
+
+def _matches_in(place: Place, rows: range, patterns: Sequence[Pattern]) -> Iterator[Match]:
+    windows = place.view.stream.read(place.samples(ints(rows)))
+    for row, window in zip(rows, windows, strict=True):
+        found = (zip(*pattern.search(window.tokens), strict=True) for pattern in patterns)
+        spans = sorted((int(start), int(stop)) for pairs in found for start, stop in pairs)
+        for start, stop in spans[:: rows.step]:
+            yield Match(replace(place, row=row), range(start, stop))

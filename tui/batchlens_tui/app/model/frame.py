@@ -1,0 +1,107 @@
+"""One picture of the run: the window at a place, and the rows of the list around it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from batchlens.common.arrays import Ints, ints
+from batchlens.common.escaping import escape
+from batchlens.errors import BatchlensError
+from batchlens.run.window import Window
+from batchlens.text.vocabulary import pieces_of
+from batchlens_tui.app.model.layouts import Layout
+from batchlens_tui.app.model.shown_window import EOD_MARK, ShownWindow
+from batchlens_tui.app.model.view import Place, View
+
+_PREVIEW_TOKENS = 80
+
+
+@dataclass(frozen=True)
+class RowPreview:
+    """A window as the list shows it."""
+
+    corpus: str = ""
+    documents: int | None = None
+    tokens: int | None = None
+    eods: int | None = None
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Request:
+    place: Place
+    rows: Sequence[int]
+    """Of the batch, as the list shows them from top to bottom."""
+    layout: type[Layout]
+    width: int
+    ascii_only: bool
+    highlight: range = range(0)
+
+
+@dataclass
+class Frame:
+    request: Request
+    sample: int | None = None
+    samples: list[int] = field(default_factory=list)
+    previews: dict[int, RowPreview] = field(default_factory=dict)
+    layout: Layout | None = None
+    problem: str = ""
+
+    @property
+    def unread(self) -> list[int]:
+        return [sample for sample in self.samples if sample not in self.previews]
+
+
+def load_frame(request: Request) -> Frame:
+    """The rows whose corpora have no order yet are left for `load_glances`."""
+    place, view, frame = request.place, request.place.view, Frame(request)
+    try:
+        *frame.samples, frame.sample = place.samples(ints([*request.rows, place.row])).tolist()
+        assert frame.sample is not None
+        if place.iteration is not None:
+            view.stream.readable(place.iteration, place.iteration)
+        if place.batch and place.batch.thrown_away:
+            raise BatchlensError(
+                f"Iteration {place.iteration:,} was skipped: its batch was drawn and thrown away, "
+                "and the model saw nothing"
+            )
+        window = view.stream.read(ints([frame.sample]))[0]
+        shown = ShownWindow(view, window, request.width, request.ascii_only, request.highlight)
+        frame.layout = request.layout(shown)
+    except BatchlensError as error:
+        frame.problem = str(error)
+    try:
+        samples = ints(frame.samples)
+        parts = view.stream.dataset.choose(samples)[0].tolist()
+        ready = [view.stream.dataset.parts[part].ready for part in parts]
+        frame.previews = load_previews(view, samples[np.array(ready, bool)], request.ascii_only)
+    except BatchlensError:
+        frame.previews = load_previews(view, ints(frame.samples), request.ascii_only)
+    return frame
+
+
+def load_previews(view: View, samples: Ints, ascii_only: bool) -> dict[int, RowPreview]:
+    try:
+        return {w.sample: _preview(view, w, ascii_only) for w in view.stream.read(samples)}
+    except BatchlensError:
+        if len(samples) <= 1 or not view.length:
+            return dict.fromkeys(samples.tolist(), RowPreview(text="cannot be read"))
+    previews: dict[int, RowPreview] = {}
+    for sample in samples:  # One by one, so that a bad window does not hide the others.
+        previews |= load_previews(view, ints([sample]), ascii_only)
+    return previews
+
+
+def _preview(view: View, window: Window, ascii_only: bool) -> RowPreview:
+    spans = [span for span in window.documents if span.document is not None]
+    tokens = window.tokens[: sum(span.length for span in spans)]
+    head = tokens[:_PREVIEW_TOKENS]
+    pieces = pieces_of(head, view.vocabulary)
+    text = "".join(
+        f" {EOD_MARK} " if token == view.eod_id else piece
+        for token, piece in zip(head.tolist(), pieces, strict=True)
+    )
+    eods = None if view.eod_id is None else int(np.count_nonzero(tokens == view.eod_id))
+    text = escape(" ".join(text[:600].split()), "⟦⟧", ascii_only)
+    return RowPreview(window.documents[0].corpus.name, len(spans), len(tokens), eods, text)

@@ -1,0 +1,188 @@
+"""A window laid out in rows: as text, as tokens with their ids, or as input beside target.
+
+A whole window is wrapped at once, which is cheap, and a row is styled only when it is drawn.
+"""
+
+from abc import ABC, abstractmethod
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cache, cached_property
+from itertools import pairwise
+
+import numpy as np
+from rich.cells import cell_len, set_cell_size
+
+from batchlens.common.arrays import Array, ints
+from batchlens_tui.app.model.shown_window import LOOKS, ODD, WIDEST_TOKEN, ShownWindow
+
+Row = list[tuple[str, str]]
+"""Pieces of text, each with the name of its look."""
+
+
+class Layout(ABC):
+    name: str
+
+    def __init__(self, shown: ShownWindow) -> None:
+        self.shown = shown
+        self.firsts: list[int] = []
+        """The first token of each row."""
+
+    @abstractmethod
+    def row(self, y: int) -> Row: ...
+
+    def row_of(self, token: int) -> int:
+        return max(0, bisect_right(self.firsts, token) - 1)
+
+
+class TextLayout(Layout):
+    name = "text"
+
+    def __init__(self, shown: ShownWindow) -> None:
+        super().__init__(shown)
+        safe = cache(lambda piece: shown.safe(piece, "\n\t").replace("\t", "    "))
+        pieces = list(map(safe, shown.pieces))
+        escaped = np.fromiter(map(str.__ne__, pieces, shown.pieces), bool, len(pieces))
+        looks = shown.looks.copy()
+        for place in np.flatnonzero(escaped & (looks == 0)).tolist():
+            looks[place] = 0 if "\t" in shown.pieces[place] else ODD
+        lengths = np.fromiter(map(len, pieces), np.int64, len(pieces))
+        self._text, self._looks = "".join(pieces), np.repeat(looks, lengths)
+        offsets = np.append(0, np.cumsum(lengths))
+        self._rows: list[range | str] = []
+        starts = []
+        for tokens, heading in shown.sections:
+            rows = list(self._wrapped(int(offsets[tokens.start]), int(offsets[tokens.stop])))
+            self._rows += [heading, *rows]
+            starts += [int(offsets[tokens.start]), *(row.start for row in rows)]
+        self.firsts = np.searchsorted(offsets, starts).tolist()
+        self._offsets, self._starts = offsets, starts
+
+    def row_of(self, token: int) -> int:
+        character = self._offsets[min(token, len(self._offsets) - 1)]
+        return max(0, bisect_right(self._starts, character) - 1)
+
+    @cached_property
+    def _columns(self) -> Array:
+        """The cells taken by the text up to each character."""
+        codes = np.frombuffer(self._text.encode("utf-32-le"), np.uint32)
+        widths = np.ones(len(codes), np.int64)
+        distinct, back = np.unique(codes[codes > 126], return_inverse=True)
+        widths[codes > 126] = ints([cell_len(chr(code)) for code in distinct.tolist()])[back]
+        return np.append(0, np.cumsum(widths))
+
+    def _wrapped(self, start: int, stop: int) -> Iterator[range]:
+        text, columns, width = self._text, self._columns, self.shown.width
+        while start < stop:
+            full = _as_far_as_fits(columns, start, stop, width)
+            end = text.find("\n", start, min(full + 1, stop))
+            if end < 0 and full < stop:
+                end = text.rfind(" ", start + width // 2, full + 1)
+            yield range(start, full if end < 0 else end)
+            start = full if end < 0 else end + 1
+
+    def row(self, y: int) -> Row:
+        row = self._rows[y]
+        if isinstance(row, str):
+            return [(row, "rule")]
+        looks = self._looks[row.start : row.stop]
+        cuts = [0, *(np.flatnonzero(looks[1:] != looks[:-1]) + 1).tolist(), len(row)]
+        return [
+            (self._text[row.start + a : row.start + b], LOOKS[looks[a]])
+            for a, b in pairwise(cuts)
+            if a < b
+        ]
+
+
+class TokenLayout(Layout):
+    """Each token above its id."""
+
+    name = "tokens"
+
+    def __init__(self, shown: ShownWindow) -> None:
+        super().__init__(shown)
+        known: dict[tuple[str, int], int] = {}
+        keys = zip(shown.pieces, shown.window.tokens.tolist(), strict=True)
+        self._widths = [
+            known.get(key)
+            or known.setdefault(key, 1 + max(cell_len(shown.token(place)), len(str(key[1]))))
+            for place, key in enumerate(keys)
+        ]
+        columns = np.append(0, np.cumsum(self._widths))
+        lines = (False, True) if shown.view.vocabulary else (True,)
+        self._rows: list[tuple[range, bool] | str] = []
+        """A heading; or some tokens, and whether the row holds their ids."""
+        for tokens, heading in shown.sections:
+            self._rows.append(heading)
+            self.firsts.append(start := tokens.start)
+            while start < tokens.stop:
+                row = range(start, _as_far_as_fits(columns, start, tokens.stop, shown.width))
+                self._rows += [(row, of_ids) for of_ids in lines]
+                self.firsts += [start] * len(lines)
+                start = row.stop
+
+    def row(self, y: int) -> Row:
+        row, shown = self._rows[y], self.shown
+        if isinstance(row, str):
+            return [(row, "rule")]
+        places, of_ids = row
+        usual_look = "quiet" if of_ids and shown.view.vocabulary else ""
+        pieces = []
+        for place in places:
+            text = str(shown.window.tokens[place]) if of_ids else shown.token(place)
+            look = LOOKS[shown.looks[place]] or usual_look
+            pieces += [(text, look), (" " * (self._widths[place] - cell_len(text)), "")]
+        return pieces
+
+
+class PairLayout(Layout):
+    """One row for each prediction."""
+
+    name = "input and target"
+
+    def __init__(self, shown: ShownWindow) -> None:
+        super().__init__(shown)
+        self._headings: dict[int, str] = {}
+        for tokens, heading in shown.sections:
+            self._headings[len(self.firsts)] = heading
+            inputs = range(tokens.start, min(tokens.stop, len(shown.window.tokens) - 1))
+            self.firsts += [tokens.start, *inputs]
+
+    def row(self, y: int) -> Row:
+        if y in self._headings:
+            return [(self._headings[y], "rule")]
+        place = self.firsts[y]
+        return [
+            (f"{place:>7}  ", "quiet"),
+            *self._cell(place),
+            (" → ", "quiet"),
+            *self._cell(place + 1),
+            (self._remark(place + 1), "odd"),
+        ]
+
+    def _remark(self, target: int) -> str:
+        window = self.shown.window
+        if self.shown.without_loss[target]:
+            return "no loss"
+        if window.labels is not None and 0 <= window.labels[target] != window.tokens[target]:
+            return f"label {window.labels[target]}"
+        return ""
+
+    def _cell(self, place: int) -> Row:
+        shown = self.shown
+        room = max(4, min(WIDEST_TOKEN + 1, (shown.width - 36) // 2))
+        text = set_cell_size(shown.token(place), room).rstrip()
+        look = LOOKS[shown.looks[place]].replace("no-loss", "")
+        return [
+            (f"{shown.window.tokens[place]:>6} ", "quiet"),
+            (text, look),
+            (" " * (room - cell_len(text)), ""),
+        ]
+
+
+def _as_far_as_fits(columns: Array, start: int, stop: int, width: int) -> int:
+    """Where a row ends, given the column at which each item begins. It takes at least one."""
+    fitting = int(columns.searchsorted(columns[start] + width, "right")) - 1
+    return min(stop, max(start + 1, fitting))
+
+
+LAYOUTS: tuple[type[Layout], ...] = (TextLayout, TokenLayout, PairLayout)

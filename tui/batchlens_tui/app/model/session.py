@@ -1,0 +1,118 @@
+"""What the sources turned out to hold: the rows of the Datasets panel, and the log's curve."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from batchlens.analysis.spikes import Spike, find_spikes
+from batchlens.analysis.summary import StreamSummary, corpus_summary, streams_of
+from batchlens.common.phrases import brief, byte_size
+from batchlens.common.progress import report
+from batchlens.config.settings import DATA_PATH
+from batchlens.corpus.paths import short_name
+from batchlens.errors import BatchlensError
+from batchlens.order.trainer_maps import MappedRun
+from batchlens.run.run import Run
+from batchlens.sources.arguments import Arguments
+from batchlens.sources.inputs import Inputs
+from batchlens.sources.source_config import SourceConfig
+from batchlens.sources.training_log import Lines
+from batchlens_tui.app.model.view import View
+
+
+@dataclass(frozen=True, eq=False)
+class DatasetRow:
+    """A row of the Datasets panel: a stream, a corpus, or a run known from its index maps."""
+
+    label: str
+    detail: str
+    run: Run
+    stream: str | None = None
+    corpus: Path | None = None
+    maps: MappedRun | None = None
+
+    def open(self) -> View:
+        if self.corpus:
+            return View.open(self.run.documents_of(self.corpus))
+        return View.open(Run(Inputs.read(self.arguments)) if self.maps else self.run, self.stream)
+
+    @property
+    def arguments(self) -> Arguments:
+        """What names this entry's run. A corpus found in a folder starts one of its own."""
+        arguments = self.run.inputs.arguments
+        if self.stream or not (source := self.maps.source if self.maps else self.corpus):
+            return arguments
+        said = {name: g for name, g in arguments.flags.values.items() if name != DATA_PATH.name}
+        return Arguments((str(source),), SourceConfig(said))
+
+
+@dataclass
+class Session:
+    run: Run
+    streams: list[DatasetRow] = field(default_factory=list)
+    """Each of the run's streams, followed by its corpora."""
+    library: list[DatasetRow] = field(default_factory=list)
+    """What was found in folders, or named without a run."""
+    curve: Lines | None = None
+    spikes: list[Spike] = field(default_factory=list)
+
+    @staticmethod
+    def open(arguments: Arguments, quickly: bool) -> "Session":
+        run = Run(Inputs.read(arguments, quickly))
+        session = Session(run)
+        if (log := run.inputs.log) and log.complete:
+            session.curve, session.spikes = log.curve, find_spikes(log)
+        with suppress(BatchlensError):  # Opening the first view reports it.
+            streams = streams_of(run) if run.is_training_run else []
+            session.streams = [entry for stream in streams for entry in _entries(run, stream)]
+        if run.inputs.folders or not session.streams:
+            session.library = library_of(run, run.inputs.corpora or session._corpora_named())
+        return session
+
+    @property
+    def unfinished(self) -> bool:
+        return bool(self.run.inputs.log and not self.run.inputs.log.complete)
+
+    def first_view(self, stream: str | None) -> View:
+        if self.run.inputs.folders and not self.run.known_trainer and self.library:
+            for entry in self.library[:20]:
+                with suppress(BatchlensError):
+                    return entry.open()
+            return self.library[0].open()
+        return View.open(self.run, stream)
+
+    def _corpora_named(self) -> list[Path]:
+        with suppress(BatchlensError):
+            return self.run.prefixes
+        return []
+
+
+def library_of(run: Run, corpora: list[Path]) -> list[DatasetRow]:
+    root = os.path.commonpath([os.path.abspath(corpus.parent) for corpus in corpora] or ["."])
+    entries = []
+    for done, corpus in enumerate(corpora):
+        report("Listing the corpora", done, len(corpora))
+        size = corpus_summary(corpus, exact=False).size
+        name = corpus.name if short_name(corpus) == corpus.parent.name else short_name(corpus)
+        label = os.path.relpath(corpus.parent / name, root)
+        detail = "unreadable" if size is None else byte_size(size)
+        entries.append(DatasetRow(label, detail, run, corpus=corpus))
+    for maps in run.inputs.mapped_runs:
+        part, blended = maps.first_part, len(next(iter(maps.streams.values())).parts) > 1
+        label = f"run: {'blend' if blended else short_name(part.path)}"
+        entries.append(DatasetRow(label, f"seed {part.seed} · {part.seq_length}", run, maps=maps))
+    return entries
+
+
+def _entries(run: Run, stream: StreamSummary) -> list[DatasetRow]:
+    count = stream.read or stream.length
+    entries = [
+        DatasetRow(stream.name, f"{brief(count)} samples" if count else "", run, stream.name)
+    ]
+    for share in stream.shares:
+        weight = f"{share.weight:.0%} " if share.weight and len(stream.shares) > 1 else ""
+        epochs = "" if share.epochs is None else f"{share.epochs:.1f} ep"
+        detail = f"{weight}{epochs}".strip()
+        entries.append(DatasetRow(short_name(share.prefix), detail, run, stream.name, share.prefix))
+    return entries

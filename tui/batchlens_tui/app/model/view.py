@@ -1,0 +1,207 @@
+"""A stream that has been opened for browsing, and a place in it."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from batchlens.analysis.provenance import Provenance, provenance_of
+from batchlens.analysis.summary import Headline, headline
+from batchlens.common.arrays import Ints, ints
+from batchlens.config.kinds import is_number, whole_number
+from batchlens.config.settings import EOD_MASK_LOSS
+from batchlens.corpus.eod import infer_eod
+from batchlens.errors import BatchlensError, RangeError, SettingError
+from batchlens.run.run import Run
+from batchlens.run.stream import BatchSlot, Stream
+from batchlens.schedule.batch_schedule import BatchSchedule, IterationRange
+from batchlens.text.vocabulary import Vocabulary
+
+PAGE = 100
+"""What stands in for an iteration where there are none."""
+
+
+@dataclass(eq=False)
+class View:
+    run: Run
+    stream: Stream
+    head: Headline
+    provenance: Provenance
+    vocabulary: Vocabulary | None
+    notices: list[str] = field(default_factory=list)
+    schedule: BatchSchedule | None = None
+    length: int = 0
+    eod_id: int | None = None
+    eod_inferred: bool = False
+    masks_eod: bool = False
+
+    @staticmethod
+    def open(run: Run, stream_name: str | None = None) -> "View":
+        """Everything that may take time is settled here. The methods below are instant."""
+        stream = run.stream(stream_name or run.default_stream)
+        view = View(run, stream, headline(run), provenance_of(run, stream.name), run.vocabulary)
+        view.notices = [*view.head.remarks, *filter(None, [run.text_problem])]
+        for change in run.history.changes("train"):
+            if change.leg == run.era.start:
+                restart = f"A restart at iteration {change.iteration:,}"
+                view.notices.append(f"{restart} changed {change.what}: this is the new order.")
+        if not (view.vocabulary or run.text_problem):
+            view.notices.append("Showing ids. For text, press o and name a tokenizer.")
+        view.eod_id, view.masks_eod = run.eod_id, bool(run.config.known(EOD_MASK_LOSS))
+        view.schedule = stream.known_schedule
+        try:
+            view.length, corpus = stream.dataset.length, stream.dataset.parts[0].corpus
+        except BatchlensError:
+            if not view.schedule:
+                raise
+            return view  # The iterations can be walked, and each window will say what is wrong.
+        if not view.length:
+            raise RangeError(f"{corpus.prefix} gives the {stream.name} stream nothing to show")
+        if view.eod_id is None and (inferred := infer_eod(corpus)) is not None:
+            view.eod_id, view.eod_inferred = inferred, True
+        if view.schedule and view.schedule.endless and not stream.sampler.repeats:
+            past_the_data = view.schedule.iteration_consuming(view.length)
+            view.schedule = view.schedule.until(past_the_data - 1)
+        if not view.schedule or not view.schedule.ranges:
+            view.schedule = None
+            view.notices += view._why_no_iterations()
+        return view
+
+    def _why_no_iterations(self) -> list[str]:
+        try:
+            _ = self.of_documents or (self.stream.schedule, self.stream.sampler)
+        except SettingError as error:
+            return [f"Browsing by sample id. {error}. Press o for the settings."]
+        return []
+
+    @property
+    def of_documents(self) -> bool:
+        return not (self.run.is_training_run or self.schedule)
+
+    @property
+    def noun(self) -> str:
+        return "document" if self.of_documents else "sample"
+
+    @property
+    def of_training(self) -> bool:
+        """As opposed to an evaluation's stream."""
+        return self.stream.name == "train"
+
+    @cached_property
+    def batch_sizes(self) -> list[int]:
+        stretches = self.schedule.ranges if self.schedule else ()
+        return sorted({stretch.size for stretch in stretches})
+
+    @property
+    def lacks_shards(self) -> bool:
+        corpora = (part.corpus for part in self.stream.dataset.parts)
+        return any(corpus.bytes_on_disk < corpus.data.size for corpus in corpora)
+
+    def first_place(self) -> "Place":
+        return Place(self, self.schedule.first if self.schedule else None)
+
+    def at_iteration(self, iteration: int) -> "Place":
+        if not self.schedule:
+            raise RangeError("There are no iterations without a run's settings: press o")
+        if self.of_training and not self.schedule.first <= iteration <= self.schedule.last:
+            self.stream.iteration_ranges(
+                iteration, iteration
+            )  # It says why, unless the data ran out.
+            raise RangeError(f"The data ends with iteration {self.schedule.last:,}")
+        return Place(self, self.schedule.at_or_before(iteration))
+
+    def at_sample(self, sample: int, iteration: int | None = None) -> "Place":
+        """At the given reading of it, or else the first. Not instant if the sampler cycles."""
+        if self.length:
+            self.stream.check_samples(range(sample, sample + 1))
+        if self.schedule:
+            readers = self.stream.readers(ints([sample]))[1].tolist()
+            chosen = iteration if iteration in readers else next(iter(readers), None)
+            if chosen is not None and chosen <= self.schedule.last:
+                place = Place(self, chosen)
+                batch = place.samples(np.arange(place.size))
+                return replace(place, row=int(np.argmax(batch == sample)))
+        return Place(self, None, sample)
+
+    def go_to(self, typed: str) -> "Place":
+        """7005 is an iteration, s261314 a sample, t535M a token count, and 50% halfway."""
+        plain = typed.lower().replace(" ", "")
+        kind, number = (plain[0], plain[1:]) if plain.startswith(("s", "d", "t")) else ("", plain)
+        if plain.endswith("%") and is_number(plain[:-1]) and 0 <= float(plain[:-1]) <= 100:
+            return self._at_share(float(plain[:-1]) / 100)
+        with suppress(ValueError):
+            count = whole_number(number, 0, 2**62)
+            if kind == "t":
+                return self._at_token(count)
+            return self.at_sample(count) if kind or not self.schedule else self.at_iteration(count)
+        raise SettingError(
+            f"{typed!r} is not an iteration (7005), a sample (s261314), a token count (t535M) or "
+            "a share (50%)"
+        )
+
+    def _at_share(self, share: float) -> "Place":
+        if not self.schedule:
+            return Place(self, None, min(self.length - 1, int(share * self.length)))
+        return self.at_iteration(max(self.schedule.first, round(share * self.schedule.last)))
+
+    def _at_token(self, count: int) -> "Place":
+        if not self.head.seq_length:
+            corpus = self.stream.dataset.parts[0].corpus
+            if count > corpus.stored_tokens:
+                raise RangeError(f"{corpus.name} has {corpus.stored_tokens:,} tokens")
+            return Place(self, None, int(corpus.documents_at(ints([count]))[0]))
+        consumed = max(0, count - 1) // self.head.seq_length
+        if not self.schedule:
+            return self.at_sample(consumed)
+        if consumed >= (total := self.schedule.ranges[-1].consumed_after):
+            raise RangeError(
+                f"The {self.stream.name} stream reads {total * self.head.seq_length:,} tokens"
+            )
+        place = Place(self, self.schedule.iteration_consuming(consumed))
+        return replace(place, row=max(0, consumed - place.batch.consumed) if place.batch else 0)
+
+
+@dataclass(frozen=True)
+class Place:
+    """A row of an iteration's batch; with no iteration, a row of the list of all samples."""
+
+    view: View
+    iteration: int | None
+    row: int = 0
+
+    @property
+    def batch(self) -> IterationRange | None:
+        schedule = self.view.schedule
+        return schedule.at(self.iteration) if schedule and self.iteration is not None else None
+
+    @property
+    def size(self) -> int:
+        return stretch.size if (stretch := self.batch) else self.view.length
+
+    def samples(self, rows: Ints) -> Ints:
+        stretch = self.batch
+        return self.view.stream.sampler.samples(stretch.position + rows) if stretch else rows
+
+    def slot(self, row: int) -> BatchSlot | None:
+        if not self.batch or self.iteration is None:
+            return None
+        history = self.view.run.history  # A restart may have changed the number of ranks.
+        return self.view.stream.slot(row, history.legs[history.leg_at(self.iteration)].trainer)
+
+    def stepped(self, direction: int) -> "Place":
+        """The first row of the next or the previous iteration; itself, if there is none."""
+        schedule = self.view.schedule
+        if not schedule:
+            return replace(self, row=max(0, min(self.size - 1, self.row + direction * PAGE)))
+        if self.iteration is None:
+            return Place(self.view, schedule.iteration_consuming(self.row))
+        nearest = schedule.at_or_after if direction > 0 else schedule.at_or_before
+        iteration = nearest(self.iteration + direction)
+        return self if iteration == self.iteration else Place(self.view, iteration)
+
+    def over_the_edge(self, direction: int) -> "Place | None":
+        """The nearest row of the next or the previous batch."""
+        if not self.batch or (beyond := self.stepped(direction)) == self:
+            return None
+        return replace(beyond, row=0 if direction > 0 else beyond.size - 1)

@@ -1,0 +1,177 @@
+"""The base of the hand-drawn widgets, which style only the rows that are visible."""
+
+import textwrap
+from typing import ClassVar
+
+from rich.cells import cell_len, set_cell_size
+from rich.segment import Segment
+from rich.style import Style
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.geometry import Region
+from textual.strip import Strip
+from textual.widget import Widget
+
+from batchlens.common.escaping import escape
+from batchlens_tui.app.model.layouts import Row
+
+_LOOKS = (
+    "quiet",
+    "strong",
+    "rule",
+    "eod",
+    "odd",
+    "no-loss",
+    "match",
+    "cursor",
+    "good",
+    "bad",
+    "warn",
+    "accent",
+)
+
+
+def key(keys: str, action: str, description: str = "", shown_as: str | None = None) -> Binding:
+    """With priority, keys are handled strictly in the order typed, however fast they arrive."""
+    return Binding(keys, action, description, priority=True, key_display=shown_as)
+
+
+def title(text: str) -> Content:
+    """A border title that is never read as markup."""
+    return Content(escape(text))
+
+
+def retitle(widget: Widget, above: str, below: str = "") -> None:
+    """Setting a title repaints all that is inside the border, even if the title is the same."""
+    if (widget.border_title or "") != title(above).markup:
+        widget.border_title = title(above)
+    if (widget.border_subtitle or "") != title(below).markup:
+        widget.border_subtitle = title(below)
+
+
+def fitted(text: str, width: int, keep_end: bool = False) -> str:
+    if cell_len(text) <= width or width < 2:
+        return set_cell_size(text, max(0, width))
+    if keep_end:
+        return "…" + set_cell_size(text[::-1], width - 1)[::-1]
+    return set_cell_size(text, width - 1) + "…"
+
+
+def wrapped(text: str, width: int, most_lines: int | None = None) -> list[str]:
+    """Escaped, with its indent kept, and never broken inside a flag."""
+    indent = " " * (len(text) - len(text.lstrip()))
+    return textwrap.wrap(
+        escape(text),
+        width,
+        subsequent_indent=indent,
+        break_on_hyphens=False,
+        max_lines=most_lines,
+        placeholder="…",
+    )
+
+
+class Drawn(Widget):
+    COMPONENT_CLASSES: ClassVar[set[str]] = {f"look--{look}" for look in _LOOKS}
+
+    def row_at(self, y: int) -> Row:
+        raise NotImplementedError
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._on_screen: dict[int, Row] = {}
+
+    def repaint(self) -> None:
+        """Only the rows that have changed, which spares a slow link."""
+        for y in range(self.size.height):
+            if self.row_at(y) != self._on_screen.get(y):
+                self.refresh(Region(0, y, self.size.width, 1))
+
+    def render_line(self, y: int) -> Strip:
+        row = self._on_screen[y] = self.row_at(y)
+        base = self.rich_style
+        looks = {look: base + self._look(look) for look in {look for _, look in row}}
+        strip = Strip([Segment(text, looks[look]) for text, look in row])
+        return strip.adjust_cell_length(self.size.width, base).simplify()
+
+    def _look(self, name: str) -> Style:
+        return self.get_component_rich_style(f"look--{name}", partial=True) if name else Style()
+
+
+class Scrolled(Drawn, can_focus=True):
+    """The keys and the wheel of anything that is longer than its room."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("j,down", "move(1)"),
+        key("k,up", "move(-1)"),
+        key("pagedown", "page(1)"),
+        key("pageup", "page(-1)"),
+        key("home", "end(-1)"),
+        key("end,G", "end(1)"),
+    ]
+
+    @property
+    def room(self) -> int:
+        return max(1, self.size.height)
+
+    def move(self, by: int) -> None:
+        raise NotImplementedError
+
+    def action_move(self, by: int) -> None:
+        self.move(by)
+
+    def action_page(self, direction: int) -> None:
+        self.move(direction * max(2, self.room - 1))
+
+    def action_end(self, direction: int) -> None:
+        self.move(direction * 2**62)
+
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        self.move(3)
+
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        self.move(-3)
+
+
+def scrolled_to(cursor: int, top: int, room: int, count: int) -> int:
+    """The top row, moved no more than it takes to show the cursor."""
+    return max(0, min(max(top, cursor - room + 1), cursor, count - room))
+
+
+class Chooser(Scrolled):
+    """A list with a cursor of its own."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [key("enter", "choose")]
+
+    cursor = top = 0
+
+    @property
+    def count(self) -> int:
+        raise NotImplementedError
+
+    def item(self, index: int) -> Row:
+        raise NotImplementedError
+
+    def action_choose(self) -> None:
+        raise NotImplementedError
+
+    def move(self, by: int) -> None:
+        self.cursor = max(0, min(self.cursor + by, self.count - 1))
+        self.top = scrolled_to(self.cursor, self.top, self.room, self.count)
+        self.repaint()
+
+    def row_at(self, y: int) -> Row:
+        if (index := self.top + y) >= self.count:
+            return []
+        row = self.item(index)
+        if index != self.cursor or not self.has_focus:
+            return row
+        return [(fitted("".join(text for text, _ in row), self.size.width), "cursor")]
+
+    def on_click(self, event: events.Click) -> None:
+        if (offset := event.get_content_offset(self)) and self.top + offset.y < self.count:
+            self.move(self.top + offset.y - self.cursor)
+            self.action_choose()
+
+    def on_resize(self) -> None:
+        self.move(0)
