@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from batchlens.analysis.provenance import provenance_of
 from batchlens.common.progress import note
 from batchlens.config.config import as_flag
+from batchlens.config.missing import need
 from batchlens.run.run import Run
 from batchlens.sources.arguments import parse_arguments
 from batchlens.sources.inputs import Inputs
@@ -26,7 +27,7 @@ def open_run(*sources: Source | Sequence[Source], **flags: object) -> Run:
         if value is not None:
             words += [as_flag(name), *as_words(value)]
     run = Run(Inputs.read(parse_arguments(words)))
-    _ = run.trainer  # Settings that are wrong fail here, and not at the first window.
+    need(run.plan.undecided)  # Fail here, and not at the first window.
     for warning in provenance_of(run).warnings:
         note(warning)
     return run

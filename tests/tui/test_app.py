@@ -136,7 +136,9 @@ async def test_the_app_asks_for_the_trainer():
 
 
 async def test_hostile_text_and_names_stay_text(demo):
-    by_bytes = {content: token for token, content in enumerate(open_run(demo).vocabulary.table)}
+    by_bytes = {
+        content: token for token, content in enumerate(open_run(demo).text.vocabulary.table)
+    }
     text = "[/b] x[i] \x1b[2J\u202e日本"
     write_corpus("in/[red]\x1b", [[by_bytes[bytes([byte])] for byte in text.encode()] + [3000]])
     async with using("in --tokenizer", demo.parent) as user:

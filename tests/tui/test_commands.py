@@ -110,7 +110,9 @@ def on_a_terminal(*parts, **variables):
 
 
 def test_corpus_text_is_raw_in_a_pipe_and_harmless_on_a_terminal(demo):
-    by_bytes = {content: token for token, content in enumerate(open_run(demo).vocabulary.table)}
+    by_bytes = {
+        content: token for token, content in enumerate(open_run(demo).text.vocabulary.table)
+    }
     flags = [
         "dump",
         write_corpus("a", [[by_bytes[bytes([byte])] for byte in HOSTILE.encode()]]),

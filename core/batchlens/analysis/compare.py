@@ -13,12 +13,11 @@ from batchlens.common.phrases import counted, listed
 from batchlens.common.progress import report
 from batchlens.config import settings
 from batchlens.config.config import Affects
+from batchlens.config.missing import known, need
 from batchlens.errors import BatchlensError, MissingSetting
-from batchlens.order.blend import BlendedDataset
 from batchlens.order.dataset import CorpusDataset, Dataset
-from batchlens.order.packed import PackedDataset
-from batchlens.order.samplers import Cyclic, Sampler, Sequential
-from batchlens.order.shuffled import SMALL, ShuffledDataset
+from batchlens.order.samplers import Sampler, Sequential
+from batchlens.order.shuffled import SMALL
 from batchlens.run.run import Run
 from batchlens.run.stream import Stream
 
@@ -54,10 +53,10 @@ class _Reading:
             self.sampler = stream.sampler
         else:
             # Without a batch size, ids are still read in order, unless something skips or permutes.
-            stated = {s for s in stream.trainer.config.values if s.affects is Affects.SCHEDULE}
-            if isinstance(stream.trainer.sampler("train"), Cyclic) or stated - _IN_ORDER:
-                _ = stream.schedule  # Says which setting is missing.
-            self.runs = [range(stream.trainer.num_samples("train") or self.dataset.length)]
+            stated = {s for s in stream.job.plan.config.values if s.affects is Affects.SCHEDULE}
+            if stream.sampler.permutes or stated - _IN_ORDER:
+                need(stream.schedule_or_missing)
+            self.runs = [range(need(stream.plan.num_samples) or self.dataset.length)]
         if not self.sampler.repeats or (schedule and schedule.endless):
             self.runs = [range(run.start, min(run.stop, self.dataset.length)) for run in self.runs]
         self._starts = [0, *accumulate(map(len, self.runs))]
@@ -70,7 +69,7 @@ class _Reading:
 
 
 def compare(one: Run, other: Run) -> Comparison:
-    if one.trainer.mapped and other.trainer.mapped and not other.inputs.arguments.sources:
+    if one.plan.index_maps and other.plan.index_maps and not other.inputs.arguments.sources:
         raise MissingSetting(
             "Index maps alone do not tell how a changed run would be built: name the run by its "
             "log, its script or its flags"
@@ -88,18 +87,18 @@ def compare(one: Run, other: Run) -> Comparison:
     schedule = a.stream.known_schedule
     iteration = int(schedule.readers(ints([position]))[1][0]) if schedule else None
     parts = (*a.dataset.parts, *b.dataset.parts)
-    mapped = any(isinstance(part, ShuffledDataset) and part.map_files for part in parts)
+    mapped = any(part.map_files for part in parts)
     otherwise = "the trainer's index maps hold another order" if mapped else "the tokens differ"
     reason = "; ".join(dict.fromkeys(_causes(a, b))) or otherwise
     return Comparison(both, int(a.sampler.samples(ints([position]))[0]), iteration, reason, keeping)
 
 
 def _order_key(part: CorpusDataset) -> object:
-    return part.corpus.identity, part.recipe, isinstance(part, ShuffledDataset) and part.map_files
+    return part.corpus.identity, part.recipe, part.map_files
 
 
 def _dataset_key(dataset: Dataset) -> object:
-    wraps = isinstance(dataset, BlendedDataset) and dataset.wraps and len(dataset.parts) > 1
+    wraps = bool(dataset.mixture and dataset.mixture.wraps) and len(dataset.parts) > 1
     return list(map(_order_key, dataset.parts)), list(dataset.shares), wraps
 
 
@@ -147,17 +146,17 @@ def _first_other_window(a: _Reading, b: _Reading, left: Ints, right: Ints) -> in
 
 
 def _same_but_for_maps(one: CorpusDataset, other: CorpusDataset) -> bool:
-    large = isinstance(one, ShuffledDataset) and one.entries >= SMALL
+    large = one.entries >= SMALL
     return large and (one.corpus.identity, one.recipe) == (other.corpus.identity, other.recipe)
 
 
 def _surely_differ(one: CorpusDataset, other: CorpusDataset) -> bool:
     """Two large shuffles agree on a window about once in as many tries as they have windows."""
-    if not (isinstance(one, PackedDataset) and isinstance(other, PackedDataset)):
+    if not (one.epochs and other.epochs):
         return False
     if one.map_files or other.map_files or max(one.entries, other.entries) < SMALL:
         return False
-    alike = (one.recipe, one.tokens) == (other.recipe, other.tokens)
+    alike = (one.recipe, one.epochs) == (other.recipe, other.epochs)
     might_be_a_copy = alike and one.corpus.identity != other.corpus.identity
     return not might_be_a_copy
 
@@ -179,7 +178,7 @@ def _causes(a: _Reading, b: _Reading) -> Iterator[str]:
     changes = [cause for key in kept for cause in _part_causes(before[key], after[key])]
     yield from list(dict.fromkeys(changes))[:5]
     if a.sampler != b.sampler:
-        if isinstance(a.sampler, Cyclic) and isinstance(b.sampler, Cyclic):
+        if a.sampler.permutes and b.sampler.permutes:
             yield "the cyclic sampler has another length, micro-batch size or number of ranks"
         else:
             yield "the samplers differ"
@@ -207,20 +206,21 @@ def _part_causes(one: CorpusDataset, other: CorpusDataset) -> Iterator[str]:
 
 
 def _samples_keeping_order(reading: _Reading) -> tuple[int, int] | None:
-    trainer = reading.stream.trainer
-    num_samples = trainer.num_samples("train")
-    if not num_samples or trainer.mapped or not reading.stream.window_length:
+    job, num_samples = reading.stream.job, known(reading.stream.plan.num_samples)
+    if not num_samples or job.plan.index_maps or not reading.stream.window_length:
         return None
 
     def shape(dataset: Dataset) -> object:
-        length = dataset.length if isinstance(reading.sampler, Cyclic) else None
+        length = dataset.length if reading.sampler.permutes else None
         return [part.recipe for part in dataset.parts], list(dataset.shares), length
 
     wanted = shape(reading.dataset)
 
     def keeps(samples: int) -> bool:
         try:
-            dataset = trainer.build("train", samples) if 1 <= samples <= limits.SAMPLES else None
+            dataset = (
+                job.datasets.build("train", samples) if 1 <= samples <= limits.SAMPLES else None
+            )
             if not dataset or shape(dataset) != wanted:
                 return False
             return samples <= max(num_samples, dataset.length) or reading.sampler.repeats

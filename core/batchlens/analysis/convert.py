@@ -1,16 +1,14 @@
 """Iterations to sample ids and back, as unbroken stretches."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from batchlens.common.arrays import numbers, overlap, pieces
-from batchlens.errors import BatchlensError, DataError, MissingSetting, RangeError
-from batchlens.run.jobs import History
+from batchlens.config.missing import known
+from batchlens.errors import BatchlensError, RangeError
 from batchlens.run.run import Run
 from batchlens.run.stream import Stream
 from batchlens.schedule.batch_schedule import IterationRange
-from batchlens.trainers.choosing import TrainerUnknown
 
 
 @dataclass(frozen=True)
@@ -31,23 +29,22 @@ def convert(
     run: Run, stream: str, question: Callable[[Stream], list[Correspondence]]
 ) -> Conversion:
     """With no trainer named, the answer counts if all that could have run these flags give it."""
-    try:
+    if not (unknown := run.plan.undecided):
         return Conversion(run.train_iters, question(run.stream(stream)))
-    except TrainerUnknown as unknown:
-        answers: list[Conversion] = []
-        failures: list[BatchlensError] = []
-        for release in unknown.plausible:
-            try:
-                assumed = Run(run.inputs, History(run.inputs, release))
-                answers.append(convert(assumed, stream, question))
-            except BatchlensError as error:
-                failures.append(error)
-        if not answers and failures:
-            raise failures[0] from None
-        out_of_range = any(isinstance(failure, RangeError) for failure in failures)
-        if not answers or out_of_range or any(answer != answers[0] for answer in answers):
-            raise
-        return answers[0]
+    answers: list[Conversion] = []
+    failures: list[BatchlensError] = []
+    for name, version in run.plan.candidates:
+        try:
+            assumed = Run(run.inputs.assuming(trainer=name, trainer_version=version))
+            answers.append(convert(assumed, stream, question))
+        except BatchlensError as error:
+            failures.append(error)
+    if not answers and failures:
+        raise failures[0]
+    out_of_range = any(isinstance(failure, RangeError) for failure in failures)
+    if not answers or out_of_range or any(answer != answers[0] for answer in answers):
+        raise unknown.error
+    return answers[0]
 
 
 def samples_of(stream: Stream, first: int, last: int) -> list[Correspondence]:
@@ -76,7 +73,7 @@ def iterations_of(stream: Stream, samples: range) -> list[Correspondence]:
 
 
 def _exist(stream: Stream, samples: range) -> bool:
-    with suppress(MissingSetting, DataError):
+    if known(stream.dataset_or_missing):
         stream.check_samples(samples)
         return True
     return False

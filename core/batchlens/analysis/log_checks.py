@@ -1,36 +1,39 @@
 """Holding the figures that a log states against those that the settings give."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from batchlens.common.arrays import pieces
 from batchlens.config.config import Affects
-from batchlens.errors import BatchlensError
-from batchlens.order.packed import PackedDataset
-from batchlens.order.trainer_maps import plain_stem
-from batchlens.run.jobs import Leg
+from batchlens.config.missing import known, settled
+from batchlens.order.dataset import CorpusDataset
+from batchlens.run.job import Job
 from batchlens.run.run import Run
 from batchlens.schedule.batch_schedule import BatchSchedule
 from batchlens.sources import log
 from batchlens.sources.training_log import LoggedJob
-from batchlens.trainers.choosing import BY_NAME
 
 Check = Iterator[str | None]
 """One item for each figure compared: None where it agrees."""
 
 
 def against_log(run: Run) -> Check:
-    for number in run.era:
-        leg = run.history.legs[number]
-        if leg.job:
-            for check in (_arguments, _lengths, _datasets, _last_epochs):
-                with suppress(BatchlensError):  # What cannot be worked out cannot contradict.
-                    yield from check(leg.job, leg)
-            with suppress(BatchlensError):
-                for against in (_consumed, _skipped):
-                    yield from against(leg.job, run.history.schedules[number])
+    """What cannot be worked out cannot contradict, and is left out."""
+    for number in run.job_numbers:
+        job = run.history.jobs[number]
+        if not (logged := job.log):
+            continue
+        yield from _arguments(logged, job)
+        yield from _lengths(logged, job)
+        stated = logged.datasets or logged.document_counts or logged.train_ranges
+        if (stated or logged.last_epochs) and not job.datasets.startup_fault:
+            parts = dataset.parts if (dataset := known(job.datasets.dataset("train"))) else ()
+            yield from known(settled(partial(_datasets, logged, parts))) or ()
+        if known(run.stream().schedule_or_missing):
+            yield from _consumed(logged, run.history.schedules[number])
+            yield from _skipped(logged, run.history.schedules[number])
 
 
 def _differs(job: LoggedJob, what: str, logged: object, ours: object) -> str | None:
@@ -39,24 +42,23 @@ def _differs(job: LoggedJob, what: str, logged: object, ours: object) -> str | N
     return f"{job.path.name} gives {what} as {logged}, but these settings give {ours}"
 
 
-def _arguments(job: LoggedJob, leg: Leg) -> Check:
+def _arguments(logged: LoggedJob, job: Job) -> Check:
     """Flags may override the log, but then the view is not of the run that it records."""
-    given = leg.trainer.config.values
-    for name, logged in log.settings_of(job).values.items():
-        setting = BY_NAME.get(name)
-        if setting in given and setting and setting.affects in (Affects.ORDER, Affects.SCHEDULE):
-            ours = given[setting]
-            if ours.layer >= 0 and not ours.implied and not ours.unknown and not logged.unknown:
-                with suppress(BatchlensError):
-                    if not logged.words or setting.read(logged.words) != ours.value:
-                        yield _differs(job, name, logged if logged.words else None, ours)
+    printed = log.settings_of(logged).values
+    for setting, ours in job.plan.config.values.items():
+        theirs = printed.get(setting.name)
+        overridden = ours.layer >= 0 and not ours.implied and not ours.unknown
+        if theirs and overridden and setting.affects in (Affects.ORDER, Affects.SCHEDULE):
+            parsed = setting.parse(theirs) if theirs.words else theirs
+            if not parsed.unknown and parsed.value != ours.value:
+                yield _differs(logged, setting.name, theirs if theirs.words else None, ours)
 
 
-def _lengths(job: LoggedJob, leg: Leg) -> Check:
-    if job.train_iters and leg.trainer.train_iters:
-        yield _differs(job, "the run's iterations", job.train_iters, leg.trainer.train_iters)
-    if "train" in job.requests and (num_samples := leg.trainer.num_samples("train")):
-        yield _differs(job, "the train samples requested", job.requests["train"], num_samples)
+def _lengths(logged: LoggedJob, job: Job) -> Check:
+    if logged.train_iters and (train_iters := known(job.train_iters)):
+        yield _differs(logged, "the run's iterations", logged.train_iters, train_iters)
+    if "train" in logged.requests and (ours := known(job.plan.streams["train"].num_samples)):
+        yield _differs(logged, "the train samples requested", logged.requests["train"], ours)
 
 
 def _consumed(job: LoggedJob, schedule: BatchSchedule) -> Check:
@@ -80,33 +82,28 @@ def _skipped(job: LoggedJob, schedule: BatchSchedule) -> Check:
             yield _differs(job, f"iteration {iteration}", "trained", "it as skipped")
 
 
-def _datasets(job: LoggedJob, leg: Leg) -> Check:
-    stated = job.datasets or job.document_counts or job.train_ranges
-    if not stated or not (dataset := leg.trainer.dataset("train")):
-        return
-    for part in dataset.parts:
+def _datasets(job: LoggedJob, parts: Sequence[CorpusDataset]) -> list[str | None]:
+    found: list[str | None] = []
+    for part in parts:
+        name, documents = part.corpus.name, part.documents
         if job.document_counts and len(part.corpus) not in job.document_counts:
             logged = " or ".join(map(str, sorted(job.document_counts)[:3]))
-            yield _differs(job, f"the documents of {part.corpus.name}", logged, len(part.corpus))
-        if not isinstance(part, PackedDataset):
+            found.append(_differs(job, f"the documents of {name}", logged, len(part.corpus)))
+        if part.epochs_built is None:
             continue
-        if len(job.train_ranges) >= len(dataset.parts) and part.documents not in job.train_ranges:
-            theirs, ours = (f"{r.start} to {r.stop}" for r in (job.train_ranges[0], part.documents))
-            yield _differs(job, f"the train documents of {part.corpus.name}", theirs, ours)
-        yield from _samples_and_epochs(job, part, len(dataset.parts))
+        if len(job.train_ranges) >= len(parts) and documents not in job.train_ranges:
+            theirs, ours = (f"{r.start} to {r.stop}" for r in (job.train_ranges[0], documents))
+            found.append(_differs(job, f"the train documents of {name}", theirs, ours))
+        found += _samples_and_epochs(job, part, len(parts))
+    return [*found, *(_last_epochs(job, parts[0]) if parts else ())]
 
 
-def _samples_and_epochs(job: LoggedJob, part: PackedDataset, parts: int) -> Check:
+def _samples_and_epochs(job: LoggedJob, part: CorpusDataset, parts: int) -> Check:
     # Figures printed on loading the maps follow the file's name, and count one sample more.
     loaded = [dataset for dataset in job.datasets if dataset.maps]
     extra = 1 if loaded else 0
-    own = plain_stem("", part.listed.name, part.num_samples, part.seq_length, part.seed)
-    named = [dataset for dataset in loaded if own in dataset.maps]
-    logged = named or loaded or job.datasets
-    if part.map_files:
-        epochs = part.maps.document_index.length // len(part.documents)
-    else:
-        epochs = part.epochs.count
+    named = [d for d in loaded if f"_{part.listed.name}_indexmap_{part.num_samples}ns" in d.maps]
+    logged, epochs = named or loaded or job.datasets, part.epochs_built
     if any(d.samples == part.length + extra and d.epochs in (None, epochs) for d in logged):
         yield None
     elif named or len(logged) >= parts:
@@ -115,14 +112,11 @@ def _samples_and_epochs(job: LoggedJob, part: PackedDataset, parts: int) -> Chec
         yield _differs(job, what, theirs, f"{part.length} in {epochs}")
 
 
-def _last_epochs(job: LoggedJob, leg: Leg) -> Check:
+def _last_epochs(job: LoggedJob, part: CorpusDataset) -> Check:
     """BigScience's fork changed its threshold, and no argument tells when."""
-    dataset = leg.trainer.dataset("train") if job.last_epochs else None
-    part = dataset.parts[0] if dataset else None
-    if not isinstance(part, PackedDataset) or not (ours := part.rule.separate_below):
-        return
     for logged in job.last_epochs:
-        if logged.is_apart(logged.threshold) != logged.is_apart(ours):
+        ours = part.epochs and part.epochs.separate_below
+        if ours and logged.is_apart(logged.threshold) != logged.is_apart(ours):
             advice = "for 80%, give --trainer megatron-legacy --trainer-version 2.5"
             what = "the threshold for shuffling the last epoch apart"
             yield _differs(job, what, f"{logged.threshold:.0%}", f"{ours:.0%} ({advice})")

@@ -1,21 +1,17 @@
 """How far a view can be trusted: where its order came from, and what contradicts it."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from batchlens.analysis.log_checks import against_log
-from batchlens.analysis.stale_maps import staleness
 from batchlens.common.phrases import listed
 from batchlens.config.config import Setting
+from batchlens.config.missing import known, settled
 from batchlens.config.settings import SEED, SEQ_LENGTH, SKIP, SPLIT
 from batchlens.corpus.paths import short_name
 from batchlens.errors import BatchlensError
-from batchlens.order.blend import BlendedDataset
-from batchlens.order.samplers import Cyclic
-from batchlens.order.shuffled import ShuffledDataset
-from batchlens.order.stored import StoredDataset
+from batchlens.order.dataset import Dataset
 from batchlens.run.run import Run
 from batchlens.run.stream import Stream
 
@@ -43,12 +39,12 @@ class Provenance:
 def provenance_of(run: Run, stream: str | None = None) -> Provenance:
     """Builds nothing, and does what it can without the corpus."""
     found = Provenance()
-    if not run.known_trainer:
+    if run.plan.undecided:
         return found
     outcomes = list(against_log(run))
     found.against_log = list(dict.fromkeys(filter(None, outcomes)))
     found.cautions = [*_defaults_assumed(run), *_restarts(run)]
-    if run.trainer.mapped and (siblings := run.trainer.mapped.siblings):
+    if run.plan.index_maps and (siblings := run.plan.index_maps.siblings):
         found.cautions.append(
             f"These maps may be one part of a blend with {listed(map(short_name, siblings), 3)}. "
             "If so, this is the corpus's own order and not the run's: open the log or the script "
@@ -56,34 +52,35 @@ def provenance_of(run: Run, stream: str | None = None) -> Provenance:
         )
     if outcomes and not found.against_log:
         found.kind = MATCHES_LOG
-    with suppress(BatchlensError):
-        viewed = run.stream(stream or run.default_stream)
-        parts = viewed.dataset.parts
-        shuffled = [part for part in parts if isinstance(part, ShuffledDataset)]
-        if isinstance(parts[0], StoredDataset):
-            found.kind = STORED
-            wanted, corpus = run.config.known(SEQ_LENGTH), parts[0].corpus
-            if wanted and len(corpus) and (stored := corpus.index.lengths[0]) != wanted + 1:
-                found.against_corpus.append(
-                    f"{corpus.prefix} holds windows of {stored} tokens, not --seq-length "
-                    f"{wanted} + 1"
-                )
-        elif all(part.map_files for part in shuffled) and not _rests_on_the_version(viewed):
-            found.kind = MAPS
-        for part in shuffled:
-            if why := staleness(part, range_known=not run.trainer.mapped, thorough=False):
-                found.against_corpus.append(
-                    f"{why}. The trainer loads stale maps unchecked, and so does this view"
-                )
+    viewed = run.stream(stream or run.plan.default_stream)
+    if not (dataset := known(viewed.dataset_or_missing)):
+        return found
+    if not viewed.window_length:
+        found.kind = STORED
+    elif all(part.map_files for part in dataset.parts) and not _rests_on_the_version(viewed):
+        found.kind = MAPS
+    contradictions = settled(lambda: list(_against_corpus(run, dataset)), (BatchlensError,))
+    found.against_corpus = known(contradictions) or []
     return found
+
+
+def _against_corpus(run: Run, dataset: Dataset) -> Iterator[str]:
+    wanted, first = run.config.known(SEQ_LENGTH), dataset.parts[0]
+    stored = first.corpus.length_of(0) if not first.window_length and len(first.corpus) else None
+    if wanted and stored not in (None, wanted + 1):
+        yield (
+            f"{first.corpus.prefix} holds windows of {stored} tokens, not --seq-length {wanted} + 1"
+        )
+    for part in dataset.parts:
+        if why := part.staleness(thorough=False):
+            yield f"{why}. The trainer loads stale maps unchecked, and so does this view"
 
 
 def _rests_on_the_version(stream: Stream) -> bool:
     """The cyclic sampler permutes by a blend's length, which the parts' maps do not hold."""
-    dataset, trainer = stream.dataset, stream.trainer
-    recomputed = isinstance(dataset, BlendedDataset) and not dataset.is_stored
-    in_doubt = trainer.version_assumed and recomputed
-    return in_doubt and isinstance(trainer.sampler(stream.name), Cyclic)
+    rule = known(stream.plan.sampler)
+    in_doubt = stream.job.plan.version_assumed and stream.dataset.blend_is_recomputed
+    return in_doubt and (not rule or rule.permutes)
 
 
 def _defaults_assumed(run: Run) -> Iterator[str]:
@@ -102,15 +99,15 @@ def _defaults_assumed(run: Run) -> Iterator[str]:
 def _restarts(run: Run) -> Iterator[str]:
     history = run.history
     for change in history.changes("train"):
-        if change.leg == run.era.stop:
+        if change.job == run.job_numbers.stop:
             yield (
                 f"From iteration {change.iteration} on the run read another order, because a "
                 f"restart changed {change.what}. Iterations are followed there; for its sample ids "
-                f"give --job {change.leg + 1}"
+                f"give --job {change.job + 1}"
             )
-    with suppress(BatchlensError):
-        for number in run.era[1:]:
-            after = history.legs[number].resumed_after + 1
+    if known(run.stream().schedule_or_missing):
+        for number in run.job_numbers[1:]:
+            after = history.jobs[number].resumed_after + 1
             old, new = (history.schedules[n].at(after) for n in (number - 1, number))
             if old and new and old.position != new.position and SKIP not in run.config:
                 yield (

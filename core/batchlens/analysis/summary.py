@@ -1,22 +1,18 @@
 """The run as understood: what `info` prints and the Datasets panel lists."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 from batchlens.config import settings
+from batchlens.config.missing import Missing, known, settled
 from batchlens.corpus.reader import open_corpus
-from batchlens.errors import BatchlensError, DataError, MissingSetting
+from batchlens.errors import BatchlensError, DataError, MissingSetting, RangeError
 from batchlens.order.epochs import count_tokens
-from batchlens.order.packed import PackedDataset
-from batchlens.order.shuffled import ShuffledDataset
 from batchlens.order.splits import plain_sum
+from batchlens.plan.datasets import NoSuchStream
 from batchlens.run.run import Run
 from batchlens.run.stream import Stream
-
-Value = TypeVar("Value")
 
 
 @dataclass
@@ -38,7 +34,7 @@ class StreamSummary:
     shares: list[Share]
     length: int | None = None
     read: int | None = None
-    problem: str | None = None
+    problem: Missing | None = None
 
 
 @dataclass
@@ -82,16 +78,21 @@ def headline(run: Run) -> Headline:
     found = Headline(seed=config.known(settings.SEED), seq_length=config.known(settings.SEQ_LENGTH))
     found.global_batch_size = config.known(settings.GLOBAL_BATCH_SIZE)
     found.train_iters = config.known(settings.TRAIN_ITERS)
-    if trainer := run.known_trainer:
-        found.trainer, found.version = trainer.name or None, trainer.version or None
-        found.version_assumed = trainer.version_assumed
-        found.global_batch_size = _if_known(lambda: trainer.global_batch_size)
-        found.train_iters = _if_known(lambda: trainer.train_iters)
-        _, ranks = trainer.seating("train") or (None, config.known(settings.DATA_PARALLEL_SIZE))
-        found.data_parallel_size = ranks
+    if not (plan := run.plan).undecided:
+        found.trainer, found.version = plan.trainer or None, plan.version or None
+        found.version_assumed = plan.version_assumed
+        found.global_batch_size = known(plan.global_batch_size)
+        found.train_iters = known(run.job.train_iters)
+        layout = plan.streams["train"].layout
+        ranks = config.known(settings.DATA_PARALLEL_SIZE)
+        found.data_parallel_size = layout.ranks if layout else ranks
         found.remarks = list(_remarks(run))
-        if trainer.first_step is not None:
-            found.seq_length = _if_known(lambda: _stored_window_length(run) - 1)
+        if (
+            plan.trainer
+            and (packing := known(plan.streams["train"].packing))
+            and not packing.shuffles
+        ):
+            found.seq_length = known(settled(lambda: _stored_window_length(run) - 1))
     if log := run.inputs.log:
         if found.train_iters is None:
             found.train_iters = log.jobs[-1].train_iters
@@ -101,61 +102,63 @@ def headline(run: Run) -> Headline:
 
 
 def _remarks(run: Run) -> Iterator[str]:
-    yield from run.trainer.remarks()
-    schedule = _if_known(lambda: run.stream().schedule)
-    if schedule and schedule.ending and run.era.stop == len(run.history.legs):
-        yield f"{schedule.ending[0].upper()}{schedule.ending[1:]}."
+    yield from run.plan.remarks
+    maps = run.plan.index_maps
+    if maps and not run.plan.trainer and len(maps.streams[run.plan.default_stream].parts) == 1:
+        yield (
+            "Maps alone do not tell whether this corpus was one of a blend. If it was, these "
+            "sample ids are the corpus's own: open the log or the script for the run's."
+        )
+    schedule = known(run.stream().schedule_or_missing)
+    if schedule and schedule.ending and run.job is run.history.jobs[-1]:
+        yield f"{schedule.ending.why[0].upper()}{schedule.ending.why[1:]}."
 
 
 def _stored_window_length(run: Run) -> int:
-    return run.stream().dataset.parts[0].corpus.index.lengths[0]
+    return run.stream().dataset.parts[0].corpus.length_of(0)
 
 
 def streams_of(run: Run) -> list[StreamSummary]:
-    """With as much as can be said: the corpora may be absent, and settings missing."""
-    names = settings.STREAMS if run.known_trainer else ()
+    """Say as much as can be said: the corpora may be absent, and settings missing."""
+    names = () if run.plan.undecided else settings.STREAMS
     return [summary for name in names if (summary := _stream_summary(run.stream(name)))]
 
 
 def _stream_summary(stream: Stream) -> StreamSummary | None:
-    trainer = stream.trainer
-    portions = _if_known(lambda: trainer.listed_portions(stream.name)) or []
-    total = plain_sum(listed.weight or 0 for listed in portions)
-    shares = [
-        Share(trainer.prefix(listed.path), (listed.weight or 0) / total if total else None)
-        for listed in portions
-    ]
+    corpora, dataset = known(stream.plan.corpora) or (), stream.dataset_or_missing
+    total, locate = plain_sum(c.weight or 0 for c in corpora), stream.job.plan.config.corpus_prefix
+    shares = [Share(locate(c.path), (c.weight or 0) / total if total else None) for c in corpora]
     summary = StreamSummary(stream.name, shares)
-    try:
-        if not portions or not trainer.has_stream(stream.name):
-            return None
-        _measure(stream, summary)
-    except BatchlensError as error:
-        if stream.name == "train" and not isinstance(error, MissingSetting | DataError):
-            raise
-        summary.problem = str(error)
-    return summary
+    problem = (
+        dataset
+        if isinstance(dataset, Missing)
+        else settled(lambda: _measure(stream, summary), (BatchlensError,))
+    )
+    if problem:
+        tolerated = MissingSetting | DataError | RangeError
+        if stream.name == "train" and not isinstance(problem.error, tolerated):
+            raise problem.error
+        summary.problem = problem
+    absent = not corpora or (problem and isinstance(problem.error, NoSuchStream))
+    return None if absent else summary
 
 
 def samples_read(stream: Stream) -> int | None:
     schedule = stream.known_schedule
     if schedule and not schedule.endless:
         return sum(len(s.positions) for s in schedule.ranges if not s.thrown_away)
-    return _if_known(lambda: stream.trainer.num_samples(stream.name))
+    return known(stream.plan.num_samples)
 
 
 def _measure(stream: Stream, summary: StreamSummary) -> None:
     dataset = stream.dataset
     summary.length, summary.read = dataset.length, samples_read(stream)
     for share, part, weight in zip(summary.shares, dataset.parts, dataset.shares, strict=True):
-        share.weight = weight
-        if isinstance(part, ShuffledDataset) and part.map_files:
-            share.maps = part.map_files.shuffle_index
-        if not stream.trainer.mapped:
+        share.weight, share.maps = weight, part.map_files.shuffle_index if part.map_files else None
+        if part.listed.cut_known:
             share.documents = part.documents
             share.epochs = None if summary.read is None else part.epochs_read(summary.read * weight)
-            if isinstance(part, PackedDataset) and not share.maps:
-                share.epochs_built = part.epochs.count
+            share.epochs_built = None if share.maps else part.epochs_built
 
 
 def corpus_summary(prefix: Path, exact: bool = True) -> CorpusSummary:
@@ -166,9 +169,3 @@ def corpus_summary(prefix: Path, exact: bool = True) -> CorpusSummary:
         return CorpusSummary(prefix, len(corpus), tokens, corpus.dtype.name, corpus.data.size)
     except DataError as error:
         return CorpusSummary(prefix, problem=str(error))
-
-
-def _if_known(value: Callable[[], Value]) -> Value | None:
-    with suppress(MissingSetting, DataError):
-        return value()
-    return None

@@ -1,4 +1,4 @@
-"""RunSpec: the settings that decide the data, each with where it came from."""
+"""The settings that decide the data, each with where it came from."""
 
 import os
 import shlex
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from batchlens.config.kinds import Kind
+from batchlens.corpus.paths import is_corpus, prefix_of
 from batchlens.errors import MissingSetting, SettingError
 
 Value = TypeVar("Value")
@@ -32,7 +33,7 @@ class Setting(Generic[Value]):
     affects: Affects = Affects.DISPLAY
     aliases: tuple[str, ...] = ()
     exclusive_group: tuple[str, str] | None = None
-    """(question, way): a later source that answers the question another way replaces this."""
+    """(group, form). A later source that gives the group in another form replaces this."""
 
     @property
     def flag(self) -> str:
@@ -44,6 +45,16 @@ class Setting(Generic[Value]):
         except ValueError as error:
             where = f" (from {origin})" if origin not in ("", FLAGS) else ""
             raise SettingError(f"{self.flag}{where}: {error}") from None
+
+    def parse(self, given: "SettingValue") -> "SettingValue":
+        if given.unknown:
+            return given
+        if not given.implied:
+            return replace(given, value=self.read(given.words, given.origin))
+        try:
+            return replace(given, value=self.kind.read(given.words))
+        except ValueError as error:  # A damaged row of a log matters only if it is needed.
+            return replace(given, unknown=f"in {given.origin}, {error}")
 
 
 FLAGS = "flag"
@@ -78,6 +89,15 @@ class Config:
     """(old, new) beginnings of paths."""
     map_folders: tuple[Path, ...] = ()
     """Folders of index maps that were named as sources."""
+    unparsed: Mapping[str, SettingValue] = field(default_factory=dict)
+    """By name, the values of settings that only some trainers have."""
+
+    def reading(self, settings: Iterable[Setting[Any]]) -> "Config":
+        """Return the config with these settings parsed. Each trainer reads only its own."""
+        own = {s: s.parse(self.unparsed[s.name]) for s in settings if s.name in self.unparsed}
+        names = {setting.name for setting in own}
+        others = {name: given for name, given in self.unparsed.items() if name not in names}
+        return replace(self, values={**own, **self.values}, unparsed=others)
 
     def __contains__(self, setting: Setting[Any]) -> bool:
         return setting in self.values
@@ -147,4 +167,12 @@ class Config:
         """Where a path of the run's is now. If it is nowhere, where it was expected."""
         moved = Path(self.moved(path))
         candidates = [moved, *(folder / moved for folder in self.folders)]
-        return next(filter(exists, candidates), moved)
+        return next(filter(exists, candidates), moved) if self.folders else moved
+
+    def corpus_prefix(self, path: str) -> Path:
+        if "://" in path and self.moved(path) == path:
+            raise SettingError(
+                f"{path} is in object storage, which is not modelled. A local copy gives the "
+                "same order: name it with --path-map"
+            )
+        return prefix_of(self.locate(path, is_corpus))

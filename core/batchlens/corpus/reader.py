@@ -56,6 +56,9 @@ class Corpus:
         column = self.index.lengths
         return np.memmap(column.file.path, column.dtype, "r", column.offset, (column.length,))
 
+    def length_of(self, document: int) -> int:
+        return self.index.lengths[document]
+
     def lengths_of(self, documents: Ints) -> Ints:
         lengths = self.index.lengths.take(documents)
         if len(lengths) and lengths.min() < 0:

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from batchlens.common.arrays import Ints, groups, ints, joined
 from batchlens.errors import TrainerStops
 from batchlens.order.blend_index import BlendIndex, GreedyBlendIndex
-from batchlens.order.dataset import CorpusDataset, Dataset, Spans, WeightedCorpus
+from batchlens.order.dataset import CorpusDataset, Dataset, Mixture, Overrun, Spans, WeightedCorpus
 
 MARGIN = 1.005
 """Each part of a blend is asked for a little more than its share."""
@@ -22,33 +21,11 @@ def weights_of(portions: Sequence[WeightedCorpus]) -> list[float]:
     return weights
 
 
-@dataclass(frozen=True)
-class Overrun:
-    sample: int
-    part: CorpusDataset
-
-    def __str__(self) -> str:
-        return (
-            f"sample {self.sample:,} of the blend asks {self.part.corpus.prefix} for more than "
-            f"its {self.part.length:,} samples"
-        )
-
-
 class BlendedDataset(Dataset):
-    def __init__(
-        self,
-        parts: Sequence[CorpusDataset],
-        shares: Sequence[float],
-        length: int,
-        choices: BlendIndex | None = None,
-        wraps: bool = False,
-    ) -> None:
-        """With `wraps`, a part of W samples that runs out gives sample j mod (W − 1)."""
-        self._parts, self._shares, self._length = parts, shares, length
-        self._index = choices or GreedyBlendIndex(shares)
-        self.is_stored = choices is not None
-        """Whether the trainer's maps hold the blend itself."""
-        self.wraps = wraps
+    def __init__(self, mixture: Mixture, stored: BlendIndex | None = None) -> None:
+        self.mixture, self.blend_is_recomputed = mixture, stored is None
+        self._parts, self._shares, self._length, self.wraps = mixture
+        self._index = stored or GreedyBlendIndex(mixture.shares)
 
     @property
     def length(self) -> int:
@@ -94,7 +71,6 @@ class BlendedDataset(Dataset):
         return np.unique(joined(found))
 
     def overruns(self, below: int) -> list[Overrun]:
-        """For each part that runs out, the first sample below the bound that it cannot give."""
         below = min(below, self._length)
         found = []
         for number, part in enumerate(() if self.wraps else self._parts):
@@ -104,7 +80,6 @@ class BlendedDataset(Dataset):
         return sorted(found, key=lambda overrun: overrun.sample)
 
     def samples_beyond(self, overrun: Overrun, below: int) -> Ints:
-        """Every sample below the bound that the overrun part cannot give."""
         number = self._parts.index(overrun.part)
         missing = np.arange(overrun.part.length, self._most_drawn(number, below))
         return self._index.samples_choosing(number, missing, below)

@@ -9,6 +9,8 @@ import numpy as np
 
 from batchlens.common.arrays import Array, Ints, joined
 from batchlens.corpus.reader import Corpus
+from batchlens.order.epochs import Epochs
+from batchlens.order.trainer_maps import MapFiles
 
 PADDING = -1
 
@@ -42,9 +44,48 @@ class WeightedCorpus:
     weight: float | None = None
     cut: Callable[[int], range] = range
     """From the corpus's number of documents to those that this stream reads."""
+    cut_known: bool = True
+    """False where only index maps name the corpus."""
+    labels: str | None = None
+
+
+class Mixture(NamedTuple):
+    """What a blend is made of."""
+
+    parts: Sequence["CorpusDataset"]
+    shares: Sequence[float]
+    length: int
+    wraps: bool = False
+    """Whether a part of W samples that runs out gives its sample j mod (W − 1)."""
+
+
+@dataclass(frozen=True)
+class Overrun:
+    """The first sample of a blend that one of its parts cannot give."""
+
+    sample: int
+    part: "CorpusDataset"
+
+    def __str__(self) -> str:
+        return (
+            f"sample {self.sample:,} of the blend asks {self.part.corpus.prefix} for more than "
+            f"its {self.part.length:,} samples"
+        )
 
 
 class Dataset(ABC):
+    mixture: Mixture | None = None
+    """None unless this is a blend."""
+    blend_is_recomputed = False
+
+    def overruns(self, below: int) -> list[Overrun]:
+        """Return where each part of a blend runs out, among the samples below a bound."""
+        return []
+
+    def samples_beyond(self, overrun: Overrun, below: int) -> Ints:
+        """Return every sample below the bound that the overrun part cannot give."""
+        return joined([])
+
     @property
     @abstractmethod
     def length(self) -> int:
@@ -97,6 +138,42 @@ class CorpusDataset(Dataset):
 
     def choose(self, samples: Ints) -> tuple[Ints, Ints]:
         return np.zeros_like(samples), samples
+
+    @property
+    def window_length(self) -> int | None:
+        """None for a corpus read as stored, whose documents may be of any length."""
+        return None
+
+    @property
+    def map_files(self) -> MapFiles | None:
+        """The trainer's own index maps, if they are on disk."""
+        return None
+
+    @property
+    def epochs(self) -> Epochs | None:
+        """None unless documents are shuffled over whole epochs."""
+        return None
+
+    @property
+    def epochs_built(self) -> int | None:
+        """The epochs in the order that is read, which is the trainer's if its maps are on disk."""
+        return None
+
+    @property
+    def entries(self) -> int:
+        """About how many shuffled documents and windows the order holds."""
+        return 0
+
+    def check_epochs(self) -> None:
+        """Raise if the last epoch fails the trainer's assertion."""
+
+    def staleness(self, thorough: bool) -> str | None:
+        """Return why the trainer's maps do not fit the corpus or the settings, if they do not."""
+        return None
+
+    def is_kept(self) -> bool:
+        """Build the order, and return whether another process will find it ready."""
+        return True
 
     @property
     def ready(self) -> bool:

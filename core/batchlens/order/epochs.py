@@ -15,6 +15,8 @@ _WORTH_CACHING = 2**23  # Documents whose lengths take longer to add up than to 
 class Epochs:
     count: int
     windows: int
+    separate_below: float | None = None
+    """The rule's threshold for shuffling the last epoch apart."""
     before_last: int | None = None
     """If the last epoch is shuffled apart, the windows that come before it."""
 
@@ -47,7 +49,7 @@ class EpochRule:
 
         count = self.exactly or -(-((num_samples or 0) * seq_length + 1) // tokens)
         if count == 1 or self.separate_below is None or num_samples is None:
-            return Epochs(count, windows(count))
+            return Epochs(count, windows(count), self.separate_below)
         from_last, per_epoch = num_samples - windows(count - 1), windows(1)
         if not 0 <= from_last <= per_epoch + self.overhang:
             raise TrainerStops(
@@ -55,7 +57,8 @@ class EpochRule:
                 f"assertion allows 0 to {per_epoch + self.overhang:,}"
             )
         separated = from_last < int(self.separate_below * per_epoch)
-        return Epochs(count, windows(count), windows(count - 1) if separated else None)
+        before_last = windows(count - 1) if separated else None
+        return Epochs(count, windows(count), self.separate_below, before_last)
 
 
 _counted: dict[tuple[object, ...], int] = {}
@@ -87,4 +90,4 @@ def _through_cache(entry: Cached, corpus: Corpus, documents: range) -> int:
 def has_tokens(corpus: Corpus, documents: range) -> bool:
     if not documents:
         return False
-    return corpus.index.lengths[documents.start] > 0 or count_tokens(corpus, documents) > 0
+    return corpus.length_of(documents.start) > 0 or count_tokens(corpus, documents) > 0

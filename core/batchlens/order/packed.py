@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from batchlens.cache.entry import Sink
-from batchlens.common.arrays import Ints, owners_of, starts_of
+from batchlens.common.arrays import Ints, ints, owners_of, starts_of
 from batchlens.corpus.reader import Corpus
 from batchlens.order.builder import STRIDE, Build
 from batchlens.order.dataset import Spans, WeightedCorpus
@@ -53,6 +53,31 @@ class PackedDataset(ShuffledDataset):
 
     def epochs_read(self, samples: float) -> float:
         return samples * self.seq_length / max(1, self.tokens)
+
+    @property
+    def epochs_built(self) -> int:
+        if not self.map_files:
+            return self.epochs.count
+        return self.maps.document_index.length // max(1, len(self.documents))
+
+    def check_epochs(self) -> None:
+        if not self.map_files:
+            self.rule.apply(self.tokens, self.seq_length, self.num_samples, str(self))
+
+    def _wrong_shape(self) -> str | None:
+        index, documents = self.maps.document_index, self.documents
+        some = index.slice(0, min(1024, index.length))
+        epochs, remainder = divmod(index.length, max(1, len(documents)))
+        inside = len(some) and documents.start <= some.min() and some.max() < documents.stop
+        if remainder or not inside:
+            return f"they were not built for documents {documents.start:,} to {documents.stop:,}"
+        # The pointers give the count at once; the lengths, which decide, are added only on doubt.
+        start, last = self.corpus.starts_of(ints([documents.start, documents.stop - 1])).tolist()
+        likely = last + self.corpus.length_of(documents.stop - 1) - start
+        plausible = self.length == (epochs * likely - 1) // self.seq_length
+        if plausible or self.length == self.planned_length:
+            return None
+        return f"they hold {self.length:,} windows, and the corpus gives {self.planned_length:,}"
 
     def _fill(self, sinks: Mapping[str, Sink], in_memory: bool) -> None:
         dtypes = self._cache_entry.dtypes

@@ -29,6 +29,12 @@ from batchlens.order.shuffles import TorchPermutation, check_torch_size
 class Sampler(ABC):
     repeats = True
     """Whether it goes on past the end of the stream."""
+    permutes = False
+
+    @property
+    def period(self) -> int | None:
+        """After so many positions it draws the same ids again."""
+        return None
 
     @abstractmethod
     def samples(self, positions: Ints) -> Ints: ...
@@ -61,7 +67,11 @@ class Sequential(Sampler):
 class Wrapping(Sampler):
     """Sequential, and then from the start again."""
 
-    period: int
+    length: int
+
+    @property
+    def period(self) -> int:
+        return self.length
 
     def samples(self, positions: Ints) -> Ints:
         return positions % self.period
@@ -85,6 +95,7 @@ class Wrapping(Sampler):
 class Cyclic(Sampler):
     """A new permutation on each pass, seeded by the number of the pass alone."""
 
+    permutes = True
     length: int
     micro_batch: int
     ranks: int

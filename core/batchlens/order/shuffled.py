@@ -13,7 +13,7 @@ import numpy as np
 from batchlens.cache.checked_column import CacheDamaged
 from batchlens.cache.entry import Cached, Sink
 from batchlens.common import limits
-from batchlens.common.arrays import Ints, expand
+from batchlens.common.arrays import Ints, expand, ints
 from batchlens.corpus.columns import Column, MemoryColumn
 from batchlens.corpus.reader import Corpus
 from batchlens.errors import Damage, SettingError
@@ -23,6 +23,9 @@ from batchlens.order.trainer_maps import MapFiles, npy_column
 
 Result = TypeVar("Result")
 
+FindMaps = Callable[["ShuffledDataset"], MapFiles | None]
+_REBUILT_UP_TO = 10**7  # Entries of an order that is built again, to check the trainer's maps.
+_PROBES = 4096
 SMALL = 50_000
 """An order of fewer entries is built in a millisecond or two, and never cached."""
 
@@ -42,7 +45,7 @@ class IndexMaps:
 class Shuffling:
     seq_length: int
     seed: int
-    find_maps: Callable[["ShuffledDataset"], MapFiles | None]
+    find_maps: FindMaps
 
 
 def index_dtype(count: int) -> np.dtype[Any]:
@@ -68,9 +71,8 @@ class ShuffledDataset(CorpusDataset):
         """The length that the settings and the corpus give, whatever maps are on disk."""
 
     @property
-    @abstractmethod
-    def entries(self) -> int:
-        """About how many shuffled documents and windows the order holds."""
+    def window_length(self) -> int:
+        return self.seq_length + 1
 
     @abstractmethod
     def _fill(self, sinks: Mapping[str, Sink], in_memory: bool) -> None: ...
@@ -122,14 +124,32 @@ class ShuffledDataset(CorpusDataset):
         return IndexMaps(**(columns or entry.in_memory(self._fill)), stride=self.stride)
 
     def is_kept(self) -> bool:
-        """Build the order if need be. Will another process find it ready, or quick to make?"""
         return not isinstance(self.maps.shuffle_index, MemoryColumn) or self.entries < SMALL
 
-    def recomputed(self) -> "ShuffledDataset":
-        """This part as it would be if the trainer had left no maps."""
-        twin = copy(self)
-        twin.map_files, twin.length, twin._maps = None, self.planned_length, None
-        return twin
+    def staleness(self, thorough: bool) -> str | None:
+        """Unless `thorough`, this takes a few small reads."""
+        if not self.map_files:
+            return None
+        try:
+            why = self._wrong_shape() if self.listed.cut_known else None
+            if thorough and not why and self._differs_from_a_fresh_order():
+                why = "these settings give another order, so another split or trainer made them"
+        except Damage as error:
+            return str(error)
+        return why and str(self.stale(why))
+
+    def _wrong_shape(self) -> str | None:
+        return None
+
+    def _differs_from_a_fresh_order(self) -> bool:
+        samples = np.unique(ints(np.linspace(0, self.length - 1, min(_PROBES, self.length))))
+        spans = self.spans(samples)  # This finds maps that are damaged.
+        if not self.listed.cut_known or self.entries > _REBUILT_UP_TO:
+            return False
+        fresh = copy(self)
+        fresh.map_files, fresh.length, fresh._maps = None, self.planned_length, None
+        same_length = fresh.length == self.length
+        return not (same_length and all(map(np.array_equal, spans, fresh.spans(samples))))
 
     def stale(self, why: str) -> Damage:
         assert self.map_files

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import reduce
 from itertools import accumulate
 from operator import add
@@ -50,19 +51,32 @@ def core_shares(split: str) -> list[float]:
     return normalised([*values, 0.0, 0.0][:3])
 
 
-def rounded_apart(shares: Sequence[float], stream: int, documents: int) -> range:
-    """Each share is rounded alone, and train absorbs the error."""
-    ends = list(accumulate(round(share * documents) for share in shares))
-    bounds = [0, *(end - (ends[-1] - documents) for end in ends)]
-    if bounds[1] < 0:
-        raise TrainerStops(f"--split leaves train fewer than 0 of {documents:,} documents")
-    return range(bounds[stream], bounds[stream + 1])
+@dataclass(frozen=True)
+class RoundedApart:
+    """A stream's documents where each share is rounded alone, and train absorbs the error."""
+
+    shares: tuple[float, ...]
+    stream: int
+
+    def __call__(self, documents: int) -> range:
+        ends = list(accumulate(round(share * documents) for share in self.shares))
+        bounds = [0, *(end - (ends[-1] - documents) for end in ends)]
+        if bounds[1] < 0:
+            raise TrainerStops(f"--split leaves train fewer than 0 of {documents:,} documents")
+        return range(bounds[self.stream], bounds[self.stream + 1])
 
 
-def rounded_together(shares: Sequence[float], stream: int, documents: int) -> range:
-    """The running total of the shares is rounded."""
-    return between(plain_sum(shares[:stream]), plain_sum(shares[: stream + 1]), documents)
+@dataclass(frozen=True)
+class Between:
+    """The documents between two fractions of a corpus."""
+
+    start: float
+    end: float
+
+    def __call__(self, documents: int) -> range:
+        return range(round(self.start * documents), round(self.end * documents))
 
 
-def between(start: float, end: float, documents: int) -> range:
-    return range(round(start * documents), round(end * documents))
+def rounded_together(shares: Sequence[float], stream: int) -> Between:
+    """Return a stream's documents where the running total of the shares is rounded."""
+    return Between(plain_sum(shares[:stream]), plain_sum(shares[: stream + 1]))

@@ -67,7 +67,7 @@ class Export:
         return self.selection.run
 
     def text(self) -> Iterator[str]:
-        vocabulary = self._run.vocabulary
+        vocabulary = self._run.text.vocabulary
         for window, iteration in self._windows():
             sources = ", ".join(map(_source, window.documents[:4]))
             more = f" and {len(window.documents) - 4} more" if window.documents[4:] else ""
@@ -77,7 +77,7 @@ class Export:
 
     def numbered_lines(self, text: bool, tokens: bool, all_tokens: bool) -> Iterator[str]:
         """As BigScience's sample_idxs_to_text.py prints them."""
-        vocabulary = self._run.require_vocabulary() if text else None
+        vocabulary = self._run.text.require_vocabulary() if text else None
         for window, _ in self._windows():
             if tokens:
                 ids = list(map(str, window.tokens.tolist()))
@@ -88,7 +88,7 @@ class Export:
                 yield f"{window.sample} {vocabulary.decode(window.tokens)}\n"
 
     def jsonl(self, ascii_only: bool = False) -> Iterator[str]:
-        vocabulary = self._run.vocabulary
+        vocabulary = self._run.text.vocabulary
         for window, iteration in self._windows():
             record = {
                 "sample": window.sample,

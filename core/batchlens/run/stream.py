@@ -1,20 +1,19 @@
 """One of a run's streams: iterations to sample ids to windows, and back."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import Iterator
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from batchlens.common.arrays import Ints, ints, numbers, pieces
-from batchlens.errors import RangeError, SettingError, TrainerStops
+from batchlens.config.missing import Missing, known, need, settled
+from batchlens.errors import BatchlensError, RangeError, TrainerStops
 from batchlens.order.dataset import Dataset
-from batchlens.order.samplers import Sampler, Sequential, Wrapping
-from batchlens.order.shuffled import ShuffledDataset
+from batchlens.order.samplers import Sampler, Sequential
+from batchlens.run.history import History
 from batchlens.run.window import Windows
 from batchlens.schedule.batch_schedule import BatchSchedule, IterationRange
-from batchlens.trainers.base import Trainer
 
 NEVER = -1
 _TOKENS_AT_ONCE = 2**21
@@ -37,42 +36,49 @@ class Reads(NamedTuple):
 
 
 class Stream:
-    def __init__(self, name: str, trainer: Trainer, schedule: Callable[[], BatchSchedule]) -> None:
+    def __init__(self, name: str, history: History, job_numbers: range) -> None:
         self.name = name
-        self.trainer = trainer
-        self._schedule = schedule
+        self.job = history.latest(name, job_numbers)
+        self.plan = self.job.plan.streams[name]
+        self._history, self._job_numbers = history, job_numbers
 
     @cached_property
+    def dataset_or_missing(self) -> Dataset | Missing:
+        return self.job.datasets.startup_fault or self.job.datasets.dataset(self.name)
+
+    @property
     def dataset(self) -> Dataset:
-        dataset = self.trainer.dataset(self.name)
-        if dataset is None and self.trainer.mapped:
-            raise RangeError(
-                f"No maps here can be told to be this run's {self.name} stream: name one of their "
-                "files as the source, or the run's log or script"
-            )
-        if dataset is None:
-            raise RangeError(f"This run has no {self.name} stream")
-        return dataset
+        return need(self.dataset_or_missing)
 
     @cached_property
+    def schedule_or_missing(self) -> BatchSchedule | Missing:
+        if self.name == "train":
+            work = partial(self._history.training, self._job_numbers)
+        else:
+            work = partial(self._history.evaluations, self.name, self._job_numbers)
+        return settled(work, (BatchlensError,))
+
+    @property
     def schedule(self) -> BatchSchedule:
-        return self._schedule()
+        return need(self.schedule_or_missing)
+
+    @cached_property
+    def sampler_or_missing(self) -> Sampler | Missing:
+        sampler = settled(partial(self.job.sampler, self.name), (BatchlensError,))
+        period = None if isinstance(sampler, Missing) else sampler.period
+        schedule = known(self.schedule_or_missing)
+        never_wraps = period and schedule and period >= schedule.reach
+        return Sequential() if never_wraps else sampler
+
+    @property
+    def sampler(self) -> Sampler:
+        return need(self.sampler_or_missing)
 
     @cached_property
     def known_schedule(self) -> BatchSchedule | None:
         """None where the settings do not say what an iteration reads."""
-        with suppress(SettingError):
-            if self.schedule.ranges and self.sampler:
-                return self.schedule
-        return None
-
-    @cached_property
-    def sampler(self) -> Sampler:
-        sampler = self.trainer.sampler(self.name)
-        with suppress(SettingError):
-            if isinstance(sampler, Wrapping) and sampler.period >= self.schedule.reach:
-                return Sequential()  # It never gets that far.
-        return sampler
+        schedule = known(self.schedule_or_missing)
+        return schedule if schedule and schedule.ranges and known(self.sampler_or_missing) else None
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
@@ -81,8 +87,7 @@ class Stream:
     @cached_property
     def window_length(self) -> int | None:
         """None for a corpus read as stored, whose documents may be of any length."""
-        part = self.dataset.parts[0]
-        return part.seq_length + 1 if isinstance(part, ShuffledDataset) else None
+        return self.dataset.parts[0].window_length
 
     # Iterations to samples.
 
@@ -104,7 +109,7 @@ class Stream:
         stretches = [
             stretch for stretch in self.iteration_ranges(first, last) if not stretch.thrown_away
         ]
-        length = self.trainer.loader_length(self.dataset)
+        length = need(self.job.datasets.startup_fault or self.job.loader_length(self.name))
         for stretch in stretches if not self.sampler.repeats else ():
             if stretch.positions.stop > length:
                 whole_batches = max(0, length - stretch.position) // stretch.size
@@ -128,11 +133,13 @@ class Stream:
                 iterations = stretch.first + batches * stretch.every
                 yield Reads(self.sampler.samples(positions), iterations)
 
-    def slot(self, row: int, trainer: Trainer | None = None) -> BatchSlot | None:
-        if not (seating := (trainer or self.trainer).seating(self.name)):
+    def slot(self, row: int, iteration: int = 1) -> BatchSlot | None:
+        """Return where a row of a batch is read. A restart may have changed the ranks."""
+        job = self._history.jobs[self._history.number_at(iteration)]
+        if not (layout := job.plan.streams[self.name].layout):
             return None
-        micro_step, within = divmod(row, seating[0] * seating[1])
-        return BatchSlot(micro_step, *divmod(within, seating[0]))
+        micro_step, within = divmod(row, layout.micro_step)
+        return BatchSlot(micro_step, *divmod(within, layout.micro_batch_size))
 
     # Samples to iterations.
 

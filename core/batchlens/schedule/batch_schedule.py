@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -53,11 +54,20 @@ class IterationRange:
         )
 
 
+class Ending(NamedTuple):
+    """Why the iteration after a schedule's last cannot be shown, if the run did not simply end."""
+
+    why: str
+    trainer_stops: bool = False
+
+    def __str__(self) -> str:
+        return self.why
+
+
 class BatchSchedule:
-    def __init__(self, stretches: Iterable[IterationRange], ending: str | None = None) -> None:
-        self.ranges = [stretch for stretch in stretches if stretch.count > 0]
+    def __init__(self, ranges: Iterable[IterationRange], ending: Ending | None = None) -> None:
+        self.ranges = [stretch for stretch in ranges if stretch.count > 0]
         self.ending = ending
-        """Why the iteration after the last cannot be shown, if the run did not simply end."""
         self._lasts = [stretch.last for stretch in self.ranges]
         self._consumed = [stretch.consumed_after for stretch in self.ranges]
 
@@ -138,7 +148,7 @@ class BatchSchedule:
         """One past the furthest position drawn."""
         return max((stretch.positions.stop for stretch in self.ranges), default=0)
 
-    def until(self, last: int, ending: str | None = None) -> "BatchSchedule":
+    def until(self, last: int, ending: Ending | None = None) -> "BatchSchedule":
         return self if last >= self.last else BatchSchedule(self.between(0, last), ending)
 
     @cached_property

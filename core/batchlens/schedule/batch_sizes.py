@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,7 +10,8 @@ from typing import NamedTuple
 from batchlens.common import limits
 from batchlens.config.kinds import real_number
 from batchlens.errors import TrainerStops
-from batchlens.schedule.batch_schedule import BatchSchedule, IterationRange
+from batchlens.order.samplers import Sampler
+from batchlens.schedule.batch_schedule import BatchSchedule, Ending, IterationRange
 
 
 class Step(NamedTuple):
@@ -25,6 +27,28 @@ class Resume:
 
     iteration: int = 0
     consumed: int = 0
+
+
+@dataclass(frozen=True)
+class Training:
+    """The batch sizes of a run."""
+
+    steps: tuple[Step, ...]
+    micro_step: int | None = None
+    """Given this, the schedule stops at a batch size that the trainer would refuse."""
+    most_samples: int | None = None
+    """The run ends with the iteration that reaches this count."""
+
+    def schedule(
+        self, resume: Resume, train_iters: int | None, sampler: Callable[[], Sampler]
+    ) -> BatchSchedule:
+        """Return the iterations of one job, to the end of the run."""
+        schedule = lay_out(self.steps, resume, self.micro_step)
+        if train_iters is not None and train_iters <= schedule.last:
+            schedule = BatchSchedule(schedule.between(0, train_iters))
+        if self.most_samples:
+            return schedule.until(schedule.iteration_consuming(self.most_samples - 1))
+        return schedule
 
 
 def ramp_up(start: int, increment: int, samples: int, final: int) -> list[Step]:
@@ -69,7 +93,7 @@ def by_tokens(schedule: str, seq_length: int) -> list[Step]:
     return steps
 
 
-def lay_out(steps: list[Step], resume: Resume, micro_step: int | None = None) -> BatchSchedule:
+def lay_out(steps: Sequence[Step], resume: Resume, micro_step: int | None = None) -> BatchSchedule:
     """An endless run. Given the micro-step, it stops at a size that the trainer would refuse."""
     thresholds = [step.threshold for step in steps] + [limits.SAMPLES + 1]
     stretches: list[IterationRange] = []
@@ -84,7 +108,7 @@ def lay_out(steps: list[Step], resume: Resume, micro_step: int | None = None) ->
             fault = f"is smaller than the {stretches[-1].size} before it"
         if fault:
             ending = f"the trainer stops at iteration {iteration:,}: its batch of {size} {fault}"
-            return BatchSchedule(stretches, ending)
+            return BatchSchedule(stretches, Ending(ending, trainer_stops=True))
         count = -((consumed - thresholds[place]) // size)
         stretches.append(IterationRange(iteration, count, size, consumed, consumed, iteration))
         iteration, consumed = iteration + count, consumed + count * size

@@ -1,44 +1,53 @@
-"""The timetables of the valid and test loaders, which follow from that of training."""
+"""The schedules of the valid and test loaders, which follow from that of training."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass
 
-from batchlens.schedule.batch_schedule import BatchSchedule, IterationRange
-
-SamplesRead = Callable[[int], int]
-"""From the training batch size at an evaluation to the samples that it reads."""
+from batchlens.schedule.batch_schedule import BatchSchedule, Ending, IterationRange
+from batchlens.schedule.batch_sizes import Resume
 
 
-def periodic(
-    training: BatchSchedule, interval: int, samples: SamplesRead, position: int, not_before: int = 0
-) -> BatchSchedule:
-    """One evaluation after every `interval` iterations, and one more after the last.
+@dataclass(frozen=True)
+class Evaluation:
+    """One evaluation after every `interval` iterations, and one more after the last."""
 
-    `position` is where the valid loader starts.
-    """
-    evaluations: list[IterationRange] = []
-    for stretch in training.between(not_before, training.last):
-        first = -(-stretch.first // interval) * interval
-        count = (stretch.last - first) // interval + 1
-        if count > 0 and not stretch.thrown_away:
-            size = samples(stretch.size)
-            evaluations.append(
-                IterationRange(first, count, size, position, position, first, interval)
-            )
-            position += count * size
-    for last in closing(training, samples).ranges:
-        if evaluations and evaluations[-1].last == last.first:
-            # Two evaluations in a row follow this iteration.
-            before = evaluations.pop()
-            evaluations.append(before.cut(0, last.first - 1))
-            last, position = replace(last, size=last.size + before.size), position - before.size
-        evaluations.append(replace(last, position=position, consumed=position))
-    return BatchSchedule(evaluations, training.ending)
+    eval_iters: int
+    interval: int | None
+    """None for a stream that is read only after the last iteration."""
+    batch_size: int | None = None
+    """None where an evaluation takes the training batch size of the moment."""
+    not_before: int = 0
 
+    def start(self, resume: Resume) -> int:
+        """Return where a resumed job's loader starts. `resume` counts this stream's samples."""
+        return resume.consumed
 
-def closing(training: BatchSchedule, samples: SamplesRead) -> BatchSchedule:
-    """The single evaluation after the last iteration, if the run gets there."""
-    if training.endless or training.ending or not training.ranges:
-        return BatchSchedule([], training.ending)
-    size = samples(training.ranges[-1].size)
-    return BatchSchedule([IterationRange(training.last, 1, size, 0, 0, training.last)])
+    def schedule(self, training: BatchSchedule, resume: Resume) -> BatchSchedule:
+        if not self.eval_iters:
+            return BatchSchedule([], Ending("with --eval-iters 0 no evaluation runs"))
+        position = self.start(resume) if self.interval else 0
+        evaluations = self._periodic(training, position, self.interval) if self.interval else []
+        if training.ranges and not (training.endless or training.ending):
+            last, size = training.last, self._samples(training.ranges[-1])
+            position = evaluations[-1].positions.stop if evaluations else position
+            if evaluations and evaluations[-1].last == last:  # Two evaluations in a row follow it.
+                before = evaluations.pop()
+                evaluations.append(before.cut(0, last - 1))
+                size, position = size + before.size, position - before.size
+            evaluations.append(IterationRange(last, 1, size, position, position, last))
+        return BatchSchedule(evaluations, training.ending)
+
+    def _periodic(self, training: BatchSchedule, position: int, every: int) -> list[IterationRange]:
+        evaluations = []
+        for trained in training.between(self.not_before, training.last):
+            first = -(-trained.first // every) * every
+            count = (trained.last - first) // every + 1
+            if count > 0 and not trained.thrown_away:
+                size = self._samples(trained)
+                evaluations.append(
+                    IterationRange(first, count, size, position, position, first, every)
+                )
+                position += count * size
+        return evaluations
+
+    def _samples(self, trained: IterationRange) -> int:
+        return self.eval_iters * (trained.size if self.batch_size is None else self.batch_size)

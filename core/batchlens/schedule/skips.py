@@ -1,12 +1,52 @@
 """Three ways of passing over data, which the trainers and `--skip` do not agree on."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 from batchlens.schedule.batch_schedule import BatchSchedule, IterationRange
+from batchlens.schedule.batch_sizes import Resume
 
 Range = tuple[int, int]
+
+
+class SkipFlag(NamedTuple):
+    flag: str | None
+    remark: str
+
+
+@dataclass(frozen=True)
+class SkipRule:
+    """What a trainer's own flag does to pass over data. This trainer has none."""
+
+    def apply(self, schedule: BatchSchedule, resume: Resume) -> BatchSchedule:
+        return schedule
+
+    def flag_for(self, batches: list[int], plain: BatchSchedule) -> SkipFlag | None:
+        """Return the flag that keeps these batches from the model. `plain` has no skips."""
+        return None
+
+
+@dataclass(frozen=True)
+class ThrownAway(SkipRule):
+    """The iterations listed keep their numbers and draw their batches, but do not train."""
+
+    flag: str
+    values: tuple[int, ...]
+    counts_from: int
+
+    def apply(self, schedule: BatchSchedule, resume: Resume) -> BatchSchedule:
+        iterations = (value + 1 - self.counts_from for value in self.values)
+        marked = _marked(schedule, ((iteration, iteration) for iteration in iterations))
+        return BatchSchedule((replace(s, thrown_away=mark) for s, mark in marked), schedule.ending)
+
+    def flag_for(self, batches: list[int], plain: BatchSchedule) -> SkipFlag:
+        values = sorted({*self.values, *(batch - 1 + self.counts_from for batch in batches)})
+        return SkipFlag(
+            f"{self.flag} {' '.join(map(str, values))}",
+            f"In this release the flag counts from {self.counts_from}.",
+        )
 
 
 def merged(ranges: Iterable[Range], gap: int = 1) -> list[Range]:
@@ -32,12 +72,6 @@ def leave_out(schedule: BatchSchedule, ranges: Iterable[Range]) -> BatchSchedule
             first, consumed = stretch.first - removed_iterations, stretch.consumed - removed_samples
             stretches.append(replace(stretch, first=first, consumed=consumed))
     return BatchSchedule(stretches, schedule.ending)
-
-
-def throw_away(schedule: BatchSchedule, iterations: Iterable[int]) -> BatchSchedule:
-    """These iterations keep their numbers and draw their batches, but the model sees nothing."""
-    marked = _marked(schedule, ((iteration, iteration) for iteration in iterations))
-    return BatchSchedule((replace(s, thrown_away=mark) for s, mark in marked), schedule.ending)
 
 
 def discard_before(schedule: BatchSchedule, samples: Mapping[int, int]) -> BatchSchedule:

@@ -13,7 +13,7 @@ from batchlens.sources import flags
 from batchlens.sources.source_config import SourceConfig
 from batchlens.trainers import TRAINERS
 
-_SIGNS = {sign for kind in TRAINERS for sign in kind.signs}
+_SIGNS = {sign for kind in TRAINERS for sign in kind.evidence.identifying_flags}
 
 
 @dataclass(frozen=True)

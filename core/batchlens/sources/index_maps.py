@@ -71,12 +71,13 @@ def in_place_of_settings(run: MappedRun, config: Config) -> tuple[MappedRun, Con
     }
     if train and train.length and settings.TRAIN_ITERS not in config:
         fixed[settings.TRAIN_SAMPLES] = train.length
+    config = config.reading(fixed)
     for setting, value in fixed.items():
         if config.known(setting) not in (None, value):
             raise SettingError(
                 f"These maps were built with {setting.flag} {value}. For another order, {advice}"
             )
-    writer = next((kind for kind in TRAINERS if kind.wrote(part)), None)
+    writer = next((kind for kind in TRAINERS if kind.evidence.owns_index_maps(part)), None)
     if writer and settings.TRAINER not in config:
         fixed[settings.TRAINER] = writer.name
     given = {s: SettingValue(v, (str(v),), "index maps", implied=True) for s, v in fixed.items()}

@@ -1,26 +1,30 @@
-"""Sources and flags, laid over one another to give a RunSpec and its trainer."""
+"""Sources and flags, merged into one config. Only this module knows their precedence."""
 
-from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 from batchlens.common.phrases import counted, listed
 from batchlens.common.progress import note
 from batchlens.common.textfiles import read_json
 from batchlens.config import settings
-from batchlens.config.config import Affects, Config, Setting, SettingValue
-from batchlens.errors import DataError, SettingError
-from batchlens.order.trainer_maps import MappedRun
+from batchlens.config.config import FLAGS, Affects, Config, SettingValue
+from batchlens.config.missing import known, settled
+from batchlens.errors import SettingError
+from batchlens.plan.run_plan import RunPlan
 from batchlens.sources import index_maps, log
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.recognising import CORPUS_ORIGIN, read_sources
 from batchlens.sources.source_config import SourceConfig
 from batchlens.sources.training_log import LoggedJob, TrainingLog
 from batchlens.trainers import unmodelled
-from batchlens.trainers.base import Trainer
-from batchlens.trainers.choosing import BY_NAME, Release, choose, make
+from batchlens.trainers.choosing import (
+    BY_NAME,
+    UNIVERSAL,
+    choose,
+    declared,
+    undecided,
+)
 
 Said = dict[str, SettingValue]
 
@@ -56,6 +60,13 @@ class Inputs:
             earlier.append(replace(reading, values=said, log=None))
         return Inputs(changes, [*earlier, *later])
 
+    def assuming(self, **flags: str) -> "Inputs":
+        """Return the same inputs, with these flags laid over them."""
+        later = SourceConfig()
+        for name, word in flags.items():
+            later.set(name, [word] if word else [], FLAGS)
+        return Inputs(self.arguments, [*self.readings, later])
+
     @cached_property
     def corpora(self) -> list[Path]:
         """Those named as sources, or found in folders."""
@@ -65,36 +76,41 @@ class Inputs:
         """With this job's arguments where the log is; by default, the first job's."""
         said = self._overlaid(job)
         unmodelled.refuse_flags(said)
-        given = {BY_NAME[n]: _parsed(BY_NAME[n], g) for n, g in said.items() if n in BY_NAME}
+        # A log prints every switch that is off, which is not worth listing.
+        off = {
+            name
+            for name, given in said.items()
+            if given.implied and given.words == ("False",) and name in BY_NAME
+            if BY_NAME[name].affects is Affects.DISPLAY
+        }
         config = Config(
-            given,
-            tuple(dict.fromkeys(f for reading in reversed(self.readings) for f in reading.folders)),
-            given[settings.PATH_MAP].value if settings.PATH_MAP in given else (),
-            tuple(folder for reading in self.readings for folder in reading.map_folders),
-        )
+            folders=tuple(dict.fromkeys(f for r in reversed(self.readings) for f in r.folders)),
+            map_folders=tuple(folder for r in self.readings for folder in r.map_folders),
+            unparsed={n: given for n, given in said.items() if n in BY_NAME and n not in off},
+        ).reading(UNIVERSAL)
+        config = replace(config, moves=config[settings.PATH_MAP] or ())
         deepspeed_config = said.get(unmodelled.DEEPSPEED_CONFIG)
         for path in deepspeed_config.words if deepspeed_config else ():
-            with suppress(DataError):  # Launch scripts write it at run time, and remove it.
-                unmodelled.refuse_deepspeed_config(read_json(config.locate(path)), path)
-        # A log prints every switch that is off, which is not worth listing.
-        off = (s for s, g in given.items() if g.implied and g.value is False)
-        return config.without(setting for setting in off if setting.affects is Affects.DISPLAY)
+            # Launch scripts write it at run time, and remove it.
+            content = known(settled(partial(read_json, config.locate(path))))
+            unmodelled.refuse_deepspeed_config(content, path)
+        return config
 
-    def trainer(self, job: LoggedJob | None, assuming: Release | None = None) -> Trainer:
-        config = self.config(job)
-        if assuming:
-            return make(*assuming, config, None)
-        names_corpora = any(setting.affects is Affects.CORPORA for setting in config.values)
-        has_length = any(
-            s.exclusive_group and s.exclusive_group[0] == "length" for s in config.values
-        )
-        mapped = None
+    def plan(self, job: LoggedJob | None) -> RunPlan:
+        config, mapped = self.config(job), None
+        given = declared(config)
+        names_corpora = any(setting.affects is Affects.CORPORA for setting in given)
+        has_length = any(s.exclusive_group and s.exclusive_group[0] == "length" for s in given)
         # Maps name the run unless the other sources do. Then they are only a place to look.
         if self.mapped_runs and not (names_corpora and has_length):
-            mapped, config = index_maps.in_place_of_settings(self._only_mapped_run(), config)
+            mapped, *others = self.mapped_runs
+            mapped_corpora = len({label.path for label in mapped.files})
+            if others or (self.folders and len(self.corpora) > mapped_corpora):
+                return undecided(config, self.ambiguity())
+            mapped, config = index_maps.in_place_of_settings(mapped, config)
         elif self.folders and not names_corpora:
             if len(self.corpora) != 1:
-                raise self.ambiguity()
+                return undecided(config, self.ambiguity())
             only = (str(self.corpora[0]),)
             config = config.with_values({settings.DATA_PATH: SettingValue(only, only, "folder")})
         flags_seen = {name for reading in self.readings for name in reading.flags_seen}
@@ -106,13 +122,6 @@ class Inputs:
         found = f"{listed(self.folders)} holds {corpora} and {runs}"
         names = [*self.corpora, *(run.source for run in self.mapped_runs)]
         return Ambiguous(f"{found}. Name one: {listed(names, 3)}" if names else found)
-
-    def _only_mapped_run(self) -> MappedRun:
-        run, *others = self.mapped_runs
-        mapped_corpora = len({label.path for label in run.files})
-        if others or (self.folders and len(self.corpora) > mapped_corpora):
-            raise self.ambiguity()
-        return run
 
     def _said_by(self, reading: SourceConfig, job: LoggedJob | None) -> Said:
         if not reading.log:
@@ -133,7 +142,7 @@ class Inputs:
 
 
 def _not_displaced(earlier: Said, later: Said) -> Said:
-    """Without what answers a question that `later` answers another way: iterations for samples."""
+    """Drop the values that `later` gives in another form, such as a length in samples."""
     ways = {_answer(name): given for name, given in later.items() if given.words}
     asked = {answer[0]: given for answer, given in ways.items() if answer}
     kept = {}
@@ -151,15 +160,3 @@ def _not_displaced(earlier: Said, later: Said) -> Said:
 
 def _answer(name: str) -> tuple[str, str] | None:
     return BY_NAME[name].exclusive_group if name in BY_NAME else None
-
-
-def _parsed(setting: Setting[Any], given: SettingValue) -> SettingValue:
-    if given.unknown:
-        return given
-    try:
-        return replace(given, value=setting.read(given.words, given.origin))
-    except SettingError as error:
-        if not given.implied:
-            raise
-        # A damaged row of a log matters only if it is needed.
-        return replace(given, unknown=str(error).removeprefix(setting.flag).strip())

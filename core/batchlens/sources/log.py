@@ -38,19 +38,21 @@ def settings_of(job: LoggedJob) -> SourceConfig:
     reading, origin = SourceConfig(), job.path.name
     unmodelled.refuse_programs([job.program])
     arguments = {name: _words(name, printed) for name, printed in job.arguments.items()}
-    writers = ((kind, kind.version_in_log(arguments, job.first_line)) for kind in TRAINERS[::-1])
+    writers = (
+        (kind, kind.evidence.version_in_log(arguments, job.first_line)) for kind in TRAINERS[::-1]
+    )
     kind, version = next((writer for writer in writers if writer[1] is not None), (None, None))
-    flags = dict(kind.flags_in_log(arguments) if kind else arguments)
+    flags = dict(kind.evidence.flags_in_log(arguments) if kind else arguments)
     # A block that was cut short may have lost the very row that marks a later version.
     if kind and (job.arguments_whole or not arguments or "world_size" in arguments):
         flags |= {TRAINER.name: (kind.name,), TRAINER_VERSION.name: as_words(version or None)}
     if kind and version:
-        flags |= kind.flags_in_lines(flags, version, job.lines.iteration)
+        flags |= kind.evidence.flags_in_lines(flags, version, job.lines.iteration)
     for name, words in flags.items():
         if words or name not in BY_NAME or BY_NAME[name].name not in reading.values:
             reading.set(name, words, origin, implied=True)
 
-    expected = kind.always_logged if kind and len(arguments) > _WHOLE_BLOCK else ()
+    expected = kind.evidence.always_logged if kind and len(arguments) > _WHOLE_BLOCK else ()
     lost = [setting.name for setting in expected if setting.name not in arguments]
     if not _SPLIT.fullmatch("".join(arguments.get(SPLIT.name) or ["None"])):
         lost.append(SPLIT.name)

@@ -3,27 +3,35 @@
 import ast
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from math import prod
-from pathlib import Path
 from typing import Any
 
 from batchlens.common.textfiles import read_text
 from batchlens.config.config import Affects, Setting
 from batchlens.config.kinds import PATH, RANGES, real_number, several
+from batchlens.config.missing import Missing, known, need, settled
 from batchlens.config.settings import DATA_PATH, SPLIT, STREAMS
-from batchlens.errors import MissingSetting, TrainerStops
+from batchlens.errors import TrainerStops
 from batchlens.order import splits
 from batchlens.order.dataset import WeightedCorpus
 from batchlens.order.epochs import EpochRule
-from batchlens.order.packed import PackedDataset
+from batchlens.plan.run_plan import StreamPlan
 from batchlens.schedule import skips
 from batchlens.schedule.batch_schedule import BatchSchedule
 from batchlens.schedule.batch_sizes import Resume
+from batchlens.schedule.evaluations import Evaluation
+from batchlens.schedule.skips import SkipFlag, SkipRule
 from batchlens.trainers.base import LoggedArguments
-from batchlens.trainers.megatron_family import DATALOADER_TYPE, FAMILY, TRAIN_TOKENS, MegatronFamily
+from batchlens.trainers.megatron_family import (
+    DATALOADER_TYPE,
+    FAMILY,
+    TRAIN_TOKENS,
+    FamilyEvidence,
+    LegacyBlend,
+    MegatronFamily,
+)
 
 SKIP_RANGES = Setting(
     "skip_train_iteration_range", RANGES, "drop a micro-step for each", Affects.SCHEDULE
@@ -51,23 +59,18 @@ GROUP_FILES = {
 _GROUPING: tuple[Setting[Any], ...] = (*GROUPS.values(), *GROUP_FILES.values())
 
 
-class BigScience(MegatronFamily):
-    name = "bigscience"
-    signs = frozenset({"print_text", "print_tokens", "tokenizer_name_or_path", "pad_vocab_size_to"})
+class _Evidence(FamilyEvidence):
+    identifying_flags = frozenset(
+        {"print_text", "print_tokens", "tokenizer_name_or_path", "pad_vocab_size_to"}
+    )
 
-    @classmethod
-    def settings(cls, version: str) -> Sequence[Setting[Any]]:
-        return (*FAMILY, TRAIN_TOKENS, SKIP_RANGES, *_GROUPING)
-
-    @classmethod
-    def version_in_log(cls, arguments: LoggedArguments, iteration_line: str) -> str | None:
+    def version_in_log(self, arguments: LoggedArguments, iteration_line: str) -> str | None:
         if arguments:
             return "" if GROUPS["train"].name in arguments else None
         in_seconds = "per iteration (s)" in iteration_line and "consumed tokens" in iteration_line
         return "" if in_seconds else None
 
-    @classmethod
-    def flags_in_log(cls, arguments: LoggedArguments) -> LoggedArguments:
+    def flags_in_log(self, arguments: LoggedArguments) -> LoggedArguments:
         flags = dict(super().flags_in_log(arguments))
         printed = " ".join(flags.get(SKIP_RANGES.name, ()))
         flags[SKIP_RANGES.name] = tuple(map("-".join, re.findall(r"(\d+), (\d+)", printed)))
@@ -77,62 +80,41 @@ class BigScience(MegatronFamily):
                 flags[GROUP_FILES[stream].name] = flags[SPLIT.name] = ()
         return flags
 
-    def defaults(self) -> Mapping[Setting[Any], str]:
-        defaults = dict(super().defaults())
-        if self._grouped:
-            del defaults[SPLIT]
-        return defaults
 
-    def check_settings(self) -> None:
-        super().check_settings()
-        for setting in _GROUPING:
-            self.refuse_together(setting, DATA_PATH, SPLIT)
+@dataclass(frozen=True)
+class _DroppedMicroSteps(SkipRule):
+    ranges: tuple[skips.Range, ...]
+    micro_step: int | Missing
 
-    def remarks(self) -> Iterator[str]:
-        if self.config.known(SKIP_RANGES):
-            yield (
-                f"{SKIP_RANGES.flag} skips no iteration: it drops one micro-step of data for each "
-                "one listed, and the log's consumed samples leave those out."
-            )
-        if TRAIN_TOKENS in self.config:
-            yield f"{TRAIN_TOKENS.flag} is accepted and ignored."
+    def apply(self, schedule: BatchSchedule, resume: Resume) -> BatchSchedule:
+        dropped = _discarded(self.ranges, resume.iteration).items()
+        return skips.discard_before(schedule, {i: n * need(self.micro_step) for i, n in dropped})
 
-    # Skips.
-
-    def training(self, resume: Resume) -> BatchSchedule:
-        schedule = super().training(resume)
-        if not (micro_steps := _discarded(self.config[SKIP_RANGES] or (), resume.iteration)):
-            return schedule
-        size = prod(self.require_seating(f"with {SKIP_RANGES.flag}"))
-        return skips.discard_before(schedule, {i: n * size for i, n in micro_steps.items()})
-
-    def skip_advice(self, batches: list[int], schedule: BatchSchedule) -> tuple[str | None, str]:
-        try:
-            micro_step = prod(self.require_seating("to work out the skip flag"))
-        except MissingSetting as error:
-            return None, f"{error}."
-        ranges = self._ranges_dropping(batches, schedule, micro_step)
-        words = " ".join(f"{first}-{last}" for first, last in ranges)
-        return f"{SKIP_RANGES.flag} {words}", (
+    def flag_for(self, batches: list[int], plain: BatchSchedule) -> SkipFlag:
+        if isinstance(self.micro_step, Missing):
+            return SkipFlag(None, f"{self.micro_step}.")
+        ranges = self._ranges_dropping(batches, plain, self.micro_step)
+        return SkipFlag(
+            f"{SKIP_RANGES.flag} {' '.join(f'{first}-{last}' for first, last in ranges)}",
             "This flag drops one micro-step for each iteration listed, so its ranges are wider "
-            "than the iterations. It holds for one job: a restart loses the shift."
+            "than the iterations. It holds for one job: a restart loses the shift.",
         )
 
     def _ranges_dropping(
-        self, batches: list[int], schedule: BatchSchedule, size: int
+        self, batches: list[int], plain: BatchSchedule, size: int
     ) -> list[skips.Range]:
-        """Ranges whose discarded micro-steps cover these batches, and those dropped already."""
+        """Return ranges whose micro-steps cover these batches, and those dropped already."""
+        schedule = self.apply(plain, Resume())
         doomed = [schedule.between(batch, batch)[0].positions for batch in batches]
-        plain = super().training(Resume())
-        for first, count in _discarded(self.config[SKIP_RANGES] or (), 0).items():
-            if stretch := schedule.at(first):
-                doomed.append(range(stretch.position - count * size, stretch.position))
-
+        for first, count in _discarded(self.ranges, 0).items():
+            if batch := schedule.at(first):
+                doomed.append(range(batch.position - count * size, batch.position))
         ranges: list[skips.Range] = []
         dropped = 0
         for start, stop in skips.merged([(p.start // size, p.stop // size) for p in doomed], gap=0):
             # Earlier drops bring this data forward, and perhaps into the middle of a batch.
-            first = plain.iteration_consuming(max(0, start - dropped) * size)
+            position, origin = max(0, start - dropped) * size, plain.ranges[0].position
+            first = plain.iteration_consuming(position - origin + plain.ranges[0].consumed)
             if ranges and first <= ranges[-1][1]:  # The trainer would merge them.
                 first, last = ranges.pop()
                 dropped -= last - first + 1
@@ -141,15 +123,53 @@ class BigScience(MegatronFamily):
             dropped += count
         return ranges
 
-    def evaluations(self, stream: str, training: BatchSchedule, resume: Resume) -> BatchSchedule:
+
+class BigScience(MegatronFamily):
+    name = "bigscience"
+    evidence = _Evidence()
+
+    @classmethod
+    def settings(cls, version: str) -> Sequence[Setting[Any]]:
+        return (*FAMILY, TRAIN_TOKENS, SKIP_RANGES, *_GROUPING)
+
+    def _defaults(self) -> Mapping[Setting[Any], str]:
+        defaults = dict(super()._defaults())
+        if self._grouped:
+            del defaults[SPLIT]
+        return defaults
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        for setting in _GROUPING:
+            self._refuse_together(setting, DATA_PATH, SPLIT)
+
+    def _remarks(self) -> Iterator[str]:
+        if self.config.known(SKIP_RANGES):
+            yield (
+                f"{SKIP_RANGES.flag} skips no iteration: it drops one micro-step of data for each "
+                "one listed, and the log's consumed samples leave those out."
+            )
+        if TRAIN_TOKENS in self.config:
+            yield f"{TRAIN_TOKENS.flag} is accepted and ignored."
+
+    def _skipping(self) -> SkipRule:
+        micro_step = settled(lambda: self._layout("train", f"for {SKIP_RANGES.flag}").micro_step)
+        return _DroppedMicroSteps(self.config[SKIP_RANGES] or (), micro_step)
+
+    def _evaluation(self, stream: str) -> Evaluation:
         if self.config[DATALOADER_TYPE] == "cyclic":
             raise TrainerStops("it cannot evaluate with --dataloader-type cyclic. Ask by sample id")
-        return super().evaluations(stream, training, resume)
+        return super()._evaluation(stream)
 
-    # Corpora.
-
-    def epoch_rule(self, stream: str) -> EpochRule:
+    def _epoch_rule(self, stream: str) -> EpochRule:
         return EpochRule(separate_below=0.95, overhang=0)
+
+    def _stream(self, stream: str) -> StreamPlan:
+        plan = super()._stream(stream)
+        if not self._grouped or isinstance(plan.corpora, Missing):
+            return plan
+        others = tuple(listed for group in self._groups[stream][1:] for listed in group)
+        return replace(plan, also_built=others, dropped_if_empty=False)
 
     @property
     def _grouped(self) -> bool:
@@ -172,45 +192,27 @@ class BigScience(MegatronFamily):
             raise TrainerStops(f"{path} must be one line of groups, each in double quotes")
         return re.findall(r'"([^"]*)"', line)
 
-    def portions(self, stream: str) -> list[WeightedCorpus]:
-        if not self._grouped:
-            return super().portions(stream)
-        return next(iter(self._groups[stream]), [])
-
-    def portions_built(self, stream: str) -> list[WeightedCorpus]:
-        if not self._grouped:
-            return super().portions_built(stream)
-        return [listed for group in self._groups[stream] for listed in group]
-
-    def has_stream(self, stream: str) -> bool:
-        return bool(self.listed_portions(stream)) if self._grouped else super().has_stream(stream)
-
-    def part(self, stream: str, listed: WeightedCorpus, num_samples: int | None) -> PackedDataset:
+    def _corpora(self, stream: str) -> list[WeightedCorpus]:
         """A part's cache name omits its range, so it becomes a copy of an earlier namesake."""
-        if self._grouped:
-            for earlier, earlier_request in self._built_before(stream, listed):
-                if earlier_request == num_samples and self._place(earlier) == self._place(listed):
-                    return super().part(stream, replace(listed, cut=earlier.cut), num_samples)
-        return super().part(stream, listed, num_samples)
+        if not self._grouped:
+            return super()._corpora(stream)
+        cuts: dict[object, Callable[[int], range]] = {}
+        for built in STREAMS[: STREAMS.index(stream) + 1]:
+            for group in self._groups[built]:
+                corpora = [
+                    replace(listed, cut=cuts.setdefault(name, listed.cut))
+                    for listed, name in zip(group, self._cache_names(built, group), strict=True)
+                ]
+                if built == stream:
+                    return corpora
+        return []
 
-    def _place(self, listed: WeightedCorpus) -> Path:
-        prefix = self.corpus(listed.path).prefix
-        return prefix.parent.resolve() / prefix.name
-
-    def _built_before(
-        self, stream: str, listed: WeightedCorpus
-    ) -> Iterator[tuple[WeightedCorpus, int | None]]:
-        """The parts of the same name that the trainer builds earlier, with their requests."""
-        for earlier_stream in STREAMS[: STREAMS.index(stream) + 1]:
-            for group in self._groups[earlier_stream]:
-                if group[0].name != listed.name:
-                    continue
-                whole = self.num_samples(earlier_stream) or 0
-                requests = self.divide(group, whole)[1] if len(group) > 1 else [whole]
-                for earlier, earlier_request in zip(group, requests, strict=True):
-                    if earlier is listed:
-                        return
-                    yield earlier, earlier_request
+    def _cache_names(self, stream: str, group: list[WeightedCorpus]) -> Iterator[object]:
+        whole = known(settled(partial(self._num_samples, stream))) or 0
+        requests = LegacyBlend().requests(group, whole) if len(group) > 1 else [whole]
+        for listed, num_samples in zip(group, requests, strict=True):
+            prefix = self.config.corpus_prefix(listed.path)
+            yield prefix.parent.resolve() / prefix.name, listed.name, num_samples
 
 
 def _discarded(ranges: Sequence[skips.Range], resumed: int) -> dict[int, int]:
@@ -235,7 +237,7 @@ def _parse_group(group: str) -> list[WeightedCorpus]:
             start, end = map(real_number, fields[1].split(":"))
             if not 0 <= start < end <= 1:
                 raise ValueError(f"{fields[1]} is not a range within 0:1")
-            cut = partial(splits.between, start, end)
+            cut = splits.Between(start, end)
             portions.append(WeightedCorpus(fields[2], name, real_number(fields[0]), cut))
     except ValueError as error:
         raise TrainerStops(f"in the weighted split paths of {name[:40]!r}, {error}") from None

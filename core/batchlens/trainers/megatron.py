@@ -2,12 +2,10 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import accumulate
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,36 +14,38 @@ from batchlens.common.arrays import Ints, ints
 from batchlens.common.textfiles import read_json, read_text
 from batchlens.config.config import Affects, Setting
 from batchlens.config.kinds import NUMBERS, PATH, REAL, SWITCH, is_number, text, whole
+from batchlens.config.missing import Missing, known, settled
 from batchlens.config.settings import (
     DATA_PARALLEL_SIZE,
     DATA_PATH,
     EVAL_INTERVAL,
-    EVAL_ITERS,
     GLOBAL_BATCH_SIZE,
     MICRO_BATCH_SIZE,
     RAMPUP_BATCH_SIZE,
-    RECOMPUTE,
     SEQ_LENGTH,
     SPLIT,
     STREAMS,
 )
-from batchlens.errors import MissingSetting, SettingError, TrainerStops
+from batchlens.errors import SettingError, TrainerStops
 from batchlens.order import splits
-from batchlens.order.blend import MARGIN, BlendedDataset, weights_of
-from batchlens.order.dataset import Dataset, WeightedCorpus
-from batchlens.order.packed import PackedDataset
-from batchlens.order.shuffled import ShuffledDataset
-from batchlens.order.trainer_maps import MapFiles, PartLabel
-from batchlens.schedule import skips
-from batchlens.schedule.batch_schedule import BatchSchedule
-from batchlens.schedule.batch_sizes import Resume, Step, by_tokens
+from batchlens.order.blend import MARGIN, weights_of
+from batchlens.order.dataset import CorpusDataset, Dataset, Mixture, WeightedCorpus
+from batchlens.order.map_search import DescribedMaps, MapSearch
+from batchlens.order.trainer_maps import PartLabel
+from batchlens.plan.rules import BlendRule, MakePart, MicroBatchLayout
+from batchlens.plan.run_plan import StreamPlan
+from batchlens.schedule.batch_sizes import Step, Training, by_tokens
+from batchlens.schedule.evaluations import Evaluation
+from batchlens.schedule.skips import SkipRule, ThrownAway
 from batchlens.text.loading import TokenizerHabits
-from batchlens.trainers.base import LoggedArguments
+from batchlens.trainers.base import Evidence, LoggedArguments
 from batchlens.trainers.megatron_family import (
     DATA_CACHE_PATH,
     FAMILY,
     NO_DATA_SHARDING,
+    STREAM_FLAGS,
     STREAM_PATHS,
+    FamilyEvidence,
     MegatronFamily,
     weighted_paths,
 )
@@ -89,7 +89,7 @@ FIRST_EVALUATION = Setting("start_eval_at_iter", whole(), "no evaluation before 
 
 @dataclass(frozen=True)
 class Release:
-    mark: str = "context_parallel_size"
+    log_marker: str = "context_parallel_size"
     """The argument that first appears in its logs."""
     settings: tuple[Setting[Any], ...] = (
         *FAMILY,
@@ -98,7 +98,8 @@ class Release:
         DATA_CACHE_PATH,
     )
     cumulative_split: bool = False
-    stream_lists: str = "ignore the split"
+    stream_lists_fail: bool = False
+    stream_lists_exclude_split: bool = False
     unweighted_blends: bool = False
     checks_blends: bool = False
     short_ramp_ups: bool = False
@@ -109,69 +110,66 @@ class Release:
     tokenizers: TokenizerHabits = TokenizerHabits()  # noqa: RUF009
 
 
-def _releases() -> dict[str, Release]:
-    """Each row holds until a later one changes it."""
-    rows: list[tuple[str, tuple[Setting[Any], ...], dict[str, Any]]] = [
-        ("mock_data", (), {"cumulative_split": True, "stream_lists": "fail"}),
-        ("create_attention_mask_in_dataloader", (), {}),
-        ("num_dataset_builder_threads", (), {"unweighted_blends": True, "checks_blends": True}),
-        ("rotary_base", (), {"stream_lists": "exclude the split"}),
-        (DECREASE.name, (RENORMALIZE, DECREASE), {"short_ramp_ups": True}),
-        (DATA_ARGS.name, (DATA_ARGS, PER_SPLIT_ARGS), {}),
-        ("attention_backend", (RENORMALIZE,), {"blends_by_target": True}),
-        (TO_SKIP.name, (TO_SKIP, SKIPS_FROM), {}),
-        (SURPLUS.name, (SURPLUS,), {}),
-        (FULL_VALIDATION.name, (FULL_VALIDATION, SEVERAL_VALID), {}),
-        ("perform_rl_step", (), {"tokenizers": TokenizerHabits(ends_with_eos=True)}),
-        ("phase_transition_iterations", (), {"needs_eval_interval": True}),
-        ("use_mup", (), {"first_skippable": 1}),
-        (
-            STEP_SCHEDULE.name,
-            (STEP_SCHEDULE, EVAL_BATCH, EVAL_MICRO_BATCH, FIRST_EVALUATION),
-            {"ramps_up": False, "tokenizers": TokenizerHabits(True, null_eod_inside=True)},
-        ),
-        ("dataloader_inter_document_masking", (), {}),
-    ]
+@dataclass(frozen=True)
+class Change:
+    log_marker: str
+    adds: tuple[Setting[Any], ...] = ()
+    removes: tuple[Setting[Any], ...] = ()
+    rules: Mapping[str, Any] = field(default_factory=dict)
+    """New values for fields of `Release`."""
 
-    def following(before: Release, row: tuple[str, tuple[Setting[Any], ...], Any]) -> Release:
-        mark, toggled, changes = row  # A setting that is named again goes away.
-        both = (*before.settings, *toggled)
-        settings = tuple(setting for setting in both if both.count(setting) == 1)
-        return replace(before, mark=mark, settings=settings, **changes)
-
-    releases = accumulate(rows, following, initial=Release())
-    return {f"0.{minor}": release for minor, release in enumerate(releases, 4)}
+    def applied_to(self, before: Release) -> Release:
+        settings = tuple(s for s in (*before.settings, *self.adds) if s not in self.removes)
+        return replace(before, log_marker=self.log_marker, settings=settings, **self.rules)
 
 
-RELEASES = _releases()
-_Mix = tuple[list[PackedDataset], list[float], int]
-"""A blend's parts, their shares, and its length."""
+# Each change holds until a later one undoes it.
+_CHANGES = {
+    "0.5": Change("mock_data", rules={"cumulative_split": True, "stream_lists_fail": True}),
+    "0.6": Change("create_attention_mask_in_dataloader"),
+    "0.7": Change(
+        "num_dataset_builder_threads", rules={"unweighted_blends": True, "checks_blends": True}
+    ),
+    "0.8": Change(
+        "rotary_base", rules={"stream_lists_fail": False, "stream_lists_exclude_split": True}
+    ),
+    "0.9": Change(DECREASE.name, adds=(RENORMALIZE, DECREASE), rules={"short_ramp_ups": True}),
+    "0.10": Change(DATA_ARGS.name, adds=(DATA_ARGS, PER_SPLIT_ARGS)),
+    "0.11": Change("attention_backend", removes=(RENORMALIZE,), rules={"blends_by_target": True}),
+    "0.12": Change(TO_SKIP.name, adds=(TO_SKIP, SKIPS_FROM)),
+    "0.13": Change(SURPLUS.name, adds=(SURPLUS,)),
+    "0.14": Change(FULL_VALIDATION.name, adds=(FULL_VALIDATION, SEVERAL_VALID)),
+    "0.15": Change("perform_rl_step", rules={"tokenizers": TokenizerHabits(ends_with_eos=True)}),
+    "0.16": Change("phase_transition_iterations", rules={"needs_eval_interval": True}),
+    "0.17": Change("use_mup", rules={"first_skippable": 1}),
+    "0.18": Change(
+        STEP_SCHEDULE.name,
+        adds=(STEP_SCHEDULE, EVAL_BATCH, EVAL_MICRO_BATCH, FIRST_EVALUATION),
+        rules={"ramps_up": False, "tokenizers": TokenizerHabits(True, null_eod_inside=True)},
+    ),
+    "0.19": Change("dataloader_inter_document_masking"),
+}
+RELEASES = {"0.4": Release()}
+for _version, _change in _CHANGES.items():
+    RELEASES[_version] = _change.applied_to([*RELEASES.values()][-1])
 
 
-class Megatron(MegatronFamily):
-    name = "megatron"
-    versions = tuple(RELEASES)
-    default_version = versions[-1]
-    signs = frozenset({"context_parallel_size", "num_dataset_builder_threads", "attention_backend"})
-    most_corpora = limits.BLEND_CORPORA
+class _Evidence(FamilyEvidence):
+    identifying_flags = frozenset(
+        {"context_parallel_size", "num_dataset_builder_threads", "attention_backend"}
+    )
 
-    @classmethod
-    def settings(cls, version: str) -> Sequence[Setting[Any]]:
-        return RELEASES[version].settings
-
-    @classmethod
-    def version_in_log(cls, arguments: LoggedArguments, iteration_line: str) -> str | None:
-        if Release.mark not in arguments or "data_impl" in arguments:
+    def version_in_log(self, arguments: LoggedArguments, iteration_line: str) -> str | None:
+        if Release.log_marker not in arguments or "data_impl" in arguments:
             return None
         if stated := re.match(r"\d+\.\d+", "".join(arguments.get("Megatron-Core version", ()))):
             return stated[0]
-        marked = [version for version, release in RELEASES.items() if release.mark in arguments]
+        marked = [name for name, release in RELEASES.items() if release.log_marker in arguments]
         # A commit between releases that still has this flag sizes its blends the old way.
         between = RENORMALIZE.name in arguments and RELEASES[marked[-1]].blends_by_target
         return "0.10" if between else marked[-1]
 
-    @classmethod
-    def flags_in_log(cls, arguments: LoggedArguments) -> LoggedArguments:
+    def flags_in_log(self, arguments: LoggedArguments) -> LoggedArguments:
         flags = dict(super().flags_in_log(arguments))
         if flags.get(STEP_SCHEDULE.name):
             flags[GLOBAL_BATCH_SIZE.name] = ()
@@ -181,8 +179,7 @@ class Megatron(MegatronFamily):
                 flags[filled_in.name] = ()
         return flags
 
-    @classmethod
-    def flags_in_lines(cls, flags: LoggedArguments, version: str, logged: Ints) -> LoggedArguments:
+    def flags_in_lines(self, flags: LoggedArguments, version: str, logged: Ints) -> LoggedArguments:
         """A skipped iteration prints no line, so one that did shows the other way of counting."""
         words = flags.get(TO_SKIP.name, ())
         values = [int(word) for word in words if word.isdecimal() and len(word) < 16]
@@ -192,55 +189,101 @@ class Megatron(MegatronFamily):
         other = 1 - RELEASES[version].first_skippable
         return {SKIPS_FROM.name: (str(other),)} if possible == [other] else {}
 
-    @classmethod
-    def wrote(cls, label: PartLabel) -> bool:
+    def owns_index_maps(self, label: PartLabel) -> bool:
         return label.naming in ("dataset_path", "path_prefix")
 
+
+@dataclass(frozen=True)
+class CoreBlend(BlendRule):
+    surplus: float | None
+    """None before 0.11, when the blend was as long as its parts' requests."""
+    renormalize: bool = False
+    checked: bool = True
+
+    def mix(
+        self, corpora: Sequence[WeightedCorpus], num_samples: int | None, part: MakePart
+    ) -> Mixture:
+        if corpora[0].weight is None:
+            return self._by_length([part(listed, None) for listed in corpora], num_samples)
+        if num_samples is None:
+            raise TrainerStops(f"{FULL_VALIDATION.flag} cannot be used with a weighted blend")
+        weights = splits.normalised(weights_of(corpora))
+        if not all(weights):
+            raise TrainerStops("every weight of a blend must be above 0")
+        if self.surplus is None:
+            sizes = requests = [math.ceil(num_samples * weight * MARGIN) for weight in weights]
+        else:
+            sizes = [math.ceil(num_samples * weight) for weight in weights]
+            requests = [math.ceil(size * (1 + self.surplus)) for size in sizes]
+        length = sum(sizes)
+        if self.renormalize and num_samples:
+            weights = [size / length for size in sizes]
+        return Mixture(list(map(part, corpora, requests)), splits.normalised(weights), length)
+
+    def check_at_start(self, blend: Dataset) -> None:
+        for overrun in blend.overruns(blend.length) if self.checked else ():
+            raise TrainerStops(str(overrun))
+
+    def _by_length(self, parts: list[CorpusDataset], num_samples: int | None) -> Mixture:
+        lengths = [part.length for part in parts]
+        if 0 in lengths:
+            raise TrainerStops(f"{parts[lengths.index(0)]} is too short for one window")
+        length = sum(lengths) if num_samples is None else min(num_samples, sum(lengths))
+        return Mixture(parts, splits.normalised(lengths), length)
+
+
+class Megatron(MegatronFamily):
+    name = "megatron"
+    versions = tuple(RELEASES)
+    default_version = versions[-1]
+    evidence: ClassVar[Evidence] = _Evidence()
+    most_corpora = limits.BLEND_CORPORA
+
+    @classmethod
+    def settings(cls, version: str) -> Sequence[Setting[Any]]:
+        return RELEASES[version].settings
+
     @property
-    def release(self) -> Release:
+    def _release(self) -> Release:
         return RELEASES[self.version]
 
-    @property
-    def tokenizer_habits(self) -> TokenizerHabits:
-        return self.release.tokenizers
+    def _tokenizers(self) -> TokenizerHabits:
+        return self._release.tokenizers
 
-    def defaults(self) -> Mapping[Setting[Any], str]:
-        defaults = dict(super().defaults())
-        if self.release.stream_lists == "exclude the split" and DATA_PATH not in self.config:
+    def _defaults(self) -> Mapping[Setting[Any], str]:
+        defaults = dict(super()._defaults())
+        if self._release.stream_lists_exclude_split and DATA_PATH not in self.config:
             del defaults[SPLIT]
-        if self.release.needs_eval_interval:
+        if self._release.needs_eval_interval:
             del defaults[EVAL_INTERVAL]
         return defaults
 
-    def check_settings(self) -> None:
-        self.refuse_together(STEP_SCHEDULE, GLOBAL_BATCH_SIZE)
+    def _check_settings(self) -> None:
+        self._refuse_together(STEP_SCHEDULE, GLOBAL_BATCH_SIZE)
         if self.config.known(DECREASE):
-            self.refuse_together(STEP_SCHEDULE, DECREASE)
-        super().check_settings()
-        self.refuse_together(DATA_PATH, DATA_ARGS, *STREAM_PATHS.values())
-        self.refuse_together(PER_SPLIT_ARGS, *STREAM_PATHS.values())
-        if not self._shares_one_list and self.release.stream_lists == "fail":
+            self._refuse_together(STEP_SCHEDULE, DECREASE)
+        super()._check_settings()
+        self._refuse_together(DATA_PATH, DATA_ARGS, *STREAM_PATHS.values())
+        self._refuse_together(PER_SPLIT_ARGS, *STREAM_PATHS.values())
+        if not self._shares_one_list and self._release.stream_lists_fail:
+            raise TrainerStops(f"{STREAM_FLAGS} always fail in release {self.version}")
+        if not self._shares_one_list and self._release.stream_lists_exclude_split:
+            self._refuse_together(SPLIT, PER_SPLIT_ARGS, *STREAM_PATHS.values())
+        size = known(settled(self._evaluation_batch_size))
+        if EVAL_BATCH in self._release.settings and size and size % self._evaluation_step:
             raise TrainerStops(
-                f"--train-data-path and its fellows always fail in release {self.version}"
+                f"{EVAL_BATCH.flag} ({size}) is not a multiple of "
+                f"{EVAL_MICRO_BATCH.flag} × --data-parallel-size = {self._evaluation_step}"
             )
-        if not self._shares_one_list and self.release.stream_lists == "exclude the split":
-            self.refuse_together(SPLIT, PER_SPLIT_ARGS, *STREAM_PATHS.values())
-        with suppress(MissingSetting):
-            checked = EVAL_BATCH in self.release.settings
-            if checked and self.evaluation_batch_size % self._evaluation_step:
-                raise TrainerStops(
-                    f"{EVAL_BATCH.flag} ({self.evaluation_batch_size}) is not a multiple of "
-                    f"{EVAL_MICRO_BATCH.flag} × --data-parallel-size = {self._evaluation_step}"
-                )
 
-    def remarks(self) -> Iterator[str]:
-        if RAMPUP_BATCH_SIZE in self.config and not self.release.ramps_up:
+    def _remarks(self) -> Iterator[str]:
+        if RAMPUP_BATCH_SIZE in self.config and not self._release.ramps_up:
             yield (
                 f"Release {self.version} accepts --rampup-batch-size and ignores it: the batch is "
                 "full from the start."
             )
         if self.config.known(TO_SKIP):
-            which = "iteration V" if self._skips_from else "iteration V + 1, not V"
+            which = "iteration V" if self._skips_from() else "iteration V + 1, not V"
             yield (
                 f"{TO_SKIP.flag} V throws away the batch of {which}; the other iterations "
                 "keep theirs."
@@ -253,92 +296,72 @@ class Megatron(MegatronFamily):
 
     # Batch sizes.
 
-    @property
-    def ramp_up(self) -> tuple[int, ...] | None:
-        return super().ramp_up if self.release.ramps_up else None
+    def _ramp_up(self) -> tuple[int, ...] | None:
+        return super()._ramp_up() if self._release.ramps_up else None
 
-    @property
-    def global_batch_size(self) -> int:
+    def _global_batch_size(self) -> int:
         if STEP_SCHEDULE in self.config:
-            return math.prod(self.require_seating(f"with {STEP_SCHEDULE.flag}"))
-        return super().global_batch_size
+            return self._layout("train", f"with {STEP_SCHEDULE.flag}").micro_step
+        return super()._global_batch_size()
 
     @cached_property
-    def steps(self) -> list[Step]:
+    def _steps(self) -> list[Step]:
         if not (schedule := self.config[STEP_SCHEDULE]):
-            return super().steps
+            return super()._steps
         return by_tokens(schedule, self.config.require(SEQ_LENGTH, f"with {STEP_SCHEDULE.flag}"))
 
-    @property
-    def steps_taken(self) -> list[Step]:
+    def _training(self) -> Training:
         if not self.config[DECREASE]:
-            return self.steps
-        unit = math.prod(self.require_seating(f"with {DECREASE.flag}"))
-        return [Step(threshold, size // unit * unit) for threshold, size in self.steps]
+            return super()._training()
+        unit = self._layout("train", f"with {DECREASE.flag}").micro_step
+        return Training(tuple(Step(at, size // unit * unit) for at, size in self._steps), unit)
 
-    def iterations_for(self, samples: int) -> int:
+    def _iterations_for(self, samples: int) -> int:
         if STEP_SCHEDULE in self.config:
-            return self.first_past(samples - 1)[0]
-        if not (self.ramp_up and self.release.short_ramp_ups):
-            return super().iterations_for(samples)
-        iterations, consumed = self.first_past(min(self.ramp_up[2], samples))
-        return iterations + max(0, samples - consumed) // self.global_batch_size
+            return self._first_past(samples - 1)[0]
+        if not (ramp := self._ramp_up()) or not self._release.short_ramp_ups:
+            return super()._iterations_for(samples)
+        iterations, consumed = self._first_past(min(ramp[2], samples))
+        return iterations + max(0, samples - consumed) // self._global_batch_size()
 
-    @property
     def _skips_from(self) -> int:
-        return self.config.get(SKIPS_FROM, self.release.first_skippable)
+        return self.config.get(SKIPS_FROM, self._release.first_skippable)
 
-    def training(self, resume: Resume) -> BatchSchedule:
-        shift = 1 - self._skips_from
-        iterations = [value + shift for value in self.config[TO_SKIP] or ()]
-        return skips.throw_away(super().training(resume), iterations)
-
-    def skip_advice(self, batches: list[int], schedule: BatchSchedule) -> tuple[str | None, str]:
-        if TO_SKIP not in self.release.settings:
-            return super().skip_advice(batches, schedule)
-        shift = 1 - self._skips_from
-        values = sorted({*(self.config[TO_SKIP] or ()), *(batch - shift for batch in batches)})
-        counting = f"In release {self.version} this flag counts from {self._skips_from}."
-        return f"{TO_SKIP.flag} {' '.join(map(str, values))}", counting
+    def _skipping(self) -> SkipRule:
+        if TO_SKIP not in self._release.settings:
+            return SkipRule()
+        return ThrownAway(TO_SKIP.flag, self.config[TO_SKIP] or (), self._skips_from())
 
     # Evaluation.
 
-    @property
-    def evaluation_batch_size(self) -> int:
-        return self.config[EVAL_BATCH] or self.global_batch_size
+    def _evaluation_batch_size(self) -> int:
+        return self.config[EVAL_BATCH] or self._global_batch_size()
 
     @property
     def _evaluation_step(self) -> int:
         micro = self.config.known(EVAL_MICRO_BATCH) or self.config.known(MICRO_BATCH_SIZE)
         return (micro or 1) * (self.config.known(DATA_PARALLEL_SIZE) or 1)
 
-    @property
-    def first_evaluation(self) -> int:
+    def _first_evaluation(self) -> int:
         return self.config[FIRST_EVALUATION] or 0
 
-    def evaluation_samples(self, batch_size: int) -> int:
-        micro_steps = self.evaluation_batch_size // self._evaluation_step
-        return self.config.require(EVAL_ITERS) * micro_steps * self._evaluation_step
-
-    def evaluations(self, stream: str, training: BatchSchedule, resume: Resume) -> BatchSchedule:
+    def _evaluation(self, stream: str) -> Evaluation:
         if stream == "valid" and self.config[FULL_VALIDATION]:
             raise SettingError(
-                f"when {FULL_VALIDATION.flag} reads what is not modelled: ask by sample id"
+                f"with {FULL_VALIDATION.flag}, evaluations are not modelled: ask by sample id"
             )
-        return super().evaluations(stream, training, resume)
+        size = self._evaluation_batch_size() // self._evaluation_step * self._evaluation_step
+        evaluation = super()._evaluation(stream)
+        return replace(evaluation, batch_size=size, not_before=self._first_evaluation())
 
-    def seating(self, stream: str) -> tuple[int, int] | None:
-        seating = super().seating(stream)
-        if stream == "train" or not seating:
-            return seating
-        return self.config[EVAL_MICRO_BATCH] or seating[0], seating[1]
+    def _layout(self, stream: str, purpose: str = "") -> MicroBatchLayout:
+        layout = super()._layout(stream, purpose)
+        micro = None if stream == "train" else self.config[EVAL_MICRO_BATCH]
+        return MicroBatchLayout(micro, layout.ranks) if micro else layout
 
-    def num_samples(self, stream: str) -> int | None:
-        return (
-            None
-            if stream == "valid" and self.config[FULL_VALIDATION]
-            else super().num_samples(stream)
-        )
+    def _num_samples(self, stream: str) -> int | None:
+        whole = stream == "valid" and self.config[FULL_VALIDATION]
+        return None if whole else super()._num_samples(stream)
 
     # Corpora.
 
@@ -362,88 +385,42 @@ class Megatron(MegatronFamily):
         listed = lists[stream] or []
         return list(map(str, listed)) if isinstance(listed, list) else str(listed).split()
 
-    def portions(self, stream: str) -> list[WeightedCorpus]:
+    def _corpora(self, stream: str) -> list[WeightedCorpus]:
         if not (words := self._words(stream)):
             return []
         paired = len(words) % 2 == 0 and all(map(is_number, words[::2]))
         listed: list[tuple[float | None, str]] = [(None, word.strip()) for word in words]
-        if paired or not self.release.unweighted_blends:
+        if paired or not self._release.unweighted_blends:
             listed = weighted_paths(words, "the list of corpora")
         if not self._shares_one_list:
-            lone = len(listed) == 1 and self.release.unweighted_blends
-            return [
-                WeightedCorpus(path, stream, None if lone else weight) for weight, path in listed
-            ]
+            lone = len(listed) == 1 and self._release.unweighted_blends
+            return [WeightedCorpus(path, stream, None if lone else w) for w, path in listed]
         shares = splits.core_shares(self.config.require(SPLIT, f"with {DATA_ARGS.flag}"))
         number = STREAMS.index(stream)
-        together = self.release.cumulative_split
-        cut = partial(splits.rounded_together if together else splits.rounded_apart, shares, number)
-        return [
-            WeightedCorpus(path, stream, weight, cut) for weight, path in listed if shares[number]
-        ]
+        cut: Callable[[int], range] = splits.RoundedApart(tuple(shares), number)
+        if self._release.cumulative_split:
+            cut = splits.rounded_together(shares, number)
+        return [WeightedCorpus(path, stream, w, cut) for w, path in listed if shares[number]]
 
-    def has_stream(self, stream: str) -> bool:
-        return bool(self.listed_portions(stream))
+    def _stream(self, stream: str) -> StreamPlan:
+        plan = super()._stream(stream)
+        apart = stream == "valid" and self.config.known(SEVERAL_VALID) and not self._shares_one_list
+        if apart and len(known(plan.corpora) or ()) > 1:
+            why = f"{SEVERAL_VALID.flag} with several valid corpora is not modelled"
+            return replace(plan, blending=Missing(SettingError(why)))
+        return plan
 
-    def _is_several_sets(self, stream: str) -> bool:
-        apart = stream == "valid" and self.config[SEVERAL_VALID] and not self._shares_one_list
-        return bool(apart) and len(self.portions(stream)) > 1
+    def _drops_empty_streams(self) -> bool:
+        return False
 
-    def dataset(self, stream: str) -> Dataset | None:
-        if self._is_several_sets(stream):
-            raise SettingError(f"{SEVERAL_VALID.flag} with several valid corpora is not modelled")
-        return super().dataset(stream)
+    def _blending(self) -> BlendRule:
+        surplus = self.config.get(SURPLUS, 0.005) if self._release.blends_by_target else None
+        return CoreBlend(surplus, bool(self.config[RENORMALIZE]), self._release.checks_blends)
 
-    def build(self, stream: str, num_samples: int | None) -> Dataset | None:
-        portions = self.portions(stream)
-        if portions[0].weight is None and len(portions) == 1:
-            return self.part(stream, portions[0], num_samples)
-        blend = self._unweighted if portions[0].weight is None else self._weighted
-        parts, shares, length = blend(stream, portions, num_samples)
-        folders = [] if self.config[RECOMPUTE] else self.cache_folders
-        stored = self.described_maps.of_blend(len(parts), shares, length, folders)
-        return BlendedDataset(parts, shares, length, stored)
-
-    def _unweighted(
-        self, stream: str, portions: list[WeightedCorpus], num_samples: int | None
-    ) -> _Mix:
-        parts = [self.part(stream, listed, None) for listed in portions]
-        lengths = [part.length for part in parts]
-        if 0 in lengths:
-            raise TrainerStops(f"{parts[lengths.index(0)]} is too short for one window")
-        length = sum(lengths) if num_samples is None else min(num_samples, sum(lengths))
-        return parts, splits.normalised(lengths), length
-
-    def _weighted(
-        self, stream: str, portions: list[WeightedCorpus], num_samples: int | None
-    ) -> _Mix:
-        if num_samples is None:
-            raise TrainerStops(f"{FULL_VALIDATION.flag} cannot be used with a weighted blend")
-        weights = splits.normalised(weights_of(portions))
-        if not all(weights):
-            raise TrainerStops("every weight of a blend must be above 0")
-        if self.release.blends_by_target:
-            surplus = self.config.get(SURPLUS, 0.005)
-            sizes = [math.ceil(num_samples * weight) for weight in weights]
-            requests = [math.ceil(size * (1 + surplus)) for size in sizes]
-        else:
-            sizes = requests = [math.ceil(num_samples * weight * MARGIN) for weight in weights]
-            if self.config[RENORMALIZE] and num_samples:
-                weights = [size / sum(sizes) for size in sizes]
-        parts = [self.part(stream, *asked) for asked in zip(portions, requests, strict=True)]
-        return parts, splits.normalised(weights), sum(sizes)
-
-    def check_data(self, stream: str) -> None:
-        super().check_data(stream)
-        if self.release.checks_blends and not self._is_several_sets(stream):
-            dataset = self.unchecked_dataset(stream)
-            if isinstance(dataset, BlendedDataset) and (
-                overruns := dataset.overruns(dataset.length)
-            ):
-                raise TrainerStops(f"in the {stream} stream, {overruns[0]}")
-
-    def find_maps(self, part: ShuffledDataset) -> MapFiles | None:
-        own = part.corpus.prefix / "cache" / "GPTDataset_indices"
-        folders = self.cache_folders + ([] if DATA_CACHE_PATH in self.config else [own])
-        naming = "dataset_path" if self.release.cumulative_split else "path_prefix"
-        return self.described_maps.of_part(part, folders, own, lambda label: label.naming == naming)
+    def _maps(self) -> MapSearch:
+        return DescribedMaps(
+            config=self.config,
+            naming="dataset_path" if self._release.cumulative_split else "path_prefix",
+            folders=self._cache_folders(),
+            beside_corpus=DATA_CACHE_PATH not in self.config,
+        )

@@ -2,11 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from operator import mul
+from functools import cached_property
 from typing import Any
 
 from batchlens.config.config import Affects, Setting
@@ -22,6 +20,7 @@ from batchlens.config.kinds import (
     whole,
     whole_number,
 )
+from batchlens.config.missing import Missing, known, settled
 from batchlens.config.settings import (
     DATA_PARALLEL_SIZE,
     DATA_PATH,
@@ -30,25 +29,34 @@ from batchlens.config.settings import (
     GLOBAL_BATCH_SIZE,
     MICRO_BATCH_SIZE,
     SEED,
+    SEQ_LENGTH,
     SPLIT,
     STREAMS,
     TOKENIZER_TYPE,
     TRAIN_ITERS,
 )
-from batchlens.errors import DataError, MissingSetting, TrainerStops
+from batchlens.errors import TrainerStops
 from batchlens.order import splits
-from batchlens.order.blend import MARGIN, BlendedDataset, weights_of
-from batchlens.order.dataset import Dataset, WeightedCorpus
+from batchlens.order.blend import MARGIN, weights_of
+from batchlens.order.dataset import Mixture, WeightedCorpus
 from batchlens.order.epochs import EpochRule
-from batchlens.order.packed import PackedDataset
+from batchlens.order.map_search import MapSearch, PlainlyNamedMaps
 from batchlens.order.samplers import Sampler, Sequential, Wrapping
-from batchlens.order.shuffled import ShuffledDataset
-from batchlens.order.trainer_maps import MapFiles, PartLabel
-from batchlens.order.unbroken import UnpackedDataset, UntilOverflowDataset
-from batchlens.schedule import evaluations
-from batchlens.schedule.batch_schedule import BatchSchedule
-from batchlens.schedule.batch_sizes import Resume, Step, lay_out
-from batchlens.trainers.base import LoggedArguments, Trainer
+from batchlens.order.trainer_maps import PartLabel
+from batchlens.plan.rules import (
+    BlendRule,
+    MakePart,
+    MicroBatchLayout,
+    Packed,
+    Packing,
+    SamplerRule,
+    Unbroken,
+)
+from batchlens.plan.run_plan import Passes
+from batchlens.schedule.batch_schedule import BatchSchedule, Ending
+from batchlens.schedule.batch_sizes import Resume, Step, Training
+from batchlens.schedule.evaluations import Evaluation
+from batchlens.trainers.base import Evidence, LoggedArguments, Trainer
 
 ORDER, SCHEDULE = Affects.ORDER, Affects.SCHEDULE
 DERIVED = 0
@@ -103,24 +111,18 @@ class Release:
 RELEASES = {
     "1.0": Release(),
     "2.0": Release(),
-    "newest": Release("1.0", (PACKING, ALLOW_CHOPPED, TRAIN_EPOCHS, *LABEL_PATHS.values()), True),
+    "newest": Release(
+        alpha="1.0",
+        settings=(PACKING, ALLOW_CHOPPED, TRAIN_EPOCHS, *LABEL_PATHS.values()),
+        wraps=True,
+    ),
 }
 
 
-class NeoX(Trainer):
-    name = "neox"
-    versions = tuple(RELEASES)
-    default_version = "newest"
-    signs = frozenset({"train_micro_batch_size_per_gpu", "train_batch_size"})
+class _Evidence(Evidence):
+    identifying_flags = frozenset({"train_micro_batch_size_per_gpu", "train_batch_size"})
 
-    @classmethod
-    def settings(cls, version: str) -> Sequence[Setting[Any]]:
-        batch = ACCUMULATION, GPUS, PIPE_PARALLEL, MODEL_PARALLEL
-        data = *DATA_PATHS.values(), *WEIGHTS.values(), BY_DOCUMENTS, ALPHA
-        return (*data, *batch, *RELEASES[version].settings)
-
-    @classmethod
-    def version_in_log(cls, arguments: LoggedArguments, iteration_line: str) -> str | None:
+    def version_in_log(self, arguments: LoggedArguments, iteration_line: str) -> str | None:
         if not arguments:
             return "" if "lm_loss" in iteration_line else None
         if DATA_PATHS["train"].name not in arguments and GPUS.name not in arguments:
@@ -129,70 +131,147 @@ class NeoX(Trainer):
             return "newest"
         return "1.0" if "gas" in arguments and "curriculum_learning" not in arguments else "2.0"
 
-    @classmethod
-    def flags_in_log(cls, arguments: LoggedArguments) -> LoggedArguments:
+    def flags_in_log(self, arguments: LoggedArguments) -> LoggedArguments:
         """Weights of 1.0 are filled in, and must not get in the way of another list of corpora."""
         even = [s.name for s in WEIGHTS.values() if set(arguments.get(s.name, ())) == {"1.0"}]
         return {**arguments, **dict.fromkeys(even, ())}
 
-    @classmethod
-    def wrote(cls, label: PartLabel) -> bool:
+    def owns_index_maps(self, label: PartLabel) -> bool:
         numbered = re.fullmatch(r"(train|valid|test)_\d+", label.name)
         return label.naming == "plain" and bool(label.packing or numbered)
 
-    @property
-    def release(self) -> Release:
-        return RELEASES[self.version]
 
-    def defaults(self) -> Mapping[Setting[Any], str]:
+@dataclass(frozen=True)
+class _Blend(BlendRule):
+    alpha: float | None
+    """Set where the weights follow from the corpora's numbers of documents."""
+
+    def mix(
+        self, corpora: Sequence[WeightedCorpus], num_samples: int | None, part: MakePart
+    ) -> Mixture:
+        if self.alpha is None:
+            weights = splits.plainly_normalised(weights_of(corpora))
+        else:
+            weights = self._by_documents([len(part(c, None).corpus) for c in corpora], self.alpha)
+        requests = [num_samples and math.ceil(num_samples * w * MARGIN) for w in weights]
+        parts = list(map(part, corpora, requests))
+        length = sum(max(0, part.length - 1) for part in parts)
+        return Mixture(parts, splits.normalised(weights), length, wraps=True)
+
+    def _by_documents(self, counts: list[int], alpha: float) -> list[float]:
+        if len(counts) == 1:
+            return [1.0]
+        normalised = splits.plainly_normalised
+        try:
+            sizes = normalised(counts)
+            powers = normalised([size**alpha for size in sizes])
+            weights = [power * (1 - size) for power, size in zip(powers, sizes, strict=True)]
+            return normalised(normalised(weights))
+        except ArithmeticError:
+            raise TrainerStops(f"{ALPHA.name} gives no usable weights") from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _WrappingRule(SamplerRule):
+    micro_step: int
+
+    def over(self, loader_length: Callable[[], int | Missing]) -> Sampler:
+        # Without the corpus, take the loader to last: with train_iters it all but always does.
+        if (length := known(loader_length())) is None:
+            return Sequential()
+        if length < self.micro_step:
+            raise TrainerStops(f"a stream of {length:,} samples cannot fill one micro-step")
+        return Wrapping(length // self.micro_step * self.micro_step)
+
+
+class _Training(Training):
+    def schedule(
+        self, resume: Resume, train_iters: int | None, sampler: Callable[[], Sampler]
+    ) -> BatchSchedule:
+        # The place in the loader follows from the iteration, not from a count of samples.
+        size = self.steps[0].size
+        resume = Resume(resume.iteration, resume.iteration * size)
+        schedule = super().schedule(resume, train_iters, sampler)
+        period = sampler().period if resume.iteration else None
+        if not (period and resume.consumed % period):
+            return schedule
+        why = (
+            f"the job resumed after iteration {resume.iteration:,} wraps round to where it began, "
+            "which is not modelled"
+        )
+        return schedule.until(-(-resume.consumed // period) * period // size, Ending(why))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Evaluation(Evaluation):
+    accumulation: int
+    micro_step: int
+
+    def start(self, resume: Resume) -> int:
+        """A resumed job works its place out from the iteration, and counts micro-steps for that."""
+        evaluations = resume.iteration * self.accumulation // (self.interval or 1)
+        return evaluations * self.eval_iters * self.micro_step
+
+
+class NeoX(Trainer):
+    name = "neox"
+    versions = tuple(RELEASES)
+    default_version = "newest"
+    evidence = _Evidence()
+
+    @classmethod
+    def settings(cls, version: str) -> Sequence[Setting[Any]]:
+        batch = ACCUMULATION, GPUS, PIPE_PARALLEL, MODEL_PARALLEL
+        data = *DATA_PATHS.values(), *WEIGHTS.values(), BY_DOCUMENTS, ALPHA
+        return (*data, *batch, *RELEASES[version].settings)
+
+    def _defaults(self) -> Mapping[Setting[Any], str]:
         defaults: dict[Setting[Any], str] = {
             SEED: "1234",
             SPLIT: "969, 30, 1",
             EVAL_ITERS: "100",
             EVAL_INTERVAL: "1000",
             ACCUMULATION: "1",
-            ALPHA: self.release.alpha,
+            ALPHA: RELEASES[self.version].alpha,
             TOKENIZER_TYPE: "GPT2BPETokenizer",
         }
-        if PACKING in self.release.settings:
+        if PACKING in RELEASES[self.version].settings:
             defaults |= {PACKING: "packed", ALLOW_CHOPPED: "true"}
         return defaults
 
-    def check_settings(self) -> None:
-        listed = [setting for setting in DATA_PATHS.values() if setting in self.config]
-        if listed and (len(listed) < len(STREAMS) or DATA_PATH in self.config):
+    def _check_settings(self) -> None:
+        config = self.config
+        listed = [setting for setting in DATA_PATHS.values() if setting in config]
+        if listed and (len(listed) < len(STREAMS) or DATA_PATH in config):
             raise TrainerStops(
                 "it takes either data_path, or all three of train_data_paths, valid_data_paths "
                 "and test_data_paths"
             )
-        if self._packing == "unpacked" and not all(s in self.config for s in LABEL_PATHS.values()):
+        if self._pack_impl == "unpacked" and not all(s in config for s in LABEL_PATHS.values()):
             raise TrainerStops("pack_impl unpacked needs label corpora for all three streams")
-        if TRAIN_EPOCHS in self.config:
-            uneven = any(weight != 1 for weight in self.config[WEIGHTS["train"]] or ())
-            weighted = uneven or self.config[BY_DOCUMENTS]
-            if TRAIN_ITERS in self.config or self._packing != "packed" or weighted:
+        if TRAIN_EPOCHS in config:
+            uneven = any(weight != 1 for weight in config[WEIGHTS["train"]] or ())
+            weighted = uneven or config[BY_DOCUMENTS]
+            if TRAIN_ITERS in config or self._pack_impl != "packed" or weighted:
                 raise TrainerStops(
                     "train_epochs cannot go with train_iters, another pack_impl, "
                     "weight_by_num_documents or a train weight other than 1"
                 )
-        with suppress(MissingSetting):
-            _ = self._batch
 
-    def remarks(self) -> Iterator[str]:
+    def _remarks(self) -> Iterator[str]:
         if TRAIN_EPOCHS in self.config:
             yield (
                 "train_epochs replays the first epoch in the same order, and blends corpora with "
                 "equal weights."
             )
-        if self._packing != "packed" and DATA_PATH in self.config:
+        if self._pack_impl != "packed" and DATA_PATH in self.config:
             yield (
-                f"With {self._packing}, the valid and test splits read the start of the corpus, "
+                f"With {self._pack_impl}, the valid and test splits read the start of the corpus, "
                 "which is training data."
             )
 
     # Batch sizes.
 
-    @property
     def _ranks(self) -> int:
         if self.config.states(DATA_PARALLEL_SIZE) or not (gpus := self.config[GPUS]):
             return self.config.require(DATA_PARALLEL_SIZE)
@@ -213,14 +292,14 @@ class NeoX(Trainer):
             total = None
         if total is None:
             micro = micro or self.config.require(GLOBAL_BATCH_SIZE)
-            return micro * (steps or 1) * self._ranks, steps or 1
-        steps = steps or (total // micro // self._ranks if micro else 1)
-        with suppress(MissingSetting):  # Without the ranks it cannot be checked, and need not be.
-            micro = micro or total // self._ranks // steps
-            if total != micro * steps * self._ranks:
+            return micro * (steps or 1) * self._ranks(), steps or 1
+        steps = steps or (total // micro // self._ranks() if micro else 1)
+        if ranks := known(settled(self._ranks)):  # Without them nothing can be checked, or need be.
+            micro = micro or total // ranks // steps
+            if total != micro * steps * ranks:
                 raise TrainerStops(
                     f"train_batch_size {total} is not micro-batch {micro} × {steps} accumulation "
-                    f"steps × --data-parallel-size {self._ranks}"
+                    f"steps × --data-parallel-size {ranks}"
                 )
         if total % steps:
             raise TrainerStops(f"train_batch_size {total} does not divide into {steps} steps")
@@ -231,150 +310,91 @@ class NeoX(Trainer):
         factors = (MICRO_BATCH_SIZE, *((ACCUMULATION, DATA_PARALLEL_SIZE, GPUS) if logged else ()))
         return any(self.config.overrides(factor, GLOBAL_BATCH_SIZE) for factor in factors)
 
-    @property
-    def global_batch_size(self) -> int:
+    def _global_batch_size(self) -> int:
         return self._batch[0]
 
-    @property
-    def _loader_step(self) -> int:
+    def _micro_step(self) -> int:
         return self._batch[0] // self._batch[1]
 
-    def seating(self, stream: str) -> tuple[int, int] | None:
-        with suppress(MissingSetting):
-            return self._loader_step // self._ranks, self._ranks
-        return None
+    def _layout(self, stream: str, purpose: str = "") -> MicroBatchLayout:
+        return MicroBatchLayout(self._micro_step() // self._ranks(), self._ranks())
 
-    def loader_length(self, dataset: Dataset) -> int:
-        return dataset.length if isinstance(dataset, BlendedDataset) else dataset.length - 1
-
-    def _loader_steps(self, stream: str) -> int:
-        dataset = self.dataset(stream)
-        if not dataset or self.loader_length(dataset) < self._loader_step:
-            raise TrainerStops(f"the {stream} stream cannot fill one micro-step")
-        return self.loader_length(dataset) // self._loader_step
-
-    @cached_property
-    def train_iters(self) -> int | None:
+    def _train_iters(self) -> int | Passes | None:
         if epochs := self.config[TRAIN_EPOCHS]:
-            return self._loader_steps("train") * epochs // self._batch[1]
+            return Passes(epochs, self._micro_step(), accumulation=self._batch[1])
         return self.config[TRAIN_ITERS]
 
-    def num_samples(self, stream: str) -> int | None:
+    def _num_samples(self, stream: str) -> int | None:
         if TRAIN_EPOCHS in self.config:
             return None
         if stream == "test":
-            return self.config.require(EVAL_ITERS) * self.global_batch_size
+            return self.config.require(EVAL_ITERS) * self._global_batch_size()
         iterations = self.config.require(
             TRAIN_ITERS, "(or --train-epochs): the order depends on it"
         )
         if stream == "valid":
             evaluated = iterations // self.config.require(EVAL_INTERVAL) + 1
             iterations = evaluated * self.config.require(EVAL_ITERS)
-        return iterations * self.global_batch_size
+        return iterations * self._global_batch_size()
 
-    def training(self, resume: Resume) -> BatchSchedule:
-        # The place in the loader follows from the iteration, not from a count of samples.
-        resume = Resume(resume.iteration, resume.iteration * self.global_batch_size)
-        schedule = lay_out([Step(0, self.global_batch_size)], resume)
-        if self.train_iters is not None:
-            schedule = schedule.until(self.train_iters)
-        sampler = self.sampler("train") if resume.iteration else None
-        if isinstance(sampler, Wrapping) and resume.consumed % sampler.period:
-            wrap = -(-resume.consumed // sampler.period) * sampler.period
-            return schedule.until(
-                wrap // self.global_batch_size,
-                f"the job resumed after iteration {resume.iteration:,} wraps round to where it "
-                "began, which is not modelled",
-            )
-        return schedule
+    def _training(self) -> Training:
+        return _Training((Step(0, self._global_batch_size()),))
 
-    def evaluations(self, stream: str, training: BatchSchedule, resume: Resume) -> BatchSchedule:
-        batches, interval = self.config.require(EVAL_ITERS), self.config.require(EVAL_INTERVAL)
-        if not batches:
-            return BatchSchedule([], "with eval_iters 0 no evaluation runs")
-        samples = partial(mul, batches)
-        if stream == "test":
-            return evaluations.closing(training, samples)
-        # A resumed job works its place out from the iteration, and counts micro-steps for that.
-        position = resume.iteration * self._batch[1] // interval * batches * self._loader_step
-        return evaluations.periodic(training, interval, samples, position)
+    def _evaluation(self, stream: str) -> Evaluation:
+        return _Evaluation(
+            self.config.require(EVAL_ITERS),
+            self.config.require(EVAL_INTERVAL) if stream == "valid" else None,
+            accumulation=self._batch[1],
+            micro_step=self._micro_step(),
+        )
 
-    def sampler(self, stream: str) -> Sampler:
-        if self.release.wraps:
-            # Without the corpus, take the loader to last: with train_iters it all but always does.
-            with suppress(MissingSetting, DataError):
-                return Wrapping(self._loader_steps(stream) * self._loader_step)
-        return Sequential()
+    def _sampler(self, stream: str) -> SamplerRule:
+        unreported = 0 if DATA_PATHS[stream] in self.config else 1
+        if RELEASES[self.version].wraps and (step := known(settled(self._micro_step))):
+            return _WrappingRule(unreported, micro_step=step)
+        return SamplerRule(unreported)
 
     # Corpora.
 
     @property
-    def _packing(self) -> str:
+    def _pack_impl(self) -> str:
         return self.config[PACKING] or "packed"
 
-    def portions(self, stream: str) -> list[WeightedCorpus]:
+    def _corpora(self, stream: str) -> list[WeightedCorpus]:
         if DATA_PATHS[stream] not in self.config:
             if len(words := self.config.require(DATA_PATH)) != 1:
                 raise TrainerStops("data_path takes one corpus: list several in train_data_paths")
             shares = splits.listed_shares(self.config.require(SPLIT))
-            cut = partial(splits.rounded_apart, shares, STREAMS.index(stream))
+            cut = splits.RoundedApart(tuple(shares), STREAMS.index(stream))
             return [WeightedCorpus(words[0], stream, cut=cut)]
         paths = self.config.require(DATA_PATHS[stream])
         weights = self._beside(WEIGHTS[stream], paths) or [1.0] * len(paths)
-        return [WeightedCorpus(path, f"{stream}_{i}", weights[i]) for i, path in enumerate(paths)]
+        labels = self._beside(LABEL_PATHS[stream], paths) or [None] * len(paths)
+        return [
+            WeightedCorpus(path, f"{stream}_{i}", weights[i], labels=labels[i])
+            for i, path in enumerate(paths)
+        ]
 
     def _beside(self, setting: Setting[Any], paths: Sequence[object]) -> Sequence[Any] | None:
-        """A list that pairs with the corpora by position."""
+        """Return a list that pairs with the corpora by position."""
         values: Sequence[Any] | None = self.config[setting]
         if values and len(values) != len(paths):
             raise TrainerStops(f"{setting.name} has {len(values)} entries for {len(paths)} corpora")
         return values
 
-    def build(self, stream: str, num_samples: int | None) -> Dataset | None:
-        portions = self.portions(stream)
-        if portions[0].weight is None:
-            return self._part(portions[0], num_samples, None)
-        weights = splits.plainly_normalised(self._weights(portions))
-        labels = self._beside(LABEL_PATHS[stream], portions) or [None] * len(portions)
-        parts = [
-            self._part(listed, num_samples and math.ceil(num_samples * weight * MARGIN), label)
-            for listed, weight, label in zip(portions, weights, labels, strict=True)
-        ]
-        length = sum(max(0, part.length - 1) for part in parts)
-        return BlendedDataset(parts, splits.normalised(weights), length, wraps=True)
+    def _drops_empty_streams(self) -> bool:
+        return True
 
-    def _weights(self, portions: list[WeightedCorpus]) -> list[float]:
-        if not self.config[BY_DOCUMENTS]:
-            return weights_of(portions)
-        if len(portions) == 1:
-            return [1.0]
-        try:
-            sizes = splits.plainly_normalised([len(self.corpus(p.path)) for p in portions])
-            powers = splits.plainly_normalised(
-                [size ** self.config.require(ALPHA) for size in sizes]
-            )
-            weights = [power * (1 - size) for power, size in zip(powers, sizes, strict=True)]
-            return splits.plainly_normalised(weights)
-        except ArithmeticError:
-            raise TrainerStops(f"{ALPHA.name} gives no usable weights") from None
+    def _blending(self) -> BlendRule:
+        return _Blend(self.config.require(ALPHA) if self.config[BY_DOCUMENTS] else None)
 
-    def _part(
-        self, listed: WeightedCorpus, num_samples: int | None, labels: str | None
-    ) -> ShuffledDataset:
-        corpus = self.corpus(listed.path)
-        part: ShuffledDataset
-        if self._packing == "packed":
-            part = PackedDataset(listed, corpus, num_samples, self.shuffling, EpochRule())
-        else:
-            packing = UnpackedDataset if self._packing == "unpacked" else UntilOverflowDataset
-            chopped = bool(self.config[ALLOW_CHOPPED])
-            part = packing(listed, corpus, num_samples or 0, self.shuffling, chopped)
-        if labels:
-            part.labels = self.corpus(labels)
-            if (len(part.labels), part.labels.stored_tokens) != (len(corpus), corpus.stored_tokens):
-                raise DataError(f"the labels in {labels} do not have the lengths of {listed.path}")
-        return part
+    def _packing(self, stream: str) -> Packing:
+        seq_length, seed = self.config.require(SEQ_LENGTH), self.config.require(SEED)
+        if self._pack_impl == "packed":
+            return Packed(seq_length, seed, EpochRule())
+        chopped = bool(self.config[ALLOW_CHOPPED])
+        return Unbroken(seq_length, seed, self._pack_impl == "unpacked", chopped)
 
-    def find_maps(self, part: ShuffledDataset) -> MapFiles | None:
-        suffix = f"_{self._packing}pi{'_ac' if self.config[ALLOW_CHOPPED] else ''}"
-        return self.plainly_named_maps(part, suffix if PACKING in self.config else "")
+    def _maps(self) -> MapSearch:
+        suffix = f"_{self._pack_impl}pi{'_ac' if self.config[ALLOW_CHOPPED] else ''}"
+        return PlainlyNamedMaps(self.config.map_folders, suffix if PACKING in self.config else "")

@@ -4,32 +4,28 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from batchlens.config.config import Setting
-from batchlens.config.settings import DATA_PATH, GLOBAL_BATCH_SIZE, TRAIN_ITERS
-from batchlens.errors import DataError
+from batchlens.config.settings import GLOBAL_BATCH_SIZE, TRAIN_ITERS
+from batchlens.plan.run_plan import Passes
+from batchlens.trainers.base import Evidence
 from batchlens.trainers.plain import Plain
+
+
+class _Evidence(Evidence):
+    identifying_flags = frozenset({"start_iteration", "end_iteration", "save_path"})
+    must_be_named = True
 
 
 class Preshuffled(Plain):
     name = "preshuffled"
-    signs = frozenset({"start_iteration", "end_iteration", "save_path"})
-    needs_evidence = True
+    evidence = _Evidence()
     first_step = 0
 
     @classmethod
     def settings(cls, version: str) -> Sequence[Setting[Any]]:
         return ()
 
-    def defaults(self) -> Mapping[Setting[Any], str]:
+    def _defaults(self) -> Mapping[Setting[Any], str]:
         return {GLOBAL_BATCH_SIZE: "1024"}
 
-    @property
-    def train_iters(self) -> int | None:
-        stated = self.config[TRAIN_ITERS]
-        if DATA_PATH not in self.config:
-            return stated
-        try:
-            corpus = self.corpus(self.portions("train")[0].path)
-        except DataError:  # Reading a window will say so; `convert` needs no corpus.
-            return stated
-        whole_batches = len(corpus) // self.global_batch_size
-        return min(whole_batches, stated or whole_batches)
+    def _train_iters(self) -> Passes:
+        return Passes(1, self._global_batch_size(), at_most=self.config[TRAIN_ITERS], optional=True)

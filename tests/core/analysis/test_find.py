@@ -74,7 +74,7 @@ def test_find_agrees_with_searching_what_dump_gives(flags, monkeypatch):
 def test_a_text_is_found_however_it_was_cut(kernels, demo, monkeypatch):
     monkeypatch.setenv("BATCHLENS_KERNELS", kernels)
     monkeypatch.setattr(scanning, "CHUNK_TOKENS", 997)
-    table = open_run(demo).vocabulary.table
+    table = open_run(demo).text.vocabulary.table
     by_bytes = {table[token]: token for token in range(1, 257)}
     documents = read_corpus(demo.parent / "docs")[:60]
     documents += [

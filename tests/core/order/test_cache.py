@@ -47,7 +47,7 @@ def test_both_shuffles_side_by_side(monkeypatch):
     assert windows(RUN, ASKED) == EXPECTED
 
 
-@pytest.mark.parametrize("name", ["about.json", "documents", "marks", "shuffle"])
+@pytest.mark.parametrize("name", ["about.json", "document_index", "sample_index", "shuffle_index"])
 @pytest.mark.parametrize(
     "damage", [lambda b: b[: len(b) // 2], lambda b: bytes(len(b)), lambda b: b[512:] + b[:512]]
 )

@@ -27,8 +27,8 @@ def definition(demo):
 
 def vocabulary(trainer="megatron", **flags):
     run = open_run(trainer=trainer, **flags)
-    assert run.text_problem is None
-    return run.vocabulary
+    assert run.text.problem is None
+    return run.text.vocabulary
 
 
 def test_decoding_agrees_with_the_library(definition, demo):
@@ -64,7 +64,7 @@ def test_a_hub_name_is_found_in_the_local_cache(definition, monkeypatch):
     found = vocabulary(tokenizer_type="HuggingFaceTokenizer", tokenizer_model="org/name")
     assert found.eod_id == definition["model"]["vocab"]["a"]
     assert (
-        "local Hugging Face cache" in open_run(trainer="neox", tokenizer="org/other").text_problem
+        "local Hugging Face cache" in open_run(trainer="neox", tokenizer="org/other").text.problem
     )
 
 
@@ -91,8 +91,11 @@ def test_sentencepiece_types():
     llama = vocabulary(tokenizer_type="Llama2Tokenizer", tokenizer_model="sp.model")
     assert (llama.decode(ids), llama.eod_id) == (" the 日 fox", 2)
     plain = {"tokenizer_type": "SentencePieceTokenizer", "tokenizer_model": "sp.model"}
-    assert [vocabulary(**plain, trainer_version=v).eod_id for v in ("0.14", "0.15")] == [322, 2]
-    assert vocabulary("neox", tokenizer_type="spmtokenizer", vocab_file="sp.model").eod_id == 0
+    assert [vocabulary(**plain, trainer_version=v).eod_id for v in ("0.14", "0.15")] == [
+        322,
+        2,
+    ]
+    assert vocabulary("neox", tokenizer_type="spmtokenizer", vocab_file="sp.model").text.eod_id == 0
 
 
 def test_megatrons_tiktoken_file():

@@ -41,8 +41,8 @@ class Eager(MegatronFamily):
     def settings(cls, version):
         return (*FAMILY, THRESHOLD)
 
-    def epoch_rule(self, stream):
-        return EpochRule(self.spec[THRESHOLD])
+    def _epoch_rule(self, stream):
+        return EpochRule(self.config[THRESHOLD])
 """
 THRESHOLDS = {"bigscience": 0.95, "megatron-legacy": 0.8, "megatron": 0.8, "neox": None}
 

@@ -6,8 +6,8 @@ from batchlens.common.arrays import ints
 from batchlens.common.phrases import byte_size, counted
 from batchlens.config.config import Setting
 from batchlens.config.kinds import SIZE, SWITCH
+from batchlens.config.missing import known
 from batchlens.errors import DataError, SettingError
-from batchlens.order.shuffled import ShuffledDataset
 from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
@@ -36,10 +36,10 @@ def run(arguments: Arguments) -> int:
 def _build(run: Run) -> None:
     for stream in run.streams():
         dataset = stream.dataset
-        for part in (part for part in dataset.parts if isinstance(part, ShuffledDataset)):
+        for part in dataset.parts:
             if not part.is_kept():
                 raise DataError(f"The order of {part} could not be kept in the cache")
-        if last := min(dataset.length, stream.trainer.num_samples(stream.name) or dataset.length):
+        if last := min(dataset.length, known(stream.plan.num_samples) or dataset.length):
             dataset.choose(ints([last - 1]))
     terminal.print_err(
         "Ready. Small orders, and those that the trainer's maps hold, need no entry."

@@ -12,7 +12,7 @@ def run(arguments: Arguments) -> int:
     stream = shared.stream_name(opened, options)
     if iterations := shared.iterations_asked(options):
         first, last = iterations
-        opened = opened.at(first) if opened.known_trainer else opened
+        opened = opened.at(first)
         answer = convert(opened, stream, partial(samples_of, first=first, last=last))
     elif (samples := shared.samples_asked(options)) is not None:
         answer = convert(opened, stream, partial(iterations_of, samples=samples))

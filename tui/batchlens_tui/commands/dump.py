@@ -5,6 +5,7 @@ from pathlib import Path
 from batchlens.common.phrases import counted, listed
 from batchlens.config.config import Config, Setting
 from batchlens.config.kinds import PATH, SWITCH, choice, whole, wholes
+from batchlens.config.missing import need
 from batchlens.errors import RangeError, SettingError
 from batchlens.run.export import FORMATS, Export, format_of
 from batchlens.run.run import Run
@@ -41,7 +42,7 @@ def run(arguments: Arguments) -> int:
         path = str(folder / "indicies.npy")
     form = form or format_of(path or "")
     numbered = form == "text" and bool(options[PRINT_TEXT] or options[PRINT_TOKENS])
-    if form in ("text", "jsonl") and not numbered and (problem := selection.run.text_problem):
+    if form in ("text", "jsonl") and not numbered and (problem := selection.run.text.problem):
         terminal.print_err(problem, "yellow")
     _remark_on(selection)
 
@@ -79,7 +80,7 @@ def _select(run: Run, options: Config) -> Selection:
         return selection
     if _as_batch_viewer(options):
         return _steps(run, options[START_STEP] or 0, options[END_STEP])
-    if run.is_training_run:
+    if run.plan.is_training_run:
         raise shared.no_range()
     return Selection.of_samples(run, "train", range(run.stream().dataset.length))
 
@@ -102,7 +103,7 @@ def _documents(run: Run, documents: range) -> Selection:
 def _steps(run: Run, first: int, last: int | None) -> Selection:
     """Pythia's steps count from 0, and a range that runs past the end is clipped."""
     last = _PYTHIA_LAST_STEP if last is None else last
-    size, length = run.trainer.global_batch_size, run.stream().dataset.length
+    size, length = need(run.plan.global_batch_size), run.stream().dataset.length
     if first > last or first * size >= length:
         raise RangeError(
             f"Steps {first} to {last} are reversed or past the end: steps run from 0 to "

@@ -62,8 +62,8 @@ def _check_range(run: Run, first: int, last: int) -> None:
 def _query(run: Run, options: Config) -> Query:
     shared.at_most_one(options, TEXT, TOKENS, DOCUMENT)
     if (wanted := options[TEXT]) is not None:
-        if run.vocabulary and run.text_problem:
-            terminal.warn(run.text_problem)
+        if run.text.vocabulary and run.text.problem:
+            terminal.warn(run.text.problem)
         return text_query(run, wanted)
     if ids := [token for some in options[TOKENS] or () for token in some]:
         return ids_query(ids)
@@ -84,10 +84,10 @@ def _as_json(hit: Hit) -> dict[str, object]:
 
 def _show(hit: Hit, run: Run) -> None:
     terminal.print_out(f"{hit.corpus.prefix}, document {hit.document}, offset {hit.offset}", "bold")
-    terminal.print_out(f"  | {escape(''.join(context_of(hit, run.vocabulary)))}")
+    terminal.print_out(f"  | {escape(''.join(context_of(hit, run.text.vocabulary)))}")
     if hit.seen:
         terminal.print_out(f"  read in {sightings(hit.seen, 20)}")
-    elif run.is_training_run:
+    elif run.plan.is_training_run:
         terminal.print_out("  never read by this run")
 
 

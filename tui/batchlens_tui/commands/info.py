@@ -14,7 +14,8 @@ from batchlens.analysis.summary import (
     streams_of,
 )
 from batchlens.common.phrases import brief, byte_size, counted, percent
-from batchlens.errors import SettingError
+from batchlens.config.missing import need
+from batchlens.errors import DataError, SettingError
 from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
@@ -32,7 +33,7 @@ def run(arguments: Arguments) -> int:
     if not (arguments.sources or arguments.flags.values):
         raise SettingError("Name a run or a corpus: batchlens info SOURCE")
     if not (opened.inputs.log or opened.inputs.folders):
-        _ = opened.trainer  # A log or a folder has something to tell even with no trainer known.
+        need(opened.plan.undecided)  # A log or a folder has something to tell anyway.
     show(opened, bool(arguments.options[shared.JSON]))
     return 0
 
@@ -75,7 +76,7 @@ def _as_json(
         **fields,
         "provenance": trust.kind,
         "warnings": trust.warnings,
-        "eod_id": run.eod_id,
+        "eod_id": run.text.eod_id,
         "settings": {
             s.name: {"value": g.value, "from": g.origin, "unknown": g.unknown}
             for s, g in run.config.values.items()
@@ -109,13 +110,13 @@ def _show_headline(run: Run, head: Headline) -> None:
     facts += [f"batch {head.global_batch_size}"] if head.global_batch_size else []
     facts += [counted(head.train_iters, "iteration")] if head.train_iters else []
     terminal.print_out(" · ".join(facts) or "No run: corpora as they are stored", "bold")
-    if run.known_trainer and facts:
+    if not run.plan.undecided and facts:
         terminal.print_out(f"Order: {PHRASES[provenance_of(run).kind]}")
-    if run.vocabulary:
+    if run.text.vocabulary:
         terminal.print_out(
-            f"Text: {run.vocabulary.name}, {len(run.vocabulary):,} ids, EOD {run.eod_id}"
+            f"Text: {run.text.vocabulary.name}, {len(run.text.vocabulary):,} ids, EOD {run.text.eod_id}"
         )
-    for remark in [*head.remarks, *filter(None, [run.text_problem])]:
+    for remark in [*head.remarks, *filter(None, [run.text.problem])]:
         terminal.print_out(remark, "yellow")
 
 
@@ -134,7 +135,8 @@ def _show_stream(stream: StreamSummary) -> None:
     columns = "corpus", "weight", "documents", "epochs", maps
     rows = map(_share_row, stream.shares)
     _section(f"Stream {stream.name}{size}", columns, rows, right=(1, 2, 3))
-    if stream.problem and "does not exist" not in stream.problem:  # The corpora's section says so.
+    # The section of corpora says what is wrong with a file.
+    if stream.problem and not isinstance(stream.problem.error, DataError):
         terminal.print_out(f"  {stream.problem}", "yellow")
 
 

@@ -34,7 +34,7 @@ def open_run(arguments: Arguments) -> Run:
 
 
 def stream_name(run: Run, options: Config) -> str:
-    return options[STREAM] or (run.default_stream if run.known_trainer else "train")
+    return options[STREAM] or run.plan.default_stream
 
 
 def at_most_one(options: Config, *alternatives: Setting[Any]) -> None:

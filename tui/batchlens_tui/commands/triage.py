@@ -99,7 +99,7 @@ def _excerpt(suspect: Suspect, selection: Selection) -> str:
     run, span = selection.run, suspect.reasons[0].span
     start = span.start + len(span) // 4
     tokens = run.window(suspect.sample, selection.stream.name)[start : start + _EXCERPT]
-    return " ".join(text_or_ids(tokens, run.vocabulary).split())[:_EXCERPT]
+    return " ".join(text_or_ids(tokens, run.text.vocabulary).split())[:_EXCERPT]
 
 
 def _show_documents(result: Triage) -> None:

@@ -11,7 +11,7 @@ _CUT_CHARACTER = "\ufffd"
 
 def context_of(hit: Hit, vocabulary: Vocabulary | None) -> tuple[str, str, str]:
     """A little before the match, its beginning, and a little after it."""
-    length = hit.corpus.index.lengths[hit.document]
+    length = hit.corpus.length_of(hit.document)
     matched = min(hit.length, 4 * _CONTEXT)
     start, stop = max(0, hit.offset - _CONTEXT), min(length, hit.offset + matched + _CONTEXT)
     tokens = hit.corpus.gather(ints([hit.document]), ints([start]), ints([stop - start]))

@@ -12,6 +12,7 @@ from batchlens.analysis.find.tracing import trace
 from batchlens.common import limits
 from batchlens.common.progress import polite_workers
 from batchlens.common.ranks import Ranks
+from batchlens.config.missing import need
 from batchlens.corpus.reader import Corpus, open_corpus
 from batchlens.errors import MissingSetting, RangeError, SettingError
 from batchlens.run.run import Run
@@ -32,7 +33,7 @@ def text_query(run: Run, text: str) -> Query:
     encoded = [form.encode(errors="surrogateescape") for form in forms]
     if not 0 < len(encoded[0]) <= limits.QUERY_BYTES:
         raise SettingError(f"The text to find must have 1 to {limits.QUERY_BYTES:,} bytes")
-    return [TextPattern(form, run.require_vocabulary()) for form in encoded]
+    return [TextPattern(form, run.text.require_vocabulary()) for form in encoded]
 
 
 def ids_query(ids: Sequence[int]) -> Query:
@@ -54,8 +55,10 @@ class Search:
     def corpora(self) -> list[Corpus]:
         run = self.run
         if not run.inputs.folders:
-            _ = run.trainer  # Settings that name no trainer must not pass for plain corpora.
-        if run.is_training_run:
+            need(
+                run.plan.undecided
+            )  # Settings that name no trainer must not pass for plain corpora.
+        if run.plan.is_training_run:
             opened = [part.corpus for stream in self._streams() for part in stream.dataset.parts]
         else:
             opened = list(map(open_corpus, run.prefixes))
@@ -100,16 +103,16 @@ class Search:
             )
         if self.query >= len(corpus) or not self.ranks.leads:
             return []
-        return [[Hit(corpus, self.query, 0, corpus.index.lengths[self.query])]]
+        return [[Hit(corpus, self.query, 0, corpus.length_of(self.query))]]
 
     def _streams(self) -> list[Stream]:
-        """Every era of the run. Plain documents are stored, and not read by anything."""
+        """Return the streams of every job. Plain documents have none: nothing reads them."""
         run = self.run
-        if not run.is_training_run:
+        if not run.plan.is_training_run:
             return []
         eras = [run]
         if self.every_job:
-            eras = list(dict.fromkeys(run.at(leg.resumed_after + 1) for leg in run.history.legs))
+            eras = list(dict.fromkeys(run.at(job.resumed_after + 1) for job in run.history.jobs))
         streams = (stream for era in eras for stream in era.streams())
         return [stream for stream in streams if not self.streams or stream.name in self.streams]
 

@@ -1,13 +1,12 @@
 """From places in a corpus to every time the run read them."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 import numpy as np
 
 from batchlens.analysis.find.scanning import Hit, Sighting
 from batchlens.common.arrays import Ints, ints, matches, starts_of
-from batchlens.errors import MissingSetting, SettingError
+from batchlens.config.missing import known
 from batchlens.order.dataset import Spans
 from batchlens.run.stream import Stream
 
@@ -51,9 +50,8 @@ def _within(spans: Spans, parts: list[int], stored: Ints) -> Iterator[tuple[int,
 
 
 def _never_read(stream: Stream) -> bool:
-    with suppress(SettingError):
-        return not stream.schedule.ranges
-    return False
+    schedule = known(stream.schedule_or_missing)
+    return bool(schedule and not schedule.ranges)
 
 
 def _ids_read(stream: Stream) -> int:
@@ -61,9 +59,7 @@ def _ids_read(stream: Stream) -> int:
     length = stream.dataset.length
     if stream.known_schedule:
         return length if stream.sampler.repeats else min(length, stream.reach)
-    with suppress(MissingSetting):
-        return min(length, stream.trainer.num_samples(stream.name) or length)
-    return length
+    return min(length, known(stream.plan.num_samples) or length)
 
 
 def _reads(

@@ -12,10 +12,12 @@ from batchlens.analysis.triage.baseline import Baseline, Reason
 from batchlens.analysis.triage.cross_window import CrossWindowSignals
 from batchlens.common.arrays import Ints, groups, joined
 from batchlens.common.progress import report
+from batchlens.config.missing import need
 from batchlens.corpus.reader import Corpus
 from batchlens.errors import DataError, SettingError
 from batchlens.run.run import Run
 from batchlens.run.stream import NEVER, Reads, Stream
+from batchlens.schedule.batch_sizes import Resume
 
 __all__ = ["LEAD_IN", "Reason", "Suspect", "Triage", "around", "triage"]
 
@@ -165,11 +167,12 @@ def _too_many(suspects: int, windows: int, background: float) -> bool:
 
 
 def _advise(run: Run, result: Triage) -> None:
-    if not run.trainer.name:
+    if not run.plan.trainer:
         result.skip_remark = "Give --trainer to get the flag that skips them."
         return
     # The trainer's flag counts the iterations of the plain run, whatever --skip has left out.
     schedule = run.stream().schedule
     batches = [schedule.between(i, i)[0].original for i in result.standing_out]
-    plain = run.history.schedules[0]
-    result.skip_flag, result.skip_remark = run.trainer.skip_advice(batches, plain)
+    advice = need(run.plan.skipping).flag_for(batches, run.job.without_skips(Resume()))
+    none = None, f"{run.plan} has no flag that skips iterations."
+    result.skip_flag, result.skip_remark = advice or none

@@ -12,7 +12,6 @@ from batchlens.config.settings import VOCAB_SIZE
 from batchlens.corpus.eod import infer_eod
 from batchlens.corpus.sampling import sample_tokens
 from batchlens.order.dataset import PADDING, CorpusDataset
-from batchlens.order.stored import StoredDataset
 from batchlens.run.run import Run
 from batchlens.run.window import Windows
 
@@ -35,9 +34,11 @@ class Reason:
 
 class Baseline:
     def __init__(self, run: Run, part: CorpusDataset, width: int) -> None:
-        self._vocabulary = run.vocabulary
-        self._size = len(run.vocabulary) if run.vocabulary else run.config.known(VOCAB_SIZE)
-        self._eod_id = infer_eod(part.corpus) if run.eod_id is None else run.eod_id
+        self._vocabulary = run.text.vocabulary
+        self._size = (
+            len(run.text.vocabulary) if run.text.vocabulary else run.config.known(VOCAB_SIZE)
+        )
+        self._eod_id = infer_eod(part.corpus) if run.text.eod_id is None else run.text.eod_id
         self._model = Model(sample_tokens(part.corpus, _MODEL_PLACES, _MODEL_STRETCH))
 
         items = _spread_items(part, max(16, min(_WINDOWS, _WINDOW_TOKENS // width)), width)
@@ -87,7 +88,7 @@ class Baseline:
 
 
 def _spread_items(part: CorpusDataset, count: int, width: int) -> Ints:
-    if not isinstance(part, StoredDataset):
+    if part.window_length:
         return np.arange(min(count, part.length))  # They are shuffled already.
     held = [range(-(-e.start // width), e.stop // width) for e in part.corpus.readable()]
     total = sum(map(len, held))

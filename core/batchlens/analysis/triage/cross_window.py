@@ -129,7 +129,7 @@ class CrossWindowSignals:
         documents, counts = np.unique(sources, return_counts=True)
         for document in documents[counts >= _LEAST_WINDOWS].tolist():
             own = numbers[sources == document].tolist()
-            share = (corpus.index.lengths[document] + self._width) / corpus.stored_tokens
+            share = (corpus.length_of(document) + self._width) / corpus.stored_tokens
             a_quarter = len(own) >= max(2 * _LEAST_WINDOWS, batch / 4)
             if a_quarter or _unlikely(len(own), len(numbers) * share):
                 message = f"document {document:,} fills {len(own)} of the batch's {batch} windows"

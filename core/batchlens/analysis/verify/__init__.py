@@ -10,6 +10,7 @@ from batchlens.analysis.verify.findings import ERROR, Finding
 from batchlens.analysis.verify.token_scan import Scanner
 from batchlens.common.ranks import Ranks
 from batchlens.config import settings
+from batchlens.config.missing import known, need
 from batchlens.corpus.eod import infer_eod
 from batchlens.corpus.reader import open_unchecked
 from batchlens.corpus.survey import survey
@@ -37,15 +38,15 @@ def verify(
     if not (prefixes := only or run.prefixes):
         if run.inputs.folders:
             raise run.inputs.ambiguity()
-        if run.is_training_run:
-            run.trainer.listed_portions("train")  # It says why no corpus is known.
+        if run.plan.is_training_run:
+            need(run.plan.streams["train"].corpora)  # It says why no corpus is known.
         raise MissingSetting("Name a corpus, a folder or a run to verify")
-    if problem := (run.tokenizer[1] or "").partition(": ")[2]:
+    if problem := run.text.failure:
         if settings.TOKENIZER in run.config:  # It was asked for, so a pipeline must not pass.
             raise SettingError(f"{settings.TOKENIZER.flag}: {problem}")
         report.unchecked.append(f"Ids against the tokenizer: {problem}")
     opened = [_check_corpus(run, prefix, full, ranks, report) for prefix in prefixes]
-    if not only and run.is_training_run and not run.inputs.folders:
+    if not only and run.plan.is_training_run and not run.inputs.folders:
         report.findings += corpus_checks.differing_eods(report.corpora)
     if not only and all(opened):
         _check_run(run, report)
@@ -54,7 +55,7 @@ def verify(
 
 
 def _check_run(run: Run, report: Verification) -> None:
-    if not run.known_trainer:
+    if run.plan.undecided:
         if any(run.config.states(s) for s in (settings.TRAIN_ITERS, settings.TRAIN_SAMPLES)):
             report.unchecked.append("The run's settings: give --trainer")
         return
@@ -78,7 +79,7 @@ def _check_corpus(run: Run, prefix: Path, full: bool, ranks: Ranks, report: Veri
         report.findings.append(Finding(error.code, str(error), prefix))
         return False
 
-    found, vocabulary = ranks.by_leader(lambda: survey(corpus.index)), run.tokenizer[0]
+    found, vocabulary = ranks.by_leader(lambda: survey(corpus.index)), run.text.tokenizer
     checked = CheckedCorpus(
         corpus, found, run.config.known(settings.SEQ_LENGTH), _vocabulary_size(run)
     )
@@ -102,7 +103,7 @@ def _check_corpus(run: Run, prefix: Path, full: bool, ranks: Ranks, report: Veri
 
 
 def _vocabulary_size(run: Run) -> int | None:
-    stated, vocabulary = run.config.known(settings.VOCAB_SIZE), run.tokenizer[0]
+    stated, vocabulary = run.config.known(settings.VOCAB_SIZE), run.text.tokenizer
     # With a tokenizer type, --vocab-size is the trainer's flag, and the tokenizer may add to it.
     if vocabulary and (not stated or run.config.states(settings.TOKENIZER_TYPE)):
         return len(vocabulary)
@@ -110,8 +111,9 @@ def _vocabulary_size(run: Run) -> int | None:
 
 
 def _is_preshuffled(run: Run, checked: CheckedCorpus) -> bool:
-    if run.known_trainer and run.known_trainer.name:
-        return run.known_trainer.first_step is not None
+    if run.plan.trainer:
+        packing = known(run.plan.streams["train"].packing)
+        return bool(packing and not packing.shuffles)
     count = len(checked.corpus)
     usual = max(checked.survey.lengths.values(), default=0)
     some_may_be_odd = checked.seq_length or checked.survey.table_is_zero

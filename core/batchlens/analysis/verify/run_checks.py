@@ -2,19 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from functools import partial
 from itertools import product
 
 from batchlens.analysis.provenance import provenance_of
-from batchlens.analysis.stale_maps import staleness
 from batchlens.analysis.summary import samples_read
 from batchlens.analysis.verify.findings import Finding
 from batchlens.common.arrays import ints, overlap
+from batchlens.config.missing import known, settled
 from batchlens.config.settings import STREAMS
-from batchlens.errors import BatchlensError, MissingSetting, TrainerStops
-from batchlens.order.blend import BlendedDataset, Overrun
-from batchlens.order.dataset import CorpusDataset, Dataset
-from batchlens.order.shuffled import ShuffledDataset
+from batchlens.errors import TrainerStops
+from batchlens.order.dataset import CorpusDataset, Dataset, Overrun
 from batchlens.run.run import Run
 from batchlens.run.stream import Stream
 from batchlens.schedule.batch_schedule import BatchSchedule
@@ -24,9 +22,8 @@ _MANY_EPOCHS = 4
 
 def _datasets(run: Run) -> Iterator[tuple[Stream, Dataset]]:
     for stream in map(run.stream, STREAMS):
-        with suppress(MissingSetting, TrainerStops):
-            if dataset := stream.trainer.unchecked_dataset(stream.name):
-                yield stream, dataset
+        if dataset := known(stream.job.datasets.dataset(stream.name)):
+            yield stream, dataset
 
 
 def _log(run: Run) -> Iterator[Finding]:
@@ -35,9 +32,9 @@ def _log(run: Run) -> Iterator[Finding]:
 
 
 def _index_maps(run: Run) -> Iterator[Finding]:
-    for stream, dataset in _datasets(run):
-        for part in (part for part in dataset.parts if isinstance(part, ShuffledDataset)):
-            if why := staleness(part, not stream.trainer.mapped, thorough=True):
+    for _, dataset in _datasets(run):
+        for part in dataset.parts:
+            if why := known(settled(partial(part.staleness, thorough=True), (TrainerStops,))):
                 yield Finding("stale-index-map", why, part.corpus.prefix)
 
 
@@ -54,23 +51,21 @@ def _overruns(run: Run) -> Iterator[Finding]:
 
 
 def _overrun(stream: Stream, dataset: Dataset) -> Iterator[Finding]:
-    crashes = []
-    with suppress(BatchlensError):  # Then it is not known when samples are read.
-        crashes = list(_crashes(stream, dataset)) if isinstance(dataset, BlendedDataset) else []
+    crashes = _crashes(stream, dataset) if dataset.mixture else ()
     for iteration, when, overrun in sorted(crashes, key=lambda crash: crash[0] or 0)[:1]:
         what = f"In the {stream.name} stream, {overrun}: {when}"
         yield Finding("blend-overrun", what, overrun.part.corpus.prefix, iteration=iteration)
 
 
-def _crashes(stream: Stream, blend: BlendedDataset) -> Iterator[tuple[int | None, str, Overrun]]:
-    try:
-        _ = stream.dataset
-    except TrainerStops:  # This trainer looks at the whole blend before it starts.
+def _crashes(stream: Stream, blend: Dataset) -> Iterator[tuple[int | None, str, Overrun]]:
+    if stream.job.datasets.startup_fault:  # This trainer looks at the whole blend before it starts.
         schedule = stream.known_schedule or BatchSchedule([])
         for overrun in blend.overruns(blend.length):
             reached = next(iter(schedule.readers(ints([overrun.sample]))[1].tolist()), None)
             later = f", and would reach it at iteration {reached}" if reached else ""
             yield reached, f"the trainer sees this before it starts{later}", overrun
+        return
+    if not stream.known_schedule:
         return
     below = blend.length if stream.sampler.repeats else stream.reach
     for overrun in blend.overruns(below):
@@ -83,33 +78,33 @@ def _past_the_end(stream: Stream) -> Iterator[Finding]:
     try:
         stream.readable(stream.schedule.first, stream.schedule.last)
     except TrainerStops as error:
-        code = "blend-overrun" if isinstance(stream.dataset, BlendedDataset) else "stream-overrun"
+        code = "blend-overrun" if stream.dataset.mixture else "stream-overrun"
         yield Finding(code, str(error))
-    ending = stream.schedule.ending or ""
-    if stream.name == "train" and ending.startswith("the trainer stops"):
-        yield Finding("trainer-stops", ending.capitalize(), iteration=stream.schedule.last)
+    ending = stream.schedule.ending
+    if stream.name == "train" and ending and ending.trainer_stops:
+        yield Finding("trainer-stops", ending.why.capitalize(), iteration=stream.schedule.last)
 
 
 def _epochs(run: Run) -> Iterator[Finding]:
-    with suppress(BatchlensError):
-        stream = run.stream()
-        if stream.trainer.mapped or not (read := samples_read(stream)):
-            return
-        passes: dict[object, float] = defaultdict(float)
-        prefixes = {}
-        for part, share in zip(stream.dataset.parts, stream.dataset.shares, strict=True):
+    dataset, read = known(run.stream().dataset_or_missing), samples_read(run.stream())
+    if not (dataset and read):
+        return
+    passes: dict[object, float] = defaultdict(float)
+    prefixes = {}
+    for part, share in zip(dataset.parts, dataset.shares, strict=True):
+        if part.listed.cut_known:
             key = part.corpus.identity, part.documents  # A corpus may be listed twice.
             passes[key] += part.epochs_read(read * share)
             prefixes[key] = part.corpus.prefix
-        for key, prefix in prefixes.items():
-            if (epochs := passes[key]) > _MANY_EPOCHS:
-                yield Finding("many-epochs", f"{prefix} is read for {epochs:.1f} epochs", prefix)
+    for key, prefix in prefixes.items():
+        if (epochs := passes[key]) > _MANY_EPOCHS:
+            yield Finding("many-epochs", f"{prefix} is read for {epochs:.1f} epochs", prefix)
 
 
 def _overlaps(run: Run) -> Iterator[Finding]:
     ranges: dict[tuple[str, object], dict[range, CorpusDataset]] = {}
-    for stream, dataset in () if run.trainer.mapped else _datasets(run):
-        for part in dataset.parts:
+    for stream, dataset in _datasets(run):
+        for part in (part for part in dataset.parts if part.listed.cut_known):
             ranges.setdefault((stream.name, part.corpus.identity), {})[part.documents] = part
     for (name, corpus), held_out in ranges.items():
         for trained, (own, part) in product(ranges.get(("train", corpus), ()), held_out.items()):

@@ -31,7 +31,7 @@ def edit_settings(browser: "Browser", problem: str) -> None:
         if session and session.run is not entry.run:  # The last run's settings are a fair start.
             arguments = _with_changes(arguments, shown)
     typed = dict(shown)
-    if entry and session and session.run.tokenizer == (None, None):
+    if entry and session and session.run.text.tokenizer is None and not session.run.text.failure:
         with suppress(BatchlensError, IndexError):  # One beside the data is offered, never assumed.
             typed[TOKENIZER] = str(vocabulary_in((entry.corpus or entry.run.prefixes[0]).parent))
     _ask(browser, arguments, shown, typed, problem)

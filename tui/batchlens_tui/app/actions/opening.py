@@ -109,7 +109,7 @@ class Opener:
         """A restart may have changed the order, and then the iteration lies in another view."""
         with suppress(ValueError):
             if (run := view.run.at(whole_number(typed))) is not view.run:
-                key = run.era, view.stream.name
+                key = run.job_numbers, view.stream.name
                 view = self._views[key] = self._views.get(key) or View.open(run, view.stream.name)
         return view.go_to(typed)
 

@@ -89,7 +89,7 @@ class Finder:
         return sorted(matches, key=lambda match: match.key)
 
     def _readings_of(self, hit: Hit) -> Iterator[Match]:
-        if not self.view.run.is_training_run:
+        if not self.view.run.plan.is_training_run:
             place = self.view.at_sample(hit.document)
             yield Match(place, range(hit.offset, hit.offset + hit.length))
         for seen in hit.seen:

@@ -64,7 +64,7 @@ class Session:
         if (log := run.inputs.log) and log.complete:
             session.curve, session.spikes = log.curve, find_spikes(log)
         with suppress(BatchlensError):  # Opening the first view reports it.
-            streams = streams_of(run) if run.is_training_run else []
+            streams = streams_of(run) if run.plan.is_training_run else []
             session.streams = [entry for stream in streams for entry in _entries(run, stream)]
         if run.inputs.folders or not session.streams:
             session.library = library_of(run, run.inputs.corpora or session._corpora_named())
@@ -75,7 +75,7 @@ class Session:
         return bool(self.run.inputs.log and not self.run.inputs.log.complete)
 
     def first_view(self, stream: str | None) -> View:
-        if self.run.inputs.folders and not self.run.known_trainer and self.library:
+        if self.run.inputs.folders and self.run.plan.undecided and self.library:
             for entry in self.library[:20]:
                 with suppress(BatchlensError):
                     return entry.open()

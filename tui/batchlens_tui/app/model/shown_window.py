@@ -82,6 +82,6 @@ class ShownWindow:
 def _heading(span: Span) -> str:
     if span.document is None:
         return f"padding, {span.length:,} tokens"
-    last, total = span.offset + span.length - 1, span.corpus.index.lengths[span.document]
+    last, total = span.offset + span.length - 1, span.corpus.length_of(span.document)
     tokens = f"tokens {span.offset:,}–{last:,} of {total:,}" if span.length else "empty"
     return f"{span.corpus.name}, document {span.document:,}, {tokens}"

@@ -39,16 +39,18 @@ class View:
     @staticmethod
     def open(run: Run, stream_name: str | None = None) -> "View":
         """Everything that may take time is settled here. The methods below are instant."""
-        stream = run.stream(stream_name or run.default_stream)
-        view = View(run, stream, headline(run), provenance_of(run, stream.name), run.vocabulary)
-        view.notices = [*view.head.remarks, *filter(None, [run.text_problem])]
+        stream = run.stream(stream_name or run.plan.default_stream)
+        view = View(
+            run, stream, headline(run), provenance_of(run, stream.name), run.text.vocabulary
+        )
+        view.notices = [*view.head.remarks, *filter(None, [run.text.problem])]
         for change in run.history.changes("train"):
-            if change.leg == run.era.start:
+            if change.job == run.job_numbers.start:
                 restart = f"A restart at iteration {change.iteration:,}"
                 view.notices.append(f"{restart} changed {change.what}: this is the new order.")
-        if not (view.vocabulary or run.text_problem):
+        if not (view.vocabulary or run.text.problem):
             view.notices.append("Showing ids. For text, press o and name a tokenizer.")
-        view.eod_id, view.masks_eod = run.eod_id, bool(run.config.known(EOD_MASK_LOSS))
+        view.eod_id, view.masks_eod = run.text.eod_id, bool(run.config.known(EOD_MASK_LOSS))
         view.schedule = stream.known_schedule
         try:
             view.length, corpus = stream.dataset.length, stream.dataset.parts[0].corpus
@@ -77,7 +79,7 @@ class View:
 
     @property
     def of_documents(self) -> bool:
-        return not (self.run.is_training_run or self.schedule)
+        return not (self.run.plan.is_training_run or self.schedule)
 
     @property
     def noun(self) -> str:
@@ -186,8 +188,7 @@ class Place:
     def slot(self, row: int) -> BatchSlot | None:
         if not self.batch or self.iteration is None:
             return None
-        history = self.view.run.history  # A restart may have changed the number of ranks.
-        return self.view.stream.slot(row, history.legs[history.leg_at(self.iteration)].trainer)
+        return self.view.stream.slot(row, self.iteration)
 
     def stepped(self, direction: int) -> "Place":
         """The first row of the next or the previous iteration; itself, if there is none."""

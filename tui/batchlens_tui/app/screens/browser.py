@@ -243,7 +243,7 @@ class Browser(Screen[None]):
     def go_to(self, typed: str, view: View | None = None) -> None:
         if not (view := view or (self.place.view if self.place else None)):
             return
-        if view.schedule and (view.stream.sampler.repeats or len(view.run.history.legs) > 1):
+        if view.schedule and (view.stream.sampler.repeats or len(view.run.history.jobs) > 1):
             work = partial(self.opener.place_in_any_job, view, typed)
             self.reader.submit("go", work, self.go, self.tell_failure)
             return

@@ -1,0 +1,101 @@
+"""Opening a plan's corpora and building its datasets. Nothing is shuffled until it is read."""
+
+from functools import cached_property, partial
+
+from batchlens.config.missing import Missing, known, need, settled
+from batchlens.corpus.reader import Corpus, open_corpus
+from batchlens.errors import BatchlensError, DataError, RangeError, TrainerStops
+from batchlens.order.blend import BlendedDataset
+from batchlens.order.dataset import CorpusDataset, Dataset, WeightedCorpus
+from batchlens.order.epochs import has_tokens
+from batchlens.plan.run_plan import RunPlan, StreamPlan
+
+
+class NoSuchStream(RangeError):
+    """The run has no stream of this name."""
+
+
+class DatasetBuilder:
+    def __init__(self, plan: RunPlan) -> None:
+        self._plan = plan
+        self._corpora: dict[str, Corpus] = {}
+        self._datasets: dict[str, Dataset | Missing] = {}
+
+    def corpus(self, path: str) -> Corpus:
+        if path not in self._corpora:
+            self._corpora[path] = open_corpus(self._plan.config.corpus_prefix(path))
+        return self._corpora[path]
+
+    def dataset(self, stream: str) -> Dataset | Missing:
+        """Return the stream's dataset, even if the trainer would stop before it got that far."""
+        if stream not in self._datasets:
+            self._datasets[stream] = settled(partial(self._as_planned, stream), (BatchlensError,))
+        return self._datasets[stream]
+
+    def build(self, stream: str, num_samples: int | None) -> Dataset:
+        plan = self._plan.streams[stream]
+        corpora, part = need(plan.corpora), partial(self._part, plan)
+        if len(corpora) == 1 and corpora[0].weight is None:
+            return part(corpora[0], num_samples)
+        mixture = need(plan.blending).mix(corpora, num_samples, part)
+        return BlendedDataset(mixture, self._plan.maps.of_blend(mixture))
+
+    @cached_property
+    def startup_fault(self) -> Missing | None:
+        """Why the trainer would not start. It builds every stream, whichever is looked at."""
+        for stream in () if self._plan.index_maps else self._plan.streams:
+            # Only the stream that is looked at needs all its settings, and its files.
+            fault = settled(partial(self._check, stream), (BatchlensError,))
+            if fault and isinstance(fault.error, TrainerStops):
+                return fault
+        return None
+
+    def _as_planned(self, stream: str) -> Dataset:
+        need(self._plan.undecided)
+        if not self._exists(self._plan.streams[stream]):
+            raise NoSuchStream(f"This run has no {stream} stream")
+        return self.build(stream, need(self._plan.streams[stream].num_samples))
+
+    def _exists(self, plan: StreamPlan) -> bool:
+        return any(
+            not plan.dropped_if_empty or listed.cut(len(self.corpus(listed.path)))
+            for listed in need(plan.corpora)
+        )
+
+    def _part(
+        self, plan: StreamPlan, listed: WeightedCorpus, num_samples: int | None
+    ) -> CorpusDataset:
+        corpus = self.corpus(listed.path)
+        part = need(plan.packing).dataset(listed, corpus, num_samples, self._plan.maps.of_part)
+        if listed.labels:
+            part.labels = labels = self.corpus(listed.labels)
+            if (len(labels), labels.stored_tokens) != (len(corpus), corpus.stored_tokens):
+                raise DataError(
+                    f"the labels in {listed.labels} do not have the lengths of {listed.path}"
+                )
+        return part
+
+    def _check(self, stream: str) -> None:
+        plan, most = self._plan.streams[stream], self._plan.most_corpora
+        if (count := len(need(plan.corpora))) > most:
+            raise TrainerStops(f"a blend of {count:,} corpora is over its limit of {most:,}")
+        if not (self._plan.trainer and self._exists(plan)):
+            return
+        packing = known(plan.packing)
+        for listed in (*need(plan.corpora), *plan.also_built):
+            corpus = self.corpus(listed.path)
+            if (not packing or packing.shuffles) and not has_tokens(
+                corpus, listed.cut(len(corpus))
+            ):
+                raise TrainerStops(
+                    f"the {listed.name} range of {corpus.prefix} ({len(corpus):,} documents) "
+                    "holds no tokens: check its split"
+                )
+        dataset = need(self.dataset(stream))
+        for part in dataset.parts if stream == "train" else ():
+            part.check_epochs()
+        if dataset.mixture:
+            try:
+                need(plan.blending).check_at_start(dataset)
+            except TrainerStops as error:
+                raise TrainerStops(f"in the {stream} stream, {error.args[0]}") from None

@@ -1,0 +1,104 @@
+"""The rules in a plan that need a corpus's size before they give a dataset or a sampler."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from batchlens.config.missing import Missing, need
+from batchlens.corpus.reader import Corpus
+from batchlens.order.dataset import CorpusDataset, Dataset, Mixture, WeightedCorpus
+from batchlens.order.epochs import EpochRule
+from batchlens.order.packed import PackedDataset
+from batchlens.order.samplers import Cyclic, Sampler, Sequential
+from batchlens.order.shuffled import FindMaps, Shuffling
+from batchlens.order.stored import StoredDataset
+from batchlens.order.unbroken import UnpackedDataset, UntilOverflowDataset
+
+MakePart = Callable[[WeightedCorpus, int | None], CorpusDataset]
+"""Gives the dataset of one corpus, built for so many samples."""
+
+
+class MicroBatchLayout(NamedTuple):
+    micro_batch_size: int
+    ranks: int
+
+    @property
+    def micro_step(self) -> int:
+        return self.micro_batch_size * self.ranks
+
+
+@dataclass(frozen=True)
+class Packing:
+    """How documents become windows. Here they are read as they are stored."""
+
+    shuffles: ClassVar[bool] = False
+
+    def dataset(
+        self, listed: WeightedCorpus, corpus: Corpus, num_samples: int | None, find: FindMaps
+    ) -> CorpusDataset:
+        return StoredDataset(listed, corpus, None)
+
+
+@dataclass(frozen=True)
+class Packed(Packing):
+    shuffles = True
+    seq_length: int
+    seed: int
+    epochs: EpochRule
+
+    def dataset(
+        self, listed: WeightedCorpus, corpus: Corpus, num_samples: int | None, find: FindMaps
+    ) -> CorpusDataset:
+        shuffling = Shuffling(self.seq_length, self.seed, find)
+        return PackedDataset(listed, corpus, num_samples, shuffling, self.epochs)
+
+
+@dataclass(frozen=True)
+class Unbroken(Packing):
+    shuffles = True
+    seq_length: int
+    seed: int
+    one_document_each: bool = False
+    allow_chopped: bool = True
+
+    def dataset(
+        self, listed: WeightedCorpus, corpus: Corpus, num_samples: int | None, find: FindMaps
+    ) -> CorpusDataset:
+        kind = UnpackedDataset if self.one_document_each else UntilOverflowDataset
+        shuffling = Shuffling(self.seq_length, self.seed, find)
+        return kind(listed, corpus, num_samples or 0, shuffling, self.allow_chopped)
+
+
+@dataclass(frozen=True)
+class BlendRule:
+    """How a trainer shares a stream's samples among its corpora."""
+
+    def mix(
+        self, corpora: Sequence[WeightedCorpus], num_samples: int | None, part: MakePart
+    ) -> Mixture:
+        raise NotImplementedError
+
+    def check_at_start(self, blend: Dataset) -> None:
+        """Raise if the trainer would refuse this blend before its first iteration."""
+
+
+@dataclass(frozen=True)
+class SamplerRule:
+    """In which order the loader draws sample ids. Here it draws each once, in order."""
+
+    permutes: ClassVar[bool] = False
+    unreported: int = 0
+    """The samples at the end of a dataset that the loader does not know of."""
+
+    def over(self, loader_length: Callable[[], int | Missing]) -> Sampler:
+        return Sequential()
+
+
+@dataclass(frozen=True, kw_only=True)
+class CyclicRule(SamplerRule):
+    permutes = True
+    layout: MicroBatchLayout
+    sharded: bool
+
+    def over(self, loader_length: Callable[[], int | Missing]) -> Sampler:
+        return Cyclic(need(loader_length()), *self.layout, self.sharded)

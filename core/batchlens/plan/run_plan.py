@@ -1,0 +1,100 @@
+"""The plan of one job. Everything after this point works from it, and never asks the trainer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from batchlens.config.config import Affects, Config
+from batchlens.config.missing import Missing, known
+from batchlens.order.dataset import WeightedCorpus
+from batchlens.order.map_search import MapSearch
+from batchlens.order.trainer_maps import MappedRun
+from batchlens.plan.rules import BlendRule, MicroBatchLayout, Packing, SamplerRule
+from batchlens.schedule.batch_sizes import Training
+from batchlens.schedule.evaluations import Evaluation
+from batchlens.schedule.skips import SkipRule
+from batchlens.text.loading import TokenizerHabits
+
+
+class Passes(NamedTuple):
+    """A run's length where it follows from the size of its train stream."""
+
+    epochs: int
+    micro_step: int
+    accumulation: int = 1
+    at_most: int | None = None
+    optional: bool = False
+    """Whether the run can be laid out without its corpus, as far as `at_most`."""
+
+
+@dataclass(frozen=True)
+class StreamPlan:
+    corpora: tuple[WeightedCorpus, ...] | Missing
+    """Empty if the run has no such stream."""
+    num_samples: int | Missing | None
+    """The samples that the stream is built for. None is one epoch."""
+    packing: Packing | Missing
+    blending: BlendRule | Missing
+    sampler: SamplerRule | Missing
+    layout: MicroBatchLayout | None
+    evaluation: Evaluation | Missing | None
+    """When the stream is read. None for the train stream."""
+    also_built: tuple[WeightedCorpus, ...] = ()
+    """Further corpora that the trainer builds, and that `--stream` cannot name."""
+    dropped_if_empty: bool = False
+    """Whether a split that leaves it no document removes the stream, or stops the trainer."""
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    trainer: str
+    """Empty where no trainer is known."""
+    version: str
+    config: Config = field(compare=False)
+    streams: Mapping[str, StreamPlan]
+    global_batch_size: int | Missing
+    train_iters: int | Passes | Missing | None
+    training: Training | Missing
+    skipping: SkipRule | Missing
+    maps: MapSearch = field(compare=False)
+    tokenizers: TokenizerHabits
+    most_corpora: int
+    first_step: int | None = None
+    """Set if the trainer's users number steps from this, and not as iterations."""
+    version_assumed: bool = False
+    remarks: tuple[str, ...] = ()
+    """A line for each setting that does not do what its name suggests."""
+    index_maps: MappedRun | None = None
+    """Set where the trainer's index maps are all that is known of the datasets."""
+    undecided: Missing | None = None
+    """Set where the sources leave open which trainer ran, or which run is meant."""
+    candidates: tuple[tuple[str, str], ...] = ()
+    """The trainers and versions that the sources leave open."""
+
+    @property
+    def is_training_run(self) -> bool:
+        """Return whether the sources describe a training run, and not just corpora."""
+        return bool(self.trainer or self.index_maps)
+
+    @property
+    def default_stream(self) -> str:
+        return next(iter(self.index_maps.streams)) if self.index_maps else "train"
+
+    def order_fingerprint(self, stream: str) -> dict[str, object]:
+        """Return the values that a restart must keep for sample ids to name the same windows."""
+        kinds = {Affects.ORDER, Affects.CORPORA}
+        kinds |= set() if stream == "train" else {Affects.EVALUATION}
+        own, sampler = self.streams[stream], known(self.streams[stream].sampler)
+        return {
+            "the trainer": str(self),
+            **{
+                setting.flag: given.value
+                for setting, given in self.config.values.items()
+                if setting.affects in kinds and given.value is not False
+            },
+            "the samples requested": own.num_samples,
+            "the micro-batch size and ranks": own.layout if sampler and sampler.permutes else None,
+        }
+
+    def __str__(self) -> str:
+        return f"{self.trainer} {self.version}".strip()

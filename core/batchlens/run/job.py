@@ -1,0 +1,55 @@
+"""One job of a run: its plan, put to work on the corpora."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from batchlens.config.missing import Missing, known, need
+from batchlens.order.samplers import Sampler
+from batchlens.plan.datasets import DatasetBuilder
+from batchlens.plan.run_plan import Passes, RunPlan
+from batchlens.schedule.batch_schedule import BatchSchedule
+from batchlens.schedule.batch_sizes import Resume
+from batchlens.sources.training_log import LoggedJob
+
+
+@dataclass(eq=False)
+class Job:
+    resumed_after: int
+    log: LoggedJob | None
+    plan: RunPlan
+
+    @cached_property
+    def datasets(self) -> DatasetBuilder:
+        return DatasetBuilder(self.plan)
+
+    def loader_length(self, stream: str) -> int | Missing:
+        """Return the samples that the loader believes the dataset to have."""
+        dataset, rule = self.datasets.dataset(stream), known(self.plan.streams[stream].sampler)
+        if isinstance(dataset, Missing):
+            return dataset
+        return dataset.length - (rule.unreported if rule and not dataset.mixture else 0)
+
+    def sampler(self, stream: str) -> Sampler:
+        return need(self.plan.streams[stream].sampler).over(partial(self.loader_length, stream))
+
+    @cached_property
+    def train_iters(self) -> int | Missing | None:
+        if not isinstance(passes := self.plan.train_iters, Passes):
+            return passes
+        if isinstance(length := self.loader_length("train"), Missing):
+            return passes.at_most if passes.optional else length
+        iterations = length // passes.micro_step * passes.epochs // passes.accumulation
+        return min(iterations, passes.at_most or iterations)
+
+    def without_skips(self, resume: Resume) -> BatchSchedule:
+        training, sampler = need(self.plan.training), partial(self.sampler, "train")
+        return training.schedule(resume, need(self.train_iters), sampler)
+
+    def training(self, resume: Resume) -> BatchSchedule:
+        """Return the iterations from where the job resumed to the end of the run."""
+        return need(self.plan.skipping).apply(self.without_skips(resume), resume)
+
+    def evaluations(self, stream: str, training: BatchSchedule, resume: Resume) -> BatchSchedule:
+        evaluation = need(self.plan.streams[stream].evaluation)
+        assert evaluation
+        return evaluation.schedule(training, resume)

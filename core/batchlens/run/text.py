@@ -1,0 +1,71 @@
+"""The tokenizer of a run, and whether it can be trusted to show the run's corpora."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from batchlens.config.missing import known, settled
+from batchlens.config.settings import EOD_ID
+from batchlens.corpus.reader import open_corpus
+from batchlens.errors import BatchlensError, SettingError, explain
+from batchlens.plan.run_plan import RunPlan
+from batchlens.text import fit
+from batchlens.text.loading import load_vocabulary
+from batchlens.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class RunText:
+    tokenizer: Vocabulary | None
+    """The one that the settings name, whether or not it fits the data."""
+    failure: str | None
+    """Why that one could not be loaded."""
+    stated_eod_id: int | None
+    corpus: Path | None = None
+    """The one to hold the tokenizer against."""
+
+    @staticmethod
+    def of(plan: RunPlan, corpus: Path | None) -> "RunText":
+        try:
+            tokenizer, failure = load_vocabulary(plan.config, plan.tokenizers), None
+        except (BatchlensError, OSError) as error:
+            tokenizer, failure = None, explain(error)
+        return RunText(tokenizer, failure, plan.config[EOD_ID], corpus)
+
+    @cached_property
+    def _doubts(self) -> tuple[str | None, str | None]:
+        """Why the tokenizer cannot be the corpus's, and why it may not be."""
+
+        def look() -> tuple[str | None, str | None]:
+            if not (self.tokenizer and self.corpus):
+                return None, None
+            corpus = open_corpus(self.corpus)
+            doubt = fit.doubt(self.tokenizer, corpus) if self.stated_eod_id is None else None
+            return fit.misfit(self.tokenizer, corpus), doubt
+
+        return known(settled(look)) or (None, None)
+
+    @property
+    def vocabulary(self) -> Vocabulary | None:
+        """The vocabulary to show text with: None if it is missing, or does not fit the data."""
+        return None if self._doubts[0] else self.tokenizer
+
+    @property
+    def problem(self) -> str | None:
+        misfit, doubt = self._doubts
+        if self.failure:
+            return f"No tokenizer found, so token ids are shown: {self.failure}"
+        if misfit:
+            return f"The tokenizer does not fit, so token ids are shown: {misfit}"
+        return doubt and f"The tokenizer may not be the corpus's: {doubt}"
+
+    def require_vocabulary(self) -> Vocabulary:
+        if self.vocabulary is None:
+            cause = self.failure or self._doubts[0] or "give --tokenizer PATH_OR_NAME"
+            raise SettingError(f"Text needs a tokenizer: {cause}")
+        return self.vocabulary
+
+    @property
+    def eod_id(self) -> int | None:
+        stated = self.stated_eod_id
+        return self.vocabulary.eod_id if stated is None and self.vocabulary else stated
