@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench screenshots package-check
+.PHONY: demo test lint bench differential screenshots package-check
 
 demo: .venv/.base
 	$(BIN)/batchlens demo
@@ -17,6 +17,10 @@ lint: .venv/.dev
 
 bench: .venv/.bench
 	cd tests && ../$(BIN)/python -m benchmarks $(ONLY)
+
+# Random configurations against the installed megatron-core. WITH='--count 1000 --seed 7' draws others.
+differential: .venv/.bench
+	cd tests && ../$(BIN)/python -m differential $(WITH)
 
 screenshots: .venv/.base
 	cd tests && ../$(BIN)/python -m pictures ../screenshots

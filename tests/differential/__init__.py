@@ -1,0 +1,1 @@
+"""Random configurations, compared with the installed megatron-core: `make differential`."""
