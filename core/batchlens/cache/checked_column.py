@@ -21,7 +21,7 @@ _WORD = np.dtype("<u8")
 
 
 class CacheDamaged(DataError):
-    """The entry is to be built again."""
+    """A cache entry failed its checks, and must be built again."""
 
 
 def _checksums(payload: Array, rows: Ints) -> Array:

@@ -16,6 +16,7 @@ from batchlens.cache.checked_column import CheckedColumn, CheckedWriter
 from batchlens.common.arrays import Array
 from batchlens.common.phrases import byte_size
 from batchlens.common.progress import note
+from batchlens.common.temporaries import temporary_name
 from batchlens.corpus.columns import Column, MemoryColumn
 from batchlens.errors import DataError
 
@@ -33,7 +34,7 @@ Fill = Callable[[Mapping[str, Sink], bool], None]
 
 @dataclass(frozen=True)
 class Cached:
-    """One entry: some named columns, which `key` determines."""
+    """One cache entry: named columns whose content depends only on `key`."""
 
     key: tuple[object, ...]
     label: str
@@ -63,9 +64,8 @@ class Cached:
         folder.remove(self.path)
 
     def store(self, fill: Fill, size: int) -> dict[str, Column] | None:
-        """Write about `size` bytes to the cache. None, and a note, where that cannot be done."""
-        mark = f"{os.uname().nodename}.{os.getpid()}.{os.urandom(4).hex()}"
-        temporary = self.path.with_name(f"{self.path.name}.{mark}.tmp")
+        """Write the entry, of about `size` bytes. If that fails, tell the user and return None."""
+        temporary = temporary_name(self.path)
         try:
             if size > (limit := folder.size_limit()):
                 raise OSError(f"{byte_size(size)} is over its size limit of {byte_size(limit)}")
@@ -80,10 +80,8 @@ class Cached:
         except OSError as error:
             if (where := folder.cache_folder()) not in _unusable:
                 _unusable.add(where)
-                note(
-                    f"Cannot use the cache in {where} ({error.strerror or error}): going on "
-                    "in memory"
-                )
+                cause = error.strerror or error
+                note(f"Cannot use the cache in {where} ({cause}): going on in memory")
             return None
         finally:
             folder.remove(temporary)

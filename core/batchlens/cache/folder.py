@@ -9,13 +9,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from batchlens.common import temporaries
 from batchlens.config.kinds import SIZE
 from batchlens.errors import SettingError
 
 DEFAULT_LIMIT = 20 * 10**9
 ABOUT = "about.json"
 # Only names of this shape are ever deleted, whatever else the folder holds.
-_ENTRY = re.compile(r"[0-9a-f]{32}(\.(?P<host>.+)\.(?P<pid>\d+)\.[0-9a-f]+\.tmp)?")
+_ENTRY = re.compile(rf"[0-9a-f]{{32}}({temporaries.SUFFIX_PATTERN})?")
 _ABANDONED_AFTER = 24 * 3600
 
 
@@ -56,7 +57,7 @@ def set_size_limit(limit: int) -> None:
 
 
 def entries() -> list[CacheEntry]:
-    """Everything in the cache, least recently used first."""
+    """Return everything in the cache, least recently used first."""
     found = []
     with suppress(OSError):
         for path in entries_folder().iterdir():

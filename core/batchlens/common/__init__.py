@@ -1,1 +1,1 @@
-"""What every room uses: arrays, limits, progress, and text on its way in and out."""
+"""Small helpers that every layer uses: arrays, limits, progress, and reading and showing text."""

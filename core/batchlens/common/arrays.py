@@ -20,23 +20,23 @@ def joined(arrays: list[Array]) -> Ints:
 
 
 def starts_of(counts: Array) -> Ints:
-    """Where each run begins when runs of these lengths are laid end to end."""
+    """Return where each run begins when runs of these lengths are laid end to end."""
     return ints(np.cumsum(counts, dtype=np.int64) - counts)
 
 
 def owners_of(counts: Array) -> Ints:
-    """For runs laid end to end, the run that each item belongs to."""
+    """Return the run that each item belongs to, for runs of these lengths laid end to end."""
     return np.repeat(np.arange(len(counts), dtype=np.int64), counts)
 
 
 def expand(starts: Array, counts: Array) -> Ints:
-    """The ranges [start, start + count), joined."""
+    """Return the numbers of all the ranges [start, start + count), in one array."""
     shifts = np.repeat(starts - starts_of(counts), counts)
     return ints(shifts + np.arange(len(shifts)))
 
 
 def groups(keys: Array) -> Iterator[tuple[int, Ints]]:
-    """Each distinct key, ascending, with the places that hold it."""
+    """Yield each distinct key, ascending, with the places that hold it."""
     order = np.argsort(keys, kind="stable")
     for places in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
         if len(places):
@@ -44,7 +44,7 @@ def groups(keys: Array) -> Iterator[tuple[int, Ints]]:
 
 
 def matches(left: Array, right: Array) -> tuple[Ints, Ints]:
-    """Every pair of places (i, j) with left[i] == right[j]."""
+    """Return every pair of places (i, j) with left[i] == right[j]."""
     order = np.argsort(right, kind="stable")
     ordered = right[order]
     first = np.searchsorted(ordered, left, "left")
@@ -53,7 +53,7 @@ def matches(left: Array, right: Array) -> tuple[Ints, Ints]:
 
 
 def longest_run(flags: Bools) -> range:
-    """The longest stretch of true values."""
+    """Return the longest stretch of true values."""
     bordered = np.concatenate([[False], flags, [False]])
     edges = np.flatnonzero(bordered[1:] != bordered[:-1])
     if not len(edges):

@@ -1,4 +1,4 @@
-"""The one way in which other people's text reaches a terminal."""
+"""Making text from users' files safe to print on a terminal."""
 
 import re
 import unicodedata
@@ -9,7 +9,7 @@ _SHORT = {"\n": r"\n", "\t": r"\t", "\r": r"\r"}
 
 
 def escape(text: str, keep: str = "", ascii_only: bool = False) -> str:
-    """Spell out what could act on a terminal or hide, apart from the characters in `keep`."""
+    """Replace control and invisible characters by escapes, except those in `keep`."""
 
     def spelled(match: re.Match[str]) -> str:
         character = match[0]

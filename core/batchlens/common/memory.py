@@ -18,7 +18,7 @@ class TooLarge(BatchlensError):
 
 
 def allowance() -> tuple[int, str]:
-    """The tightest bound, in bytes, and what sets it."""
+    """Return how many more bytes this process may use, and which limit decides that."""
     return min([(2**62, "nothing"), *_machine(), *_ulimits(), *_cgroups()])
 
 

@@ -8,7 +8,7 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 
 
 def brief(count: float, units: tuple[str, ...] = ("", "K", "M", "B", "T")) -> str:
-    """About three significant digits: 535M."""
+    """Return the number with about three significant digits, such as 535M."""
     for unit in units:
         if count < 999.5 or unit == units[-1]:
             break
@@ -21,7 +21,7 @@ def byte_size(count: float) -> str:
 
 
 def percent(part: float, whole: float = 1) -> str:
-    """Never rounded to 0% or 100% unless it is so."""
+    """Return a percentage that reads 0% or 100% only if it is exactly that."""
     share = 100 * part / whole if whole else 0
     if 0 < share < 0.1:
         return "<0.1%"

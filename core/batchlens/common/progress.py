@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 
 
 class Observer:
-    """Hears from long work, on any thread. Raise `Cancelled` from `progress` to end that work."""
+    """Receives progress and notes, on any thread. `progress` may raise `Cancelled` to stop."""
 
     def progress(self, task: str, done: int, total: int) -> None:
         pass
@@ -54,7 +54,7 @@ def note(text: str) -> None:
 
 
 def polite_workers() -> int:
-    """A few threads: a login node's cores are shared."""
+    """Return how many threads to use: at most 4, because a login node's cores are shared."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(4, allowed or 1)
 
@@ -62,7 +62,7 @@ def polite_workers() -> int:
 def in_threads(
     work: Callable[[Item], Result], items: Iterable[Item], workers: int
 ) -> Iterator[Result]:
-    """`map` on threads: in order, never far ahead of the caller, and stopped when it leaves."""
+    """Yield `work(item)` in order, computed on threads that stop when the caller stops reading."""
     if workers <= 1:
         yield from map(work, items)
         return

@@ -12,7 +12,7 @@ from batchlens.errors import BatchlensError, SettingError, explain
 Result = TypeVar("Result")
 
 PATIENCE = 3600
-"""Seconds that a rank waits for the others before it takes them for dead."""
+"""Seconds that a rank waits for the others before it gives up."""
 _MPI_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 
 
@@ -21,7 +21,7 @@ class RankFailed(BatchlensError):
 
 
 class Ranks:
-    """One process, alone. The engines override `_exchange`."""
+    """The ranks of a job. This class is a single process; the subclasses add MPI and torch."""
 
     rank = 0
     size = 1
@@ -34,7 +34,7 @@ class Ranks:
         return range(total * self.rank // self.size, total * (self.rank + 1) // self.size)
 
     def together(self, work: Callable[[], Result]) -> list[Result]:
-        """Every rank's result, on every rank. If one fails, all raise."""
+        """Run the work on every rank, and return all the results. If one rank fails, all raise."""
         if self.size == 1:
             return [work()]
         try:
@@ -53,7 +53,7 @@ class Ranks:
         return result
 
     def leave(self, in_step: bool) -> None:
-        """If not `in_step`, the others may be waiting for this rank, and must be told."""
+        """Leave the job. `in_step` is false if this rank failed while the others may be waiting."""
 
     def _exchange(self, value: Any) -> list[Any]:
         return [value]
@@ -70,7 +70,7 @@ class _Mpi(Ranks):
         arrived, deadline = self._world.Ibarrier(), time.monotonic() + self._patience
         while not arrived.Test():
             if time.monotonic() > deadline:
-                raise BatchlensError(f"The other ranks gave no sign for {self._patience} s")
+                raise BatchlensError(f"The other ranks did not answer within {self._patience} s")
             time.sleep(0.002)
         return list(self._world.allgather(value))
 
@@ -92,7 +92,7 @@ class _Torch(Ranks):
         try:
             self._group.all_gather_object(values, value)
         except RuntimeError as error:
-            raise BatchlensError("Lost touch with another rank") from error
+            raise BatchlensError("Lost the connection to another rank") from error
         return values
 
     def leave(self, in_step: bool) -> None:
@@ -101,7 +101,7 @@ class _Torch(Ranks):
 
 
 def launched(meant: bool = False) -> tuple[str, int]:
-    """The engine that the launcher calls for, and how many ranks it started.
+    """Return "mpi" or "torch", according to the launcher, and how many ranks it started.
 
     A batch script sees SLURM_NTASKS too, although it runs alone. So that counts only where
     the user `meant` several ranks, or this is not the first.
@@ -127,7 +127,7 @@ def joined_ranks(
     backend: str = "gloo",
     meant: bool = False,
 ) -> Iterator[Ranks]:
-    """`tell` reports a failure of this rank alone, before the job is brought down."""
+    """Join the job's other ranks. If only this rank fails, `tell` reports it before MPI aborts."""
     ranks = _join(patience, backend, meant)
     try:
         yield ranks

@@ -1,6 +1,5 @@
 """Text files as people save them: any line ending, byte order mark or legacy encoding."""
 
-import codecs
 import json
 from pathlib import Path
 from typing import Any
@@ -12,26 +11,19 @@ from batchlens.errors import DataError, explain
 LFS_POINTER = b"version https://git-lfs"
 
 
-def wide_encoding(head: bytes) -> str | None:
-    """The UTF-16 or UTF-32 flavour that these first bytes are in, if any."""
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    for encoding, text, zeros in ("utf-16-le", 0, 1), ("utf-16-be", 1, 0):
-        if len(head) >= 16 and all(head[text:16:2]) and not any(head[zeros:16:2]):
-            return encoding
-    return None
+def encoding_of(head: bytes) -> str:
+    """Return the kind of UTF-8, UTF-16 or UTF-32 that a file with these first bytes is in."""
+    encoding = json.detect_encoding(head)
+    # Without a byte order mark, UTF-16 is half NULs. Other NULs are what a crash left in a log.
+    return "utf-8" if encoding.endswith(("-le", "-be")) and head[:16].count(0) != 8 else encoding
 
 
 def decode(content: bytes) -> str:
-    if encoding := wide_encoding(content):
-        text = content.decode(encoding, "replace")
-    else:
-        try:
-            text = content.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = content.decode("cp1252", "replace")
+    encoding = encoding_of(content)
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError:  # Saved by an old Windows editor, or cut inside a character.
+        text = content.decode("cp1252" if encoding == "utf-8" else encoding, "replace")
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 

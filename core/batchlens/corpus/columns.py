@@ -20,11 +20,11 @@ class Column(ABC):
 
     @abstractmethod
     def slice(self, start: int, stop: int) -> Array:
-        """Items [start, stop), in the stored dtype."""
+        """Return items [start, stop), in the stored dtype."""
 
     @abstractmethod
     def runs(self, starts: Ints, counts: Ints) -> Ints:
-        """The items of several ranges, joined."""
+        """Return the items of several ranges, in one array."""
 
     def take(self, places: Ints) -> Ints:
         if not len(places):
@@ -38,14 +38,14 @@ class Column(ABC):
         return int(self.slice(place, place + 1)[0])
 
     def chunks(self, task: str, span: range | None = None) -> Iterator[tuple[int, Array]]:
-        """Scan, giving each chunk with the place of its first item."""
+        """Yield the column in chunks, each with the place of its first item."""
         span = range(self.length) if span is None else span
         for piece in pieces(span, CHUNK):
             report(task, piece.start - span.start, len(span))
             yield piece.start, self.slice(piece.start, piece.stop)
 
     def places_of(self, values: Ints, task: str) -> Ints:
-        """Every place that holds one of the values."""
+        """Return every place that holds one of the values."""
         # A small sieve stays in the processor's cache, where a table of all ids would not.
         sieve = np.zeros(2**18, bool)
         sieve[values & (len(sieve) - 1)] = True
@@ -56,7 +56,7 @@ class Column(ABC):
         return joined(found)
 
     def count_below(self, values: Ints, step: int = 1) -> Ints:
-        """Bisect the ascending items 0, step, 2·step…: how many are below each value."""
+        """Return how many of the sorted items at 0, step, 2·step… are below each value."""
         low = np.zeros_like(values)
         high = np.full_like(values, self.length // step)
         while len(undecided := np.flatnonzero(low < high)):
@@ -86,6 +86,15 @@ class FileColumn(Column):
     @property
     def end(self) -> int:
         return self.offset + self.length * self.dtype.itemsize
+
+    def mapped(self) -> Array:
+        """Return the whole column as a read-only `numpy.memmap`."""
+        if not self.length:  # The system cannot map nothing.
+            return np.frombuffer(b"", self.dtype).view(np.memmap)
+        self.slice(self.length - 1, self.length)  # Raises if the file has been cut short.
+        descriptor = self.file.open()
+        with open(descriptor.number, "rb", closefd=False) as file:
+            return np.memmap(file, self.dtype, "r", self.offset, (self.length,))
 
     def slice(self, start: int, stop: int) -> Array:
         return self.file.read(self.offset + start * self.dtype.itemsize, stop - start, self.dtype)

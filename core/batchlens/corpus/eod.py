@@ -15,7 +15,7 @@ _TAIL = 256
 
 @lru_cache(maxsize=64)
 def infer_eod(corpus: Corpus) -> int | None:
-    """The id that ends documents and hardly occurs elsewhere. A full stop does only the first."""
+    """Return the id that ends documents and, unlike a full stop, is rare inside them."""
     try:
         tails, lengths = document_tails(corpus, _DOCUMENTS)
     except DataError:
@@ -26,7 +26,7 @@ def infer_eod(corpus: Corpus) -> int | None:
     for token, endings in Counter(tails[ends].tolist()).most_common(3):
         found = tails == token
         same_document = np.diff(owners_of(lengths)) == 0
-        inner = found[:-1] & ~found[1:] & same_document  # Doubled is not inner.
+        inner = found[:-1] & ~found[1:] & same_document  # A doubled EOD does not count.
         everywhere = endings >= 0.99 * len(lengths) and inner.sum() <= 2 * endings
         exclusive = endings >= max(3, 0.02 * len(lengths)) and inner.sum() <= 0.25 * endings
         if everywhere or exclusive:
@@ -35,7 +35,7 @@ def infer_eod(corpus: Corpus) -> int | None:
 
 
 def document_tails(corpus: Corpus, most: int) -> tuple[Array, Array]:
-    """The last tokens of some evenly spread documents, joined, and how many each gave."""
+    """Return the last tokens of evenly spread documents, and how many came from each."""
     table = corpus.index.table
     count = table.length - 1 if table.length > 1 else len(corpus)
     chosen = np.unique(ints(np.linspace(1, count, min(count, most))))

@@ -1,7 +1,7 @@
 """Read-only files, fetched with positioned reads.
 
 A mapping touched at random costs resident memory and read-ahead, and turns a file that is
-truncated meanwhile into a bus error. A read costs its bytes, and fails politely.
+truncated meanwhile into a bus error. A read costs only its bytes, and raises an error.
 """
 
 import os
@@ -26,7 +26,7 @@ class Bytes(ABC):
 
     @abstractmethod
     def locate(self, offset: int, size: int) -> list[tuple["File", int, int]]:
-        """The (file, offset, size) pieces that hold these bytes."""
+        """Return the (file, offset, size) pieces that hold these bytes."""
 
     def read(self, offset: int, count: int, dtype: np.dtype[np.generic]) -> Array:
         pieces = self.locate(offset, count * dtype.itemsize)
@@ -41,7 +41,7 @@ class Bytes(ABC):
         return self.read(offset, size, np.dtype(np.uint8)).tobytes()
 
     def gather(self, offsets: Ints, sizes: Ints) -> bytes:
-        """Many scattered pieces, joined."""
+        """Read many scattered pieces, and return them joined."""
         return b"".join(map(self.read_bytes, offsets.tolist(), sizes.tolist()))
 
 
@@ -94,12 +94,12 @@ class File(Bytes):
         return Damage(
             "size-mismatch",
             f"{self.path} does not hold bytes {offset:,} to {offset + size:,}: "
-            "it was cut short, or what points into it is damaged",
+            "it was cut short, or the index is damaged",
         )
 
 
 class Descriptor:
-    """Closes itself when the pool and every reader have let go of it."""
+    """An open file, which closes when neither the pool nor any reader refers to it."""
 
     number = -1
 

@@ -62,7 +62,7 @@ class Index:
         return FileColumn(self.file, self.table.end, np.dtype("i1"), self.sequences)
 
     def last_byte(self) -> int:
-        """Where the last sequence ends in the `.bin`."""
+        """Return where the last sequence ends in the `.bin`."""
         if not self.sequences:
             return 0
         last = self.sequences - 1
@@ -83,7 +83,7 @@ class Index:
 
 
 def read_index(path: Path) -> Index:
-    """Read the header alone, and believe its counts only if the file is that long."""
+    """Read only the header, and check that the file is as long as the header says."""
     file = File(path)
     head = file.read_bytes(0, min(file.size, OLD_HEADER.size))
     if is_lfs_pointer(file):
@@ -111,7 +111,7 @@ def _current_layout(file: File, head: bytes) -> Index:
     lengths = FileColumn(file, HEADER.size, INT32, sequences)
     pointers = FileColumn(file, lengths.end, INT64, sequences)
     if dtype.kind == "f" and sequences > 1 and pointers.end <= file.size:
-        # The forks disagree on which code is float32; the pointers know.
+        # The forks disagree on which code is float32; the pointers show the item size.
         dtype = np.dtype("<f4") if pointers[1] == 4 * lengths[0] else dtype
     table = FileColumn(file, pointers.end, INT64, entries)
     return Index(file, "MMIDIDX", code, dtype, lengths, pointers, 1, table)

@@ -17,6 +17,7 @@ import numpy as np
 from batchlens.common.arrays import pieces
 from batchlens.common.progress import note, report
 from batchlens.common.ranks import Ranks
+from batchlens.common.temporaries import temporary_name
 from batchlens.corpus import output
 from batchlens.corpus.columns import CHUNK
 from batchlens.corpus.files import File
@@ -41,7 +42,7 @@ class Merged:
 
 
 def prefixes_in(folder: Path) -> list[Path]:
-    """Every corpus directly in a folder, sorted as strings: p10 comes before p2."""
+    """Return every corpus directly in a folder, sorted as strings: p10 comes before p2."""
     try:
         with os.scandir(folder) as listing:
             files = [e.path for e in listing if e.name.endswith((".idx", ".bin")) and e.is_file()]
@@ -91,7 +92,7 @@ def merge(
 
 
 def _check_input(corpus: Corpus, first: Corpus, multimodal: bool) -> int | None:
-    """Returns the length of its windows if it is preshuffled and has no document table."""
+    """Refuse an input that cannot be merged. Return its window length if it is preshuffled."""
     index = corpus.index
     shared = ("dtype", corpus.dtype, first.dtype), ("layout", index.layout, first.index.layout)
     for what, own, wanted in shared:
@@ -111,7 +112,7 @@ def _check_input(corpus: Corpus, first: Corpus, multimodal: bool) -> int | None:
     if found.table_fault or (found.table_is_zero and found.uniform_length is None):
         raise _damaged_table(corpus, found.table_fault)
     if doubt := doubt_about_lengths(corpus, found):
-        raise DataError(f"A merge takes its offsets from the lengths, but {doubt}")
+        raise DataError(f"Cannot merge: {doubt}")
     if found.misplaced:
         note(f"{corpus.prefix} has wrong offsets. The merged index takes them from the lengths")
     return found.uniform_length if found.table_is_zero else None
@@ -120,7 +121,7 @@ def _check_input(corpus: Corpus, first: Corpus, multimodal: bool) -> int | None:
 def _damaged_table(corpus: Corpus, fault: str | None) -> DataError:
     flag = "" if fault else " --one-document-per-sequence"
     return DataError(
-        f"The document table of {index_path(corpus.prefix)} {fault or 'is just a zero'}. Mend it "
+        f"The document table of {index_path(corpus.prefix)} {fault or 'is just a zero'}. Repair it "
         f"first: batchlens repair {corpus.prefix} --output-prefix NEW{flag}"
     )
 
@@ -141,7 +142,7 @@ class _Plan:
             tableless = next(c for c in self.corpora if c.index.table.length == 1 and len(c))
             raise _damaged_table(tableless, None)
         output.check_space(outputs[0].parent, self.size)
-        temporaries = output.temporary_names(outputs)
+        temporaries = list(map(temporary_name, outputs))
         for temporary in temporaries:
             temporary.touch(exist_ok=False)
         return temporaries
@@ -159,7 +160,7 @@ class _Plan:
             os.fsync(index.fileno())
 
     def _overlaps(self, totals: list[int], share: range) -> Iterator[tuple[int, range]]:
-        """Each input that has a part in this share, and that part."""
+        """Yield each input that overlaps this rank's share, with the part that does."""
         for number, (start, stop) in enumerate(pairwise(totals)):
             if own := range(max(start, share.start) - start, min(stop, share.stop) - start):
                 yield number, own

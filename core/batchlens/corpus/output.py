@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, and never in place of something that was not named."""
+"""Writing output files so that they appear whole or not at all, and never replace an input."""
 
 import os
 import shutil
@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from batchlens.common.phrases import byte_size
+from batchlens.common.temporaries import temporary_name
 from batchlens.corpus.paths import data_path, index_path, prefix_of
 from batchlens.corpus.reader import Corpus
 from batchlens.corpus.shards import Shards, shard_paths
@@ -33,7 +34,7 @@ def check_outputs(outputs: list[Path], inputs: Iterable[Path], force: bool) -> N
 
 
 def corpus_outputs(prefix: Path) -> list[Path]:
-    """The files of a new corpus. The index comes last: it is what makes a corpus look whole."""
+    """Return a new corpus's files. The index is last, so that half a corpus never opens."""
     if shard_paths(prefix):
         raise DataError(f"{prefix} names a sharded corpus: choose another name for the output")
     return [data_path(prefix), index_path(prefix)]
@@ -51,13 +52,8 @@ def check_space(folder: Path, needed: int) -> None:
         raise DataError(f"{folder} has {byte_size(free)} free, and this needs {byte_size(needed)}")
 
 
-def temporary_names(outputs: list[Path]) -> list[Path]:
-    mark = os.urandom(4).hex()  # Two jobs with one output must not write into each other.
-    return [Path(f"{output}.{mark}.tmp") for output in outputs]
-
-
 def publish(temporaries: list[Path], outputs: list[Path]) -> None:
-    """Rename in order. The last file goes away first, so old and new are never paired."""
+    """Rename in order. The old index is removed first, so it is never beside the new data."""
     if len(outputs) > 1:
         outputs[-1].unlink(missing_ok=True)
     for temporary, output in zip(temporaries, outputs, strict=True):
@@ -74,8 +70,8 @@ def discard(temporaries: list[Path]) -> None:
 
 @contextmanager
 def staged(outputs: list[Path], durable: bool = True) -> Iterator[list[Path]]:
-    """Temporary names to write to, which take the outputs' names if the block succeeds."""
-    temporaries = temporary_names(outputs)
+    """Yield temporary names to write to, and rename them to the outputs if the block succeeds."""
+    temporaries = list(map(temporary_name, outputs))
     try:
         yield temporaries
         for temporary in temporaries if durable else ():

@@ -11,7 +11,7 @@ from batchlens.corpus.shards import SHARD_SUFFIX
 
 
 def prefix_of(path: str | os.PathLike[str]) -> Path:
-    """The prefix behind a prefix, an `.idx`, a `.bin` or a shard."""
+    """Return the corpus's prefix, given that prefix, its `.idx`, its `.bin` or a shard."""
     name = os.path.expanduser(path)
     if not os.path.exists(f"{name}.idx"):
         if shard := SHARD_SUFFIX.search(name):
@@ -36,14 +36,14 @@ def is_corpus(path: str | os.PathLike[str]) -> bool:
 
 
 def short_name(prefix: str | os.PathLike[str]) -> str:
-    """A name for narrow columns: without the suffix that preprocessing gives every corpus."""
+    """Return a name for narrow columns, without the `_text_document` that preprocessing adds."""
     path = Path(prefix)
     name = path.name.removesuffix("_document").removesuffix("_text")
     return path.absolute().parent.name if name in ("", "data", "document", "text") else name
 
 
 def files_under(folder: Path) -> Iterator[Path]:
-    """Every file, in name order, leaving out hidden folders and entering each folder once."""
+    """Yield every file in name order. Skip hidden folders, and enter each folder only once."""
     entered = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         report(f"Looking in {folder}", 0, 0)
@@ -56,7 +56,7 @@ def files_under(folder: Path) -> Iterator[Path]:
 
 
 def is_corpus_index(path: Path) -> bool:
-    """Other programs write `.idx` files too. A damaged one of ours still has its `.bin`."""
+    """Return whether this is a corpus's `.idx`, even a damaged one, and not another program's."""
     if path.suffix != ".idx" or not path.is_file():
         return False
     try:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from batchlens.common.arrays import Array, Ints, ints
+from batchlens.corpus.columns import FileColumn
 from batchlens.corpus.files import Bytes, File
 from batchlens.corpus.index import Index, read_index
 from batchlens.corpus.paths import data_path, index_path, prefix_of, short_name
@@ -47,14 +48,24 @@ class Corpus:
 
     @cached_property
     def identity(self) -> tuple[object, ...]:
-        """The same for every path to this index, and different once it is rewritten."""
+        """A cache key that is the same for every path to this index, until it is rewritten."""
         return os.path.realpath(self.index.file.path), *self.index.file.identity
 
     @property
     def lengths(self) -> Array:
-        """The tokens in each document, as a read-only memory map."""
-        column = self.index.lengths
-        return np.memmap(column.file.path, column.dtype, "r", column.offset, (column.length,))
+        """The number of tokens in each document, as a read-only memory map."""
+        return self.index.lengths.mapped()
+
+    @property
+    def tokens(self) -> Array:
+        """All the tokens of the `.bin`, as a read-only memory map."""
+        if not isinstance(self.data, File):
+            raise DataError(
+                f"{self.prefix} is in shards, which cannot be mapped as one array. Read documents "
+                f"with corpus[i], or join the shards: batchlens merge --datasets {self.prefix} "
+                "--output-prefix NEW"
+            )
+        return FileColumn(self.data, 0, self.dtype, self.stored_tokens).mapped()
 
     def lengths_of(self, documents: Ints) -> Ints:
         lengths = self.index.lengths.take(documents)
@@ -63,7 +74,7 @@ class Corpus:
         return lengths
 
     def gather(self, documents: Ints, offsets: Ints, lengths: Ints) -> Array:
-        """The tokens of several spans, joined. Like the trainers, this trusts the pointers."""
+        """Return the tokens of several spans, joined. Like the trainers, it trusts the pointers."""
         size = self.dtype.itemsize
         starts = self.index.pointers.take(documents) * self.index.pointer_unit + offsets * size
         return np.frombuffer(self.data.gather(starts, lengths * size), self.dtype)
@@ -79,11 +90,11 @@ class Corpus:
         return self.data.size
 
     def tokens_between(self, start: int, stop: int) -> Array:
-        """Tokens [start, stop) of the `.bin`, whatever documents they belong to."""
+        """Read tokens [start, stop) of the `.bin`, whatever documents they belong to."""
         return self.data.read(start * self.dtype.itemsize, stop - start, self.dtype)
 
     def readable(self) -> list[range]:
-        """The token ranges that are on disk: all, unless shards are missing."""
+        """Return the token ranges that are on disk: all, unless shards are missing."""
         if not isinstance(self.data, Shards):
             return [range(self.stored_tokens)]
         extents: list[list[int]] = []
@@ -98,16 +109,16 @@ class Corpus:
         return [range(-(-start // size), stop // size) for start, stop in extents]
 
     def starts_of(self, documents: Ints) -> Ints:
-        """Where each document begins in the `.bin`, in tokens."""
+        """Return where each document begins in the `.bin`, in tokens."""
         return self.index.pointers.take(documents) // self.pointer_step
 
     def documents_at(self, tokens: Ints) -> Ints:
-        """The document that holds each token of the `.bin`."""
+        """Return the document that holds each token of the `.bin`."""
         return self.index.pointers.count_below(tokens * self.pointer_step + 1) - 1
 
     @property
     def pointer_step(self) -> int:
-        """What one token adds to a pointer."""
+        """The size of one token, in the units of the index's pointers."""
         return self.dtype.itemsize // self.index.pointer_unit
 
 
@@ -129,7 +140,7 @@ def open_corpus(path: str | os.PathLike[str]) -> Corpus:
 
 
 def open_unchecked(prefix: Path) -> Corpus:
-    """Open both files without holding one against the other."""
+    """Open both files without checking that their sizes agree."""
     if not os.path.exists(index_path(prefix)):
         raise DataError(
             f"{index_path(prefix)} does not exist. If the data has moved, give --path-map OLD=NEW"

@@ -1,4 +1,4 @@
-"""A sound index under a new name, beside a link to the same tokens."""
+"""Repairing a corpus: a correct index under a new name, beside a link to the same tokens."""
 
 import os
 from collections import Counter
@@ -22,7 +22,7 @@ _WITNESSES = 1000
 def repair(
     prefix: Path, new_prefix: Path, one_document_per_sequence: bool, force: bool
 ) -> list[str]:
-    """Returns a line for each thing mended."""
+    """Write the repaired corpus, and return a line for each thing that was fixed."""
     corpus = open_unchecked(prefix)
     links = _links(corpus, new_prefix)
     outputs = [*links, output.corpus_outputs(new_prefix)[-1]]
@@ -57,7 +57,7 @@ def _links(corpus: Corpus, new_prefix: Path) -> dict[Path, str]:
 
 
 def _check_lengths(corpus: Corpus, found: Survey) -> None:
-    """Everything is rebuilt from the lengths, so they must be beyond doubt."""
+    """Refuse a corpus whose lengths may be wrong, because everything is rebuilt from them."""
     refusal = "Cannot repair with certainty"
     if found.negative:
         raise DataError(f"{refusal}: {corpus.index.negative_length(found.negative.first[0])}")
@@ -68,7 +68,7 @@ def _check_lengths(corpus: Corpus, found: Survey) -> None:
 
 
 def doubt_about_lengths(corpus: Corpus, found: Survey) -> str | None:
-    """Where offsets and lengths disagree, the tokens may show that the lengths are at fault."""
+    """Return why the lengths look wrong, if the tokens agree with the offsets instead."""
     if not found.misplaced:
         return None
     by_lengths, by_pointers = _disputed_starts(corpus)
@@ -78,8 +78,8 @@ def doubt_about_lengths(corpus: Corpus, found: Survey) -> str | None:
     if for_pointers <= max(for_lengths, len(by_pointers) // 2):
         return None
     return (
-        f"where the offsets and the lengths of {corpus.prefix} disagree, it is the offsets that "
-        "follow an end of document"
+        f"the lengths in {corpus.prefix} look wrong. They disagree with the offsets, and the "
+        "offsets match the ends of documents"
     )
 
 
@@ -115,7 +115,7 @@ def _needs_new_table(corpus: Corpus, found: Survey) -> bool:
 
 
 def _all_end_alike(corpus: Corpus) -> bool:
-    """If every sequence ends in one token, each is a whole document with its EOD."""
+    """Return whether all sequences end in the same token, which makes each a whole document."""
     endings: set[int] = set()
     before = 0
     for _, lengths in corpus.index.lengths.chunks("Reading the documents' ends"):

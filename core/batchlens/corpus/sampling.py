@@ -1,4 +1,4 @@
-"""Evenly spread looks at a corpus that is too large to read."""
+"""Taking an even sample of a corpus that is too large to read."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from batchlens.corpus.reader import Corpus
 
 
 def spread(extents: list[range], places: int, length: int) -> list[range]:
-    """About `places` ranges of `length`, from first to last; or all, if that is no more."""
+    """Return about `places` evenly spread ranges of `length`, or everything if that is less."""
     total = sum(map(len, extents))
     if total <= places * length:
         return [piece for extent in extents for piece in pieces(extent, length)]

@@ -16,12 +16,12 @@ SHARD_SUFFIX = re.compile(r"-(\d{5})-of-(\d{5})\.bin$")
 
 
 def shard_paths(prefix: Path) -> list[Path]:
-    """Every shard that the corpus should have, present or not; none if it is not sharded."""
+    """Return every shard that the corpus should have, present or not; none if it is not sharded."""
     digits = "[0-9]" * 5
     present = glob.glob(f"{glob.escape(str(prefix))}-{digits}-of-{digits}.bin")
     lasts = {int(name[-9:-4]) for name in present}
     if len(lasts) > 1:
-        raise DataError(f"{prefix} has shards of {len(lasts)} different sets beside it")
+        raise DataError(f"{prefix} has {len(lasts)} different sets of shards: keep only one")
     return [
         Path(f"{prefix}-{number:05}-of-{last:05}.bin")
         for last in lasts
@@ -37,7 +37,7 @@ def is_lfs_pointer(file: File) -> bool:
 
 class Shards(Bytes):
     def __init__(self, paths: list[Path], size: int) -> None:
-        """`size` is what the index says that the joined file holds."""
+        """`size` is the total of all the shards in bytes, according to the index."""
         self.paths = paths
         self.path = paths[0]
         self.size = size

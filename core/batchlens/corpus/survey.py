@@ -44,7 +44,7 @@ class Survey:
     lengths: Counter[int] = field(default_factory=Counter)
     """How many sequences have each length."""
     every: int = 1
-    """Above 1, varied lengths were counted from every so-manyth sequence, and the extremes."""
+    """If above 1, `lengths` is estimated from one sequence in `every`, plus the extremes."""
     negative: Tally = field(default_factory=Tally)
     empty: Tally = field(default_factory=Tally)
     misplaced: Tally = field(default_factory=Tally)
@@ -131,7 +131,7 @@ def _survey_table(index: Index, found: Survey, workers: int) -> None:
     table, sequences = index.table, index.sequences
 
     def least_step(section: range) -> tuple[int, int]:
-        """The sign of the smallest step between entries, and where it is if it falls."""
+        """Return the sign of the smallest step between entries, and its place if negative."""
         report(f"Reading {index.file.path.name}", section.start, table.length)
         least = 1
         for piece in pieces(section, _PIECE):

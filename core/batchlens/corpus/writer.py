@@ -16,7 +16,7 @@ from batchlens.corpus.output import corpus_outputs, staged
 
 @dataclass(frozen=True)
 class IndexWriter:
-    """Knows where each piece goes, so that several processes can fill one index."""
+    """Writes each piece at its final offset, so that several processes can fill one index."""
 
     descriptor: int
     sequences: int

@@ -1,4 +1,4 @@
-"""A small run to try batchlens on, made offline from the Python that it runs on."""
+"""A small run to try batchlens on, made offline from the text that comes with Python."""
 
 import json
 from pathlib import Path

@@ -15,7 +15,7 @@ _WINDOWS_SPOILED = (3, 6, 11)  # In three iterations running, each with junk of 
 def plant(
     run: Run, corpora: dict[str, list[Array]], encode: Callable[[str], Sequence[int]]
 ) -> None:
-    """Overwrite, in the documents, what some windows of a few late iterations will read."""
+    """Put junk into the parts of the documents that a few late iterations will read."""
     chance = random.Random(0)
     first = int(0.7 * (run.train_iters or 0))
     for iteration, (count, kind) in enumerate(zip(_WINDOWS_SPOILED, _KINDS, strict=True), first):

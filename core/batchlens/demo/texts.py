@@ -14,7 +14,7 @@ _TABLES = ("opcode", "token", "stringprep", "locale", "this", "keyword", "mimety
 
 
 def collect() -> tuple[list[str], list[str]]:
-    """Documents of prose, and documents of code."""
+    """Return the documents of prose, and the documents of code."""
     library = Path(sysconfig.get_path("stdlib"))
     paths = [p for p in sorted(library.glob("[a-z]*.py")) if p.stem not in _TABLES]
     sources = [path.read_text(encoding="utf-8", errors="replace") for path in paths]

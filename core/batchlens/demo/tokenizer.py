@@ -18,7 +18,7 @@ Pair = tuple[str, str]
 
 
 def train(texts: list[str]) -> dict[str, Any]:
-    """A `tokenizer.json`, in the form that every release of the library reads."""
+    """Return a `tokenizer.json`, in the form that every release of the library reads."""
     report("Training a tokenizer", 0, 0)
     vocab = {token: n for n, token in enumerate([END_OF_TEXT, *BYTE_ALPHABET.values()])}
     merges = []
@@ -44,7 +44,7 @@ def train(texts: list[str]) -> dict[str, Any]:
 
 
 def _merges(frequencies: Counter[str]) -> Iterator[Pair]:
-    """The commonest pair of symbols, again and again, touching only the words that hold it."""
+    """Yield the BPE merges in order. Each one updates only the words that hold its pair."""
     words = [[BYTE_ALPHABET[byte] for byte in word.encode()] for word in frequencies]
     weights = list(frequencies.values())
     counts: Counter[Pair] = Counter()

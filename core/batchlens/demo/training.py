@@ -20,7 +20,7 @@ class Bigrams:
         self._singles = np.ones(SIZE, np.float32)
 
     def step(self, batch: Array) -> tuple[float, float]:
-        """A batch's loss, and the norm of its gradient for an output bias. Then learn from it."""
+        """Learn from a batch, and return its loss and the gradient norm of an output bias."""
         inputs, targets = batch[:, :-1].ravel(), batch[:, 1:].ravel()
         unigram = self._singles / self._singles.sum()
         scale = 1 / (self._contexts + _PRIOR)

@@ -1,7 +1,8 @@
 """Flags, as the trainers spell them and as people paste them."""
 
+import difflib
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,23 +17,10 @@ _SHORT_FLAG = re.compile(r"-[A-Za-z][\w=-]*")
 _LAUNCHER = re.compile(
     r"(.*/)?(python[\d.]*|torchrun|deepspeed|srun|mpirun|mpiexec|.*\.py)|[A-Z_][A-Z\d_]*=.*"
 )
-# Real flags of the trainers that happen to lie close to one that matters.
-_INNOCENT = frozenset(
-    [
-        "deepspeed",
-        "tokenizer_metadata",
-        "lr_decay_iters",
-        "no_load_rng",
-        "data_impl",
-        "save_iters",
-        "sample_rate",
-        "pipeline_parallel_size",
-        "expert_model_parallel_size",
-        "iteration",
-        "samples",
-        "merge_files",
-    ]
-)
+# Real flags of the trainers that look like a misspelling of one that matters.
+_INNOCENT = {"deepspeed", "iteration", "kl_impl", "merge_files", "pipeline_parallel_size"}
+_INNOCENT |= {"s3_path", "samples", "titles_data_path", "top_k", "top_p"}
+_SHORT_NAME, _SHORTEST_ABBREVIATION = 7, 6
 
 
 @dataclass
@@ -99,31 +87,12 @@ def words_of(flag: Flag) -> list[str]:
 
 
 def near_miss(name: str, others: Iterable[str] = ()) -> str | None:
-    """The flag that matters which this one was probably meant to be."""
+    """Return the known flag that this name probably misspells or abbreviates."""
     if name in _INNOCENT or name.startswith("-"):
         return None
-    return min(_close_to(name, [*BY_NAME, *others]), default=(0, None))[1]
-
-
-def _close_to(name: str, known: Sequence[str]) -> Iterator[tuple[int, str]]:
-    for other in known:
-        allowed = 2 if len(other) >= 12 else 1 if max(len(name), len(other)) > 3 else 0
-        if len(name) >= 6 and other.startswith(name):
-            yield allowed + 1 + len(other) - len(name), other
-        elif abs(len(name) - len(other)) > allowed:
-            continue
-        elif (edits := _edits(name.lower(), other)) <= allowed:
-            yield edits, other
-
-
-def _edits(one: str, other: str) -> int:
-    """Insertions, deletions, replacements and swaps of neighbours."""
-    rows = [list(range(len(other) + 1))]
-    for i, a in enumerate(one, 1):
-        row = [i]
-        for j, b in enumerate(other, 1):
-            best = min(rows[-1][j] + 1, row[-1] + 1, rows[-1][j - 1] + (a != b))
-            swapped = i > 1 and j > 1 and (a, b) == (other[j - 2], one[i - 2])
-            row.append(min(best, rows[-2][j - 2] + 1) if swapped else best)
-        rows.append(row)
-    return rows[-1][-1]
+    known = [*BY_NAME, *others]
+    cutoff = 0.75 if len(name) <= _SHORT_NAME else 0.85  # One slip is much of a short name.
+    close = difflib.get_close_matches(name.lower(), known, 1, cutoff)
+    if not close and len(name) >= _SHORTEST_ABBREVIATION:
+        close = [other for other in known if other.startswith(name)]
+    return min(close, key=len, default=None)

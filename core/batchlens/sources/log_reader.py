@@ -6,7 +6,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,7 +16,7 @@ from batchlens.common import limits
 from batchlens.common.arrays import Array
 from batchlens.common.phrases import byte_size
 from batchlens.common.progress import note, report
-from batchlens.common.textfiles import wide_encoding
+from batchlens.common.textfiles import encoding_of
 from batchlens.errors import DataError
 from batchlens.sources.log_setup import ARGUMENTS_START, read_setup
 from batchlens.sources.training_log import Lines, LoggedJob, TrainingLog
@@ -117,12 +117,10 @@ def _unpacked(file: BinaryIO, path: Path) -> Iterator[bytes]:
 
 def _decoded(chunks: Iterator[bytes]) -> Iterator[bytes]:
     first = next(chunks, b"")
-    if encoding := wide_encoding(first):
-        decoder = codecs.getincrementaldecoder(encoding)("replace")
-        first = decoder.decode(first).encode()
-        chunks = (decoder.decode(chunk).encode() for chunk in chunks)
-    yield first
-    yield from chunks
+    encoding, chunks = encoding_of(first), chain([first], chunks)
+    if encoding.startswith("utf-8"):
+        return chunks
+    return map(str.encode, codecs.iterdecode(chunks, encoding, "replace"))
 
 
 class _Reader:

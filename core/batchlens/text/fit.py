@@ -15,7 +15,7 @@ _PART_OF_A_WORD = re.compile(r"\s?\w+")
 
 
 def misfit(vocabulary: Vocabulary, corpus: Corpus) -> str | None:
-    """A few strange ids are a fault in the data. A great many mean another tokenizer."""
+    """Return why this is the wrong tokenizer, if many of the corpus's ids are unknown to it."""
     tokens = sample_tokens(corpus, places=8, length=512)
     strange = tokens[~vocabulary.knows(tokens) & (tokens >= 0)]
     if len(np.unique(strange)) < 32 or len(strange) < 0.05 * len(tokens):
@@ -27,7 +27,7 @@ def misfit(vocabulary: Vocabulary, corpus: Corpus) -> str | None:
 
 
 def doubt(vocabulary: Vocabulary, corpus: Corpus) -> str | None:
-    """A larger vocabulary has text for every id, but takes the corpus's EOD for a word."""
+    """Return why this may be the wrong tokenizer, if it reads the corpus's EOD as a word."""
     tails, lengths = document_tails(corpus, most=8)
     endings = np.unique(tails[np.cumsum(lengths) - 1])
     if len(endings) != 1 or endings[0] == vocabulary.eod_id:

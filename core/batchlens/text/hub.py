@@ -1,11 +1,11 @@
 """Hub names: the local Hugging Face cache first, then a download that cannot hang."""
 
 import os
-import re
 from collections.abc import Callable
 from concurrent.futures import Future
 from concurrent.futures import TimeoutError as Timeout
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from threading import Thread
 from typing import TypeVar
@@ -17,19 +17,22 @@ Result = TypeVar("Result")
 
 ANSWER_SECONDS = 4
 DOWNLOAD_SECONDS = 60
-_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _VOCABULARIES = ("tokenizer.json", "vocab.json", "tokenizer.model", "spiece.model")
 _CONFIGURATIONS = ("tokenizer_config.json", "special_tokens_map.json", "config.json")
 
 
 def folder_of(name: str) -> Path:
-    if not _NAME.fullmatch(name) or name.endswith((".json", ".model", ".txt")):
-        raise DataError(f"{name} does not exist")
-    return _cached(name) or _downloaded(name)
+    if not name.endswith((".json", ".model", ".txt")) and name.count("/") <= 1:
+        from huggingface_hub.utils import HFValidationError, validate_repo_id
+
+        with suppress(HFValidationError):
+            validate_repo_id(name)
+            return _cached(name) or _downloaded(name)
+    raise DataError(f"{name} does not exist")
 
 
 def within(seconds: int, task: str, work: Callable[[], Result]) -> Result:
-    """Give up on work that waits for a network. A daemon thread does not hold up the exit."""
+    """Run network work with a timeout, on a daemon thread so that it cannot delay the exit."""
     outcome: Future[Result] = Future()
 
     def run() -> None:
@@ -52,42 +55,38 @@ def within(seconds: int, task: str, work: Callable[[], Result]) -> Result:
 
 
 def _cached(name: str) -> Path | None:
-    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    home = os.environ.get("HF_HOME") or os.path.join(user_cache, "huggingface")
-    variables = ("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "TRANSFORMERS_CACHE")
-    for cache in filter(None, (*map(os.environ.get, variables), os.path.join(home, "hub"))):
-        model = Path(cache, f"models--{name.replace('/', '--')}")
-        main = model / "refs" / "main"
-        preferred = [model / "snapshots" / main.read_text().strip()] if main.is_file() else []
-        for snapshot in (*preferred, *sorted(model.glob("snapshots/*"))):
-            if any((snapshot / file).is_file() for file in _VOCABULARIES):
-                return snapshot
+    from huggingface_hub import constants, try_to_load_from_cache
+
+    for cache in filter(None, (constants.HF_HUB_CACHE, os.environ.get("TRANSFORMERS_CACHE"))):
+        # A model that was fetched at one revision, such as a Pythia step, has no "main".
+        snapshots = Path(cache).glob(f"models--{name.replace('/', '--')}/snapshots/*")
+        for revision, file in product(["main", *sorted(s.name for s in snapshots)], _VOCABULARIES):
+            if isinstance(found := try_to_load_from_cache(name, file, cache, revision), str):
+                return Path(found).parent
     return None
 
 
 def _downloaded(name: str) -> Path:
+    from huggingface_hub import constants, file_exists, hf_hub_download
+    from huggingface_hub.utils import disable_progress_bars, logging
+
+    def first_present() -> str:
+        return next((file for file in _VOCABULARIES if file_exists(name, file)), "")
+
+    def download(vocabulary: str) -> Path:
+        for file in _CONFIGURATIONS:
+            with suppress(Exception):  # Few models have all three, and only the EOD needs them.
+                hf_hub_download(name, file)
+        return Path(hf_hub_download(name, vocabulary)).parent
+
     absent = f"{name} is not a path here, nor in the local Hugging Face cache"
-    switches = (os.environ.get(f"{name}_OFFLINE", "") for name in ("HF_HUB", "TRANSFORMERS"))
-    if any(switch.lower() in ("1", "on", "true", "yes") for switch in switches):
+    if constants.HF_HUB_OFFLINE:
         raise DataError(absent)
+    disable_progress_bars()
+    logging.set_verbosity_error()
     try:
-        from huggingface_hub import file_exists, hf_hub_download
-        from huggingface_hub.utils import disable_progress_bars, logging
-
-        disable_progress_bars()
-        logging.set_verbosity_error()
-
-        def first_present() -> str:
-            return next((file for file in _VOCABULARIES if file_exists(name, file)), "")
-
-        def download(vocabulary: str) -> Path:
-            for file in _CONFIGURATIONS:
-                with suppress(Exception):  # Few models have all three, and only the EOD needs them.
-                    hf_hub_download(name, file)
-            return Path(hf_hub_download(name, vocabulary)).parent
-
         if not (vocabulary := within(ANSWER_SECONDS, "asking the hub", first_present)):
-            raise DataError("the hub offers no tokenizer of that name")
+            raise DataError("the hub has no tokenizer of that name")
         return within(DOWNLOAD_SECONDS, "downloading it", lambda: download(vocabulary))
-    except (DataError, ImportError) as error:
+    except DataError as error:
         raise DataError(f"{absent}, and {error}") from error

@@ -22,7 +22,7 @@ _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 
 
 def from_json(path: Path, content: Any) -> Vocabulary:
-    """A `tokenizer.json`, or GPT-2's map of tokens to ids. Decoding needs no merges."""
+    """Read a `tokenizer.json`, or GPT-2's map of tokens to ids. Decoding needs no merges."""
     try:
         if isinstance(content.get("model"), dict):
             table = _tokenizer_table(content)
@@ -39,7 +39,7 @@ def from_file(path: Path) -> Vocabulary:
 
 
 def configured(vocabulary: Vocabulary, folder: Path) -> Vocabulary:
-    """With the special tokens that the folder's configuration names."""
+    """Return the vocabulary with the EOD and BOS that the folder's configuration names."""
     names = "tokenizer_config.json", "special_tokens_map.json", "config.json"
     contents = [read_json(folder / name) for name in names if (folder / name).is_file()]
     configurations = [content for content in contents if isinstance(content, dict)]
@@ -60,7 +60,7 @@ def configured(vocabulary: Vocabulary, folder: Path) -> Vocabulary:
 
 
 def compiled(definition: Mapping[str, Any]) -> Any:
-    """A `tokenizers` object that encodes and decodes, on 0.x and 1.x alike."""
+    """Return a `tokenizers` object that encodes and decodes, on 0.x and 1.x alike."""
     import tokenizers
 
     if hasattr(tokenizers, "set_max_threads"):
@@ -88,7 +88,7 @@ def _tokenizer_table(content: Any) -> list[bytes | None]:
 
 
 def _asking_the_library(content: Any, ids: Mapping[str, int]) -> Callable[[str], bytes]:
-    """For any other decoder, a token's text is what it adds when it follows another."""
+    """Return a function that finds a token's text by decoding it after another token."""
     try:
         tokenizer = compiled(content)
     except Exception as error:  # The library raises plain Exception.

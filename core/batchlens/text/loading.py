@@ -26,7 +26,7 @@ class TokenizerHabits:
 
 
 def load_vocabulary(config: Config, habits: TokenizerHabits) -> Vocabulary | None:
-    """None if the settings name no tokenizer."""
+    """Return the run's vocabulary, or None if the settings name no tokenizer."""
     loader = _Loader(config, habits)
     if name := config[settings.TOKENIZER]:
         return loader.anything(name)
@@ -50,7 +50,7 @@ class _Loader:
         return self.config.locate(self.config.require(setting, "for this type of tokenizer"))
 
     def anything(self, name: str) -> Vocabulary:
-        """A file, a folder or a hub name, told apart by what is there."""
+        """Load the tokenizer from a file, a folder or a hub name, whichever `name` is."""
         path = self.config.locate(name)
         if not path.exists():
             path = hub.folder_of(name if str(path) == str(Path(name)) else str(path))

@@ -15,12 +15,12 @@ from batchlens.text.vocabulary import Vocabulary
 
 
 def sentencepiece(path: Path) -> tuple[Vocabulary, int]:
-    """The vocabulary, with end-of-sentence as its EOD; and its id for unknown pieces."""
+    """Return the vocabulary, with end-of-sentence as its EOD, and its id for unknown pieces."""
     try:
         from sentencepiece import SentencePieceProcessor
     except ImportError:
         raise DataError(
-            f"reading {path} as a SentencePiece model needs that extra: pip install sentencepiece"
+            f"reading {path} as a SentencePiece model needs: pip install sentencepiece"
         ) from None
     try:
         model = SentencePieceProcessor(model_file=str(path))

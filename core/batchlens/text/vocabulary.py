@@ -42,7 +42,7 @@ class Vocabulary:
         return inside & self._used.take(tokens, mode="clip")
 
     def bytes_of(self, tokens: Array) -> list[bytes]:
-        """Each token's bytes; for an id outside the vocabulary, a marker."""
+        """Return each token's bytes, or a marker for an id outside the vocabulary."""
         found: list[bytes] = self._objects.take(tokens, mode="clip").tolist()
         for place in np.flatnonzero(~self.knows(tokens)):
             found[place] = unknown_marker(tokens[place]).encode()
@@ -53,7 +53,7 @@ class Vocabulary:
         return text.removesuffix(" ") if self.trailing_space else text
 
     def pieces(self, tokens: Array) -> list[str]:
-        """The text of each token. A character split over tokens goes to the one that ends it."""
+        """Return each token's text. A character split over tokens goes to the last of them."""
         pieces: list[str] = self._texts.take(tokens, mode="clip").tolist()
         plain = self.knows(tokens) & self.self_contained.take(tokens, mode="clip")
         awkward = np.flatnonzero(~plain)
@@ -83,7 +83,7 @@ class Vocabulary:
 
 
 def pieces_of(tokens: Array, vocabulary: Vocabulary | None) -> list[str]:
-    """Each token's text; with no vocabulary, its id."""
+    """Return each token's text, or its id if there is no vocabulary."""
     return vocabulary.pieces(tokens) if vocabulary else [f"{token} " for token in tokens.tolist()]
 
 

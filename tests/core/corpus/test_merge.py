@@ -164,7 +164,9 @@ def test_wrong_offsets_are_recomputed_and_wrong_lengths_refused():
     assert cli("merge --datasets offsets --output-prefix mended").status == 0
     assert Path("mended.idx").read_bytes() == Path("sound.idx").read_bytes()
     write_index(write_corpus("lengths", documents), [2, 4, 3], pointers=[0, 8, 12])
-    assert "offsets that follow" in refusal("merge --datasets lengths --output-prefix never")
+    assert "lengths in lengths look wrong" in refusal(
+        "merge --datasets lengths --output-prefix never"
+    )
 
 
 @pytest.mark.parametrize("command", ["merge --datasets", "repair"])

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -55,17 +56,35 @@ def test_gpt2_files(definition):
     assert (found.decode(ids), found.eod_id) == (TEXT, 0)
 
 
-def test_a_hub_name_is_found_in_the_local_cache(definition, monkeypatch):
-    snapshot = Path("hf/hub/models--org--name/snapshots/abc")
-    snapshot.mkdir(parents=True)
-    (snapshot / "tokenizer.json").write_text(json.dumps(definition))
-    (snapshot / "tokenizer_config.json").write_text('{"eos_token": {"content": "a"}}')
-    monkeypatch.setenv("HF_HOME", "hf")
-    found = vocabulary(tokenizer_type="HuggingFaceTokenizer", tokenizer_model="org/name")
-    assert found.eod_id == definition["model"]["vocab"]["a"]
-    assert (
-        "local Hugging Face cache" in open_run(trainer="neox", tokenizer="org/other").text_problem
+@pytest.mark.parametrize("variable", ["HF_HOME=~/hf", "HF_HUB_CACHE=$HOME/hf/hub", "HF_HOME=hf"])
+@pytest.mark.parametrize("has_main", [True, False])
+def test_a_hub_name_is_found_in_the_local_cache(variable, has_main, definition, here):
+    model = Path("hf/hub/models--org--name")
+    (model / "snapshots/new").mkdir(parents=True)
+    (model / "snapshots/new/tokenizer.json").write_text(json.dumps(definition))
+    (model / "snapshots/new/tokenizer_config.json").write_text('{"eos_token": {"content": "a"}}')
+    if has_main:
+        (model / "snapshots/an-old-one").mkdir()
+        (model / "snapshots/an-old-one/tokenizer.json").write_text(json.dumps(definition))
+        (model / "refs").mkdir()
+        (model / "refs/main").write_text("new")
+    # The library reads its variables once, when it is imported.
+    program = "import batchlens as b; print(b.open_run(trainer='neox', tokenizer='org/name')"
+    others = {name: value for name, value in os.environ.items() if not name.startswith("HF_H")}
+    chosen = dict([variable.split("=")], HOME=str(here), HF_HUB_OFFLINE="1")
+    printed = subprocess.check_output(
+        [sys.executable, "-c", f"{program}.vocabulary.eod_id)"], env=others | chosen
     )
+    assert int(printed) == definition["model"]["vocab"]["a"]
+
+
+def test_a_hub_name_that_is_not_in_the_local_cache():
+    assert "local Hugging Face cache" in open_run(trainer="neox", tokenizer="org/no").text_problem
+
+
+@pytest.mark.parametrize("name", ["a--b", "a..b", "a/b/c", "x" * 100])
+def test_a_missing_path_that_cannot_be_a_hub_name(name):
+    assert f"{name} does not exist" in open_run(trainer="neox", tokenizer=name).text_problem
 
 
 def test_a_network_that_never_answers_is_given_up():

@@ -1,4 +1,4 @@
-"""Scanning a `.bin` for a pattern, with no index."""
+"""Scanning a `.bin` for a pattern, from start to end."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -38,10 +38,10 @@ class Hit:
 def scan(
     corpus: Corpus, patterns: Sequence[Pattern], workers: int, ranks: Ranks
 ) -> Iterator[list[Hit]]:
-    """This rank's hits in stored order, in one list for each chunk read."""
+    """Yield this rank's hits in stored order, in one list for each chunk read."""
     extents = corpus.readable()
     if sum(map(len, extents)) < corpus.stored_tokens:
-        note(f"Only the shards of {corpus.prefix} that are here are searched")
+        note(f"Some shards of {corpus.prefix} are missing: searching only the others")
     if corpus.index.split_into_sentences:
         note(f"{corpus.prefix} is split into sentences, and a match must lie within one of them")
     sample = sample_tokens(corpus, places=64, length=4096)

@@ -21,19 +21,19 @@ class Signal(ABC):
     spread: float
     """How many times the corpus's own spread above its median a window must lie."""
     margin: float
-    """And by how much at least, however alike the corpus's windows are."""
+    """The least distance above the median, even if all the corpus's windows are alike."""
     weight: float
-    """In the ranking. Low for what sound text does too, such as a page in another language."""
+    """Its weight in the ranking: low if good text, such as another language, can set it off."""
     ceiling: float = field(default=np.inf, kw_only=True)
     """The most that the measure can be."""
 
     @abstractmethod
     def measure(self, features: WindowFeatures) -> Array:
-        """A number for each window: the higher, the stranger."""
+        """Return a number for each window: higher is more unusual."""
 
     @abstractmethod
     def explain(self, features: WindowFeatures, value: float, usual: float) -> tuple[str, range]:
-        """For the features of one window: the reason, and the tokens that it is about."""
+        """Return why one window is unusual, and which of its tokens are."""
 
 
 class ShortPeriod(Signal):
@@ -47,7 +47,7 @@ class ShortPeriod(Signal):
 
 
 def _periodic(tokens: Array) -> list[tuple[int, range]]:
-    """Each window's longest stretch that meets the rule, with its period."""
+    """Return the period and the place of each window's longest run of short repeats."""
     found = [(0, range(0))] * len(tokens)
     for period in range(1, min(LONGEST_PERIOD, tokens.shape[1] // LEAST_REPEATS) + 1):
         same = tokens[:, period:] == tokens[:, :-period]
@@ -78,13 +78,13 @@ class Repeats(Signal):
         _, which, counts = np.unique(features.phrases[0], return_inverse=True, return_counts=True)
         repeated = counts[which] >= self.times
         span = _extent(repeated)
-        reason = f"{repeated.mean():.0%} of it is phrases that come up to {counts.max():,} times"
+        reason = f"{repeated.mean():.0%} of the window is repeated text"
         return reason, range(span.start, min(features.width, span.stop + PHRASE - 1))
 
 
 @dataclass(frozen=True)
 class BlockSignal(Signal):
-    """The most extreme few blocks of a window."""
+    """Scores a window by its most unusual run of `blocks` blocks."""
 
     blocks: int
     by_block: Callable[[WindowFeatures], Array]
@@ -104,7 +104,7 @@ class BlockSignal(Signal):
         return self.wording.format(value=abs(value), usual=abs(usual)), span
 
 
-def _sameness(blocks: int, features: WindowFeatures) -> Array:
+def _sameness(features: WindowFeatures, blocks: int) -> Array:
     return np.negative(features.distinct(blocks))
 
 
@@ -152,12 +152,12 @@ def _extent(flags: Bools) -> range:
     return range(int(places[0]), int(places[-1]) + 1) if len(places) else range(0)
 
 
-def _alone(features: WindowFeatures) -> Array:
+def _rarity(features: WindowFeatures) -> Array:
     return features.surprise[0]
 
 
 def _disorder(features: WindowFeatures) -> Array:
-    """Minus the bits that knowing the token before saves."""
+    """Return a score that is high where a token does not help to predict the next."""
     return np.subtract(features.surprise[1], features.surprise[0])
 
 
@@ -168,22 +168,33 @@ def _predictability(features: WindowFeatures) -> Array:
 _FEW = "only {value:.0%} of its tokens are distinct, where {usual:.0%} is usual"
 _RARE = "rare tokens: {value:.1f} bits each, where {usual:.1f} is usual"
 _EASY = "too predictable: {value:.1f} bits a token, where {usual:.1f} is usual"
-_JUMBLED = "tokens in no familiar order: context saves far less than the usual {usual:.1f} bits"
-_STORM = "a storm of EODs: {value:.0%} of the tokens, where {usual:.0%} is usual"
+_JUMBLED = "tokens are in an unusual order, as if shuffled"
+_MANY_EODS = "too many EODs: {value:.0%} of the tokens, where {usual:.0%} is usual"
 
-# The figures are code, spread, margin and weight; docs/triage.md has what they were set on.
+# docs/triage.md says what data these numbers were set on.
+# fmt: off
 SIGNALS: tuple[Signal, ...] = (
-    ShortPeriod("repeats", 5, LEAST_REPEATS - 1, 1.5),
-    Repeats("long-repeats", 8, 0.25, 1.5, times=2, per=limits.SEQ_LENGTH, ceiling=1),
-    Repeats("long-repeats", 8, 0.25, 1, times=8, per=256),
-    BlockSignal("few-distinct", 6.5, 0.40, 1.5, 2, partial(_sameness, 1), _FEW, ceiling=0),
-    BlockSignal("few-distinct", 6.5, 0.31, 1.2, 8, partial(_sameness, 4), _FEW, ceiling=0),
-    BlockSignal("surprising", 8, 2.2, 0.2, 2, _alone, _RARE),
-    BlockSignal("surprising", 8, 1.6, 0.2, 8, _alone, _RARE),
-    BlockSignal("jumbled", 6, 1.75, 1.5, 2, _disorder, _JUMBLED),
-    BlockSignal("jumbled", 6, 1.45, 1.5, 4, _disorder, _JUMBLED),
-    BlockSignal("predictable", 7, 2.5, 0.5, 4, _predictability, _EASY, ceiling=0),
-    BlockSignal("eod-storm", 6, 0.12, 1, 1, _eods, _STORM, ceiling=1),
-    UnknownIds("unknown-ids", 5, 0.5, 1),
-    BrokenText("invalid-utf8", 6, 4, 0.7),
+    ShortPeriod("repeats", spread=5, margin=LEAST_REPEATS - 1, weight=1.5),
+    Repeats("long-repeats", spread=8, margin=0.25, weight=1.5, ceiling=1,
+            times=2, per=limits.SEQ_LENGTH),
+    Repeats("long-repeats", spread=8, margin=0.25, weight=1, times=8, per=256),
+    BlockSignal("few-distinct", spread=6.5, margin=0.40, weight=1.5, ceiling=0,
+                blocks=2, by_block=partial(_sameness, blocks=1), wording=_FEW),
+    BlockSignal("few-distinct", spread=6.5, margin=0.31, weight=1.2, ceiling=0,
+                blocks=8, by_block=partial(_sameness, blocks=4), wording=_FEW),
+    BlockSignal("surprising", spread=8, margin=2.2, weight=0.2,
+                blocks=2, by_block=_rarity, wording=_RARE),
+    BlockSignal("surprising", spread=8, margin=1.6, weight=0.2,
+                blocks=8, by_block=_rarity, wording=_RARE),
+    BlockSignal("jumbled", spread=6, margin=1.75, weight=1.5,
+                blocks=2, by_block=_disorder, wording=_JUMBLED),
+    BlockSignal("jumbled", spread=6, margin=1.45, weight=1.5,
+                blocks=4, by_block=_disorder, wording=_JUMBLED),
+    BlockSignal("predictable", spread=7, margin=2.5, weight=0.5, ceiling=0,
+                blocks=4, by_block=_predictability, wording=_EASY),
+    BlockSignal("eod-storm", spread=6, margin=0.12, weight=1, ceiling=1,
+                blocks=1, by_block=_eods, wording=_MANY_EODS),
+    UnknownIds("unknown-ids", spread=5, margin=0.5, weight=1),
+    BrokenText("invalid-utf8", spread=6, margin=4, weight=0.7),
 )
+# fmt: on

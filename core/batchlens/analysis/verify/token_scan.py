@@ -75,7 +75,7 @@ class Scanner:
         return total
 
     def _located(self, blocks: list[range]) -> Iterator[tuple[range, range, range]]:
-        """Each block, with the sequences and the table entries that touch it."""
+        """Yield each block, with the sequences and the table entries that touch it."""
         for start in range(0, len(blocks), _BLOCKS_AT_ONCE):
             some = blocks[start : start + _BLOCKS_AT_ONCE]
             edges = self.corpus.documents_at(ints([(b.start, b.stop) for b in some]).reshape(-1))
@@ -106,7 +106,7 @@ class Scanner:
     def _examine(
         self, block: range, firsts: Ints, lasts: Ints, holders: Callable[[Array], Ints]
     ) -> TokenScan:
-        """`firsts` and `lasts` are where documents start and end in the block."""
+        """Count a block's faults. Its documents start at `firsts` and end at `lasts`."""
         tokens = self.corpus.tokens_between(block.start, block.stop)
         found = TokenScan(len(tokens), len(lasts))
         if len(strange := self._strange(tokens, found)):
@@ -130,7 +130,7 @@ class Scanner:
         return found
 
     def _is_sound(self, block: range, lasts: Ints) -> bool:
-        """The usual case, looked at in pieces that stay in the processor's cache."""
+        """Return quickly whether all ids are valid, and the EODs are exactly at `lasts`."""
         if self.eod_id is None:
             return False
         parts = list(pieces(range(len(block)), _PIECE))

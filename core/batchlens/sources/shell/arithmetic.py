@@ -1,4 +1,4 @@
-"""$(( … )): whole numbers, with C's division."""
+"""Shell arithmetic, $(( … )): whole numbers, with division as in C."""
 
 import ast
 import operator
@@ -36,7 +36,7 @@ _NAME = re.compile(r"(?<![\w#])[A-Za-z_]\w*")
 
 
 def calculate(expression: str, state: State, depth: int = 0) -> str:
-    """The result, or an unknown. Dollar signs have been expanded already."""
+    """Return the value of an already expanded expression, or a marker if it is unknown."""
     state.step(len(expression))
     if assignment := _ASSIGNMENT.fullmatch(expression):
         name, sign, value, bump = assignment.groups()

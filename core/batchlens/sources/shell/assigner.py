@@ -1,4 +1,4 @@
-"""Assignments and declarations. What they do that is not followed makes a variable unknown."""
+"""Assignments and declarations. A form that we do not support makes its variable unknown."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""`[ … ]` and `[[ … ]]`, where the script's own values decide them."""
+"""Evaluating `[ … ]` and `[[ … ]]`, when the values in them are known."""
 
 import fnmatch
 import operator

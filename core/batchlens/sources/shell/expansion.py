@@ -33,7 +33,7 @@ class Expander:
     depth: int = 0
 
     def words(self, text: str) -> list[str]:
-        """As the arguments of a command, or the items of an array."""
+        """Expand text into the arguments of a command, or the items of an array."""
         words: list[str] = []
         variants: list[str] | None = None  # Braces make several words of one.
         for piece in [*self._pieces(text, "words"), _BREAK]:
@@ -47,7 +47,7 @@ class Expander:
         return words
 
     def value(self, text: str, mode: str = "value") -> str:
-        """As the right side of an assignment, or ("quoted") the body of a here-document."""
+        """Expand the right side of an assignment or, in mode "quoted", a here-document."""
         value = "".join(p if isinstance(p, str) else " " for p in self._pieces(text, mode))
         self.state.step(len(value))
         return value
@@ -92,7 +92,7 @@ class Expander:
             at = end
 
     def _substitute(self, text: str, at: int) -> tuple[Value, int]:
-        """The value of the $… or `…` that starts here, and where it ends."""
+        """Return the value of the $… or `…` that starts here, and where it ends."""
         if text[at] == "$" and (simple := _SIMPLE.match(text, at + 1)):
             return self._parameter(simple[0]), simple.end()
         opener = at + (text[at] == "$")
@@ -108,7 +108,7 @@ class Expander:
         return self._command(body), end
 
     def _command(self, command: str) -> str:
-        """Only commands that rearrange their own arguments have an output that we know."""
+        """Return a command's output, which is known only if it just rearranges its arguments."""
         if here := _HERE_TEXT.fullmatch(command):
             return here[3] if here[1] else self.value(here[3], "quoted")
         moved = _FOLDER_ENTERED.fullmatch(command)
@@ -230,7 +230,7 @@ def _alternatives(braces: re.Match[str]) -> list[str]:
 
 
 def _after_closer(text: str, at: int) -> int:
-    """Just past what closes the bracket or quote at this place."""
+    """Return the place just after the end of the bracket or quote that opens at `at`."""
     awaited = [_CLOSERS[text[at]]]
     while awaited and (at := at + 1) < len(text):
         character, in_quotes = text[at], awaited[-1] == '"'

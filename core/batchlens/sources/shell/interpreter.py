@@ -1,4 +1,4 @@
-"""Commands. Builtins that only change variables are followed; the rest, listed."""
+"""A script's commands. Builtins that change variables are applied, and the others recorded."""
 
 import os
 import re
@@ -55,7 +55,7 @@ class Interpreter(Assigner):
         state.script, state.variables["BASH_SOURCE"] = outer[0] or path.name, outer[1]
 
     def _walk_string(self, text: str) -> None:
-        """A command held in a string, whose lines are not the script's."""
+        """Interpret commands held in a string, whose line numbers are not the script's."""
         outer, self._in_string = self._in_string, True
         try:
             self._walk_text(text)
@@ -79,7 +79,7 @@ class Interpreter(Assigner):
         return self._loads_a_file(node) or super()._on_declaration_command(node)
 
     def _loads_a_file(self, node: Node) -> bool:
-        """`export $(cat FILE | xargs)` and `eval "$(cat FILE)"` are ways to say `source FILE`."""
+        """Treat `export $(cat FILE | xargs)` and `eval "$(cat FILE)"` as `source FILE`."""
         if not (read := _FILE_READ.fullmatch(text_of(node))):
             return False
         before = self._exports_all

@@ -10,7 +10,7 @@ from batchlens.errors import DataError
 
 Value = str | list[str]
 UNKNOWN = re.compile("\ue000(\\d+)\ue001")
-"""Stands in a string for a part that cannot be known, and so travels wherever the string does."""
+"""Marks a part of a string that cannot be known. Copies of the string keep the marker."""
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,13 @@ class State:
         return self._marker(Unknown(f"{self.where}: {what}", False))
 
     def unset(self, name: str) -> str:
-        """Bash would give nothing, but whoever started the run may have set it."""
+        """Return the value of a variable that the script never set, but its caller may have."""
         argument = not name.isidentifier()
         what = "an argument of the script" if argument else "not set here or in the environment"
         return self._marker(Unknown(f"{self.where}: ${name} is {what}", True, argument))
 
     def derived_from(self, text: str) -> str | None:
-        """An unknown for something that is worked out from this text, if the text has any."""
+        """Return a marker for a value computed from this text, if part of the text is unknown."""
         causes = self.unknowns_in(text)
         return self._marker(Unknown(causes[0].why, False)) if causes else None
 
@@ -73,7 +73,7 @@ class State:
         return os.environ.get(name)
 
     def either(self, values: Sequence[Value | None], unknown: str) -> Value | None:
-        """What can be said of a variable that has one of these values."""
+        """Return what is known of a variable that may have any one of these values."""
         if all(value == values[0] for value in values):
             return values[0]
         if any(isinstance(value, list) for value in values):
@@ -83,7 +83,7 @@ class State:
 
 
 def agreed(alternatives: Sequence[Sequence[str]], unknown: str) -> list[str]:
-    """The flags that all these command lines share; the others, with an unknown value."""
+    """Merge command lines into one, in which the flags that differ have an unknown value."""
     grouped = [_by_flag(words) for words in alternatives]
     words: list[str] = []
     for group in dict.fromkeys(group for groups in grouped for group in groups):

@@ -27,12 +27,12 @@ _BLOCKS = ("program", "compound_statement", "do_group", "else_clause", "variable
 
 
 class Leaves(Exception):
-    """exit, return, break or continue."""
+    """Raised when the script reaches exit, return, break or continue."""
 
 
 @dataclass
 class Walker:
-    """A statement of the kind K goes to the method `_on_K`."""
+    """Walks a script's syntax tree. A statement of the kind K goes to the method `_on_K`."""
 
     state: State
     commands: list[list[str]] = field(default_factory=list)
@@ -74,7 +74,7 @@ class Walker:
         return results[-1] if results else True
 
     def _catching(self, branch: Branch, *only: str) -> str | None:
-        """Returns the word with which the branch was left, if it was."""
+        """Follow a branch, and return the exit, return, break or continue that ended it."""
         try:
             branch()
         except Leaves as leaves:
@@ -84,7 +84,7 @@ class Walker:
         return None
 
     def _one_of(self, *branches: Branch) -> None:
-        """Any of these may have run, but for one that exits: there was a run to look at."""
+        """Follow all branches and merge their variables. Ignore those that exit: the run began."""
         unknown = self.state.unknown("which way the script goes here is only known when it runs")
         before, outcomes = self.state.variables, []
         for branch in branches:
@@ -199,7 +199,7 @@ def text_of(node: Node) -> str:
 
 
 def spanned(nodes: Sequence[Node]) -> str:
-    """The text from the first of some siblings to the last."""
+    """Return the script's text from the first of these sibling nodes to the last."""
     if not nodes or not (parent := nodes[0].parent):
         return ""
     start, stop = (place - parent.start_byte for place in (nodes[0].start_byte, nodes[-1].end_byte))

@@ -1,0 +1,42 @@
+from pathlib import Path
+
+import pytest
+
+from support import DATA, random_documents, refusal, windows, write_corpus
+
+pytestmark = pytest.mark.usefixtures("here")
+FLAGS = "--split 1 --seq-length 4 --train-samples 9"
+ASKED = "--trainer megatron --sample-id-range 0 9"
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("name", ["café-€", "plain"])
+def test_a_script_names_the_same_corpus_in_any_encoding(name, encoding):
+    write_corpus(name, random_documents(0, 20))
+    script = f"#!/bin/bash\r\npython pretrain_gpt.py --data-path {name} {FLAGS}\r\n"
+    Path("job.sh").write_bytes(script.encode(encoding))
+    assert windows("job.sh", ASKED) == windows("--data-path", name, FLAGS, ASKED)
+
+
+@pytest.mark.parametrize("name", ["Ã©", "日本語"])
+def test_utf8_that_looks_like_something_else_is_still_utf8(name):
+    write_corpus(name, random_documents(0, 20))
+    command = f"python pretrain_gpt.py --data-path {name} {FLAGS}\n"
+    Path("job.sh").write_bytes(command.encode())
+    assert windows("job.sh", ASKED) == windows("--data-path", name, FLAGS, ASKED)
+
+
+@pytest.mark.parametrize("start", [b"\0", b"x\0", bytes(2), bytes(4096), b"\xff\x80"], ids=len)
+def test_a_log_that_starts_with_junk(start):
+    log = DATA / "logs/bigscience-rampup.log"
+    Path("job").write_bytes(start + log.read_bytes())
+    assert windows("job --iteration 20") == windows(log, "--iteration 20")
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("sede", "seed"), ("spilt", "split"), ("Seed", "seed"), ("global-batch", "global-batch-size")],
+)
+def test_a_mistyped_flag_is_refused(typed, meant):
+    assert f"did you mean --{meant}?" in refusal(f"info corpora/web --{typed} 1")
