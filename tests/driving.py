@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from batchlens.sources.arguments import parse_arguments
 from batchlens_tui.app.application import Batchlens
-from batchlens_tui.app.screens.browser import Options
+from batchlens_tui.app.state import Options
 from support import words_of
 
 
@@ -21,7 +21,7 @@ class User:
         calm = 0
         while calm < 2:
             await self.pilot.pause(0.005)
-            calm = 0 if self.app.browser.busy else calm + 1
+            calm = 0 if self.app.busy else calm + 1
 
     async def press(self, *keys):
         await self.pilot.press(*keys)

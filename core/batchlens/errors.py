@@ -24,6 +24,14 @@ class DataError(BatchlensError):
     """A file is missing, unreadable or damaged."""
 
 
+class OutputExists(DataError):
+    """A file is in the way of an output, and `--force` would replace it."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what}: give --force to replace it")
+        self.what = what
+
+
 class Damage(DataError):
     """Damage of a kind that `verify` has a code for."""
 

@@ -14,7 +14,7 @@ from batchlens import open_run
 from batchlens.common.progress import report
 from batchlens.order import builder
 from batchlens.sources import log_reader
-from batchlens_tui.app.actions.opening import Start
+from batchlens_tui.app.state import Start
 from driving import User, make_app, using
 from support import (
     CORPORA,
@@ -36,7 +36,7 @@ RUN = (
 
 
 def shown(user):
-    return user.app.browser.frame.layout.shown.window.tokens.tolist()
+    return user.app.state.frame.layout.shown.window.tokens.tolist()
 
 
 async def test_going_places():

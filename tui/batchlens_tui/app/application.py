@@ -4,6 +4,7 @@ import os
 import signal
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 from textual import events
@@ -12,8 +13,14 @@ from textual.filter import LineFilter
 from textual.message import Message
 
 from batchlens.sources.arguments import Arguments
+from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.filters import AsciiOnly, Harmless
-from batchlens_tui.app.screens.browser import Browser, Options
+from batchlens_tui.app.loader import Loader
+from batchlens_tui.app.model.dialogs import Form, Prompt, Report
+from batchlens_tui.app.panels.status import StatusBar
+from batchlens_tui.app.screens.browser import Browser
+from batchlens_tui.app.screens.report import ReportDialog
+from batchlens_tui.app.state import Options, State
 
 _SECONDS_BETWEEN_LINE_CHECKS = 2
 
@@ -25,6 +32,35 @@ class Delivery(Message):
     call: Callable[[], object]
 
 
+class _AppContext(Context):
+    def __init__(self, app: App[None], state: State, status: StatusBar) -> None:
+        self._app, self.state, self._status = app, state, status
+        self.reader, self.worker = map(self._loader, ("reader", "worker"))
+
+    def say(self, text: str, look: str = "") -> None:
+        self._status.say(text, look)
+
+    def ask(self, dialog: Prompt | Report | Form) -> None:
+        if isinstance(dialog, Prompt):
+            self._status.ask(dialog)
+        elif isinstance(dialog, Report):
+            self._app.push_screen(ReportDialog(dialog.heading, dialog.lines))
+        else:
+            from batchlens_tui.app.screens.settings import SettingsForm  # It is slow to import.
+
+            self._app.push_screen(SettingsForm(dialog))
+
+    def copy(self, text: str) -> None:
+        self._app.copy_to_clipboard(text)
+
+    def _loader(self, name: str) -> Loader:
+        return Loader(
+            post=lambda call: self._app.post_message(Delivery(call)),
+            on_progress=partial(self._status.show_progress, name),
+            on_note=partial(self.say, look="warn"),
+        )
+
+
 class Batchlens(App[None]):
     CSS_PATH = "app.tcss"
     TITLE = "batchlens"
@@ -32,21 +68,28 @@ class Batchlens(App[None]):
     ALLOW_SELECT: ClassVar[bool] = False
 
     def __init__(self, arguments: Arguments, options: Options | None = None) -> None:
-        self._options = options or Options()
-        self._own_filters = [Harmless(), AsciiOnly()] if self._options.ascii_only else [Harmless()]
+        self.state = State(arguments, options or Options())
+        self._own_filters = [Harmless(), *([AsciiOnly()] if self.state.options.ascii_only else [])]
         # The terminal's own colours work everywhere, and cost the fewest bytes on a slow link.
         super().__init__(ansi_color=True)
         self.theme, self.animation_level = "ansi-dark", "none"
-        self._arguments = arguments
+
+    @property
+    def busy(self) -> bool:
+        return self.actions.reader.busy or self.actions.worker.busy
 
     def get_default_screen(self) -> Browser:
-        self.browser = Browser(
-            self._arguments, self._options, lambda call: self.post_message(Delivery(call))
-        )
+        status = StatusBar()
+        self.actions = _AppContext(self, self.state, status)
+        self.browser = Browser(self.actions, status)
         return self.browser
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._own_filters]
+
+    def on_unmount(self) -> None:
+        self.actions.reader.close()
+        self.actions.worker.close()
 
     def on_mount(self) -> None:
         if not self.is_headless:
@@ -72,5 +115,5 @@ class Batchlens(App[None]):
 
     def _hang_up(self) -> None:
         """The connection has gone. Restoring a terminal that is not there could block for ever."""
-        self.browser.on_unmount()
+        self.on_unmount()
         os._exit(128 + signal.SIGHUP)

@@ -29,9 +29,8 @@ def run(arguments: Arguments, hint: str = "") -> int:
             "The app needs a terminal. To write windows to a file or a pipe, use `batchlens dump`"
         )
 
-    from batchlens_tui.app.actions.opening import Start
     from batchlens_tui.app.application import Batchlens
-    from batchlens_tui.app.screens.browser import Options
+    from batchlens_tui.app.state import Options, Start
 
     if not (arguments.sources or any("path" in name for name in arguments.flags.values)):
         arguments = replace(arguments, sources=(".",))

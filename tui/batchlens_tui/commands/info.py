@@ -112,9 +112,9 @@ def _show_headline(run: Run, head: Headline) -> None:
     terminal.print_out(" · ".join(facts) or "No run: corpora as they are stored", "bold")
     if not run.plan.undecided and facts:
         terminal.print_out(f"Order: {PHRASES[provenance_of(run).kind]}")
-    if run.text.vocabulary:
+    if vocabulary := run.text.vocabulary:
         terminal.print_out(
-            f"Text: {run.text.vocabulary.name}, {len(run.text.vocabulary):,} ids, EOD {run.text.eod_id}"
+            f"Text: {vocabulary.name}, {len(vocabulary):,} ids, EOD {run.text.eod_id}"
         )
     for remark in [*head.remarks, *filter(None, [run.text.problem])]:
         terminal.print_out(remark, "yellow")

@@ -67,7 +67,7 @@ class Session:
             streams = streams_of(run) if run.plan.is_training_run else []
             session.streams = [entry for stream in streams for entry in _entries(run, stream)]
         if run.inputs.folders or not session.streams:
-            session.library = library_of(run, run.inputs.corpora or session._corpora_named())
+            session.library = library_of(run, run.inputs.corpora or run.prefixes)
         return session
 
     @property
@@ -81,11 +81,6 @@ class Session:
                     return entry.open()
             return self.library[0].open()
         return View.open(self.run, stream)
-
-    def _corpora_named(self) -> list[Path]:
-        with suppress(BatchlensError):
-            return self.run.prefixes
-        return []
 
 
 def library_of(run: Run, corpora: list[Path]) -> list[DatasetRow]:

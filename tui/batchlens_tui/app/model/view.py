@@ -10,9 +10,10 @@ from batchlens.analysis.provenance import Provenance, provenance_of
 from batchlens.analysis.summary import Headline, headline
 from batchlens.common.arrays import Ints, ints
 from batchlens.config.kinds import is_number, whole_number
+from batchlens.config.missing import Missing, known, need
 from batchlens.config.settings import EOD_MASK_LOSS
 from batchlens.corpus.eod import infer_eod
-from batchlens.errors import BatchlensError, RangeError, SettingError
+from batchlens.errors import RangeError, SettingError
 from batchlens.run.run import Run
 from batchlens.run.stream import BatchSlot, Stream
 from batchlens.schedule.batch_schedule import BatchSchedule, IterationRange
@@ -52,12 +53,10 @@ class View:
             view.notices.append("Showing ids. For text, press o and name a tokenizer.")
         view.eod_id, view.masks_eod = run.text.eod_id, bool(run.config.known(EOD_MASK_LOSS))
         view.schedule = stream.known_schedule
-        try:
-            view.length, corpus = stream.dataset.length, stream.dataset.parts[0].corpus
-        except BatchlensError:
-            if not view.schedule:
-                raise
+        need(run.plan.undecided)
+        if view.schedule and not known(stream.dataset_or_missing):
             return view  # The iterations can be walked, and each window will say what is wrong.
+        view.length, corpus = stream.dataset.length, stream.dataset.parts[0].corpus
         if not view.length:
             raise RangeError(f"{corpus.prefix} gives the {stream.name} stream nothing to show")
         if view.eod_id is None and (inferred := infer_eod(corpus)) is not None:
@@ -71,11 +70,9 @@ class View:
         return view
 
     def _why_no_iterations(self) -> list[str]:
-        try:
-            _ = self.of_documents or (self.stream.schedule, self.stream.sampler)
-        except SettingError as error:
-            return [f"Browsing by sample id. {error}. Press o for the settings."]
-        return []
+        causes = self.stream.schedule_or_missing, self.stream.sampler_or_missing
+        why = [] if self.of_documents else [c for c in causes if isinstance(c, Missing)]
+        return [f"Browsing by sample id. {cause}. Press o for the settings." for cause in why[:1]]
 
     @property
     def of_documents(self) -> bool:

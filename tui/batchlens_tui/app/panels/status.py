@@ -1,25 +1,16 @@
 """The line below the panels: keys, messages, progress and prompts."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 from rich.cells import cell_len
 from textual import events
 
 from batchlens.common.escaping import escape
+from batchlens_tui.app.model.dialogs import Prompt
 from batchlens_tui.app.model.layouts import Row
 from batchlens_tui.app.panels.drawing import Drawn, fitted, wrapped
 
 _MOST_LINES = 3
-
-
-@dataclass
-class Prompt:
-    label: str
-    on_answer: Callable[[str], object]
-    text: str = ""
-    hint: str = ""
-    on_tab: Callable[[], object] | None = None
 
 
 class StatusBar(Drawn):

@@ -1,22 +1,16 @@
 """A dialog of lines, some of which lead to a place: findings, suspects and the help."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.screen import ModalScreen
 
+from batchlens_tui.app.model.dialogs import Line
 from batchlens_tui.app.model.layouts import Row
 from batchlens_tui.app.panels.drawing import Chooser, key, retitle, scrolled_to, wrapped
-
-
-@dataclass(frozen=True)
-class Line:
-    text: str = ""
-    look: str = ""
-    go: Callable[[], object] | None = None
 
 
 class ReportLines(Chooser):

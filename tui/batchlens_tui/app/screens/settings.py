@@ -1,7 +1,5 @@
 """The form that edits a run's settings, or turns a corpus into a run."""
 
-import shlex
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from textual.app import ComposeResult
@@ -17,48 +15,21 @@ from batchlens.config import settings
 from batchlens.config.config import Setting
 from batchlens.errors import SettingError
 from batchlens.trainers.choosing import NAMES
+from batchlens_tui.app.model.dialogs import Form
+from batchlens_tui.app.model.form import FIELDS, words_typed
 from batchlens_tui.app.panels.drawing import key, retitle
 
-FIELDS: tuple[Setting[Any], ...] = (
-    settings.TRAINER,
-    settings.SEED,
-    settings.SEQ_LENGTH,
-    settings.TRAIN_ITERS,
-    settings.GLOBAL_BATCH_SIZE,
-    settings.TRAIN_SAMPLES,
-    settings.RAMPUP_BATCH_SIZE,
-    settings.MICRO_BATCH_SIZE,
-    settings.DATA_PARALLEL_SIZE,
-    settings.SPLIT,
-    settings.SKIP,
-    settings.TRAINER_VERSION,
-    settings.EVAL_ITERS,
-    settings.EVAL_INTERVAL,
-    settings.DATA_PATH,
-    settings.PATH_MAP,
-    settings.TOKENIZER,
-)
-Typed = Mapping[Setting[Any], str]
 
-
-def words_typed(setting: Setting[Any], text: str) -> list[str]:
-    if not setting.kind.takes(1, "1=1") and not setting.kind.takes(1, "1"):
-        return [text.strip()] if text.strip() else []
-    try:
-        return shlex.split(text)
-    except ValueError as error:
-        raise SettingError(f"{setting.flag}: {error}") from None
-
-
-class SettingsForm(ModalScreen[Typed | None]):
+class SettingsForm(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         key("escape,ctrl+c", "dismiss(None)"),
         key("tab,down", "app.focus_next"),
         key("shift+tab,up", "app.focus_previous"),
     ]
 
-    def __init__(self, typed: Typed, problem: str = "") -> None:
+    def __init__(self, form: Form) -> None:
         super().__init__()
+        self._form, typed, problem = form, form.typed, form.problem
         self._problem = Static(Content(escape(problem)), id="problem")
         self._problem.display = bool(problem)
         self._inputs = {setting: _input(setting, typed.get(setting, "")) for setting in FIELDS}
@@ -83,7 +54,8 @@ class SettingsForm(ModalScreen[Typed | None]):
                 self._problem.display = True
                 self._inputs[setting].focus()
                 return
-        self.dismiss(typed)
+        self.dismiss(None)
+        self._form.on_submit(typed)
 
 
 def _input(setting: Setting[Any], value: str) -> Input:
