@@ -28,6 +28,7 @@ def open_run(*sources: Source | Sequence[Source], **flags: object) -> Run:
             words += [as_flag(name), *as_words(value)]
     run = Run(Inputs.read(parse_arguments(words)))
     need(run.plan.undecided)  # Fail here, and not at the first window.
-    for warning in provenance_of(run).warnings:
+    trust = provenance_of(run, run.plan.default_stream)
+    for warning in (*trust.warnings, *trust.notes):
         note(warning)
     return run

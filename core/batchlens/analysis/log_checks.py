@@ -1,19 +1,22 @@
 """Holding the figures that a log states against those that the settings give."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 
 from batchlens.common.arrays import pieces
-from batchlens.config.config import Affects
+from batchlens.config.config import Affects, SettingValue
+from batchlens.config.kinds import PATH, PATHS, is_number
 from batchlens.config.missing import known, settled
+from batchlens.config.settings import CONSUMED_TRAIN_SAMPLES
 from batchlens.order.dataset import CorpusDataset
 from batchlens.run.job import Job
 from batchlens.run.run import Run
 from batchlens.schedule.batch_schedule import BatchSchedule
 from batchlens.sources import log
 from batchlens.sources.training_log import LoggedJob
+from batchlens.trainers.choosing import BY_NAME
 
 Check = Iterator[str | None]
 """One item for each figure compared: None where it agrees."""
@@ -25,7 +28,7 @@ def against_log(run: Run) -> Check:
         job = run.history.jobs[number]
         if not (logged := job.log):
             continue
-        yield from _arguments(logged, job)
+        yield from _arguments(logged, job, run.inputs.arguments.flags.values)
         yield from _lengths(logged, job)
         stated = logged.datasets or logged.document_counts or logged.train_ranges
         if (stated or logged.last_epochs) and not job.datasets.startup_fault:
@@ -42,23 +45,36 @@ def _differs(job: LoggedJob, what: str, logged: object, ours: object) -> str | N
     return f"{job.path.name} gives {what} as {logged}, but these settings give {ours}"
 
 
-def _arguments(logged: LoggedJob, job: Job) -> Check:
+def _arguments(logged: LoggedJob, job: Job, typed: Mapping[str, SettingValue]) -> Check:
     """Flags may override the log, but then the view is not of the run that it records."""
-    printed = log.settings_of(logged).values
-    for setting, ours in job.plan.config.values.items():
-        theirs = printed.get(setting.name)
-        overridden = ours.layer >= 0 and not ours.implied and not ours.unknown
-        if theirs and overridden and setting.affects in (Affects.ORDER, Affects.SCHEDULE):
-            parsed = setting.parse(theirs) if theirs.words else theirs
-            if not parsed.unknown and parsed.value != ours.value:
-                yield _differs(logged, setting.name, theirs if theirs.words else None, ours)
+    for name, theirs in log.settings_of(logged).values.items():
+        setting = BY_NAME.get(name)
+        if not setting or setting.affects is Affects.DISPLAY or name == CONSUMED_TRAIN_SAMPLES.name:
+            continue
+        ours, parsed = (
+            job.plan.config.values.get(setting),
+            setting.parse(theirs) if theirs.words else theirs,
+        )
+        emptied = name in typed and not typed[name].words
+        overridden = ours and ours.layer >= 0 and not ours.implied and not ours.unknown
+        if (emptied or overridden) and not parsed.unknown:
+            values = parsed.value, ours.value if ours else None
+            if setting.kind is PATHS:  # Corpora may have moved, but their weights must be the same.
+                values = _weights_in(theirs), _weights_in(ours)
+            if values[0] != values[1] and setting.kind is not PATH:
+                yield _differs(logged, name, theirs if theirs.words else None, ours)
+
+
+def _weights_in(given: SettingValue | None) -> list[float]:
+    return [float(word) for word in given.words if is_number(word)] if given else []
 
 
 def _lengths(logged: LoggedJob, job: Job) -> Check:
     if logged.train_iters and (train_iters := known(job.train_iters)):
         yield _differs(logged, "the run's iterations", logged.train_iters, train_iters)
-    if "train" in logged.requests and (ours := known(job.plan.streams["train"].num_samples)):
-        yield _differs(logged, "the train samples requested", logged.requests["train"], ours)
+    for stream, theirs in logged.requests.items():
+        if (ours := known(job.plan.streams[stream].num_samples)) is not None:
+            yield _differs(logged, f"the {stream} samples requested", theirs, ours)
 
 
 def _consumed(job: LoggedJob, schedule: BatchSchedule) -> Check:

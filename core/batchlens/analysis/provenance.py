@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
+from batchlens.analysis.assumptions import Assumption, assumptions_of
 from batchlens.analysis.log_checks import against_log
 from batchlens.common.phrases import listed
-from batchlens.config.config import Setting
-from batchlens.config.missing import known, settled
-from batchlens.config.settings import SEED, SEQ_LENGTH, SKIP, SPLIT
+from batchlens.config.config import as_flag
+from batchlens.config.missing import Missing, known, settled
+from batchlens.config.settings import SEQ_LENGTH, SKIP, STREAMS
 from batchlens.corpus.paths import short_name
-from batchlens.errors import BatchlensError
+from batchlens.errors import BatchlensError, DataError
 from batchlens.order.dataset import Dataset
 from batchlens.run.run import Run
 from batchlens.run.stream import Stream
@@ -30,6 +30,28 @@ class Provenance:
     against_log: list[str] = field(default_factory=list)
     against_corpus: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
+    assumptions: list[Assumption] = field(default_factory=list)
+    unrecognised: list[str] = field(default_factory=list)
+    lacks_corpus: bool = False
+
+    @property
+    def phrase(self) -> str:
+        if self.against_log or self.against_corpus:
+            return f"contradicts the {'log' if self.against_log else 'corpus'}"
+        return "a corpus is missing" if self.lacks_corpus else PHRASES[self.kind]
+
+    @property
+    def notes(self) -> list[str]:
+        """A line on what was assumed, and one on the flags that we do not know."""
+        notes = []
+        if self.assumptions:
+            notes.append(f"Assumed: {'; '.join(map(str, self.assumptions))}")
+        if self.unrecognised:
+            notes.append(
+                f"No known trainer has {listed(self.unrecognised, 12)}. If your fork changes the "
+                "data with such a flag, these windows may be wrong"
+            )
+        return notes
 
     @property
     def warnings(self) -> list[str]:
@@ -37,13 +59,14 @@ class Provenance:
 
 
 def provenance_of(run: Run, stream: str | None = None) -> Provenance:
-    """Builds nothing, and does what it can without the corpus."""
-    found = Provenance()
+    """Build nothing, and do what can be done without the corpus. No stream means all."""
+    found = Provenance(unrecognised=list(map(as_flag, run.config.unrecognised)))
     if run.plan.undecided:
         return found
     outcomes = list(against_log(run))
     found.against_log = list(dict.fromkeys(filter(None, outcomes)))
-    found.cautions = [*_defaults_assumed(run), *_restarts(run)]
+    found.cautions = list(_restarts(run))
+    found.assumptions = assumptions_of(run, (stream,) if stream else STREAMS)
     if run.plan.index_maps and (siblings := run.plan.index_maps.siblings):
         found.cautions.append(
             f"These maps may be one part of a blend with {listed(map(short_name, siblings), 3)}. "
@@ -53,7 +76,9 @@ def provenance_of(run: Run, stream: str | None = None) -> Provenance:
     if outcomes and not found.against_log:
         found.kind = MATCHES_LOG
     viewed = run.stream(stream or run.plan.default_stream)
-    if not (dataset := known(viewed.dataset_or_missing)):
+    if isinstance(dataset := viewed.dataset_or_missing, Missing):
+        found.lacks_corpus = isinstance(dataset.error, DataError)
+        found.kind = RECOMPUTED if found.lacks_corpus else found.kind
         return found
     if not viewed.window_length:
         found.kind = STORED
@@ -81,19 +106,6 @@ def _rests_on_the_version(stream: Stream) -> bool:
     rule = known(stream.plan.sampler)
     in_doubt = stream.job.plan.version_assumed and stream.dataset.blend_is_recomputed
     return in_doubt and (not rule or rule.permutes)
-
-
-def _defaults_assumed(run: Run) -> Iterator[str]:
-    """A log without arguments agrees with any seed, and a wrong one gives convincing text."""
-    config = run.config
-    deciding: tuple[Setting[Any], ...] = SEED, SPLIT
-    assumed = [s for s in deciding if config.known(s) is not None and not config.states(s)]
-    if assumed and run.inputs.log and not run.inputs.log.jobs[0].arguments and run.prefixes:
-        values = " and ".join(f"{setting.flag} {config.values[setting]}" for setting in assumed)
-        yield (
-            f"The log holds no arguments, so this view assumes the default {values}. If the run "
-            "had another, these are not its windows"
-        )
 
 
 def _restarts(run: Run) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """The run as understood: what `info` prints and the Datasets panel lists."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from batchlens.config import settings
@@ -139,8 +139,24 @@ def _stream_summary(stream: Stream) -> StreamSummary | None:
         if stream.name == "train" and not isinstance(problem.error, tolerated):
             raise problem.error
         summary.problem = problem
-    absent = not corpora or (problem and isinstance(problem.error, NoSuchStream))
+    unlisted = not corpora and not (problem and stream.name == "train" and stream.job.plan.trainer)
+    absent = unlisted or (problem and isinstance(problem.error, NoSuchStream))
     return None if absent else summary
+
+
+def over_all_jobs(run: Run) -> dict[Path, Share]:
+    """Return each train corpus with its last weight, and its epochs over the whole run."""
+    totals: dict[Path, Share] = {}
+    for view in [run] if settings.JOB in run.config else run.views():
+        for total in totals.values():
+            total.weight = 0.0
+        for stream in (stream for stream in streams_of(view) if stream.name == "train"):
+            for share in stream.shares:
+                before = totals.get(share.prefix, Share(share.prefix, 0.0, epochs=0.0))
+                weight = share.weight and share.weight + (before.weight or 0)
+                epochs = share.epochs and share.epochs + (before.epochs or 0)
+                totals[share.prefix] = replace(share, weight=weight, epochs=epochs)
+    return totals
 
 
 def samples_read(stream: Stream) -> int | None:

@@ -72,7 +72,9 @@ class SettingValue:
     origin: str
     layer: int = 0
     implied: bool = False
-    """Printed by a log or read off index maps, and so dropped for a trainer that lacks it."""
+    """Printed by a log or read off index maps, and not typed by anyone."""
+    droppable: bool = False
+    """Whether a trainer that lacks the setting may leave it out."""
     unknown: str | None = None
     """Why the source could not tell the value."""
 
@@ -91,6 +93,11 @@ class Config:
     """Folders of index maps that were named as sources."""
     unparsed: Mapping[str, SettingValue] = field(default_factory=dict)
     """By name, the values of settings that only some trainers have."""
+
+    flags_seen: frozenset[str] = frozenset()
+    """Every flag of the trainer's that a script, a YAML file or a pasted command holds."""
+    unrecognised: tuple[str, ...] = ()
+    """Flags, and rows of a log, that no known trainer has."""
 
     def reading(self, settings: Iterable[Setting[Any]]) -> "Config":
         """Return the config with these settings parsed. Each trainer reads only its own."""

@@ -1,10 +1,23 @@
 """The settings that every trainer shares, and our own. A trainer declares the rest in its file."""
 
+import re
 from typing import Any
 
 from batchlens.common import limits
 from batchlens.config.config import Affects, Setting
-from batchlens.config.kinds import PATH, PATHS, RANGES, SWITCH, several, text, whole, wholes
+from batchlens.config.kinds import (
+    PATH,
+    PATHS,
+    RANGES,
+    SWITCH,
+    choice,
+    one,
+    several,
+    text,
+    whole,
+    whole_number,
+    wholes,
+)
 
 STREAMS = ("train", "valid", "test")
 _BATCH = whole(1, limits.BATCH_SIZE)
@@ -18,6 +31,15 @@ def _move(word: str) -> tuple[str, str]:
     return old, new
 
 
+def _python(word: str) -> tuple[int, int]:
+    if not (version := re.fullmatch(r"(?:python)?(\d)\.(\d{1,2})(\.\d+)?", word.lower())):
+        raise ValueError(f"{word!r} is not a version of Python, such as 3.12")
+    return int(version[1]), int(version[2])
+
+
+# A launcher also takes words such as `gpu` and `1:4`, which give no count: 0.
+_LAUNCHED = one("N", lambda word: whole_number(word, 1) if word.isdecimal() else 0)
+
 TRAINER = Setting("trainer", text("NAME"), "whose order to reproduce")
 TRAINER_VERSION = Setting("trainer_version", text("V"), "the trainer's release")
 DATA_PARALLEL_SIZE = Setting(
@@ -26,6 +48,14 @@ DATA_PARALLEL_SIZE = Setting(
     "ranks that read data",
     Affects.SCHEDULE,
     exclusive_group=("ranks", "D"),
+)
+TRAINER_CPU = Setting("trainer_cpu", choice("x86", "arm"), "the processor that built the blend")
+TRAINER_PYTHON = Setting("trainer_python", one("X.Y", _python), "the Python that GPT-NeoX ran on")
+CONSUMED_TRAIN_SAMPLES = Setting(
+    "consumed_train_samples", whole(), "where the job began in the train stream", Affects.SCHEDULE
+)
+CONSUMED_VALID_SAMPLES = Setting(
+    "consumed_valid_samples", whole(), "where it began in the valid stream"
 )
 SKIP = Setting("skip", RANGES, "leave these iterations out of the plain run", Affects.SCHEDULE)
 PATH_MAP = Setting("path_map", several("OLD=NEW", _move, ".+=.*"), "find data that has moved")
@@ -80,7 +110,19 @@ TRAIN_SAMPLES = Setting(
     Affects.SCHEDULE,
     exclusive_group=("length", "samples"),
 )
-EVAL_ITERS = Setting("eval_iters", whole(), "batches in an evaluation", Affects.EVALUATION)
+EVAL_ITERS = Setting(
+    "eval_iters",
+    one("N", lambda word: max(0, whole_number(word, -limits.SAMPLES))),  # Below 0 is none.
+    "batches in an evaluation",
+    Affects.EVALUATION,
+)
+PROCESSES_PER_NODE = Setting(
+    "nproc_per_node",
+    _LAUNCHED,
+    "a launcher's ranks on each node",
+    exclusive_group=("ranks", "launcher"),
+)
+NODES = Setting("nnodes", _LAUNCHED, "its nodes", exclusive_group=("ranks", "launcher"))
 EVAL_INTERVAL = Setting("eval_interval", whole(1), "iterations between them", Affects.EVALUATION)
 EOD_MASK_LOSS = Setting("eod_mask_loss", SWITCH, "no loss where the input is EOD")
 
@@ -105,7 +147,11 @@ LEGACY_TOKENIZER = Setting("legacy_tokenizer", SWITCH, "Megatron's earlier token
 OURS: tuple[Setting[Any], ...] = (
     TRAINER,
     TRAINER_VERSION,
+    TRAINER_CPU,
+    TRAINER_PYTHON,
     DATA_PARALLEL_SIZE,
+    CONSUMED_TRAIN_SAMPLES,
+    CONSUMED_VALID_SAMPLES,
     SKIP,
     TOKENIZER,
     EOD_ID,

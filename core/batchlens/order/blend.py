@@ -14,6 +14,9 @@ MARGIN = 1.005
 """Each part of a blend is asked for a little more than its share."""
 
 
+_MOST_COMPARED = 2**23  # Samples times parts. Longer blends are taken to differ somewhere.
+
+
 def weights_of(portions: Sequence[WeightedCorpus]) -> list[float]:
     weights = [listed.weight or 0.0 for listed in portions]
     if min(weights) < 0 or not 0 < sum(weights) < math.inf:
@@ -21,11 +24,30 @@ def weights_of(portions: Sequence[WeightedCorpus]) -> list[float]:
     return weights
 
 
+def choose_alike(one: Mixture, other: Mixture, samples: int) -> bool:
+    """Return whether two blends certainly pick the same parts for their first so many samples."""
+    samples = min(samples, one.length, other.length)
+    same_shares = list(one.shares) == list(other.shares)
+    if len(set(one.shares)) == len(set(other.shares)) == 1 and same_shares:
+        return True  # Equal shares tie, however they are rounded.
+    # A product with few enough bits is exact, and then fusing changes nothing.
+    exact = all(share.as_integer_ratio()[0] * samples < 2**53 for share in one.shares)
+    if same_shares and (exact or one.fused == other.fused):
+        return True
+    indices = [GreedyBlendIndex(mixture.shares, mixture.fused) for mixture in (one, other)]
+    within_reach = samples * len(one.shares) <= _MOST_COMPARED
+    for stop in (min(samples, 64), min(samples, 4096), samples) if within_reach else ():
+        ours, theirs = (index.at(np.arange(stop))[0] for index in indices)
+        if not np.array_equal(ours, theirs):
+            return False
+    return within_reach
+
+
 class BlendedDataset(Dataset):
     def __init__(self, mixture: Mixture, stored: BlendIndex | None = None) -> None:
         self.mixture, self.blend_is_recomputed = mixture, stored is None
-        self._parts, self._shares, self._length, self.wraps = mixture
-        self._index = stored or GreedyBlendIndex(mixture.shares)
+        self._parts, self._shares, self._length, self.wraps, fused = mixture
+        self._index = stored or GreedyBlendIndex(mixture.shares, fused)
 
     @property
     def length(self) -> int:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
+from fractions import Fraction
 from pathlib import Path
 from threading import RLock
 
@@ -57,11 +58,12 @@ class GreedyBlendIndex(BlendIndex):
     checkpoints, from which any block is quickly computed again.
     """
 
-    def __init__(self, shares: Sequence[float]) -> None:
+    def __init__(self, shares: Sequence[float], fused: bool = False) -> None:
+        self._fused = fused
         self._shares = np.array(shares, dtype=np.float64)
         self._block = max(4096, 8 * len(shares))
         self._entry = Cached(
-            ("blend", self._block, [float(share).hex() for share in shares]),
+            ("blend", fused, self._block, [float(share).hex() for share in shares]),
             f"blend of {len(shares):,} corpora",
             {"counts": np.dtype("<i8")},
         )
@@ -147,11 +149,24 @@ class GreedyBlendIndex(BlendIndex):
         parts, items = np.empty(count, np.int64), np.empty(count, np.int64)
         seconds_each = 1.5e-6 + 1e-9 * len(self._shares)
         if kernels := compiled.kernels(self._plain_seconds + expected * seconds_each):
-            kernels.blend(self._shares, counts, first, parts, items)
+            kernels.blend(self._shares, counts, first, parts, items, self._fused)
         else:
             for i in range(count):
-                parts[i] = part = (self._shares * float(max(first + i, 1)) - counts).argmax()
+                parts[i] = part = _furthest_behind(self._shares, counts, first + i, self._fused)
                 items[i] = counts[part]
                 counts[part] += 1
         self._plain_seconds += count * seconds_each
         return parts, items
+
+
+def _furthest_behind(shares: Array, counts: Array, sample: int, fused: bool) -> int:
+    drawn = max(sample, 1)
+    deficits = shares * float(drawn) - counts
+    best = int(deficits.argmax())
+    if not fused:
+        return best
+    # Fusing moves a deficit by a rounding or two, so only near ties need exact arithmetic.
+    near = np.flatnonzero(deficits >= deficits[best] - drawn * 2.0**-50).tolist()
+    if len(near) == 1:
+        return best
+    return int(max(near, key=lambda k: float(Fraction(float(shares[k])) * drawn - int(counts[k]))))

@@ -57,6 +57,7 @@ class Mixture(NamedTuple):
     length: int
     wraps: bool = False
     """Whether a part of W samples that runs out gives its sample j mod (W − 1)."""
+    fused: bool = False
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,16 @@ def _prefetch(typing_context: Any, array: Any, place: Any) -> Any:
     return types.void(array, types.intp), generate
 
 
+@intrinsic
+def _fma(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fma(*arguments)
+
+    return types.float64(types.float64, types.float64, types.float64), generate
+
+
 prefetch: Any = _prefetch
+fma: Any = _fma
 
 
 @_kernel
@@ -129,13 +138,20 @@ def mark(lengths: Array, position: int, ahead: int, step: int, rows: Array) -> N
 
 
 @_kernel
-def blend(shares: Array, counts: Array, first: int, parts: Array, items: Array) -> None:
+def _deficit(share: float, drawn: float, count: float, fused: bool) -> Any:
+    return fma(share, drawn, -count) if fused else share * drawn - count
+
+
+@_kernel
+def blend(
+    shares: Array, counts: Array, first: int, parts: Array, items: Array, fused: bool
+) -> None:
     """Choose the parts of samples first, first + 1, … `counts` holds whole numbers as floats."""
     for i in range(len(parts)):
         drawn = float(max(first + i, 1))
-        best, largest = 0, shares[0] * drawn - counts[0]
+        best, largest = 0, _deficit(shares[0], drawn, counts[0], fused)
         for part in range(1, len(shares)):
-            deficit = shares[part] * drawn - counts[part]
+            deficit = _deficit(shares[part], drawn, counts[part], fused)
             if deficit > largest:
                 best, largest = part, deficit
         parts[i] = best

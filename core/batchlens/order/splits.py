@@ -19,8 +19,18 @@ def plain_sum(values: Iterable[float]) -> float:
     return reduce(add, values, 0.0)
 
 
-def plainly_normalised(values: Sequence[float]) -> list[float]:
-    total = plain_sum(values)
+def compensated_sum(values: Iterable[float]) -> float:
+    """Add as the built-in `sum` does from Python 3.12, whichever Python runs this."""
+    total = error = 0.0
+    for value in values:
+        larger, smaller = (total, value) if abs(total) >= abs(value) else (value, total)
+        total += value
+        error += (larger - total) + smaller
+    return total + error
+
+
+def plainly_normalised(values: Sequence[float], compensated: bool = False) -> list[float]:
+    total = compensated_sum(values) if compensated else plain_sum(values)
     return [value / total for value in values]
 
 
@@ -30,7 +40,7 @@ def normalised(values: Sequence[float]) -> list[float]:
     return [float(share) for share in array / np.sum(array)]
 
 
-def listed_shares(split: str) -> list[float]:
+def listed_shares(split: str, compensated: bool = False) -> list[float]:
     """`--split` as all but Megatron Core read it."""
     try:
         values = [real_number(word) for word in split.split("," if "," in split else "/")]
@@ -39,7 +49,7 @@ def listed_shares(split: str) -> list[float]:
     values = [*values, 0.0, 0.0][:3]
     if min(values) < 0 or not any(values):
         raise TrainerStops(f"--split {split} needs shares of 0 or more, and one above 0")
-    return plainly_normalised(values)
+    return plainly_normalised(values, compensated)
 
 
 def core_shares(split: str) -> list[float]:

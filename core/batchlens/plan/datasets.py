@@ -38,6 +38,7 @@ class DatasetBuilder:
         if len(corpora) == 1 and corpora[0].weight is None:
             return part(corpora[0], num_samples)
         mixture = need(plan.blending).mix(corpora, num_samples, part)
+        mixture = mixture._replace(fused=self._plan.fused_blend)
         return BlendedDataset(mixture, self._plan.maps.of_blend(mixture))
 
     @cached_property

@@ -64,6 +64,10 @@ class RunPlan:
     version_assumed: bool = False
     remarks: tuple[str, ...] = ()
     """A line for each setting that does not do what its name suggests."""
+    fused_blend: bool = False
+    """Whether the blend's deficits are rounded once, as on ARM."""
+    inherits_counts: str | None = None
+    """Why the job starts at iteration 0 with a checkpoint's consumed samples, if it does."""
     index_maps: MappedRun | None = None
     """Set where the trainer's index maps are all that is known of the datasets."""
     undecided: Missing | None = None
@@ -93,6 +97,7 @@ class RunPlan:
                 if setting.affects in kinds and given.value is not False
             },
             "the samples requested": own.num_samples,
+            "the processor": self.fused_blend and len(known(own.corpora) or ()) > 1,
             "the micro-batch size and ranks": own.layout if sampler and sampler.permutes else None,
         }
 

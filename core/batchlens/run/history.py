@@ -1,13 +1,15 @@
 """A run as a list of jobs: which job's plan held at which iteration."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
 from batchlens.common.phrases import listed
-from batchlens.config.config import Affects
-from batchlens.config.settings import SKIP
-from batchlens.errors import SettingError
+from batchlens.config.config import Affects, Setting
+from batchlens.config.missing import known, need
+from batchlens.config.settings import CONSUMED_TRAIN_SAMPLES, CONSUMED_VALID_SAMPLES, JOB, SKIP
+from batchlens.errors import MissingSetting, SettingError
 from batchlens.run.job import Job
 from batchlens.schedule import skips
 from batchlens.schedule.batch_schedule import BatchSchedule, Ending
@@ -72,22 +74,59 @@ class History:
             carries_on = bool(found and found[-1].at(job.resumed_after))
             before = found[-1] if carries_on else job.training(Resume())
             reached = before.at(job.resumed_after)
-            resume = Resume(job.resumed_after, reached.consumed_after if reached else 0)
-            own = job.training(resume) if reached or found else before
-            if reached and self._follows_a_gap(number) and (logged := _as_logged(job, own)):
-                own = job.training(logged)
-            elif reached and not found:  # Take the jobs that we have no log of to be like it.
+            expected = reached.consumed_after if reached else 0
+            consumed = self._train_start(number, expected)
+            own = job.training(Resume(job.resumed_after, consumed))
+            if not found and job.resumed_after and consumed == expected:
+                # Take the jobs that we have no log of to be like it.
                 own = BatchSchedule(
                     [*before.between(0, job.resumed_after), *own.ranges], own.ending
                 )
             found.append(own)
         return found
 
-    def _follows_a_gap(self, number: int) -> bool:
-        """Return whether some of the iterations before this job are in no log."""
-        earlier = self.jobs[number - 1].log if number else None
-        logged = int(earlier.lines.iteration.max(initial=0)) if earlier else 0
-        return logged < self.jobs[number].resumed_after
+    def _train_start(self, number: int, expected: int) -> int:
+        """Return the samples consumed before a job: as stated, as logged, or as expected."""
+        job = self.jobs[number]
+        if (stated := self._stated(CONSUMED_TRAIN_SAMPLES, number, default=0)) is not None:
+            return stated
+        loaded = (
+            job.resumed_after or job.plan.inherits_counts or (job.log and job.log.checkpoint == 0)
+        )
+        if loaded and (logged := _logged_start(job)) is not None:
+            return logged
+        if job.plan.inherits_counts and not job.resumed_after:
+            raise MissingSetting(
+                f"{job.plan} keeps the checkpoint's consumed samples {job.plan.inherits_counts}, "
+                f"so the job's start is unknown: give {CONSUMED_TRAIN_SAMPLES.flag} (0 if it "
+                "loaded no checkpoint)"
+            )
+        return expected
+
+    def _stated(self, count: Setting[int], number: int, default: int) -> int | None:
+        """A count is that of the job that `--job` names, or else of the `default` one."""
+        config = self.jobs[number].plan.config
+        return config[count] if number == (config[JOB] or default + 1) - 1 else None
+
+    def doubts_about_valid_start(self) -> dict[int, str]:
+        """Return, by job, why its place in the valid stream is not certain."""
+        doubts = {}
+        for number, job in enumerate(self.jobs):
+            evaluation = known(job.plan.streams["valid"].evaluation)
+            if not (evaluation and evaluation.eval_iters and evaluation.counts_samples):
+                continue
+            earlier = self.jobs[number - 1].log if number else None
+            if earlier and earlier.cut_in_evaluation and evaluation.eval_iters > 1:
+                doubts[number] = "the job before it ran out of time inside an evaluation"
+            elif job.resumed_after > (earlier.lines.iteration.max(initial=0) if earlier else 0):
+                doubts[number] = "the evaluations before this job are in no log"
+            elif not job.resumed_after and self.schedules[number].consumed_before:
+                doubts[number] = "the job began with a checkpoint's counts"
+        return doubts
+
+    def stated_valid_start(self, number: int) -> int | None:
+        first_in_doubt = min(self.doubts_about_valid_start(), default=0)
+        return self._stated(CONSUMED_VALID_SAMPLES, number, first_in_doubt)
 
     def training(self, numbers: range) -> BatchSchedule:
         ranges = []
@@ -103,12 +142,12 @@ class History:
     def evaluations(self, stream: str, numbers: range) -> BatchSchedule:
         # The valid loader's place depends on every evaluation since the first iteration.
         whole = self.training(range(numbers.stop))
-        if whole.first > 1:
-            raise SettingError(
-                f"earlier evaluations are not in the logs, so the place in the {stream} stream "
-                "is unknown"
+        if whole.first > 1 and stream == "valid" and self.stated_valid_start(0) is None:
+            raise MissingSetting(
+                "earlier evaluations are not in the logs, so the place in the valid stream is "
+                f"unknown: give {CONSUMED_VALID_SAMPLES.flag}"
             )
-        schedule = _job_by_job(stream, whole, self.jobs[: numbers.stop])
+        schedule = self._job_by_job(stream, whole, numbers.stop)
         start = self.jobs[numbers.start].resumed_after + 1 if numbers.start else 0
         schedule = BatchSchedule(schedule.between(start, schedule.last), schedule.ending)
         for change in self.changes(stream):
@@ -118,35 +157,47 @@ class History:
                 )
         return schedule
 
+    def _job_by_job(self, stream: str, whole: BatchSchedule, count: int) -> BatchSchedule:
+        """Each job evaluates by its own settings, and carries on from its checkpoint's count."""
+        jobs, stated = self.jobs[:count], list(map(self.stated_valid_start, range(count)))
+        if jobs[0].resumed_after and stated[0] is None:
+            # Take the jobs that we have no log of to be like the first.
+            jobs, stated = [Job(0, None, jobs[0].plan), *jobs], [None, *stated]
+        done, booked = BatchSchedule([]), 0
+        for number, (job, following) in enumerate(zip(jobs, [*jobs[1:], None], strict=True)):
+            last = following.resumed_after if following else whole.last
+            ending = Ending("a restart follows") if following else whole.ending
+            training = BatchSchedule(whole.between(job.resumed_after + 1, last), ending)
+            evaluation = need(job.plan.streams[stream].evaluation)
+            assert evaluation
+            start = stated[number]
+            booked = booked if start is None else start
+            own = evaluation.schedule(training, Resume(job.resumed_after, booked))
+            booked += evaluation.booked(sum(len(each.positions) for each in own.ranges))
+            done = BatchSchedule([*done.ranges, *own.ranges], own.ending)
+            extended = following and job.train_iters == last and stated[number + 1] is None
+            if stream == "valid" and extended:
+                why = (
+                    "a finished run was extended, and its closing evaluation may or may not count: "
+                    f"give {JOB.flag} and {CONSUMED_VALID_SAMPLES.flag}"
+                )
+                return BatchSchedule(done.ranges, Ending(why))
+        return done
 
-def _job_by_job(stream: str, whole: BatchSchedule, jobs: list[Job]) -> BatchSchedule:
-    """Each job evaluates by its own settings, and carries on where the one before stopped."""
-    if jobs[0].resumed_after:  # Take the jobs that we have no log of to be like the first.
-        jobs = [Job(0, None, jobs[0].plan), *jobs]
-    done = BatchSchedule([])
-    for job, following in zip(jobs, [*jobs[1:], None], strict=True):
-        last = following.resumed_after if following else whole.last
-        ending = Ending("a restart follows") if following else whole.ending
-        training = BatchSchedule(whole.between(job.resumed_after + 1, last), ending)
-        read = done.ranges[-1].positions.stop if done.ranges else 0
-        own = job.evaluations(stream, training, Resume(job.resumed_after, read))
-        done = BatchSchedule([*done.ranges, *own.ranges], own.ending)
-        if stream == "valid" and following and job.train_iters == last:
-            why = "a finished run was extended, and its closing evaluation may or may not count"
-            return BatchSchedule(done.ranges, Ending(why))
-    return done
 
-
-def _as_logged(job: Job, expected: BatchSchedule) -> Resume | None:
-    """Return where the job's first line shows it to have begun, if that is not as expected."""
-    assert job.log
+def _logged_start(job: Job) -> int | None:
+    """Return the count from which the job's batches lead to its first line's consumed samples."""
     given = job.plan.config.without([SKIP]).values
     overridden = any(
         s.affects is Affects.SCHEDULE and g.layer >= 0 and not g.implied for s, g in given.items()
     )
-    first = job.log.lines.select(slice(1))
-    if overridden or not (first.consumed >= 0).any() or not expected.at(int(first.iteration[0])):
+    if overridden or not job.log or not (job.log.lines.consumed[:1] >= 0).any():
         return None
-    gap = int(first.consumed[0] - expected.consumed_after(first.iteration)[0])
-    consumed = expected.ranges[0].consumed + gap
-    return Resume(job.resumed_after, consumed) if gap and consumed >= 0 else None
+    iteration, logged = int(job.log.lines.iteration[0]), int(job.log.lines.consumed[0])
+
+    def consumed_after(start: int) -> int:
+        batch = job.without_skips(Resume(job.resumed_after, start)).at(iteration)
+        return batch.consumed_after if batch else -1
+
+    start = bisect_left(range(logged), logged, key=consumed_after)
+    return start if consumed_after(start) == logged else None

@@ -48,8 +48,3 @@ class Job:
     def training(self, resume: Resume) -> BatchSchedule:
         """Return the iterations from where the job resumed to the end of the run."""
         return need(self.plan.skipping).apply(self.without_skips(resume), resume)
-
-    def evaluations(self, stream: str, training: BatchSchedule, resume: Resume) -> BatchSchedule:
-        evaluation = need(self.plan.streams[stream].evaluation)
-        assert evaluation
-        return evaluation.schedule(training, resume)

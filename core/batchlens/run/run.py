@@ -42,9 +42,9 @@ class Run:
 
     # The public API.
 
-    def window(self, sample: int, stream: str = "train") -> Array:
-        """The `seq_length + 1` tokens of one sample id."""
-        return self.read(sample, stream).tokens.copy()
+    def window(self, sample: int, stream: str = "train", iteration: int | None = None) -> Array:
+        """The `seq_length + 1` tokens of one sample id. See `read` for `iteration`."""
+        return self.read(sample, stream, iteration).tokens.copy()
 
     def batch(self, iteration: int, stream: str = "train") -> Array:
         """The windows of an iteration (from 1), one a row: by micro-step, then rank, then slot."""
@@ -66,10 +66,15 @@ class Run:
         self.stream(stream).check_samples(range(sample, sample + 1))
         return [int(iteration) for iteration in self.stream(stream).readers(ints([sample]))[1]]
 
-    def read(self, sample: int, stream: str = "train") -> Window:
-        """A window, with the documents that it was cut from."""
-        self.stream(stream).check_samples(range(sample, sample + 1))
-        return self.stream(stream).read(ints([sample]))[0]
+    def read(self, sample: int, stream: str = "train", iteration: int | None = None) -> Window:
+        """A window, with the documents that it was cut from.
+
+        After a restart that changed the order, a sample id names another window. `iteration`
+        picks the order that held then.
+        """
+        source = (self if iteration is None else self.at(iteration)).stream(stream)
+        source.check_samples(range(sample, sample + 1))
+        return source.read(ints([sample]))[0]
 
     def decode(self, tokens: Sequence[int] | Array) -> str:
         """Tokens as text, special tokens included."""
@@ -94,6 +99,10 @@ class Run:
             view._views = self._views
         return self._views[numbers]
 
+    def views(self) -> list["Run"]:
+        """Return a view for each order that the run read, from first to last."""
+        return list(dict.fromkeys(self.at(job.resumed_after + 1) for job in self.history.jobs))
+
     def stream(self, name: str = "train") -> Stream:
         if name not in settings.STREAMS:
             raise SettingError(f"{name!r} is not one of the streams {', '.join(settings.STREAMS)}")
@@ -116,7 +125,8 @@ class Run:
     @cached_property
     def prefixes(self) -> list[Path]:
         """Every corpus that was named in any way, whether or not it exists."""
-        lists = (known(stream.corpora) or () for stream in self.plan.streams.values())
+        plans = [self.plan, *(job.plan for job in self.history.jobs)]
+        lists = (known(stream.corpora) or () for plan in plans for stream in plan.streams.values())
         paths = dict.fromkeys(listed.path for corpora in lists for listed in corpora)
         found = map(self.config.corpus_prefix, paths)
         return list(dict.fromkeys([*found, *map(prefix_of, self.inputs.corpora)]))

@@ -80,6 +80,10 @@ class BatchSchedule:
         return self._lasts[-1] if self.ranges else 0
 
     @property
+    def consumed_before(self) -> int:
+        return self.ranges[0].consumed if self.ranges else 0
+
+    @property
     def endless(self) -> bool:
         """No length was given, so the timetable runs on to our limit."""
         return bool(self.ranges) and self._consumed[-1] > limits.SAMPLES

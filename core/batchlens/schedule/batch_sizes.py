@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from batchlens.common import limits
 from batchlens.config.kinds import real_number
@@ -33,6 +33,8 @@ class Resume:
 class Training:
     """The batch sizes of a run."""
 
+    counts_samples: ClassVar[bool] = True
+    """Whether a checkpoint's consumed samples place the loader, and not its iteration."""
     steps: tuple[Step, ...]
     micro_step: int | None = None
     """Given this, the schedule stops at a batch size that the trainer would refuse."""

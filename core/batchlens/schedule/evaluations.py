@@ -1,6 +1,7 @@
 """The schedules of the valid and test loaders, which follow from that of training."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from batchlens.schedule.batch_schedule import BatchSchedule, Ending, IterationRange
 from batchlens.schedule.batch_sizes import Resume
@@ -10,12 +11,22 @@ from batchlens.schedule.batch_sizes import Resume
 class Evaluation:
     """One evaluation after every `interval` iterations, and one more after the last."""
 
+    counts_samples: ClassVar[bool] = True
+    """Whether a checkpoint's count places the loader of a resumed job."""
     eval_iters: int
     interval: int | None
     """None for a stream that is read only after the last iteration."""
     batch_size: int | None = None
     """None where an evaluation takes the training batch size of the moment."""
     not_before: int = 0
+    booked_batch_size: int | None = None
+    """What the checkpoint's count grows by for each batch, where that is more than is read."""
+
+    def booked(self, read: int) -> int:
+        """Return what the checkpoint counts for so many samples read."""
+        if not (self.batch_size and self.booked_batch_size):
+            return read
+        return read // self.batch_size * self.booked_batch_size
 
     def start(self, resume: Resume) -> int:
         """Return where a resumed job's loader starts. `resume` counts this stream's samples."""

@@ -12,8 +12,10 @@ from batchlens.errors import SettingError
 from batchlens.sources import flags
 from batchlens.sources.source_config import SourceConfig
 from batchlens.trainers import TRAINERS
+from batchlens.trainers.choosing import UNIVERSAL
 
-_SIGNS = {sign for kind in TRAINERS for sign in kind.evidence.identifying_flags}
+_IDENTIFYING = {name for kind in TRAINERS for name in kind.evidence.identifying_flags}
+_ACCEPTED_FOR_ANY_TRAINER = {setting.name for setting in UNIVERSAL}
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,9 @@ def parse_arguments(words: Sequence[str], options: Sequence[Setting[Any]] = ()) 
     line = flags.split_flags(words, by_name)
     reading, chosen, ignored = SourceConfig(), {}, []
     for flag in line.flags:
-        reading.flags_seen.add(flag.name)
+        ours = flag.name in _ACCEPTED_FOR_ANY_TRAINER or flag.of_launcher
+        if not ours and (flag.name not in by_name or flag.name in _IDENTIFYING):
+            reading.flags_seen.add(flag.name)
         if option := by_name.get(flag.name):
             chosen[option] = SettingValue(option.read(flag.words), tuple(flag.words), FLAGS)
         elif flags.matters(flag.name):
@@ -48,11 +52,11 @@ def parse_arguments(words: Sequence[str], options: Sequence[Setting[Any]] = ()) 
             if flag.name == settings.PATH_MAP.name and flag.name in reading.values:
                 values = [*reading.values[flag.name].words, *values]  # It may be given many times.
             reading.set(flag.name, values, FLAGS)
-        elif flag.name not in _SIGNS and (meant := flags.near_miss(flag.name, by_name)):
+        elif not flag.of_launcher and (meant := flags.near_miss(flag.name, by_name)):
             raise SettingError(
                 f"{as_flag(flag.name)} is not a flag: did you mean {as_flag(meant)}?"
             )
-        else:
+        elif flag.of_launcher or not flags.is_unrecognised(flag.name):
             ignored.append(flag.name if flag.name.startswith("-") else as_flag(flag.name))
     if ignored:
         count = counted(len(ignored), "flag")

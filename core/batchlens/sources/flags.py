@@ -9,7 +9,7 @@ from typing import Any
 from batchlens.config.config import Setting, as_flag
 from batchlens.config.kinds import REST, SWITCH
 from batchlens.errors import SettingError
-from batchlens.trainers import unmodelled
+from batchlens.trainers import TRAINERS, known_flags, unmodelled
 from batchlens.trainers.choosing import BY_NAME
 
 _FLAG = re.compile(r"(?:--|[–—]-?)([A-Za-z][\w-]*)(?:=(.*))?", re.DOTALL)
@@ -27,6 +27,7 @@ _SHORT_NAME, _SHORTEST_ABBREVIATION = 7, 6
 class Flag:
     name: str
     words: list[str] = field(default_factory=list)
+    of_launcher: bool = False
 
 
 @dataclass
@@ -40,6 +41,7 @@ def split_flags(words: Iterable[str], options: Mapping[str, Setting[Any]]) -> Co
     """Give each word to its flag. One that we do not know takes all up to the next flag."""
     line = CommandLine()
     current: Flag | None = None
+    launched: int | None = None  # The flags that came before the launcher's name.
     remaining = iter(words)
     for word in remaining:
         setting = current and (options.get(current.name) or BY_NAME.get(current.name))
@@ -61,6 +63,10 @@ def split_flags(words: Iterable[str], options: Mapping[str, Setting[Any]]) -> Co
         else:
             current = None
             line.loose.append(word)
+            if word.endswith(".py") and launched is not None:
+                for flag in line.flags[launched:]:
+                    flag.of_launcher = True
+            launched = len(line.flags) if launched is None and is_launcher(word) else launched
     unmodelled.refuse_programs(line.loose)
     return line
 
@@ -77,6 +83,13 @@ def matters(name: str) -> bool:
     return name in BY_NAME or name in unmodelled.NAMES
 
 
+def is_unrecognised(name: str) -> bool:
+    """Return whether neither we nor any known trainer or launcher has this flag."""
+    if name.startswith("-") or matters(name) or known_flags.is_known(name):
+        return False
+    return not any(name in kind.evidence.identifying_flags for kind in TRAINERS)
+
+
 def words_of(flag: Flag) -> list[str]:
     """With the value that a bare switch stands for."""
     if flag.words:
@@ -88,7 +101,7 @@ def words_of(flag: Flag) -> list[str]:
 
 def near_miss(name: str, others: Iterable[str] = ()) -> str | None:
     """Return the known flag that this name probably misspells or abbreviates."""
-    if name in _INNOCENT or name.startswith("-"):
+    if not is_unrecognised(name):
         return None
     known = [*BY_NAME, *others]
     cutoff = 0.75 if len(name) <= _SHORT_NAME else 0.85  # One slip is much of a short name.

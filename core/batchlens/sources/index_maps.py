@@ -80,7 +80,10 @@ def in_place_of_settings(run: MappedRun, config: Config) -> tuple[MappedRun, Con
     writer = next((kind for kind in TRAINERS if kind.evidence.owns_index_maps(part)), None)
     if writer and settings.TRAINER not in config:
         fixed[settings.TRAINER] = writer.name
-    given = {s: SettingValue(v, (str(v),), "index maps", implied=True) for s, v in fixed.items()}
+    given = {
+        s: SettingValue(v, (str(v),), "index maps", implied=True, droppable=True)
+        for s, v in fixed.items()
+    }
     paths = config[settings.DATA_PATH]
     return _with_corpus(run, paths) if paths else run, config.with_values(given)
 

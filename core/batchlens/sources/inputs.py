@@ -14,6 +14,7 @@ from batchlens.errors import SettingError
 from batchlens.plan.run_plan import RunPlan
 from batchlens.sources import index_maps, log
 from batchlens.sources.arguments import Arguments
+from batchlens.sources.flags import is_unrecognised
 from batchlens.sources.recognising import CORPUS_ORIGIN, read_sources
 from batchlens.sources.source_config import SourceConfig
 from batchlens.sources.training_log import LoggedJob, TrainingLog
@@ -39,6 +40,7 @@ class Inputs:
     def __init__(self, arguments: Arguments, readings: list[SourceConfig]) -> None:
         self.arguments = arguments
         self.readings = readings
+        self._logged: dict[int, SourceConfig] = {}
         self.log: TrainingLog | None = next((r.log for r in reversed(readings) if r.log), None)
         self.folders = [folder for reading in readings for folder in reading.listed_folders]
         self.mapped_runs = [run for reading in readings for run in reading.mapped_runs]
@@ -55,8 +57,8 @@ class Inputs:
         droppable = any(settings.TRAINER.name in reading.values or reading.log for reading in later)
         earlier = []
         for reading in self.readings:
-            said = self._said_by(reading, None)
-            said = {name: replace(g, implied=g.implied or droppable) for name, g in said.items()}
+            said = self._of_job(reading, None).values
+            said = {name: replace(g, droppable=droppable) for name, g in said.items()}
             earlier.append(replace(reading, values=said, log=None))
         return Inputs(changes, [*earlier, *later])
 
@@ -65,7 +67,9 @@ class Inputs:
         later = SourceConfig()
         for name, word in flags.items():
             later.set(name, [word] if word else [], FLAGS)
-        return Inputs(self.arguments, [*self.readings, later])
+        assumed = Inputs(self.arguments, [*self.readings, later])
+        assumed._logged = self._logged
+        return assumed
 
     @cached_property
     def corpora(self) -> list[Path]:
@@ -83,7 +87,11 @@ class Inputs:
             if given.implied and given.words == ("False",) and name in BY_NAME
             if BY_NAME[name].affects is Affects.DISPLAY
         }
+        seen = {name for reading in self.readings for name in reading.flags_seen}
+        rows = {name for r in self.readings if r.log for name in self._of_job(r, job).flags_seen}
         config = Config(
+            flags_seen=frozenset(seen),
+            unrecognised=tuple(sorted(filter(is_unrecognised, seen | rows))),
             folders=tuple(dict.fromkeys(f for r in reversed(self.readings) for f in r.folders)),
             map_folders=tuple(folder for r in self.readings for folder in r.map_folders),
             unparsed={n: given for n, given in said.items() if n in BY_NAME and n not in off},
@@ -113,8 +121,7 @@ class Inputs:
                 return undecided(config, self.ambiguity())
             only = (str(self.corpora[0]),)
             config = config.with_values({settings.DATA_PATH: SettingValue(only, only, "folder")})
-        flags_seen = {name for reading in self.readings for name in reading.flags_seen}
-        return choose(config, flags_seen, mapped)
+        return choose(config, mapped)
 
     def ambiguity(self) -> Ambiguous:
         corpora = counted(len(self.corpora), "corpus", "corpora")
@@ -123,15 +130,20 @@ class Inputs:
         names = [*self.corpora, *(run.source for run in self.mapped_runs)]
         return Ambiguous(f"{found}. Name one: {listed(names, 3)}" if names else found)
 
-    def _said_by(self, reading: SourceConfig, job: LoggedJob | None) -> Said:
+    def _of_job(self, reading: SourceConfig, job: LoggedJob | None) -> SourceConfig:
         if not reading.log:
-            return reading.values
-        return log.settings_of(job or reading.log.surviving[0][1]).values
+            return reading
+        job = job or reading.log.surviving[0][1]
+        if id(job) not in self._logged:
+            self._logged[id(job)] = log.settings_of(job)
+        return self._logged[id(job)]
 
     def _overlaid(self, job: LoggedJob | None) -> Said:
         said: Said = {}
         for layer, reading in enumerate(self.readings):
-            later = {n: replace(g, layer=layer) for n, g in self._said_by(reading, job).items()}
+            later = {
+                n: replace(g, layer=layer) for n, g in self._of_job(reading, job).values.items()
+            }
             said = _not_displaced(said, later) | later
         said = {name: given for name, given in said.items() if given.words}
         ranks = settings.DATA_PARALLEL_SIZE.name

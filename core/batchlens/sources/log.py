@@ -6,7 +6,15 @@ import warnings
 from pathlib import Path
 
 from batchlens.config.kinds import PATH
-from batchlens.config.settings import SPLIT, TRAINER, TRAINER_VERSION
+from batchlens.config.settings import (
+    CONSUMED_TRAIN_SAMPLES,
+    CONSUMED_VALID_SAMPLES,
+    SPLIT,
+    TRAINER,
+    TRAINER_CPU,
+    TRAINER_PYTHON,
+    TRAINER_VERSION,
+)
 from batchlens.sources.log_reader import ITERATION, chunks_of, read_logs
 from batchlens.sources.log_setup import ARGUMENTS_START
 from batchlens.sources.source_config import SourceConfig, as_words
@@ -37,6 +45,8 @@ def read(paths: list[Path], quickly: bool) -> SourceConfig:
 def settings_of(job: LoggedJob) -> SourceConfig:
     reading, origin = SourceConfig(), job.path.name
     unmodelled.refuse_programs([job.program])
+    unmodelled.refuse_dataset_kind(job.dataset_kind, origin)
+    reading.flags_seen = {name for name in job.arguments if name.isidentifier()}
     arguments = {name: _words(name, printed) for name, printed in job.arguments.items()}
     writers = (
         (kind, kind.evidence.version_in_log(arguments, job.first_line)) for kind in TRAINERS[::-1]
@@ -47,7 +57,12 @@ def settings_of(job: LoggedJob) -> SourceConfig:
     if kind and (job.arguments_whole or not arguments or "world_size" in arguments):
         flags |= {TRAINER.name: (kind.name,), TRAINER_VERSION.name: as_words(version or None)}
     if kind and version:
-        flags |= kind.evidence.flags_in_lines(flags, version, job.lines.iteration)
+        flags |= kind.evidence.flags_in_lines(flags, version, job.lines.iteration, job.signs)
+    # The arguments are listed before the checkpoint is loaded, so these rows always say 0.
+    flags |= {CONSUMED_TRAIN_SAMPLES.name: (), CONSUMED_VALID_SAMPLES.name: ()}
+    flags |= {TRAINER_CPU.name: as_words(job.cpu), TRAINER_PYTHON.name: as_words(job.python)}
+    if flags.get("use_seq_len_plus_one_tokens") == ("False",):
+        flags["no_seq_len_plus_one_tokens"] = ("True",)
     for name, words in flags.items():
         if words or name not in BY_NAME or BY_NAME[name].name not in reading.values:
             reading.set(name, words, origin, implied=True)
@@ -58,9 +73,6 @@ def settings_of(job: LoggedJob) -> SourceConfig:
         lost.append(SPLIT.name)
     for name in lost:
         reading.set(name, ["?"], origin, True, f"its row in {origin} is missing or damaged")
-    if "fim_data" not in arguments and arguments.get("fim_rate", ()) not in ((), ("0",), ("0.0",)):
-        # A fork that has a rate and no switch turns it on with the rate.
-        reading.set("fim_data", ["true"], f"{origin}, as fim_rate")
     if "curriculum seqlen" in job.first_line:
         reading.set("curriculum_learning", ["true"], f"{origin}, which logs curriculum seqlen")
     return reading

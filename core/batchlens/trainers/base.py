@@ -1,6 +1,6 @@
 """A trainer turns a config into a plan. It opens no corpus, and builds nothing."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
@@ -31,7 +31,7 @@ class Evidence:
     """How a trainer is recognised from its flags, its logs and its index maps."""
 
     identifying_flags: ClassVar[frozenset[str]] = frozenset()
-    """Flags that do not affect the data, but that no other trainer has."""
+    """Flags of the trainer's own viewer, which no parser in `known_flags.txt` has."""
     must_be_named: ClassVar[bool] = False
     """True for one that is never a candidate merely because the flags fit it."""
     always_logged: ClassVar[tuple[Setting[Any], ...]] = (shared.SEED, shared.SPLIT)
@@ -45,8 +45,10 @@ class Evidence:
         """Undo what the trainer did to its flags before it printed them."""
         return arguments
 
-    def flags_in_lines(self, flags: LoggedArguments, version: str, logged: Ints) -> LoggedArguments:
-        """Return the settings that only the numbers of the logged iterations can tell."""
+    def flags_in_lines(
+        self, flags: LoggedArguments, version: str, logged: Ints, signs: Collection[str]
+    ) -> LoggedArguments:
+        """Return the settings that only the logged iterations, or other lines, can tell."""
         return {}
 
     def owns_index_maps(self, label: PartLabel) -> bool:
@@ -58,6 +60,8 @@ class Trainer:
     """Subclasses override the steps of `plan`. A step may raise for a setting that it lacks."""
 
     name: ClassVar[str] = ""
+    family: ClassVar[str] = ""
+    """Forks within a family borrow each other's flags."""
     versions: ClassVar[tuple[str, ...]] = ("",)
     default_version: ClassVar[str] = ""
     evidence: ClassVar[Evidence] = Evidence()
@@ -66,7 +70,9 @@ class Trainer:
 
     def __init__(self, config: Config, version: str) -> None:
         self.version = version
-        self.config = config.reading(self.settings(version))  # `_defaults` looks at it.
+        # A commit between releases has settings of both, and its log lists them.
+        own = dict.fromkeys(setting for each in self.versions for setting in self.settings(each))
+        self.config = config.reading(own)  # `_defaults` looks at it.
         self.config = self.config.with_defaults(
             {shared.DATA_PARALLEL_SIZE: "1", **self._defaults()}
         )
@@ -93,6 +99,8 @@ class Trainer:
             first_step=self.first_step,
             version_assumed=bool(self.version) and shared.TRAINER_VERSION not in self.config,
             remarks=tuple(self._remarks()),
+            fused_blend=self.config.known(shared.TRAINER_CPU) == "arm",
+            inherits_counts=self._inherits_counts(),
         )
 
     def corpora(self, stream: str) -> tuple[WeightedCorpus, ...] | Missing:
@@ -153,6 +161,9 @@ class Trainer:
 
     def _training(self) -> Training:
         return Training((Step(0, self._global_batch_size()),))
+
+    def _inherits_counts(self) -> str | None:
+        return None
 
     def _skipping(self) -> SkipRule:
         return SkipRule()

@@ -60,9 +60,7 @@ _GROUPING: tuple[Setting[Any], ...] = (*GROUPS.values(), *GROUP_FILES.values())
 
 
 class _Evidence(FamilyEvidence):
-    identifying_flags = frozenset(
-        {"print_text", "print_tokens", "tokenizer_name_or_path", "pad_vocab_size_to"}
-    )
+    identifying_flags = frozenset({"print_text", "print_tokens"})
 
     def version_in_log(self, arguments: LoggedArguments, iteration_line: str) -> str | None:
         if arguments:

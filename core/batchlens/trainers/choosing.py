@@ -1,7 +1,7 @@
 """Which trainer and version the evidence names. It is never guessed."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,7 +15,7 @@ from batchlens.errors import MissingSetting, SettingError
 from batchlens.order.trainer_maps import MappedRun
 from batchlens.plan.from_maps import with_datasets_from
 from batchlens.plan.run_plan import RunPlan
-from batchlens.trainers import TRAINERS
+from batchlens.trainers import TRAINERS, known_flags
 from batchlens.trainers.base import Trainer
 from batchlens.trainers.evidence import all_mapped, backing, is_fully_backed, may_have_maps
 from batchlens.trainers.plain import Plain
@@ -33,30 +33,44 @@ class TrainerUnknown(MissingSetting):
     """The settings fit several trainers."""
 
 
-def choose(config: Config, flags_seen: Collection[str], mapped: MappedRun | None) -> RunPlan:
+def choose(config: Config, mapped: MappedRun | None) -> RunPlan:
     """Return the plan of the trainer that the evidence names."""
+    wanted = config[TRAINER_VERSION]
     if name := config[TRAINER]:
         kind = _named(name)
-        return _planned(kind, _version(kind, config), config, mapped)
-    wanted = config[TRAINER_VERSION]
-    candidates = [
+        if stated := _stated_version(kind, config):
+            return _planned([(kind, stated)], config, mapped)
+        own = [(kind, version) for version in kind.versions]
+        accepting = [release for release in own if not _lacking(*release, config)]
+        return _planned(accepting or [(kind, kind.default_version)], config, mapped)
+    accepting = [
         (kind, version)
         for kind, version in RELEASES
         if not _lacking(kind, version, config) and (not wanted or _plain(wanted) == version)
     ]
-    signed = [(k, v) for k, v in candidates if k.evidence.identifying_flags & set(flags_seen)]
-    candidates = signed or candidates
-    kinds = {kind for kind, _ in candidates}
-    if not kinds:
+    if not accepting:
         particular = [*map(as_flag, config.unparsed), *([TRAINER_VERSION.flag] if wanted else [])]
         raise SettingError(f"No trainer has all of these as given: {listed(particular)}")
+    signed = [(k, v) for k, v in accepting if k.evidence.identifying_flags & config.flags_seen]
+    candidates = _fitting_best(signed or accepting, config)
+    kinds = {kind for kind, _ in candidates}
     if len(kinds) == 1:
-        kind, versions = candidates[0][0], [version for _, version in candidates]
-        version = kind.default_version if kind.default_version in versions else versions[-1]
-        return _planned(kind, version, _noting(config, kind, "a flag that only it has"), mapped)
+        (kind,) = kinds
+        own = [release for release in accepting if release[0] is kind]
+        return _planned(own, _noting(config, kind, "flags that only it has"), mapped)
     if not _lacking(Plain, "", config) and (mapped or not _names_a_run(config)):
-        return _planned(Plain, "", config, mapped)
+        return _planned([(Plain, "")], config, mapped)
     return (None if mapped else _owner_of_maps(config, candidates)) or _open(config, candidates)
+
+
+def _undeclared(release: Release, config: Config) -> int:
+    return len(known_flags.undeclared(release[0].name, release[1], config.flags_seen))
+
+
+def _fitting_best(releases: list[Release], config: Config) -> list[Release]:
+    """Return the releases whose parsers lack the fewest of the flags. A fork's may mix them."""
+    fewest = min(_undeclared(release, config) for release in releases)
+    return [release for release in releases if _undeclared(release, config) == fewest]
 
 
 def undecided(config: Config, error: SettingError) -> RunPlan:
@@ -109,13 +123,13 @@ def _plain(version: str) -> str:
     return numbered[1] + (numbered[2] or ".0") if numbered else version.lower()
 
 
-def _version(kind: type[Trainer], config: Config) -> str:
+def _stated_version(kind: type[Trainer], config: Config) -> str | None:
     if not (wanted := config[TRAINER_VERSION]):
-        return kind.default_version
+        return None
     if _plain(wanted) in kind.versions:
         return _plain(wanted)
     if config.overrides(TRAINER, TRAINER_VERSION):  # It was the other trainer's.
-        return kind.default_version
+        return None
     known = ", ".join(kind.versions) or "none"
     raise SettingError(
         f"--trainer-version {wanted} is not known for {kind.name}; its versions: {known}"
@@ -128,13 +142,20 @@ def _names_of(kind: type[Trainer], version: str) -> set[str]:
 
 def _lacking(kind: type[Trainer], version: str, config: Config) -> list[str]:
     """Return the settings that were asked for and would matter, but that this release lacks."""
+    own = _names_of(kind, version)
     return [
         name
         for name, given in config.unparsed.items()
-        if name not in _names_of(kind, version)
-        and BY_NAME[name].affects is not Affects.DISPLAY
-        and not given.implied
+        if name not in own and BY_NAME[name].affects is not Affects.DISPLAY and not given.droppable
+        if not given.implied or _borrowed(kind, name, given)
     ]
+
+
+def _borrowed(kind: type[Trainer], name: str, logged: SettingValue) -> bool:
+    """Return whether a log has turned on a setting that only this trainer's relatives have."""
+    owners = {k for k, version in RELEASES if name in _names_of(k, version)}
+    related = kind.family and any(owner.family == kind.family for owner in owners)
+    return bool(related) and kind not in owners and logged.words != ("False",)
 
 
 def _plan(kind: type[Trainer], version: str, config: Config) -> RunPlan:
@@ -143,7 +164,15 @@ def _plan(kind: type[Trainer], version: str, config: Config) -> RunPlan:
         owners = sorted({k.name for k, v in RELEASES if name in _names_of(k, v)})
         hint = f"--trainer-version {listed(own, 20)}" if own else f"--trainer {listed(owners)}"
         release = f"{kind.name} {version}".strip()
+        if (given := config.unparsed[name]).implied:
+            raise SettingError(
+                f"{given.origin} sets {as_flag(name)}, which {release} does not have. A fork "
+                f"that borrowed it from {listed(owners)} is not modelled"
+            )
         raise SettingError(f"{release} has no {as_flag(name)}; it belongs to {hint}")
+    own_names = _names_of(kind, version)
+    kept = {n: g for n, g in config.unparsed.items() if n in own_names or not g.droppable}
+    config = replace(config, unparsed=kept)
     if _plain(config.known(TRAINER_VERSION) or "") != version:
         config = config.without([TRAINER_VERSION])
     return kind(config, version).plan()
@@ -160,17 +189,21 @@ def _noting(config: Config, kind: type[Trainer], evidence: str) -> Config:
     return config.with_values({TRAINER: SettingValue(kind.name, (kind.name,), evidence)})
 
 
-def _planned(
-    kind: type[Trainer], version: str, config: Config, mapped: MappedRun | None
-) -> RunPlan:
-    """A version that nobody stated gives way to one that finds more of its maps on disk."""
-    plan = _plan(kind, version, config)
+def _planned(accepting: list[Release], config: Config, mapped: MappedRun | None) -> RunPlan:
+    """Plan with the likeliest of one trainer's releases, and keep the others as candidates."""
+    fitting = _fitting_best(accepting, config)
+    kind = fitting[0][0]
+    default = kind, kind.default_version
+    chosen = default if default in fitting else fitting[-1]
+    plan = _plan(*chosen, config)
+    candidates = accepting if _undeclared(chosen, config) else fitting
     if mapped:
-        return with_datasets_from(mapped, plan)
-    if not plan.version_assumed or not may_have_maps(plan) or is_fully_backed(plan):
-        return plan
-    others = ((kind, other) for other in reversed(kind.versions) if other != version)
-    return max([plan, *(other for _, other in _plans(others, config))], key=backing)
+        plan = with_datasets_from(mapped, plan)
+    elif plan.version_assumed and may_have_maps(plan) and not is_fully_backed(plan):
+        # A version that nobody stated gives way to one that finds more of its maps on disk.
+        others = _plans((other for other in reversed(candidates) if other != chosen), config)
+        plan = max([plan, *(other for _, other in others)], key=backing)
+    return replace(plan, candidates=tuple((k.name, version) for k, version in candidates))
 
 
 def _owner_of_maps(config: Config, candidates: list[Release]) -> RunPlan | None:
@@ -184,5 +217,6 @@ def _owner_of_maps(config: Config, candidates: list[Release]) -> RunPlan | None:
     if not owners or (fitting[1:] and any(not rule or rule.permutes for rule in samplers)):
         return None
     evidence = "index maps on disk" + (f", which fit {listed(fitting)}" if fitting[1:] else "")
-    (kind, version), _ = min(owners, key=lambda owner: NAMES.index(owner[1].trainer))
-    return _planned(kind, version, _noting(config, kind, evidence), None)
+    (kind, _), _ = min(owners, key=lambda owner: NAMES.index(owner[1].trainer))
+    own = [release for release, _ in reversed(owners) if release[0] is kind]
+    return _planned(own, _noting(config, kind, evidence), None)

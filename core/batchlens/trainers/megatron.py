@@ -1,8 +1,8 @@
-"""NVIDIA's Megatron Core, releases 0.4 to 0.19."""
+"""NVIDIA's Megatron Core, releases 0.4 to 0.19, and the main branch that calls itself 0.20."""
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -13,7 +13,7 @@ from batchlens.common import limits
 from batchlens.common.arrays import Ints, ints
 from batchlens.common.textfiles import read_json, read_text
 from batchlens.config.config import Affects, Setting
-from batchlens.config.kinds import NUMBERS, PATH, REAL, SWITCH, is_number, text, whole
+from batchlens.config.kinds import NUMBERS, PATH, REAL, SWITCH, choice, is_number, text, whole
 from batchlens.config.missing import Missing, known, settled
 from batchlens.config.settings import (
     DATA_PARALLEL_SIZE,
@@ -40,8 +40,10 @@ from batchlens.schedule.skips import SkipRule, ThrownAway
 from batchlens.text.loading import TokenizerHabits
 from batchlens.trainers.base import Evidence, LoggedArguments
 from batchlens.trainers.megatron_family import (
+    CONTEXT_PARALLEL,
     DATA_CACHE_PATH,
     FAMILY,
+    FINETUNE,
     NO_DATA_SHARDING,
     STREAM_FLAGS,
     STREAM_PATHS,
@@ -84,6 +86,10 @@ STEP_SCHEDULE = Setting(
 )
 EVAL_BATCH = Setting("eval_global_batch_size", _BATCH, "an evaluation's batch", EVALUATION)
 EVAL_MICRO_BATCH = Setting("eval_micro_batch_size", _BATCH, "its micro-batch", EVALUATION)
+SPLIT_ROUNDING = Setting(
+    "split_rounding", choice("apart", "cumulative"), "for a commit between releases", ORDER
+)
+UPCYCLING = Setting("moe_use_upcycling", SWITCH, "start from a dense model's checkpoint")
 FIRST_EVALUATION = Setting("start_eval_at_iter", whole(), "no evaluation before this", EVALUATION)
 
 
@@ -96,6 +102,8 @@ class Release:
         *STREAM_PATHS.values(),
         NO_DATA_SHARDING,
         DATA_CACHE_PATH,
+        CONTEXT_PARALLEL,
+        SPLIT_ROUNDING,
     )
     cumulative_split: bool = False
     stream_lists_fail: bool = False
@@ -133,7 +141,9 @@ _CHANGES = {
     "0.8": Change(
         "rotary_base", rules={"stream_lists_fail": False, "stream_lists_exclude_split": True}
     ),
-    "0.9": Change(DECREASE.name, adds=(RENORMALIZE, DECREASE), rules={"short_ramp_ups": True}),
+    "0.9": Change(
+        DECREASE.name, adds=(RENORMALIZE, DECREASE, UPCYCLING), rules={"short_ramp_ups": True}
+    ),
     "0.10": Change(DATA_ARGS.name, adds=(DATA_ARGS, PER_SPLIT_ARGS)),
     "0.11": Change("attention_backend", removes=(RENORMALIZE,), rules={"blends_by_target": True}),
     "0.12": Change(TO_SKIP.name, adds=(TO_SKIP, SKIPS_FROM)),
@@ -148,6 +158,7 @@ _CHANGES = {
         rules={"ramps_up": False, "tokenizers": TokenizerHabits(True, null_eod_inside=True)},
     ),
     "0.19": Change("dataloader_inter_document_masking"),
+    "0.20": Change(""),  # Its logs state their version.
 }
 RELEASES = {"0.4": Release()}
 for _version, _change in _CHANGES.items():
@@ -155,15 +166,11 @@ for _version, _change in _CHANGES.items():
 
 
 class _Evidence(FamilyEvidence):
-    identifying_flags = frozenset(
-        {"context_parallel_size", "num_dataset_builder_threads", "attention_backend"}
-    )
-
     def version_in_log(self, arguments: LoggedArguments, iteration_line: str) -> str | None:
         if Release.log_marker not in arguments or "data_impl" in arguments:
             return None
         if stated := re.match(r"\d+\.\d+", "".join(arguments.get("Megatron-Core version", ()))):
-            return stated[0]
+            return stated[0] if stated[0] in RELEASES else [*RELEASES][-1]
         marked = [name for name, release in RELEASES.items() if release.log_marker in arguments]
         # A commit between releases that still has this flag sizes its blends the old way.
         between = RENORMALIZE.name in arguments and RELEASES[marked[-1]].blends_by_target
@@ -179,8 +186,12 @@ class _Evidence(FamilyEvidence):
                 flags[filled_in.name] = ()
         return flags
 
-    def flags_in_lines(self, flags: LoggedArguments, version: str, logged: Ints) -> LoggedArguments:
-        """A skipped iteration prints no line, so one that did shows the other way of counting."""
+    def flags_in_lines(
+        self, flags: LoggedArguments, version: str, logged: Ints, signs: Collection[str]
+    ) -> LoggedArguments:
+        if version == "0.4" and ("retro_attention_gate" in flags or "split_matrix" in signs):
+            return {SPLIT_ROUNDING.name: ("cumulative",)}
+        # A skipped iteration prints no line, so one that did shows the other way of counting.
         words = flags.get(TO_SKIP.name, ())
         values = [int(word) for word in words if word.isdecimal() and len(word) < 16]
         if not values or version not in RELEASES:
@@ -208,7 +219,7 @@ class CoreBlend(BlendRule):
         if num_samples is None:
             raise TrainerStops(f"{FULL_VALIDATION.flag} cannot be used with a weighted blend")
         weights = splits.normalised(weights_of(corpora))
-        if not all(weights):
+        if self.checked and not all(weights):
             raise TrainerStops("every weight of a blend must be above 0")
         if self.surplus is None:
             sizes = requests = [math.ceil(num_samples * weight * MARGIN) for weight in weights]
@@ -235,7 +246,7 @@ class CoreBlend(BlendRule):
 class Megatron(MegatronFamily):
     name = "megatron"
     versions = tuple(RELEASES)
-    default_version = versions[-1]
+    default_version = "0.19"
     evidence: ClassVar[Evidence] = _Evidence()
     most_corpora = limits.BLEND_CORPORA
 
@@ -327,8 +338,15 @@ class Megatron(MegatronFamily):
     def _skips_from(self) -> int:
         return self.config.get(SKIPS_FROM, self._release.first_skippable)
 
+    def _finetune_resets_counts(self) -> bool:
+        return True
+
+    def _inherits_counts(self) -> str | None:
+        upcycles = self.config.known(UPCYCLING) and not self.config.known(FINETUNE)
+        return f"with {UPCYCLING.flag}" if upcycles else super()._inherits_counts()
+
     def _skipping(self) -> SkipRule:
-        if TO_SKIP not in self._release.settings:
+        if TO_SKIP not in self._release.settings and TO_SKIP not in self.config:
             return SkipRule()
         return ThrownAway(TO_SKIP.flag, self.config[TO_SKIP] or (), self._skips_from())
 
@@ -350,9 +368,13 @@ class Megatron(MegatronFamily):
             raise SettingError(
                 f"with {FULL_VALIDATION.flag}, evaluations are not modelled: ask by sample id"
             )
-        size = self._evaluation_batch_size() // self._evaluation_step * self._evaluation_step
-        evaluation = super()._evaluation(stream)
-        return replace(evaluation, batch_size=size, not_before=self._first_evaluation())
+        size, step = self._evaluation_batch_size(), self._evaluation_step
+        return replace(
+            super()._evaluation(stream),
+            batch_size=size // step * step,
+            booked_batch_size=size,
+            not_before=self._first_evaluation(),
+        )
 
     def _layout(self, stream: str, purpose: str = "") -> MicroBatchLayout:
         layout = super()._layout(stream, purpose)
@@ -369,6 +391,11 @@ class Megatron(MegatronFamily):
     def _shares_one_list(self) -> bool:
         by_stream = self.config.has_any(PER_SPLIT_ARGS, *STREAM_PATHS.values())
         return DATA_PATH in self.config or DATA_ARGS in self.config or not by_stream
+
+    @property
+    def _cumulative_split(self) -> bool:
+        stated = self.config.known(SPLIT_ROUNDING)
+        return stated == "cumulative" if stated else self._release.cumulative_split
 
     def _words(self, stream: str) -> Sequence[str]:
         if file := self.config[DATA_ARGS]:
@@ -398,7 +425,7 @@ class Megatron(MegatronFamily):
         shares = splits.core_shares(self.config.require(SPLIT, f"with {DATA_ARGS.flag}"))
         number = STREAMS.index(stream)
         cut: Callable[[int], range] = splits.RoundedApart(tuple(shares), number)
-        if self._release.cumulative_split:
+        if self._cumulative_split:
             cut = splits.rounded_together(shares, number)
         return [WeightedCorpus(path, stream, w, cut) for w, path in listed if shares[number]]
 
@@ -420,7 +447,7 @@ class Megatron(MegatronFamily):
     def _maps(self) -> MapSearch:
         return DescribedMaps(
             config=self.config,
-            naming="dataset_path" if self._release.cumulative_split else "path_prefix",
+            naming="dataset_path" if self._cumulative_split else "path_prefix",
             folders=self._cache_folders(),
             beside_corpus=DATA_CACHE_PATH not in self.config,
         )

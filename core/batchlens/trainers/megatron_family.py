@@ -1,13 +1,15 @@
 """What Megatron-LM and its forks have in common: batch sizes, requests, samplers and blends."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from batchlens.config.config import Affects, Setting
+from batchlens.common.textfiles import read_text
+from batchlens.config.config import Affects, Config, Setting, SettingValue
 from batchlens.config.kinds import PATH, PATHS, SWITCH, choice, real_number, whole
 from batchlens.config.missing import known, settled
 from batchlens.config.settings import (
@@ -17,6 +19,8 @@ from batchlens.config.settings import (
     EVAL_ITERS,
     GLOBAL_BATCH_SIZE,
     MICRO_BATCH_SIZE,
+    NODES,
+    PROCESSES_PER_NODE,
     RAMPUP_BATCH_SIZE,
     SEED,
     SEQ_LENGTH,
@@ -58,12 +62,24 @@ STREAM_PATHS = {
     )
     for stream in STREAMS
 }
+TENSOR_PARALLEL = Setting("tensor_model_parallel_size", whole(1), "ranks that share a layer")
+PIPELINE_PARALLEL = Setting("pipeline_model_parallel_size", whole(1), "pipeline stages")
+CONTEXT_PARALLEL = Setting("context_parallel_size", whole(1), "ranks that share a window")
+SEQUENCE_PARALLEL = Setting("ds_sequence_parallel_size", whole(1), "ranks that share a window")
+LOAD = Setting("load", PATH, "the checkpoints that a job starts from")
+FINETUNE = Setting("finetune", SWITCH, "count iterations from 0 again")
 STREAM_FLAGS = "--train-data-path, --valid-data-path and --test-data-path"
 FAMILY: tuple[Setting[Any], ...] = (
     TRAIN_SAMPLES,
     RAMPUP_BATCH_SIZE,
     DATALOADER_TYPE,
     ENCODER_SEQ_LENGTH,
+    PROCESSES_PER_NODE,
+    NODES,
+    TENSOR_PARALLEL,
+    PIPELINE_PARALLEL,
+    LOAD,
+    FINETUNE,
 )
 
 
@@ -120,6 +136,44 @@ class LegacyBlend(BlendRule):
 
 class MegatronFamily(Trainer):
     """As Megatron-LM behaved before Core. Subclasses override what their fork changed."""
+
+    family = "megatron"
+
+    def __init__(self, config: Config, version: str) -> None:
+        super().__init__(config, version)
+        if not self.config.states(DATA_PARALLEL_SIZE) and PROCESSES_PER_NODE in self.config:
+            self.config = self.config.with_values({DATA_PARALLEL_SIZE: self._launched_ranks()})
+
+    def _launched_ranks(self) -> SettingValue:
+        config, launcher = self.config, self.config.values[PROCESSES_PER_NODE]
+        sizes = TENSOR_PARALLEL, PIPELINE_PARALLEL, CONTEXT_PARALLEL, SEQUENCE_PARALLEL
+        for setting in (s for s in (PROCESSES_PER_NODE, NODES, *sizes) if s in config):
+            if not config.known(setting):
+                given = config.values[setting]
+                why = given.unknown or f"{setting.flag} {given} is not a number"
+                return SettingValue(None, ("?",), given.origin, layer=-1, unknown=why)
+        world = (config[PROCESSES_PER_NODE] or 1) * (config[NODES] or 1)
+        ranks, spare = divmod(world, per_copy := math.prod(config.get(size, 1) for size in sizes))
+        if spare:
+            why = (
+                f"the launcher's {world} ranks do not divide into copies of the model of {per_copy}"
+            )
+            return SettingValue(None, ("?",), launcher.origin, layer=-1, unknown=why)
+        return SettingValue(
+            ranks, (str(ranks),), f"the launcher's ranks ({launcher.origin})", launcher.layer
+        )
+
+    def _finetune_resets_counts(self) -> bool:
+        return False
+
+    def _inherits_counts(self) -> str | None:
+        if not (folder := self.config.known(LOAD)) and LOAD not in self.config:
+            return None
+        if self.config.known(FINETUNE):
+            return None if self._finetune_resets_counts() else f"with {FINETUNE.flag}"
+        tracker = self.config.locate(folder or "") / "latest_checkpointed_iteration.txt"
+        is_release = os.path.isfile(tracker) and read_text(tracker).strip() == "release"
+        return "on loading a release checkpoint" if folder and is_release else None
 
     def _defaults(self) -> Mapping[Setting[Any], str]:
         defaults: dict[Setting[Any], str] = {

@@ -1,22 +1,25 @@
 """NVIDIA's Megatron-LM before Core, and Microsoft's Megatron-DeepSpeed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from batchlens.common.arrays import Ints
 from batchlens.config.config import Affects, Setting
-from batchlens.config.kinds import whole
+from batchlens.config.kinds import choice, whole
 from batchlens.config.settings import DATA_PATH, SEQ_LENGTH
 from batchlens.order.epochs import EpochRule
 from batchlens.order.map_search import DescribedMaps, MapSearch
 from batchlens.order.trainer_maps import PartLabel
 from batchlens.plan.rules import BlendRule
 from batchlens.schedule.batch_sizes import Training
+from batchlens.schedule.evaluations import Evaluation
 from batchlens.trainers.base import LoggedArguments
 from batchlens.trainers.megatron_family import (
     DATA_CACHE_PATH,
     FAMILY,
     NO_DATA_SHARDING,
+    SEQUENCE_PARALLEL,
     STREAM_FLAGS,
     STREAM_PATHS,
     TRAIN_TOKENS,
@@ -30,6 +33,18 @@ EXACT_EPOCHS = Setting(
 )
 
 
+# For commits between releases, whose logs show these.
+BLEND_LENGTH = Setting(
+    "blend_length", choice("parts", "requests"), "for a commit between releases", Affects.ORDER
+)
+EVALUATION_BATCH = Setting(
+    "evaluation_batch",
+    choice("current", "full"),
+    "for a commit between releases",
+    Affects.EVALUATION,
+)
+
+
 @dataclass(frozen=True)
 class Release:
     log_marker: str
@@ -39,12 +54,14 @@ class Release:
     blends_as_requested: bool = False
     """A blend is as long as its parts' requests, not as long as the parts."""
     hashed_names: bool = False
+    finetune_resets_counts: bool = False
 
 
 _2023: tuple[Setting[Any], ...] = (*STREAM_PATHS.values(), NO_DATA_SHARDING)
 _23_06 = Release(
     DATA_CACHE_PATH.name,
-    settings=(*_2023, DATA_CACHE_PATH),
+    settings=(*_2023, DATA_CACHE_PATH, EVALUATION_BATCH),
+    finetune_resets_counts=True,
     overhang=1,
     blends_as_requested=True,
     hashed_names=True,
@@ -52,12 +69,17 @@ _23_06 = Release(
 RELEASES = {
     "2.5": Release(""),
     "2.6": Release("empty_unused_memory_level"),
-    "23.04": Release("data_sharding", settings=_2023, blends_as_requested=True),
+    "23.04": Release(
+        "data_sharding",
+        settings=(*_2023, BLEND_LENGTH),
+        blends_as_requested=True,
+        finetune_resets_counts=True,
+    ),
     "23.06": _23_06,
     "microsoft": replace(
         _23_06,
         log_marker=EXACT_EPOCHS.name,
-        settings=(*_23_06.settings, TRAIN_TOKENS, EXACT_EPOCHS),
+        settings=(*_23_06.settings, TRAIN_TOKENS, EXACT_EPOCHS, SEQUENCE_PARALLEL),
     ),
 }
 
@@ -68,6 +90,16 @@ class _Evidence(FamilyEvidence):
             return "microsoft" if "actual seqlen" in iteration_line else None
         marked = [name for name, release in RELEASES.items() if release.log_marker in arguments]
         return marked[-1] if marked else "2.5"
+
+    def flags_in_lines(
+        self, flags: LoggedArguments, version: str, logged: Ints, signs: Collection[str]
+    ) -> LoggedArguments:
+        silent_blend = "builds_blend" in signs and "blend_size" not in signs and len(logged) > 0
+        if version == "23.04" and ("vocab_size" not in flags or silent_blend):
+            return {BLEND_LENGTH.name: ("parts",)}
+        if version == "23.06" and ("position_embedding_type" in flags or "closing_on_set" in signs):
+            return {EVALUATION_BATCH.name: ("full",)}
+        return {}
 
     def owns_index_maps(self, label: PartLabel) -> bool:
         return label.naming == "dsc"
@@ -102,7 +134,15 @@ class MegatronLegacy(MegatronFamily):
         return EpochRule(separate_below=0.80, overhang=self._release.overhang, exactly=exactly)
 
     def _blending(self) -> BlendRule:
-        return LegacyBlend(self._release.blends_as_requested)
+        stated = self.config[BLEND_LENGTH]
+        return LegacyBlend(stated == "requests" if stated else self._release.blends_as_requested)
+
+    def _evaluation(self, stream: str) -> Evaluation:
+        size = self._global_batch_size() if self.config[EVALUATION_BATCH] == "full" else None
+        return replace(super()._evaluation(stream), batch_size=size)
+
+    def _finetune_resets_counts(self) -> bool:
+        return self._release.finetune_resets_counts
 
     def _maps(self) -> MapSearch:
         if not self._release.hashed_names:

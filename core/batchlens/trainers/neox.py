@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from batchlens.config.config import Affects, Setting
@@ -34,6 +34,7 @@ from batchlens.config.settings import (
     STREAMS,
     TOKENIZER_TYPE,
     TRAIN_ITERS,
+    TRAINER_PYTHON,
 )
 from batchlens.errors import TrainerStops
 from batchlens.order import splits
@@ -120,8 +121,6 @@ RELEASES = {
 
 
 class _Evidence(Evidence):
-    identifying_flags = frozenset({"train_micro_batch_size_per_gpu", "train_batch_size"})
-
     def version_in_log(self, arguments: LoggedArguments, iteration_line: str) -> str | None:
         if not arguments:
             return "" if "lm_loss" in iteration_line else None
@@ -145,12 +144,13 @@ class _Evidence(Evidence):
 class _Blend(BlendRule):
     alpha: float | None
     """Set where the weights follow from the corpora's numbers of documents."""
+    compensated: bool
 
     def mix(
         self, corpora: Sequence[WeightedCorpus], num_samples: int | None, part: MakePart
     ) -> Mixture:
         if self.alpha is None:
-            weights = splits.plainly_normalised(weights_of(corpora))
+            weights = splits.plainly_normalised(weights_of(corpora), self.compensated)
         else:
             weights = self._by_documents([len(part(c, None).corpus) for c in corpora], self.alpha)
         requests = [num_samples and math.ceil(num_samples * w * MARGIN) for w in weights]
@@ -161,7 +161,7 @@ class _Blend(BlendRule):
     def _by_documents(self, counts: list[int], alpha: float) -> list[float]:
         if len(counts) == 1:
             return [1.0]
-        normalised = splits.plainly_normalised
+        normalised = partial(splits.plainly_normalised, compensated=self.compensated)
         try:
             sizes = normalised(counts)
             powers = normalised([size**alpha for size in sizes])
@@ -185,6 +185,8 @@ class _WrappingRule(SamplerRule):
 
 
 class _Training(Training):
+    counts_samples = False
+
     def schedule(
         self, resume: Resume, train_iters: int | None, sampler: Callable[[], Sampler]
     ) -> BatchSchedule:
@@ -206,6 +208,8 @@ class _Training(Training):
 class _Evaluation(Evaluation):
     accumulation: int
     micro_step: int
+
+    counts_samples = False
 
     def start(self, resume: Resume) -> int:
         """A resumed job works its place out from the iteration, and counts micro-steps for that."""
@@ -364,7 +368,7 @@ class NeoX(Trainer):
         if DATA_PATHS[stream] not in self.config:
             if len(words := self.config.require(DATA_PATH)) != 1:
                 raise TrainerStops("data_path takes one corpus: list several in train_data_paths")
-            shares = splits.listed_shares(self.config.require(SPLIT))
+            shares = splits.listed_shares(self.config.require(SPLIT), self._compensated)
             cut = splits.RoundedApart(tuple(shares), STREAMS.index(stream))
             return [WeightedCorpus(words[0], stream, cut=cut)]
         paths = self.config.require(DATA_PATHS[stream])
@@ -386,7 +390,13 @@ class NeoX(Trainer):
         return True
 
     def _blending(self) -> BlendRule:
-        return _Blend(self.config.require(ALPHA) if self.config[BY_DOCUMENTS] else None)
+        alpha = self.config.require(ALPHA) if self.config[BY_DOCUMENTS] else None
+        return _Blend(alpha, self._compensated)
+
+    @property
+    def _compensated(self) -> bool:
+        """Whether the trainer's Python adds floats with compensation."""
+        return (self.config.known(TRAINER_PYTHON) or (3, 11)) >= (3, 12)
 
     def _packing(self, stream: str) -> Packing:
         seq_length, seed = self.config.require(SEQ_LENGTH), self.config.require(SEED)

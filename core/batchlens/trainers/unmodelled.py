@@ -1,11 +1,13 @@
 """Flags that change the data in ways that we do not reproduce. They are refused by name."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from batchlens.config.config import FLAGS, SettingValue, as_flag
 from batchlens.errors import SettingError
+from batchlens.trainers import known_flags
 
 _OFF = ("None", "False", "false", "null", "{}", "[]")
 
@@ -17,6 +19,8 @@ class Refusal:
     harmless: tuple[str, ...] = ()
     """Values, besides None and False, that leave the data alone."""
     only_with: str | None = None
+    harmful: tuple[str, ...] = ()
+    """If any are listed, these values alone are refused."""
 
 
 _PAIRED = " ".join(
@@ -59,7 +63,25 @@ _REFUSALS = (
         "the corpus is in object storage; a local copy gives the same order",
         "s3_cache_path object_storage_cache_path",
     ),
-    Refusal("samples are dealt to ranks by length", "hybrid_context_parallel"),
+    Refusal(
+        "samples are dealt to ranks by length",
+        "hybrid_context_parallel dynamic_context_parallel sequence_packing_scheduler",
+    ),
+    # Flags of well-known forks.
+    Refusal("this fork then pads each sample on its own", "train_mode", ("pretrain",)),
+    Refusal(
+        "this fork then reads another kind of dataset",
+        "dataset",
+        ("MMAP", "LLama-Pretrain-Idxmap"),
+    ),
+    Refusal("this fork's windows are a token shorter", "no_seq_len_plus_one_tokens"),
+    Refusal(
+        "this fork blends the files of each corpus in its own way",
+        "data_file_list shuffle_sample_in_corpus",
+    ),
+    Refusal("this fork skips data in its own way", "train_range_to_skip"),
+    Refusal("this fork then starts at another batch", "batch_iteration_offset", ("0",)),
+    Refusal("this fork then reads conversations", "data_type", harmful=("instruction",)),
     Refusal(
         "more ranks read data than the data-parallel size says", "gtp_weight_remat_size", ("1",)
     ),
@@ -78,11 +100,20 @@ _REFUSALS = (
     Refusal("trial runs draw batches in their own way", "coord_check", only_with="use_mup"),
 )
 _BY_NAME = {name: refusal for refusal in _REFUSALS for name in refusal.names.split()}
+_FIM_RATE, _FIM = "fim_rate", "fim_data"
 _WEIGHT_SHARDS, _TENSOR_PARALLEL = "tensor_parallel_num_weight_shards", "tensor_model_parallel_size"
 DEEPSPEED_CONFIG, DEEPSPEED_EXTRAS = "deepspeed_config", "deepspeed_extra_args"
 
 NAMES = frozenset(
-    {*_BY_NAME, "use_mup", _WEIGHT_SHARDS, _TENSOR_PARALLEL, DEEPSPEED_CONFIG, DEEPSPEED_EXTRAS}
+    {
+        *_BY_NAME,
+        _FIM_RATE,
+        "use_mup",
+        _WEIGHT_SHARDS,
+        _TENSOR_PARALLEL,
+        DEEPSPEED_CONFIG,
+        DEEPSPEED_EXTRAS,
+    }
 )
 """Every flag that `refuse_flags` looks at."""
 
@@ -99,11 +130,22 @@ def refuse_flags(said: Mapping[str, SettingValue]) -> None:
     def value(name: str) -> str:
         return str(said[name]) if name in said and not said[name].unknown else "None"
 
-    for name in said.keys() & _BY_NAME.keys():
+    for name in sorted(said.keys() & _BY_NAME.keys()):
         refusal = _BY_NAME[name]
         on = said[name].unknown or value(name) not in (*_OFF, *refusal.harmless)
+        if refusal.harmful and not said[name].unknown:
+            on = value(name) in refusal.harmful
         if on and (not refusal.only_with or value(refusal.only_with) not in _OFF):
             raise not_modelled(name, said[name], refusal.why)
+    # Forks that have no switch turn it on with the rate. A log lists the switch if there is one.
+    release = value("trainer"), value("trainer_version")
+    has_switch = re.fullmatch(r"0\.\d+", release[1]) and not known_flags.undeclared(
+        *release, [_FIM]
+    )
+    rate = said.get(_FIM_RATE)
+    fills_in = rate and (rate.unknown or str(rate).strip("0.") not in ("", *_OFF))
+    if rate and fills_in and _FIM not in said and not has_switch:
+        raise not_modelled(_FIM_RATE, rate, _BY_NAME[_FIM].why)
     if value("dataloader_type") == "external":
         why = "with external, the training script supplies its own loader"
         raise not_modelled("dataloader_type", said["dataloader_type"], why)
@@ -123,6 +165,11 @@ def refuse_deepspeed_config(config: object, where: str) -> None:
     if isinstance(curriculum, dict) and curriculum.get("enabled"):
         name = "curriculum_learning"
         raise not_modelled(name, SettingValue(None, (), where), _BY_NAME[name].why)
+
+
+def refuse_dataset_kind(kind: str, log: str) -> None:
+    if kind not in ("", "GPT"):
+        raise SettingError(f"{log} is the log of a {kind} run, and only GPT datasets are modelled")
 
 
 def refuse_programs(words: Sequence[str]) -> None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from batchlens.analysis.provenance import provenance_of
+from batchlens.common.progress import note
 from batchlens.config.config import Config, Setting
 from batchlens.config.kinds import SWITCH, choice, whole, wholes
 from batchlens.config.settings import STREAMS
@@ -26,11 +27,20 @@ RANGES = (*EXTENTS, STREAM)
 
 
 def open_run(arguments: Arguments) -> Run:
-    """Open it, and say loudly what contradicts it."""
+    """Open the run, and say what contradicts it and what was assumed."""
     run = Run(Inputs.read(arguments))
-    for warning in provenance_of(run, arguments.options[STREAM]).warnings:
-        terminal.warn(warning)
+    options = arguments.options
+    first = options[ITERATION] or (options[ITERATIONS] or (None,))[0]
+    tell_doubts(run, *([run.at(first)] if first else []), stream=stream_name(run, options))
     return run
+
+
+def tell_doubts(*views: Run, stream: str) -> None:
+    trusts = [provenance_of(view, stream) for view in dict.fromkeys(views)]
+    for warning in dict.fromkeys(warning for trust in trusts for warning in trust.warnings):
+        terminal.warn(warning)
+    for line in trusts[-1].notes:
+        note(line)
 
 
 def stream_name(run: Run, options: Config) -> str:

@@ -110,10 +110,8 @@ class Search:
         run = self.run
         if not run.plan.is_training_run:
             return []
-        eras = [run]
-        if self.every_job:
-            eras = list(dict.fromkeys(run.at(job.resumed_after + 1) for job in run.history.jobs))
-        streams = (stream for era in eras for stream in era.streams())
+        views = run.views() if self.every_job else [run]
+        streams = (stream for view in views for stream in view.streams())
         return [stream for stream in streams if not self.streams or stream.name in self.streams]
 
 

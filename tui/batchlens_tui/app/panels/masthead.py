@@ -1,6 +1,7 @@
 """The lines above the panels: what is open, and how far to trust it."""
 
-from batchlens.analysis.provenance import MAPS, MATCHES_LOG, PHRASES, RECOMPUTED, Provenance
+from batchlens.analysis.provenance import MAPS, MATCHES_LOG, RECOMPUTED, Provenance
+from batchlens.common.phrases import counted
 from batchlens_tui.app.model.layouts import Row
 from batchlens_tui.app.model.view import View
 from batchlens_tui.app.panels.drawing import Drawn, fitted, wrapped
@@ -44,10 +45,17 @@ class Masthead(Drawn):
 
 
 def _trust(provenance: Provenance, room: int) -> tuple[str, str]:
-    """A phrase, and its look."""
-    if provenance.against_log or provenance.against_corpus:
-        return f"✗ contradicts the {'log' if provenance.against_log else 'corpus'}", "bad"
-    phrase = PHRASES[provenance.kind]
-    if len(phrase) > room:
+    """Return a phrase, and its look."""
+    if provenance.against_log or provenance.against_corpus or provenance.lacks_corpus:
+        return f"✗ {provenance.phrase}", "bad"
+    doubts = [
+        (len(provenance.assumptions), "assumption"),
+        (len(provenance.unrecognised), "unknown flag"),
+    ]
+    counts = "".join(f" · {counted(*doubt)}" for doubt in doubts if doubt[0])
+    phrase = provenance.phrase
+    if len(phrase + counts) > room:
         phrase = _BRIEFLY.get(provenance.kind, phrase)
-    return (phrase, "warn") if provenance.kind == RECOMPUTED else (f"✓ {phrase}", "good")
+    if provenance.kind == RECOMPUTED or provenance.unrecognised:
+        return phrase + counts, "warn"
+    return f"✓ {phrase}{counts}", "good"

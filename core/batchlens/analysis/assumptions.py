@@ -1,0 +1,149 @@
+"""What was assumed, and could change a window of this very run.
+
+An open question matters only if another answer to it gives other windows. So the run is planned
+again with each other answer, and the plans are compared.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from batchlens.config import settings
+from batchlens.config.config import Setting
+from batchlens.config.missing import known, settled
+from batchlens.errors import BatchlensError
+from batchlens.order.blend import choose_alike
+from batchlens.order.dataset import Dataset
+from batchlens.run.run import Run
+from batchlens.run.stream import Stream
+
+_MOST_OPENED = 64  # Above so many corpora, plans that differ are taken to give other windows.
+_OTHER_RANKS = ("2", "3", "5", "7")  # A batch may not divide by the first.
+
+
+@dataclass(frozen=True)
+class Assumption:
+    flag: str
+    value: object
+    why: str
+
+    def __str__(self) -> str:
+        return f"{self.flag} {self.value} ({self.why})"
+
+
+def assumptions_of(run: Run, streams: tuple[str, ...] = settings.STREAMS) -> list[Assumption]:
+    if not run.plan.trainer:
+        return []
+    found = [
+        Assumption(setting.flag, value, why)
+        for setting, value, others, why in _open_questions(run)
+        if any(_changes_a_window(run, streams, setting, other) for other in others)
+    ]
+    return [*found, *_lost_defaults(run), *(_valid_start(run) if "valid" in streams else ())]
+
+
+def _open_questions(run: Run) -> Iterator[tuple[Setting[Any], object, list[str], str]]:
+    """Yield each setting that no source gave, with its value here and those that it could have."""
+    plan, config = run.plan, run.config
+    if plan.version_assumed:
+        others = [version for _, version in plan.candidates if version != plan.version]
+        why = "no source names the release, and another gives other windows"
+        yield settings.TRAINER_VERSION, plan.version, others, why
+    if settings.TRAINER_CPU not in config:
+        why = "an ARM machine blends these weights in another order"
+        yield settings.TRAINER_CPU, "x86", ["arm"], why
+    if settings.TRAINER_PYTHON not in config:
+        why = "Python 3.12 and later add up these weights differently"
+        yield settings.TRAINER_PYTHON, "3.11", ["3.12"], why
+    layout = plan.streams["train"].layout
+    defaulted = config.known(settings.DATA_PARALLEL_SIZE) and not config.states(
+        settings.DATA_PARALLEL_SIZE
+    )
+    if defaulted and layout and layout.ranks == 1 and not run.inputs.log:
+        why = "no source gives the ranks, and the batches depend on them"
+        yield settings.DATA_PARALLEL_SIZE, 1, list(_OTHER_RANKS), why
+
+
+def _changes_a_window(run: Run, streams: tuple[str, ...], setting: Setting[Any], word: str) -> bool:
+    def differs() -> bool:
+        inputs = run.inputs.assuming(trainer=run.plan.trainer, **{setting.name: word})
+        if setting is not settings.TRAINER_VERSION:
+            inputs = inputs.assuming(trainer_version=run.plan.version)
+        other = Run(inputs, job=run.job_numbers.start)
+        return other.plan != run.plan and any(
+            not _read_alike(run.stream(name), other.stream(name)) for name in streams
+        )
+
+    # An answer with which the trainer would have stopped is not the answer.
+    return bool(known(settled(differs, (BatchlensError,))))
+
+
+def _read_alike(ours: Stream, theirs: Stream) -> bool:
+    if ours.plan.corpora == ():
+        return True
+    schedule, other_schedule = known(ours.schedule_or_missing), known(theirs.schedule_or_missing)
+    if schedule and other_schedule and schedule.ranges != other_schedule.ranges:
+        return False
+    if not (corpora := known(ours.plan.corpora)):
+        return True
+    alike, fused = _built_alike(ours, theirs), [s.job.plan.fused_blend for s in (ours, theirs)]
+    if alike and (len(corpora) == 1 or fused[0] == fused[1]):
+        return True
+    dataset = known(ours.job.datasets.dataset(ours.name))
+    if not dataset or (not alike and len(corpora) > _MOST_OPENED):
+        weights = {listed.weight for listed in corpora}
+        return alike and len(weights) == 1  # Equal weights tie, however they are rounded.
+    if not (other := known(theirs.job.datasets.dataset(ours.name))):
+        return True
+    same_sampler = known(ours.sampler_or_missing) == known(theirs.sampler_or_missing)
+    return (
+        same_sampler
+        and (alike or _same_parts(dataset, other))
+        and _same_blend(ours, dataset, other)
+    )
+
+
+def _built_alike(ours: Stream, theirs: Stream) -> bool:
+    corpora = known(ours.plan.corpora) or ()
+    blended = len(corpora) > 1 or corpora[0].weight is not None
+    relevant = partial(replace, layout=None, evaluation=None, dropped_if_empty=False)
+    blending = theirs.plan.blending if blended else ours.plan.blending
+    return bool(relevant(ours.plan) == relevant(theirs.plan, blending=blending))
+
+
+def _same_parts(ours: Dataset, theirs: Dataset) -> bool:
+    pairs = zip(ours.parts, theirs.parts, strict=True)
+    return all(part.map_files or part.recipe == other.recipe for part, other in pairs)
+
+
+def _same_blend(stream: Stream, ours: Dataset, theirs: Dataset) -> bool:
+    if not (ours.mixture and theirs.mixture and ours.blend_is_recomputed):
+        return True
+    in_order = stream.known_schedule and not stream.sampler.repeats
+    return choose_alike(ours.mixture, theirs.mixture, stream.reach if in_order else ours.length)
+
+
+def _lost_defaults(run: Run) -> Iterator[Assumption]:
+    """A log without arguments agrees with any seed, and a wrong one gives convincing text."""
+    config, log = run.config, run.inputs.log
+    deciding: tuple[Setting[Any], ...] = settings.SEED, settings.SPLIT
+    for setting in deciding if log and not log.jobs[0].arguments and run.prefixes else ():
+        if (value := config.known(setting)) is not None and not config.states(setting):
+            yield Assumption(setting.flag, value, "the default, as the log holds no arguments")
+
+
+def _valid_start(run: Run) -> Iterator[Assumption]:
+    if not known(run.plan.streams["valid"].corpora) or not (
+        schedule := run.stream("valid").known_schedule
+    ):
+        return
+    for number, why in run.history.doubts_about_valid_start().items():
+        later = schedule.between(run.history.jobs[number].resumed_after + 1, schedule.last)
+        if (
+            later
+            and number < run.job_numbers.stop
+            and run.history.stated_valid_start(number) is None
+        ):
+            job = f"job {number + 1}: " if len(run.history.jobs) > 1 else ""
+            yield Assumption(settings.CONSUMED_VALID_SAMPLES.flag, later[0].position, job + why)
