@@ -13,7 +13,7 @@ from textual.widgets import Input
 from batchlens import open_run
 from batchlens.common.progress import report
 from batchlens.order import builder
-from batchlens.sources import log_reader
+from batchlens.sources.logs import log_file
 from batchlens_tui.app.state import Start
 from driving import User, make_app, using
 from support import (
@@ -218,7 +218,7 @@ async def test_copying_and_writing():
 
 
 async def test_the_log_is_read_behind_the_first_window_and_again_on_r(monkeypatch):
-    monkeypatch.setattr(log_reader, "_CHUNK", 2000)
+    monkeypatch.setattr(log_file, "CHUNK", 2000)
     whole = (DATA / "logs/bigscience-rampup.log").read_text()
     Path("a.log").write_text(whole[: whole.index(" iteration       41/")])
     async with using("a.log") as user:

@@ -13,7 +13,7 @@ from batchlens.run.job import Job
 from batchlens.run.run import Run
 from batchlens.schedule.batch_schedule import BatchSchedule
 from batchlens.sources import log
-from batchlens.sources.training_log import LoggedJob
+from batchlens.sources.logs.training_log import LoggedJob
 
 Check = Iterator[str | None]
 """One item for each figure compared: None where it agrees."""

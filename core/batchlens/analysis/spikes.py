@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from batchlens.common.arrays import Array, Bools
-from batchlens.sources.training_log import Lines, TrainingLog
+from batchlens.sources.logs.training_log import Lines, TrainingLog
 
 _RECENT = 5  # Lines whose median is the level that a spike rises from.
 _NOISE_BLOCK = 64

@@ -9,7 +9,7 @@ from batchlens.plan.datasets import DatasetBuilder
 from batchlens.plan.run_plan import Passes, RunPlan
 from batchlens.schedule.batch_schedule import BatchSchedule
 from batchlens.schedule.batch_sizes import Resume
-from batchlens.sources.training_log import LoggedJob
+from batchlens.sources.logs.training_log import LoggedJob
 
 
 @dataclass(eq=False)

@@ -14,9 +14,9 @@ from batchlens.errors import SettingError
 from batchlens.plan.run_plan import RunPlan
 from batchlens.sources import index_maps, log
 from batchlens.sources.arguments import Arguments
+from batchlens.sources.logs.training_log import LoggedJob, TrainingLog
 from batchlens.sources.recognising import CORPUS_ORIGIN, read_sources
 from batchlens.sources.source_config import SourceConfig
-from batchlens.sources.training_log import LoggedJob, TrainingLog
 from batchlens.trainers import unmodelled
 from batchlens.trainers.choosing import (
     BY_NAME,

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from batchlens.config.kinds import PATH
 from batchlens.config.settings import SPLIT, TRAINER, TRAINER_VERSION
-from batchlens.sources.log_reader import ITERATION, chunks_of, read_logs
-from batchlens.sources.log_setup import ARGUMENTS_START
+from batchlens.sources.logs.follower import read_logs
+from batchlens.sources.logs.iteration_lines import ITERATION
+from batchlens.sources.logs.log_file import chunks_of
+from batchlens.sources.logs.setup import ARGUMENTS_START
+from batchlens.sources.logs.training_log import LoggedJob
 from batchlens.sources.source_config import SourceConfig, as_words
-from batchlens.sources.training_log import LoggedJob
 from batchlens.trainers import TRAINERS, unmodelled
 from batchlens.trainers.choosing import BY_NAME
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from batchlens.config.config import SettingValue
 from batchlens.order.trainer_maps import MappedRun
-from batchlens.sources.training_log import TrainingLog
+from batchlens.sources.logs.training_log import TrainingLog
 from batchlens.trainers import unmodelled
 from batchlens.trainers.choosing import BY_NAME
 

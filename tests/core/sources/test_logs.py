@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import batchlens
-from batchlens.sources import log_reader
+from batchlens.sources.logs import follower, log_file
 from support import DATA, case, cli, dump, refusal, windows
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -49,9 +49,9 @@ def test_logs_as_they_really_are(name, mess):
 
 
 def test_lines_across_read_chunks(monkeypatch):
-    whole = log_reader.read_logs([DATA / "logs/bigscience-rampup.log"]).jobs
-    monkeypatch.setattr(log_reader, "_CHUNK", 97)
-    (job,) = log_reader.read_logs([DATA / "logs/bigscience-rampup.log"]).jobs
+    whole = follower.read_logs([DATA / "logs/bigscience-rampup.log"]).jobs
+    monkeypatch.setattr(log_file, "CHUNK", 97)
+    (job,) = follower.read_logs([DATA / "logs/bigscience-rampup.log"]).jobs
     assert (job.arguments, job.lines.iteration.tolist()) == (whole[0].arguments, list(range(1, 61)))
 
 

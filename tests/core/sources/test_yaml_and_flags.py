@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from batchlens.sources.flags import matters, near_miss
-from batchlens.sources.log_reader import read_logs
+from batchlens.sources.logs.follower import read_logs
 from support import DATA, cli, refusal, windows
 
 pytestmark = pytest.mark.usefixtures("here")

@@ -4,7 +4,7 @@ import math
 
 from batchlens.analysis.triage import Triage
 from batchlens.common.phrases import counted, percent
-from batchlens.sources.training_log import Lines
+from batchlens.sources.logs.training_log import Lines
 
 
 def verdict(result: Triage) -> str:

@@ -16,8 +16,8 @@ from batchlens.order.trainer_maps import MappedRun
 from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
+from batchlens.sources.logs.training_log import Lines
 from batchlens.sources.source_config import SourceConfig
-from batchlens.sources.training_log import Lines
 from batchlens_tui.app.model.view import View
 
 

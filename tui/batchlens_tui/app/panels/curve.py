@@ -8,7 +8,7 @@ import numpy as np
 from batchlens.analysis.spikes import Spike
 from batchlens.common.arrays import Array, ints
 from batchlens.common.phrases import counted
-from batchlens.sources.training_log import Lines
+from batchlens.sources.logs.training_log import Lines
 from batchlens_tui.app.model.layouts import Row
 from batchlens_tui.app.panels.drawing import Drawn, fitted
 

@@ -1,14 +1,23 @@
 """A training log, once read: its jobs, each with arguments, iteration lines and stated figures."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from batchlens.common.arrays import Array, Ints
+
+# Lines that only some commits of a trainer print.
+SPLIT_MATRIX = "split_matrix"
+BUILDS_BLEND = "builds_blend"
+BLEND_SIZE = "blend_size"
+CLOSING_ON_SET = "closing_on_set"
+
+CUT_VALUE = "?"  # In place of an argument whose number was cut.
 
 
 class Lines(NamedTuple):
@@ -20,6 +29,8 @@ class Lines(NamedTuple):
     loss: Array
     """NaN where the line has none; infinite where the loss itself was NaN or infinite."""
     gradient: Array
+    learning_rate: Array
+    """NaN where the line has none."""
 
     def select(self, places: Array | slice) -> "Lines":
         return Lines(*(column[places] for column in self))
@@ -29,8 +40,28 @@ class Lines(NamedTuple):
         if len(several) == 1:
             return several[0]
         counts, measures = np.empty(0, np.int64), np.empty(0, np.float32)
-        empty = Lines(counts, counts, measures, measures)
+        empty = Lines(counts, counts, measures, measures, measures)
         return Lines(*map(np.concatenate, zip(empty, *several, strict=True)))
+
+
+class Evaluations(NamedTuple):
+    """Validation losses, ascending by iteration."""
+
+    iteration: Ints
+    loss: Array
+    """Infinite where it was NaN or infinite."""
+
+
+class Failure(NamedTuple):
+    """A bad loss or gradient that a rank reported."""
+
+    iteration: int | None
+    """As the iteration lines count it."""
+    rank: int | None
+    """The global rank."""
+    kind: str
+    """`nan`, `inf`, `spiky-loss` or `large-grads`."""
+    fatal: bool
 
 
 class LoggedDataset(NamedTuple):
@@ -59,6 +90,10 @@ class LoggedJob:
     arguments_whole: bool = False
     lines: Lines = field(default_factory=lambda: Lines.joined([]))
     first_line: str = ""
+    """Its first iteration line, from the word `iteration`."""
+    first_prefix: str = ""
+    """What stands before that word."""
+    prints_loss: bool = False
     train_iters: int | None = None
     checkpoint: int | None = None
     """The iteration that it says it resumed after."""
@@ -71,6 +106,20 @@ class LoggedJob:
     datasets: list[LoggedDataset] = field(default_factory=list)
     train_ranges: list[range] = field(default_factory=list)
     last_epochs: list[LastEpoch] = field(default_factory=list)
+    dataset_kind: str = ""
+    """What it says it builds datasets for, such as `GPT` or `BERT`."""
+    cpu: str | None = None
+    """`x86` or `arm`, if it compiled the dataset helpers."""
+    python: str | None = None
+    states_version: bool = False
+    signs: set[str] = field(default_factory=set)
+    """Those of `SPLIT_MATRIX`, `BUILDS_BLEND`, `BLEND_SIZE` and `CLOSING_ON_SET` that it printed."""
+    cut_in_evaluation: bool = False
+    """Whether its time ran out inside an evaluation."""
+    saved: set[int] = field(default_factory=set)
+    validation: dict[int, float] = field(default_factory=dict)
+    failures: list[Failure] = field(default_factory=list)
+    final_failure: Failure | None = None
 
     @property
     def resumed_after(self) -> int:
@@ -85,12 +134,55 @@ class LoggedJob:
         return max(0, first - 1) // interval * interval
 
 
+class Follower(Protocol):
+    """Goes on reading the files of a log from where it stopped."""
+
+    def read(self) -> "TrainingLog": ...
+
+    def poll(self) -> "TrainingLog | None": ...
+
+
 @dataclass
 class TrainingLog:
     jobs: list[LoggedJob]
     """In the order that they ran. Never empty."""
     complete: bool = True
     """False if only the beginning was read."""
+    failures: list[Failure] = field(default_factory=list)
+    """Of every job, even one that was rolled back or printed no iteration line."""
+    final_failure: Failure | None = None
+    """The fatal failure that ends the last job."""
+    follower: Follower | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def logged_until(self) -> int | None:
+        """The iteration of the last line, which after a rollback need not be the highest."""
+        iterations = self.jobs[-1].lines.iteration
+        return int(iterations[-1]) if len(iterations) else None
+
+    @cached_property
+    def checkpoints(self) -> list[int]:
+        """The iterations at which one was saved and not rolled back, ascending."""
+        return sorted({at for job, end in self._surviving_until for at in job.saved if at <= end})
+
+    @cached_property
+    def validation(self) -> Evaluations:
+        """The validation losses that no rollback undid."""
+        losses = {
+            at: loss
+            for job, end in self._surviving_until
+            for at, loss in job.validation.items()
+            if at <= end and not math.isnan(loss)
+        }
+        iterations = sorted(losses)
+        return Evaluations(
+            np.array(iterations, np.int64), np.array([losses[at] for at in iterations], np.float64)
+        )
+
+    @property
+    def _surviving_until(self) -> list[tuple[LoggedJob, float]]:
+        ends = [*(resumed for resumed, _ in self.surviving[1:]), math.inf]
+        return [(job, end) for (_, job), end in zip(self.surviving, ends, strict=True)]
 
     @cached_property
     def surviving(self) -> list[tuple[int, LoggedJob]]:

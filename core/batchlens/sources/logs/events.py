@@ -1,0 +1,106 @@
+"""What a job prints between its iteration lines: evaluations, saves and failures."""
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from batchlens.sources.logs import failures
+from batchlens.sources.logs.iteration_lines import measure
+from batchlens.sources.logs.setup import python_in
+from batchlens.sources.logs.training_log import CLOSING_ON_SET, LoggedJob
+
+_SAVING = b"saving checkpoint at iteration"
+_SAVED = re.compile(
+    rb"successfully saved (?:local )?checkpoint (?:at|from) iteration +(\d{1,15})\s"
+)
+_DEEPSPEED_SAVED = re.compile(
+    rb"(?:Saving|Saved|saved|Saving model checkpoint:) \S{0,4096}global_step(\d{1,15})/"
+    rb"|Checkpoint global_step(\d{1,15}) is ready"
+)
+_EVALUATION = re.compile(
+    rb"(?<!test) (?:loss|results) at (?:the end of training for val data|iteration +(?P<at>\d{1,15})"
+    rb"(?: on (?:\d+-sample draw from )?validation set)?) \| [^|\n]{0,80}value: +(?P<loss>\S{1,24}) \|"
+)
+_ON_SET = re.compile(rb"loss at iteration +\d+ on validation set")
+_OUT_OF_TIME = b"Exiting during evaluation, timelimit reached"
+_PYTHON = b"/python3."
+_PHRASES = (
+    *(_SAVING, b"successfully saved", b"global_step", b" value: ", _OUT_OF_TIME, _PYTHON),
+    *failures.PHRASES,
+)
+
+
+def telling_phrases(text: bytes) -> list[bytes]:
+    """Return the phrases in the text that mark a line as worth reading."""
+    return [phrase for phrase in _PHRASES if text.rfind(phrase) >= 0]
+
+
+@dataclass
+class Events:
+    saved: set[int] = field(default_factory=set)
+    saved_by_deepspeed: set[int] = field(default_factory=set)
+    announces_saves: bool = False
+    validation: dict[int, float] = field(default_factory=dict)
+    closing_loss: float | None = None
+    closing_on_set: bool = False
+    cut_in_evaluation: bool = False
+    python: str | None = None
+    reports: dict[failures.Report, None] = field(default_factory=dict)
+    """In order, and each once."""
+    last_printed: failures.Report | None = None
+
+    def copy(self) -> "Events":
+        containers: dict[str, Any] = {
+            name: value.copy()
+            for name, value in vars(self).items()
+            if isinstance(value, set | dict)
+        }
+        return replace(self, **containers)
+
+    def read(self, text: bytes, phrases: list[bytes], after: int | None) -> None:
+        """Take in text that follows the line of iteration `after`."""
+        lines: dict[int, bytes] = {}
+        for phrase in phrases:
+            end = 0
+            while (place := text.find(phrase, end)) >= 0:
+                start, end = (
+                    text.rfind(b"\n", 0, place) + 1,
+                    text.find(b"\n", place) + 1 or len(text),
+                )
+                lines[start] = text[start:end]
+        for start in sorted(lines):
+            self._read_line(lines[start], after)
+
+    def _read_line(self, line: bytes, after: int | None) -> None:
+        self.announces_saves |= _SAVING in line
+        self.saved.update(map(int, _SAVED.findall(line)))
+        if saved := _DEEPSPEED_SAVED.search(line):
+            self.saved_by_deepspeed.add(int(saved[1] or saved[2]))
+        # Of several validation sets, or of two evaluations after one iteration, the first counts.
+        if evaluation := _EVALUATION.search(line):
+            if evaluation["at"]:
+                self.validation.setdefault(int(evaluation["at"]), measure(evaluation["loss"]))
+            elif self.closing_loss is None:
+                self.closing_loss = measure(evaluation["loss"])
+        self.closing_on_set |= bool(_ON_SET.search(line))
+        self.cut_in_evaluation |= _OUT_OF_TIME in line
+        if not self.python and _PYTHON in line:
+            self.python = python_in(line.decode(errors="replace"))
+        if report := failures.report_in(line, after, self.last_printed):
+            self.reports[report] = None
+            if not failures.is_verdict(line):
+                self.last_printed = report
+
+    def add_to(self, job: LoggedJob) -> None:
+        # Where the trainer tells of its saves, only it knows that one is whole.
+        job.saved = self.saved | (set() if self.announces_saves else self.saved_by_deepspeed)
+        job.validation = dict(self.validation)
+        if self.closing_loss is not None and job.train_iters:
+            job.validation.setdefault(job.train_iters, self.closing_loss)
+        job.signs = job.signs | ({CLOSING_ON_SET} if self.closing_on_set else set())
+        job.cut_in_evaluation = self.cut_in_evaluation
+        job.python = job.python or self.python
+        job.failures = failures.failures_of(job, self.reports)
+        last = int(job.lines.iteration[-1]) if len(job.lines.iteration) else None
+        ending = [report for report in self.reports if report.fatal and report.after == last]
+        job.final_failure = next(iter(failures.failures_of(job, ending)), None)

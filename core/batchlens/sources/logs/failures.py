@@ -1,0 +1,111 @@
+"""The lines in which a rank of Megatron Core reports a bad loss or gradient."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from batchlens.sources.logs.training_log import Failure, LoggedJob
+
+_KINDS = {
+    b"found NaN in local": "nan",
+    b"found Inf in local": "inf",
+    b"Spiky loss": "spiky-loss",
+    b"found unexpected large grads": "large-grads",
+}
+_FATAL = ("nan", "inf")
+_VERDICT = b"First rerun"
+PHRASES = (*_KINDS, _VERDICT)
+
+_RANK, _ITERATION = rb"(?P<rank>\d{1,9})", rb"#?(?P<iteration>\d{1,15})"
+_MESSAGE = rb"(?P<message>" + b"|".join(_KINDS) + rb")"
+_QUOTED = rb" \(message='" + _MESSAGE
+_ON_NODE = rb"Rank " + _RANK + rb", node \S{1,255}, device \w{1,9}"
+_RESULT = rb"Unexpected result .{1,80}?"
+_ASSERTED = re.compile(rb"Rank " + _RANK + rb": " + _MESSAGE)
+_NOT_RERUN = re.compile(_ON_NODE + rb", iteration " + _ITERATION + rb": " + _RESULT + _QUOTED)
+_RERUN_BEFORE_0_14 = re.compile(
+    rb"invokation #\d{1,9} at iteration " + _ITERATION + _QUOTED  # So spelled.
+)
+_RERUN = re.compile(
+    rb" on rank " + _RANK + rb" at iteration " + _ITERATION + rb" invocation #\d{1,9}" + _QUOTED
+)
+_FORMS = (_ASSERTED, _NOT_RERUN, _RERUN_BEFORE_0_14, _RERUN)
+_RERUN_VERDICT = re.compile(_ON_NODE + rb"(?:, iteration #?\d{1,15})?: " + _VERDICT)
+_TORCH_PREFIX = re.compile(rb"\[rank" + _RANK + rb"\]:")
+_FIRST_IN_0_17 = "use_mup"
+_MICROSECONDS = re.compile(r":\d\d\.\d{6}\] $")  # Before an iteration line, from 0.16.
+
+
+class Report(NamedTuple):
+    """A failure as it was printed."""
+
+    iteration: int | None
+    rank: int | None
+    kind: str
+    after: int | None
+    """The job's last iteration line before it."""
+
+    @property
+    def fatal(self) -> bool:
+        return self.kind in _FATAL
+
+
+def report_in(line: bytes, after: int | None, previous: Report | None) -> Report | None:
+    for form in _FORMS:
+        if match := form.search(line):
+            prefix = _TORCH_PREFIX.search(line)
+            fields = (prefix.groupdict() if prefix else {}) | match.groupdict()
+            iteration, rank = (
+                int(fields[n]) if n in fields else None for n in ("iteration", "rank")
+            )
+            return Report(iteration, rank, _KINDS[match["message"]], after)
+    # The verdict of a rerun is on the same failure, and names the rank that it may have lacked.
+    if previous and previous.rank is None and (verdict := _RERUN_VERDICT.search(line)):
+        return previous._replace(rank=int(verdict["rank"]))
+    return None
+
+
+def failures_of(job: LoggedJob, reports: Iterable[Report]) -> list[Failure]:
+    """Return each distinct failure once, at its iteration as the iteration lines count it."""
+    interval = _log_interval(job)
+    failures = dict.fromkeys(
+        Failure(_iteration(report, job, interval), report.rank, report.kind, report.fatal)
+        for report in reports
+    )
+    ranked = {failure._replace(rank=None) for failure in failures if failure.rank is not None}
+    return [failure for failure in failures if failure not in ranked]
+
+
+def _log_interval(job: LoggedJob) -> int | None:
+    printed = job.arguments.get("log_interval", "")
+    if printed.isdecimal():
+        return int(printed)
+    return int(np.diff(job.lines.iteration[-3:]).max(initial=0)) or None
+
+
+def _iteration(report: Report, job: LoggedJob, interval: int | None) -> int | None:
+    after = job.checkpoint if report.after is None else report.after
+    if report.iteration is None:
+        if after is None and job.arguments and not job.resumed:
+            after = 0
+        return after + 1 if after is not None and interval == 1 else None
+    return report.iteration - _counts_one_too_high(report.iteration, after, job, interval)
+
+
+def _counts_one_too_high(
+    printed: int, after: int | None, job: LoggedJob, interval: int | None
+) -> bool:
+    """Megatron Core does so from 0.17."""
+    if job.states_version or _FIRST_IN_0_17 in job.arguments:
+        return True
+    if job.arguments_whole or (after is not None and printed <= after + 1):
+        return False
+    if after is not None and interval and printed == after + interval + 1:
+        return True
+    return bool(_MICROSECONDS.search(job.first_prefix))
+
+
+def is_verdict(line: bytes) -> bool:
+    return _VERDICT in line

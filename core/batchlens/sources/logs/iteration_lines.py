@@ -1,0 +1,136 @@
+"""The figures in iteration lines, whose fields are `name: value` or `name=value`."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from batchlens.common.arrays import Array
+from batchlens.sources.logs.training_log import Lines
+
+ITERATION = re.compile(rb"iteration[ =] *\d{1,15}/ *(?P<total>\d{1,15}) \|")
+# A value counts only with the bar after it: the line may have been cut inside the number.
+_VALUE = rb"[:=] *([^ |\n]{1,24}) (?=\|)"
+# Each field is sought nearby first, for speed. The last part takes the rest of the line, so that
+# no text is searched twice however many iterations a line names.
+_LINE = re.compile(
+    rb"iteration[ =] *(\d{1,15})/ *\d{1,15} (?=\|)"
+    rb"(?:\| consumed[ _]samples[:=] *(\d{1,15}) (?=\|)|)"
+    rb"(?:(?=(?:.{0,80}\||.*\|) learning[ _]rate" + _VALUE + rb")|)"
+    rb"(?:(?:.{0,140}lm|.*lm)[ _-]loss" + _VALUE + rb"|(?=(.*))|)"
+    rb"(?:(?:\||.{0,32}\||.*\|) grad[ _]norm" + _VALUE + rb"|)"
+    rb".*\|"
+)
+_LOSS_NAME = re.compile(rb"lm[ _-]loss")
+_OVERFLOWS = re.compile(rb"number[ _]of[ _]skipped[ _]iterations[:=] *(\d+) \|")
+_NAN_STEPS = re.compile(rb"number[ _]of[ _]nan[ _]iterations[:=] *[1-9]")
+_NAN_GRADIENT = re.compile(rb"grad[ _]norm[:=] *(?i:nan) \|")
+_FEW = 100
+
+
+class Parsed(NamedTuple):
+    lines: Lines
+    others: list[bytes]
+    """The text before each iteration line, and that after the last."""
+    has_loss: bool
+
+
+def parse(text: bytes) -> Parsed:
+    parsed = _parse(text)
+    steps = np.diff(parsed.lines.iteration)
+    last_line = text[text.rfind(b"\n", 0, -1) + 1 :]
+    if len(steps) < _FEW or steps.min() != steps.max() or len(ITERATION.findall(last_line)) > 1:
+        # Some may be missing, because ranks wrote two on one line.
+        return _parse(ITERATION.sub(rb"\n\g<0>", text))
+    return parsed
+
+
+def _parse(text: bytes) -> Parsed:
+    parts, stride = _LINE.split(text), _LINE.groups + 1
+    others, iteration, consumed, rate, loss, lossless, gradient = (
+        parts[column::stride] for column in range(stride)
+    )
+    if not iteration:
+        return Parsed(Lines.joined([]), others, False)
+    losses = _measures(loss)
+    if any(lossless):
+        losses[[bool(fields) and _hides_nan(fields) for fields in lossless]] = np.inf
+    lines = Lines(
+        _counts(iteration), _counts(consumed), losses, _measures(gradient), _measures(rate)
+    )
+    return Parsed(lines, others, any(loss))
+
+
+def _hides_nan(fields: bytes) -> bool:
+    """The trainers leave out a loss that is NaN, but also one whose steps all overflowed."""
+    if _NAN_STEPS.search(fields):
+        return True
+    if _LOSS_NAME.search(fields):  # It was printed, and then damaged.
+        return False
+    if overflows := _OVERFLOWS.search(fields):
+        return overflows[1] == b"0"
+    return bool(_NAN_GRADIENT.search(fields))
+
+
+def _counts(words: Sequence[bytes]) -> Array:
+    known = words if all(words) else [word or b"-1" for word in words]
+    return np.fromstring(b" ".join(known), np.int64, sep=" ")
+
+
+def _measures(words: Sequence[bytes]) -> Array:
+    try:
+        values = np.fromiter(map(float, words), np.float64, len(words))
+        values[np.isnan(values)] = np.inf
+    except (TypeError, ValueError):
+        values = np.array([measure(word) if word else np.nan for word in words])
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32)
+
+
+def measure(word: bytes) -> float:
+    """Return a printed number: infinite for a printed NaN, and NaN for what is no number."""
+    try:
+        value = float(word)
+    except ValueError:
+        return np.nan
+    return np.inf if np.isnan(value) else value
+
+
+class GrowingLines:
+    """A job's lines, with room to spare so that adding a few does not copy the rest."""
+
+    def __init__(self) -> None:
+        self._room = Lines.joined([])
+        self.count = 0
+
+    @property
+    def lines(self) -> Lines:
+        return self._room.select(slice(self.count))
+
+    @property
+    def last_iteration(self) -> int | None:
+        return int(self._room.iteration[self.count - 1]) if self.count else None
+
+    def extend(self, lines: Lines) -> None:
+        start = self.count
+        if self.last_iteration == lines.iteration[0]:
+            start -= 1
+            lines = Lines.joined([self._room.select(slice(start, self.count)), lines])
+        lines = _without_repeats(lines)
+        self.count = start + len(lines.iteration)
+        for name, added in lines._asdict().items():
+            column = getattr(self._room, name)
+            if len(column) < self.count:
+                larger = np.empty(2 * self.count, column.dtype)
+                larger[:start] = column[:start]
+                column, self._room = larger, self._room._replace(**{name: larger})
+            column[start : self.count] = added
+
+
+def _without_repeats(lines: Lines) -> Lines:
+    """Several ranks may print one iteration, and not all of them know its loss."""
+    firsts = np.flatnonzero(np.diff(lines.iteration, prepend=-1))
+    if len(firsts) == len(lines.iteration):
+        return lines
+    return lines.select(firsts)._replace(loss=np.fmin.reduceat(lines.loss, firsts))

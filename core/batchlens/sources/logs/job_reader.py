@@ -1,0 +1,132 @@
+"""Cutting the text of one file into the jobs that wrote it."""
+
+import re
+from copy import copy
+from dataclasses import replace
+from pathlib import Path
+
+from batchlens.sources.logs.events import Events, telling_phrases
+from batchlens.sources.logs.iteration_lines import ITERATION, GrowingLines, Parsed, parse
+from batchlens.sources.logs.setup import ARGUMENTS_START, read_setup
+from batchlens.sources.logs.training_log import LoggedJob
+
+_SETUP_BYTES = 2**25
+_PREAMBLE_BYTES = 2**20
+_FIRST_LINE_BYTES = 2000
+_JOB_START = re.compile(
+    ARGUMENTS_START.pattern + rb"|(?:successfully loaded checkpoint from .{0,4200} at"
+    rb"|checkpoint and starting from) iteration +(?P<checkpoint>\d{1,15})"
+)
+_JOB_START_PHRASES = (
+    ARGUMENTS_START.pattern,
+    b"successfully loaded checkpoint",
+    b"checkpoint and starting from",
+)
+
+
+class JobReader:
+    """What has been read of one job."""
+
+    def __init__(self, path: Path) -> None:
+        self.job = LoggedJob(path)
+        self.lines = GrowingLines()
+        self.events = Events()
+        self.printed_arguments = False
+        self._setup: list[bytes] = []
+        self._setup_bytes = 0
+
+    def fork(self) -> "JobReader":
+        """Return a reader that can take more text without changing this one."""
+        fork = copy(self)
+        fork.job, fork.lines, fork.events = copy(self.job), copy(self.lines), self.events.copy()
+        fork._setup = list(self._setup)
+        return fork
+
+    def begin_arguments(self) -> None:
+        self.printed_arguments = True
+        self._setup = [b"".join(self._setup)[-_PREAMBLE_BYTES:]]
+        self._setup_bytes = len(self._setup[0])
+
+    def take(self, text: bytes, parsed: Parsed) -> None:
+        if not self.lines.count:
+            self._take_setup(text)
+        if phrases := telling_phrases(b"".join(parsed.others)):
+            afters = [self.lines.last_iteration, *parsed.lines.iteration.tolist()]
+            for other, after in zip(parsed.others, afters, strict=True):
+                if any(map(other.__contains__, phrases)):
+                    self.events.read(other, phrases, after)
+        if len(parsed.lines.iteration):
+            self.lines.extend(parsed.lines)
+            self.job.prints_loss |= parsed.has_loss
+
+    def _take_setup(self, text: bytes) -> None:
+        first = ITERATION.search(text)
+        before = text[: first.start()] if first else text
+        if self._setup_bytes < _SETUP_BYTES:
+            self._setup.append(before)
+            self._setup_bytes += len(before)
+        if first:
+            line = text[first.start() : first.start() + _FIRST_LINE_BYTES].partition(b"\n")[0]
+            self.job.train_iters = int(first["total"])
+            self.job.first_line = line.decode(errors="replace")
+            self.job.first_prefix = before.rpartition(b"\n")[2].decode(errors="replace")
+            self.end_setup()
+
+    def end_setup(self) -> None:
+        self._read_setup_into(self.job)
+        self._setup = []
+
+    def _read_setup_into(self, job: LoggedJob) -> None:
+        if self._setup:
+            read_setup(job, b"".join(self._setup).decode(errors="replace"))
+
+    def so_far(self) -> LoggedJob:
+        """Return the job as a new object, without what its events add."""
+        job = replace(self.job, lines=self.lines.lines)
+        self._read_setup_into(job)
+        return job
+
+
+class FileReader:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.jobs = [JobReader(path)]
+
+    @property
+    def has_lines(self) -> bool:
+        return any(job.lines.count for job in self.jobs)
+
+    def with_last_line(self, unfinished: bytes) -> "FileReader":
+        """Return a reader that has also taken a line whose end may yet come."""
+        if not unfinished:
+            return self
+        fork = copy(self)
+        fork.jobs = [*self.jobs[:-1], self.jobs[-1].fork()]
+        fork.feed(unfinished)
+        return fork
+
+    def feed(self, text: bytes) -> None:
+        parsed = parse(text)
+        others = b"".join(parsed.others)
+        if not any(others.rfind(phrase) >= 0 for phrase in _JOB_START_PHRASES):
+            self.jobs[-1].take(text, parsed)
+            return
+        done = 0
+        for start in _JOB_START.finditer(text):
+            self._take(text[done : start.start()])
+            done = start.start()
+            if not start["checkpoint"]:
+                self._begin_job(self.jobs[-1].printed_arguments).begin_arguments()
+            elif start.end() < len(text):  # Else the number may be cut.
+                self._begin_job(False).job.checkpoint = int(start["checkpoint"])
+        self._take(text[done:])
+
+    def _take(self, text: bytes) -> None:
+        self.jobs[-1].take(text, parse(text))
+
+    def _begin_job(self, surely_new: bool) -> JobReader:
+        last = self.jobs[-1]
+        if surely_new or last.lines.count or last.events.reports:
+            last.end_setup()
+            self.jobs.append(JobReader(self._path))
+        return self.jobs[-1]

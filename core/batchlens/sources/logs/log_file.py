@@ -1,0 +1,147 @@
+"""The text of one log file, as launchers and crashes leave it, and as it grows."""
+
+import codecs
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from batchlens.common import limits
+from batchlens.common.phrases import byte_size
+from batchlens.common.progress import note, report
+from batchlens.common.textfiles import encoding_of
+from batchlens.errors import DataError
+from batchlens.sources.logs.srun import PieceJoiner
+from batchlens.sources.logs.unpacking import GZIP, Unpacker, refuse_if_boundless
+
+CHUNK = 2**20
+_REMEMBERED_BYTES = 2**12  # Several lines, since the ends of any two look alike.
+_COLOUR = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
+_DOCKER_LINE = re.compile(rb'^\{"log": ?("[^"\\\n]*(?:\\.[^"\\\n]*)*").*\n?', re.MULTILINE)
+
+
+def chunks_of(path: Path) -> Iterator[bytes]:
+    """Yield all the text of a log, cut between lines."""
+    file = LogFile(path)
+    yield from file.new_lines()
+    yield file.unfinished
+
+
+class LogFile:
+    """Gives each line once: unpacked, in UTF-8, without colours. No file stays open."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._location = path.absolute()
+        self._inode: int | None = None
+        self._unfinished = b""
+        self._joiner = PieceJoiner()
+        self._rewind()
+
+    @property
+    def unfinished(self) -> bytes:
+        """The text that still waits for the end of its line."""
+        return _plain(b"\n".join(filter(None, [self._joiner.unfinished, self._unfinished])))
+
+    def new_lines(self) -> Iterator[bytes]:
+        """Yield the whole lines that were added. The caller may stop early, and ask again."""
+        if self._inode is not None and not self._location.exists():
+            yield from self._lines_before_renaming()
+            return
+        with self._location.open("rb") as file:
+            inode = os.fstat(file.fileno()).st_ino
+            if not self._continues_in(file):
+                if inode != self._inode:
+                    yield from self._lines_before_renaming()
+                self._rewind()
+            self._inode = inode
+            yield from self._lines_in(file)
+
+    def _rewind(self) -> None:
+        self._offset = 0
+        self._last_read = b""
+        self._unpacker: Unpacker | None = None
+        self._known_bounded = False
+        self._encoding = ""
+        self._decoder: codecs.IncrementalDecoder | None = None
+
+    def _continues_in(self, file: BinaryIO) -> bool:
+        """Judge by content: a truncated file may have grown back, and a copy may replace it."""
+        file.seek(self._offset - len(self._last_read))
+        return file.read(len(self._last_read)) == self._last_read
+
+    def _lines_before_renaming(self) -> Iterator[bytes]:
+        """Yield the rest of the file that was being read, if it is still in its folder."""
+        folder = self._location.parent
+        for entry in list(os.scandir(folder)) if folder.is_dir() else []:
+            if entry.inode() == self._inode and entry.is_file():
+                with Path(entry).open("rb") as file:
+                    if self._continues_in(file):
+                        yield from self._lines_in(file)
+
+    def _lines_in(self, file: BinaryIO) -> Iterator[bytes]:
+        for chunk in map(self._decoded, self._unpacked(file)):
+            if b"\r" in chunk:
+                chunk = chunk.replace(b"\r", b"\n")
+            if b"\0" in chunk:  # What a crash leaves in a file that had room reserved.
+                chunk = chunk.replace(b"\0", b"")
+            end = chunk.rfind(b"\n") + 1
+            lines = self._joiner.joined(self._unfinished + memoryview(chunk)[:end]) if end else b""
+            self._unfinished = chunk[end:] if end else self._unfinished + chunk
+            if len(self._unfinished) + self._joiner.held_bytes > limits.LINE_BYTES:
+                raise DataError(
+                    f"{self.path} has a line over the limit of {byte_size(limits.LINE_BYTES)}"
+                )
+            if lines:
+                yield _plain(lines)
+
+    def _unpacked(self, file: BinaryIO) -> Iterator[bytes]:
+        size, began_at = os.fstat(file.fileno()).st_size, self._offset
+        file.seek(self._offset)
+        while True:
+            if self._unpacker:
+                yield from self._bounded(self._unpacker)
+            if self._offset >= size:
+                break
+            report(f"Reading {self.path.name}", self._offset, size)
+            if not (chunk := file.read(CHUNK)):
+                break
+            if not self._offset and chunk.startswith(GZIP):
+                self._unpacker = Unpacker()
+            self._offset += len(chunk)
+            self._last_read = (self._last_read + chunk[-_REMEMBERED_BYTES:])[-_REMEMBERED_BYTES:]
+            if self._unpacker:
+                self._unpacker.add(chunk)
+            else:
+                yield chunk
+        if self._unpacker and not self._unpacker.is_whole and self._offset > began_at:
+            note(f"{self.path} is cut short or damaged: only what could be unpacked is used")
+
+    def _bounded(self, unpacker: Unpacker) -> Iterator[bytes]:
+        for text in unpacker.texts():
+            if unpacker.is_too_dense and not self._known_bounded:
+                refuse_if_boundless(self._location)
+                self._known_bounded = True
+            yield text
+
+    def _decoded(self, chunk: bytes) -> bytes:
+        if not self._encoding:
+            self._encoding = encoding_of(chunk)
+            if not self._encoding.startswith("utf-8"):
+                self._decoder = codecs.getincrementaldecoder(self._encoding)("replace")
+        return self._decoder.decode(chunk).encode() if self._decoder else chunk
+
+
+def _plain(text: bytes) -> bytes:
+    if text.startswith(b'{"log":'):
+        text = _DOCKER_LINE.sub(_unwrapped, text)
+    return _COLOUR.sub(b"", text) if b"\x1b" in text else text
+
+
+def _unwrapped(line: re.Match[bytes]) -> bytes:
+    try:
+        return str(json.loads(line[1])).encode(errors="replace").replace(b"\r", b"\n")
+    except ValueError:
+        return b"\n"
