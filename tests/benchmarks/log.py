@@ -4,6 +4,7 @@ import json
 import random
 import time
 
+from batchlens.sources.logs.follower import read_logs
 from benchmarks.measuring import batchlens, judge, settle
 from pseudo_terminal import Terminal
 from support import CORPORA, DATA, words_of
@@ -40,3 +41,10 @@ def run(folder):
         terminal.wait_for("Sample 0 ")
         seconds = time.perf_counter() - start
         judge("the app's first window", seconds, " s", "<", round(cost.seconds, 1))
+    log = read_logs([folder / "big.log"])
+    with open(folder / "big.log", "a") as file:
+        file.writelines(_LINE.format(log.logged_until + i, 0, 2.0) for i in (1, 2, 3))
+    start = time.perf_counter()
+    grown = log.follower.poll()
+    judge("a poll that finds three lines", 1000 * (time.perf_counter() - start), " ms", "<", 50)
+    assert grown.logged_until == log.logged_until + 3

@@ -18,8 +18,9 @@ _DEEPSPEED_SAVED = re.compile(
     rb"|Checkpoint global_step(\d{1,15}) is ready"
 )
 _EVALUATION = re.compile(
-    rb"(?<!test) (?:loss|results) at (?:the end of training for val data|iteration +(?P<at>\d{1,15})"
-    rb"(?: on (?:\d+-sample draw from )?validation set)?) \| [^|\n]{0,80}value: +(?P<loss>\S{1,24}) \|"
+    rb"(?<!test) (?:loss|results) at (?:the end of training for val data"
+    rb"|iteration +(?P<at>\d{1,15})(?: on (?:\d+-sample draw from )?validation set)?)"
+    rb" \| [^|\n]{0,80}value: +(?P<loss>\S{1,24}) \|"
 )
 _ON_SET = re.compile(rb"loss at iteration +\d+ on validation set")
 _OUT_OF_TIME = b"Exiting during evaluation, timelimit reached"

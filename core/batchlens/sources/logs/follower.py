@@ -67,7 +67,7 @@ class LogFollower:
         return True
 
     def _log(self, readers: list[FileReader], complete: bool = True) -> TrainingLog:
-        files = [jobs for reader in readers if (jobs := _jobs_in(reader))]
+        files = list(filter(None, map(_jobs_in, readers)))
         if not files:
             path = self._files[0][0].path
             raise DataError(f"{path} holds neither a trainer's arguments nor an iteration line")

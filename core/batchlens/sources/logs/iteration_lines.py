@@ -26,7 +26,7 @@ _LOSS_NAME = re.compile(rb"lm[ _-]loss")
 _OVERFLOWS = re.compile(rb"number[ _]of[ _]skipped[ _]iterations[:=] *(\d+) \|")
 _NAN_STEPS = re.compile(rb"number[ _]of[ _]nan[ _]iterations[:=] *[1-9]")
 _NAN_GRADIENT = re.compile(rb"grad[ _]norm[:=] *(?i:nan) \|")
-_FEW = 100
+_FEW = 100  # Lines, below which even steps do not show that none was missed.
 
 
 class Parsed(NamedTuple):
@@ -40,8 +40,10 @@ def parse(text: bytes) -> Parsed:
     parsed = _parse(text)
     steps = np.diff(parsed.lines.iteration)
     last_line = text[text.rfind(b"\n", 0, -1) + 1 :]
-    if len(steps) < _FEW or steps.min() != steps.max() or len(ITERATION.findall(last_line)) > 1:
-        # Some may be missing, because ranks wrote two on one line.
+    is_regular = len(steps) >= _FEW and steps.min() == steps.max()
+    if not len(parsed.lines.iteration) or (is_regular and len(ITERATION.findall(last_line)) <= 1):
+        return parsed
+    if len(ITERATION.findall(text)) > len(parsed.lines.iteration):  # Ranks wrote two on one line.
         return _parse(ITERATION.sub(rb"\n\g<0>", text))
     return parsed
 

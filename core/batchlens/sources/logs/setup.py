@@ -1,7 +1,6 @@
 """What a job prints before its first iteration: its arguments, and figures about its data."""
 
 import re
-from itertools import pairwise
 
 from batchlens.sources.logs.training_log import (
     BLEND_SIZE,
@@ -104,7 +103,9 @@ def _rows(block: str, whole: bool) -> dict[str, str]:
     """Other ranks print dotted tables of their own, so a row of the trainer's width wins."""
     exact: dict[str, str] = {}
     loose: dict[str, str] = {}
-    for row, following in pairwise([*_ROW.finditer(block), None]):
+    matches = list(_ROW.finditer(block))
+    for place, row in enumerate(matches, start=1):
+        following = matches[place] if place < len(matches) else None
         name, dots, value = row[1], row[2], row[3].strip()
         after = block[row.end() : following.start() if following else None]
         is_last = not following and not whole

@@ -113,7 +113,7 @@ class LoggedJob:
     python: str | None = None
     states_version: bool = False
     signs: set[str] = field(default_factory=set)
-    """Those of `SPLIT_MATRIX`, `BUILDS_BLEND`, `BLEND_SIZE` and `CLOSING_ON_SET` that it printed."""
+    """Those of `SPLIT_MATRIX`, `BUILDS_BLEND`, `BLEND_SIZE` and `CLOSING_ON_SET` seen."""
     cut_in_evaluation: bool = False
     """Whether its time ran out inside an evaluation."""
     saved: set[int] = field(default_factory=set)
