@@ -15,10 +15,12 @@ from batchlens.config.settings import (
     TRAINER_PYTHON,
     TRAINER_VERSION,
 )
-from batchlens.sources.log_reader import ITERATION, chunks_of, read_logs
-from batchlens.sources.log_setup import ARGUMENTS_START
+from batchlens.sources.logs.follower import read_logs
+from batchlens.sources.logs.iteration_lines import ITERATION
+from batchlens.sources.logs.log_file import chunks_of
+from batchlens.sources.logs.setup import ARGUMENTS_START
+from batchlens.sources.logs.training_log import CUT_VALUE, LoggedJob
 from batchlens.sources.source_config import SourceConfig, as_words
-from batchlens.sources.training_log import LoggedJob
 from batchlens.trainers import TRAINERS, unmodelled
 from batchlens.trainers.choosing import BY_NAME
 
@@ -69,6 +71,7 @@ def settings_of(job: LoggedJob) -> SourceConfig:
 
     expected = kind.evidence.always_logged if kind and len(arguments) > _WHOLE_BLOCK else ()
     lost = [setting.name for setting in expected if setting.name not in arguments]
+    lost += [name for name, printed in job.arguments.items() if printed == CUT_VALUE]
     if not _SPLIT.fullmatch("".join(arguments.get(SPLIT.name) or ["None"])):
         lost.append(SPLIT.name)
     for name in lost:

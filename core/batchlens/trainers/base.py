@@ -23,6 +23,12 @@ LoggedArguments = Mapping[str, tuple[str, ...]]
 """A log's arguments by name, each as the words that a flag would take."""
 
 
+# Lines that only some commits of a trainer print.
+SPLIT_MATRIX = "split_matrix"
+BUILDS_BLEND = "builds_blend"
+BLEND_SIZE = "blend_size"
+CLOSING_ON_SET = "closing_on_set"
+
 # A fault in one stream's settings is reported when that stream is read, or at start-up.
 _STREAM_FAULTS = SettingError, DataError
 

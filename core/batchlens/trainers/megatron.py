@@ -38,7 +38,7 @@ from batchlens.schedule.batch_sizes import Step, Training, by_tokens
 from batchlens.schedule.evaluations import Evaluation
 from batchlens.schedule.skips import SkipRule, ThrownAway
 from batchlens.text.loading import TokenizerHabits
-from batchlens.trainers.base import Evidence, LoggedArguments
+from batchlens.trainers.base import SPLIT_MATRIX, Evidence, LoggedArguments
 from batchlens.trainers.megatron_family import (
     CONTEXT_PARALLEL,
     DATA_CACHE_PATH,
@@ -189,7 +189,7 @@ class _Evidence(FamilyEvidence):
     def flags_in_lines(
         self, flags: LoggedArguments, version: str, logged: Ints, signs: Collection[str]
     ) -> LoggedArguments:
-        if version == "0.4" and ("retro_attention_gate" in flags or "split_matrix" in signs):
+        if version == "0.4" and ("retro_attention_gate" in flags or SPLIT_MATRIX in signs):
             return {SPLIT_ROUNDING.name: ("cumulative",)}
         # A skipped iteration prints no line, so one that did shows the other way of counting.
         words = flags.get(TO_SKIP.name, ())

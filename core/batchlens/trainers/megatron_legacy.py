@@ -14,7 +14,7 @@ from batchlens.order.trainer_maps import PartLabel
 from batchlens.plan.rules import BlendRule
 from batchlens.schedule.batch_sizes import Training
 from batchlens.schedule.evaluations import Evaluation
-from batchlens.trainers.base import LoggedArguments
+from batchlens.trainers.base import BLEND_SIZE, BUILDS_BLEND, CLOSING_ON_SET, LoggedArguments
 from batchlens.trainers.megatron_family import (
     DATA_CACHE_PATH,
     FAMILY,
@@ -94,10 +94,10 @@ class _Evidence(FamilyEvidence):
     def flags_in_lines(
         self, flags: LoggedArguments, version: str, logged: Ints, signs: Collection[str]
     ) -> LoggedArguments:
-        silent_blend = "builds_blend" in signs and "blend_size" not in signs and len(logged) > 0
+        silent_blend = BUILDS_BLEND in signs and BLEND_SIZE not in signs and len(logged) > 0
         if version == "23.04" and ("vocab_size" not in flags or silent_blend):
             return {BLEND_LENGTH.name: ("parts",)}
-        if version == "23.06" and ("position_embedding_type" in flags or "closing_on_set" in signs):
+        if version == "23.06" and ("position_embedding_type" in flags or CLOSING_ON_SET in signs):
             return {EVALUATION_BATCH.name: ("full",)}
         return {}
 
