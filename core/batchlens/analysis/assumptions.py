@@ -4,21 +4,25 @@ An open question matters only if another answer to it gives other windows. So th
 again with each other answer, and the plans are compared.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
+from batchlens.common import limits
 from batchlens.config import settings
 from batchlens.config.config import Setting
 from batchlens.config.missing import known, settled
 from batchlens.errors import BatchlensError
 from batchlens.order.blend import choose_alike
-from batchlens.order.dataset import Dataset
+from batchlens.order.dataset import Dataset, Mixture
+from batchlens.order.splits import normalised
+from batchlens.plan.run_plan import StreamPlan
 from batchlens.run.run import Run
 from batchlens.run.stream import Stream
 
 _MOST_OPENED = 64  # Above so many corpora, plans that differ are taken to give other windows.
+_SOME_SIZES = range(1000, 3000)  # Two ways to round a split differ on one of these, or never.
 _OTHER_RANKS = ("2", "3", "5", "7")  # A batch may not divide by the first.
 
 
@@ -92,8 +96,9 @@ def _read_alike(ours: Stream, theirs: Stream) -> bool:
         return True
     dataset = known(ours.job.datasets.dataset(ours.name))
     if not dataset or (not alike and len(corpora) > _MOST_OPENED):
-        weights = {listed.weight for listed in corpora}
-        return alike and len(weights) == 1  # Equal weights tie, however they are rounded.
+        shares = normalised([listed.weight or 1.0 for listed in corpora])
+        blend = Mixture([], shares, known(ours.plan.num_samples) or limits.SAMPLES)
+        return alike and choose_alike(blend, blend._replace(fused=True), blend.length)
     if not (other := known(theirs.job.datasets.dataset(ours.name))):
         return True
     same_sampler = known(ours.sampler_or_missing) == known(theirs.sampler_or_missing)
@@ -105,11 +110,22 @@ def _read_alike(ours: Stream, theirs: Stream) -> bool:
 
 
 def _built_alike(ours: Stream, theirs: Stream) -> bool:
-    corpora = known(ours.plan.corpora) or ()
-    blended = len(corpora) > 1 or corpora[0].weight is not None
-    relevant = partial(replace, layout=None, evaluation=None, dropped_if_empty=False)
-    blending = theirs.plan.blending if blended else ours.plan.blending
-    return bool(relevant(ours.plan) == relevant(theirs.plan, blending=blending))
+    """Return whether two plans give the same dataset and sampler, whatever the corpora hold."""
+
+    def deciding(plan: StreamPlan) -> object:
+        corpora, rule = known(plan.corpora) or (), known(plan.sampler)
+        blended = len(corpora) > 1 or any(listed.weight is not None for listed in corpora)
+        cuts = list(map(_outcomes, dict.fromkeys(listed.cut for listed in corpora)))
+        listed = [(c.path, c.weight, c.labels) for c in corpora]
+        sampler = rule if rule and rule.permutes else None
+        return listed, cuts, plan.num_samples, plan.packing, blended and plan.blending, sampler
+
+    return deciding(ours.plan) == deciding(theirs.plan)
+
+
+@lru_cache(maxsize=64)
+def _outcomes(cut: Callable[[int], range]) -> list[range]:
+    return list(map(cut, _SOME_SIZES))
 
 
 def _same_parts(ours: Dataset, theirs: Dataset) -> bool:

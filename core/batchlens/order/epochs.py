@@ -1,6 +1,6 @@
 """How many passes over a corpus a request needs, and whether the last is shuffled apart."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Epochs:
 class EpochRule:
     separate_below: float | None = None
     """The last epoch is shuffled apart when less than this share of it is needed."""
-    overhang: int = 1
+    overhang: int = field(default=1, compare=False)  # It can stop a run, but changes no window.
     """By how many windows the last epoch's share may exceed one epoch's."""
     exactly: int | None = None
 

@@ -118,7 +118,7 @@ class Trainer:
             corpora=self.corpora(stream),
             num_samples=settled(partial(self._num_samples, stream)),
             packing=settled(partial(self._packing, stream)),
-            blending=settled(self._blending),
+            blending=settled(partial(self._blending, stream)),
             sampler=settled(partial(self._sampler, stream)),
             layout=known(settled(partial(self._layout, stream))),
             evaluation=None if stream == "train" else settled(evaluation, _STREAM_FAULTS),
@@ -151,7 +151,7 @@ class Trainer:
     def _packing(self, stream: str) -> Packing:
         return Packing()
 
-    def _blending(self) -> BlendRule:
+    def _blending(self, stream: str) -> BlendRule:
         return BlendRule()
 
     def _maps(self) -> MapSearch:

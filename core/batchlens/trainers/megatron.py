@@ -440,7 +440,7 @@ class Megatron(MegatronFamily):
     def _drops_empty_streams(self) -> bool:
         return False
 
-    def _blending(self) -> BlendRule:
+    def _blending(self, stream: str) -> BlendRule:
         surplus = self.config.get(SURPLUS, 0.005) if self._release.blends_by_target else None
         return CoreBlend(surplus, bool(self.config[RENORMALIZE]), self._release.checks_blends)
 

@@ -300,7 +300,7 @@ class MegatronFamily(Trainer):
         seq_length, seed = self.config.require(SEQ_LENGTH), self.config.require(SEED)
         return Packed(seq_length, seed, self._epoch_rule(stream))
 
-    def _blending(self) -> BlendRule:
+    def _blending(self, stream: str) -> BlendRule:
         return LegacyBlend()
 
     def _cache_folders(self) -> list[Path]:

@@ -133,7 +133,7 @@ class MegatronLegacy(MegatronFamily):
         exactly = self.config[EXACT_EPOCHS] if stream == "train" else None
         return EpochRule(separate_below=0.80, overhang=self._release.overhang, exactly=exactly)
 
-    def _blending(self) -> BlendRule:
+    def _blending(self, stream: str) -> BlendRule:
         stated = self.config[BLEND_LENGTH]
         return LegacyBlend(stated == "requests" if stated else self._release.blends_as_requested)
 

@@ -159,8 +159,6 @@ class _Blend(BlendRule):
         return Mixture(parts, splits.normalised(weights), length, wraps=True)
 
     def _by_documents(self, counts: list[int], alpha: float) -> list[float]:
-        if len(counts) == 1:
-            return [1.0]
         normalised = partial(splits.plainly_normalised, compensated=self.compensated)
         try:
             sizes = normalised(counts)
@@ -389,9 +387,12 @@ class NeoX(Trainer):
     def _drops_empty_streams(self) -> bool:
         return True
 
-    def _blending(self) -> BlendRule:
-        alpha = self.config.require(ALPHA) if self.config[BY_DOCUMENTS] else None
-        return _Blend(alpha, self._compensated)
+    def _blending(self, stream: str) -> BlendRule:
+        weights = [listed.weight or 0.0 for listed in known(self.corpora(stream)) or ()]
+        if self.config[BY_DOCUMENTS] and len(weights) > 1:
+            return _Blend(self.config.require(ALPHA), self._compensated)
+        sums_differ = splits.compensated_sum(weights) != splits.plain_sum(weights)
+        return _Blend(None, self._compensated and sums_differ)
 
     @property
     def _compensated(self) -> bool:

@@ -84,8 +84,8 @@ def test_a_default_seed_under_an_excerpt_is_said_loudly():
     Path("x.log").write_text("".join(re.findall(r"(?m)^ iteration .*\n", BIGSCIENCE)[20:30]))
     assert cli("info x.log --json").json["seed"] is None
     flags = "corpora/web --trainer bigscience --seq-length 32 --train-samples 99 --sample 0"
-    assert "assumes the default --seed 1234 and --split" in cli("dump x.log", flags).err
-    assert "assumes" not in cli("dump x.log", flags, "--seed 1 --split 1").err
+    assert "Assumed: --seed 1234 (the default" in cli("dump x.log", flags).err
+    assert "Assumed" not in cli("dump x.log", flags, "--seed 1 --split 1").err
 
 
 def test_a_fork_that_fills_in_the_middle_by_its_rate_alone():

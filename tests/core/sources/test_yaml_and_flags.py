@@ -76,7 +76,7 @@ def test_flags_as_people_type_them(spelling):
 def test_a_pasted_command_line_counts_what_it_ignores():
     outcome = cli("dump --format jsonl torchrun --nproc_per_node 8 pretrain_gpt.py --fp16", RUN)
     assert len(outcome.records) == 8
-    assert outcome.err.startswith("Ignored 2 flags")
+    assert outcome.err.startswith("Ignored 1 flag")
 
 
 def test_no_real_flag_is_taken_for_a_misspelling():

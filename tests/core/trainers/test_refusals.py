@@ -61,7 +61,10 @@ def test_what_is_not_modelled_is_refused_by_name(flag):
         (f"{WEB} --trainer megatron --train-samples 40", "cannot be given together"),
         (f"{WEB} --trainer megatron --micro-batch-size 3", "not a multiple"),
         (f"{WEB} --trainer megatron --split 1,1,1,1", "--split"),
-        (f"{WEB} --trainer megatron --renormalize-blend-weights", "0.9, 0.10"),
+        (
+            f"{WEB} --trainer megatron --trainer-version 0.19 --renormalize-blend-weights",
+            "0.9, 0.10",
+        ),
         (
             f"{WEB} --trainer megatron --trainer-version 0.11 --iterations-to-skip 2",
             "has no --iterations-to-skip",
