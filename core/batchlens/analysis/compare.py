@@ -1,5 +1,6 @@
 """Whether two runs read the same windows in the same order, and if not, why."""
 
+import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -17,7 +18,6 @@ from batchlens.config.missing import known, need
 from batchlens.errors import BatchlensError, MissingSetting
 from batchlens.order.dataset import CorpusDataset, Dataset
 from batchlens.order.samplers import Sampler, Sequential
-from batchlens.order.shuffled import SMALL
 from batchlens.run.run import Run
 from batchlens.run.stream import Stream
 
@@ -88,18 +88,24 @@ def compare(one: Run, other: Run) -> Comparison:
     iteration = int(schedule.readers(ints([position]))[1][0]) if schedule else None
     parts = (*a.dataset.parts, *b.dataset.parts)
     mapped = any(part.map_files for part in parts)
-    otherwise = "the trainer's index maps hold another order" if mapped else "the tokens differ"
+    otherwise = "the tokens differ" + (", or the trainer's index maps do" if mapped else "")
     reason = "; ".join(dict.fromkeys(_causes(a, b))) or otherwise
     return Comparison(both, int(a.sampler.samples(ints([position]))[0]), iteration, reason, keeping)
 
 
 def _order_key(part: CorpusDataset) -> object:
-    return part.corpus.identity, part.recipe, part.map_files
+    tokens = os.path.realpath(part.corpus.data.path)
+    return part.corpus.identity, tokens, part.recipe, part.map_files
 
 
 def _dataset_key(dataset: Dataset) -> object:
-    wraps = bool(dataset.mixture and dataset.mixture.wraps) and len(dataset.parts) > 1
-    return list(map(_order_key, dataset.parts)), list(dataset.shares), wraps
+    """Return a value that two datasets share only if each sample id names one window in both."""
+    mixture = dataset.mixture if len(dataset.parts) > 1 else None
+    rules = mixture and (
+        mixture._replace(parts=(), shares=(), length=0),
+        dataset.blend_is_recomputed,
+    )
+    return list(map(_order_key, dataset.parts)), list(dataset.shares), rules
 
 
 def _first_difference(a: _Reading, b: _Reading, both: int) -> int | None:
@@ -123,42 +129,21 @@ def _first_difference(a: _Reading, b: _Reading, both: int) -> int | None:
 def _first_other_window(a: _Reading, b: _Reading, left: Ints, right: Ints) -> int | None:
     left_parts, left_items = a.dataset.choose(left)
     right_parts, right_items = b.dataset.choose(right)
-    beginnings_agreed = left[0] >= _WINDOWS_AT_ONCE * len(a.dataset.parts)
-    doubtful, settled = np.zeros(len(left), bool), len(left)
+    doubtful = np.zeros(len(left), bool)
     for pair, places in groups(left_parts * len(b.dataset.parts) + right_parts):
         ours, theirs = divmod(pair, len(b.dataset.parts))
         one, other = a.dataset.parts[ours], b.dataset.parts[theirs]
-        same_order = _order_key(one) == _order_key(other)
-        if same_order or (beginnings_agreed and _same_but_for_maps(one, other)):
+        if _order_key(one) == _order_key(other):
             places = places[left_items[places] != right_items[places]]
-        if len(places) and _surely_differ(one, other):
-            settled = min(settled, int(places[0]))
-        else:
-            doubtful[places] = True
-    unsure = np.flatnonzero(doubtful[:settled])
+        doubtful[places] = True
+    unsure = np.flatnonzero(doubtful)
     for start in range(0, len(unsure), _WINDOWS_AT_ONCE):
         places = unsure[start : start + _WINDOWS_AT_ONCE]
         windows = a.stream.read(left[places]), b.stream.read(right[places])
         for place, x, y in zip(places, *windows, strict=True):
             if not np.array_equal(x.tokens, y.tokens):
                 return int(place)
-    return settled if settled < len(left) else None
-
-
-def _same_but_for_maps(one: CorpusDataset, other: CorpusDataset) -> bool:
-    large = one.entries >= SMALL
-    return large and (one.corpus.identity, one.recipe) == (other.corpus.identity, other.recipe)
-
-
-def _surely_differ(one: CorpusDataset, other: CorpusDataset) -> bool:
-    """Two large shuffles agree on a window about once in as many tries as they have windows."""
-    if not (one.epochs and other.epochs):
-        return False
-    if one.map_files or other.map_files or max(one.entries, other.entries) < SMALL:
-        return False
-    alike = (one.recipe, one.epochs) == (other.recipe, other.epochs)
-    might_be_a_copy = alike and one.corpus.identity != other.corpus.identity
-    return not might_be_a_copy
+    return None
 
 
 def _causes(a: _Reading, b: _Reading) -> Iterator[str]:

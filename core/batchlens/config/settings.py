@@ -139,10 +139,13 @@ SPECIAL_TOKENS = Setting(
     "tiktoken_special_tokens",
     several("TOKEN", str),
     "their names",
-    aliases=("tokenizer_special_tokens",),
+    aliases=("tokenizer_special_tokens", "special_tokens"),
 )
 NULL_EOD_ID = Setting("null_tokenizer_eod_id", _TOKEN_ID, "the NullTokenizer's EOD")
 LEGACY_TOKENIZER = Setting("legacy_tokenizer", SWITCH, "Megatron's earlier tokenizer classes")
+SEQUENCE_COUNTS = Setting(
+    "per_dataset_sequences_path", PATH, "skip the index headers, and guess the dtype"
+)
 
 OURS: tuple[Setting[Any], ...] = (
     TRAINER,
@@ -169,6 +172,7 @@ FOR_TEXT: tuple[Setting[Any], ...] = (
     SPECIAL_TOKENS,
     NULL_EOD_ID,
     LEGACY_TOKENIZER,
+    SEQUENCE_COUNTS,
     EOD_MASK_LOSS,
 )
 SHARED: tuple[Setting[Any], ...] = (

@@ -29,8 +29,15 @@ def repair(
     output.check_outputs(outputs, output.files_of(corpus), force)
 
     found = survey(corpus.index)
-    _check_lengths(corpus, found)
-    new_table = one_document_per_sequence or _needs_new_table(corpus, found)
+    if fault := fault_in_lengths(corpus, found):
+        raise DataError(f"Cannot repair with certainty: {fault}")
+    if not one_document_per_sequence and document_ends_are_lost(corpus, found):
+        raise DataError(
+            f"Cannot repair with certainty: the document table of {corpus.prefix} "
+            f"{found.table_fault or 'is just a zero'}, and does not show where documents end. If "
+            "the corpus was not split into sentences, give --one-document-per-sequence"
+        )
+    new_table = one_document_per_sequence or bool(found.table_fault)
     output.check_space(new_prefix.parent, corpus.index.file.size + 8 * len(corpus))
     with output.staged(outputs) as temporaries:
         for temporary, target in zip(temporaries, links.values(), strict=False):
@@ -56,15 +63,13 @@ def _links(corpus: Corpus, new_prefix: Path) -> dict[Path, str]:
     }
 
 
-def _check_lengths(corpus: Corpus, found: Survey) -> None:
-    """Refuse a corpus whose lengths may be wrong, because everything is rebuilt from them."""
-    refusal = "Cannot repair with certainty"
+def fault_in_lengths(corpus: Corpus, found: Survey) -> str | None:
+    """Return why the lengths may be wrong. A repair rebuilds everything from them."""
     if found.negative:
-        raise DataError(f"{refusal}: {corpus.index.negative_length(found.negative.first[0])}")
+        return str(corpus.index.negative_length(found.negative.first[0]))
     if (needed := found.tokens * corpus.dtype.itemsize) != corpus.bytes_on_disk:
-        raise DataError(f"{refusal}: {size_mismatch(corpus, needed)}")
-    if doubt := doubt_about_lengths(corpus, found):
-        raise DataError(f"{refusal}: {doubt}")
+        return str(size_mismatch(corpus, needed))
+    return doubt_about_lengths(corpus, found)
 
 
 def doubt_about_lengths(corpus: Corpus, found: Survey) -> str | None:
@@ -101,17 +106,12 @@ def _tokens_before(corpus: Corpus, places: Ints) -> list[int]:
     return list(map(int, np.frombuffer(content, corpus.dtype)))
 
 
-def _needs_new_table(corpus: Corpus, found: Survey) -> bool:
-    if not found.table_fault and not (found.table_is_zero and found.uniform_length is None):
-        return False
+def document_ends_are_lost(corpus: Corpus, found: Survey) -> bool:
+    """Return whether only the user can say that each sequence is a whole document."""
+    if not found.table_fault:
+        return found.table_is_zero and found.uniform_length is None
     an_entry_each = corpus.index.table.length == len(corpus) + 1
-    if found.table_fault and (an_entry_each or _all_end_alike(corpus)):
-        return True
-    raise DataError(
-        f"Cannot repair with certainty: the document table of {corpus.prefix} "
-        f"{found.table_fault or 'is just a zero'}, and does not show where documents end. If the "
-        "corpus was not split into sentences, give --one-document-per-sequence"
-    )
+    return not (an_entry_each or _all_end_alike(corpus))
 
 
 def _all_end_alike(corpus: Corpus) -> bool:

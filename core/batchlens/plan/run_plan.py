@@ -59,6 +59,8 @@ class RunPlan:
     maps: MapSearch = field(compare=False)
     tokenizers: TokenizerHabits
     most_corpora: int
+    checks_document_table: bool = False
+    """Whether the trainer stops at a document table that does not end at the last sequence."""
     first_step: int | None = None
     """Set if the trainer's users number steps from this, and not as iterations."""
     version_assumed: bool = False

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from batchlens.common.arrays import Ints
-from batchlens.common.progress import report
+from batchlens.common.progress import note, report
 from batchlens.config.kinds import PATH
 from batchlens.corpus import output
 from batchlens.corpus.paths import is_corpus
@@ -23,6 +23,7 @@ from batchlens.run.run import Run
 from batchlens.run.selection import Selection
 from batchlens.run.stream import NEVER
 from batchlens.run.window import Span, Window, Windows
+from batchlens.text.padding import may_replace_pad
 from batchlens.text.vocabulary import text_or_ids
 
 FORMATS = ("text", "jsonl", "npy", "indexed")
@@ -160,9 +161,24 @@ class Export:
         np.lib.format.write_array_header_1_0(header, shape)
         return header.getvalue()
 
+    def _replaced_pad_id(self) -> int | None:
+        plan = self._run.plan  # An array of ids should not wait for a tokenizer without need.
+        return (
+            self._run.text.replaced_pad_id
+            if may_replace_pad(plan.config, plan.tokenizers)
+            else None
+        )
+
     def _chunks(self, with_iterations: bool = True) -> Iterator[tuple[Windows, Ints]]:
         done, reads = 0, self.selection.reads(with_iterations)
+        pad_id = self._replaced_pad_id()
         for windows, iterations in self.selection.stream.read_in_chunks(reads):
+            if pad_id is not None and (windows.tokens == pad_id).any():
+                note(
+                    f"These windows hold the pad id {pad_id}, and are given as stored. The trainer "
+                    "feeds 0 in its place, and leaves it out of the loss"
+                )
+                pad_id = None
             yield windows, iterations
             report("Writing the windows", done := done + len(windows), self.selection.count)
 

@@ -9,7 +9,7 @@ from batchlens.config.settings import EOD_ID
 from batchlens.corpus.reader import open_corpus
 from batchlens.errors import BatchlensError, SettingError, explain
 from batchlens.plan.run_plan import RunPlan
-from batchlens.text import fit
+from batchlens.text import fit, padding
 from batchlens.text.loading import load_vocabulary
 from batchlens.text.vocabulary import Vocabulary
 
@@ -23,6 +23,8 @@ class RunText:
     stated_eod_id: int | None
     corpus: Path | None = None
     """The one to hold the tokenizer against."""
+    replaced_pad_id: int | None = None
+    """The stored id in whose place the trainer feeds 0."""
 
     @staticmethod
     def of(plan: RunPlan, corpus: Path | None) -> "RunText":
@@ -30,7 +32,20 @@ class RunText:
             tokenizer, failure = load_vocabulary(plan.config, plan.tokenizers), None
         except (BatchlensError, OSError) as error:
             tokenizer, failure = None, explain(error)
-        return RunText(tokenizer, failure, plan.config[EOD_ID], corpus)
+        pad_id = (
+            padding.replaced_pad_id(plan.config, plan.tokenizers, tokenizer) if tokenizer else None
+        )
+        return RunText(tokenizer, failure, plan.config[EOD_ID], corpus, pad_id)
+
+    @property
+    def pad_warning(self) -> str | None:
+        """The warning for a run whose trainer replaces every EOD, because it is the pad id too."""
+        if self.replaced_pad_id is None or self.replaced_pad_id != self.eod_id:
+            return None
+        return (
+            f"The tokenizer's pad id {self.replaced_pad_id} is also its EOD. This release feeds 0 "
+            "in place of every EOD, and never learns to predict one. Windows are shown as stored"
+        )
 
     @cached_property
     def _doubts(self) -> tuple[str | None, str | None]:

@@ -22,7 +22,7 @@ _CONFIGURATIONS = ("tokenizer_config.json", "special_tokens_map.json", "config.j
 
 
 def folder_of(name: str) -> Path:
-    if not name.endswith((".json", ".model", ".txt")) and name.count("/") <= 1:
+    if not name.endswith((".json", ".model", ".model.v3", ".txt")) and name.count("/") <= 1:
         from huggingface_hub.utils import HFValidationError, validate_repo_id
 
         with suppress(HFValidationError):

@@ -39,16 +39,17 @@ def from_file(path: Path) -> Vocabulary:
 
 
 def configured(vocabulary: Vocabulary, folder: Path) -> Vocabulary:
-    """Return the vocabulary with the EOD and BOS that the folder's configuration names."""
+    """Return the vocabulary with the special tokens that the folder's configuration names."""
     names = "tokenizer_config.json", "special_tokens_map.json", "config.json"
     contents = [read_json(folder / name) for name in names if (folder / name).is_file()]
     configurations = [content for content in contents if isinstance(content, dict)]
+    vocabulary = _with_added_tokens(vocabulary, configurations)
 
-    def special(role: str) -> int | None:
+    def special(role: str, by_number: bool = True) -> int | None:
         for configuration in configurations:
             token = configuration.get(f"{role}_token")
             token = token.get("content") if isinstance(token, dict) else token
-            numbered = configuration.get(f"{role}_token_id")
+            numbered = configuration.get(f"{role}_token_id") if by_number else None
             found = vocabulary.id_of(token) if isinstance(token, str) else numbered
             if isinstance(found, int):
                 return found
@@ -56,7 +57,26 @@ def configured(vocabulary: Vocabulary, folder: Path) -> Vocabulary:
 
     eos = special("eos")
     eod_id = vocabulary.eod_id if eos is None else eos
-    return replace(vocabulary, eod_id=eod_id, bos_id=special("bos"))
+    others = map(special, ("unk", "sep", "cls", "mask"))
+    return replace(
+        vocabulary,
+        eod_id=eod_id,
+        bos_id=special("bos"),
+        pad_id=special("pad", by_number=False),  # The model's pad_token_id is not the tokenizer's.
+        other_special_ids=frozenset(number for number in others if number is not None),
+    )
+
+
+def _with_added_tokens(vocabulary: Vocabulary, configurations: list[dict[str, Any]]) -> Vocabulary:
+    """Add the tokens that only the configuration lists, as it does beside a vocab.json."""
+    table = list(vocabulary.table)
+    for added in (configuration.get("added_tokens_decoder") for configuration in configurations):
+        for key, token in added.items() if isinstance(added, dict) else ():
+            content = token.get("content") if isinstance(token, dict) else None
+            if isinstance(content, str) and key.isdecimal() and float(key) < limits.VOCABULARY:
+                table += [None] * (int(key) + 1 - len(table))
+                table[int(key)] = table[int(key)] or _literal(content)
+    return replace(vocabulary, table=table)
 
 
 def compiled(definition: Mapping[str, Any]) -> Any:

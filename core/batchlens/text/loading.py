@@ -13,6 +13,7 @@ from batchlens.text import hub, huggingface, other_formats
 from batchlens.text.vocabulary import END_OF_TEXT, Vocabulary
 
 _SPECIALS = ("<unk>", "<s>", "</s>")
+_MISTRAL_IDS = 32_768
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,14 @@ class TokenizerHabits:
     """SentencePieceTokenizer's EOD is end-of-sentence, and not an added <EOD>."""
     null_eod_inside: bool = False
     """NullTokenizer's EOD is its last id, and not one more."""
+    replaces_pad: bool = False
+    """The trainer feeds 0 in place of the tokenizer's pad id."""
+    spares_shared_pad: bool = False
+    """It does not if that id is also another special token."""
+
+    def rewritten(self, config: Config) -> bool:
+        """Return whether the run uses the tokenizer classes that came with Megatron Core 0.15."""
+        return self.ends_with_eos and not config.known(settings.LEGACY_TOKENIZER)
 
 
 def load_vocabulary(config: Config, habits: TokenizerHabits) -> Vocabulary | None:
@@ -59,7 +68,9 @@ class _Loader:
             head = stream.read(256)
         if decode(head).startswith("#version"):  # The merges: the vocabulary lies beside them.
             return self.anything(str(file.parent))
-        if not (decode(head).lstrip().startswith(("{", "[")) or head.startswith(LFS_POINTER)):
+        if other_formats.RANK_LINE.match(decode(head)):
+            vocabulary = other_formats.llama3_ranks(file)
+        elif not (decode(head).lstrip().startswith(("{", "[")) or head.startswith(LFS_POINTER)):
             vocabulary = other_formats.sentencepiece(file)[0]
         elif isinstance(content := read_json(file, limits.TOKENIZER_FILE_BYTES), list):
             vocabulary = self.tiktoken(file, content)
@@ -87,12 +98,22 @@ class _Loader:
 
     def sentencepiece_with_eod(self) -> Vocabulary:
         vocabulary = self.sentencepiece()
-        if self.habits.ends_with_eos and not self.config[settings.LEGACY_TOKENIZER]:
+        if self.habits.rewritten(self.config):
             return vocabulary
-        wanted = ("<CLS>", "<SEP>", "<EOD>", "<MASK>")
+        adds_pad = self.habits.replaces_pad and vocabulary.pad_id is None
+        wanted = ["<CLS>", "<SEP>", "<EOD>", "<MASK>", *(["<PAD>"] if adds_pad else [])]
         added = [token.encode() for token in wanted if vocabulary.id_of(token) is None]
         vocabulary = replace(vocabulary, table=[*vocabulary.table, *added])
-        return replace(vocabulary, eod_id=vocabulary.id_of("<EOD>"))
+        pad_id = vocabulary.id_of("<PAD>") if adds_pad else vocabulary.pad_id
+        return replace(vocabulary, eod_id=vocabulary.id_of("<EOD>"), pad_id=pad_id)
+
+    def llama3(self) -> Vocabulary:
+        return other_formats.llama3_ranks(self.file(settings.TOKENIZER_MODEL))
+
+    def mistral(self) -> Vocabulary:
+        vocabulary = self.sentencepiece()
+        unused = [None] * (_MISTRAL_IDS - len(vocabulary))
+        return replace(vocabulary, table=[*vocabulary.table, *unused])
 
     def sentencepiece_with_end_of_text(self) -> Vocabulary:
         vocabulary, unknown = other_formats.sentencepiece(self.file(settings.VOCAB_FILE))
@@ -102,7 +123,7 @@ class _Loader:
     def tiktoken(self, path: Path | None = None, ranks: object = None) -> Vocabulary:
         path = path or self.file(settings.TOKENIZER_MODEL)
         count = self.config[settings.SPECIAL_TOKEN_COUNT]
-        newest = ("<mask>", "<pad>", "<cls>", "<sep>") if self.habits.ends_with_eos else ()
+        newest = ("<mask>", "<pad>", "<cls>", "<sep>") if self.habits.rewritten(self.config) else ()
         return other_formats.megatron_tiktoken(
             path,
             ranks or read_json(path, limits.TOKENIZER_FILE_BYTES),
@@ -121,7 +142,8 @@ class _Loader:
 
 
 def vocabulary_in(folder: Path) -> Path:
-    for pattern in ("tokenizer.json", "vocab.json", "*tokenizer.json", "*vocab.json", "*.model"):
+    exact = "tokenizer.json", "vocab.json"
+    for pattern in (*exact, "*tokenizer.json", "*vocab.json", "*.model", "*.model.v3"):
         if len(found := list(folder.glob(pattern))) == 1:
             return found[0]
     raise DataError(f"{folder} does not hold exactly one tokenizer.json, vocab.json or .model file")
@@ -140,6 +162,11 @@ _TYPES: dict[str, Callable[[_Loader], Vocabulary]] = {
     "spmtokenizer": _Loader.sentencepiece_with_end_of_text,
     "gptsentencepiecetokenizer": _Loader.sentencepiece,
     "llama2tokenizer": _Loader.sentencepiece,
+    "llama3tokenizer": _Loader.llama3,
+    "mistraltokenizer": _Loader.mistral,
+    "multimodaltokenizer": _Loader.pretrained,
+    "sfttokenizer": _Loader.pretrained,
+    "nullmultimodaltokenizer": _Loader.null,
     "sentencepiecetokenizer": _Loader.sentencepiece_with_eod,
     "tiktokenizer": _Loader.tiktoken,
     "tiktokentokenizer": lambda loader: other_formats.tiktoken_encoding(

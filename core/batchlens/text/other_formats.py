@@ -1,6 +1,7 @@
 """SentencePiece, tiktoken, and the tokenizers that need no file."""
 
 import base64
+import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,10 @@ from batchlens.errors import DataError
 from batchlens.text import hub
 from batchlens.text.huggingface import sentencepiece_bytes
 from batchlens.text.vocabulary import Vocabulary
+
+RANK_LINE = re.compile(r"([A-Za-z0-9+/]+={0,2}) ([0-9]{1,9})\r?$", re.MULTILINE)
+"""A line of Llama 3's tokenizer.model: a token's bytes in base64, and its rank."""
+_LLAMA3_SPECIALS = 256
 
 
 def sentencepiece(path: Path) -> tuple[Vocabulary, int]:
@@ -28,8 +33,28 @@ def sentencepiece(path: Path) -> tuple[Vocabulary, int]:
         cause = "is not a SentencePiece model" if path.exists() else "does not exist"
         raise DataError(f"{path} {cause}") from error
     table = [sentencepiece_bytes(model.id_to_piece(i)) for i in range(model.get_piece_size())]
-    eos, bos = (number if number >= 0 else None for number in (model.eos_id(), model.bos_id()))
-    return Vocabulary(str(path), table, eos, bos), model.unk_id()
+    roles = model.eos_id(), model.bos_id(), model.pad_id()
+    eos, bos, pad = (number if number >= 0 else None for number in roles)
+    return Vocabulary(str(path), table, eos, bos, pad), model.unk_id()
+
+
+def llama3_ranks(path: Path) -> Vocabulary:
+    """Read a rank file. Only the first two special tokens have one name in every model."""
+    lines = list(filter(None, read_text(path, limits.TOKENIZER_FILE_BYTES).splitlines()))
+    ranked: dict[int, bytes] = {}
+    for line in lines:
+        if not (match := RANK_LINE.fullmatch(line)) or len(match[1]) % 4:
+            raise DataError(
+                f"{path} is not a Llama 3 rank file: each line must be base64 and a rank"
+            )
+        ranked[int(match[2])] = base64.b64decode(match[1])
+    count = len(lines)
+    if not count or ranked.keys() != set(range(count)):
+        raise DataError(f"{path} is not a Llama 3 rank file: its ranks must count up from 0")
+    unnamed = (f"<|special_{count + n}|>" for n in range(2, _LLAMA3_SPECIALS))
+    specials = map(str.encode, ("<|begin_of_text|>", "<|end_of_text|>", *unnamed))
+    table = [*(ranked[rank] for rank in range(count)), *specials]
+    return Vocabulary(str(path), table, eod_id=count + 1, bos_id=count)
 
 
 def megatron_tiktoken(
@@ -40,8 +65,9 @@ def megatron_tiktoken(
         ranked = [base64.b64decode(entry["token_bytes"]) for entry in ranks[: size - special_count]]
     except (KeyError, TypeError, ValueError) as error:
         raise DataError(f"{path} is not a list of tiktoken ranks: {error!r}") from error
-    eos, bos = (names.index(name) if name in names else None for name in ("</s>", "<s>"))
-    return Vocabulary(str(path), [*map(str.encode, names), *ranked], eos, bos)
+    roles = "</s>", "<s>", "<pad>"
+    eos, bos, pad = (names.index(name) if name in names else None for name in roles)
+    return Vocabulary(str(path), [*map(str.encode, names), *ranked], eos, bos, pad)
 
 
 def tiktoken_encoding(name: str) -> Vocabulary:

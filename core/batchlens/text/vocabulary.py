@@ -27,6 +27,9 @@ class Vocabulary:
     """None where an id is unused."""
     eod_id: int | None = None
     bos_id: int | None = None
+    pad_id: int | None = None
+    other_special_ids: frozenset[int] = frozenset()
+    """The ids with a further role, such as that of the unknown token."""
     trailing_space: bool = False
     """Each token ends in a space that only separates it from the next."""
 

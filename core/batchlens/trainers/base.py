@@ -73,6 +73,7 @@ class Trainer:
     evidence: ClassVar[Evidence] = Evidence()
     first_step: ClassVar[int | None] = None
     most_corpora: ClassVar[int] = 254
+    checks_document_table: ClassVar[bool] = False
 
     def __init__(self, config: Config, version: str) -> None:
         self.version = version
@@ -101,6 +102,7 @@ class Trainer:
             skipping=settled(self._skipping),
             maps=MapSearch() if self.config[shared.RECOMPUTE] else self._maps(),
             tokenizers=self._tokenizers(),
+            checks_document_table=self.checks_document_table,
             most_corpora=self.most_corpora,
             first_step=self.first_step,
             version_assumed=bool(self.version) and shared.TRAINER_VERSION not in self.config,

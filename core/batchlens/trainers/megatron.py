@@ -131,12 +131,17 @@ class Change:
         return replace(before, log_marker=self.log_marker, settings=settings, **self.rules)
 
 
+_PADS = TokenizerHabits(replaces_pad=True)
+_REWRITTEN = replace(_PADS, ends_with_eos=True)
+_SPARING = replace(_REWRITTEN, spares_shared_pad=True)
+
 # Each change holds until a later one undoes it.
 _CHANGES = {
     "0.5": Change("mock_data", rules={"cumulative_split": True, "stream_lists_fail": True}),
     "0.6": Change("create_attention_mask_in_dataloader"),
     "0.7": Change(
-        "num_dataset_builder_threads", rules={"unweighted_blends": True, "checks_blends": True}
+        "num_dataset_builder_threads",
+        rules={"unweighted_blends": True, "checks_blends": True, "tokenizers": _PADS},
     ),
     "0.8": Change(
         "rotary_base", rules={"stream_lists_fail": False, "stream_lists_exclude_split": True}
@@ -149,13 +154,15 @@ _CHANGES = {
     "0.12": Change(TO_SKIP.name, adds=(TO_SKIP, SKIPS_FROM)),
     "0.13": Change(SURPLUS.name, adds=(SURPLUS,)),
     "0.14": Change(FULL_VALIDATION.name, adds=(FULL_VALIDATION, SEVERAL_VALID)),
-    "0.15": Change("perform_rl_step", rules={"tokenizers": TokenizerHabits(ends_with_eos=True)}),
-    "0.16": Change("phase_transition_iterations", rules={"needs_eval_interval": True}),
+    "0.15": Change("perform_rl_step", rules={"tokenizers": _REWRITTEN}),
+    "0.16": Change(
+        "phase_transition_iterations", rules={"needs_eval_interval": True, "tokenizers": _SPARING}
+    ),
     "0.17": Change("use_mup", rules={"first_skippable": 1}),
     "0.18": Change(
         STEP_SCHEDULE.name,
         adds=(STEP_SCHEDULE, EVAL_BATCH, EVAL_MICRO_BATCH, FIRST_EVALUATION),
-        rules={"ramps_up": False, "tokenizers": TokenizerHabits(True, null_eod_inside=True)},
+        rules={"ramps_up": False, "tokenizers": replace(_SPARING, null_eod_inside=True)},
     ),
     "0.19": Change("dataloader_inter_document_masking"),
     "0.20": Change(""),  # Its logs state their version.
@@ -249,6 +256,7 @@ class Megatron(MegatronFamily):
     default_version = "0.19"
     evidence: ClassVar[Evidence] = _Evidence()
     most_corpora = limits.BLEND_CORPORA
+    checks_document_table = True
 
     @classmethod
     def settings(cls, version: str) -> Sequence[Setting[Any]]:

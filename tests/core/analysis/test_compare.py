@@ -5,7 +5,7 @@ import pytest
 
 from batchlens import open_run
 from batchlens.order import builder
-from support import DATA, case, cli, dump, windows, write_sparse_corpus
+from support import DATA, case, cli, dump, random_documents, windows, write_corpus
 
 pytestmark = pytest.mark.usefixtures("here")
 BASE = "--split 1 --seq-length 32 --micro-batch-size 2 --global-batch-size 8 --train-iters 40"
@@ -60,17 +60,30 @@ def test_the_range_that_keeps_the_order_is_tight(trainer, data):
     assert order(low - 1) != order(400) != order(high + 1)
 
 
-def test_the_cause_is_named_and_a_large_run_builds_nothing(monkeypatch):
-    monkeypatch.delattr(builder.Build, "run")
-    write_sparse_corpus("big", np.full(100_000, 50))
+def test_a_large_run_is_built_only_to_find_a_difference(monkeypatch):
+    write_corpus("big", np.random.RandomState(0).randint(1, 999, (100_000, 50)).tolist())
     flags = (
         "compare big --trainer neox --split 1 --seq-length 32 --global-batch-size 100 "
         "--train-iters 3000 --json --to"
     )
-    assert cli(flags, "--global-batch-size 50 --train-iters 6200").json["same_order"]
+    with monkeypatch.context() as patch:
+        patch.delattr(builder.Build, "run")
+        assert cli(flags, "--global-batch-size 50 --train-iters 6200").json["same_order"]
     answer = cli(flags, "--train-iters 3200").json
     assert answer["first_difference"] == 0
     assert answer["reason"] == "corpus big now needs 3 epochs, not 2"
+
+
+@pytest.mark.parametrize("trainer", ["megatron", "bigscience", "neox"])
+def test_one_longer_document_is_found_where_it_first_shows(trainer):
+    documents = random_documents(0, 60_000, longest=8)
+    write_corpus("a", documents)
+    documents[31_000].insert(0, 7)
+    write_corpus("b", documents)
+    flags = f"--trainer {trainer} {BASE} --data-path"
+    one, other = (open_run(f"{flags} {name}".split()) for name in "ab")
+    expected = next((n for n in range(320) if (one.window(n) != other.window(n)).any()), None)
+    assert cli("compare --json", flags, "a --to --data-path b").json["first_difference"] == expected
 
 
 def test_the_conformance_pair():

@@ -18,6 +18,8 @@ OVERRUN = (
     "--trainer megatron --split 1 --seq-length 4 --global-batch-size 1 "
     "--mid-level-dataset-surplus -0.5"
 )
+BOS = 1001
+GUESSING = "--per-dataset-sequences-path counts.json"
 
 
 def findings(*parts):
@@ -28,6 +30,10 @@ def findings(*parts):
 
 def changed(number, change):
     return write_corpus("a", [change(d) if n == number else d for n, d in enumerate(SOUND)])
+
+
+def with_bos(seventh):
+    return write_corpus("a", [seventh(d) if n == 7 else [BOS, *d] for n, d in enumerate(SOUND)])
 
 
 def overwritten(offset, content):
@@ -87,6 +93,13 @@ FAULTS = {
     "doubled-eod": lambda: changed(7, lambda d: [*d, 0]),
     "inner-eod": lambda: changed(7, lambda d: [5, 0, *d]),
     "empty-document": lambda: changed(7, lambda d: []),
+    "missing-bos": lambda: with_bos(lambda d: d),
+    "doubled-bos": lambda: with_bos(lambda d: [BOS, BOS, *d]),
+    "duplicate-documents": lambda: changed(7, lambda _: max(SOUND, key=len)),
+    "duplicate-corpus": lambda: (
+        f"{RUN} --train-iters 9 --data-path 1 corpora/web 1 {DATA}/corpora/web"
+    ),
+    "dtype-mismatch": lambda: f"{write_corpus('a', SOUND, 'int32')} {GUESSING} --vocab-size 65536",
     "narrow-dtype": lambda: [write_corpus("a", SOUND), "--vocab-size", 100_000],
     "many-epochs": lambda: f"{write_corpus('a', SOUND)} {RUN} --train-iters 330",
     "train-valid-overlap": lambda: (

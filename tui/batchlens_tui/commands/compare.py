@@ -39,8 +39,8 @@ def _show(result: Comparison) -> None:
         terminal.print_out(f"Same order. {result.reason}.", "bold green")
     else:
         when = f" (iteration {result.first_iteration})" if result.first_iteration else ""
-        where = f"from sample {result.first_difference}{when}"
-        terminal.print_out(f"Another order, {where}: {result.reason}.", "bold red")
+        where = f"sample {result.first_difference}{when}"
+        terminal.print_out(f"The runs first differ at {where}: {result.reason}.", "bold red")
     if result.keeping_order:
         low, high = result.keeping_order
         terminal.print_out(f"The first run keeps its order with {low:,} to {high:,} train samples.")

@@ -58,6 +58,8 @@ def _corpus_json(checked: CheckedCorpus) -> dict[str, object]:
         "preshuffled": checked.preshuffled,
         "eod_id": checked.eod_id,
         "eod_inferred": checked.eod_inferred,
+        "bos_id": checked.bos_id,
+        "documents_compared": checked.duplicates.compared,
         "eod_share": 1 - scan.unended.count / scan.documents if scan and scan.documents else None,
         "length_percentiles": {
             str(p): survey.percentile(p / 100) for p in PERCENTILES if survey.lengths

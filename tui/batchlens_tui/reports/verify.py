@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from batchlens.analysis.verify import Verification
 from batchlens.analysis.verify.corpus_checks import CheckedCorpus
+from batchlens.analysis.verify.duplicates import SHORTEST
 from batchlens.analysis.verify.findings import ERROR
 from batchlens.analysis.verify.token_scan import TokenScan
 from batchlens.common.phrases import brief, counted, percent
@@ -41,6 +42,9 @@ def describe(checked: CheckedCorpus, report: Verification) -> Iterator[str]:
     if checked.scan:
         yield _coverage(checked.scan, survey)
         yield _eods(checked.scan, checked)
+        if not (checked.preshuffled or checked.scan.labels):
+            compared = counted(checked.duplicates.compared, "document")
+            yield f"Looked for copies among {compared} of {SHORTEST} tokens or more"
     if survey.uniform_length is not None:
         yield f"Every {noun} has {survey.uniform_length:,} tokens"
     elif survey.lengths:

@@ -1,18 +1,22 @@
 """The checks of one corpus. A new one is a function, and a name in a list below."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from batchlens.analysis.verify.findings import Finding
+from batchlens.analysis.verify.duplicates import Duplicates
+from batchlens.analysis.verify.findings import AGAIN, REPAIR, Finding
 from batchlens.analysis.verify.token_scan import TokenScan
 from batchlens.common.phrases import counted, listed, percent
 from batchlens.corpus.reader import Corpus, size_mismatch
+from batchlens.corpus.repair import document_ends_are_lost, fault_in_lengths
 from batchlens.corpus.shards import Shards
 from batchlens.corpus.survey import Survey, Tally
 
 _LONGER_THAN_A_DOCUMENT = 200  # Sentences in a row.
+_MOST_IDS_GUESSED_NARROW = 2**16
 
 
 @dataclass
@@ -30,6 +34,33 @@ class CheckedCorpus:
     preshuffled: bool = False
     scan: TokenScan | None = None
     """None where the index is too damaged to find the documents."""
+    duplicates: Duplicates = field(default_factory=Duplicates)
+    bos_id: int | None = None
+    """None unless the corpus uses one."""
+    bos_inferred: bool = False
+    table_is_checked: bool = False
+    """Whether the trainer asserts that the document table ends at the last sequence."""
+    dtype_is_guessed: bool = False
+    """Whether the trainer takes the dtype from the vocabulary's size, and not from the index."""
+
+    @cached_property
+    def index_remedy(self) -> str:
+        """What to do about a damaged index: `repair` only if that would accept the corpus."""
+        data = self.corpus.data
+        if isinstance(data, Shards) and data.missing:
+            return "Download the missing shards, then verify again."
+        if fault := fault_in_lengths(self.corpus, self.survey):
+            return f"The index cannot be rebuilt: {fault.rstrip('.')}. {AGAIN}"
+        needs_a_table = self.survey.table_is_zero and self.table_is_checked
+        if needs_a_table or document_ends_are_lost(self.corpus, self.survey):
+            return (
+                "If the corpus was split into sentences, preprocess it again. If not: "
+                "batchlens repair PREFIX --output-prefix NEW --one-document-per-sequence"
+            )
+        return REPAIR
+
+    def index_finding(self, code: str, what: str, tally: Tally | None = None) -> Finding:
+        return replace(self.finding(code, what, tally), remedy=self.index_remedy)
 
     def finding(self, code: str, what: str, tally: Tally | None = None) -> Finding:
         prefix = self.corpus.prefix
@@ -84,7 +115,7 @@ def _lengths_and_offsets(s: CheckedCorpus) -> Iterator[Finding]:
             f"{found.misplaced.count:,} of {len(s.corpus):,} offsets are not the sum of the "
             f"lengths before them{cause}"
         )
-        yield s.finding("bad-offsets", what, found.misplaced)
+        yield s.index_finding("bad-offsets", what, found.misplaced)
     if not len(s.corpus):
         yield s.finding("empty-document", "the corpus holds no document at all")
     if found.empty:
@@ -94,9 +125,12 @@ def _lengths_and_offsets(s: CheckedCorpus) -> Iterator[Finding]:
 
 def _document_table(s: CheckedCorpus) -> Iterator[Finding]:
     if s.survey.table_fault:
-        yield s.finding("bad-document-index", f"the document table {s.survey.table_fault}")
+        yield s.index_finding("bad-document-index", f"the document table {s.survey.table_fault}")
+    elif s.survey.table_is_zero and s.table_is_checked:
+        what = "the document table is just a zero, so this trainer fails an assertion on opening it"
+        yield s.index_finding("bad-document-index", what)
     elif s.survey.table_is_zero and s.survey.uniform_length is None and not s.preshuffled:
-        yield s.finding(
+        yield s.index_finding(
             "no-document-index", "the document table is just a zero, as some merge tools leave it"
         )
 
@@ -138,6 +172,45 @@ def _ids(s: CheckedCorpus) -> Iterator[Finding]:
             f"{listed(map(str, s.scan.strange_ids.first), 3)}"
         )
         yield s.finding("id-out-of-range", what, s.scan.strange)
+
+
+def _guessed_dtype(s: CheckedCorpus) -> Iterator[Finding]:
+    if s.dtype_is_guessed and s.vocabulary_size:
+        guess = "uint16" if s.vocabulary_size <= _MOST_IDS_GUESSED_NARROW else "int32"
+        if s.corpus.dtype.name != guess:
+            yield s.finding(
+                "dtype-mismatch",
+                f"it holds {s.corpus.dtype}, but with --per-dataset-sequences-path and "
+                f"{s.vocabulary_size:,} ids the trainer reads it as {guess}",
+            )
+
+
+def _bos(s: CheckedCorpus) -> Iterator[Finding]:
+    if not (scan := s.scan) or scan.labels:
+        return
+    bos = f"BOS (id {s.bos_id}{', inferred' if s.bos_inferred else ''})"
+    # With no table, a sequence that lacks a BOS may be a sentence, and not a document.
+    if scan.without_bos and not (s.survey.table_fault or s.survey.table_is_zero):
+        some = _share_of_documents(scan.without_bos, scan.begun)
+        yield s.finding("missing-bos", f"{some} do not begin with {bos}", scan.without_bos)
+    if scan.doubled_bos:
+        some = _share_of_documents(scan.doubled_bos, scan.begun)
+        yield s.finding("doubled-bos", f"{some} begin with {bos} twice", scan.doubled_bos)
+
+
+def _duplicate_documents(s: CheckedCorpus) -> Iterator[Finding]:
+    # Labels repeat wherever they are masked, and windows are not documents.
+    if s.scan and s.duplicates.copies and not (s.scan.labels or s.preshuffled):
+        copies, compared = s.duplicates.copies, s.duplicates.compared
+        what = f"{_share_of_documents(copies, compared, 'compared')} are copies of an earlier one"
+        if s.scan.tokens < s.survey.tokens:
+            sample = percent(s.scan.tokens, s.survey.tokens)
+            what += f", within a sample of {sample} of the tokens; --full compares all"
+        yield s.finding("duplicate-documents", what, copies)
+
+
+def _share_of_documents(some: Tally, total: int, verb: str = "read") -> str:
+    return f"{some.count:,} of {total:,} documents {verb} ({percent(some.count, total)})"
 
 
 def _eod_in_windows(s: CheckedCorpus) -> Iterator[Finding]:
@@ -182,8 +255,7 @@ def _lack_of_eod(s: CheckedCorpus, scan: TokenScan, bos: int | None) -> str:
             "--tokenizer to be sure)"
         )
     else:
-        some = f"{unended.count:,} of {read:,} documents read ({percent(unended.count, read)})"
-        what = f"{some} do not end in {s.eod_phrase}"
+        what = f"{_share_of_documents(unended, read)} do not end in {s.eod_phrase}"
     if s.likely_eod not in (None, s.eod_id) and unended.count == read:
         return f"{what}; id {s.likely_eod} ends them, so check the tokenizer and --eod-id"
     if bos is not None:
@@ -214,6 +286,9 @@ CHECKS: tuple[Check, ...] = (
     _document_table,
     _window_lengths,
     _ids,
+    _guessed_dtype,
     _eod_in_windows,
     _eod_in_documents,
+    _bos,
+    _duplicate_documents,
 )

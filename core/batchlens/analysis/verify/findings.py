@@ -13,12 +13,12 @@ class Meaning(NamedTuple):
     advice: str
 
 
-_REPAIR = "Write a sound index: batchlens repair PREFIX --output-prefix NEW"
-_AGAIN = "Copy, download or preprocess the corpus again."
+REPAIR = "Write a sound index: batchlens repair PREFIX --output-prefix NEW"
+AGAIN = "Copy, download or preprocess the corpus again."
 CODES = {
-    "bad-header": Meaning(ERROR, "No trainer can open it.", _AGAIN),
+    "bad-header": Meaning(ERROR, "No trainer can open it.", AGAIN),
     "size-mismatch": Meaning(
-        ERROR, "The trainer crashes on reaching the gap, or reads shifted tokens.", _AGAIN
+        ERROR, "The trainer crashes on reaching the gap, or reads shifted tokens.", AGAIN
     ),
     "missing-shard": Meaning(
         ERROR,
@@ -26,20 +26,25 @@ CODES = {
         "Download what is missing; `batchlens merge` joins shards.",
     ),
     "bad-offsets": Meaning(
-        ERROR, "The trainer follows them, and reads other tokens than the documents'.", _REPAIR
+        ERROR, "The trainer follows them, and reads other tokens than the documents'.", REPAIR
     ),
     "bad-lengths": Meaning(
         ERROR,
         "Windows are cut from these lengths, so the trainer crashes or reads nonsense.",
-        _AGAIN,
+        AGAIN,
     ),
     "bad-document-index": Meaning(
-        ERROR, "GPT windows do not change, but merges and other tools go wrong.", _REPAIR
+        ERROR, "Megatron Core stops at a table that ends wrongly, and merges go wrong.", REPAIR
     ),
     "id-out-of-range": Meaning(
         ERROR,
         "The embedding lookup fails, or trains rows that have no text.",
         "Check that this tokenizer made the corpus.",
+    ),
+    "dtype-mismatch": Meaning(
+        ERROR,
+        "The trainer reads other tokens than those stored and shown here, and notices nothing.",
+        "Train without --per-dataset-sequences-path, or store the corpus in the dtype it guesses.",
     ),
     "missing-eod": Meaning(
         ERROR,
@@ -83,6 +88,26 @@ CODES = {
         "Masks and positions restart inside documents.",
         "Escape the EOD text before tokenizing, or check the document table.",
     ),
+    "missing-bos": Meaning(
+        WARNING,
+        "The model sees documents begin in two ways, and prompts match only one.",
+        "Preprocess all of the corpus with the same tokenizer settings.",
+    ),
+    "doubled-bos": Meaning(
+        WARNING,
+        "The model learns a beginning that prompts will not have.",
+        "Do not add BOS to text that has it already, as a chat template's does.",
+    ),
+    "duplicate-documents": Meaning(
+        WARNING,
+        "Copies are memorised sooner, and may fall on both sides of the split.",
+        "Harmless if few or meant; else remove the copies, and check the inputs of any merge.",
+    ),
+    "duplicate-corpus": Meaning(
+        WARNING,
+        "Its weights add up, and the entries can give the very same windows.",
+        "List it once, or check whether another corpus was meant.",
+    ),
     "empty-document": Meaning(
         WARNING,
         "They add no tokens, but count in the split.",
@@ -106,7 +131,7 @@ CODES = {
     "no-document-index": Meaning(
         WARNING,
         "GPT windows do not change, but a merge with it gets a broken table.",
-        f"{_REPAIR} --one-document-per-sequence",
+        f"{REPAIR} --one-document-per-sequence",
     ),
     "odd-window-length": Meaning(
         WARNING,
@@ -125,6 +150,8 @@ class Finding:
     """The first examples."""
     count: int | None = None
     iteration: int | None = None
+    remedy: str | None = None
+    """Advice for this case, in place of the code's."""
 
     @property
     def severity(self) -> str:
@@ -136,7 +163,8 @@ class Finding:
 
     @property
     def advice(self) -> str:
-        return CODES[self.code].advice.replace("PREFIX", str(self.corpus or "PREFIX"))
+        advice = self.remedy or CODES[self.code].advice
+        return advice.replace("PREFIX", str(self.corpus or "PREFIX"))
 
     @property
     def message(self) -> str:

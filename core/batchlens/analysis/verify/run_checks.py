@@ -1,16 +1,19 @@
 """The checks of a run's settings against its corpora and its log."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from functools import partial
-from itertools import product
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from itertools import pairwise, product
+from pathlib import Path
 
 from batchlens.analysis.provenance import provenance_of
 from batchlens.analysis.summary import samples_read
 from batchlens.analysis.verify.findings import Finding
 from batchlens.common.arrays import ints, overlap
+from batchlens.common.phrases import listed
 from batchlens.config.missing import known, settled
 from batchlens.config.settings import STREAMS
+from batchlens.corpus.reader import open_unchecked
 from batchlens.errors import TrainerStops
 from batchlens.order.dataset import CorpusDataset, Dataset, Overrun
 from batchlens.run.run import Run
@@ -85,25 +88,49 @@ def _past_the_end(stream: Stream) -> Iterator[Finding]:
         yield Finding("trainer-stops", ending.why.capitalize(), iteration=stream.schedule.last)
 
 
-def _epochs(run: Run) -> Iterator[Finding]:
-    dataset, read = known(run.stream().dataset_or_missing), samples_read(run.stream())
-    if not (dataset and read):
-        return
-    passes: dict[object, float] = defaultdict(float)
-    prefixes = {}
-    for part, share in zip(dataset.parts, dataset.shares, strict=True):
-        if part.listed.cut_known:
-            key = part.corpus.identity, part.documents  # A corpus may be listed twice.
-            passes[key] += part.epochs_read(read * share)
-            prefixes[key] = part.corpus.prefix
-    for key, prefix in prefixes.items():
-        if (epochs := passes[key]) > _MANY_EPOCHS:
+def _epochs(views: Sequence[Run]) -> Iterator[Finding]:
+    # A corpus may be listed twice, and a restart may give it another weight or another range.
+    passes: dict[object, dict[range, float]] = defaultdict(lambda: defaultdict(float))
+    prefixes: dict[object, Path] = {}
+    for stream in (view.stream() for view in views):
+        dataset, read = known(stream.dataset_or_missing), samples_read(stream)
+        if not (dataset and read):
+            continue
+        for part, share in zip(dataset.parts, dataset.shares, strict=True):
+            if part.listed.cut_known:
+                passes[part.corpus.identity][part.documents] += part.epochs_read(read * share)
+                prefixes[part.corpus.identity] = part.corpus.prefix
+    for corpus, prefix in prefixes.items():
+        by_range = passes[corpus]
+        epochs = max(sum(by_range[r] for r in by_range if own.start in r) for own in by_range)
+        if epochs > _MANY_EPOCHS:
             yield Finding("many-epochs", f"{prefix} is read for {epochs:.1f} epochs", prefix)
 
 
-def _overlaps(run: Run) -> Iterator[Finding]:
+def listed_twice(views: Sequence[Run]) -> Iterator[Finding]:
+    """Yield one finding for each corpus that a stream lists twice, under whatever paths."""
+    opened, found = cache(open_unchecked), dict[object, Finding]()
+    for view, name in product(views, STREAMS):
+        entries: dict[object, list[tuple[range, Path]]] = defaultdict(list)
+        for entry in known(view.plan.streams[name].corpora) or ():
+            corpus = opened(view.config.corpus_prefix(entry.path))
+            if entry.cut_known and (documents := entry.cut(len(corpus))):
+                entries[corpus.identity].append((documents, corpus.prefix))
+        for identity, own in entries.items():
+            own.sort(key=lambda each: each[0].start)
+            if any(overlap(one, other) for (one, _), (other, _) in pairwise(own)):
+                prefix, *aliases = dict.fromkeys(path for _, path in own)
+                also = f", also as {listed(aliases, 3)}" if aliases else ""
+                what = f"{prefix} is listed {len(own)} times in the {name} stream{also}"
+                found.setdefault(
+                    identity, Finding("duplicate-corpus", what, prefix, count=len(own))
+                )
+    yield from found.values()
+
+
+def _overlaps(views: Sequence[Run]) -> Iterator[Finding]:
     ranges: dict[tuple[str, object], dict[range, CorpusDataset]] = {}
-    for stream, dataset in _datasets(run):
+    for stream, dataset in (each for view in views for each in _datasets(view)):
         for part in (part for part in dataset.parts if part.listed.cut_known):
             ranges.setdefault((stream.name, part.corpus.identity), {})[part.documents] = part
     for (name, corpus), held_out in ranges.items():
@@ -115,10 +142,6 @@ def _overlaps(run: Run) -> Iterator[Finding]:
                 yield Finding("train-valid-overlap", what, prefix, (both.start,), len(both))
 
 
-CHECKS: tuple[Callable[[Run], Iterator[Finding]], ...] = (
-    _log,
-    _index_maps,
-    _overruns,
-    _epochs,
-    _overlaps,
-)
+CHECKS: tuple[Callable[[Run], Iterator[Finding]], ...] = (_log, _index_maps, _overruns)
+"""These are made for each order that the run read: a restart may have begun another."""
+WHOLE_RUN_CHECKS: tuple[Callable[[Sequence[Run]], Iterator[Finding]], ...] = (_epochs, _overlaps)

@@ -1,12 +1,15 @@
-"""Reading a corpus's tokens, or an even sample of them, for EODs and strange ids."""
+"""Reading a corpus's tokens, or an even sample of them, for EODs, BOSs, strange ids and copies."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields
 from itertools import pairwise
+from tempfile import SpooledTemporaryFile
 
 import numpy as np
 
+from batchlens.analysis.verify import duplicates
+from batchlens.analysis.verify.duplicates import Duplicates, SketchFile
 from batchlens.common.arrays import Array, Ints, ints, longest_run, pieces
 from batchlens.common.progress import in_threads, polite_workers, report
 from batchlens.common.ranks import Ranks
@@ -18,6 +21,7 @@ from batchlens.order.unbroken import NO_LOSS
 _SAMPLE_PLACES, _SAMPLE_TOKENS = 512, 2**16
 _BLOCK, _PIECE = 2**23, 2**19
 _BLOCKS_AT_ONCE = 1024
+_SKETCH_BYTES_IN_MEMORY = 2**26
 
 
 @dataclass
@@ -32,6 +36,10 @@ class TokenScan:
     inner: Tally = field(default_factory=Tally)
     strange: Tally = field(default_factory=Tally)
     strange_ids: Tally = field(default_factory=Tally)
+    begun: int = 0
+    """The documents whose beginning was checked for a BOS."""
+    without_bos: Tally = field(default_factory=Tally)
+    doubled_bos: Tally = field(default_factory=Tally)
     first_tokens: Counter[int] = field(default_factory=Counter)
     longest_unended: int = 0
     """The most documents in a row with no EOD."""
@@ -47,6 +55,31 @@ class TokenScan:
         self.longest_unended = longest
 
 
+def _first_two(starts: Ints, lengths: Ints) -> Ints:
+    """Return the places of each document's first two tokens, or of its only token twice."""
+    return ints(np.column_stack([starts, starts + (lengths > 1)])).reshape(-1)
+
+
+class _Picker:
+    """The tokens at some ascending places of a corpus, picked up while it is read in pieces."""
+
+    def __init__(self, places: Ints) -> None:
+        self._places, self._tokens, self._done = places, np.empty_like(places), 0
+
+    def pick(self, tokens: Array, start: int) -> None:
+        stop = max(self._done, int(self._places.searchsorted(start + len(tokens))))
+        self._tokens[self._done : stop] = tokens.take(self._places[self._done : stop] - start)
+        self._done = stop
+
+    def finish(self, corpus: Corpus) -> Ints:
+        """Return the tokens, after reading those that lie past the last piece."""
+        if len(rest := self._places[self._done :]):
+            size = corpus.dtype.itemsize
+            content = corpus.data.gather(rest * size, np.full_like(rest, size))
+            self._tokens[self._done :] = np.frombuffer(content, corpus.dtype)
+        return self._tokens
+
+
 @dataclass(frozen=True)
 class Scanner:
     corpus: Corpus
@@ -54,24 +87,29 @@ class Scanner:
     vocabulary_size: int | None
     by_table: bool
     """Whether documents are those of the document table, and not single sequences."""
+    bos_id: int | None = None
 
-    def scan(self, full: bool, ranks: Ranks) -> TokenScan:
+    def scan(self, full: bool, ranks: Ranks) -> tuple[TokenScan, Duplicates]:
         extents = self.corpus.readable()
         if full or sum(map(len, extents)) <= _SAMPLE_PLACES * _SAMPLE_TOKENS:
             blocks = [block for extent in extents for block in pieces(extent, _BLOCK)]
         else:
             blocks = spread(extents, _SAMPLE_PLACES, _SAMPLE_TOKENS)
         share, total = ranks.share(len(blocks)), TokenScan()
-        for part in ranks.together(lambda: self._scan(blocks[share.start : share.stop])):
-            total.absorb(part)
-        return total
+        with SpooledTemporaryFile(_SKETCH_BYTES_IN_MEMORY) as file:
+            own, sketches = blocks[share.start : share.stop], SketchFile(file)
+            for part in ranks.together(lambda: self._scan(own, sketches)):
+                total.absorb(part)
+            return total, sketches.duplicates(self.corpus, ranks)
 
-    def _scan(self, blocks: list[range]) -> TokenScan:
+    def _scan(self, blocks: list[range], sketches: SketchFile) -> TokenScan:
         total = TokenScan()
         workers = polite_workers() if len(blocks) > 1 else 1
-        for done, found in enumerate(in_threads(self._scan_block, self._located(blocks), workers)):
+        results = in_threads(self._scan_block, self._located(blocks), workers)
+        for done, (found, sketched) in enumerate(results):
             report(f"Reading {self.corpus.data.path.name}", done, len(blocks))
             total.absorb(found)
+            sketches.add(sketched)
         return total
 
     def _located(self, blocks: list[range]) -> Iterator[tuple[range, range, range]]:
@@ -84,7 +122,7 @@ class Scanner:
             for n, block in enumerate(some):
                 yield block, range(*edges[2 * n : 2 * n + 2]), range(*entries[2 * n : 2 * n + 2])
 
-    def _scan_block(self, located: tuple[range, range, range]) -> TokenScan:
+    def _scan_block(self, located: tuple[range, range, range]) -> tuple[TokenScan, Array]:
         block, sequences, entries = located
         index = self.corpus.index
         pointers = index.pointers.slice(sequences.start, sequences.stop)
@@ -95,19 +133,57 @@ class Scanner:
             edges = np.append(edges, len(block))
         edges = np.concatenate([edges[:1], edges[1:][edges[1:] != edges[:-1]]])
         lasts = edges[(edges > 0) & (edges <= len(block))] - 1
-        if self._is_sound(block, lasts):
-            return TokenScan(len(block), len(lasts), len(lasts), documents_with_eod=len(lasts))
 
         def holders(places: Array) -> Ints:
             return ints(sequences.start + starts.searchsorted(places, "right") - 1)
 
-        return self._examine(block, edges[(edges >= 0) & (edges < len(block))], lasts, holders)
+        begins, lengths = self._documents(block, block.start + edges, sequences, entries)
+        long = lengths >= duplicates.SHORTEST
+        probes = _Picker(duplicates.probe_places(begins[long], lengths[long]))
+        heads = _Picker(ints() if self.bos_id is None else _first_two(begins, lengths))
+        if self._is_sound(block, lasts, (probes, heads)):
+            found = TokenScan(len(block), len(lasts), len(lasts), documents_with_eod=len(lasts))
+        else:
+            tokens = self.corpus.tokens_between(block.start, block.stop)
+            probes.pick(tokens, block.start)
+            heads.pick(tokens, block.start)
+            firsts = edges[(edges >= 0) & (edges < len(block))]
+            found = self._examine(block, tokens, firsts, lasts, holders)
+        if self.bos_id is not None:
+            first, second = (heads.finish(self.corpus) == self.bos_id).reshape(-1, 2).T
+            found.begun = len(begins)
+            found.without_bos.add(holders(begins[~first] - block.start))
+            found.doubled_bos.add(holders(begins[first & second & (lengths > 1)] - block.start))
+        return found, duplicates.sketches_of(
+            begins[long], lengths[long], probes.finish(self.corpus)
+        )
+
+    def _documents(
+        self, block: range, edges: Ints, sequences: range, entries: range
+    ) -> tuple[Ints, Ints]:
+        """Return the starts and lengths of the readable documents that begin in a block."""
+        index, following = self.corpus.index, sequences.stop
+        if self.by_table:
+            following = index.table[min(entries.stop, index.table.length - 1)]
+        end = self.corpus.stored_tokens
+        if following < len(self.corpus):
+            end = index.pointers[following] // self.corpus.pointer_step
+        ends = np.append(edges, end)[1:]
+        on_disk = next(extent for extent in self.corpus.readable() if block.start in extent)
+        kept = (
+            (edges >= block.start) & (edges < block.stop) & (ends > edges) & (ends <= on_disk.stop)
+        )
+        return ints(edges[kept]), ints((ends - edges)[kept])
 
     def _examine(
-        self, block: range, firsts: Ints, lasts: Ints, holders: Callable[[Array], Ints]
+        self,
+        block: range,
+        tokens: Array,
+        firsts: Ints,
+        lasts: Ints,
+        holders: Callable[[Array], Ints],
     ) -> TokenScan:
         """Count a block's faults. Its documents start at `firsts` and end at `lasts`."""
-        tokens = self.corpus.tokens_between(block.start, block.stop)
         found = TokenScan(len(tokens), len(lasts))
         if len(strange := self._strange(tokens, found)):
             found.strange.add(holders(strange))
@@ -129,7 +205,7 @@ class Scanner:
             found.inner.add(holders(others[following != self.eod_id]))
         return found
 
-    def _is_sound(self, block: range, lasts: Ints) -> bool:
+    def _is_sound(self, block: range, lasts: Ints, pickers: tuple[_Picker, ...]) -> bool:
         """Return quickly whether all ids are valid, and the EODs are exactly at `lasts`."""
         if self.eod_id is None:
             return False
@@ -141,6 +217,8 @@ class Scanner:
             ended = eods[lasts[first:stop] - part.start].all()
             if not ended or np.count_nonzero(eods) != stop - first or self._has_strange(tokens):
                 return False
+            for picker in pickers:
+                picker.pick(tokens, block.start + part.start)
         return True
 
     def _has_strange(self, tokens: Array) -> bool:
