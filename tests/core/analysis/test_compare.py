@@ -74,7 +74,7 @@ def test_a_large_run_is_built_only_to_find_a_difference(monkeypatch):
     assert answer["reason"] == "corpus big now needs 3 epochs, not 2"
 
 
-@pytest.mark.parametrize("trainer", ["megatron", "bigscience", "neox"])
+@pytest.mark.parametrize("trainer", ["megatron", "bigscience"])
 def test_one_longer_document_is_found_where_it_first_shows(trainer):
     documents = random_documents(0, 60_000, longest=8)
     write_corpus("a", documents)

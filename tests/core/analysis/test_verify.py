@@ -1,4 +1,6 @@
 import os
+import re
+import shlex
 import shutil
 import struct
 from pathlib import Path
@@ -7,7 +9,7 @@ import numpy as np
 import pytest
 
 import reference
-from batchlens.analysis.verify import token_scan
+from batchlens.analysis.verify import duplicates, token_scan
 from batchlens.analysis.verify.findings import CODES
 from support import CORPORA, DATA, case, cli, random_documents, refusal, write_corpus
 
@@ -223,3 +225,122 @@ def test_the_iteration_at_which_a_blend_crashes():
     )
     crash = reference.blend_choices([0.5, 0.5], 99).index((0, 25))
     assert findings(flags)["blend-overrun"]["iteration"] == crash - 30 + 1
+
+
+@pytest.mark.parametrize("block", [7, 64, 2**22])
+@pytest.mark.parametrize("in_sentences", [False, True])
+def test_copies_and_bos_faults_agree_with_brute_force(block, in_sentences, monkeypatch):
+    monkeypatch.setattr(token_scan, "_BLOCK", block)
+    monkeypatch.setattr(token_scan, "_PIECE", 16)
+    monkeypatch.setattr(token_scan, "_SKETCH_BYTES_IN_MEMORY", 100)
+    monkeypatch.setattr(duplicates, "_SKETCHES_AT_ONCE", 16)
+    random = np.random.RandomState(block)
+    documents = [
+        [BOS] * random.choice([0, 1, 1, 1, 2]) + SOUND[n] for n in random.randint(0, 99, 300)
+    ]
+    for document in documents[::3]:  # Nearly copies, which a sketch may not tell from copies.
+        document[-2] = int(random.randint(1, 999))
+    step = 3 if in_sentences else 1
+    stored = [part for d in documents for part in ((d[:1], [], d[1:]) if in_sentences else (d,))]
+    found = findings(write_corpus("a", stored, table=range(0, len(stored) + 1, step)))
+    expected = {
+        "duplicate-documents": [
+            n for n, d in enumerate(documents) if len(d) >= 8 and d in documents[:n]
+        ],
+        "missing-bos": [n for n, d in enumerate(documents) if d[0] != BOS],
+        "doubled-bos": [n for n, d in enumerate(documents) if d[:2] == [BOS, BOS]],
+    }
+    for code, numbers in expected.items():
+        assert found[code]["count"] == len(numbers)
+        assert found[code]["documents"] == [n * step for n in numbers[:5]]
+
+
+def test_copies_in_a_sample_are_said_to_be_of_a_sample(monkeypatch):
+    monkeypatch.setattr(token_scan, "_SAMPLE_TOKENS", 100)
+    monkeypatch.setattr(token_scan, "_SAMPLE_PLACES", 10)
+    write_corpus("a", [max(SOUND, key=len)] * 200)
+    assert "within a sample" in findings("a")["duplicate-documents"]["message"]
+    assert findings("a --full")["duplicate-documents"]["count"] == 199
+
+
+def test_a_common_first_word_is_no_bos():
+    write_corpus("a", [[5, *d[:-1], 5, 9, 0] if n % 4 else d for n, d in enumerate(SOUND)])
+    assert findings("a") == {}
+
+
+def test_two_ranges_of_one_corpus_are_no_duplicate():
+    flags = "--seq-length 16 --global-batch-size 4 --train-iters 9 --train-weighted-split-paths"
+    assert findings(flags, "'t: 1 0:0.5 corpora/web, 1 0.5:1 corpora/web'") == {}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "ids", "wrong"),
+    [
+        ("uint16", 65536, False),
+        ("uint16", 65537, True),
+        ("int32", 65537, False),
+        ("int64", 65537, True),
+    ],
+)
+def test_the_guessed_dtype(dtype, ids, wrong):
+    found = findings(write_corpus("a", SOUND, dtype), GUESSING, "--vocab-size", ids)
+    assert ("dtype-mismatch" in found) == wrong
+
+
+CORE = (
+    "--trainer megatron --split 1 --seq-length 16 --global-batch-size 2 --train-iters 9 "
+    "--eval-iters 0 --eval-interval 9"
+)
+
+
+def test_only_megatron_core_stops_at_a_table_of_one_zero():
+    write_corpus("a", SOUND, table=[0])
+    assert list(findings("a", CORE)) == ["bad-document-index"]
+    assert list(findings("a", RUN, "--train-iters 9")) == ["no-document-index"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        FAULTS["bad-offsets"],
+        FAULTS["bad-document-index"],
+        FAULTS["no-document-index"],
+        lambda: write_corpus("a", [[n + 1, 7, 0] for n in range(200)], table=[0]),
+    ],
+)
+def test_a_recommended_repair_works(damage):
+    (finding,) = findings(damage(), CORE).values()
+    assert cli(shlex.split(finding["message"].partition("batchlens ")[2])).status == 0
+    assert findings("NEW", CORE) == {}
+
+
+def test_repair_is_not_recommended_for_swapped_lengths():
+    lengths = [len(d) for d in SOUND]
+    overwritten(34, struct.pack("<200i", *reversed(lengths)))
+    assert "batchlens repair" not in findings("a")["bad-offsets"]["message"]
+
+
+def restarted(**changes):
+    """Write the logs of two jobs, of which the second resumes after iteration 30."""
+    log = (DATA / "logs/bigscience-rampup.log").read_text()
+    head, lines = log[: log.index("> setting random")], re.findall(r"(?m)^ iteration .*\n", log)
+    Path("1.log").write_text(head + "".join(lines[:30]))
+    for setting, value in changes.items():
+        head = re.sub(rf"(?m)^(  {setting} \.+) .*", rf"\1 {value}", head)
+    resumed = "  successfully loaded checkpoint from ckpt at iteration 30\n"
+    Path("2.log").write_text(head + resumed + "".join(lines[30:]))
+    return "1.log 2.log"
+
+
+def test_a_corpus_that_a_restart_added_is_checked():
+    changed(7, lambda d: d[:-1])
+    found = findings(restarted(data_path="['1', 'a', '1', 'a']"))
+    assert found["missing-eod"]["corpus"] == "a"
+    assert found["duplicate-corpus"]["corpus"] == "a"
+
+
+def test_epochs_are_counted_over_the_whole_run():
+    write_corpus("a", SOUND)
+    flags = "--data-path a --split 1"
+    whole = findings(restarted(), flags)["many-epochs"]
+    assert findings(restarted(seed=7), flags)["many-epochs"] == whole

@@ -73,7 +73,7 @@ def test_a_hub_name_is_found_in_the_local_cache(variable, has_main, definition, 
     others = {name: value for name, value in os.environ.items() if not name.startswith("HF_H")}
     chosen = dict([variable.split("=")], HOME=str(here), HF_HUB_OFFLINE="1")
     printed = subprocess.check_output(
-        [sys.executable, "-c", f"{program}.vocabulary.eod_id)"], env=others | chosen
+        [sys.executable, "-c", f"{program}.text.eod_id)"], env=others | chosen
     )
     assert int(printed) == definition["model"]["vocab"]["a"]
 
