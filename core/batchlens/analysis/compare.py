@@ -159,6 +159,8 @@ def _causes(a: _Reading, b: _Reading) -> Iterator[str]:
         elif list(a.dataset.shares) != list(b.dataset.shares):
             slight = np.allclose(a.dataset.shares, b.dataset.shares, rtol=1e-12)
             yield "the blend's weights differ" + (" in their last bits" if slight else "")
+    if len({r.dataset.mixture.fused for r in (a, b) if r.dataset.mixture}) > 1:
+        yield "another kind of processor builds the blend"
     kept = [key for key in before if key in after]
     changes = [cause for key in kept for cause in _part_causes(before[key], after[key])]
     yield from list(dict.fromkeys(changes))[:5]

@@ -86,6 +86,12 @@ def test_one_longer_document_is_found_where_it_first_shows(trainer):
     assert cli("compare --json", flags, "a --to --data-path b").json["first_difference"] == expected
 
 
+def test_a_blend_built_on_another_processor():
+    flags = f"--trainer megatron --data-path 0.6 corpora/wiki 0.4 corpora/code {BASE}"
+    answer = cli("compare --json", flags, "--trainer-cpu x86 --to --trainer-cpu arm").json
+    assert "processor" in answer["reason"]
+
+
 def test_the_conformance_pair():
     kept, changed = (case(f"neox-order-{name}")["args"] for name in ("kept", "changed"))
     assert cli("compare", kept, "--to", changed).status == 1

@@ -268,9 +268,11 @@ def test_a_common_first_word_is_no_bos():
     assert findings("a") == {}
 
 
-def test_two_ranges_of_one_corpus_are_no_duplicate():
+def test_two_ranges_of_one_corpus():
     flags = "--seq-length 16 --global-batch-size 4 --train-iters 9 --train-weighted-split-paths"
-    assert findings(flags, "'t: 1 0:0.5 corpora/web, 1 0.5:1 corpora/web'") == {}
+    assert findings(flags, "'t: 1 0:0.5 corpora/web, 2 0.5:1 corpora/web'") == {}
+    # With equal weights their cached maps share a name, so the first range is read twice.
+    assert "duplicate-corpus" in findings(flags, "'t: 1 0:0.5 corpora/web, 1 0.5:1 corpora/web'")
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def verify(
 ) -> Verification:
     """The run and all its corpora, or `only` some corpora."""
     report, ranks = Verification(), ranks or Ranks()
-    views = list(dict.fromkeys(run.at(job.resumed_after + 1) for job in run.history.jobs))
+    views = run.views()
     readers: dict[Path, Run] = {}
     for view in (run, *views):
         readers |= {prefix: view for prefix in view.prefixes if prefix not in readers}
