@@ -1,16 +1,21 @@
+import copy
 import os
 import re
 import shlex
 import shutil
 import struct
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import reference
-from batchlens.analysis.verify import duplicates, token_scan
+from batchlens import open_run
+from batchlens.analysis.verify import duplicates, token_scan, verify
 from batchlens.analysis.verify.findings import CODES
+from batchlens.common.ranks import Ranks
 from support import CORPORA, DATA, case, cli, random_documents, refusal, write_corpus
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -346,3 +351,24 @@ def test_epochs_are_counted_over_the_whole_run():
     flags = "--data-path a --split 1"
     whole = findings(restarted(), flags)["many-epochs"]
     assert findings(restarted(seed=7), flags)["many-epochs"] == whole
+
+
+def test_ranks_find_copies_of_each_others_documents(monkeypatch):
+    monkeypatch.setattr(token_scan, "_BLOCK", 500)
+    write_corpus("a", SOUND + SOUND)
+    barrier, values = threading.Barrier(2, timeout=20), [None, None]
+
+    class OnThreads(Ranks):
+        def __init__(self, rank):
+            self.rank, self.size = rank, 2
+
+        def _exchange(self, value):
+            values[self.rank] = value
+            barrier.wait()
+            gathered = copy.deepcopy(values)
+            barrier.wait()
+            return gathered
+
+    with ThreadPoolExecutor(2) as pool:
+        report, _ = pool.map(lambda rank: verify(open_run("a"), ranks=OnThreads(rank)), (0, 1))
+    assert [finding.count for finding in report.findings] == [sum(len(d) >= 8 for d in SOUND)]
