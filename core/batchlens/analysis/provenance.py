@@ -14,6 +14,7 @@ from batchlens.errors import BatchlensError, DataError
 from batchlens.order.dataset import Dataset
 from batchlens.run.run import Run
 from batchlens.run.stream import Stream
+from batchlens.text.padding import may_replace_pad
 
 MAPS, MATCHES_LOG, STORED, RECOMPUTED = "trainer-index-maps", "matches-log", "stored", "recomputed"
 PHRASES = {
@@ -66,6 +67,8 @@ def provenance_of(run: Run, stream: str | None = None) -> Provenance:
     outcomes = list(against_log(run))
     found.against_log = list(dict.fromkeys(filter(None, outcomes)))
     found.cautions = list(_restarts(run))
+    if may_replace_pad(run.config, run.plan.tokenizers) and run.text.pad_warning:
+        found.cautions.append(run.text.pad_warning)
     found.assumptions = assumptions_of(run, (stream,) if stream else STREAMS)
     if run.plan.index_maps and (siblings := run.plan.index_maps.siblings):
         found.cautions.append(
