@@ -1,6 +1,7 @@
 """The settings that every trainer shares, and our own. A trainer declares the rest in its file."""
 
 import re
+import shlex
 from typing import Any
 
 from batchlens.common import limits
@@ -59,6 +60,11 @@ CONSUMED_VALID_SAMPLES = Setting(
 )
 SKIP = Setting("skip", RANGES, "leave these iterations out of the plain run", Affects.SCHEDULE)
 PATH_MAP = Setting("path_map", several("OLD=NEW", _move, ".+=.*"), "find data that has moved")
+SCRIPT_ARGS = Setting(
+    "script_args",
+    one('"A B C"', lambda text: tuple(shlex.split(text))),
+    "a launch script's $1, $2, …",
+)
 RECOMPUTE = Setting("recompute", SWITCH, "ignore the trainer's index maps")
 JOB = Setting("job", whole(1), "use the settings of this job of the logs")
 TOKENIZER = Setting("tokenizer", text("PATH_OR_NAME"), "a tokenizer file, folder or hub name")
@@ -157,6 +163,7 @@ OURS: tuple[Setting[Any], ...] = (
     EOD_ID,
     VOCAB_SIZE,
     PATH_MAP,
+    SCRIPT_ARGS,
     RECOMPUTE,
     JOB,
 )

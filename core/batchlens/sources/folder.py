@@ -5,10 +5,10 @@ from pathlib import Path
 from batchlens.corpus.paths import files_under, is_corpus_index
 from batchlens.order.trainer_maps import stem_of
 from batchlens.sources import index_maps
-from batchlens.sources.source_config import SourceConfig
+from batchlens.sources.source_config import ReadOptions, SourceConfig
 
 
-def read(paths: list[Path], quickly: bool) -> SourceConfig:
+def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
     reading = SourceConfig(listed_folders=paths)
     for folder in paths:
         reading.folders += [folder, *list(folder.absolute().parents)[:3]]

@@ -16,7 +16,7 @@ from batchlens.order.trainer_maps import (
     read_folder,
     stem_of,
 )
-from batchlens.sources.source_config import SourceConfig
+from batchlens.sources.source_config import ReadOptions, SourceConfig
 from batchlens.trainers import TRAINERS
 
 
@@ -24,7 +24,7 @@ def recognises(path: Path, head: str) -> bool:
     return stem_of(path) is not None
 
 
-def read(paths: list[Path], quickly: bool) -> SourceConfig:
+def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
     reading = SourceConfig(map_folders=[path.parent for path in paths])
     path, found = paths[-1], read_folder(paths[-1].parent)
     named: list[Label] = [

@@ -17,7 +17,7 @@ from batchlens.sources.arguments import Arguments
 from batchlens.sources.flags import is_unrecognised
 from batchlens.sources.logs.training_log import LoggedJob, TrainingLog
 from batchlens.sources.recognising import CORPUS_ORIGIN, read_sources
-from batchlens.sources.source_config import SourceConfig
+from batchlens.sources.source_config import ReadOptions, SourceConfig
 from batchlens.trainers import unmodelled
 from batchlens.trainers.choosing import (
     BY_NAME,
@@ -48,7 +48,8 @@ class Inputs:
     @staticmethod
     def read(arguments: Arguments, quickly: bool = False) -> "Inputs":
         """With `quickly`, a long log is read only as far as its first iterations."""
-        return Inputs(arguments, [*read_sources(arguments.sources, quickly), arguments.flags])
+        options = ReadOptions.of(arguments.flags, quickly)
+        return Inputs(arguments, [*read_sources(arguments.sources, options), arguments.flags])
 
     def changed(self, changes: Arguments) -> "Inputs":
         """The run that these changes would make. A log's figures say nothing about that run."""

@@ -5,6 +5,7 @@ import re
 import warnings
 from pathlib import Path
 
+from batchlens.common import limits
 from batchlens.config.kinds import PATH
 from batchlens.config.settings import (
     CONSUMED_TRAIN_SAMPLES,
@@ -20,10 +21,11 @@ from batchlens.sources.logs.iteration_lines import ITERATION
 from batchlens.sources.logs.log_file import chunks_of
 from batchlens.sources.logs.setup import ARGUMENTS_START
 from batchlens.sources.logs.training_log import CUT_VALUE, LoggedJob
-from batchlens.sources.source_config import SourceConfig, as_words
+from batchlens.sources.source_config import ReadOptions, SourceConfig, as_words
 from batchlens.trainers import TRAINERS, unmodelled
 from batchlens.trainers.choosing import BY_NAME
 
+_BLANK_CHUNK = 2**20  # What a chunk counts for if it held nothing but NULs.
 _WHOLE_BLOCK = 30  # Rows. A trainer prints over a hundred.
 # What another rank appended to a row before its newline came.
 _INTRUSION = re.compile(r"(?<=\S)(\[(Rank |rank|default|\d{4}-)| *> ).*")
@@ -34,11 +36,17 @@ _SPLIT = re.compile(r"[\d.,/ ]+|None")
 def recognises(path: Path, head: str) -> bool:
     # A script may quote an iteration line, and a job may print its script before it starts.
     signs = (ARGUMENTS_START,) if head.startswith("#!") else (ARGUMENTS_START, ITERATION)
-    return any(sign.search(chunk) for chunk in chunks_of(path) for sign in signs)
+    searched = 0
+    for chunk in chunks_of(path):
+        if any(sign.search(chunk) for sign in signs):
+            return True
+        if (searched := searched + (len(chunk) or _BLANK_CHUNK)) > limits.LOG_PREAMBLE_BYTES:
+            break
+    return False
 
 
-def read(paths: list[Path], quickly: bool) -> SourceConfig:
-    reading = SourceConfig(log=read_logs(paths, beginning_only=quickly))
+def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
+    reading = SourceConfig(log=read_logs(paths, beginning_only=options.quickly))
     for path in paths:
         reading.lies_at(path)
     return reading

@@ -5,17 +5,25 @@ from pathlib import Path
 from typing import Any
 
 from batchlens.common import limits
+from batchlens.common.phrases import byte_size, listed
 from batchlens.common.textfiles import read_text
 from batchlens.config.settings import GLOBAL_BATCH_SIZE, MICRO_BATCH_SIZE, OURS, TRAINER
 from batchlens.errors import DataError, TrainerStops
 from batchlens.sources.flags import matters
-from batchlens.sources.source_config import SourceConfig, as_words
+from batchlens.sources.source_config import ReadOptions, SourceConfig, as_words
 from batchlens.trainers.neox import ACCUMULATION, NeoX
 
 SUFFIXES = (".yml", ".yaml", ".json")
 _KEY = re.compile(r"""(?:^|[{,])\s*["']?([A-Za-z][\w-]*)["']?\s*:[\s"\[\d]""", re.MULTILINE)
 _NOT_KEYS = {setting.name for setting in (*OURS, GLOBAL_BATCH_SIZE, MICRO_BATCH_SIZE)}
-_MOST_VALUES = 10**6
+# Keys that GPT-NeoX takes, at least one of which is in any of its runs' files.
+_SIGNS = {
+    *("data_path", "train_data_paths", "valid_data_paths", "test_data_paths", "seq_length"),
+    *("train_iters", "train_epochs", "train_batch_size", "train_micro_batch_size_per_gpu"),
+    *("gradient_accumulation_steps", "gas", "global_num_gpus", "pipe_parallel_size"),
+    *("model_parallel_size", "num_layers", "hidden_size", "zero_optimization", "data_impl"),
+    *("vocab_file", "merge_file", "tokenizer_type", "eval_iters", "eval_interval", "pack_impl"),
+}
 
 
 def recognises(path: Path, head: str) -> bool:
@@ -25,8 +33,8 @@ def recognises(path: Path, head: str) -> bool:
     return path.suffix.lower() in SUFFIXES[:2] or (known and not re.search(r"\s--[a-z]", head))
 
 
-def read(paths: list[Path], quickly: bool) -> SourceConfig:
-    reading = SourceConfig(lacks_ranks=paths[0].name)
+def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
+    reading = SourceConfig(files=list(paths), lacks_ranks=paths[0].name)
     reading.set(TRAINER.name, [NeoX.name], paths[0].name)
     seen: set[str] = set()
     for number, path in enumerate(paths):
@@ -41,22 +49,24 @@ def read(paths: list[Path], quickly: bool) -> SourceConfig:
             if name not in _NOT_KEYS and matters(name):
                 explicit_null = name == ACCUMULATION.name and value is None
                 reading.set(name, ["null"] if explicit_null else as_words(value), path.name)
+    if not seen & _SIGNS:
+        raise DataError(
+            f"{listed(paths)} is not a GPT-NeoX configuration: it has no top-level key such as "
+            "seq_length, train_iters or data_path. Give the run's log, script or flags instead"
+        )
+    reading.flags_seen = seen
     return reading
 
 
 def _load(path: Path) -> dict[object, Any]:
     import yaml
 
-    text = read_text(path)
+    text = read_text(path, limits.YAML_BYTES)
     try:
-        depth = 0
-        for event in yaml.parse(text, yaml.SafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
-            if depth > limits.NESTING:
-                raise DataError(f"{path} nests deeper than the limit of {limits.NESTING}")
-        _count_values(yaml.compose(text, yaml.SafeLoader), path)
-        content = yaml.safe_load(text)
+        _check_size(text, path)
+        content = yaml.load(text, yaml.CSafeLoader)
+    except RecursionError:
+        raise DataError(f"{path} nests deeper than the limit of {limits.NESTING}") from None
     except (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}," if mark else ""
@@ -67,13 +77,31 @@ def _load(path: Path) -> dict[object, Any]:
     return content
 
 
-def _count_values(root: Any, path: Path) -> None:
-    """Aliases let a small file stand for an endless one."""
-    pending, count = [(root, 0)], 0
-    while pending:
-        node, depth = pending.pop()
-        if (count := count + 1) > _MOST_VALUES or depth > 2 * limits.NESTING:
-            raise DataError(f"{path} expands to more than the limit of {_MOST_VALUES:,} values")
-        children = node if isinstance(node, tuple) else getattr(node, "value", "")
-        if not isinstance(children, str):
-            pending += [(child, depth + 1) for child in children]
+def _check_size(text: str, path: Path) -> None:
+    """Refuse a file that is too deep, or too large once its aliases are written out."""
+    import yaml
+
+    values = characters = 0
+    opened: list[tuple[str | None, int, int]] = []
+    anchored: dict[str | None, tuple[int, int]] = {}
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values, characters))
+            anchored[event.anchor] = (limits.YAML_VALUES, 0)  # Within itself it is endless.
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, earlier_values, earlier_characters = opened.pop()
+            anchored[anchor] = (values - earlier_values, characters - earlier_characters)
+        elif isinstance(event, yaml.ScalarEvent):
+            anchored[event.anchor] = (0, len(event.value))
+            characters += len(event.value)
+        elif isinstance(event, yaml.AliasEvent):
+            more_values, more_characters = anchored.get(event.anchor, (0, 0))
+            values, characters = values + more_values, characters + more_characters
+        values += 1
+        if len(opened) > limits.NESTING:
+            raise DataError(f"{path} nests deeper than the limit of {limits.NESTING}")
+        if values > limits.YAML_VALUES or characters > limits.YAML_BYTES:
+            raise DataError(
+                f"{path} expands past the limit of {limits.YAML_VALUES:,} values or "
+                f"{byte_size(limits.YAML_BYTES)}"
+            )

@@ -10,17 +10,17 @@ from batchlens.corpus.paths import data_path, is_corpus, prefix_of
 from batchlens.errors import DataError, explain
 from batchlens.sources import folder, index_maps, log, neox_yaml, script, tokenizer_file
 from batchlens.sources.flags import is_launcher
-from batchlens.sources.source_config import SourceConfig
+from batchlens.sources.source_config import ReadOptions, SourceConfig
 
-Reader = Callable[[list[Path], bool], SourceConfig]
-"""Reads all the sources of one kind. The flag asks for no more than opening a run needs."""
+Reader = Callable[[list[Path], ReadOptions], SourceConfig]
+"""Reads all the sources of one kind."""
 
 CORPUS_ORIGIN = "corpus named"
 _FILE_KINDS = (index_maps, tokenizer_file, log, neox_yaml, script)
 _HEAD = 2**18
 
 
-def read_sources(words: Sequence[str], quickly: bool) -> list[SourceConfig]:
+def read_sources(words: Sequence[str], options: ReadOptions) -> list[SourceConfig]:
     """One reading for each kind of source, in the order in which each kind was last named."""
     check_sources(words)
     kinds: dict[Reader, list[Path]] = {}
@@ -29,7 +29,7 @@ def read_sources(words: Sequence[str], quickly: bool) -> list[SourceConfig]:
             if is_corpus(word) or not is_launcher(word):
                 reader, path = _recognise(word)
                 kinds[reader] = [*kinds.pop(reader, []), path]
-        return [reader(paths, quickly) for reader, paths in kinds.items()]
+        return [reader(paths, options) for reader, paths in kinds.items()]
     except OSError as error:
         raise DataError(explain(error)) from error
 
@@ -70,7 +70,7 @@ def _recognise(word: str) -> tuple[Reader, Path]:
     )
 
 
-def _read_corpora(paths: list[Path], quickly: bool) -> SourceConfig:
+def _read_corpora(paths: list[Path], options: ReadOptions) -> SourceConfig:
     reading = SourceConfig(corpora=paths)
     reading.set(DATA_PATH.name, [str(paths[-1])], CORPUS_ORIGIN)
     return reading

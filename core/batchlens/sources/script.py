@@ -1,8 +1,11 @@
 """A launch script as a source. It is parsed, and never executed."""
 
 import json
+import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from batchlens.common.phrases import listed
@@ -11,10 +14,16 @@ from batchlens.config.config import as_flag
 from batchlens.config.kinds import SWITCH, is_number
 from batchlens.errors import DataError
 from batchlens.sources import flags, neox_yaml
+from batchlens.sources.shell.files import Files
 from batchlens.sources.shell.state import UNKNOWN, State, agreed
-from batchlens.sources.source_config import SourceConfig
+from batchlens.sources.source_config import ReadOptions, SourceConfig
 from batchlens.trainers import unmodelled
 from batchlens.trainers.choosing import BY_NAME
+
+_TORCH_LAUNCHER = re.compile(r"(.*/)?torchrun|torch\.distributed\.(launch|run)")
+_RANK_FLAGS = ("nproc_per_node", "nnodes")
+_JSON_TOKEN = re.compile(r'"(?:\\.|[^"\\\n])*"|(?:\$\{\w+\}|\{\{[\w ]+\}\}|[^\s,:\[\]{}"])+')
+_JSON_VALUE = re.compile(r'".*"|true|false|-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?')
 
 
 def recognises(path: Path, head: str) -> bool:
@@ -23,34 +32,61 @@ def recognises(path: Path, head: str) -> bool:
     return "\0" not in head and (head.startswith("#!") or launches)
 
 
-def read(paths: list[Path], quickly: bool) -> SourceConfig:
+def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
     from batchlens.sources.shell.interpreter import Interpreter  # It loads tree-sitter.
 
     reading = SourceConfig(lacks_ranks=paths[0].name)
     for path in paths:
         reading.lies_at(path)
-        walker = Interpreter(State(""), folders=[Path(), *reading.folders])
+        files = Files([Path(), *reading.folders], options.moved, [path])
+        walker = Interpreter(state := State("", files=files))
         try:
-            walker.walk_file(path)
+            walker.run_script(path, options.script_arguments)
         except RecursionError:
             raise DataError(f"{path} nests deeper than we can follow") from None
-        reading.folders = walker.folders
-        if configurations := _neox_configurations(walker.commands, walker.state, reading.folders):
-            reading.values |= neox_yaml.read(configurations, quickly).values
-            continue
-        _take_flags(_training_command(walker.commands, walker.state), walker.state, reading)
-        if unmodelled.DEEPSPEED_CONFIG in reading.values:
-            _check_deepspeed_configs(walker.here_documents, path.name)
+        reading.folders = files.folders
+        if configurations := _neox_configurations(walker.commands, state):
+            neox = neox_yaml.read(configurations, options)
+            reading.values |= neox.values
+            reading.flags_seen |= neox.flags_seen
+        else:
+            launcher, trainer = _training_command(walker.commands, state)
+            _take_ranks(launcher, state, reading)
+            _take_flags(trainer, state, reading)
+            if unmodelled.DEEPSPEED_CONFIG in reading.values:
+                for text in [*walker.here_documents, *_deepspeed_configs(walker.commands, files)]:
+                    _check_deepspeed_config(text, path.name)
+        reading.files += files.included
     return reading
 
 
-def _check_deepspeed_configs(here_documents: list[str], script: str) -> None:
-    for document in here_documents:
-        with suppress(ValueError, RecursionError):  # It is some other text.
-            unmodelled.refuse_deepspeed_config(json.loads(UNKNOWN.sub("0", document)), script)
+def _deepspeed_configs(commands: list[list[str]], files: Files) -> Iterator[str]:
+    """Yield the text that the script would write to each config that it names."""
+    for words in commands:
+        for before, word in pairwise(words):
+            flag, _, name = word.partition("=") if word.startswith("--") else (before, "", word)
+            if flag.replace("-", "_") == f"__{unmodelled.DEEPSPEED_CONFIG}" and name:
+                yield from files.texts(name)
 
 
-def _training_command(commands: list[list[str]], state: State) -> list[str]:
+def _check_deepspeed_config(text: str, script: str) -> None:
+    """Refuse curriculum learning, also in a template whose blanks are not all filled in."""
+
+    def valid(token: re.Match[str]) -> str:
+        return token[0] if _JSON_VALUE.fullmatch(token[0]) else "null"
+
+    repaired = re.sub(r",(?=\s*[]}])", "", _JSON_TOKEN.sub(valid, text[text.find("{") :]))
+    with suppress(ValueError, RecursionError):  # It is some other text.
+        config = json.JSONDecoder().raw_decode(repaired)[0]
+        unmodelled.refuse_deepspeed_config(config, script)
+        match config:
+            case {"curriculum_learning": {"enabled": None}}:
+                note(f"Cannot tell whether {script} turns curriculum learning on. Taken as off")
+
+
+def _training_command(commands: list[list[str]], state: State) -> tuple[list[str], list[str]]:
+    """Return the launcher's words, and the trainer's from its program on."""
+
     def weight(words: list[str]) -> int:
         named = (word[2:].partition("=")[0] for word in words if word.startswith("--"))
         return sum(name.replace("-", "_") in BY_NAME for name in named)
@@ -65,12 +101,46 @@ def _training_command(commands: list[list[str]], state: State) -> list[str]:
     unmodelled.refuse_programs([program(best)])
     state.line = 1
     varying = state.unknown("the script starts the trainer several times, with different values")
-    return agreed(rivals, varying)
+    starts = [_start_of_trainer(words) for words in rivals]
+    launchers = [words[:start] for words, start in zip(rivals, starts, strict=True)]
+    trainers = [words[start:] for words, start in zip(rivals, starts, strict=True)]
+    return agreed(list(map(_ranks_in, launchers)), varying), agreed(trainers, varying)
+
+
+def _start_of_trainer(words: list[str]) -> int:
+    """Return the place of the trainer's program or, if that has no name, of its first flag."""
+    if programs := [place for place, word in enumerate(words) if word.endswith(".py")]:
+        return programs[-1]
+    launchers = [place for place, word in enumerate(words) if _TORCH_LAUNCHER.fullmatch(word)]
+    for place in range(launchers[-1] + 1 if launchers else len(words), len(words)):
+        takes_it = words[place - 1].startswith("--") and "=" not in words[place - 1]
+        if not words[place].startswith("-") and not takes_it:
+            return place
+    return 0
+
+
+def _ranks_in(launcher: list[str]) -> list[str]:
+    """Return the flags of torch's launcher that count ranks, each followed by its value."""
+    ranks, is_torch = [], any(map(_TORCH_LAUNCHER.fullmatch, launcher))
+    for word, following in pairwise([*launcher, ""]):
+        flag, equals, value = word.partition("=")
+        if is_torch and flag.startswith("--") and flag[2:].replace("-", "_") in _RANK_FLAGS:
+            ranks += [f"--{flag[2:].replace('-', '_')}", value if equals else following]
+    return ranks
+
+
+def _take_ranks(ranks: list[str], state: State, reading: SourceConfig) -> None:
+    for flag, value in pairwise(ranks):
+        if flag[2:] in _RANK_FLAGS:
+            why = next((cause.why for cause in state.unknowns_in(value)), None)
+            least, _, most = value.partition(":")
+            if not why and not (least.isdecimal() and most in ("", least)):
+                why = f"{state.script} gives {value!r}, which is settled when the job starts"
+            reading.set(flag[2:], ["?" if why else least], state.script, unknown=why)
 
 
 def _take_flags(words: list[str], state: State, reading: SourceConfig) -> None:
-    programs = [place for place, word in enumerate(words) if word.endswith(".py")]
-    line = flags.split_flags(words[max(programs, default=0) :], {})  # Without the launcher's.
+    line = flags.split_flags(words, {})
     unattached = [word for word in line.loose if UNKNOWN.fullmatch(word)]
     for flag in line.flags:
         reading.flags_seen.add(flag.name)
@@ -105,9 +175,7 @@ def _ends_in_nothing(words: list[str], state: State) -> bool:
     return len(words) > 1 and _is_unset(words[-1], state) and not is_number(words[-2])
 
 
-def _neox_configurations(
-    commands: list[list[str]], state: State, folders: list[Path]
-) -> list[Path]:
+def _neox_configurations(commands: list[list[str]], state: State) -> list[Path]:
     """`deepy.py train.py [-d FOLDER] CONFIG…`"""
     for words in reversed(commands):
         if any(word.endswith("deepy.py") for word in words):
@@ -120,6 +188,5 @@ def _neox_configurations(
                     within = word
                 elif not (word.startswith("-") or before.startswith("-")):
                     names.append(word if word.endswith(neox_yaml.SUFFIXES) else f"{word}.yml")
-            paths = [Path(within, name) for name in names]
-            return [next((f / p for f in folders if (f / p).exists()), p) for p in paths]
+            return [state.files.include(os.path.join(within, name)) for name in names]
     return []

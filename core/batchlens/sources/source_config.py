@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from batchlens.config.config import SettingValue
+from batchlens.config.config import Config, SettingValue
+from batchlens.config.settings import PATH_MAP, SCRIPT_ARGS
 from batchlens.order.trainer_maps import MappedRun
 from batchlens.sources.logs.training_log import TrainingLog
 from batchlens.trainers import unmodelled
@@ -18,6 +19,8 @@ class SourceConfig:
     flags_seen: set[str] = field(default_factory=set)
     folders: list[Path] = field(default_factory=list)
     """Where its relative paths may start from."""
+    files: list[Path] = field(default_factory=list)
+    """Every script, template and YAML file that reading it opened or looked for."""
     corpora: list[Path] = field(default_factory=list)
     mapped_runs: list[MappedRun] = field(default_factory=list)
     map_folders: list[Path] = field(default_factory=list)
@@ -45,6 +48,28 @@ class SourceConfig:
         # Logs and configs are as often in a subfolder of where the job ran as in that folder.
         folder = path.parent
         self.folders += [folder, folder.parent if folder.name not in ("", "..") else folder / ".."]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the command line says about how its sources are read."""
+
+    quickly: bool = False
+    """Whether to read no more than opening a run needs."""
+    moves: tuple[tuple[str, str], ...] = ()
+    script_arguments: tuple[str, ...] | None = None
+
+    @staticmethod
+    def of(flags: SourceConfig, quickly: bool) -> "ReadOptions":
+        moves, arguments = flags.values.get(PATH_MAP.name), flags.values.get(SCRIPT_ARGS.name)
+        return ReadOptions(
+            quickly,
+            PATH_MAP.read(moves.words) if moves and moves.words else (),
+            SCRIPT_ARGS.read(arguments.words) if arguments and arguments.words else None,
+        )
+
+    def moved(self, path: str) -> str:
+        return Config(moves=self.moves).moved(path)
 
 
 def as_words(value: object) -> tuple[str, ...]:

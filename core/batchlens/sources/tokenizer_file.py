@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from batchlens.config.settings import TOKENIZER
-from batchlens.sources.source_config import SourceConfig
+from batchlens.sources.source_config import ReadOptions, SourceConfig
 
 
 def recognises(path: Path, head: str) -> bool:
@@ -12,7 +12,7 @@ def recognises(path: Path, head: str) -> bool:
     return path.suffix == ".model" or (is_json and holds_tokens)
 
 
-def read(paths: list[Path], quickly: bool) -> SourceConfig:
+def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
     reading = SourceConfig()
     reading.set(TOKENIZER.name, [str(paths[-1])], "source")
     return reading

@@ -86,7 +86,7 @@ class LogFile:
             if b"\r" in chunk:
                 chunk = chunk.replace(b"\r", b"\n")
             if b"\0" in chunk:  # What a crash leaves in a file that had room reserved.
-                chunk = chunk.replace(b"\0", b"")
+                chunk = chunk.translate(None, b"\0")
             end = chunk.rfind(b"\n") + 1
             lines = self._joiner.joined(self._unfinished + memoryview(chunk)[:end]) if end else b""
             self._unfinished = chunk[end:] if end else self._unfinished + chunk
@@ -94,7 +94,7 @@ class LogFile:
                 raise DataError(
                     f"{self.path} has a line over the limit of {byte_size(limits.LINE_BYTES)}"
                 )
-            if lines:
+            if lines or not chunk:  # A caller may want to give up on endless NULs.
                 yield _plain(lines)
 
     def _unpacked(self, file: BinaryIO) -> Iterator[bytes]:

@@ -1,76 +1,176 @@
-"""Shell arithmetic, $(( … )): whole numbers, with division as in C."""
+"""Shell arithmetic, $(( … )): whole numbers of 64 bits, with the operators of C."""
 
-import ast
 import operator
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from batchlens.common import limits
 from batchlens.sources.shell.state import State
+
+_BITS = 64
 
 
 def _divide(a: int, b: int) -> int:
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
 
-_OPERATORS: dict[type, Callable[[int, int], int]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: _divide,
-    ast.Mod: lambda a, b: a - b * _divide(a, b),
-    ast.Pow: lambda a, b: int(a ** min(b, 64)),
-    ast.LShift: lambda a, b: a << min(b, 64),
-    ast.RShift: operator.rshift,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
+def _power(a: int, b: int) -> int:
+    if b < 0:
+        raise ValueError
+    return int(a ** min(b, _BITS))
+
+
+# From the loosest to the tightest.
+_LEVELS: list[dict[str, Callable[[int, int], int]]] = [
+    {"||": lambda a, b: bool(a or b)},
+    {"&&": lambda a, b: bool(a and b)},
+    {"|": operator.or_},
+    {"^": operator.xor},
+    {"&": operator.and_},
+    {"==": operator.eq, "!=": operator.ne},
+    {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
+    {"<<": lambda a, b: a << range(_BITS).index(b), ">>": lambda a, b: a >> range(_BITS).index(b)},
+    {"+": operator.add, "-": operator.sub},
+    {"*": operator.mul, "/": _divide, "%": lambda a, b: a - b * _divide(a, b)},
+    {"**": _power},
+]
+_LEVEL = {sign: level for level, signs in enumerate(_LEVELS) for sign in signs}
+_UNARY: dict[str, Callable[[int], int]] = {
+    "-": operator.neg,
+    "+": operator.pos,
+    "!": operator.not_,
+    "~": operator.invert,
 }
-_ASSIGNMENT = re.compile(r"\s*([A-Za-z_]\w*)\s*(?:([-+*/%]?)=(?!=)(.*)|(\+\+|--)\s*)", re.DOTALL)
-_NAME = re.compile(r"(?<![\w#])[A-Za-z_]\w*")
+_BUMPS = {"++": 1, "--": -1}
+_ASSIGNS = r"(?:<<|>>|[-+*/%&|^])?=(?!=)"
+_TOKEN = re.compile(rf"[\w#]+|\+\+|--|\*\*|&&|\|\||{_ASSIGNS}|<<|>>|[<>=!]=|\S")
+_TARGET = re.compile(
+    rf"\b([A-Za-z_]\w*)(?=(?:\[[^]]{{0,99}}\])?\s*(?:{_ASSIGNS}|\+\+|--))"
+    r"|(?:\+\+|--)\s*([A-Za-z_]\w*)"
+)
 
 
-def calculate(expression: str, state: State, depth: int = 0) -> str:
+class _NotKnown(Exception):
+    """Raised with the marker of an operand that is unknown."""
+
+
+def calculate(expression: str, state: State) -> str:
     """Return the value of an already expanded expression, or a marker if it is unknown."""
-    state.step(len(expression))
-    if assignment := _ASSIGNMENT.fullmatch(expression):
-        name, sign, value, bump = assignment.groups()
-        value = f"{name} {bump[0]} 1" if bump else f"{name} {sign} ({value})" if sign else value
-        state.variables[name] = result = calculate(value, state, depth + 1)
-        return result
-
-    def value_of(name: re.Match[str]) -> str:
-        value = state.lookup(name[0])
-        if value is None or depth > limits.NESTING // 4:
-            return state.unset(name[0])
-        first = "".join(value[:1]) if isinstance(value, list) else value
-        return f"({calculate(first, state, depth + 1)})"
-
-    plain = _NAME.sub(value_of, " ".join(expression.split()))
-    if unknown := state.derived_from(plain):
-        return unknown
-    plain = re.sub(r"\b0(\d+)", r"0o\1", re.sub(r"\b10#0*(?=\d)", "", plain))
     try:
-        return str(_evaluate(ast.parse(plain or "0", mode="eval").body))
-    except (SyntaxError, ValueError, KeyError, ArithmeticError, RecursionError, MemoryError):
-        return state.unknown(f"$(({expression.strip()[:60]})) is not arithmetic that we can follow")
+        return str(_evaluate(expression, state, 0))
+    except _NotKnown as cause:
+        unknown = str(cause.args[0])
+    except (ValueError, LookupError, ArithmeticError, RecursionError):
+        unknown = state.unknown(f"$(({expression.strip()[:60]})) is not arithmetic that we follow")
+    for names in _TARGET.findall(expression):
+        state.give_up("".join(names), f"${''.join(names)} is calculated from something unknown")
+    return unknown
 
 
-def _evaluate(node: ast.expr) -> int:
-    match node:
-        case ast.Constant(value=int(number)):
-            result = number
-        case ast.UnaryOp(op=ast.USub(), operand=operand):
-            result = -_evaluate(operand)
-        case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
-            result = int(_OPERATORS[type(op)](_evaluate(left), _evaluate(right)))
-        case _:
+def _evaluate(expression: str, state: State, depth: int) -> int:
+    state.step()
+    state.spend(512 * len(expression))
+    if unknown := state.derived_from(expression):
+        raise _NotKnown(unknown)
+    if depth > limits.NESTING // 4:
+        raise RecursionError
+    calculator = _Calculator(["", *reversed(_TOKEN.findall(expression) or ["0"])], state, depth)
+    value = calculator.sequence(live=True)
+    calculator.expect("")
+    return value
+
+
+@dataclass
+class _Calculator:
+    """Evaluates while it parses. A side that `&&`, `||` or `?` skips is parsed, but not live."""
+
+    tokens: list[str]
+    """The next is the last."""
+    state: State
+    depth: int
+
+    def expect(self, token: str) -> None:
+        if self.tokens.pop() != token:
             raise ValueError
-    if abs(result) >= 2**63:
+
+    def sequence(self, live: bool) -> int:
+        value = self._assignment(live)
+        while self._takes(","):
+            value = self._assignment(live)
+        return value
+
+    def _takes(self, token: str) -> bool:
+        return self.tokens[-1] == token and bool(self.tokens.pop())
+
+    def _assignment(self, live: bool) -> int:
+        if not (self.tokens[-1].isidentifier() and re.fullmatch(_ASSIGNS, self.tokens[-2])):
+            return self._choice(live)
+        name, sign = self.tokens.pop(), self.tokens.pop()[:-1]
+        old = self._read(name, live and bool(sign))
+        value = self._assignment(live)
+        return self._write(name, _apply(sign, old, value) if sign and live else value, live)
+
+    def _choice(self, live: bool) -> int:
+        condition = self._binary(0, live)
+        if not self._takes("?"):
+            return condition
+        then = self.sequence(live and bool(condition))
+        self.expect(":")
+        otherwise = self._choice(live and not condition)
+        return then if condition else otherwise
+
+    def _binary(self, loosest: int, live: bool) -> int:
+        left = self._operand(live)
+        while _LEVEL.get(self.tokens[-1], -1) >= loosest:
+            sign = self.tokens.pop()
+            skipped = sign == ("||" if left else "&&")
+            right = self._binary(_LEVEL[sign] + (sign != "**"), live and not skipped)
+            left = _apply(sign, left, right) if live else 0
+        return left
+
+    def _operand(self, live: bool) -> int:
+        token = self.tokens.pop()
+        if token == "(":
+            value = self.sequence(live)
+            self.expect(")")
+            return value
+        if token in _UNARY:
+            return int(_UNARY[token](self._operand(live)))
+        if token in _BUMPS and self.tokens[-1].isidentifier():
+            name = self.tokens.pop()
+            return self._write(name, self._read(name, live) + _BUMPS[token], live)
+        if not token.isidentifier():
+            return _number(token)
+        value = self._read(token, live)
+        if self.tokens[-1] in _BUMPS:
+            self._write(token, value + _BUMPS[self.tokens.pop()], live)
+        return value
+
+    def _read(self, name: str, live: bool) -> int:
+        if not live:
+            return 0
+        first, *_ = self.state.items(name) or [self.state.unset(name)]
+        return _evaluate(first, self.state, self.depth + 1)
+
+    def _write(self, name: str, value: int, live: bool) -> int:
+        if live:
+            self.state.store(name, str(_fitting(value)))
+        return value
+
+
+def _apply(sign: str, left: int, right: int) -> int:
+    return _fitting(int(_LEVELS[_LEVEL[sign]][sign](left, right)))
+
+
+def _number(token: str) -> int:
+    if not (parts := re.fullmatch(r"(\d\d?#|0[xX]|0(?=.)|)([\da-fA-F]{1,64})", token)):
+        raise ValueError
+    base = {"": 10, "0": 8, "0x": 16}.get(parts[1].lower()) or int(parts[1][:-1])
+    return _fitting(int(parts[2], base))
+
+
+def _fitting(value: int) -> int:
+    if abs(value) >= 2 ** (_BITS - 1):
         raise OverflowError
-    return result
+    return value

@@ -1,30 +1,42 @@
-"""From the text of shell words to their values: quotes, variables, arrays and braces."""
+"""From the text of shell words to their values: quotes, substitutions and splitting."""
 
-import fnmatch
 import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from batchlens.common import limits
+from batchlens.sources.shell import patterns, programs
 from batchlens.sources.shell.arithmetic import calculate
-from batchlens.sources.shell.state import UNKNOWN, State, Value
-
-_BREAK = None
-Piece = str | None
-"""Text that goes into the current word, or the end of that word."""
-
-_SIMPLE = re.compile(r"[A-Za-z_]\w*|[\d@*#?$!]")
-_PARAMETER = re.compile(r"([#!]?)([A-Za-z_]\w*|\d+|[@*#])(?:\[(.*?)\])?(.*)", re.DOTALL)
-_BRACES = re.compile(
-    r"\{(\d{1,6}|[a-z])\.\.(\d{1,6}|[a-z])(?:\.\.([1-9]\d{0,5}))?\}"
-    r"|\{([^{}\s'\"$]*,[^{}\s'\"$]*)\}"
+from batchlens.sources.shell.parameters import Operand, Parameters
+from batchlens.sources.shell.state import State
+from batchlens.sources.shell.syntax import (
+    after_closer,
+    is_plain_in_quotes,
+    masked,
+    split_words,
+    without_braces,
 )
-_PLAIN = re.compile(r"[^\s\\'\"$`{#]+")
-_HERE_TEXT = re.compile(r"\s*cat\s+<<-?\s*(['\"]?)(\w+)\1\s*\n(.*)\n\s*\2\s*", re.DOTALL)
+
+_SIMPLE = re.compile(r"[A-Za-z_]\w*|[\d@*#?$!-]", re.ASCII)
+_PLAIN = re.compile(r"[^\\'\"$`]+")
+_SINGLE_QUOTES = re.compile(r"'([^']*)'?|\$'((?:\\.|[^'\\])*)'?", re.DOTALL)
+_ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", "'": "'", '"': '"'}
+_HERE_TEXT = re.compile(r"\s*cat\s+<<(-?)\s*(['\"]?)(\w+)\2 *\n(.*)\n\s*\3\s*", re.DOTALL)
 _FOLDER_ENTERED = re.compile(r"\s*cd\s+(.*?)\s*(?:[&\d]?>\s*\S+\s*)*(?:&&|;)\s*pwd( -P)?\s*")
-_SLICE = re.compile(r":(\d{1,9})(?::(\d{1,9}))?")
-_CLOSERS = {"(": ")", "{": "}", "[": "]", '"': '"', "`": "`"}
+_ALL_ITEMS = re.compile(r"\$@|\$\{!?(@|\w+\[@\])([:/#%^,](?![-=+?])[^}]*)?\}")
+_WILDCARD = re.compile(r"[*?]|\[.+\]")
+_PIECE_WORK = 1024
+
+
+@dataclass(frozen=True)
+class Piece:
+    text: str
+    quoted: bool = False
+
+
+_BREAK = Piece(" ")
+"""Separates the items of an array."""
 
 
 @dataclass
@@ -34,212 +46,152 @@ class Expander:
 
     def words(self, text: str) -> list[str]:
         """Expand text into the arguments of a command, or the items of an array."""
-        words: list[str] = []
-        variants: list[str] | None = None  # Braces make several words of one.
-        for piece in [*self._pieces(text, "words"), _BREAK]:
-            if piece is _BREAK:
-                words += variants or ()
-                variants = None
-            else:
-                endings = piece if isinstance(piece, list) else [piece]
-                self.state.step(len(variants or ()) * len(endings) * 64)
-                variants = [start + ending for start in variants or [""] for ending in endings]
-        return words
+        self.state.spend(64 * len(text))
+        plain = (each for word in split_words(text) for each in without_braces(word, self.state))
+        return [word for each in plain for word in self._split(self._pieces(each, quoted=False))]
 
-    def value(self, text: str, mode: str = "value") -> str:
-        """Expand the right side of an assignment or, in mode "quoted", a here-document."""
-        value = "".join(p if isinstance(p, str) else " " for p in self._pieces(text, mode))
+    def value(self, text: str, quoted: bool = False) -> str:
+        """Expand the right side of an assignment or, if `quoted`, a here-document."""
+        pieces = list(self._pieces(text, quoted, escapable="$`\\"))
+        value = "".join(piece.text for piece in pieces)
+        if any(piece is _BREAK for piece in pieces) and self.state.separators[:1] != " ":
+            value += self.state.unknown("joining items with $IFS is not followed")
         self.state.step(len(value))
         return value
 
-    def _pieces(self, text: str, mode: str) -> Iterator[Piece | list[str]]:
+    def pattern(self, text: str) -> str:
+        """Expand text into a pattern, in which what was quoted stands for itself."""
+        pieces = self._pieces(text, quoted=False)
+        return "".join(patterns.escaped(p.text) if p.quoted else p.text for p in pieces)
+
+    def _split(self, pieces: Iterator[Piece]) -> Iterator[str]:
+        word: list[Piece] = []
+        for piece in [*pieces, _BREAK]:
+            for part in [piece] if piece.quoted or piece is _BREAK else self._fields(piece.text):
+                if part is not _BREAK:
+                    word.append(part)
+                elif word:
+                    text = "".join(each.text for each in word)
+                    if _WILDCARD.search("".join("_" if p.quoted else p.text for p in word)):
+                        text += self.state.unknown("a pattern stands for the files that it fits")
+                    yield text
+                    word = []
+
+    def _fields(self, text: str) -> Iterator[Piece]:
+        separators = self.state.separators
+        text = self.state.quoting(text, quoted=False)
+        if self.state.unknowns_in(separators) or set(separators.strip()) & set(text):
+            yield Piece(text + self.state.unknown("splitting at $IFS is not followed"))
+            return
+        fields = re.split(f"[{re.escape(separators)}]+", text) if separators else [text]
+        self.state.spend(_PIECE_WORK * len(fields))
+        for number, field in enumerate(fields):
+            if number:
+                yield _BREAK
+            if field:
+                yield Piece(field)
+
+    def _pieces(self, text: str, quoted: bool, escapable: str = '$`\\"') -> Iterator[Piece]:
         if self.depth > limits.NESTING:
             raise self.state.refusal(f"it nests deeper than the limit of {limits.NESTING}")
-        inner, quoted, at = Expander(self.state, self.depth + 1), mode == "quoted", 0
+        inner, at = Expander(self.state, self.depth + 1), 0
+        if not quoted and (home := re.match(r"~[\w-]*(?=/|$)", text)):
+            yield Piece(os.path.expanduser(home[0]), quoted=True)
+            at = home.end()
         while at < len(text):
+            self.state.spend(_PIECE_WORK)
             character, end = text[at], at + 1
             if plain := _PLAIN.match(text, at):
-                yield plain[0]
+                yield Piece(plain[0], quoted)
                 end = plain.end()
             elif character == "\\":
                 escaped, end = text[end : end + 1], end + 1
                 if escaped != "\n":
-                    yield escaped if not quoted or escaped in '$`"\\' else character + escaped
-            elif not quoted and (character == "'" or text.startswith("$'", at)):
-                start = text.index("'", at) + 1
-                end = (text + "'").index("'", start) + 1
-                literal = text[start : end - 1]
-                if character == "$":
-                    literal = literal.replace("\\n", "\n").replace("\\t", "\t")
-                yield literal
+                    kept = not escaped or (quoted and escaped not in escapable)
+                    yield Piece(character * kept + escaped, quoted=True)
+            elif not quoted and (literal := _SINGLE_QUOTES.match(text, at)):
+                yield Piece(literal[1] or self._unescaped(literal[2] or ""), quoted=True)
+                end = literal.end()
             elif not quoted and character == '"':
-                end = _after_closer(text, at)
-                if not re.fullmatch(r"\$@|\$\{(@|\w+\[@\])\}", text[at + 1 : end - 1]):
-                    yield ""
-                yield from inner._pieces(text[at + 1 : end - 1], "quoted")
+                end = after_closer(text, at)
+                if not _ALL_ITEMS.fullmatch(text[at + 1 : end - 1]):
+                    yield Piece("", quoted=True)
+                yield from inner._pieces(text[at + 1 : end - 1], quoted=True)
             elif character in "$`":
-                value, end = inner._substitute(text, at)
-                yield from _spread(value, split=mode == "words")
-            elif mode == "words" and character.isspace():
-                yield _BREAK
-            elif mode == "words" and character == "#" and (not at or text[at - 1].isspace()):
-                end = (text + "\n").index("\n", at)
-            elif mode == "words" and (braces := _BRACES.match(text, at)):
-                yield _alternatives(braces)
-                end = braces.end()
+                value, end = inner._substitute(text, at, quoted)
+                yield from inner._spread(value, quoted)
             else:
-                yield character
+                yield Piece(character, quoted)
             at = end
 
-    def _substitute(self, text: str, at: int) -> tuple[Value, int]:
+    def _unescaped(self, text: str) -> str:
+        def plain(escape: re.Match[str]) -> str:
+            return _ESCAPES.get(escape[1]) or self.state.unknown(f"{escape[0]} is not followed")
+
+        return re.sub(r"\\(.)", plain, text, flags=re.DOTALL)
+
+    def _spread(self, value: str | list[str] | Operand, quoted: bool) -> Iterator[Piece]:
+        if isinstance(value, str):
+            self.state.spend(len(value))
+            yield Piece(self.state.quoting(value, quoted), quoted)
+        elif isinstance(value, list):
+            for number, item in enumerate(value):
+                self.state.spend(_PIECE_WORK // 4 + len(item))
+                yield from [_BREAK, Piece(item, quoted)] if number else [Piece(item, quoted)]
+        elif not quoted:
+            yield from self._pieces(value.text, quoted=False)
+        elif re.fullmatch(r'"[^"]*"|[^"\\]*', value.text):
+            yield from self._pieces(value.text.strip('"'), quoted=True)
+        elif not is_plain_in_quotes(value.text):
+            with self.state.perhaps():
+                self.value(value.text)
+            yield Piece(self.state.unknown("quotes within quotes are not followed"), quoted)
+        else:
+            yield Piece(self.value(value.text), quoted)
+
+    def _substitute(
+        self, text: str, at: int, quoted: bool
+    ) -> tuple[str | list[str] | Operand, int]:
         """Return the value of the $… or `…` that starts here, and where it ends."""
+        parameters = Parameters(self.state, self.value, self.pattern, quoted)
         if text[at] == "$" and (simple := _SIMPLE.match(text, at + 1)):
-            return self._parameter(simple[0]), simple.end()
+            return parameters.expand(simple[0]), simple.end()
         opener = at + (text[at] == "$")
-        if text[opener : opener + 1] not in ("(", "{", "[", "`"):
-            return "$", at + 1
-        end = _after_closer(text, opener)
+        if text[opener : opener + 1] not in ("(", "{", "[", text[at].replace("$", "(")):
+            return "" if text.startswith('$"', at) and not quoted else "$", at + 1
+        end = after_closer(text, opener)
+        self.state.spend(64 * (end - at))
         body = text[opener + 1 : end - 1]
         if text[opener] == "{":
-            return self._parameter(body), end
+            return parameters.expand(body), end
         if text[opener] == "[" or (text.startswith("((", opener) and body.endswith(")")):
             expression = body if text[opener] == "[" else body[1:-1]
             return calculate(self.value(expression), self.state), end
-        return self._command(body), end
+        if text[opener] == "`" and "\\" in body:
+            return self.state.unknown("a backslash within backquotes is not followed"), end
+        before = self.state.copy()
+        printed = self._output(body)
+        self.state.variables = before
+        return printed.rstrip("\n"), end
 
-    def _command(self, command: str) -> str:
-        """Return a command's output, which is known only if it just rearranges its arguments."""
+    def _output(self, command: str) -> str:
         if here := _HERE_TEXT.fullmatch(command):
-            return here[3] if here[1] else self.value(here[3], "quoted")
-        moved = _FOLDER_ENTERED.fullmatch(command)
-        match [word for word in self.words(moved[1] if moved else command) if word != "--"]:
-            case [path] if moved:
-                return path
-            case ["pwd"]:
-                return "."
-            case ["dirname", path] if not UNKNOWN.search(path):
-                return os.path.dirname(path) or "."
-            case ["basename", path] if not UNKNOWN.search(path):
-                return os.path.basename(path)
-            case ["realpath", path] | ["readlink", "-f", path]:
-                return path
-            case ["seq", first, last] if (first + last).isdecimal() and len(first + last) < 10:
-                return " ".join(map(str, range(int(first), min(int(last), 10**5) + 1)))
-        return self.state.unknown(f"$({command.strip()[:60]}) would have to be run")
-
-    def _parameter(self, text: str) -> Value:
-        if not (parts := _PARAMETER.fullmatch(text)):
-            why = f"${{{text[:60]}}} is not understood"
-            return self.state.lookup(text) or self.state.unknown(why)
-        prefix, name, subscript, operation = parts.groups()
-        value = self.state.lookup("@" if name == "*" else name)
-        if subscript in ("@", "*") or name in "@*":
-            value = [value] if isinstance(value, str) else value
-            if value is not None and "*" in (subscript, name) and not prefix:
-                value = " ".join(value)
-        elif isinstance(value, list) or subscript:
-            value = self._item(name, value, subscript or "0")
-        if prefix and value is not None:
-            return self.state.derived_from("".join(value)) or self._about(prefix, value, operation)
-        return self._operate(name, value, operation)
-
-    def _item(self, name: str, value: Value | None, subscript: str) -> Value | None:
-        if (keyed := self.state.variables.get(f"{name}[{self.value(subscript)}]")) is not None:
-            return keyed
-        index = calculate(self.value(subscript), self.state)
-        items = [value] if isinstance(value, str) else value or []
-        if unknown := self.state.derived_from(index):
-            return unknown
-        return items[int(index)] if -len(items) <= int(index) < len(items) else None
-
-    def _about(self, prefix: str, value: Value, operation: str) -> Value:
-        if prefix == "#":
-            return str(len(value))
-        if isinstance(value, list):
-            return list(map(str, range(len(value))))
-        return self._operate(value, self.state.lookup(value), operation)
-
-    def _operate(self, name: str, value: Value | None, operation: str) -> Value:
-        if fallback := re.fullmatch(r"(:?)([-=+?])(.*)", operation, re.DOTALL):
-            colon, sign, word = fallback.groups()
-            text = "".join(value or "")
-            causes = self.state.unknowns_in(text)
-            empty = not UNKNOWN.sub("", text) and all(cause.probably_empty for cause in causes)
-            absent = value is None or (bool(colon) and empty)
-            if sign == "+":
-                return "" if absent else self.value(word)
-            if absent and sign in "-=":
-                value = self.value(word)
-                if sign == "=":
-                    self.state.variables[name] = value
-            operation = ""
-        if value is None:
-            return self.state.unset(name)
-        if not operation:
-            return value
-        if isinstance(value, list) and (piece := _SLICE.fullmatch(operation)):
-            return value[max(0, int(piece[1]) - (name == "@")) :][: int(piece[2] or len(value))]
-        if isinstance(value, list):
-            return [self._edit(item, operation) for item in value]
-        return self._edit(value, operation)
-
-    def _edit(self, value: str, operation: str) -> str:
-        if unknown := self.state.derived_from(value + self.value(operation)):
-            return unknown
-        if (trim := re.fullmatch(r"(##?|%%?)(.*)", operation)) and len(value) < 4096:
-            pattern, cuts = self.value(trim[2]), range(len(value) + 1)
-            for cut in cuts if trim[1] in ("#", "%%") else reversed(cuts):
-                head, tail = value[:cut], value[cut:]
-                kept, removed = (tail, head) if "#" in trim[1] else (head, tail)
-                if fnmatch.fnmatchcase(removed, pattern):
-                    return kept
-            return value
-        if swap := re.fullmatch(r"/(/?)([^/*?\[#%]+)(?:/(.*))?", operation):
-            old, new = self.value(swap[2]), self.value(swap[3] or "")
-            return value.replace(old, new, -1 if swap[1] else 1)
-        if piece := _SLICE.fullmatch(operation):
-            return value[int(piece[1]) :][: int(piece[2] or len(value))]
-        if operation in (",,", "^^"):
-            return value.lower() if operation == ",," else value.upper()
-        return self.state.unknown(f"the expansion {operation[:40]} is not one that we follow")
+            text = re.sub(r"(?m)^\t+", "", here[4]) if here[1] else here[4]
+            return text if here[2] else self.value(text, quoted=True)
+        if (moved := _FOLDER_ENTERED.fullmatch(command)) and "&" not in masked(moved[1]):
+            match [word for word in self.words(moved[1]) if word != "--"]:
+                case [path]:
+                    return programs.absolute(path, self.state)
+        command = re.sub(r"^\s*(cat\s*)?<(?![<(])|\s2>\s*/dev/null\s*$", _for_cat, command).strip()
+        if not re.search(r"[|&;<>()]|(?<!\\)\n", masked(command)):
+            words = self.words(command)
+            if words and not self.state.variables.get(f"function {words[0]}"):
+                return programs.output(
+                    words, self.state.unknown("the input is not known"), self.state
+                )
+        return self.state.unknown(f"$({command[:60]}) would have to be run")
 
 
-def _spread(value: Value, split: bool) -> Iterator[Piece]:
-    for number, item in enumerate([value] if isinstance(value, str) else value):
-        if number:
-            yield _BREAK
-        if split:
-            yield from (_BREAK if part.isspace() else part for part in re.findall(r"\s+|\S+", item))
-        else:
-            yield item
-
-
-def _alternatives(braces: re.Match[str]) -> list[str]:
-    first, last, stride, listed = braces.groups()
-    if listed:
-        return listed.split(",")
-    if first.isdecimal() != last.isdecimal():
-        return [braces[0]]
-    start, stop = (int(end) if end.isdecimal() else ord(end) for end in (first, last))
-    direction = 1 if start <= stop else -1
-    numbers = range(start, stop + direction, direction * int(stride or 1))
-    if not first.isdecimal():
-        return list(map(chr, numbers))
-    padded = any(end.startswith("0") and end != "0" for end in (first, last))
-    return [str(number).zfill(max(len(first), len(last)) if padded else 0) for number in numbers]
-
-
-def _after_closer(text: str, at: int) -> int:
-    """Return the place just after the end of the bracket or quote that opens at `at`."""
-    awaited = [_CLOSERS[text[at]]]
-    while awaited and (at := at + 1) < len(text):
-        character, in_quotes = text[at], awaited[-1] == '"'
-        if character == "\\":
-            at += 1
-        elif character == awaited[-1]:
-            awaited.pop()
-        elif character == "'" and not in_quotes and '"' not in awaited[-2:]:
-            at = (text + "'").index("'", at + 1)
-        elif character in '"`' or (character in "({" and (text[at - 1] == "$" or not in_quotes)):
-            awaited.append(_CLOSERS[character])
-    return at + 1
+def _for_cat(redirect: re.Match[str]) -> str:
+    """Spell `< FILE` as `cat FILE`, and drop a redirection of errors."""
+    return "cat " if redirect[0].endswith("<") else ""

@@ -2,57 +2,74 @@
 
 import os
 import re
-from collections.abc import Iterable
+import shlex
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 from tree_sitter import Node
 
 from batchlens.common.progress import note
 from batchlens.common.textfiles import read_text
-from batchlens.sources.shell import conditions
-from batchlens.sources.shell.arithmetic import calculate
-from batchlens.sources.shell.assigner import ASSIGNMENT, Assigner
+from batchlens.errors import DataError
+from batchlens.sources.shell import conditions, launching
+from batchlens.sources.shell.assigner import ASSIGNMENT
 from batchlens.sources.shell.conditions import Truth
 from batchlens.sources.shell.expansion import Expander
-from batchlens.sources.shell.state import UNKNOWN, Value
-from batchlens.sources.shell.walker import Leaves, spanned, text_of
+from batchlens.sources.shell.parsing import spanned, text_of, written_words
+from batchlens.sources.shell.redirector import HOLDS_A_COMMAND, Redirector
+from batchlens.sources.shell.state import ON, UNKNOWN
+from batchlens.sources.shell.walker import Leaves
 
-_SBATCH = re.compile(r"^#SBATCH\s+(--[\w-]+|-\w)[=\s]+([\w.-]+)", re.MULTILINE)
-_SLURM_VARIABLES = {
-    ("--nodes", "-N"): ("SLURM_NNODES", "SLURM_JOB_NUM_NODES"),
-    ("--ntasks", "-n"): ("SLURM_NTASKS",),
-    ("--job-name", "-J"): ("SLURM_JOB_NAME",),
-}
-_HOLDS_A_COMMAND = re.compile(r"\s--[a-z]|\.py\s")
-_FEEDS_A_SHELL = re.compile(r"\b(sbatch|bash|sh|ssh)\b|#!")
 _FILE_READ = re.compile(
     r'(?:export|eval)\s+"?\$\(\s*(?:cat\s|<|xargs\s*<|grep\s+-v\s+\S+\s)\s*([^\s|]+)\s*'
     r'(?:\|\s*xargs\s*)?\)"?'
 )
-_POSITIONAL = ("@", *"123456789")
+_ALLEXPORT = "option allexport"
+_SET_ASIDE = {"read": ["REPLY"], "getopts": ["OPTARG", "OPTIND"]}
+_SET_ASIDE |= {"mapfile": ["MAPFILE"], "readarray": ["MAPFILE"]}
 
 
 @dataclass
-class Interpreter(Assigner):
-    folders: list[Path] = field(default_factory=list)
-    here_documents: list[str] = field(default_factory=list)
-    _functions: dict[str, Node] = field(default_factory=dict)
+class Interpreter(Redirector):
+    _functions: dict[str, list[Node]] = field(default_factory=dict)
+    """Every definition of each name. The variable "function NAME" says which is in force."""
+    _running: list[Path] = field(default_factory=list)
 
-    def walk_file(self, path: Path) -> None:
-        text, state = read_text(path), self.state
-        state.scheduled |= "#SBATCH" in text
-        for option, value in _SBATCH.findall(text):
-            for options, names in _SLURM_VARIABLES.items():
-                if option in options:
-                    state.variables |= dict.fromkeys(names, value)
-                    self._exported |= set(names)
-        outer = state.script, state.variables.get("BASH_SOURCE")
-        state.script = path.name
-        state.variables = {"0": str(path), "PWD": ".", **state.variables, "BASH_SOURCE": str(path)}
-        self._catching(partial(self._walk_text, text))
-        state.script, state.variables["BASH_SOURCE"] = outer[0] or path.name, outer[1]
+    def run_script(self, path: Path, arguments: Sequence[str] | None) -> None:
+        """Follow a script that is given these arguments, if they are known."""
+        self.state.variables |= {"PWD": ".", "export PWD": ON}
+        self.state.script = path.name
+        self._start(path, read_text(path), arguments, sbatch_options=[])
+
+    def _start(
+        self,
+        path: Path,
+        text: str,
+        arguments: Sequence[str] | None,
+        sbatch_options: list[str] | None,
+    ) -> None:
+        if sbatch_options is not None:
+            self.state.scheduled |= "#SBATCH" in text or bool(sbatch_options)
+            self._export(launching.slurm_variables(text, sbatch_options))
+        self.state.variables |= {"0": str(path), "@": None if arguments is None else [*arguments]}
+        self._running.append(path.absolute())
+        try:
+            self._catching(partial(self._walk_file, path, text))
+        finally:
+            self._running.pop()
+
+    def _walk_file(self, path: Path, text: str) -> None:
+        state = self.state
+        outer = state.script, state.line, self._in_string, state.variables.get("BASH_SOURCE")
+        state.script, state.line, self._in_string = path.name, 1, False
+        state.variables["BASH_SOURCE"] = str(path)
+        try:
+            self._catching(partial(self._walk_text, text), "return")
+        finally:
+            state.script, state.line, self._in_string, state.variables["BASH_SOURCE"] = outer
 
     def _walk_string(self, text: str) -> None:
         """Interpret commands held in a string, whose line numbers are not the script's."""
@@ -62,17 +79,41 @@ class Interpreter(Assigner):
         finally:
             self._in_string = outer
 
-    def _in_another_shell(self, text: str, exports: Iterable[str] = ()) -> None:
-        before = self.state.variables
-        self.state.variables = {name: v for name, v in before.items() if self._is_exported(name)}
-        self.state.variables |= {m[1]: m[4] for m in map(ASSIGNMENT.fullmatch, exports) if m}
-        inherited, self._exported = self._exported, set(self.state.variables)
-        self._catching(partial(self._walk_string, text))
-        self.state.variables, self._exported = before, inherited
+    def _export(self, pairs: Iterable[tuple[str, str]]) -> None:
+        for name, value in pairs:
+            self.state.variables |= {name: value, f"export {name}": ON}
+
+    def _in_another_shell(self, text: str) -> None:
+        self._in_child(partial(self._walk_string, text), [])
+
+    def _in_child(self, branch: Callable[[], None], exports: Iterable[str]) -> None:
+        """Follow a new shell, which has only what was exported and these NAME=VALUE words."""
+
+        def inherit_and_follow() -> None:
+            state, parent = self.state, self.state.variables
+            exported = {name: name in os.environ or state.has("export", name) for name in parent}
+            state.variables = {"0": parent.get("0")}
+            for name in (name for name in parent if exported[name] is not False):
+                value = (
+                    parent[name] if exported[name] else state.unknown(f"${name} may be exported")
+                )
+                is_array = isinstance(value, list) and not state.miscounted(value)
+                state.variables |= {name: None if is_array else value, f"export {name}": ON}
+            self._export((m[1], m[4]) for m in map(ASSIGNMENT.fullmatch, exports) if m)
+            branch()
+
+        outer, self._scopes, self._loops = (self._scopes, self._loops), [], 0
+        try:
+            self._apart(inherit_and_follow)
+        finally:
+            self._scopes, self._loops = outer
 
     def _on_function_definition(self, node: Node) -> Truth:
+        name = spanned(node.children_by_field_name("name"))
+        bodies = self._functions.setdefault(name, [])
         for body in node.children_by_field_name("body"):
-            self._functions[spanned(node.children_by_field_name("name"))] = body
+            bodies += [body] if body not in bodies else []
+            self.state.variables[f"function {name}"] = str(bodies.index(body))
         return True
 
     def _on_declaration_command(self, node: Node) -> Truth:
@@ -82,117 +123,191 @@ class Interpreter(Assigner):
         """Treat `export $(cat FILE | xargs)` and `eval "$(cat FILE)"` as `source FILE`."""
         if not (read := _FILE_READ.fullmatch(text_of(node))):
             return False
-        before = self._exports_all
-        self._exports_all |= text_of(node).startswith("export")
-        self._source(Expander(self.state).value(read[1]))
-        self._exports_all = before
+        before = self.state.variables.get(_ALLEXPORT)
+        self.state.variables[_ALLEXPORT] = ON if text_of(node).startswith("export") else before
+        self._source(Expander(self.state).value(read[1]), [])
+        self.state.variables[_ALLEXPORT] = before
         return True
-
-    def _on_redirected_statement(self, node: Node) -> Truth:
-        body, listed = node.children_by_field_name("body"), len(self.commands)
-        truth = self._run_all(body)
-        for redirect in node.children:
-            if redirect.type == "heredoc_redirect":
-                self._here_document(node, redirect)
-            elif redirect.type == "file_redirect" and len(self.commands) > listed:
-                # The grammar takes the arguments after `> file` for further destinations.
-                destinations = redirect.children_by_field_name("destination")
-                self.commands[listed] += self._words(*destinations[1:])
-        if text_of(node).startswith("echo ") and _FEEDS_A_SHELL.search(text_of(node)):
-            self._in_another_shell(" ".join(self._words(*body)[1:]))
-        return truth
-
-    def _here_document(self, statement: Node, redirect: Node) -> None:
-        parts = {child.type: text_of(child) for child in redirect.children}
-        text = parts.get("heredoc_body", "")
-        if parts.get("heredoc_start", "").isidentifier():
-            text = Expander(self.state).value(text, "quoted")
-        self.here_documents.append(text)
-        if text_of(statement).startswith("read "):
-            for name in self._words(*statement.children_by_field_name("body")[:1])[-1:]:
-                self.state.variables[name] = text
-        elif _HOLDS_A_COMMAND.search(text) and _FEEDS_A_SHELL.search(text_of(statement)):
-            self._in_another_shell(text)
 
     def _on_command(self, node: Node) -> Truth:
         if any(child.type == "ERROR" and '"' in text_of(child) for child in node.children):
             raise self.state.refusal("a quote is never closed")
         if self._loads_a_file(node):
             return True
-        prefixes = [child for child in node.children if child.type == "variable_assignment"]
-        others = (child for child in node.children if child not in prefixes)
-        words = self._words(*(child for child in others if "redirect" not in child.type))
+        written = written_words([child for child in node.children if "redirect" not in child.type])
+        if written and written[0].startswith("(("):
+            return self._holds(written[0][2:-2])
+        prefixes = list(filter(None, takewhile(bool, map(ASSIGNMENT.fullmatch, written))))
+        words = Expander(self.state).words(" ".join(written[len(prefixes) :]))
+        for redirect in (child for child in node.children if "redirect" in child.type):
+            Expander(self.state).value(text_of(redirect))  # It may hold $((N++)).
+        while words[:1] in (["builtin"], ["command"], ["time"], ["exec"]):
+            words = words[1:]
+        if not words:
+            for parts in prefixes:
+                self._expanded(parts)()
+            return None
+        if prefixes:
+            return self._with_prefixes(prefixes, words)
+        return self._execute(words)
+
+    def _with_prefixes(self, prefixes: list[re.Match[str]], words: list[str]) -> Truth:
+        """Follow `NAME=VALUE command`, whose variables last for that command only."""
+        self._scopes.append({})
+        try:
+            for parts in prefixes:
+                start = "".join(self.state.items(parts[1])[: bool(parts[3])])
+                value = start + Expander(self.state).value(parts[4])
+                self._make_local(parts[1])
+                self._export([(parts[1], value)])
+            return self._execute(words)
+        finally:
+            self._leave_scope()
+
+    def _execute(self, words: list[str]) -> Truth:
+        self._last = words
         match words:
-            case [] | ["true" | ":" | "echo", *_]:
-                pass
+            case [name, *arguments] if self.state.variables.get(f"function {name}"):
+                self._call(name, arguments)
+                self._last = []
+            case ["true" | ":" | "echo", *_]:
+                return True
             case ["false"]:
                 return False
-            case ["exit" | "return" | "break" | "continue", *_]:
-                raise Leaves(words[0])
-            case ["test", *arguments]:
+            case ["exit" | "return" as way, *_]:
+                raise Leaves(way)
+            case ["break" | "continue" as way, *count] if self._loops:
+                levels = int(count[0][:9]) if "".join(count).isdecimal() else 1
+                raise Leaves(f"{way} {max(1, self._loops + 1 - levels)}")
+            case ["test", *arguments] | ["[", *arguments, "]"]:
                 return conditions.test(arguments, self.state)
-            case ["set", "--", *arguments]:
-                self._set_arguments(arguments)
-            case ["set", option, *names] if _is_about_exporting(option, names):
-                self._exports_all = option.startswith("-")
+            case ["set", *options]:
+                self._set(options)
+                return True
             case ["shift", *count]:
-                if isinstance(given := self.state.lookup("@"), list):
-                    dropped = int(count[0][:9]) if "".join(count).isdecimal() else 1
-                    self._set_arguments(given[dropped:])
-            case ["let", *expressions]:
-                for expression in expressions:
-                    calculate(expression, self.state)
-            case ["read" | "mapfile" | "readarray", *names] | ["printf", "-v", *names]:
-                for name in filter(str.isidentifier, names):
-                    self.state.variables[name] = self.state.unknown(f"${name} is set by {words[0]}")
-                return None
+                return self._shift("".join(count) or "1")
+            case ["let", *expressions] if expressions:
+                return [self._holds(expression) for expression in expressions][-1]
+            case ["read" | "mapfile" | "readarray" | "getopts", *_] | ["printf", "-v", *_]:
+                self._read(words)
             case ["cd" | "pushd", folder]:
-                self.folders.insert(0, self._located(folder))
-            case ["source" | ".", name, *_]:
-                self._source(name)
+                self.state.files.folders.insert(0, self.state.files.located(folder))
+                return True
+            case ["source" | ".", name, *arguments]:
+                self._source(name, arguments)
             case ["eval", word] if UNKNOWN.fullmatch(word):
                 self._note_unseen(word)
-            case ["eval", *arguments]:
-                self._walk_string(" ".join(arguments))
-            case [name, *arguments] if name in self._functions:
-                self._call(self._functions[name], arguments)
-                return None
+            case ["eval" | "export" | "declare" | "local" | "unset" as name, *arguments]:
+                plain = arguments if name == "eval" else [name, *map(shlex.quote, arguments)]
+                self._walk_string(" ".join(plain))
             case _:
-                self._list(words, [Expander(self.state).value(text_of(p)) for p in prefixes])
-                return None
-        return True
+                self._edit_files(words)
+                self._list(self.state.without_gaps(words), words)
+        return None
 
-    def _list(self, words: list[str], exports: list[str]) -> None:
-        self.commands.append(words)
-        for word in words:
-            if _HOLDS_A_COMMAND.search(word):
-                self._in_another_shell(word.removeprefix("--wrap="), exports)
+    def _set(self, words: list[str]) -> None:
+        for place, word in enumerate(words):
+            if re.fullmatch(r"[-+]\w*a\w*", word) or words[place + 1 : place + 2] == ["allexport"]:
+                self.state.variables[_ALLEXPORT] = ON if word.startswith("-") else None
+            names_an_option = place and re.fullmatch(r"[-+]\w*o", words[place - 1])
+            if word == "--" or not (word.startswith(("-", "+")) or names_an_option):
+                self.state.variables["@"] = words[place + (word == "--") :]
+                return
+
+    def _shift(self, count: str) -> Truth:
+        if self.state.lookup("@") is None:
+            return None
+        given = self.state.items("@")
+        if not re.fullmatch("[0-9]{1,9}", count) or self.state.miscounted(given[: int(count)]):
+            self.state.give_up("@", "the arguments that shift leaves are not known")
+            return None
+        if enough := int(count) <= len(given):
+            self.state.variables["@"] = given[int(count) :]
+        return enough
+
+    def _read(self, words: list[str]) -> None:
+        names = words[2:3] if words[0] == "printf" else [*words[1:], *_SET_ASIDE[words[0]]]
+        for name in filter(str.isidentifier, (name.partition("[")[0] for name in names)):
+            self.state.give_up(name, f"${name} is set by {words[0]}")
+        text = self._input
+        takes_all = words[1:-1] in (["-r", "-d", ""], ["-d", "", "-r"], ["-rd", ""], ["-d", ""])
+        if words[0] == "read" and takes_all and text is not None:
+            text = text if "r" in "".join(words[1:-1]) else re.sub(r"\\\n|\\(.)", r"\1", text)
+            self._assign(words[-1], None, False, text.strip(self.state.separators))
+
+    def _list(self, command: list[str], words: list[str]) -> None:
+        """Record a command, and follow the script or the string of commands that it runs."""
+        listed = len(self.commands)
+        self.commands.append(command)
+        place = launching.place_of_script(words, self.state.files)
+        exports: list[str] = []
+        for at, word in enumerate(words[:place]):
+            after_c = at > 1 and words[at - 1] == "-c" and words[at - 2].endswith(launching.SHELLS)
+            if after_c or word.startswith("--wrap=") or HOLDS_A_COMMAND.search(word):
+                arguments = words[at + 2 :] if after_c else None
+                self._in_child(partial(self._run_string, word, arguments), exports)
             else:
-                exports += word.split(",") if word.startswith("--export=") else [word]
+                exports += (
+                    word.removeprefix("--export=").split(",")
+                    if "--export" in f"{words[at - 1]} {word}"
+                    else [word]
+                )
+        if place is not None:
+            self._in_child(partial(self._run_called, words, place), exports)
+            if any(word.endswith(".py") for inner in self.commands[listed + 1 :] for word in inner):
+                self.commands[listed] = []  # Its flags were the script's, and not the trainer's.
+        self._last = words
 
-    def _source(self, name: str) -> None:
-        if os.path.isfile(path := self._located(name)):
-            self.walk_file(path)
+    def _run_string(self, text: str, arguments: list[str] | None) -> None:
+        self.state.variables["@"] = arguments
+        self._walk_string(text.removeprefix("--wrap="))
+
+    def _run_called(self, words: list[str], place: int) -> None:
+        name, submits = words[place], os.path.basename(words[0]) == "sbatch"
+        path = self.state.files.include(name)
+        if path.absolute() in self._running:  # It submits itself.
+            return
+        try:
+            for text in self._texts(name, "what it runs"):
+                for previewed in self._previewed.pop(text, ()):
+                    self.commands[previewed] = []
+                start = partial(self._start, path, text, words[place + 1 :])
+                self._apart(partial(start, words[:place] if submits else None))
+        except DataError as error:  # It may have nothing to do with the trainer.
+            note(f"{error}, so what {path.name} runs is not seen")
+
+    def _source(self, name: str, arguments: list[str]) -> None:
+        path, outer = self.state.files.include(name), self.state.variables.get("@")
+        walks = [partial(self._walk_file, path, text) for text in self._texts(name, "what it sets")]
+        if arguments:
+            self.state.variables["@"] = arguments
+        if len(walks) > 1:
+            self._one_of(*walks)
+        elif walks:
+            walks[0]()
+        if arguments:
+            self.state.variables["@"] = outer
+
+    def _texts(self, name: str, unseen: str) -> list[str]:
+        texts = [text for text in self.state.files.texts(name) if not UNKNOWN.fullmatch(text)]
+        if not texts:
+            note(
+                f"{self.state.where}: cannot read {UNKNOWN.sub('?', name)}, so {unseen} is not seen"
+            )
+        return texts
+
+    def _call(self, name: str, arguments: list[str]) -> None:
+        bodies, current = self._functions[name], "".join(self.state.items(f"function {name}"))
+        run: Callable[[], object]
+        if current.isdecimal():
+            run = partial(self._run, bodies[int(current)])
         else:
-            shown = UNKNOWN.sub("?", name)
-            note(f"{self.state.where}: cannot read {shown}, so what it sets is not seen")
-
-    def _call(self, body: Node, arguments: list[str]) -> None:
-        outer = self._shadowed
-        self._shadowed = {name: self.state.variables.get(name) for name in _POSITIONAL}
-        self._set_arguments(arguments)
-        self._catching(partial(self._run, body), "return")
-        self.state.variables |= self._shadowed
-        self._shadowed = outer
-
-    def _set_arguments(self, arguments: list[str]) -> None:
-        values: list[Value] = [arguments, *arguments, *[""] * len(_POSITIONAL)]
-        self.state.variables |= zip(_POSITIONAL, values, strict=False)
-
-    def _located(self, name: str) -> Path:
-        path = Path(os.path.expanduser(name.replace("\0", "")))
-        return next((f / path for f in self.folders if os.path.exists(f / path)), path)
-
-
-def _is_about_exporting(option: str, names: list[str]) -> bool:
-    return bool(re.fullmatch(r"[-+]\w*a\w*", option)) or "allexport" in names
+            run = partial(self._one_of, *(partial(self._run, b) for b in bodies), lambda: None)
+        outer = self.state.variables.get("@"), self._loops
+        self.state.variables["@"], self._loops = arguments, 0
+        self._scopes.append({})
+        try:
+            self._catching(run, "return")
+        finally:
+            self._leave_scope()
+            self.state.variables["@"], self._loops = outer

@@ -2,15 +2,28 @@
 
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 from batchlens.common import limits
+from batchlens.common.phrases import byte_size
 from batchlens.errors import DataError
+from batchlens.sources.shell.files import Files
 
 Value = str | list[str]
-UNKNOWN = re.compile("\ue000(\\d+)\ue001")
+Variables = dict[str, Value | None]
+UNKNOWN = re.compile("\ue000(\\d{1,9})\ue001")
 """Marks a part of a string that cannot be known. Copies of the string keep the marker."""
+ON = "on"
+"""The value of an attribute that certainly holds."""
+_STEP_BYTES = 4096
+_BLANKS = " \t\n"
+_SET_BY_BASH = re.compile(
+    r"[$!?_-]|S?RANDOM|SECONDS|EPOCH\w+|LINENO|FUNCNAME|PIPESTATUS|BASH(PID|_\w+)?|E?UID|PPID"
+)
+_SET_AT_START = ("HOSTNAME", "HOSTTYPE", "MACHTYPE", "OSTYPE", "OPTIND")
 
 
 @dataclass(frozen=True)
@@ -18,29 +31,47 @@ class Unknown:
     why: str
     probably_empty: bool
     is_argument: bool = False
+    one_word: bool = False
+    """Whether it was quoted, so that the words after it keep their places."""
+    is_gap: bool = False
+    """Whether it is no word of its own, and only says that the words after it may have moved."""
 
 
 @dataclass
 class State:
     script: str
     line: int = 0
-    variables: dict[str, Value | None] = field(default_factory=dict)
+    variables: Variables = field(default_factory=dict)
+    """Attributes are here too, as in "export NAME", so that branches and subshells treat them
+    as they treat values. The arguments are the array "@"."""
+    files: Files = field(default_factory=Files)
     unknowns: list[Unknown] = field(default_factory=list)
     scheduled: bool = False
     """Whether Slurm sets variables for the script."""
-    steps: int = 0
+    _work: int = 0
 
     @property
     def where(self) -> str:
         return f"{self.script}, line {self.line}"
 
+    @property
+    def separators(self) -> str:
+        return _BLANKS if self.lookup("IFS") is None else "".join(self.items("IFS"))
+
     def refusal(self, why: str) -> DataError:
         return DataError(f"{self.where}: {why}")
 
     def step(self, size: int = 0) -> None:
-        self.steps += 1 + size // 4096
-        if self.steps > limits.SCRIPT_STEPS or size > limits.LINE_BYTES:
-            raise self.refusal("the script expands past our limits")
+        """Count one step, which makes a value of this size."""
+        if size > limits.LINE_BYTES:
+            raise self.refusal(f"a value grows past the limit of {byte_size(limits.LINE_BYTES)}")
+        self.spend(_STEP_BYTES + size)
+
+    def spend(self, size: int) -> None:
+        """Count work that takes as long as copying so many bytes."""
+        self._work += size
+        if self._work > limits.SCRIPT_STEPS * _STEP_BYTES:
+            raise self.refusal(f"the script runs past the limit of {limits.SCRIPT_STEPS:,} steps")
 
     def unknown(self, what: str) -> str:
         return self._marker(Unknown(f"{self.where}: {what}", False))
@@ -48,7 +79,9 @@ class State:
     def unset(self, name: str) -> str:
         """Return the value of a variable that the script never set, but its caller may have."""
         argument = not name.isidentifier()
-        what = "an argument of the script" if argument else "not set here or in the environment"
+        what = "not set here or in the environment"
+        if argument:
+            what = "an argument of the script, which --script-args states"
         return self._marker(Unknown(f"{self.where}: ${name} is {what}", True, argument))
 
     def derived_from(self, text: str) -> str | None:
@@ -56,7 +89,22 @@ class State:
         causes = self.unknowns_in(text)
         return self._marker(Unknown(causes[0].why, False)) if causes else None
 
+    def quoting(self, text: str, quoted: bool) -> str:
+        """Return the text with markers that remember whether they stood in quotes."""
+
+        def marked(marker: re.Match[str]) -> str:
+            causes = self.unknowns_in(marker[0])
+            return "".join(self._marker(replace(cause, one_word=quoted)) for cause in causes)
+
+        return UNKNOWN.sub(marked, text)
+
+    def miscounted(self, items: Sequence[str]) -> str | None:
+        """Return a marker if these items may really be more or fewer."""
+        loose = (cause for cause in self.unknowns_in("".join(items)) if not cause.one_word)
+        return next((self._marker(Unknown(cause.why, False)) for cause in loose), None)
+
     def _marker(self, unknown: Unknown) -> str:
+        self.spend(_STEP_BYTES // 2)
         self.unknowns.append(unknown)
         return f"\ue000{len(self.unknowns) - 1}\ue001"
 
@@ -66,25 +114,99 @@ class State:
     def lookup(self, name: str) -> Value | None:
         if name in self.variables:
             return self.variables[name]
+        if name == "IFS":
+            return _BLANKS
         if self.scheduled and name.startswith("SLURM_") and name not in os.environ:
             return self.unknown(f"Slurm sets ${name} when the job starts")
-        if name in ("RANDOM", "SECONDS", "$", "!", "?"):
+        if _SET_BY_BASH.fullmatch(name) or (name in _SET_AT_START and name not in os.environ):
             return self.unknown(f"${name} is only known while the script runs")
         return os.environ.get(name)
+
+    def items(self, name: str) -> list[str]:
+        value = self.lookup(name)
+        return [value] if isinstance(value, str) else value or []
+
+    def store(self, name: str, value: Value) -> None:
+        """Set a variable. As in bash, a single value replaces only the first item of an array."""
+        self.step(sum(len(item) + 8 for item in value) if isinstance(value, list) else len(value))
+        if self.variables.get(f"opaque {name}"):
+            self.give_up(name, f"${name} is declared in a way that is not followed")
+            return
+        if isinstance(value, str) and isinstance(old := self.variables.get(name), list):
+            value = [value, *filter(None, [self.miscounted(old[:1])]), *old[1:]]
+        self.variables[name] = value
+        if (exports := self.variables.get("option allexport")) and not self.has("export", name):
+            self.variables[f"export {name}"] = exports
+
+    def give_up(self, name: str, why: str) -> None:
+        """Make a variable unknown, with all its items."""
+        self.forget_keys(name)
+        self.variables[name] = [self.unknown(why)]
+
+    def forget_keys(self, name: str) -> None:
+        self.spend(64 * len(self.variables))
+        for key in [key for key in self.variables if key.startswith(f"{name}[")]:
+            del self.variables[key]
+
+    def has(self, attribute: str, name: str) -> bool | None:
+        """Return whether a variable has an attribute, or None if that depends on a branch."""
+        value = self.variables.get(f"{attribute} {name}")
+        return True if value == ON else None if value else False
+
+    def outline(self, name: str) -> str:
+        """Return a variable as text that is the same for any two markers of one kind."""
+
+        def kind(marker: re.Match[str]) -> str:
+            return str([(u.probably_empty, u.one_word) for u in self.unknowns_in(marker[0])])
+
+        value = self.variables[name]
+        text = "\0".join(["(", *value]) if isinstance(value, list) else str(value)
+        self.spend(len(text))
+        return UNKNOWN.sub(kind, text)
+
+    def copy(self) -> Variables:
+        self.step(64 * len(self.variables))
+        return dict(self.variables)
+
+    def merge(self, outcomes: Sequence[Variables]) -> None:
+        """Keep what these outcomes agree on, and make the rest unknown."""
+        unknown = self.unknown("which way the script goes here is only known when it runs")
+        self.spend(256 * sum(map(len, outcomes)))
+        self.variables = {
+            name: self.either([o.get(name, os.environ.get(name)) for o in outcomes], unknown)
+            for name in {name: None for outcome in outcomes for name in outcome}
+        }
+
+    @contextmanager
+    def perhaps(self) -> Iterator[None]:
+        """Follow something that may not happen."""
+        before = self.copy()
+        yield
+        if self.variables != before:
+            self.merge([before, self.variables])
 
     def either(self, values: Sequence[Value | None], unknown: str) -> Value | None:
         """Return what is known of a variable that may have any one of these values."""
         if all(value == values[0] for value in values):
             return values[0]
-        if any(isinstance(value, list) for value in values):
-            lists = [v if isinstance(v, list) else (v or "").split() for v in values]
-            return agreed(lists, unknown)
-        return " ".join(agreed([str(value or "").split() for value in values], unknown))
+        lists = [v if isinstance(v, list) else (v or "").split() for v in values]
+        self.spend(256 * sum(map(len, lists)))
+        words = agreed(lists, unknown)
+        columns = zip(words, *lists, strict=False)
+        shared = len(list(takewhile(lambda column: len(set(column)) == 1, columns)))
+        if words[shared : shared + 1] != [unknown]:
+            gap = replace(self.unknowns_in(unknown)[0], is_gap=True)
+            words.insert(shared, self._marker(gap))
+        return words if any(isinstance(value, list) for value in values) else " ".join(words)
+
+    def without_gaps(self, words: list[str]) -> list[str]:
+        gaps = {w for w in words if UNKNOWN.fullmatch(w) for u in self.unknowns_in(w) if u.is_gap}
+        return [word for word in words if word not in gaps]
 
 
 def agreed(alternatives: Sequence[Sequence[str]], unknown: str) -> list[str]:
     """Merge command lines into one, in which the flags that differ have an unknown value."""
-    grouped = [_by_flag(words) for words in alternatives]
+    grouped = [dict.fromkeys(_by_flag(words)) for words in alternatives]
     words: list[str] = []
     for group in dict.fromkeys(group for groups in grouped for group in groups):
         if all(group in groups for groups in grouped):
