@@ -48,6 +48,13 @@ class Cancelled(Exception):
     """Raised by an observer to end the work that reports to it."""
 
 
+def file_error(error: OSError | ValueError) -> DataError:
+    """Return our error for a file that could not be opened."""
+    if isinstance(error, PermissionError):
+        return Damage("unreadable", explain(error))
+    return DataError(explain(error))
+
+
 def explain(error: BaseException) -> str:
     """One line for a person, whatever was raised."""
     if isinstance(error, BatchlensError):

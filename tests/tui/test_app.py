@@ -3,17 +3,22 @@ import random
 import re
 import shlex
 import shutil
+import subprocess
 import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
+from textual import events
+from textual.keys import _character_to_key
 from textual.widgets import Input
 
 from batchlens import open_run
+from batchlens.analysis.verify import Verification
 from batchlens.common.progress import report
 from batchlens.order import builder
 from batchlens.sources.logs import log_file
+from batchlens_tui.app.actions import checking
 from batchlens_tui.app.state import Start
 from driving import User, make_app, using
 from support import (
@@ -290,3 +295,44 @@ async def test_emptying_the_seed_contradicts_the_log():
         assert "✓" in user.screen.splitlines()[0]
         screen = await user.press("o", "tab", "ctrl+u", "enter")
         assert "✗ contradicts the log" in screen.splitlines()[0]
+
+
+async def test_a_write_behind_a_check_is_not_dropped(monkeypatch):
+    released = threading.Event()
+    monkeypatch.setattr(checking, "verify", lambda *_, **__: released.wait(60) and Verification())
+    async with using(RUN) as user:
+        await user.pilot.press("v", "w", "ctrl+u", *"a.npy", "enter", "z", "x", "q")
+        assert user.app.is_running
+        released.set()
+        await user.settle()
+        assert np.load("a.npy").tolist() == windows(RUN, "--sample 0")
+
+
+async def test_the_copied_command_names_any_folder_in_printable_characters():
+    name = os.fsdecode(b"in/\xff\x1b'\n/a")
+    write_corpus(name, random_documents(0, 9))
+    async with using([name]) as user:
+        await user.press("y")
+        assert user.app.clipboard.isprintable()
+        printing = f'batchlens() {{ printf %s "$1"; }}; {user.app.clipboard}'
+        assert subprocess.check_output(["bash", "-c", printing]) == os.fsencode(name)
+
+
+@pytest.mark.parametrize("seed", range(2))
+async def test_after_any_keys_the_screen_shows_the_place_that_the_state_holds(seed):
+    chance = random.Random(seed)
+    keys = [*"jjk]]]][xxtef", "tab", "end", "home", "pagedown", "escape"]
+    async with using(RUN) as user:
+        for _ in range(25):
+            if chance.random() < 0.2:
+                await user.pilot.resize_terminal(chance.randint(80, 160), chance.randint(24, 50))
+            for key in chance.choices(keys, k=4):  # At once, as over a slow link.
+                name = _character_to_key(key) if len(key) == 1 else key
+                user.app.post_message(events.Key(name, None))
+            await user.press()
+            place, frame = user.app.state.place, user.app.state.frame
+            assert frame.request.place == place
+            if frame.layout:
+                assert shown(user) == windows(RUN, "--iteration", place.iteration)[place.row]
+            headings = re.findall(r"Iteration (\d+) of", user.screen)
+            assert headings in ([], [str(place.iteration)])

@@ -18,10 +18,6 @@ def main() -> NoReturn:
             signal.signal(ending, _unwind)
     try:
         status = execute(sys.argv[1:])
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 0
     except KeyboardInterrupt:
         status = 128 + signal.SIGINT
     gc.freeze()  # Or the interpreter would look through them all once more on its way out.
@@ -37,11 +33,15 @@ def execute(words: Sequence[str]) -> int:
     terminal.prepare()
     try:
         with terminal.Reporter() as reporter, observed_by(reporter):
-            return _dispatch(words)
-    except BrokenPipeError:
-        raise
+            status = _dispatch(words)
+            terminal.flush()
+            return status
+    except BrokenPipeError:  # Whoever read the windows has had enough.
+        terminal.abandon(sys.stdout)
+        return 0
     except (BatchlensError, OSError, MemoryError) as error:
         terminal.complain(error)
+        terminal.flush(quietly=True)
         return 2
 
 
@@ -63,7 +63,8 @@ def _dispatch(words: Sequence[str]) -> int:
         terminal.print_out(f"batchlens {version('batchlens')}")
         return 0
     command = commands.load(name or "browse")
-    return command.run(parse_arguments(rest, command.options))
+    names_a_run = command.reads_a_run or command.reads_a_run_after in rest
+    return command.run(parse_arguments(rest, command.options, names_a_run))
 
 
 def _unwind(number: int, frame: FrameType | None) -> None:

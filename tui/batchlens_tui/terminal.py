@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from batchlens.common.escaping import escape
 from batchlens.common.progress import Observer
-from batchlens.errors import explain
+from batchlens.errors import DataError, explain
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -22,15 +22,54 @@ _QUIET_SECONDS = 0.4
 _WIDEST_COLUMN = 48  # A longer cell pushes its own row, and not the others.
 _ASCII = str.maketrans({"×": "x", "·": "-", "–": "-", "█": "#", "…": "~", "⟦": "[", "⟧": "]"})
 _plain_terminal = False
+reader_left = False
+"""Whether the pipe of standard output has closed. A check goes on: its status still counts."""
+
+
+class _ClosedOutput(io.RawIOBase):
+    def writable(self) -> bool:
+        return True
+
+    def write(self, content: object) -> int:
+        raise DataError("Standard output is closed: send it to a file or a pipe")
 
 
 def prepare() -> None:
     """Pipes get UTF-8 in any locale. A terminal that cannot show it gets ASCII."""
     global _plain_terminal
     _plain_terminal = ascii_only()
+    for number in (0, 1, 2):
+        if (sys.stdin, sys.stdout, sys.stderr)[number] is None:
+            os.open(os.devnull, os.O_RDWR)  # Or the first file that we open would take its number.
+    sys.stdout = sys.stdout or io.TextIOWrapper(_ClosedOutput(), write_through=True)
+    sys.stderr = sys.stderr or io.StringIO()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+
+
+def abandon(stream: TextIO) -> None:
+    """Drop all that is still to be written to a stream."""
+    global reader_left
+    reader_left |= stream is sys.stdout
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def flush(quietly: bool = False) -> None:
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        abandon(sys.stdout)
+        if not (quietly or isinstance(error, BrokenPipeError)):
+            raise
+
+
+def _print(text: str, stream: TextIO) -> None:
+    Reporter.make_way(stream)
+    try:
+        print(text, file=stream, flush=True)
+    except BrokenPipeError:
+        abandon(stream)
 
 
 def interactive() -> bool:
@@ -57,8 +96,7 @@ def print_out(text: str = "", style: str = "", stream: TextIO | None = None) -> 
         from rich.style import Style
 
         text = Style.parse(style).render(text)
-    Reporter.make_way(stream)
-    print(text, file=stream, flush=True)
+    _print(text, stream)
 
 
 def print_err(text: str, style: str = "") -> None:
@@ -74,8 +112,7 @@ def complain(error: BaseException) -> None:
 
 
 def print_json(value: object) -> None:
-    Reporter.make_way(sys.stdout)
-    print(json.dumps(value, indent=2, default=str))
+    _print(json.dumps(value, indent=2, default=str), sys.stdout)
 
 
 def print_table(

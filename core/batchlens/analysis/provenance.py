@@ -33,6 +33,8 @@ class Provenance:
     cautions: list[str] = field(default_factory=list)
     assumptions: list[Assumption] = field(default_factory=list)
     unrecognised: list[str] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)
+    """Places that may hold corpora or index maps, and that we may not read."""
     lacks_corpus: bool = False
 
     @property
@@ -56,12 +58,14 @@ class Provenance:
 
     @property
     def warnings(self) -> list[str]:
-        return [*self.against_log, *self.against_corpus, *self.cautions]
+        unseen = (f"{why}, so any corpus or index map there is left out" for why in self.unreadable)
+        return [*self.against_log, *self.against_corpus, *self.cautions, *unseen]
 
 
 def provenance_of(run: Run, stream: str | None = None) -> Provenance:
     """Build nothing, and do what can be done without the corpus. No stream means all."""
     found = Provenance(unrecognised=list(map(as_flag, run.config.unrecognised)))
+    found.unreadable = [why for source in run.inputs.readings for why in source.unreadable]
     if run.plan.undecided:
         return found
     outcomes = list(against_log(run))
@@ -87,6 +91,7 @@ def provenance_of(run: Run, stream: str | None = None) -> Provenance:
         found.kind = STORED
     elif all(part.map_files for part in dataset.parts) and not _rests_on_the_version(viewed):
         found.kind = MAPS
+    found.unreadable += run.plan.maps.unreadable()
     contradictions = settled(lambda: list(_against_corpus(run, dataset)), (BatchlensError,))
     found.against_corpus = known(contradictions) or []
     return found

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +16,10 @@ DEFAULT_LIMIT = 20 * 10**9
 ABOUT = "about.json"
 # Only names of this shape are ever deleted, whatever else the folder holds.
 _ENTRY = re.compile(rf"[0-9a-f]{{32}}({temporaries.SUFFIX_PATTERN})?")
+_OWN_FILES = (
+    *(ABOUT, "document_index", "sample_index", "shuffle_index", "tokens"),
+    *("documents", "marks", "shuffle", "counts"),  # As release 0.1 named them.
+)
 _ABANDONED_AFTER = 24 * 3600
 
 
@@ -62,8 +65,9 @@ def entries() -> list[CacheEntry]:
     with suppress(OSError):
         for path in entries_folder().iterdir():
             with suppress(OSError):
-                if _ENTRY.fullmatch(path.name):
-                    size = sum(file.stat().st_size for file in path.iterdir())
+                own = _own_files(path) if _ENTRY.fullmatch(path.name) else None
+                if own or (own is not None and not any(path.iterdir())):
+                    size = sum(file.stat().st_size for file in own or ())
                     found.append(CacheEntry(path, size, path.stat().st_mtime, _label(path)))
     return sorted(found, key=lambda entry: entry.used)
 
@@ -79,7 +83,15 @@ def make_room(needed: int) -> None:
 
 
 def remove(entry: Path) -> None:
-    shutil.rmtree(entry, ignore_errors=True)
+    """Delete our own files, and the folder if that empties it."""
+    with suppress(OSError):
+        for file in _own_files(entry):
+            file.unlink(missing_ok=True)
+        entry.rmdir()
+
+
+def _own_files(entry: Path) -> list[Path]:
+    return [] if entry.is_symlink() else [f for f in entry.iterdir() if f.name in _OWN_FILES]
 
 
 def _abandoned(entry: CacheEntry) -> bool:

@@ -1,7 +1,10 @@
 """Making text from users' files safe to print on a terminal."""
 
+import os
 import re
+import shlex
 import unicodedata
+from collections.abc import Iterable
 
 _SUSPECT = re.compile(r"[^\x20-\x7e]")
 _JOINERS = "\u200c\u200d"  # Part of the spelling in Persian and Indic scripts, and of emoji.
@@ -18,6 +21,20 @@ def escape(text: str, keep: str = "", ascii_only: bool = False) -> str:
         return _SHORT.get(character) or character.encode("unicode_escape").decode()
 
     return _SUSPECT.sub(spelled, text)
+
+
+def as_command(words: Iterable[str]) -> str:
+    """Return a line for bash or zsh that holds only printable characters."""
+
+    def spelled(byte: int) -> str:
+        return chr(byte) if 32 <= byte < 127 and byte not in b"\\'" else f"\\x{byte:02x}"
+
+    return " ".join(
+        shlex.quote(word)
+        if word.isprintable()
+        else f"$'{''.join(map(spelled, os.fsencode(word)))}'"
+        for word in words
+    )
 
 
 def _harmless(character: str) -> bool:

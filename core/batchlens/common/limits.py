@@ -3,6 +3,7 @@
 SAMPLES = 2**40
 SEQ_LENGTH = 2**24
 BATCH_SIZE = 2**22
+RAMP_UP_STEPS = 2**14
 BLEND_CORPORA = 32_766
 ORDER_ENTRIES = 2**36  # Shuffled documents plus windows, for one corpus.
 SETTINGS_FILE_BYTES = 16 * 2**20

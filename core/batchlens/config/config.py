@@ -94,6 +94,8 @@ class Config:
     unparsed: Mapping[str, SettingValue] = field(default_factory=dict)
     """By name, the values of settings that only some trainers have."""
 
+    other_files: tuple[Path, ...] = ()
+    """Files that the sources name in flags that are no settings, such as DeepSpeed's config."""
     flags_seen: frozenset[str] = frozenset()
     """Every flag of the trainer's that a script, a YAML file or a pasted command holds."""
     unrecognised: tuple[str, ...] = ()

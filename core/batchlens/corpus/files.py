@@ -13,9 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from batchlens.common.arrays import Array, Ints
-from batchlens.errors import Damage, DataError, explain
+from batchlens.errors import Damage, DataError, explain, file_error
 
 OPEN_FILES = 64
+_LABELS = ("nlink", "mode", "uid", "gid")
 
 
 class Bytes(ABC):
@@ -50,12 +51,12 @@ class File(Bytes):
         try:
             status = os.stat(path)
         except (OSError, ValueError) as error:
-            raise DataError(explain(error)) from error
+            raise file_error(error) from error
         if not stat.S_ISREG(status.st_mode):
             raise DataError(f"{path} is not a regular file")
         self.path = path
         self.size = status.st_size
-        self.inode = status.st_ino
+        self.inode, self._status = status.st_ino, status
         # The change time catches a rewrite that kept the size and the modification time.
         self.identity = (self.inode, self.size, status.st_mtime_ns, status.st_ctime_ns)
 
@@ -77,6 +78,16 @@ class File(Bytes):
             if not count:
                 raise self._too_short(offset, len(room))
             room, offset = room[count:], offset + count
+        self.check_unchanged(descriptor)
+
+    def check_unchanged(self, descriptor: "Descriptor") -> None:
+        """Call this after reading: what was read may belong to neither the old file nor the new."""
+        now, then = os.fstat(descriptor.number), self._status
+        # A new link, owner or mode moves the change time too, and leaves the content alone.
+        relabelled = any(getattr(now, f"st_{n}") != getattr(then, f"st_{n}") for n in _LABELS)
+        touched = now.st_ctime_ns != then.st_ctime_ns and not relabelled
+        if touched or (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
+            raise DataError(f"{self.path} changed while it was open: open it again")
 
     def gather(self, offsets: Ints, sizes: Ints) -> bytes:
         if len(offsets) and offsets.min() >= 0 and (sizes <= self.size - offsets).all():
@@ -87,6 +98,7 @@ class File(Bytes):
             except OSError:
                 content = b""
             if len(content) == sizes.sum():
+                self.check_unchanged(descriptor)
                 return content
         return super().gather(offsets, sizes)  # Slow, but it names what is wrong.
 
@@ -107,7 +119,7 @@ class Descriptor:
         try:
             self.number = os.open(file.path, os.O_RDONLY)
         except OSError as error:
-            raise DataError(explain(error)) from error
+            raise file_error(error) from error
         if os.fstat(self.number).st_ino != file.inode:
             raise DataError(f"{file.path} was replaced while it was open: open it again")
         if scattered and hasattr(os, "posix_fadvise"):

@@ -20,10 +20,12 @@ def files_of(corpus: Corpus) -> list[Path]:
 
 
 def check_outputs(outputs: list[Path], inputs: Iterable[Path], force: bool) -> None:
-    existing = {os.path.realpath(output): output for output in outputs if os.path.lexists(output)}
-    for clash in existing.keys() & map(os.path.realpath, inputs) if existing else ():
-        output = existing[clash]
-        raise DataError(f"{output} is one of the inputs: choose another name for the output")
+    """The guard that every write passes. An input is never replaced, under any name."""
+    existing = {identity: output for output in outputs if (identity := _identity(output))}
+    for clash in existing.keys() & filter(None, map(_identity, inputs)) if existing else ():
+        raise DataError(
+            f"{existing[clash]} is one of the inputs: choose another name for the output"
+        )
     for output in outputs:
         if not output.parent.is_dir():
             raise DataError(f"the folder {output.parent} does not exist")
@@ -31,6 +33,14 @@ def check_outputs(outputs: list[Path], inputs: Iterable[Path], force: bool) -> N
             raise DataError(f"{output} is a folder")
         if os.path.lexists(output) and not force:
             raise OutputExists(f"{output} exists")
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino
 
 
 def corpus_outputs(prefix: Path) -> list[Path]:

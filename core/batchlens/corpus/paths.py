@@ -1,7 +1,7 @@
 """A corpus is a prefix, which may itself contain dots. These functions name and find prefixes."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from batchlens.common.progress import report
@@ -31,6 +31,17 @@ def data_path(prefix: Path) -> Path:
     return Path(f"{prefix}.bin")
 
 
+def is_absent(path: str | os.PathLike[str]) -> bool:
+    """A path behind a folder that we may not enter is not absent: opening it will say why."""
+    try:
+        os.stat(path)
+    except PermissionError:
+        return False
+    except (OSError, ValueError):
+        return True
+    return False
+
+
 def is_corpus(path: str | os.PathLike[str]) -> bool:
     return os.path.isfile(index_path(prefix_of(path)))
 
@@ -42,10 +53,10 @@ def short_name(prefix: str | os.PathLike[str]) -> str:
     return path.absolute().parent.name if name in ("", "data", "document", "text") else name
 
 
-def files_under(folder: Path) -> Iterator[Path]:
+def files_under(folder: Path, on_error: Callable[[OSError], object]) -> Iterator[Path]:
     """Yield every file in name order. Skip hidden folders, and enter each folder only once."""
     entered = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=on_error, followlinks=True):
         report(f"Looking in {folder}", 0, 0)
         if (real := os.path.realpath(parent)) in entered:
             folders.clear()
@@ -57,11 +68,13 @@ def files_under(folder: Path) -> Iterator[Path]:
 
 def is_corpus_index(path: Path) -> bool:
     """Return whether this is a corpus's `.idx`, even a damaged one, and not another program's."""
-    if path.suffix != ".idx" or not path.is_file():
+    if path.suffix != ".idx" or is_absent(path) or os.path.isdir(path):
         return False
+    if not os.path.isfile(path):
+        return not os.path.exists(path)  # It is out of reach, and opening it will say so.
     try:
         with path.open("rb") as file:
             known = file.read(64).startswith((MAGIC, OLD_MAGIC, LFS_POINTER))
     except OSError:
-        known = False
+        return True
     return known or path.with_suffix(".bin").exists()

@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+import tempfile
 from functools import cache
 from threading import Lock
 from typing import Any
@@ -11,6 +12,7 @@ from batchlens.cache.folder import cache_folder
 from batchlens.common.progress import note, report
 
 _MODULE = "batchlens.order.kernels"
+_MACHINE_CODE_BYTES = 2**20
 _loading = Lock()
 
 
@@ -27,6 +29,19 @@ def kernels(plain_seconds: float) -> Any | None:
         report("Loading the compiled kernels", 0, 0)
     with _loading:
         return _load()
+
+
+def can_keep_machine_code() -> bool:
+    """numba fails a call whose machine code it cannot save, so try the place out first."""
+    folder = os.environ.get("NUMBA_CACHE_DIR") or os.path.dirname(__file__)
+    try:
+        os.makedirs(folder, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder) as trial:
+            trial.write(bytes(_MACHINE_CODE_BYTES))
+            trial.flush()
+    except OSError:
+        return False
+    return True
 
 
 @cache

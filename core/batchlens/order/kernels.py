@@ -13,16 +13,18 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from batchlens.common.arrays import Array
+from batchlens.order.compiled import can_keep_machine_code
 
 WORDS = 624  # The size of MT19937's state, and of one block of its output.
 _FAR = 397
 _BATCH = 8192
 _AHEAD = 64
+_CACHED = can_keep_machine_code()
 
 
 def _kernel(function: Any) -> Any:
     try:
-        return njit(nogil=True, cache=True)(function)
+        return njit(nogil=True, cache=_CACHED)(function)
     except RuntimeError:  # Nowhere to keep the machine code.
         return njit(nogil=True)(function)
 

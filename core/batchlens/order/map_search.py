@@ -21,6 +21,10 @@ class MapSearch:
     folders: Sequence[Path] = ()
     """Those that the settings or the sources name."""
 
+    def unreadable(self) -> list[str]:
+        """Return why some of the places looked in so far, or named, could not be read."""
+        return []
+
     def of_part(self, part: ShuffledDataset) -> MapFiles | None:
         return None
 
@@ -85,6 +89,10 @@ class DescribedMaps(MapSearch):
                 if blend.choices and (blend.shares, blend.length) == wanted:
                     return StoredBlendIndex(*blend.choices, len(mixture.parts), mixture.length)
         return None
+
+    def unreadable(self) -> list[str]:
+        looked_in = [*map(self._read, self.folders), *self._found.values()]
+        return list(dict.fromkeys(why for found in looked_in for why in found.unreadable))
 
     def _read(self, folder: Path) -> MapFolder:
         if folder not in self._found:

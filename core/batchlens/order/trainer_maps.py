@@ -11,8 +11,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,7 @@ from batchlens.common.textfiles import read_text
 from batchlens.corpus.columns import FileColumn
 from batchlens.corpus.files import File
 from batchlens.corpus.paths import short_name
-from batchlens.errors import Damage, DataError
+from batchlens.errors import Damage, DataError, explain
 
 SHORT_SUFFIXES = ("_doc_idx.npy", "_sample_idx.npy", "_shuffle_idx.npy")
 LONG_SUFFIXES = ("-document_index.npy", "-sample_index.npy", "-shuffle_index.npy")
@@ -93,6 +92,7 @@ Label = PartLabel | BlendLabel
 class MapFolder:
     parts: dict[PartLabel, MapFiles]
     blends: list[BlendLabel]
+    unreadable: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,13 @@ def npy_column(path: Path) -> FileColumn:
 def read_folder(folder: Path) -> MapFolder:
     """The complete sets of maps in one folder. Of two with one label, the newer counts."""
     found = MapFolder({}, [])
-    for path in _oldest_first(folder):
+    try:
+        paths = _oldest_first(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return found
+    except OSError as error:
+        return MapFolder({}, [], [explain(error)])
+    for path in paths:
         try:
             if path.name.endswith(DESCRIPTION):
                 _read_description(path, found)
@@ -161,8 +167,10 @@ def read_folder(folder: Path) -> MapFolder:
                 label = _dsc_label(path) if path.suffix == ".dsc" else _plain_label(path)
                 if label and (files := MapFiles.at(stem_of(path))):
                     found.parts[label] = files
-        except (DataError, ValueError, KeyError, TypeError, RecursionError):
-            continue  # Not a description of a GPT dataset.
+        except (DataError, ValueError, KeyError, TypeError, RecursionError) as error:
+            if isinstance(error.__cause__, PermissionError):
+                found.unreadable.append(str(error))
+            # Otherwise it describes something else than a GPT dataset.
     return found
 
 
@@ -175,15 +183,12 @@ def stem_of(path: Path) -> str | None:
     return None
 
 
-def _oldest_first(folder: Path) -> Iterator[Path]:
-    try:
-        with os.scandir(folder) as listing:
-            endings = DESCRIPTION, ".dsc", SHORT_SUFFIXES[0]
-            named = [entry for entry in listing if entry.name.endswith(endings)]
-            named.sort(key=lambda entry: (entry.stat(follow_symlinks=False).st_mtime, entry.name))
-    except OSError:
-        return
-    yield from (Path(entry.path) for entry in named)
+def _oldest_first(folder: Path) -> list[Path]:
+    with os.scandir(folder) as listing:
+        endings = DESCRIPTION, ".dsc", SHORT_SUFFIXES[0]
+        named = [entry for entry in listing if entry.name.endswith(endings)]
+        named.sort(key=lambda entry: (entry.stat(follow_symlinks=False).st_mtime, entry.name))
+    return [Path(entry.path) for entry in named]
 
 
 def _plain_label(path: Path) -> PartLabel | None:

@@ -12,13 +12,10 @@ import numpy as np
 
 from batchlens.common.arrays import Ints
 from batchlens.common.progress import note, report
-from batchlens.config.kinds import PATH
 from batchlens.corpus import output
-from batchlens.corpus.paths import is_corpus
-from batchlens.corpus.shards import SHARD_SUFFIX
 from batchlens.corpus.writer import write_corpus
 from batchlens.errors import DataError
-from batchlens.order.trainer_maps import stem_of
+from batchlens.run import guard
 from batchlens.run.run import Run
 from batchlens.run.selection import Selection
 from batchlens.run.stream import NEVER
@@ -118,26 +115,20 @@ class Export:
 
     def indexed(self, prefix: Path, force: bool) -> None:
         stream = self.selection.stream
-        inputs = (file for part in stream.dataset.parts for file in output.files_of(part.corpus))
-        output.check_outputs(output.corpus_outputs(prefix), inputs, force)
+        output.check_outputs(output.corpus_outputs(prefix), guard.files_of(self._run), force)
         chunks = ((windows.tokens, np.diff(windows.bounds)) for windows, _ in self._chunks(False))
         write_corpus(prefix, stream.dtype.newbyteorder("<"), self.selection.count, chunks)
 
-    def save(self, path: Path, pieces: Iterable[str | bytes | memoryview], force: bool) -> None:
-        """With `force`, an earlier export is replaced. The run's own files never are."""
+    def save(self, name: str, pieces: Iterable[str | bytes | memoryview], force: bool) -> None:
+        path = Path(os.path.expanduser(name))
         encoded = (p.encode(errors="surrogateescape") if isinstance(p, str) else p for p in pieces)
         special = path.exists() and not (path.is_file() or path.is_dir())
         if special or str(path).startswith(("/dev/std", "/dev/fd/")):
             with path.open("ab") as pipe:
                 pipe.writelines(encoded)
             return
+        guard.check_export(self._run, path, force)
         real = Path(os.path.realpath(path))
-        of_a_corpus = real.suffix in (".idx", ".bin") and is_corpus(real)
-        if of_a_corpus or SHARD_SUFFIX.search(real.name) or stem_of(real):
-            raise DataError(
-                f"{path} is the name of a corpus's file or an index map: choose another"
-            )
-        output.check_outputs([path], self._inputs(), force)
         with output.staged([real], durable=False) as (temporary,), temporary.open("wb") as file:
             file.writelines(encoded)
 
@@ -146,14 +137,7 @@ class Export:
             self.indexed(output.new_prefix_of(path), force)
         else:
             pieces = {"text": self.text, "jsonl": self.jsonl, "npy": self.npy}[form]
-            self.save(Path(path).expanduser(), pieces(), force)
-
-    def _inputs(self) -> Iterator[Path]:
-        config = self._run.config
-        yield from map(Path, self._run.inputs.arguments.sources)
-        for setting, given in config.values.items():
-            if (setting.kind is PATH or setting.name == "tokenizer") and given.value:
-                yield config.locate(given.value)
+            self.save(path, pieces(), force)
 
     def _npy_header(self, width: int) -> bytes:
         header, dtype = io.BytesIO(), self.selection.stream.dtype

@@ -37,6 +37,8 @@ class Run:
         self.job: Job = self.history.jobs[self.job_numbers[-1]]
         self.plan: RunPlan = self.job.plan
         self.config: Config = self.plan.config
+        self.origin: Run | None = None
+        """For the stored documents of a corpus, the run that they were opened from."""
         self._streams: dict[str, Stream] = {}
         self._views = {self.job_numbers: self}
 
@@ -119,7 +121,7 @@ class Run:
     def documents_of(self, prefix: Path) -> "Run":
         """Return a corpus's own documents in stored order, shown with this run's tokenizer."""
         plain = Run(Inputs.read(Arguments((str(prefix),))))
-        plain.text = replace(self.text, corpus=prefix)
+        plain.text, plain.origin = replace(self.text, corpus=prefix), self
         return plain
 
     @cached_property

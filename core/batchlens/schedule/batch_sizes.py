@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 
 from batchlens.common import limits
 from batchlens.config.kinds import real_number
-from batchlens.errors import TrainerStops
+from batchlens.errors import SettingError, TrainerStops
 from batchlens.order.samplers import Sampler
 from batchlens.schedule.batch_schedule import BatchSchedule, Ending, IterationRange
 
@@ -61,6 +61,10 @@ def ramp_up(start: int, increment: int, samples: int, final: int) -> list[Step]:
     if increments < 1 or remainder:
         raise TrainerStops(
             f"{flag} does not reach the global batch size of {final} in one or more whole steps"
+        )
+    if increments > limits.RAMP_UP_STEPS:
+        raise SettingError(
+            f"{flag} takes {increments:,} steps, over the limit of {limits.RAMP_UP_STEPS:,}"
         )
     # The trainers divide twice, in floating point. Exact arithmetic gives other batch sizes.
     per_increment = samples / increments

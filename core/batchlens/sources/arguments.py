@@ -37,7 +37,10 @@ class Arguments:
         return words
 
 
-def parse_arguments(words: Sequence[str], options: Sequence[Setting[Any]] = ()) -> Arguments:
+def parse_arguments(
+    words: Sequence[str], options: Sequence[Setting[Any]] = (), names_a_run: bool = True
+) -> Arguments:
+    """Unless the words may name a run, any flag but the `options` is refused."""
     by_name = {name: option for option in options for name in (option.name, *option.aliases)}
     line = flags.split_flags(words, by_name)
     reading, chosen, ignored = SourceConfig(), {}, []
@@ -47,6 +50,9 @@ def parse_arguments(words: Sequence[str], options: Sequence[Setting[Any]] = ()) 
             reading.flags_seen.add(flag.name)
         if option := by_name.get(flag.name):
             chosen[option] = SettingValue(option.read(flag.words), tuple(flag.words), FLAGS)
+        elif not names_a_run:
+            typed = flag.name if flag.name.startswith("-") else as_flag(flag.name)
+            raise SettingError(f"This command has no {typed}. Its --help lists its flags")
         elif flags.matters(flag.name):
             values = flags.words_of(flag)
             if flag.name == settings.PATH_MAP.name and flag.name in reading.values:

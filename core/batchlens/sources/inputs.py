@@ -99,11 +99,11 @@ class Inputs:
         ).reading(UNIVERSAL)
         config = replace(config, moves=config[settings.PATH_MAP] or ())
         deepspeed_config = said.get(unmodelled.DEEPSPEED_CONFIG)
-        for path in deepspeed_config.words if deepspeed_config else ():
+        paths = tuple(map(config.locate, deepspeed_config.words if deepspeed_config else ()))
+        for path in paths:
             # Launch scripts write it at run time, and remove it.
-            content = known(settled(partial(read_json, config.locate(path))))
-            unmodelled.refuse_deepspeed_config(content, path)
-        return config
+            unmodelled.refuse_deepspeed_config(known(settled(partial(read_json, path))), str(path))
+        return replace(config, other_files=paths)
 
     def plan(self, job: LoggedJob | None) -> RunPlan:
         config, mapped = self.config(job), None

@@ -1,12 +1,13 @@
 """Telling sources apart by their content."""
 
 import os
+import stat
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from batchlens.common.textfiles import LFS_POINTER, decode
 from batchlens.config.settings import DATA_PATH
-from batchlens.corpus.paths import data_path, is_corpus, prefix_of
+from batchlens.corpus.paths import data_path, is_absent, is_corpus, prefix_of
 from batchlens.errors import DataError, explain
 from batchlens.sources import folder, index_maps, log, neox_yaml, script, tokenizer_file
 from batchlens.sources.flags import is_launcher
@@ -38,7 +39,7 @@ def check_sources(words: Sequence[str]) -> None:
     """Refuse a name that is nothing at all, without reading anything."""
     for word in words:
         forms = (f"{prefix_of(word)}{ending}" for ending in ("", ".idx", ".bin", ".yml"))
-        if not is_launcher(word) and not any(map(os.path.exists, forms)):
+        if not is_launcher(word) and all(map(is_absent, forms)):
             raise DataError(f"{word} does not exist, as a file, a folder or a corpus prefix")
 
 
@@ -49,9 +50,9 @@ def _recognise(word: str) -> tuple[Reader, Path]:
         return _read_corpora, prefix_of(word)
     if os.path.isdir(path):
         return folder.read, path
-    if not os.path.exists(path):
+    if is_absent(path):
         return neox_yaml.read, Path(f"{path}.yml")
-    if not path.is_file():
+    if not stat.S_ISREG(os.stat(path).st_mode):
         raise DataError(
             f"{word} is a pipe or a device, and a source is read twice: save it to a file"
         )

@@ -25,6 +25,8 @@ class SourceConfig:
     mapped_runs: list[MappedRun] = field(default_factory=list)
     map_folders: list[Path] = field(default_factory=list)
     listed_folders: list[Path] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)
+    """The folders under those that could not be listed, each with the reason."""
     log: TrainingLog | None = None
     lacks_ranks: str | None = None
     """The name of a source that depends on a number of GPUs that it does not state."""

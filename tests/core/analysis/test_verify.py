@@ -204,7 +204,7 @@ def test_nothing_to_check_is_not_a_pass_in_silence():
     assert "empty-document" in findings(write_corpus("a", []))
     assert "nope.json" in refusal("verify corpora/web --tokenizer nope.json")
     Path("run.sh").write_text("python t.py --seed 1 --data-path $(cat blend)")
-    assert "$(cat blend)" in refusal("verify run.sh --trainer megatron")
+    assert "blend cannot be read" in refusal("verify run.sh --trainer megatron")
 
 
 def test_offsets_that_overflowed():

@@ -25,6 +25,8 @@ class _Job(Generic[Result]):
     work: Callable[[], Result]
     done: Callable[[Result], object]
     failed: Callable[[Exception], object]
+    writes: bool = False
+    """A write that waits is neither replaced nor cancelled along with the job before it."""
     cancelled: bool = False
 
 
@@ -33,7 +35,7 @@ class Loader(Observer):
         self, post: Post, on_progress: Callable[[str], object], on_note: Callable[[str], object]
     ) -> None:
         self._post, self._on_progress, self._on_note = post, on_progress, on_note
-        self._waiting: dict[str, _Job[Any]] = {}
+        self._waiting: dict[object, _Job[Any]] = {}
         self._running: _Job[Any] | None = None
         self._undelivered = 0
         self._due = 0.0
@@ -47,24 +49,33 @@ class Loader(Observer):
     def busy(self) -> bool:
         return bool(self._waiting or self._running or self._undelivered)
 
+    @property
+    def is_writing(self) -> bool:
+        with self._changed:
+            return any(job and job.writes for job in (self._running, *self._waiting.values()))
+
     def submit(
         self,
-        kind: str,
+        kind: str | None,
         work: Callable[[], Result],
         done: Callable[[Result], object],
         failed: Callable[[Exception], object],
     ) -> None:
+        """A job replaces one of its kind that still waits. One of no kind is a write."""
         with self._changed:
-            self._waiting[kind] = _Job(work, done, failed)
+            self._waiting[kind or object()] = _Job(work, done, failed, writes=kind is None)
             self._changed.notify()
 
     def cancel(self) -> bool:
-        """Returns whether there was anything to cancel."""
+        """Stop jobs at their next report of progress, and return whether there were any.
+
+        Every job still ends in one of its callbacks, so nothing on screen is left waiting.
+        """
         with self._changed:
-            self._waiting.clear()
-            if self._running:
-                self._running.cancelled = True
-            return self._running is not None
+            waiting = [job for job in self._waiting.values() if not job.writes]
+            for job in filter(None, [self._running, *waiting]):
+                job.cancelled = True
+            return bool(self._running or waiting)
 
     def close(self) -> None:
         """Wait a moment, so that a cancelled job can remove its unfinished files."""

@@ -39,6 +39,8 @@ class Command:
     options: Sequence[Setting[Any]] = ()
     usage: str = "[SOURCE...] [flags]"
     reads_a_run: bool = True
+    reads_a_run_after: str | None = None
+    """A word with which a command that otherwise reads no run does."""
 
 
 def load(name: str) -> Command:

@@ -75,4 +75,5 @@ COMMAND = Command(
     (MAX_SIZE, CLEAR, LIST, shared.JSON),
     usage="[list | clear | build SOURCE...] [flags]",
     reads_a_run=False,
+    reads_a_run_after="build",
 )

@@ -1,3 +1,4 @@
+import os
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -25,7 +26,7 @@ END_STEP = Setting("end_iteration", whole(), "as batch_viewer.py: last step, inc
 SAVE_PATH = Setting("save_path", PATH, "as batch_viewer.py: folder of indicies.npy")
 LOAD_PATH = Setting("load_path", PATH, "as batch_viewer.py: the corpus")
 JSON = Setting("json", SWITCH, "the same as --format jsonl")
-FORCE = Setting("force", SWITCH, "let --format indexed replace a corpus")
+FORCE = Setting("force", SWITCH, "replace even a corpus, a log or a checkpoint")
 _PYTHIA_LAST_STEP = 143_000
 
 
@@ -37,7 +38,7 @@ def run(arguments: Arguments) -> int:
     export, path = Export(selection), options[OUTPUT_FILE]
     form = options[FORMAT] or ("jsonl" if options[JSON] else None)
     if _as_batch_viewer(options) and not (path or form):
-        folder = Path(options[SAVE_PATH] or "token_indicies")
+        folder = Path(os.path.expanduser(options[SAVE_PATH] or "token_indicies"))
         folder.mkdir(parents=True, exist_ok=True)
         path = str(folder / "indicies.npy")
     form = form or format_of(path or "")
@@ -50,11 +51,11 @@ def run(arguments: Arguments) -> int:
         text, tokens, whole = (bool(options[o]) for o in (PRINT_TEXT, PRINT_TOKENS, ALL_TOKENS))
         lines = export.numbered_lines(text, tokens, whole)
         if path:
-            export.save(Path(path), lines, force=True)
+            export.save(path, lines, bool(options[FORCE]))
         else:
             terminal.write_corpus_text(lines)
     elif path:
-        export.write(path, form, force=form != "indexed" or bool(options[FORCE]))
+        export.write(path, form, bool(options[FORCE]))
         terminal.print_err(f"Wrote {counted(selection.count, 'window')} to {path}")
     elif form == "indexed" or (form == "npy" and sys.stdout.isatty()):
         raise SettingError(f"--format {form} needs --output-file")

@@ -42,6 +42,8 @@ def run(arguments: Arguments) -> int:
             hits.append(hit)
             if ranks.leads and not options[shared.JSON]:
                 _show(hit, opened)
+            if terminal.reader_left:
+                return 0
     if not ranks.leads:
         return 0
     cut_short = bool(most) and len(hits) == most

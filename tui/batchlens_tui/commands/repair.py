@@ -1,6 +1,5 @@
 from batchlens.config.config import Setting
-from batchlens.config.kinds import SWITCH
-from batchlens.config.settings import DATA_PATH
+from batchlens.config.kinds import PATHS, SWITCH
 from batchlens.corpus.output import new_prefix_of
 from batchlens.corpus.paths import prefix_of
 from batchlens.corpus.repair import repair
@@ -9,12 +8,13 @@ from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import FORCE, OUTPUT_PREFIX, Command
 
+DATA_PATH = Setting("data_path", PATHS, "the corpus, as a trainer's flag")
 ONE_EACH = Setting("one_document_per_sequence", SWITCH, "the corpus was not split into sentences")
 
 
 def run(arguments: Arguments) -> int:
-    options, flagged = arguments.options, arguments.flags.values.get(DATA_PATH.name)
-    corpora = [*arguments.sources, *(flagged.words if flagged else ())]
+    options = arguments.options
+    corpora = [*arguments.sources, *(options[DATA_PATH] or ())]
     if len(corpora) != 1:
         raise SettingError(f"repair takes one corpus, and got {len(corpora)}")
     new_prefix = new_prefix_of(options.require(OUTPUT_PREFIX))
@@ -34,7 +34,7 @@ COMMAND = Command(
     "damaged. The original is not touched, and damage that cannot be mended with certainty is "
     "refused.",
     "batchlens repair merged --output-prefix mended",
-    (OUTPUT_PREFIX, ONE_EACH, FORCE),
+    (OUTPUT_PREFIX, ONE_EACH, FORCE, DATA_PATH),
     usage="CORPUS --output-prefix NEW",
     reads_a_run=False,
 )

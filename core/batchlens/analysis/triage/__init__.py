@@ -82,6 +82,12 @@ def triage(run: Run, stream: Stream, reads: Iterable[Reads]) -> Triage:
     if not len(samples):
         return Triage(0, [])
     width = stream.window_length or len(stream.read(samples[:1]).tokens)
+    stored = stream.dataset.parts[0].corpus
+    if not stream.window_length and stored.stored_tokens != len(stored) * width:
+        raise SettingError(
+            f"Triage compares windows of one length, and the documents of {stored.name} differ: "
+            "name a run by its log, its script or its flags"
+        )
     if width < 3:
         raise SettingError("Windows of fewer than 3 tokens are too short to judge")
     cross_window = CrossWindowSignals(stream.dataset, len(samples), width)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from batchlens.analysis.provenance import provenance_of
 from batchlens.analysis.verify import corpus_checks, run_checks
 from batchlens.analysis.verify.corpus_checks import CheckedCorpus
 from batchlens.analysis.verify.findings import ERROR, Finding
@@ -45,7 +46,9 @@ def verify(
     readers: dict[Path, Run] = {}
     for view in (run, *views):
         readers |= {prefix: view for prefix in view.prefixes if prefix not in readers}
-    if not (prefixes := only or list(readers)):
+    unreadable = [] if only else provenance_of(run).unreadable
+    report.findings += (Finding("unreadable", why) for why in unreadable)
+    if not (prefixes := only or list(readers)) and not unreadable:
         if run.inputs.folders:
             raise run.inputs.ambiguity()
         if run.plan.is_training_run:

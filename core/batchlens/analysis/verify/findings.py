@@ -17,6 +17,9 @@ REPAIR = "Write a sound index: batchlens repair PREFIX --output-prefix NEW"
 AGAIN = "Copy, download or preprocess the corpus again."
 CODES = {
     "bad-header": Meaning(ERROR, "No trainer can open it.", AGAIN),
+    "unreadable": Meaning(
+        ERROR, "What it holds was not checked.", "Get permission to read it, or leave it out."
+    ),
     "size-mismatch": Meaning(
         ERROR, "The trainer crashes on reaching the gap, or reads shifted tokens.", AGAIN
     ),

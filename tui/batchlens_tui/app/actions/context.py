@@ -45,6 +45,9 @@ class Context(ABC):
     def work(self, job: Callable[[], Result], done: Callable[[Result], object]) -> None:
         self.worker.submit("tool", job, done, self.fail)
 
+    def write(self, job: Callable[[], Result], done: Callable[[Result], object]) -> None:
+        self.worker.submit(None, job, done, self.fail)
+
     def fail(self, error: Exception) -> None:
         if isinstance(error, Cancelled):
             self.say("Cancelled", "warn")

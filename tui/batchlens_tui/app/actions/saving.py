@@ -1,13 +1,15 @@
 """What leaves the app: a command, a file of windows, or merged corpora."""
 
-import shlex
+import os
 from functools import partial
 
+from batchlens.common.escaping import as_command
 from batchlens.common.phrases import byte_size, counted
 from batchlens.common.ranks import Ranks
 from batchlens.corpus.merge import merge
 from batchlens.corpus.output import new_prefix_of
 from batchlens.corpus.paths import prefix_of
+from batchlens.errors import OutputExists
 from batchlens.run.export import Export, format_of
 from batchlens.run.selection import Selection
 from batchlens_tui.app.actions.context import Context
@@ -26,7 +28,7 @@ def copy_command(context: Context) -> None:
         words += ["--stream", view.stream.name]
     if place.iteration is not None:
         words += ["--iteration", str(place.iteration)]
-    command = shlex.join([*words, f"--{view.noun}", str(frame.sample)])
+    command = as_command([*words, f"--{view.noun}", str(frame.sample)])
     context.copy(command)
     context.say(f"Sent to the clipboard: {command}", "good")  # The terminal never confirms.
 
@@ -42,11 +44,13 @@ def write(context: Context, whole_batch: bool = False) -> None:
             chosen = Selection.of_iterations(view.run, view.stream.name, batch, batch)
         else:
             chosen = Selection.of_samples(view.run, view.stream.name, range(sample, sample + 1))
+        if os.path.lexists(os.path.expanduser(path)):  # The app replaces nothing.
+            raise OutputExists(f"{path} exists")
         Export(chosen).write(path, format_of(path), force=False)
         return f"Wrote {counted(chosen.count, 'window')} to {path}"
 
     def answered(path: str) -> None:
-        context.work(partial(save, path.strip()), partial(context.say, look="good"))
+        context.write(partial(save, path.strip()), partial(context.say, look="good"))
 
     name = f"{view.stream.name}-iteration-{batch}" if batch else f"{view.noun}-{sample}"
     label = f"Write the {'batch' if batch else 'window'} to"
@@ -73,7 +77,7 @@ def merge_marked(context: Context) -> None:
         context.say(f"Merged {count} into {path}: {size}", "good")
 
     def answered(path: str) -> None:
-        context.work(partial(work, path.strip()), partial(done, path.strip()))
+        context.write(partial(work, path.strip()), partial(done, path.strip()))
 
     label = f"Merge {len(marked)}, in the order marked, into"
     context.ask(Prompt(label, answered, hint="a new prefix"))

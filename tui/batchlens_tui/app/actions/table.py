@@ -85,7 +85,7 @@ SECTIONS = {
         _anywhere("m", "merge the marked corpora", saving.merge_marked, "merge", panels=DATASETS),
         _anywhere("Esc x Ctrl+C", "cancel long work", moving.cancel),
         _anywhere("?", "this help", _help, "help"),
-        _anywhere("q", "quit", "app.quit", "quit"),
+        _anywhere("q", "quit", "leave", "quit"),
     ),
 }
 ACTIONS = [action for actions in SECTIONS.values() for action in actions]

@@ -9,6 +9,7 @@ from textual.containers import Horizontal
 from textual.screen import Screen
 
 from batchlens.common.arrays import ints
+from batchlens.errors import Cancelled, explain
 from batchlens_tui.app.actions import configuring, opening, table
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.frame import Frame, Request, load_frame, load_previews
@@ -39,6 +40,7 @@ class Browser(Screen[None]):
     def __init__(self, context: Context, status: StatusBar) -> None:
         super().__init__()
         self._actions, self.state, self._filled = context, context.state, False
+        self._warned = False
         self.masthead, self.status, self.window = Masthead(), status, WindowPanel()
         self.datasets = Datasets(self.state, partial(opening.choose, context))
         self.navigation = Navigation(context.go)
@@ -75,6 +77,13 @@ class Browser(Screen[None]):
     def action_act(self, number: int) -> None:
         table.ACTIONS[number](self._actions)
 
+    def action_leave(self) -> None:
+        if self._actions.worker.is_writing and not self._warned:
+            self._warned = True
+            self.status.say("A file is still being written. Press q again to give it up", "warn")
+        else:
+            self.app.exit()
+
     def action_fill(self) -> None:
         self._filled = not self._filled
         self._arrange()
@@ -107,10 +116,18 @@ class Browser(Screen[None]):
             if state.place and place.view is state.place.view:
                 state.update(frame=frame)
 
+        def failed(error: Exception) -> None:
+            cancelled = "Cancelled. Move, or press r, to try again."
+            loaded(
+                Frame(
+                    request, problem=cancelled if isinstance(error, Cancelled) else explain(error)
+                )
+            )
+
         rows = self.navigation.rows.aim_at(place, state.order_of(place))
         layout, width = LAYOUTS[state.layout], self.window.size.width or 78
         request = Request(place, rows, layout, width, state.options.ascii_only, state.highlight)
-        context.reader.submit("frame", partial(load_frame, request), loaded, context.fail_in_place)
+        context.reader.submit("frame", partial(load_frame, request), loaded, failed)
 
     def _show_frame(self) -> None:
         frame, rows, context = self.state.frame, self.navigation.rows, self._actions
