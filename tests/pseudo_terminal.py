@@ -4,6 +4,7 @@ import fcntl
 import os
 import pty
 import select
+import signal
 import struct
 import subprocess
 import termios
@@ -14,7 +15,7 @@ from support import PROGRAM, words_of
 
 
 class Terminal:
-    def __init__(self, *parts, size=(80, 24), **variables):
+    def __init__(self, *parts, size=(80, 24), under=(), **variables):
         self.line, theirs = pty.openpty()
         fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", size[1], size[0], 0, 0))
         environment = {
@@ -25,7 +26,10 @@ class Terminal:
         environment |= {"TERM": "xterm", "LC_ALL": "C.UTF-8", **variables}
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
         self.process = subprocess.Popen(
-            [*PROGRAM, *words_of(*parts)], env=environment, start_new_session=True, **streams
+            [*under, *PROGRAM, *words_of(*parts)],
+            env=environment,
+            start_new_session=True,
+            **streams,
         )
         os.close(theirs)
         self.last_output = 0.0
@@ -34,7 +38,8 @@ class Terminal:
         return self
 
     def __exit__(self, *_):
-        self.process.kill()
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
         with suppress(OSError):
             os.close(self.line)

@@ -1,6 +1,7 @@
 """The trainers' rules done the slow, obvious way: lists and loops, one sample at a time."""
 
 import math
+from fractions import Fraction
 
 import numpy as np
 
@@ -28,10 +29,13 @@ def packed_windows(documents, request, length, seed, threshold=None):
     return [text[n * length : n * length + length + 1] for n in numbers], overhangs
 
 
-def blend_choices(shares, length):
+def blend_choices(shares, length, fused=False):
     counts, choices = [0] * len(shares), []
     for sample in range(length):
         deficits = [share * max(sample, 1) - counts[k] for k, share in enumerate(shares)]
+        if fused:
+            exact = (Fraction(share) * max(sample, 1) - counts[k] for k, share in enumerate(shares))
+            deficits = list(map(float, exact))
         part = deficits.index(max(deficits))
         choices.append((part, counts[part]))
         counts[part] += 1

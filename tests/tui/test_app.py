@@ -336,3 +336,31 @@ async def test_after_any_keys_the_screen_shows_the_place_that_the_state_holds(se
                 assert shown(user) == windows(RUN, "--iteration", place.iteration)[place.row]
             headings = re.findall(r"Iteration (\d+) of", user.screen)
             assert headings in ([], [str(place.iteration)])
+
+
+async def test_a_long_document_is_shown_a_page_at_a_time():
+    tokens = np.arange(300_000) % 60_000
+    async with using(write_corpus("a", [tokens])) as user:
+        assert "300000 tokens" in user.screen
+        assert shown(user) == tokens[:131_073].tolist()
+        await user.press("tab", "end", "j")
+        assert shown(user) == tokens[131_073:262_146].tolist()
+
+
+async def test_rows_name_their_corpus_before_its_order_is_built(monkeypatch):
+    real, released = builder.Build.run, threading.Event()
+
+    def slow_for_code(build, *others):
+        assert build.corpus.name != "code" or released.wait(60)
+        real(build, *others)
+
+    monkeypatch.setattr(builder.Build, "run", slow_for_code)
+    monkeypatch.setattr("batchlens.order.shuffled.SMALL", 0)
+    flags = RUN.replace("corpora/web", "--data-path 2 corpora/web 1 corpora/code")
+    async with make_app(flags).run_test(size=(120, 35)) as pilot:
+        user = User(pilot)
+        while not re.search(r"\bcode\b.*…", user.screen):
+            await pilot.pause(0.02)
+        assert "Sample 0 " in user.screen
+        released.set()
+        assert not re.search(r"\bcode\s+…", await user.press())

@@ -164,6 +164,7 @@ def locked(monkeypatch):
     write_corpus("data/locked/b", random_documents(0, 50))
     write_corpus("data/a", random_documents(0, 50))
     guard(os, "scandir", inside=False)
+    guard(os, "listdir", inside=False)
     guard(os, "stat", inside=True)
     guard(builtins, "open", inside=True)
 

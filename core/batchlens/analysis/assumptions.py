@@ -21,7 +21,6 @@ from batchlens.plan.run_plan import StreamPlan
 from batchlens.run.run import Run
 from batchlens.run.stream import Stream
 
-_MOST_OPENED = 64  # Above so many corpora, plans that differ are taken to give other windows.
 _SOME_SIZES = range(1000, 3000)  # Two ways to round a split differ on one of these, or never.
 _OTHER_RANKS = ("2", "3", "5", "7")  # A batch may not divide by the first.
 
@@ -95,7 +94,7 @@ def _read_alike(ours: Stream, theirs: Stream) -> bool:
     if alike and (len(corpora) == 1 or fused[0] == fused[1]):
         return True
     dataset = known(ours.job.datasets.dataset(ours.name))
-    if not dataset or (not alike and len(corpora) > _MOST_OPENED):
+    if not dataset or (not alike and dataset.has_many_corpora):
         shares = normalised([listed.weight or 1.0 for listed in corpora])
         blend = Mixture([], shares, known(ours.plan.num_samples) or limits.SAMPLES)
         return alike and choose_alike(blend, blend._replace(fused=True), blend.length)

@@ -22,7 +22,7 @@ Check = Iterator[str | None]
 """One item for each figure compared: None where it agrees."""
 
 
-def against_log(run: Run) -> Check:
+def against_log(run: Run, thorough: bool) -> Check:
     """What cannot be worked out cannot contradict, and is left out."""
     for number in run.job_numbers:
         job = run.history.jobs[number]
@@ -32,7 +32,8 @@ def against_log(run: Run) -> Check:
         yield from _lengths(logged, job)
         stated = logged.datasets or logged.document_counts or logged.train_ranges
         if (stated or logged.last_epochs) and not job.datasets.startup_fault:
-            parts = dataset.parts if (dataset := known(job.datasets.dataset("train"))) else ()
+            dataset = known(job.datasets.dataset("train"))
+            parts = dataset.parts if dataset and (thorough or not dataset.has_many_corpora) else ()
             yield from known(settled(partial(_datasets, logged, parts))) or ()
         if known(run.stream().schedule_or_missing):
             yield from _consumed(logged, run.history.schedules[number])

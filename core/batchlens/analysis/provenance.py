@@ -62,13 +62,16 @@ class Provenance:
         return [*self.against_log, *self.against_corpus, *self.cautions, *unseen]
 
 
-def provenance_of(run: Run, stream: str | None = None) -> Provenance:
-    """Build nothing, and do what can be done without the corpus. No stream means all."""
+def provenance_of(run: Run, stream: str | None = None, thorough: bool = False) -> Provenance:
+    """Build nothing, and do what can be done without the corpus. No stream means all.
+
+    Unless `thorough`, the corpora of a blend of many are not opened.
+    """
     found = Provenance(unrecognised=list(map(as_flag, run.config.unrecognised)))
     found.unreadable = [why for source in run.inputs.readings for why in source.unreadable]
     if run.plan.undecided:
         return found
-    outcomes = list(against_log(run))
+    outcomes = list(against_log(run, thorough))
     found.against_log = list(dict.fromkeys(filter(None, outcomes)))
     found.cautions = list(_restarts(run))
     if may_replace_pad(run.config, run.plan.tokenizers) and run.text.pad_warning:
@@ -87,11 +90,19 @@ def provenance_of(run: Run, stream: str | None = None) -> Provenance:
         found.lacks_corpus = isinstance(dataset.error, DataError)
         found.kind = RECOMPUTED if found.lacks_corpus else found.kind
         return found
+    opens_all = thorough or not dataset.has_many_corpora
+    maps_at_hand = opens_all or not dataset.blend_is_recomputed
     if not viewed.window_length:
         found.kind = STORED
-    elif all(part.map_files for part in dataset.parts) and not _rests_on_the_version(viewed):
+    elif (
+        maps_at_hand
+        and all(p.map_files for p in dataset.parts)
+        and not _rests_on_the_version(viewed)
+    ):
         found.kind = MAPS
     found.unreadable += run.plan.maps.unreadable()
+    if not opens_all:
+        return found
     contradictions = settled(lambda: list(_against_corpus(run, dataset)), (BatchlensError,))
     found.against_corpus = known(contradictions) or []
     return found

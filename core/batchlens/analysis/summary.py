@@ -118,13 +118,13 @@ def _stored_window_length(run: Run) -> int:
     return run.stream().dataset.parts[0].corpus.length_of(0)
 
 
-def streams_of(run: Run) -> list[StreamSummary]:
+def streams_of(run: Run, thorough: bool = True) -> list[StreamSummary]:
     """Say as much as can be said: the corpora may be absent, and settings missing."""
     names = () if run.plan.undecided else settings.STREAMS
-    return [summary for name in names if (summary := _stream_summary(run.stream(name)))]
+    return [summary for name in names if (summary := _stream_summary(run.stream(name), thorough))]
 
 
-def _stream_summary(stream: Stream) -> StreamSummary | None:
+def _stream_summary(stream: Stream, thorough: bool) -> StreamSummary | None:
     corpora, dataset = known(stream.plan.corpora) or (), stream.dataset_or_missing
     total, locate = plain_sum(c.weight or 0 for c in corpora), stream.job.plan.config.corpus_prefix
     shares = [Share(locate(c.path), (c.weight or 0) / total if total else None) for c in corpora]
@@ -132,7 +132,7 @@ def _stream_summary(stream: Stream) -> StreamSummary | None:
     problem = (
         dataset
         if isinstance(dataset, Missing)
-        else settled(lambda: _measure(stream, summary), (BatchlensError,))
+        else settled(lambda: _measure(stream, summary, thorough), (BatchlensError,))
     )
     if problem:
         tolerated = MissingSetting | DataError | RangeError
@@ -166,9 +166,11 @@ def samples_read(stream: Stream) -> int | None:
     return known(stream.plan.num_samples)
 
 
-def _measure(stream: Stream, summary: StreamSummary) -> None:
+def _measure(stream: Stream, summary: StreamSummary, thorough: bool) -> None:
     dataset = stream.dataset
     summary.length, summary.read = dataset.length, samples_read(stream)
+    if dataset.has_many_corpora and not thorough:
+        return
     for share, part, weight in zip(summary.shares, dataset.parts, dataset.shares, strict=True):
         share.weight, share.maps = weight, part.map_files.shuffle_index if part.map_files else None
         if part.listed.cut_known:

@@ -8,6 +8,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from batchlens.common.progress import in_threads
 from batchlens.config.kinds import Kind
 from batchlens.corpus.paths import is_corpus, prefix_of
 from batchlens.errors import MissingSetting, SettingError
@@ -58,6 +59,7 @@ class Setting(Generic[Value]):
 
 
 FLAGS = "flag"
+_LOOKS_AT_ONCE = 16
 
 
 def as_flag(name: str) -> str:
@@ -94,6 +96,8 @@ class Config:
     unparsed: Mapping[str, SettingValue] = field(default_factory=dict)
     """By name, the values of settings that only some trainers have."""
 
+    corpora_found: dict[str, tuple[Path, bool]] = field(default_factory=dict, compare=False)
+    """Each path's prefix, and whether a corpus is there. The plans of one run share this."""
     other_files: tuple[Path, ...] = ()
     """Files that the sources name in flags that are no settings, such as DeepSpeed's config."""
     flags_seen: frozenset[str] = frozenset()
@@ -178,10 +182,26 @@ class Config:
         candidates = [moved, *(folder / moved for folder in self.folders)]
         return next(filter(exists, candidates), moved) if self.folders else moved
 
+    def absent_corpora(self, paths: Sequence[str]) -> list[str]:
+        """Look for all at once: on a network file system each look takes milliseconds."""
+        if new := [path for path in dict.fromkeys(paths) if path not in self.corpora_found]:
+            list(in_threads(self.corpus_prefix, new, min(_LOOKS_AT_ONCE, len(new) // 16)))
+        return [path for path in paths if not self.corpora_found[path][1]]
+
     def corpus_prefix(self, path: str) -> Path:
+        if path not in self.corpora_found:
+            self.corpora_found[path] = self._find_corpus(path)
+        return self.corpora_found[path][0]
+
+    def _find_corpus(self, path: str) -> tuple[Path, bool]:
         if "://" in path and self.moved(path) == path:
             raise SettingError(
                 f"{path} is in object storage, which is not modelled. A local copy gives the "
                 "same order: name it with --path-map"
             )
-        return prefix_of(self.locate(path, is_corpus))
+        moved = Path(self.moved(path))
+        for candidate in dict.fromkeys([moved, *(folder / moved for folder in self.folders)]):
+            if is_corpus(candidate):
+                plain = candidate.suffix not in (".idx", ".bin")
+                return candidate if plain else prefix_of(candidate), True
+        return prefix_of(moved), False

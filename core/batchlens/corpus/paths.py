@@ -13,12 +13,12 @@ from batchlens.corpus.shards import SHARD_SUFFIX
 def prefix_of(path: str | os.PathLike[str]) -> Path:
     """Return the corpus's prefix, given that prefix, its `.idx`, its `.bin` or a shard."""
     name = os.path.expanduser(path)
-    if not os.path.exists(f"{name}.idx"):
+    if name.endswith((".idx", ".bin")) and not os.path.exists(f"{name}.idx"):
         if shard := SHARD_SUFFIX.search(name):
             # Megatron's own parts can be named like shards, and each has an index.
             own_index = os.path.exists(f"{name[:-4]}.idx")
             name = name[:-4] if own_index else name[: shard.start()]
-        elif name.endswith((".idx", ".bin")):
+        else:
             name = name[:-4]
     return Path(name)
 

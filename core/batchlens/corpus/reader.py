@@ -49,7 +49,11 @@ class Corpus:
     @cached_property
     def identity(self) -> tuple[object, ...]:
         """A cache key that is the same for every path to this index, until it is rewritten."""
-        return os.path.realpath(self.index.file.path), *self.index.file.identity
+        return self.index.file.identity
+
+    @property
+    def is_open(self) -> bool:
+        return True
 
     @property
     def lengths(self) -> Array:
@@ -123,6 +127,29 @@ class Corpus:
     def pointer_step(self) -> int:
         """The size of one token, in the units of the index's pointers."""
         return self.dtype.itemsize // self.index.pointer_unit
+
+
+class UnopenedCorpus(Corpus):
+    """A corpus whose files are opened when they are first needed."""
+
+    def __init__(self, prefix: Path) -> None:
+        self.prefix = prefix
+
+    @property
+    def is_open(self) -> bool:
+        return "_opened" in vars(self)
+
+    @cached_property
+    def _opened(self) -> Corpus:
+        return open_corpus(self.prefix)
+
+    @cached_property
+    def index(self) -> Index:  # type: ignore[override]
+        return self._opened.index
+
+    @cached_property
+    def data(self) -> Bytes:  # type: ignore[override]
+        return self._opened.data
 
 
 class _NoSuchDocument(RangeError, IndexError):

@@ -65,12 +65,19 @@ class BlendedDataset(Dataset):
         chosen, items = self._index.at(samples)
         for number, places in groups(chosen):
             part = self._parts[number]
-            if len(beyond := places[items[places] >= part.length]):
+            if not part.has_sample(int(items[places].max())):
+                beyond = places[items[places] >= part.length]
                 if not self.wraps or part.length < 2:
                     raise TrainerStops(str(Overrun(int(samples[beyond[0]]), part)))
                 items = items.copy()
                 items[beyond] %= part.length - 1
         return chosen, items
+
+    def counts_before(self, sample: int) -> Ints:
+        return self._index.counts_before(sample)
+
+    def samples_choosing(self, part: int, items: Ints, below: int) -> Ints:
+        return self._index.samples_choosing(part, items, below)
 
     def spans(self, samples: Ints) -> Spans:
         chosen, items = self.choose(samples)
@@ -96,7 +103,7 @@ class BlendedDataset(Dataset):
         below = min(below, self._length)
         found = []
         for number, part in enumerate(() if self.wraps else self._parts):
-            if self._most_drawn(number, below) > part.length:
+            if not part.has_sample(self._most_drawn(number, below) - 1):
                 samples = self._index.samples_choosing(number, ints([part.length]), below)
                 found += [Overrun(int(sample), part) for sample in samples]
         return sorted(found, key=lambda overrun: overrun.sample)
@@ -107,5 +114,5 @@ class BlendedDataset(Dataset):
         return self._index.samples_choosing(number, missing, below)
 
     def _most_drawn(self, part: int, samples: int) -> int:
-        # A part is chosen only while it is not ahead of its share; 1e-4 allows for rounding.
-        return min(samples, int(self._shares[part] * max(samples - 1, 1) + 1e-4) + 1)
+        # A part is chosen only while it is not ahead of its share; 1e-2 allows for rounding.
+        return min(samples, int(self._shares[part] * max(samples - 1, 1) + 1e-2) + 1)

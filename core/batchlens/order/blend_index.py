@@ -1,28 +1,33 @@
 """Which part of a blend each sample comes from."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_right, insort
 from collections.abc import Sequence
-from contextlib import suppress
-from fractions import Fraction
 from pathlib import Path
 from threading import RLock
 
 import numpy as np
 
-from batchlens.cache.entry import Cached
-from batchlens.common.arrays import Array, Ints, groups, ints, joined
+from batchlens.common.arrays import Array, Ints, groups, ints, joined, pieces
 from batchlens.common.progress import report
-from batchlens.errors import Damage, DataError
-from batchlens.order import compiled
+from batchlens.errors import Damage
+from batchlens.order.greedy import Choices, Greedy
 from batchlens.order.trainer_maps import npy_column
 
-_WORTH_SAVING = 32  # New checkpoints.
+_BLOCK = 4096
+_STEPS_BETWEEN_REPORTS = 2**18
+_KNOWN_COUNTS = 2**21  # Kept in memory, over all the samples at which the counts are known.
+_FIRST_SAMPLES = 2**14  # A part of weight 0 is chosen at most once, and most often among these.
 
 
 class BlendIndex(ABC):
     @abstractmethod
     def at(self, samples: Ints) -> tuple[Ints, Ints]:
         """The part chosen for each sample, and how often that part was chosen before."""
+
+    @abstractmethod
+    def counts_before(self, sample: int) -> Ints:
+        """How often each part is chosen below a sample."""
 
     @abstractmethod
     def samples_choosing(self, part: int, items: Ints, below: int) -> Ints:
@@ -46,127 +51,107 @@ class StoredBlendIndex(BlendIndex):
             raise self._damage
         return parts, items
 
+    def counts_before(self, sample: int) -> Ints:
+        counts = np.zeros(self._count, np.int64)
+        while sample and not counts.all():  # Back to each part's latest sample.
+            report("Reading the blend", 0, 0)
+            first = max(0, sample - _STEPS_BETWEEN_REPORTS)
+            parts, items = self.at(np.arange(first, sample))
+            np.maximum.at(counts, parts, items + 1)
+            sample = first
+        return counts
+
     def samples_choosing(self, part: int, items: Ints, below: int) -> Ints:
         samples = self._items.places_of(items, "Tracing samples through the blend")
         return ints(samples[(self._parts.take(samples) == part) & (samples < below)])
 
 
 class GreedyBlendIndex(BlendIndex):
-    """Each sample goes to the part that is furthest behind its share.
-
-    That is sequential, so it is computed only as far as it is asked for. The counts are kept at
-    checkpoints, from which any block is quickly computed again.
-    """
+    """Computed where it is asked for, in a time that does not depend on the sample."""
 
     def __init__(self, shares: Sequence[float], fused: bool = False) -> None:
-        self._fused = fused
-        self._shares = np.array(shares, dtype=np.float64)
-        self._block = max(4096, 8 * len(shares))
-        self._entry = Cached(
-            ("blend", fused, self._block, [float(share).hex() for share in shares]),
-            f"blend of {len(shares):,} corpora",
-            {"counts": np.dtype("<i8")},
-        )
-        self._checkpoints: Array = np.zeros((1, len(shares)), np.int64)
-        self._looked_in_cache = False
-        self._recent: tuple[int, Ints, Ints] = (-1, ints(), ints())
-        self._plain_seconds = 0.0
+        self._greedy, self._parts = Greedy(shares, fused), len(shares)
+        self._counts: dict[int, Array] = {0: np.zeros(len(shares))}
+        """By sample, oldest first."""
+        self._known = [0]
+        """Those samples, ascending."""
+        # The counts settle within about one period of the rarest part.
+        self._lead = int(1 / max(min(filter(None, shares)), 2.0**-60)) + 16 * len(shares)
         self._lock = RLock()
 
     def at(self, samples: Ints) -> tuple[Ints, Ints]:
-        if len(self._shares) == 1:
+        if self._parts == 1:
             return np.zeros_like(samples), samples
         parts, items = np.empty_like(samples), np.empty_like(samples)
-        blocks, within = np.divmod(samples, self._block)
-        with self._lock:
-            self._reach(int(blocks.max(initial=0)))
-            for block, places in groups(blocks):
-                chosen, counted = self._begin_block(block, int(within[places].max()) + 1)
-                parts[places], items[places] = chosen[within[places]], counted[within[places]]
+        for _, places in groups(samples // _BLOCK):
+            first, last = int(samples[places].min()), int(samples[places].max())
+            chosen, within = self._choices(first, last + 1), samples[places] - first
+            parts[places], items[places] = chosen.parts[within], chosen.items[within]
         return parts, items
+
+    def counts_before(self, sample: int) -> Ints:
+        if self._parts == 1:
+            return ints([sample])
+        with self._lock:
+            return ints(self._seek(sample))
 
     def samples_choosing(self, part: int, items: Ints, below: int) -> Ints:
-        if len(self._shares) == 1 or not len(items) or below < 1:
+        if self._parts == 1:
             return items[items < below]
-        # No part falls behind its share by as many samples as there are parts.
-        latest = (int(items.max()) + 2 + len(self._shares)) / max(self._shares[part], 1e-18)
-        last_block = (min(below, int(latest) + 2) - 1) // self._block
-        found = []
+        share, slack = float(self._greedy.shares[part]), self._greedy.slack(below)
+        wanted, found, sample = np.unique(items), [], 0
+        while len(wanted) and (share or not wanted[0]):
+            # A part is not chosen while it is ahead of its share.
+            earliest = min(below, (int(wanted[0]) - slack) / share - 1) if wanted[0] else 0
+            if (sample := max(sample, int(earliest))) >= below:
+                break
+            report("Tracing samples through the blend", sample, below)
+            periods = 2 + np.searchsorted(
+                wanted, wanted[0] + share * _BLOCK
+            )  # Take those nearby too.
+            stop = min(below, sample + int(min(periods / max(share, 1e-9), _STEPS_BETWEEN_REPORTS)))
+            chosen = self._choices(sample, stop)
+            own = np.flatnonzero(chosen.parts == part)
+            passed = np.searchsorted(wanted, chosen.items[own[-1]], "right") if len(own) else 0
+            found.append(sample + own[np.isin(chosen.items[own], wanted[:passed])])
+            wanted, sample = wanted[passed:], stop
+        return joined(found)
+
+    def _choices(self, first: int, stop: int) -> Choices:
         with self._lock:
-            self._reach(last_block)
-            counts = self._checkpoints[: last_block + 1, part]
-            blocks = np.unique(np.searchsorted(counts, items, "right") - 1)
-            for done, block in enumerate(blocks.tolist()):
-                report("Tracing samples through the blend", done, len(blocks))
-                chosen, counted = self._begin_block(block, self._block)
-                mine = np.flatnonzero(chosen == part)
-                found.append(block * self._block + mine[np.isin(counted[mine], items)])
-        samples = joined(found)
-        return samples[samples < below]
+            counts = self._seek(first)
+            self._greedy.expect(stop - first)
+            chosen = self._greedy.choose(counts, first, stop - first)
+            self._remember(stop, counts)
+            return chosen
 
-    def _begin_block(self, block: int, count: int) -> tuple[Ints, Ints]:
-        """At least the first `count` choices of a block."""
-        known, parts, items = self._recent
-        if known != block:
-            parts, items = ints(), ints()
-        if len(parts) < count:
-            counts = self._checkpoints[block] + np.bincount(parts, minlength=len(self._shares))
-            first, more = block * self._block + len(parts), count - len(parts)
-            later = self._choose(counts.astype(np.float64), first, more, more)
-            parts, items = np.append(parts, later[0]), np.append(items, later[1])
-            self._recent = block, parts, items
-        return parts, items
+    def _seek(self, sample: int) -> Array:
+        """Return the counts before a sample."""
+        if sample > _FIRST_SAMPLES > self._known[-1] and not self._greedy.shares.all():
+            self._seek(_FIRST_SAMPLES)
+        start = self._known[bisect_right(self._known, sample) - 1]
+        counts, lead = self._counts[start].copy(), self._lead
+        self._greedy.expect(min(sample - start, 2 * lead))
+        while sample - start > 2 * lead:
+            if settled := self._greedy.settle(sample - lead, sample, counts):
+                start, counts = settled
+                self._remember(start, counts)
+                break
+            lead *= 4
+            self._greedy.expect(min(sample - start, lead))
+        for piece in pieces(range(start, sample), _STEPS_BETWEEN_REPORTS):
+            if len(piece) > _BLOCK:
+                report("Blending the corpora", piece.start - start, sample - start)
+            self._greedy.choose(counts, piece.start, len(piece))
+            self._remember(piece.stop, counts)
+        return counts
 
-    def _reach(self, block: int) -> None:
-        if block >= len(self._checkpoints) and not self._looked_in_cache:
-            self._looked_in_cache = True
-            self._load()
-        known = len(self._checkpoints)
-        if block < known:
+    def _remember(self, sample: int, counts: Array) -> None:
+        if sample in self._counts:
             return
-        counts, reached = self._checkpoints[-1].astype(np.float64), []
-        try:
-            for current in range(known - 1, block):
-                report("Blending the corpora", current - known + 1, block - known + 1)
-                remaining = (block - current) * self._block
-                self._choose(counts, current * self._block, self._block, remaining)
-                reached.append(counts.astype(np.int64))
-        finally:  # Work that was cancelled is still worth keeping.
-            self._checkpoints = np.vstack([self._checkpoints, *reached])
-        if len(reached) >= _WORTH_SAVING:
-            self._entry.discard()
-            table = self._checkpoints
-            self._entry.store(lambda sinks, _: sinks["counts"].append(table), table.nbytes)
-
-    def _load(self) -> None:
-        with suppress(DataError):
-            if columns := self._entry.load():
-                stored = columns["counts"]
-                self._checkpoints = stored.slice(0, stored.length).reshape(-1, len(self._shares))
-
-    def _choose(self, counts: Array, first: int, count: int, expected: int) -> tuple[Ints, Ints]:
-        """The next `count` choices, of `expected` to come. Advances `counts`."""
-        parts, items = np.empty(count, np.int64), np.empty(count, np.int64)
-        seconds_each = 1.5e-6 + 1e-9 * len(self._shares)
-        if kernels := compiled.kernels(self._plain_seconds + expected * seconds_each):
-            kernels.blend(self._shares, counts, first, parts, items, self._fused)
-        else:
-            for i in range(count):
-                parts[i] = part = _furthest_behind(self._shares, counts, first + i, self._fused)
-                items[i] = counts[part]
-                counts[part] += 1
-        self._plain_seconds += count * seconds_each
-        return parts, items
-
-
-def _furthest_behind(shares: Array, counts: Array, sample: int, fused: bool) -> int:
-    drawn = max(sample, 1)
-    deficits = shares * float(drawn) - counts
-    best = int(deficits.argmax())
-    if not fused:
-        return best
-    # Fusing moves a deficit by a rounding or two, so only near ties need exact arithmetic.
-    near = np.flatnonzero(deficits >= deficits[best] - drawn * 2.0**-50).tolist()
-    if len(near) == 1:
-        return best
-    return int(max(near, key=lambda k: float(Fraction(float(shares[k])) * drawn - int(counts[k]))))
+        self._counts[sample] = counts.copy()
+        insort(self._known, sample)
+        if len(self._known) > min(_BLOCK, max(8, _KNOWN_COUNTS // self._parts)):
+            oldest = next(filter(None, self._counts))
+            del self._counts[oldest]
+            self._known.remove(oldest)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from batchlens.order.epochs import Epochs
 from batchlens.order.trainer_maps import MapFiles
 
 PADDING = -1
+MANY_CORPORA = 64
+"""A blend of more opens a corpus only to read from it: each costs a dozen file system calls."""
 
 
 class Spans(NamedTuple):
@@ -79,6 +82,18 @@ class Dataset(ABC):
     """None unless this is a blend."""
     blend_is_recomputed = False
 
+    @property
+    def has_many_corpora(self) -> bool:
+        return len(self.parts) > MANY_CORPORA
+
+    def counts_before(self, sample: int) -> Ints:
+        """Return how many of the sample ids below this one each part gives."""
+        return np.array([sample])
+
+    def samples_choosing(self, part: int, items: Ints, below: int) -> Ints:
+        """Return the sample ids below a bound that are these samples of one part."""
+        return items[items < below]
+
     def overruns(self, below: int) -> list[Overrun]:
         """Return where each part of a blend runs out, among the samples below a bound."""
         return []
@@ -124,7 +139,13 @@ class CorpusDataset(Dataset):
         self.listed = listed
         self.corpus = corpus
         self.num_samples = num_samples
-        self.documents = listed.cut(len(corpus))
+
+    @cached_property
+    def documents(self) -> range:
+        return self.listed.cut(len(self.corpus))
+
+    def has_sample(self, sample: int) -> bool:
+        return sample < self.length
 
     def __str__(self) -> str:
         return f"the {self.listed.name} range of {self.corpus.prefix}"

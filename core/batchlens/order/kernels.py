@@ -19,6 +19,8 @@ WORDS = 624  # The size of MT19937's state, and of one block of its output.
 _FAR = 397
 _BATCH = 8192
 _AHEAD = 64
+_BLEND_BLOCK, _FEW_PARTS = 48, 48
+_FIRST_MARGIN, _LEAST_MARGIN = 0.02, 1e-6
 _CACHED = can_keep_machine_code()
 
 
@@ -146,19 +148,66 @@ def _deficit(share: float, drawn: float, count: float, fused: bool) -> Any:
 
 @_kernel
 def blend(
-    shares: Array, counts: Array, first: int, parts: Array, items: Array, fused: bool
+    shares: Array, counts: Array, first: int, fused: bool, parts: Array, items: Array, won: Array
 ) -> None:
-    """Choose the parts of samples first, first + 1, … `counts` holds whole numbers as floats."""
+    """Choose the parts of samples first, first + 1, …, looking only at parts that can win.
+
+    Over a short block, a part whose deficit stays below a floor cannot win while the winners stay
+    above it. A winner below the floor ends the block, and lowers the next floor.
+    """
+    rivals = np.empty(len(shares), np.int64)
+    their_shares, their_counts = np.empty(len(shares)), np.empty(len(shares))
+    done, last, margin = 0, -np.inf, _FIRST_MARGIN
+    while done < len(parts):
+        stop = min(len(parts), done + (_BLEND_BLOCK if last > -np.inf else 1))
+        floor = last - margin if len(shares) > _FEW_PARTS else -np.inf
+        drawn, count = float(max(first + stop - 1, 1)), 0
+        for part in range(len(shares)):
+            if _deficit(shares[part], drawn, counts[part], fused) >= floor:
+                rivals[count], their_shares[count] = part, shares[part]
+                their_counts[count] = counts[part]
+                count += 1
+        while done < stop:
+            drawn, best, largest = float(max(first + done, 1)), 0, -np.inf
+            for rival in range(count):
+                deficit = _deficit(their_shares[rival], drawn, their_counts[rival], fused)
+                if deficit > largest:
+                    best, largest = rival, deficit
+            if largest < floor:
+                break
+            parts[done], items[done], won[done] = rivals[best], their_counts[best], largest
+            their_counts[best] += 1
+            counts[rivals[best]] += 1
+            done, last = done + 1, largest
+        margin = 2 * margin if done < stop else max(0.9 * margin, _LEAST_MARGIN)
+
+
+@_kernel
+def follow_holes(
+    shares: Array, counts: Array, first: int, fused: bool, parts: Array, won: Array, holes: Array
+) -> None:
+    """A hole moves to the winner if, with one count fewer, it would have won itself."""
+    awake, count = np.empty(len(shares), np.int64), 0
+    floor, drawn = won.min(), float(first + len(parts))
+    for part in range(len(shares)):
+        if holes[part] and _deficit(shares[part], drawn, counts[part] - 1, fused) >= floor:
+            awake[count] = part
+            count += 1
     for i in range(len(parts)):
-        drawn = float(max(first + i, 1))
-        best, largest = 0, _deficit(shares[0], drawn, counts[0], fused)
-        for part in range(1, len(shares)):
-            deficit = _deficit(shares[part], drawn, counts[part], fused)
-            if deficit > largest:
-                best, largest = part, deficit
-        parts[i] = best
-        items[i] = counts[best]
-        counts[best] += 1
+        winner, staying = parts[i], 0
+        for place in range(count):
+            hole = awake[place]
+            lowered = _deficit(shares[hole], float(first + i), counts[hole] - 1, fused)
+            if lowered > won[i] or (lowered == won[i] and hole <= winner):
+                holes[hole] = False
+            else:
+                awake[staying] = hole
+                staying += 1
+        if staying < count:
+            holes[winner], awake[staying] = True, winner
+            staying += 1
+        count = staying
+        counts[winner] += 1
 
 
 @_kernel

@@ -34,7 +34,7 @@ class MapSearch:
 
 def has_maps_beside(prefix: Path) -> bool:
     """Return whether any trainer may have left maps in its default place for this corpus."""
-    if (prefix / "cache").is_dir() or (prefix.parent / "index-cache").is_dir():
+    if os.path.isdir(prefix / "cache") or os.path.isdir(prefix.parent / "index-cache"):
         return True
     return any(glob.iglob(f"{glob.escape(str(prefix))}_*_indexmap_*"))
 

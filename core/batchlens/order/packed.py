@@ -60,6 +60,11 @@ class PackedDataset(ShuffledDataset):
             return self.epochs.count
         return self.maps.document_index.length // max(1, len(self.documents))
 
+    def has_sample(self, sample: int) -> bool:
+        """There are enough epochs for the request, so most answers need no look at the corpus."""
+        unopened = not (self.corpus.is_open or self.rule.exactly)
+        return (unopened and sample < (self.num_samples or 0)) or sample < self.length
+
     def check_epochs(self) -> None:
         if not self.map_files:
             self.rule.apply(self.tokens, self.seq_length, self.num_samples, str(self))

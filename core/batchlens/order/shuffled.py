@@ -102,7 +102,7 @@ class ShuffledDataset(CorpusDataset):
 
     @property
     def ready(self) -> bool:
-        return bool(self._maps or self.map_files) or self.entries < SMALL
+        return self.corpus.is_open and (bool(self._maps or self.map_files) or self.entries < SMALL)
 
     def spans(self, samples: Ints) -> Spans:
         return self._surviving_damage(lambda maps: self._cut(maps, samples))

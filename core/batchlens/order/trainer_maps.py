@@ -7,10 +7,12 @@ Three namings exist:
     HASH-GPTDataset[-STREAM]-document_index.npy, described by …-description.txt
 """
 
+import hashlib
 import json
 import math
 import os
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,7 @@ from batchlens.errors import Damage, DataError, explain
 SHORT_SUFFIXES = ("_doc_idx.npy", "_sample_idx.npy", "_shuffle_idx.npy")
 LONG_SUFFIXES = ("-document_index.npy", "-sample_index.npy", "-shuffle_index.npy")
 DESCRIPTION = "-description.txt"
+_BLEND_CLASS = "BlendedDataset"
 PLAIN_NAME = re.compile(
     r"(?P<owner>.+)_indexmap_(?P<request>\d+|None)ns_(?P<seq_length>\d+)sl_(?P<seed>\d+)s"
     r"(?:_(?P<packing>\w+?)pi(?P<chopped>_ac)?)?"
@@ -154,20 +157,20 @@ def read_folder(folder: Path) -> MapFolder:
     """The complete sets of maps in one folder. Of two with one label, the newer counts."""
     found = MapFolder({}, [])
     try:
-        paths = _oldest_first(folder)
+        names = set(os.listdir(folder))
     except (FileNotFoundError, NotADirectoryError):
         return found
     except OSError as error:
         return MapFolder({}, [], [explain(error)])
-    for path in paths:
+    for path in _worth_reading(folder, names, found):
         try:
             if path.name.endswith(DESCRIPTION):
-                _read_description(path, found)
+                _read_description(path, names, found)
             else:
                 label = _dsc_label(path) if path.suffix == ".dsc" else _plain_label(path)
                 if label and (files := MapFiles.at(stem_of(path))):
                     found.parts[label] = files
-        except (DataError, ValueError, KeyError, TypeError, RecursionError) as error:
+        except (DataError, OSError, ValueError, KeyError, TypeError, RecursionError) as error:
             if isinstance(error.__cause__, PermissionError):
                 found.unreadable.append(str(error))
             # Otherwise it describes something else than a GPT dataset.
@@ -183,12 +186,25 @@ def stem_of(path: Path) -> str | None:
     return None
 
 
-def _oldest_first(folder: Path) -> list[Path]:
-    with os.scandir(folder) as listing:
-        endings = DESCRIPTION, ".dsc", SHORT_SUFFIXES[0]
-        named = [entry for entry in listing if entry.name.endswith(endings)]
-        named.sort(key=lambda entry: (entry.stat(follow_symlinks=False).st_mtime, entry.name))
-    return [Path(entry.path) for entry in named]
+def _worth_reading(folder: Path, names: set[str], found: MapFolder) -> Iterator[Path]:
+    """Yield the blends' descriptions, and then those of the parts that they do not cover."""
+
+    def oldest_first(some: Iterable[str]) -> list[Path]:
+        return sorted((folder / name for name in sorted(some)), key=_modified)
+
+    labelling = {name for name in names if name.endswith((DESCRIPTION, ".dsc", SHORT_SUFFIXES[0]))}
+    blends = {name for name in labelling if _BLEND_CLASS in name}
+    yield from oldest_first(blends)
+    covered = (files.document_index.name for files in found.parts.values())
+    described = {name.removesuffix(LONG_SUFFIXES[0]) + DESCRIPTION for name in covered}
+    yield from oldest_first(labelling - blends - described)
+
+
+def _modified(path: Path) -> float:
+    try:
+        return path.lstat().st_mtime
+    except OSError:
+        return 0  # Reading it will say what is wrong.
 
 
 def _plain_label(path: Path) -> PartLabel | None:
@@ -224,9 +240,20 @@ def _dsc_label(path: Path) -> PartLabel | None:
     return PartLabel(path_named, name, num_samples, seq_length, seed, "dsc", split, epochs)
 
 
-def _read_description(path: Path, found: MapFolder) -> None:
+def _read_description(path: Path, names: set[str], found: MapFolder) -> None:
     description, stem = json.loads(read_text(path)), stem_of(path)
-    if description["class"] == "BlendedDataset":
+    if description["class"] == _BLEND_CLASS:
+        # A part's name is the hash of its description, which spares opening a file for each.
+        ending = path.name.partition(_BLEND_CLASS)[2].removesuffix(DESCRIPTION)
+        for part in description["datasets"]:
+            digest = hashlib.md5(json.dumps(part, indent=4).encode(), usedforsecurity=False)
+            own = [
+                f"{digest.hexdigest()}-{part['class']}{ending}{suffix}" for suffix in LONG_SUFFIXES
+            ]
+            if names.issuperset(own):
+                found.parts[_described_label(part)] = MapFiles(
+                    *(path.parent / name for name in own)
+                )
         choices = Path(f"{stem}-dataset_index.npy"), Path(f"{stem}-dataset_sample_index.npy")
         found.blends.append(
             BlendLabel(

@@ -52,7 +52,7 @@ class UnbrokenDataset(ShuffledDataset):
             "documents": self.documents,
             "samples requested": self._windows,
             "allow_chopped": self._allow_chopped,
-            "labels": self.labels and self.labels.identity[0],
+            "labels": self.labels and str(self.labels.prefix.resolve()),
         }
 
     def _fill(self, sinks: Mapping[str, Sink], in_memory: bool) -> None:

@@ -3,10 +3,10 @@
 from functools import cached_property, partial
 
 from batchlens.config.missing import Missing, known, need, settled
-from batchlens.corpus.reader import Corpus, open_corpus
+from batchlens.corpus.reader import Corpus, UnopenedCorpus
 from batchlens.errors import BatchlensError, DataError, RangeError, TrainerStops
 from batchlens.order.blend import BlendedDataset
-from batchlens.order.dataset import CorpusDataset, Dataset, WeightedCorpus
+from batchlens.order.dataset import MANY_CORPORA, CorpusDataset, Dataset, WeightedCorpus
 from batchlens.order.epochs import has_tokens
 from batchlens.plan.run_plan import RunPlan, StreamPlan
 
@@ -23,7 +23,7 @@ class DatasetBuilder:
 
     def corpus(self, path: str) -> Corpus:
         if path not in self._corpora:
-            self._corpora[path] = open_corpus(self._plan.config.corpus_prefix(path))
+            self._corpora[path] = UnopenedCorpus(self._plan.config.corpus_prefix(path))
         return self._corpora[path]
 
     def dataset(self, stream: str) -> Dataset | Missing:
@@ -35,6 +35,10 @@ class DatasetBuilder:
     def build(self, stream: str, num_samples: int | None) -> Dataset:
         plan = self._plan.streams[stream]
         corpora, part = need(plan.corpora), partial(self._part, plan)
+        paths = [listed.path for listed in corpora]
+        few = paths if len(paths) <= MANY_CORPORA else self._plan.config.absent_corpora(paths)
+        for path in few:
+            len(self.corpus(path))  # Opening it says what is wrong with it.
         if len(corpora) == 1 and corpora[0].weight is None:
             return part(corpora[0], num_samples)
         mixture = need(plan.blending).mix(corpora, num_samples, part)
@@ -43,10 +47,14 @@ class DatasetBuilder:
 
     @cached_property
     def startup_fault(self) -> Missing | None:
-        """Why the trainer would not start. It builds every stream, whichever is looked at."""
+        """Why the trainer would not start, as far as that can be told quickly."""
+        return self.find_startup_fault(thorough=False)
+
+    def find_startup_fault(self, thorough: bool) -> Missing | None:
+        """The trainer builds every stream, whichever is looked at."""
         for stream in () if self._plan.index_maps else self._plan.streams:
             # Only the stream that is looked at needs all its settings, and its files.
-            fault = settled(partial(self._check, stream), (BatchlensError,))
+            fault = settled(partial(self._check, stream, thorough), (BatchlensError,))
             if fault and isinstance(fault.error, TrainerStops):
                 return fault
         return None
@@ -76,14 +84,16 @@ class DatasetBuilder:
                 )
         return part
 
-    def _check(self, stream: str) -> None:
+    def _check(self, stream: str, thorough: bool) -> None:
         plan, most = self._plan.streams[stream], self._plan.most_corpora
         if (count := len(need(plan.corpora))) > most:
             raise TrainerStops(f"a blend of {count:,} corpora is over its limit of {most:,}")
         if not (self._plan.trainer and self._exists(plan)):
             return
-        packing = known(plan.packing)
-        for listed in (*need(plan.corpora), *plan.also_built):
+        packing, opens_all = known(plan.packing), thorough or count <= MANY_CORPORA
+        if not opens_all and stream != "train":
+            return
+        for listed in (*need(plan.corpora), *plan.also_built) if opens_all else ():
             corpus = self.corpus(listed.path)
             if (not packing or packing.shuffles) and not has_tokens(
                 corpus, listed.cut(len(corpus))
@@ -93,7 +103,7 @@ class DatasetBuilder:
                     "holds no tokens: check its split"
                 )
         dataset = need(self.dataset(stream))
-        for part in dataset.parts if stream == "train" else ():
+        for part in dataset.parts if stream == "train" and opens_all else ():
             part.check_epochs()
         if dataset.mixture:
             try:

@@ -130,6 +130,7 @@ class Run:
         plans = [self.plan, *(job.plan for job in self.history.jobs)]
         lists = (known(stream.corpora) or () for plan in plans for stream in plan.streams.values())
         paths = dict.fromkeys(listed.path for corpora in lists for listed in corpora)
+        self.config.absent_corpora(list(paths))  # It looks for them side by side.
         found = map(self.config.corpus_prefix, paths)
         return list(dict.fromkeys([*found, *map(prefix_of, self.inputs.corpora)]))
 

@@ -9,7 +9,7 @@ import numpy as np
 from batchlens.common.arrays import Ints, ints, numbers, pieces
 from batchlens.config.missing import Missing, known, need, settled
 from batchlens.errors import BatchlensError, RangeError, TrainerStops
-from batchlens.order.dataset import Dataset
+from batchlens.order.dataset import Dataset, Spans
 from batchlens.order.samplers import Sampler, Sequential
 from batchlens.run.history import History
 from batchlens.run.window import Windows
@@ -181,7 +181,23 @@ class Stream:
     # Samples to windows.
 
     def read(self, samples: Ints) -> Windows:
-        return Windows.read(samples, self.dataset.spans(samples), self.dataset.parts, self.dtype)
+        """Read windows. In a blend of many corpora, their dtype is that of those they touch."""
+        return self.read_spans(samples, self.dataset.spans(samples))
+
+    def read_some(self, samples: Ints, start: int, count: int) -> tuple[Windows, Ints]:
+        """Read at most `count` tokens of each stored document, with the documents' lengths."""
+        spans = self.dataset.spans(samples)
+        lengths = ints(np.bincount(spans.window, spans.length, len(samples)))
+        if not self.window_length:
+            skipped = np.minimum(start, spans.length)
+            spans = spans._replace(offset=skipped, length=np.minimum(spans.length - skipped, count))
+        return self.read_spans(samples, spans), lengths
+
+    def read_spans(self, samples: Ints, spans: Spans) -> Windows:
+        parts = self.dataset.parts
+        touched = np.unique(spans.part).tolist() if self.dataset.has_many_corpora else ()
+        dtype = np.result_type(*{parts[n].corpus.dtype for n in touched}) if touched else self.dtype
+        return Windows.read(samples, spans, parts, dtype)
 
     def read_in_chunks(self, reads: Iterator[Reads]) -> Iterator[tuple[Windows, Ints]]:
         """Windows with their iterations, a few megabytes at a time."""

@@ -41,6 +41,7 @@ class Inputs:
         self.arguments = arguments
         self.readings = readings
         self._logged: dict[int, SourceConfig] = {}
+        self._corpora_found: dict[str, tuple[Path, bool]] = {}
         self.log: TrainingLog | None = next((r.log for r in reversed(readings) if r.log), None)
         self.folders = [folder for reading in readings for folder in reading.listed_folders]
         self.mapped_runs = [run for reading in readings for run in reading.mapped_runs]
@@ -69,7 +70,7 @@ class Inputs:
         for name, word in flags.items():
             later.set(name, [word] if word else [], FLAGS)
         assumed = Inputs(self.arguments, [*self.readings, later])
-        assumed._logged = self._logged
+        assumed._logged, assumed._corpora_found = self._logged, self._corpora_found
         return assumed
 
     @cached_property
@@ -91,6 +92,7 @@ class Inputs:
         seen = {name for reading in self.readings for name in reading.flags_seen}
         rows = {name for r in self.readings if r.log for name in self._of_job(r, job).flags_seen}
         config = Config(
+            corpora_found=self._corpora_found,
             flags_seen=frozenset(seen),
             unrecognised=tuple(sorted(filter(is_unrecognised, seen | rows))),
             folders=tuple(dict.fromkeys(f for r in reversed(self.readings) for f in r.folders)),

@@ -1,7 +1,7 @@
 """What index maps on disk say of which trainer, and which version of it, ran."""
 
 from batchlens.config.missing import known
-from batchlens.order.dataset import Dataset
+from batchlens.order.dataset import MANY_CORPORA, Dataset
 from batchlens.order.map_search import has_maps_beside
 from batchlens.plan.datasets import DatasetBuilder
 from batchlens.plan.run_plan import RunPlan
@@ -34,4 +34,4 @@ def all_mapped(plan: RunPlan) -> bool:
 
 
 def _is_mapped(dataset: Dataset) -> bool:
-    return all(part.map_files for part in dataset.parts)
+    return all(part.map_files for part in dataset.parts[:MANY_CORPORA])

@@ -118,7 +118,9 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("code", CODES)
+@pytest.mark.parametrize(
+    "code", [code for code in CODES if code != "unreadable"]
+)  # See test_no_harm.
 def test_a_planted_fault_is_the_one_finding(code):
     assert list(findings(FAULTS[code]())) == [code]
 

@@ -35,7 +35,7 @@ class Delivery(Message):
 class _AppContext(Context):
     def __init__(self, app: App[None], state: State, status: StatusBar) -> None:
         self._app, self.state, self._status = app, state, status
-        self.reader, self.worker = map(self._loader, ("reader", "worker"))
+        self.reader, self.worker, self.filler = map(self._loader, ("reader", "worker", ""))
 
     def say(self, text: str, look: str = "") -> None:
         self._status.say(text, look)
@@ -56,7 +56,7 @@ class _AppContext(Context):
     def _loader(self, name: str) -> Loader:
         return Loader(
             post=lambda call: self._app.post_message(Delivery(call)),
-            on_progress=partial(self._status.show_progress, name),
+            on_progress=partial(self._status.show_progress, name) if name else lambda _: None,
             on_note=partial(self.say, look="warn"),
         )
 
@@ -76,7 +76,7 @@ class Batchlens(App[None]):
 
     @property
     def busy(self) -> bool:
-        return self.actions.reader.busy or self.actions.worker.busy
+        return any(loader.busy for loader in self.actions.loaders)
 
     def get_default_screen(self) -> Browser:
         status = StatusBar()
@@ -88,8 +88,8 @@ class Batchlens(App[None]):
         return [*super().get_line_filters(), *self._own_filters]
 
     def on_unmount(self) -> None:
-        self.actions.reader.close()
-        self.actions.worker.close()
+        for loader in self.actions.loaders:
+            loader.close()
 
     def on_mount(self) -> None:
         if not self.is_headless:

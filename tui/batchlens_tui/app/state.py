@@ -41,6 +41,8 @@ class State:
 
     place: Place | None = None
     highlight: range = range(0)
+    page: int = 0
+    """Of a stored document too long to lay out at once."""
     layout: int = 0
     frame: Frame | None = None
     """What is on screen. It catches up with the place."""

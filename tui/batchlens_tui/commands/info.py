@@ -41,7 +41,7 @@ def run(arguments: Arguments) -> int:
 
 
 def show(run: Run, as_json: bool = False) -> None:
-    head, streams, trust = headline(run), streams_of(run), provenance_of(run)
+    head, streams, trust = headline(run), streams_of(run), provenance_of(run, thorough=True)
     for warning in trust.warnings:
         terminal.warn(warning)
     corpora = [corpus_summary(prefix, exact=not run.inputs.folders) for prefix in run.prefixes]

@@ -11,7 +11,7 @@ from batchlens.analysis.summary import samples_read
 from batchlens.analysis.verify.findings import Finding
 from batchlens.common.arrays import ints, overlap
 from batchlens.common.phrases import listed
-from batchlens.config.missing import known, settled
+from batchlens.config.missing import known, need, settled
 from batchlens.config.settings import STREAMS
 from batchlens.corpus.reader import open_unchecked
 from batchlens.errors import TrainerStops
@@ -30,7 +30,7 @@ def _datasets(run: Run) -> Iterator[tuple[Stream, Dataset]]:
 
 
 def _log(run: Run) -> Iterator[Finding]:
-    for contradiction in provenance_of(run).against_log:
+    for contradiction in provenance_of(run, thorough=True).against_log:
         yield Finding("log-mismatch", contradiction)
 
 
@@ -45,6 +45,7 @@ def _overruns(run: Run) -> Iterator[Finding]:
     found = [finding for stream, dataset in _datasets(run) for finding in _overrun(stream, dataset)]
     yield from found
     try:
+        need(None if found else run.job.datasets.find_startup_fault(thorough=True))
         for stream in run.streams() if not found else ():
             schedule = stream.known_schedule if stream.dataset.parts[0].length else None
             if schedule and not schedule.endless:

@@ -7,6 +7,7 @@ from typing import TypeVar
 from batchlens.errors import Cancelled, OutputExists, explain
 from batchlens_tui.app.loader import Loader
 from batchlens_tui.app.model.dialogs import Form, Prompt, Report
+from batchlens_tui.app.model.frame import PAGE_TOKENS
 from batchlens_tui.app.model.view import Place
 from batchlens_tui.app.state import State
 
@@ -18,6 +19,8 @@ class Context(ABC):
     reader: Loader
     """Reads windows, and so never waits behind a search or a check."""
     worker: Loader
+    filler: Loader
+    """Builds the orders that only the list's other rows need."""
 
     @abstractmethod
     def say(self, text: str, look: str = "") -> None:
@@ -30,6 +33,10 @@ class Context(ABC):
     def copy(self, text: str) -> None: ...
 
     @property
+    def loaders(self) -> tuple[Loader, ...]:
+        return self.reader, self.worker, self.filler
+
+    @property
     def place(self) -> Place:
         """For actions that need a place: the table runs them only when there is one."""
         assert self.state.place
@@ -40,7 +47,9 @@ class Context(ABC):
         if state.place and place.view is not state.place.view:
             state.update(next_result=None)
         suspect_span = state.suspects.span_at(place) if state.suspects else range(0)
-        state.update(place=place, highlight=highlight or suspect_span)
+        marked = highlight or suspect_span
+        page = 0 if place.view.head.seq_length else max(0, marked.start) // PAGE_TOKENS
+        state.update(place=place, highlight=marked, page=page)
 
     def work(self, job: Callable[[], Result], done: Callable[[Result], object]) -> None:
         self.worker.submit("tool", job, done, self.fail)

@@ -15,6 +15,8 @@ from batchlens_tui.app.model.shown_window import EOD_MARK, ShownWindow
 from batchlens_tui.app.model.view import Place, View
 
 _PREVIEW_TOKENS = 80
+PAGE_TOKENS = 2**17 + 1
+"""A longer stored document is shown a page at a time."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class RowPreview:
     tokens: int | None = None
     eods: int | None = None
     text: str = ""
+    waiting: bool = False
+    """Whether the order of its corpus is still to be built."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class Request:
     width: int
     ascii_only: bool
     highlight: range = range(0)
+    page: int = 0
 
 
 @dataclass
@@ -47,10 +52,16 @@ class Frame:
     previews: dict[int, RowPreview] = field(default_factory=dict)
     layout: Layout | None = None
     problem: str = ""
+    length: int = 0
+    """Of the whole window, of which the layout may hold one page."""
 
     @property
     def unread(self) -> list[int]:
-        return [sample for sample in self.samples if sample not in self.previews]
+        return [
+            sample
+            for sample in self.samples
+            if sample in self.previews and self.previews[sample].waiting
+        ]
 
 
 def load_frame(request: Request) -> Frame:
@@ -66,16 +77,21 @@ def load_frame(request: Request) -> Frame:
                 f"Iteration {place.iteration:,} was skipped: its batch was drawn and thrown away, "
                 "and the model saw nothing"
             )
-        window = view.stream.read(ints([frame.sample]))[0]
-        shown = ShownWindow(view, window, request.width, request.ascii_only, request.highlight)
+        start = request.page * PAGE_TOKENS
+        windows, lengths = view.stream.read_some(ints([frame.sample]), start, PAGE_TOKENS)
+        window, frame.length = windows[0], int(lengths[0])
+        highlight = range(request.highlight.start - start, request.highlight.stop - start)
+        shown = ShownWindow(view, window, request.width, request.ascii_only, highlight)
         frame.layout = request.layout(shown)
     except BatchlensError as error:
         frame.problem = str(error)
     try:
         samples = ints(frame.samples)
-        parts = view.stream.dataset.choose(samples)[0].tolist()
-        ready = [view.stream.dataset.parts[part].ready for part in parts]
-        frame.previews = load_previews(view, samples[np.array(ready, bool)], request.ascii_only)
+        parts = [view.stream.dataset.parts[n] for n in view.stream.dataset.choose(samples)[0]]
+        for sample, part in zip(frame.samples, parts, strict=True):
+            frame.previews[sample] = RowPreview(part.corpus.name, text="…", waiting=True)
+        ready = np.array([part.ready for part in parts], bool)
+        frame.previews |= load_previews(view, samples[ready], request.ascii_only)
     except BatchlensError:
         frame.previews = load_previews(view, ints(frame.samples), request.ascii_only)
     return frame
@@ -83,7 +99,9 @@ def load_frame(request: Request) -> Frame:
 
 def load_previews(view: View, samples: Ints, ascii_only: bool) -> dict[int, RowPreview]:
     try:
-        return {w.sample: _preview(view, w, ascii_only) for w in view.stream.read(samples)}
+        windows, lengths = view.stream.read_some(samples, 0, PAGE_TOKENS)
+        pairs = zip(windows, lengths.tolist(), strict=True)
+        return {w.sample: _preview(view, w, length, ascii_only) for w, length in pairs}
     except BatchlensError:
         if len(samples) <= 1 or not view.length:
             return dict.fromkeys(samples.tolist(), RowPreview(text="cannot be read"))
@@ -93,7 +111,7 @@ def load_previews(view: View, samples: Ints, ascii_only: bool) -> dict[int, RowP
     return previews
 
 
-def _preview(view: View, window: Window, ascii_only: bool) -> RowPreview:
+def _preview(view: View, window: Window, length: int, ascii_only: bool) -> RowPreview:
     spans = [span for span in window.documents if span.document is not None]
     tokens = window.tokens[: sum(span.length for span in spans)]
     head = tokens[:_PREVIEW_TOKENS]
@@ -102,6 +120,13 @@ def _preview(view: View, window: Window, ascii_only: bool) -> RowPreview:
         f" {EOD_MARK} " if token == view.eod_id else piece
         for token, piece in zip(head.tolist(), pieces, strict=True)
     )
-    eods = None if view.eod_id is None else int(np.count_nonzero(tokens == view.eod_id))
+    countable = view.eod_id is not None and length == len(window.tokens)
+    eods = None if not countable else int(np.count_nonzero(tokens == view.eod_id))
     text = escape(" ".join(text[:600].split()), "⟦⟧", ascii_only)
-    return RowPreview(window.documents[0].corpus.name, len(spans), len(tokens), eods, text)
+    return RowPreview(
+        window.documents[0].corpus.name,
+        len(spans),
+        length - len(window.tokens) + len(tokens),
+        eods,
+        text,
+    )

@@ -64,7 +64,7 @@ class Session:
         if (log := run.inputs.log) and log.complete:
             session.curve, session.spikes = log.curve, find_spikes(log)
         with suppress(BatchlensError):  # Opening the first view reports it.
-            streams = streams_of(run) if run.plan.is_training_run else []
+            streams = streams_of(run, thorough=False) if run.plan.is_training_run else []
             session.streams = [entry for stream in streams for entry in _entries(run, stream)]
         if run.inputs.folders or not session.streams:
             session.library = library_of(run, run.inputs.corpora or run.prefixes)

@@ -1,5 +1,7 @@
 """The Window panel: the text that the model was given."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from batchlens.analysis.triage import Suspect
@@ -16,8 +18,9 @@ _CONTEXT_ROWS = 2
 class WindowPanel(Scrolled):
     BORDER_TITLE = "Window"
 
-    def __init__(self) -> None:
+    def __init__(self, turn_page: Callable[[int], object]) -> None:
         super().__init__()
+        self._turn_page = turn_page
         self._frame: Frame | None = None
         self._layout: Layout | None = None
         self._message = ""
@@ -42,10 +45,14 @@ class WindowPanel(Scrolled):
             return
         request, before = frame.request, self._layout
         earlier = self._frame and (self._frame.request.place, self._frame.request.highlight)
+        same_place = self._frame and self._frame.request.place == request.place
+        turned = request.page - self._frame.request.page if self._frame and same_place else 0
         self._frame, self._layout = frame, layout
         reasons = suspect.reasons[: max(1, self.size.height // 6)] if suspect else []
         self._reasons = [f"⚠ {reason.message}" for reason in reasons]
-        if before and earlier == (request.place, request.highlight):  # Only laid out anew.
+        if turned:
+            self._eod, self._top = -1, 0 if turned > 0 else len(layout.firsts)
+        elif before and earlier == (request.place, request.highlight):  # Only laid out anew.
             self._top = self._top and layout.row_of(before.firsts[self._top])
         elif request.highlight:
             highlighted = layout.row_of(max(0, request.highlight.start))
@@ -58,14 +65,16 @@ class WindowPanel(Scrolled):
         if not (self._layout and self._frame):
             return
         rows, place = len(self._layout.firsts), self._frame.request.place
-        self._top = max(0, min(self._top + by, rows - self.room))
+        top, self._top = self._top, max(0, min(self._top + by, rows - self.room))
+        if by and top == self._top:
+            self._turn_page(1 if by > 0 else -1)
         self._eod = -1 if by else self._eod
         remarks = []
         if slot := place.slot(place.row):
             remarks.append(f"micro-step {slot.micro_step}, rank {slot.rank}, slot {slot.slot}")
         if rows > self.room:
             remarks.append(f"{min(1, (self._top + self.room) / rows):.0%}")
-        retitle(self, _heading(self._layout), " · ".join(remarks))
+        retitle(self, _heading(self._layout, self._frame.length), " · ".join(remarks))
         self.repaint()
 
     def go_to_eod(self, direction: int) -> str:
@@ -91,9 +100,9 @@ class WindowPanel(Scrolled):
         return self._layout.row(y) if y < len(self._layout.firsts) else []
 
 
-def _heading(layout: Layout) -> str:
+def _heading(layout: Layout, length: int) -> str:
     shown = layout.shown
-    view, length = shown.view, len(shown.window.tokens)
+    view = shown.view
     facts = [f"{view.noun.capitalize()} {shown.window.sample:,}", f"{length} tokens"]
     if wanted := (view.run.config.known(SEQ_LENGTH) or view.head.seq_length):
         facts[-1] += " ✓" if length == wanted + 1 else f" ✗ not {wanted}+1"

@@ -12,7 +12,14 @@ from batchlens.common.arrays import ints
 from batchlens.errors import Cancelled, explain
 from batchlens_tui.app.actions import configuring, opening, table
 from batchlens_tui.app.actions.context import Context
-from batchlens_tui.app.model.frame import Frame, Request, load_frame, load_previews
+from batchlens_tui.app.model.frame import (
+    PAGE_TOKENS,
+    Frame,
+    Request,
+    RowPreview,
+    load_frame,
+    load_previews,
+)
 from batchlens_tui.app.model.layouts import LAYOUTS
 from batchlens_tui.app.panels.datasets import Datasets
 from batchlens_tui.app.panels.drawing import key
@@ -41,7 +48,7 @@ class Browser(Screen[None]):
         super().__init__()
         self._actions, self.state, self._filled = context, context.state, False
         self._warned = False
-        self.masthead, self.status, self.window = Masthead(), status, WindowPanel()
+        self.masthead, self.status, self.window = Masthead(), status, WindowPanel(self._turn_page)
         self.datasets = Datasets(self.state, partial(opening.choose, context))
         self.navigation = Navigation(context.go)
         self._panels = {
@@ -58,7 +65,7 @@ class Browser(Screen[None]):
 
     def on_mount(self) -> None:
         state = self.state
-        state.follow("place layout sorting", self._load_frame)
+        state.follow("place page layout sorting", self._load_frame)
         state.follow("frame", self._show_frame)
         state.follow("session suspects", self._show_curve)
         state.follow("notice", lambda: self.window.say(state.notice))
@@ -126,11 +133,13 @@ class Browser(Screen[None]):
 
         rows = self.navigation.rows.aim_at(place, state.order_of(place))
         layout, width = LAYOUTS[state.layout], self.window.size.width or 78
-        request = Request(place, rows, layout, width, state.options.ascii_only, state.highlight)
+        request = Request(
+            place, rows, layout, width, state.options.ascii_only, state.highlight, state.page
+        )
         context.reader.submit("frame", partial(load_frame, request), loaded, failed)
 
     def _show_frame(self) -> None:
-        frame, rows, context = self.state.frame, self.navigation.rows, self._actions
+        frame, rows = self.state.frame, self.navigation.rows
         self.masthead.show(frame.request.place.view if frame else None)
         if not frame:
             self.navigation.show(None)
@@ -139,17 +148,31 @@ class Browser(Screen[None]):
         rows.suspects = found.by_sample if found else {}
         self.navigation.show(frame, self.state.sorts(place))
         self.window.show(frame, rows.suspects.get(-1 if frame.sample is None else frame.sample))
-        if frame.unread and place == self.state.place:
-            work = partial(self._read_rows, frame)
-            context.reader.submit("rows", work, lambda _: rows.repaint(), context.fail)
+        self._fill_in(frame)
 
-    def _read_rows(self, frame: Frame) -> None:
-        place = frame.request.place
-        for sample in frame.unread:
-            if self.state.place == place:  # No more builds for a list that has gone.
-                frame.previews |= load_previews(
-                    place.view, ints([sample]), frame.request.ascii_only
-                )
+    def _fill_in(self, frame: Frame) -> None:
+        """Read the rows that wait for an order, one at a time, while the list stays on screen."""
+
+        def filled(previews: dict[int, RowPreview]) -> None:
+            frame.previews |= previews
+            self.navigation.rows.repaint()
+            self._fill_in(frame)
+
+        if frame is self.state.frame and frame.unread:
+            request, context = frame.request, self._actions
+            work = partial(
+                load_previews, request.place.view, ints(frame.unread[:1]), request.ascii_only
+            )
+            context.filler.submit("rows", work, filled, context.fail)
+
+    def _turn_page(self, direction: int) -> None:
+        frame, page = self.state.frame, self.state.page + direction
+        if (
+            frame
+            and frame.request.place.view.of_documents
+            and 0 <= page * PAGE_TOKENS < frame.length
+        ):
+            self.state.update(page=page)
 
     def _show_curve(self) -> None:
         session, suspects, curve = self.state.session, self.state.suspects, self.navigation.curve
