@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
 _QUIET_SECONDS = 0.4
 _WIDEST_COLUMN = 48  # A longer cell pushes its own row, and not the others.
-_ASCII = str.maketrans({"×": "x", "·": "-", "–": "-", "█": "#", "…": "~", "⟦": "[", "⟧": "]"})
+_ASCII = str.maketrans(
+    {"×": "x", "→": "->", "·": "-", "–": "-", "█": "#", "…": "~", "⟦": "[", "⟧": "]"}
+)
 _plain_terminal = False
 reader_left = False
 """Whether the pipe of standard output has closed. A check goes on: its status still counts."""

@@ -3,11 +3,13 @@
 import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
+from pathlib import Path
 
 import numpy as np
 
+from batchlens.analysis.stats.mixture import counts_in
 from batchlens.common import limits
 from batchlens.common.arrays import Ints, groups, ints, numbers
 from batchlens.common.phrases import counted, listed
@@ -26,6 +28,20 @@ _IN_ORDER = {*settings.SHARED, settings.TRAIN_SAMPLES, settings.DATA_PARALLEL_SI
 
 
 @dataclass(frozen=True)
+class ChangedSetting:
+    flag: str
+    old: str | None
+    new: str | None
+
+
+@dataclass(frozen=True)
+class CorpusRead:
+    path: Path
+    samples: int
+    epochs: float
+
+
+@dataclass(frozen=True)
 class Comparison:
     compared: int
     """The samples that both runs read."""
@@ -35,6 +51,9 @@ class Comparison:
     reason: str
     keeping_order: tuple[int, int] | None
     """The least and the most train samples with which the first run keeps its order."""
+    settings: list[ChangedSetting]
+    corpora_read: list[CorpusRead] = field(default_factory=list)
+    """For a blend that changed, what both runs have read before they differ."""
 
 
 class _Reading:
@@ -77,20 +96,47 @@ def compare(one: Run, other: Run) -> Comparison:
     a, b = _Reading(one.stream()), _Reading(other.stream())
     both = min(a.length, b.length)
     position = _first_difference(a, b, both)
-    keeping = _samples_keeping_order(a)
+    keeping, changed = _samples_keeping_order(a), list(_changed_settings(one, other))
     if position is None:
         reason = f"Both runs read the same {counted(both, 'sample')} in the same order"
         if a.length != b.length:
             longer = "first" if a.length > b.length else "second"
             reason += f"; the {longer} goes on to {max(a.length, b.length):,}"
-        return Comparison(both, None, None, reason, keeping)
+        return Comparison(both, None, None, reason, keeping, changed)
     schedule = a.stream.known_schedule
     iteration = int(schedule.readers(ints([position]))[1][0]) if schedule else None
     parts = (*a.dataset.parts, *b.dataset.parts)
     mapped = any(part.map_files for part in parts)
     otherwise = "the tokens differ" + (", or the trainer's index maps do" if mapped else "")
     reason = "; ".join(dict.fromkeys(_causes(a, b))) or otherwise
-    return Comparison(both, int(a.sampler.samples(ints([position]))[0]), iteration, reason, keeping)
+    sample = int(a.sampler.samples(ints([position]))[0])
+    reblended = (a.dataset.mixture or b.dataset.mixture) and _blend_key(a) != _blend_key(b)
+    read = _corpora_read(a, position) if reblended else []
+    return Comparison(both, sample, iteration, reason, keeping, changed, read)
+
+
+def _changed_settings(one: Run, other: Run) -> Iterator[ChangedSetting]:
+    before, after = (
+        {s.flag: given for s, given in run.config.values.items()} for run in (one, other)
+    )
+    for flag in sorted(before | after):
+        old, new = before.get(flag), after.get(flag)
+        if (old.value if old else None) != (new.value if new else None):
+            yield ChangedSetting(flag, *(str(given) if given else None for given in (old, new)))
+
+
+def _blend_key(reading: _Reading) -> object:
+    return [part.corpus.prefix for part in reading.dataset.parts], list(reading.dataset.shares)
+
+
+def _corpora_read(reading: _Reading, position: int) -> list[CorpusRead]:
+    counts = np.zeros(len(reading.dataset.parts), np.int64)
+    for positions in reading.runs:
+        counts += counts_in(reading.stream, range(positions.start, min(positions.stop, position)))
+        if position in positions:
+            break
+    pairs = zip(reading.dataset.parts, counts.tolist(), strict=True)
+    return [CorpusRead(part.corpus.prefix, n, part.epochs_read(n)) for part, n in pairs]
 
 
 def _order_key(part: CorpusDataset) -> object:

@@ -1,6 +1,8 @@
 """Numbers as a person reads them."""
 
+import re
 from collections.abc import Iterable
+from itertools import takewhile
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
@@ -33,3 +35,23 @@ def percent(part: float, whole: float = 1) -> str:
 def listed(items: Iterable[object], most: int = 5) -> str:
     words = [f"{item:,}" if isinstance(item, int) else str(item) for item in items]
     return ", ".join(words[:most]) + (", ..." if len(words) > most else "")
+
+
+def distinct_names(paths: Iterable[str]) -> dict[str, str]:
+    """Shorten paths by the beginning and the end that they all share, cutting between words."""
+    words = {path: re.split(r"(?<=[/_.-])|(?=[/_.-])", path) for path in paths}
+    if len(words) < 2:
+        return {}
+    every = list(words.values())
+    room = min(map(len, every)) - 1
+    head = min(room, _shared_start(every))
+    tail = min(room - head, _shared_start([each[::-1] for each in every]))
+    return {
+        path: "".join(each[head : len(each) - tail]).strip("/_.-") or path
+        for path, each in words.items()
+    }
+
+
+def _shared_start(lists: list[list[str]]) -> int:
+    alike = (len(set(column)) == 1 for column in zip(*lists, strict=False))
+    return len(list(takewhile(bool, alike)))

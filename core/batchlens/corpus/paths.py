@@ -1,13 +1,16 @@
 """A corpus is a prefix, which may itself contain dots. These functions name and find prefixes."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from batchlens.common.phrases import distinct_names
 from batchlens.common.progress import report
 from batchlens.common.textfiles import LFS_POINTER
 from batchlens.corpus.index import MAGIC, OLD_MAGIC
 from batchlens.corpus.shards import SHARD_SUFFIX
+
+_SHORT_ENOUGH = 12
 
 
 def prefix_of(path: str | os.PathLike[str]) -> Path:
@@ -51,6 +54,17 @@ def short_name(prefix: str | os.PathLike[str]) -> str:
     path = Path(prefix)
     name = path.name.removesuffix("_document").removesuffix("_text")
     return path.absolute().parent.name if name in ("", "data", "document", "text") else name
+
+
+def names_of(prefixes: Iterable[Path]) -> dict[Path, str]:
+    """Return a name for each corpus that keeps what tells it from the others."""
+    short = {prefix: short_name(prefix) for prefix in prefixes}
+    unique = len(set(short.values())) == len(short)
+    if unique and max(map(len, short.values()), default=0) <= _SHORT_ENOUGH:
+        return short
+    full = short if unique else {prefix: str(prefix) for prefix in short}
+    cut = distinct_names(full.values())
+    return {prefix: cut.get(name, short[prefix]) for prefix, name in full.items()}
 
 
 def files_under(folder: Path, on_error: Callable[[OSError], object]) -> Iterator[Path]:

@@ -92,8 +92,7 @@ class GreedyBlendIndex(BlendIndex):
     def counts_before(self, sample: int) -> Ints:
         if self._parts == 1:
             return ints([sample])
-        with self._lock:
-            return ints(self._seek(sample))
+        return ints(self._seek(sample))
 
     def samples_choosing(self, part: int, items: Ints, below: int) -> Ints:
         if self._parts == 1:
@@ -118,19 +117,19 @@ class GreedyBlendIndex(BlendIndex):
         return joined(found)
 
     def _choices(self, first: int, stop: int) -> Choices:
-        with self._lock:
-            counts = self._seek(first)
-            self._greedy.expect(stop - first)
-            chosen = self._greedy.choose(counts, first, stop - first)
-            self._remember(stop, counts)
-            return chosen
+        counts = self._seek(first)
+        self._greedy.expect(stop - first)
+        chosen = self._greedy.choose(counts, first, stop - first)
+        self._remember(stop, counts)
+        return chosen
 
     def _seek(self, sample: int) -> Array:
         """Return the counts before a sample."""
         if sample > _FIRST_SAMPLES > self._known[-1] and not self._greedy.shares.all():
             self._seek(_FIRST_SAMPLES)
-        start = self._known[bisect_right(self._known, sample) - 1]
-        counts, lead = self._counts[start].copy(), self._lead
+        with self._lock:
+            start = self._known[bisect_right(self._known, sample) - 1]
+            counts, lead = self._counts[start].copy(), self._lead
         self._greedy.expect(min(sample - start, 2 * lead))
         while sample - start > 2 * lead:
             if settled := self._greedy.settle(sample - lead, sample, counts):
@@ -147,11 +146,11 @@ class GreedyBlendIndex(BlendIndex):
         return counts
 
     def _remember(self, sample: int, counts: Array) -> None:
-        if sample in self._counts:
-            return
-        self._counts[sample] = counts.copy()
-        insort(self._known, sample)
-        if len(self._known) > min(_BLOCK, max(8, _KNOWN_COUNTS // self._parts)):
-            oldest = next(filter(None, self._counts))
-            del self._counts[oldest]
-            self._known.remove(oldest)
+        with self._lock:
+            if sample not in self._counts:
+                self._counts[sample] = counts.copy()
+                insort(self._known, sample)
+            if len(self._known) > min(_BLOCK, max(8, _KNOWN_COUNTS // self._parts)):
+                oldest = next(filter(None, self._counts))
+                del self._counts[oldest]
+                self._known.remove(oldest)

@@ -36,6 +36,11 @@ class Sampler(ABC):
         """After so many positions it draws the same ids again."""
         return None
 
+    @property
+    def pass_length(self) -> int | None:
+        """After so many positions it starts on the stream again, perhaps in another order."""
+        return self.period
+
     @abstractmethod
     def samples(self, positions: Ints) -> Ints: ...
 
@@ -107,6 +112,10 @@ class Cyclic(Sampler):
         if self.length < self.micro_batch * self.ranks:
             raise TrainerStops(f"a stream of {self.length:,} samples cannot fill one micro-step")
         check_torch_size(self._size)
+
+    @property
+    def pass_length(self) -> int:
+        return self.length - self.length % (self.micro_batch * self.ranks)
 
     @property
     def _size(self) -> int:

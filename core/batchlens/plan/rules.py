@@ -27,6 +27,15 @@ class MicroBatchLayout(NamedTuple):
         return self.micro_batch_size * self.ranks
 
 
+class RankLayout(NamedTuple):
+    """How global ranks are dealt to the data-parallel ranks."""
+
+    stride: int = 1
+    """So many global ranks in a row read the same data."""
+    per_copy: int = 1
+    """The global ranks that hold one copy of the model."""
+
+
 @dataclass(frozen=True)
 class Packing:
     """How documents become windows. Here they are read as they are stored."""

@@ -9,7 +9,7 @@ from batchlens.config.missing import Missing, known
 from batchlens.order.dataset import WeightedCorpus
 from batchlens.order.map_search import MapSearch
 from batchlens.order.trainer_maps import MappedRun
-from batchlens.plan.rules import BlendRule, MicroBatchLayout, Packing, SamplerRule
+from batchlens.plan.rules import BlendRule, MicroBatchLayout, Packing, RankLayout, SamplerRule
 from batchlens.schedule.batch_sizes import Training
 from batchlens.schedule.evaluations import Evaluation
 from batchlens.schedule.skips import SkipRule
@@ -56,6 +56,7 @@ class RunPlan:
     train_iters: int | Passes | Missing | None
     training: Training | Missing
     skipping: SkipRule | Missing
+    rank_layout: RankLayout | Missing
     maps: MapSearch = field(compare=False)
     tokenizers: TokenizerHabits
     most_corpora: int

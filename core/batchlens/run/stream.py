@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchlens.common.arrays import Ints, ints, numbers, pieces
+from batchlens.common.arrays import Array, Ints, groups, ints, numbers, pieces
 from batchlens.config.missing import Missing, known, need, settled
-from batchlens.errors import BatchlensError, RangeError, TrainerStops
+from batchlens.errors import BatchlensError, MissingSetting, RangeError, TrainerStops
 from batchlens.order.dataset import Dataset, Spans
 from batchlens.order.samplers import Sampler, Sequential
+from batchlens.plan.rules import MicroBatchLayout
 from batchlens.run.history import History
 from batchlens.run.window import Windows
 from batchlens.schedule.batch_schedule import BatchSchedule, IterationRange
@@ -33,6 +34,12 @@ class Reads(NamedTuple):
     samples: Ints
     iterations: Ints
     """NEVER where no iteration reads the sample, or that is not known."""
+    micro_steps: Ints
+    ranks: Ints
+    """The data-parallel ranks. Both are NEVER where they are not known."""
+
+    def select(self, places: Array | slice) -> "Reads":
+        return Reads(*(column[places] for column in self))
 
 
 class Stream:
@@ -129,14 +136,50 @@ class Stream:
         for stretch in self.readable(first, last):
             for piece in pieces(stretch.positions, _IDS_AT_ONCE):
                 positions = numbers(piece)
-                batches = (positions - stretch.position) // stretch.size
+                batches, rows = np.divmod(positions - stretch.position, stretch.size)
                 iterations = stretch.first + batches * stretch.every
-                yield Reads(self.sampler.samples(positions), iterations)
+                yield self._reads(self.sampler.samples(positions), iterations, rows)
+
+    def _reads(self, samples: Ints, iterations: Ints, rows: Ints) -> Reads:
+        reads = Reads(samples, iterations, *np.full((2, len(samples)), NEVER))
+        starts = [job.resumed_after for job in self._history.jobs]
+        for number, places in groups(np.searchsorted(starts, iterations) - 1):
+            if layout := self._history.jobs[max(0, number)].plan.streams[self.name].layout:
+                places = places[iterations[places] != NEVER]
+                reads.micro_steps[places], within = np.divmod(rows[places], layout.micro_step)
+                reads.ranks[places] = within // layout.micro_batch_size
+        return reads
+
+    def layout_at(self, iteration: int) -> MicroBatchLayout | None:
+        """A restart may have changed the ranks."""
+        return self._history.jobs[self._history.number_at(iteration)].plan.streams[self.name].layout
+
+    def require_layout(self, iteration: int) -> MicroBatchLayout:
+        if not (layout := self.layout_at(iteration)):
+            raise MissingSetting("Ranks need --micro-batch-size and --data-parallel-size")
+        return layout
+
+    def ranks_of(self, iteration: int) -> Ints | None:
+        """Return the data-parallel rank of each row of a batch, if the ranks are known."""
+        layout, batch = self.layout_at(iteration), self.schedule.at(iteration)
+        if not (layout and batch):
+            return None
+        return ints(np.arange(batch.size) % layout.micro_step // layout.micro_batch_size)
+
+    def data_rank(self, global_rank: int, iteration: int) -> int:
+        """Return the data-parallel rank whose data a global rank read."""
+        ranks = self.require_layout(iteration).ranks
+        layout = need(self._history.jobs[self._history.number_at(iteration)].plan.rank_layout)
+        if global_rank >= (world := ranks * layout.per_copy):
+            raise RangeError(
+                f"There is no global rank {global_rank}: {ranks} data-parallel ranks of "
+                f"{layout.per_copy} each make ranks 0 to {world - 1}"
+            )
+        return global_rank // layout.stride % ranks
 
     def slot(self, row: int, iteration: int = 1) -> BatchSlot | None:
-        """Return where a row of a batch is read. A restart may have changed the ranks."""
-        job = self._history.jobs[self._history.number_at(iteration)]
-        if not (layout := job.plan.streams[self.name].layout):
+        """Return where a row of a batch is read."""
+        if not (layout := self.layout_at(iteration)):
             return None
         micro_step, within = divmod(row, layout.micro_step)
         return BatchSlot(micro_step, *divmod(within, layout.micro_batch_size))
@@ -157,10 +200,14 @@ class Stream:
 
     def readers(self, samples: Ints) -> tuple[Ints, Ints]:
         """Pairs of (place in `samples`, an iteration that read it), earliest first."""
+        places, iterations, _ = self._readings(samples)
+        return places, iterations
+
+    def _readings(self, samples: Ints) -> tuple[Ints, Ints, Ints]:
         places, positions = self.sampler.positions(samples, self.reach)
-        among_positions, iterations = self.schedule.readers(positions)
+        among, iterations = self.schedule.readers(positions)
         order = np.argsort(iterations, kind="stable")
-        return places[among_positions][order], iterations[order]
+        return places[among][order], iterations[order], positions[among][order]
 
     @cached_property
     def reach(self) -> int:
@@ -171,12 +218,13 @@ class Stream:
         """Each with the first iteration that read it."""
         self.check_samples(samples)
         for piece in pieces(samples, _IDS_AT_ONCE):
-            reads = Reads(numbers(piece), np.full(len(piece), NEVER))
+            first, rows = np.full((2, len(piece)), NEVER)
             if with_iterations and self.known_schedule:
-                places, iterations = self.readers(reads.samples)
+                places, iterations, positions = self._readings(numbers(piece))
                 read, earliest = np.unique(places, return_index=True)
-                reads.iterations[read] = iterations[earliest]
-            yield reads
+                first[read] = iterations[earliest]
+                rows[read] = self.schedule.rows_of(positions[earliest], first[read])
+            yield self._reads(numbers(piece), first, rows)
 
     # Samples to windows.
 
@@ -204,7 +252,7 @@ class Stream:
         corpus = self.dataset.parts[0].corpus
         typical = self.window_length or 1 + corpus.stored_tokens // max(1, len(corpus))
         size = max(1, min(_WINDOWS_AT_ONCE, _TOKENS_AT_ONCE // typical))
-        for samples, iterations in reads:
+        for samples, iterations, *_ in reads:
             for start in range(0, len(samples), size):
                 yield self.read(samples[start : start + size]), iterations[start : start + size]
 

@@ -136,6 +136,12 @@ class BatchSchedule:
             iterations.append((first[nearest] + batch * every[nearest])[read])
         return joined(places), joined(iterations)
 
+    def rows_of(self, positions: Ints, iterations: Ints) -> Ints:
+        """Return the row of its iteration's batch that each position is."""
+        place = np.searchsorted(ints(self._lasts), iterations)
+        start, size = self._columns(self.ranges, "position", "size")
+        return ints((positions - start[place]) % size[place])
+
     def ranges_reading(self, positions: range) -> list[IterationRange]:
         """The iterations that draw any of these positions, in order."""
         found = []

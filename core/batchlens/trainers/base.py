@@ -12,7 +12,7 @@ from batchlens.errors import DataError, MissingSetting, SettingError
 from batchlens.order.dataset import WeightedCorpus
 from batchlens.order.map_search import MapSearch, PlainlyNamedMaps
 from batchlens.order.trainer_maps import PartLabel
-from batchlens.plan.rules import BlendRule, MicroBatchLayout, Packing, SamplerRule
+from batchlens.plan.rules import BlendRule, MicroBatchLayout, Packing, RankLayout, SamplerRule
 from batchlens.plan.run_plan import Passes, RunPlan, StreamPlan
 from batchlens.schedule.batch_sizes import Step, Training
 from batchlens.schedule.evaluations import Evaluation
@@ -100,6 +100,7 @@ class Trainer:
             train_iters=settled(self._train_iters),
             training=settled(self._training),
             skipping=settled(self._skipping),
+            rank_layout=settled(self._rank_layout),
             maps=MapSearch() if self.config[shared.RECOMPUTE] else self._maps(),
             tokenizers=self._tokenizers(),
             checks_document_table=self.checks_document_table,
@@ -172,6 +173,9 @@ class Trainer:
 
     def _inherits_counts(self) -> str | None:
         return None
+
+    def _rank_layout(self) -> RankLayout:
+        return RankLayout()
 
     def _skipping(self) -> SkipRule:
         return SkipRule()

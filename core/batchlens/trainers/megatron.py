@@ -45,6 +45,7 @@ from batchlens.trainers.megatron_family import (
     FAMILY,
     FINETUNE,
     NO_DATA_SHARDING,
+    STAGES_FIRST,
     STREAM_FLAGS,
     STREAM_PATHS,
     FamilyEvidence,
@@ -141,6 +142,7 @@ _CHANGES = {
     "0.6": Change("create_attention_mask_in_dataloader"),
     "0.7": Change(
         "num_dataset_builder_threads",
+        adds=(STAGES_FIRST,),
         rules={"unweighted_blends": True, "checks_blends": True, "tokenizers": _PADS},
     ),
     "0.8": Change(

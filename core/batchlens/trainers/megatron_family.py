@@ -34,7 +34,15 @@ from batchlens.order import splits
 from batchlens.order.blend import MARGIN, weights_of
 from batchlens.order.dataset import Dataset, Mixture, WeightedCorpus
 from batchlens.order.epochs import EpochRule
-from batchlens.plan.rules import BlendRule, CyclicRule, MakePart, Packed, Packing, SamplerRule
+from batchlens.plan.rules import (
+    BlendRule,
+    CyclicRule,
+    MakePart,
+    Packed,
+    Packing,
+    RankLayout,
+    SamplerRule,
+)
 from batchlens.schedule.batch_sizes import Resume, Step, Training, lay_out, ramp_up
 from batchlens.schedule.evaluations import Evaluation
 from batchlens.trainers.base import Evidence, LoggedArguments, Trainer
@@ -66,6 +74,7 @@ TENSOR_PARALLEL = Setting("tensor_model_parallel_size", whole(1), "ranks that sh
 PIPELINE_PARALLEL = Setting("pipeline_model_parallel_size", whole(1), "pipeline stages")
 CONTEXT_PARALLEL = Setting("context_parallel_size", whole(1), "ranks that share a window")
 SEQUENCE_PARALLEL = Setting("ds_sequence_parallel_size", whole(1), "ranks that share a window")
+STAGES_FIRST = Setting("use_tp_pp_dp_mapping", SWITCH, "number the stages before the copies")
 LOAD = Setting("load", PATH, "the checkpoints that a job starts from")
 FINETUNE = Setting("finetune", SWITCH, "count iterations from 0 again")
 STREAM_FLAGS = "--train-data-path, --valid-data-path and --test-data-path"
@@ -162,6 +171,12 @@ class MegatronFamily(Trainer):
         return SettingValue(
             ranks, (str(ranks),), f"the launcher's ranks ({launcher.origin})", launcher.layer
         )
+
+    def _rank_layout(self) -> RankLayout:
+        sharing = TENSOR_PARALLEL, CONTEXT_PARALLEL, SEQUENCE_PARALLEL
+        stride = math.prod(self.config.get(setting, 1) for setting in sharing)
+        per_copy = stride * self.config.get(PIPELINE_PARALLEL, 1)
+        return RankLayout(per_copy if self.config[STAGES_FIRST] else stride, per_copy)
 
     def _finetune_resets_counts(self) -> bool:
         return False

@@ -50,6 +50,7 @@ from batchlens.plan.rules import (
     MicroBatchLayout,
     Packed,
     Packing,
+    RankLayout,
     SamplerRule,
     Unbroken,
 )
@@ -314,6 +315,10 @@ class NeoX(Trainer):
 
     def _global_batch_size(self) -> int:
         return self._batch[0]
+
+    def _rank_layout(self) -> RankLayout:
+        stride = self.config[MODEL_PARALLEL] or 1
+        return RankLayout(stride, stride * (self.config[PIPE_PARALLEL] or 1))
 
     def _micro_step(self) -> int:
         return self._batch[0] // self._batch[1]

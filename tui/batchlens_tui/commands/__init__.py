@@ -14,6 +14,7 @@ NAMES = (
     "dump",
     "convert",
     "info",
+    "stats",
     "verify",
     "repair",
     "triage",

@@ -1,3 +1,5 @@
+from dataclasses import asdict
+
 from batchlens.analysis.compare import Comparison, compare
 from batchlens.config.config import Setting
 from batchlens.config.kinds import REST
@@ -6,6 +8,7 @@ from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments, parse_arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
+from batchlens_tui.reports.compare import details, verdict
 
 TO = Setting("to", REST, "all that follows is laid over the first run")
 
@@ -31,19 +34,16 @@ def _as_json(result: Comparison) -> dict[str, object]:
         "samples_compared": result.compared,
         "reason": result.reason,
         "train_samples_keeping_order": result.keeping_order,
+        "settings": list(map(asdict, result.settings)),
+        "corpora_read": list(map(asdict, result.corpora_read)),
     }
 
 
 def _show(result: Comparison) -> None:
-    if same := result.first_difference is None:
-        terminal.print_out(f"Same order. {result.reason}.", "bold green")
-    else:
-        when = f" (iteration {result.first_iteration})" if result.first_iteration else ""
-        where = f"sample {result.first_difference}{when}"
-        terminal.print_out(f"The runs first differ at {where}: {result.reason}.", "bold red")
-    if result.keeping_order:
-        low, high = result.keeping_order
-        terminal.print_out(f"The first run keeps its order with {low:,} to {high:,} train samples.")
+    same = result.first_difference is None
+    terminal.print_out(verdict(result), "bold green" if same else "bold red")
+    for line in details(result):
+        terminal.print_out(line)
     if not same:
         way_out = "batchlens dump ... --format indexed"
         terminal.print_out(f"To keep it whatever the settings, write it out: {way_out}", "dim")

@@ -1,6 +1,7 @@
 from functools import partial
 
 from batchlens.analysis.convert import Correspondence, convert, iterations_of, samples_of
+from batchlens.analysis.summary import headline
 from batchlens.config.settings import SKIP
 from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
@@ -19,9 +20,9 @@ def run(arguments: Arguments) -> int:
     else:
         raise shared.no_range()
 
-    renumbered = SKIP in opened.config
+    renumbered, seq_length = SKIP in opened.config, headline(opened).seq_length
     if options[shared.JSON]:
-        spans = [_as_json(span, renumbered) for span in answer.spans]
+        spans = [_as_json(span, renumbered, seq_length) for span in answer.spans]
         terminal.print_json({"train_iters": answer.train_iters, "spans": spans})
     elif not answer.spans:
         terminal.print_out(
@@ -32,16 +33,20 @@ def run(arguments: Arguments) -> int:
             original = f" (originally {_inclusive(span.original_iterations)})" if renumbered else ""
             plural = "s" * (span.iterations[0] != span.iterations[1])
             ids = f"--sample-id-range {span.samples.start} {span.samples.stop}"
+            if seq_length:  # Not in the line itself, which programs paste into other commands.
+                start, stop = (end * seq_length for end in (span.samples.start, span.samples.stop))
+                terminal.print_err(f"Tokens {start:,} to {stop:,}:", "dim")
             terminal.print_out(f"iteration{plural} {_inclusive(span.iterations)}{original}: {ids}")
     return 0
 
 
-def _as_json(span: Correspondence, renumbered: bool) -> dict[str, object]:
+def _as_json(span: Correspondence, renumbered: bool, seq_length: int | None) -> dict[str, object]:
     original = {"original_iterations": span.original_iterations} if renumbered else {}
     return {
         "iterations": span.iterations,
         **original,
         "sample_ids": (span.samples.start, span.samples.stop),
+        "tokens": seq_length and (span.samples.start * seq_length, span.samples.stop * seq_length),
     }
 
 

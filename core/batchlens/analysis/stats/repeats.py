@@ -1,0 +1,147 @@
+"""When a run begins to read each corpus again, and how long it could be without that."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from batchlens.analysis.stats.mixture import CorpusKey, keys_of, segments, whole_run
+from batchlens.common import limits
+from batchlens.common.arrays import ints, numbers, pieces
+from batchlens.common.progress import in_threads, polite_workers, report
+from batchlens.config.missing import known, settled
+from batchlens.config.settings import TRAIN_SAMPLES
+from batchlens.errors import TrainerStops
+from batchlens.order.dataset import CorpusDataset
+from batchlens.run.run import Run
+from batchlens.run.stream import Stream
+
+_POSITIONS_AT_ONCE = 2**14
+
+
+@dataclass
+class Milestones:
+    repeats_from: int | None = None
+    """The first iteration at which text of the corpus can be read a second time."""
+    last_epoch_from: int | None = None
+    """The iteration at which an epoch that was shuffled apart begins."""
+
+
+@dataclass
+class _Read:
+    """What the run has read of one corpus so far."""
+
+    recipe: object = None
+    items: int = 0
+
+
+def milestones_of(run: Run) -> dict[CorpusKey, Milestones]:
+    found: dict[CorpusKey, Milestones] = defaultdict(Milestones)
+    read: dict[object, _Read] = defaultdict(_Read)
+    for stream, whole in segments(run, *whole_run(run)):
+        dataset = stream.dataset
+        for positions, samples in _passes(stream, whole):
+            before, after = (
+                dataset.counts_before(end).tolist() for end in (samples.start, samples.stop)
+            )
+            questions = []
+            for number, (key, part) in enumerate(zip(keys_of(dataset), dataset.parts, strict=True)):
+                items = range(before[number], after[number])
+                if not (items and part.listed.cut_known):
+                    continue
+                earlier = read[key[0], part.listed.cut]
+                again = earlier.items and (
+                    earlier.recipe != part.recipe or items.start < earlier.items
+                )
+                if stream.sampler.permutes and earlier.recipe == part.recipe:
+                    again = positions.start >= (stream.sampler.pass_length or 0)
+                earlier.recipe, earlier.items = part.recipe, max(items.stop, earlier.items)
+                firsts = {
+                    "repeats_from": 0 if again else _first_repeating(part),
+                    "last_epoch_from": part.epochs.before_last if part.epochs else None,
+                }
+                questions += [
+                    (found[key], name, number, max(item, items.start))
+                    for name, item in firsts.items()
+                    if item is not None and item < items.stop and getattr(found[key], name) is None
+                ]
+            asked = list(dict.fromkeys((number, item) for _, _, number, item in questions))
+            answers = {}
+            find = partial(_first_reading, stream, positions, samples)
+            for done, iteration in enumerate(in_threads(find, asked, polite_workers())):
+                report("Finding where the corpora repeat", done, len(asked))
+                answers[asked[done]] = iteration
+            for milestones, name, number, item in questions:
+                setattr(milestones, name, answers[number, item])
+    return found
+
+
+def _passes(stream: Stream, positions: range) -> list[tuple[range, range]]:
+    """Cut the positions where the loader starts again. Each piece has the ids it draws from."""
+    if not (length := stream.sampler.pass_length):
+        return [(positions, positions)]
+    # Nothing happens for the first time after the pass that follows the first whole one.
+    positions = positions[: 3 * length - positions.start % length]
+    if not stream.sampler.permutes:
+        return stream.sampler.runs(positions)
+    cuts = range(positions.start - positions.start % length, positions.stop, length)
+    every = range(stream.dataset.length)
+    return [
+        (range(max(cut, positions.start), min(cut + length, positions.stop)), every) for cut in cuts
+    ]
+
+
+def _first_repeating(part: CorpusDataset) -> int:
+    """Epochs are shuffled together, so text can come twice from the first sample on."""
+    if not (epochs := part.epochs):
+        return 0 if part.epochs_read(part.length) > 1 else part.length
+    if epochs.count == 1:
+        return part.length  # Only GPT-NeoX reads on from there.
+    return epochs.before_last or 0 if epochs.count == 2 else 0
+
+
+def _first_reading(
+    stream: Stream, positions: range, samples: range, asked: tuple[int, int]
+) -> int | None:
+    """Return the first iteration, among these positions, to read a part from some item on."""
+    (part, item), dataset = asked, stream.dataset
+    if not stream.sampler.permutes:
+        drawn = dataset.samples_choosing(part, ints([item]), samples.stop)
+        return _iteration_of(stream, positions.start + int(drawn[0]) - samples.start)
+    for piece in pieces(positions, _POSITIONS_AT_ONCE):
+        parts, items = dataset.choose(stream.sampler.samples(numbers(piece)))
+        if len(places := np.flatnonzero((parts == part) & (items >= item))):
+            return _iteration_of(stream, piece[places[0]])
+    return None
+
+
+def _iteration_of(stream: Stream, position: int) -> int:
+    return int(stream.schedule.readers(ints([position]))[1].max())
+
+
+def longest_without_repeat(run: Run) -> int | None:
+    """Return the most iterations for which these settings build every corpus with one epoch."""
+    stream, batch = run.stream(), known(run.plan.global_batch_size)
+    first = stream.dataset.parts[0]
+    if not batch or run.plan.index_maps or (first.window_length and not first.epochs):
+        return None
+
+    def repeats(samples: int) -> bool:
+        dataset = run.job.datasets.build("train", samples)
+        return any(part.epochs and part.epochs.count > 1 for part in dataset.parts)
+
+    if first.num_samples is None:  # Its corpora are built with one epoch, however long the run.
+        samples = run.job.datasets.build("train", None).length
+    else:
+        held = sum(1 / part.epochs_read(1) for part in stream.dataset.parts)
+        tried = range(1, min(limits.SAMPLES, int(held) + 2))
+        # The last epoch's assertion can fail only where there are several.
+        samples = bisect_left(
+            tried, True, key=lambda n: settled(partial(repeats, n), (TrainerStops,)) is not False
+        )
+    if TRAIN_SAMPLES not in run.config or not samples:
+        return samples // batch
+    inputs = run.inputs.assuming(train_samples=str(samples))
+    return max(0, Run(inputs, job=run.job_numbers.start).train_iters or 0)

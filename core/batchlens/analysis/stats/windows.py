@@ -1,0 +1,83 @@
+"""What the windows of a range are made of, from all of them or from an even sample."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from batchlens.analysis.stats.mixture import segments
+from batchlens.common.arrays import groups, numbers, pieces, starts_of
+from batchlens.common.progress import report
+from batchlens.corpus.eod import infer_eod
+from batchlens.corpus.sampling import spread
+from batchlens.order.dataset import PADDING
+from batchlens.run.run import Run
+from batchlens.run.window import Windows
+
+_MOST_WINDOWS, _MOST_TOKENS = 2**14, 2**25
+_PLACES = 64
+# Each corpus that a window touches needs its order, and each place a seek in the blend.
+_WINDOWS_OF_MANY, _PLACES_OF_MANY = 32, 2
+_TOKENS_AT_ONCE = 2**21
+
+
+@dataclass(frozen=True)
+class WindowStats:
+    measured: int
+    documents_per_window: float | None
+    eods_per_window: float | None
+    cut_share: float | None
+    """Of the pieces of documents in the windows, those that are not a whole document."""
+    cross_document_share: float | None
+    """Of the pairs of an input and an input that it attends to, those in different documents."""
+
+
+@dataclass
+class _Totals:
+    windows: int = 0
+    pieces: int = 0
+    cut: int = 0
+    eods: int = 0
+    pairs: int = 0
+    pairs_within: int = 0
+
+    def add(self, windows: Windows, eod_id: int | None) -> None:
+        spans = windows.spans
+        text = spans.document != PADDING
+        self.windows, self.pieces = self.windows + len(windows), self.pieces + int(text.sum())
+        self.eods += int(((windows.tokens == eod_id) & np.repeat(text, spans.length)).sum())
+        for part, places in groups(np.where(text, spans.part, PADDING)):
+            if part != PADDING:
+                lengths = windows.parts[part].corpus.lengths_of(spans.document[places])
+                self.cut += int((spans.length[places] < lengths).sum())
+        # A window's last token is no input.
+        is_last = starts_of(spans.length) + spans.length == windows.bounds[spans.window + 1]
+        inputs = np.maximum(spans.length - is_last, 0) * text
+        each = np.bincount(spans.window, inputs)
+        self.pairs += int((each * (each + 1)).sum()) // 2
+        self.pairs_within += int((inputs * (inputs + 1)).sum()) // 2
+
+
+def measure_windows(run: Run, first: int, last: int) -> WindowStats:
+    parts, totals, eod_id = list(segments(run, first, last)), _Totals(), run.text.eod_id
+    whole = sum(len(positions) for _, positions in parts)
+    for stream, positions in parts:
+        dataset = stream.dataset
+        width = stream.window_length or dataset.parts[0].corpus.length_of(0) or 1
+        most, places = min(_MOST_WINDOWS, max(_PLACES, _MOST_TOKENS // width)), _PLACES
+        if dataset.has_many_corpora:
+            most, places = _WINDOWS_OF_MANY, _PLACES_OF_MANY
+        eod_id = infer_eod(dataset.parts[0].corpus) if eod_id is None else eod_id
+        own = max(1, places * len(positions) // whole)
+        for some in [positions] if whole <= most else spread([positions], own, most // places):
+            for piece in pieces(some, max(1, _TOKENS_AT_ONCE // width)):
+                report("Measuring the windows", totals.windows, min(whole, most))
+                totals.add(stream.read(stream.sampler.samples(numbers(piece))), eod_id)
+    if not totals.windows:
+        return WindowStats(0, None, None, None, None)
+    return WindowStats(
+        measured=totals.windows,
+        documents_per_window=totals.pieces / totals.windows,
+        eods_per_window=None if eod_id is None else totals.eods / totals.windows,
+        cut_share=totals.cut / max(1, totals.pieces),
+        cross_document_share=1 - totals.pairs_within / max(1, totals.pairs),
+    )

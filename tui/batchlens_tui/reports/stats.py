@@ -1,0 +1,65 @@
+"""What `stats` found, in words."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from batchlens.analysis.stats import Stats
+from batchlens.common.phrases import brief, counted, percent
+from batchlens.corpus.paths import names_of
+
+COLUMNS = "corpus", "samples", "share", "epochs", "repeats from", "last epoch from"
+_NOTICEABLE = 0.005  # A share that moves by less is the blend's own rounding.
+_MOST_CHANGES = 8
+
+
+def heading(stats: Stats) -> str:
+    first, last = stats.iteration_range
+    tokens = f", {brief(stats.tokens)} tokens" if stats.tokens else ""
+    return f"Iterations {first:,} to {last:,}: {counted(stats.samples, 'sample')}{tokens}"
+
+
+def rows(stats: Stats) -> list[tuple[str, ...]]:
+    names = names_of(corpus.path for corpus in stats.corpora)
+    return [
+        (
+            names[corpus.path],
+            f"{corpus.samples:,}",
+            percent(corpus.share),
+            "?" if corpus.epochs is None else f"{corpus.epochs:.2f}",
+            *(f"{at:,}" if at else "-" for at in (marks.repeats_from, marks.last_epoch_from)),
+        )
+        for corpus, marks in zip(stats.corpora, stats.milestones, strict=True)
+    ]
+
+
+def remarks(stats: Stats) -> Iterator[str]:
+    if (windows := stats.windows) and windows.measured:
+        eods = "" if windows.eods_per_window is None else f" and {windows.eods_per_window:.2f} EODs"
+        sample = "All" if windows.measured == stats.samples else "An even sample of"
+        yield (
+            f"{sample} {counted(windows.measured, 'window')}: "
+            f"{windows.documents_per_window:.2f} documents{eods} in each."
+        )
+        yield (
+            f"{percent(windows.cut_share or 0)} of those documents are cut, and "
+            f"{percent(windows.cross_document_share or 0)} of the context is from other documents."
+        )
+    if (longest := stats.train_iters_without_repeat) is not None:
+        yield f"With these settings, up to {counted(longest, 'iteration')} repeat nothing."
+
+
+def changes(before: Stats, after: Stats) -> str:
+    """Return the shares that differ between two ranges, the largest change first."""
+    shares: dict[Path, list[float]] = {}
+    for side, stats in enumerate((before, after)):
+        for corpus in stats.corpora:
+            shares.setdefault(corpus.path, [0.0, 0.0])[side] += corpus.share
+    noise = max(_NOTICEABLE, 2 / max(1, min(before.samples, after.samples)))
+    moved = [(path, old, new) for path, (old, new) in shares.items() if abs(new - old) > noise]
+    moved.sort(key=lambda change: -abs(change[2] - change[1]))
+    names = names_of(shares)
+    said = [
+        f"{names[path]} {percent(old)} → {percent(new)}" for path, old, new in moved[:_MOST_CHANGES]
+    ]
+    more = f", and {len(moved) - len(said)} more" if moved[len(said) :] else ""
+    return ", ".join(said) + more if said else "The mixture is the same in both ranges."
