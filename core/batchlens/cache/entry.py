@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from batchlens.cache import folder
-from batchlens.cache.checked_column import CheckedColumn, CheckedWriter
+from batchlens.cache.checked_column import PAYLOAD_BYTES, ROW_BYTES, CheckedColumn, CheckedWriter
 from batchlens.common.arrays import Array
 from batchlens.common.phrases import byte_size
 from batchlens.common.progress import note
@@ -21,6 +21,7 @@ from batchlens.corpus.columns import Column, MemoryColumn
 from batchlens.errors import DataError
 
 FORMAT_VERSION = 2
+_ABOUT_BYTES = 256  # Apart from the label.
 _unusable: set[Path] = set()
 
 
@@ -65,26 +66,37 @@ class Cached:
 
     def store(self, fill: Fill, size: int) -> dict[str, Column] | None:
         """Write the entry, of about `size` bytes. If that fails, tell the user and return None."""
-        temporary = temporary_name(self.path)
         try:
-            if size > (limit := folder.size_limit()):
-                raise OSError(f"{byte_size(size)} is over its size limit of {byte_size(limit)}")
-            folder.make_room(size)
-            temporary.mkdir(parents=True)
-            self._write(temporary, fill)
-            if self.load() is None:  # Unless another process has built it meanwhile.
-                self.discard()
-                with suppress(OSError):
-                    temporary.rename(self.path)
-            return self.load()
+            self.write(fill, size)
         except OSError as error:
             if (where := folder.cache_folder()) not in _unusable:
                 _unusable.add(where)
                 cause = error.strerror or error
                 note(f"Cannot use the cache in {where} ({cause}): going on in memory")
             return None
+        return self.load()
+
+    def write(self, fill: Fill, size: int) -> None:
+        """Write the entry, of about `size` bytes, or raise an OSError."""
+        if size > (limit := folder.size_limit()):
+            raise OSError(f"{byte_size(size)} is over its size limit of {byte_size(limit)}")
+        folder.make_room(size)
+        temporary = temporary_name(self.path)
+        try:
+            temporary.mkdir(parents=True)
+            self._write(temporary, fill)
+            if self.load() is None:  # Unless another process has built it meanwhile.
+                self.discard()
+                with suppress(OSError):
+                    temporary.rename(self.path)
         finally:
             folder.remove(temporary)
+
+    def size_of(self, lengths: Mapping[str, int]) -> int:
+        """Return a close bound on the bytes that the entry takes with columns of these lengths."""
+        payloads = (lengths[name] * dtype.itemsize for name, dtype in self.dtypes.items())
+        rows = sum(-(-payload // PAYLOAD_BYTES) for payload in payloads)
+        return rows * ROW_BYTES + _ABOUT_BYTES + len(json.dumps(self.label))
 
     def in_memory(self, fill: Fill) -> dict[str, Column]:
         sinks = {name: _MemorySink(dtype) for name, dtype in self.dtypes.items()}

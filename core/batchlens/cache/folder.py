@@ -1,5 +1,6 @@
 """Where our disposable cache lives, and keeping it within its size."""
 
+import heapq
 import json
 import os
 import re
@@ -31,6 +32,10 @@ class CacheEntry:
     label: str
 
 
+_measured: dict[Path, dict[str, CacheEntry]] = {}
+"""The finished entries last seen in each folder, by name. Their sizes never change."""
+
+
 def cache_folder() -> Path:
     if chosen := os.environ.get("BATCHLENS_CACHE_DIR"):
         return Path(chosen)
@@ -59,31 +64,76 @@ def set_size_limit(limit: int) -> None:
     make_room(0)
 
 
+def how_to_hold(size: int) -> str:
+    """Return the advice that gives the cache room for so many bytes."""
+    unit, letter = (10**9, "G") if size > 10**9 else (10**6, "M")
+    enough = f"{-(-size // unit)}{letter}"
+    if "BATCHLENS_CACHE_SIZE" in os.environ:
+        return f"set BATCHLENS_CACHE_SIZE={enough}"
+    return f"run `batchlens cache --max-size {enough}`"
+
+
 def entries() -> list[CacheEntry]:
     """Return everything in the cache, least recently used first."""
-    found = []
-    with suppress(OSError):
-        for path in entries_folder().iterdir():
-            with suppress(OSError):
-                own = _own_files(path) if _ENTRY.fullmatch(path.name) else None
-                if own or (own is not None and not any(path.iterdir())):
-                    size = sum(file.stat().st_size for file in own or ())
-                    found.append(CacheEntry(path, size, path.stat().st_mtime, _label(path)))
-    return sorted(found, key=lambda entry: entry.used)
+    _measured.pop(entries_folder(), None)
+    return sorted(_survey(), key=lambda entry: entry.used)
+
+
+def has_room(needed: int) -> bool:
+    return needed + sum(entry.size for entry in _survey()) <= size_limit()
 
 
 def make_room(needed: int) -> None:
     """Remove what killed builds left, then the least recently used, until `needed` fits."""
-    present = entries()
-    excess = needed + sum(entry.size for entry in present) - size_limit()
-    for entry in sorted(present, key=lambda entry: not _abandoned(entry)):
-        if _abandoned(entry) or (excess > 0 and entry.path.suffix != ".tmp"):
+    excess, oldest_first = needed - size_limit(), []
+    for entry in _survey():
+        if _abandoned(entry):
             remove(entry.path)
-            excess -= entry.size
+            continue
+        excess += entry.size
+        if _finished(entry.path.name):
+            oldest_first.append((entry.used, entry.path, entry.size))
+    if excess > 0:
+        heapq.heapify(oldest_first)
+    while excess > 0 and oldest_first:
+        used, path, size = heapq.heappop(oldest_first)
+        if (now := _measure(path)) and now.used > used:  # It was read since it was measured.
+            _measured.get(path.parent, {})[path.name] = now
+            heapq.heappush(oldest_first, (now.used, path, size))
+        else:
+            remove(path)
+            excess -= size
+
+
+def _survey() -> list[CacheEntry]:
+    """List the cache, and measure only the entries that are new or still being written."""
+    folder, found = entries_folder(), {}
+    before = _measured.get(folder, {})
+    with suppress(OSError):
+        for name in os.listdir(folder):
+            if entry := before.get(name) or _measure(folder / name):
+                found[name] = entry
+    _measured[folder] = {name: entry for name, entry in found.items() if _finished(name)}
+    return list(found.values())
+
+
+def _measure(path: Path) -> CacheEntry | None:
+    """Return None for what is not ours, or is gone."""
+    with suppress(OSError):
+        own = _own_files(path) if _ENTRY.fullmatch(path.name) else None
+        if own or (own is not None and not any(path.iterdir())):
+            size = sum(file.stat().st_size for file in own or ())
+            return CacheEntry(path, size, path.stat().st_mtime, _label(path))
+    return None
+
+
+def _finished(name: str) -> bool:
+    return not name.endswith(".tmp")
 
 
 def remove(entry: Path) -> None:
     """Delete our own files, and the folder if that empties it."""
+    _measured.get(entry.parent, {}).pop(entry.name, None)
     with suppress(OSError):
         for file in _own_files(entry):
             file.unlink(missing_ok=True)

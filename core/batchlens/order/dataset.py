@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -134,6 +135,8 @@ class CorpusDataset(Dataset):
     """The samples of one range of one corpus."""
 
     labels: Corpus | None = None
+    when_cache_is_full: Callable[[], None] | None = None
+    """Called when the cache has no room left for this part's order."""
 
     def __init__(self, listed: WeightedCorpus, corpus: Corpus, num_samples: int | None) -> None:
         self.listed = listed
@@ -193,8 +196,15 @@ class CorpusDataset(Dataset):
         """Return why the trainer's maps do not fit the corpus or the settings, if they do not."""
         return None
 
+    def cache_claims(self) -> dict[Path, int]:
+        """Return the cache entries that the order needs, with their sizes. Nothing is built."""
+        return {}
+
+    def keep(self) -> None:
+        """Build the order into the cache, or raise an OSError."""
+
     def is_kept(self) -> bool:
-        """Build the order, and return whether another process will find it ready."""
+        """Return whether another process would find the order ready."""
         return True
 
     @property

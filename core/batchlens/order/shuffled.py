@@ -5,16 +5,18 @@ from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from threading import RLock
 from typing import Any, TypeVar
 
 import numpy as np
 
+from batchlens.cache import folder
 from batchlens.cache.checked_column import CacheDamaged
 from batchlens.cache.entry import Cached, Sink
 from batchlens.common import limits
 from batchlens.common.arrays import Ints, expand, ints
-from batchlens.corpus.columns import Column, MemoryColumn
+from batchlens.corpus.columns import Column
 from batchlens.corpus.reader import Corpus
 from batchlens.errors import Damage, SettingError
 from batchlens.order.dataset import CorpusDataset, Spans, WeightedCorpus
@@ -112,19 +114,45 @@ class ShuffledDataset(CorpusDataset):
         return samples[samples < below]
 
     def build(self) -> IndexMaps:
+        self._check_entries()
+        entry = self._cache_entry
+        columns = None
+        if self.entries >= SMALL and not (columns := entry.load()):
+            if not folder.has_room(size := self._cached_size) and self.when_cache_is_full:
+                self.when_cache_is_full()
+            if size <= folder.size_limit():
+                columns = entry.store(self._fill, size)
+        return IndexMaps(**(columns or entry.in_memory(self._fill)), stride=self.stride)
+
+    def cache_claims(self) -> dict[Path, int]:
+        if self.map_files or self.entries < SMALL:
+            return {}
+        self._check_entries()
+        return {self._cache_entry.path: self._cached_size}
+
+    def is_kept(self) -> bool:
+        return not self.cache_claims() or self._cache_entry.load() is not None
+
+    def keep(self) -> None:
+        if not self.is_kept():
+            self._cache_entry.write(self._fill, self._cached_size)
+
+    def _check_entries(self) -> None:
         if self.entries > limits.ORDER_ENTRIES:
             raise SettingError(
                 f"{self} would shuffle {self.entries:,} documents and windows, over the limit of "
                 f"{limits.ORDER_ENTRIES:,}: check the run's length"
             )
-        entry = self._cache_entry
-        columns = None
-        if self.entries >= SMALL:
-            columns = entry.load() or entry.store(self._fill, 5 * self.entries)
-        return IndexMaps(**(columns or entry.in_memory(self._fill)), stride=self.stride)
 
-    def is_kept(self) -> bool:
-        return not isinstance(self.maps.shuffle_index, MemoryColumn) or self.entries < SMALL
+    @property
+    def _cached_size(self) -> int:
+        windows = self.planned_length
+        lengths = {
+            "document_index": self.entries - windows,
+            "sample_index": 2 * (windows // self.stride + 2),
+            "shuffle_index": windows,
+        }
+        return self._cache_entry.size_of(lengths)
 
     def staleness(self, thorough: bool) -> str | None:
         """Unless `thorough`, this takes a few small reads."""

@@ -8,6 +8,7 @@ from batchlens.errors import BatchlensError, DataError, RangeError, TrainerStops
 from batchlens.order.blend import BlendedDataset
 from batchlens.order.dataset import MANY_CORPORA, CorpusDataset, Dataset, WeightedCorpus
 from batchlens.order.epochs import has_tokens
+from batchlens.plan.cache_watch import CacheWatch
 from batchlens.plan.run_plan import RunPlan, StreamPlan
 
 
@@ -20,6 +21,7 @@ class DatasetBuilder:
         self._plan = plan
         self._corpora: dict[str, Corpus] = {}
         self._datasets: dict[str, Dataset | Missing] = {}
+        self._cache_watch = CacheWatch(lambda: map(self.dataset, plan.streams))
 
     def corpus(self, path: str) -> Corpus:
         if path not in self._corpora:
@@ -76,6 +78,7 @@ class DatasetBuilder:
     ) -> CorpusDataset:
         corpus = self.corpus(listed.path)
         part = need(plan.packing).dataset(listed, corpus, num_samples, self._plan.maps.of_part)
+        part.when_cache_is_full = self._cache_watch.check
         if listed.labels:
             part.labels = labels = self.corpus(listed.labels)
             if (len(labels), labels.stored_tokens) != (len(corpus), corpus.stored_tokens):

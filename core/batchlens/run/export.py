@@ -7,10 +7,11 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from batchlens.common.arrays import Ints
+from batchlens.common.arrays import Array, Ints, ints
 from batchlens.common.progress import note, report
 from batchlens.corpus import output
 from batchlens.corpus.writer import write_corpus
@@ -19,9 +20,8 @@ from batchlens.run import guard
 from batchlens.run.run import Run
 from batchlens.run.selection import Selection
 from batchlens.run.stream import NEVER
-from batchlens.run.window import Span, Window, Windows
+from batchlens.run.window import TOKENS_AT_ONCE, Span, Windows
 from batchlens.text.padding import may_replace_pad
-from batchlens.text.vocabulary import text_or_ids
 
 FORMATS = ("text", "jsonl", "npy", "indexed")
 _FORMAT_BY_SUFFIX = {
@@ -34,6 +34,7 @@ _FORMAT_BY_SUFFIX = {
 # Legal in JSON, but some readers split at them.
 _LINE_BREAKS = re.compile("[\x7f-\x9f\u2028\u2029]")
 _ENDS_SHOWN = 3
+_WINDOWS_AT_ONCE = 1024
 
 
 def format_of(path: str) -> str:
@@ -56,6 +57,26 @@ def _span_json(span: Span) -> dict[str, object]:
     }
 
 
+def _ids(stretches: Iterable[Array], separator: str = ", ") -> Iterator[str]:
+    for number, ids in enumerate(stretches):
+        yield (separator if number else "") + separator.join(map(str, ids.tolist()))
+
+
+def _ends(stretches: Iterable[Array]) -> str:
+    """Return the ids, with dots in place of all but the first and last few."""
+    kept: list[int | str] = []
+    for ids in stretches:
+        kept += ids[: 2 * _ENDS_SHOWN].tolist() + ids[2 * _ENDS_SHOWN :][-_ENDS_SHOWN:].tolist()
+        if len(kept) > 2 * _ENDS_SHOWN:
+            kept[_ENDS_SHOWN:-_ENDS_SHOWN] = ["..."]
+    return ", ".join(map(str, kept))
+
+
+def _json(value: object, ascii_only: bool) -> str:
+    text = json.dumps(value, ensure_ascii=ascii_only)
+    return _LINE_BREAKS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
 @dataclass(frozen=True)
 class Export:
     selection: Selection
@@ -66,58 +87,73 @@ class Export:
 
     def text(self) -> Iterator[str]:
         vocabulary = self._run.text.vocabulary
-        for window, iteration in self._windows():
-            sources = ", ".join(map(_source, window.documents[:4]))
-            more = f" and {len(window.documents) - 4} more" if window.documents[4:] else ""
+        for windows, place, iteration in self._windows():
+            documents, tokens = windows.documents(place), windows.token_stretches(place)
+            sources = ", ".join(map(_source, documents[:4]))
+            more = f" and {len(documents) - 4} more" if documents[4:] else ""
             when = "" if iteration is None else f", iteration {iteration}"
-            body = text_or_ids(window.tokens, vocabulary)
-            yield f"=== sample {window.sample}{when}: {sources}{more} ===\n{body}\n\n"
+            yield f"=== sample {windows.samples[place]}{when}: {sources}{more} ===\n"
+            yield from vocabulary.decode_in_turn(tokens) if vocabulary else _ids(tokens, " ")
+            yield "\n\n"
 
     def numbered_lines(self, text: bool, tokens: bool, all_tokens: bool) -> Iterator[str]:
         """As BigScience's sample_idxs_to_text.py prints them."""
         vocabulary = self._run.text.require_vocabulary() if text else None
-        for window, _ in self._windows():
+        for windows, place, _ in self._windows():
             if tokens:
-                ids = list(map(str, window.tokens.tolist()))
-                if not all_tokens and len(ids) > 2 * _ENDS_SHOWN:
-                    ids[_ENDS_SHOWN:-_ENDS_SHOWN] = ["..."]
-                yield f"{window.sample} [{', '.join(ids)}]\n"
+                ids = windows.token_stretches(place)
+                yield f"{windows.samples[place]} ["
+                yield from _ids(ids) if all_tokens else [_ends(ids)]
+                yield "]\n"
             if vocabulary:
-                yield f"{window.sample} {vocabulary.decode(window.tokens)}\n"
+                yield f"{windows.samples[place]} "
+                yield from vocabulary.decode_in_turn(windows.token_stretches(place))
+                yield "\n"
 
     def jsonl(self, ascii_only: bool = False) -> Iterator[str]:
+        """Yield the records in fragments, since one record may be larger than memory."""
         vocabulary = self._run.text.vocabulary
-        for window, iteration in self._windows():
-            record = {
-                "sample": window.sample,
-                "iteration": iteration,
-                "tokens": window.tokens.tolist(),
-                "text": vocabulary.decode(window.tokens) if vocabulary else None,
-                "documents": list(map(_span_json, window.documents)),
-            }
-            if window.labels is not None:
-                record["labels"] = window.labels.tolist()
-            line = json.dumps(record, ensure_ascii=ascii_only)
-            yield _LINE_BREAKS.sub(lambda match: f"\\u{ord(match[0]):04x}", line) + "\n"
+        for windows, place, iteration in self._windows():
+            yield f'{{"sample": {windows.samples[place]}, "iteration": {json.dumps(iteration)}'
+            yield ', "tokens": ['
+            yield from _ids(windows.token_stretches(place))
+            if vocabulary:
+                yield '], "text": "'
+                for text in vocabulary.decode_in_turn(windows.token_stretches(place)):
+                    yield _json(text, ascii_only)[1:-1]
+                yield '"'
+            else:
+                yield '], "text": null'
+            documents = list(map(_span_json, windows.documents(place)))
+            yield f', "documents": {_json(documents, ascii_only)}'
+            if windows.has_labels(place):
+                yield ', "labels": ['
+                yield from _ids(windows.label_stretches(place))
+                yield "]"
+            yield "}\n"
 
     def npy(self) -> Iterator[bytes | memoryview]:
         width = None
-        for windows, _ in self._chunks(with_iterations=False):
+        for windows, _ in self._chunks(self.selection.stream.dtype, with_iterations=False):
             if width is None:
                 yield self._npy_header(width := int(windows.bounds[1]))
             if (np.diff(windows.bounds) != width).any():
                 raise DataError(
                     "An array needs windows of one length, and these differ: use --format jsonl"
                 )
-            yield windows.tokens.data
+            yield from (tokens.data for tokens in windows.token_stretches())
         if width is None:
             yield self._npy_header(self.selection.stream.window_length or 0)
 
     def indexed(self, prefix: Path, force: bool) -> None:
-        stream = self.selection.stream
+        dtype = self.selection.stream.dtype
         output.check_outputs(output.corpus_outputs(prefix), guard.files_of(self._run), force)
-        chunks = ((windows.tokens, np.diff(windows.bounds)) for windows, _ in self._chunks(False))
-        write_corpus(prefix, stream.dtype.newbyteorder("<"), self.selection.count, chunks)
+        chunks = (
+            (tokens, ints() if number else np.diff(windows.bounds))
+            for windows, _ in self._chunks(dtype, with_iterations=False)
+            for number, tokens in enumerate(windows.token_stretches())
+        )
+        write_corpus(prefix, dtype.newbyteorder("<"), self.selection.count, chunks)
 
     def save(self, name: str, pieces: Iterable[str | bytes | memoryview], force: bool) -> None:
         path = Path(os.path.expanduser(name))
@@ -153,11 +189,12 @@ class Export:
             else None
         )
 
-    def _chunks(self, with_iterations: bool = True) -> Iterator[tuple[Windows, Ints]]:
-        done, reads = 0, self.selection.reads(with_iterations)
-        pad_id = self._replaced_pad_id()
-        for windows, iterations in self.selection.stream.read_in_chunks(reads):
-            if pad_id is not None and (windows.tokens == pad_id).any():
+    def _chunks(
+        self, dtype: np.dtype[Any], with_iterations: bool
+    ) -> Iterator[tuple[Windows, Ints]]:
+        done, pad_id = 0, self._replaced_pad_id()
+        for windows, iterations in self._groups(dtype, with_iterations):
+            if pad_id is not None and any(pad_id in ids for ids in windows.token_stretches()):
                 note(
                     f"These windows hold the pad id {pad_id}, and are given as stored. The trainer "
                     "feeds 0 in its place, and leaves it out of the loss"
@@ -166,7 +203,23 @@ class Export:
             yield windows, iterations
             report("Writing the windows", done := done + len(windows), self.selection.count)
 
-    def _windows(self) -> Iterator[tuple[Window, int | None]]:
-        for windows, iterations in self._chunks():
-            for window, iteration in zip(windows, iterations.tolist(), strict=True):
-                yield window, None if iteration == NEVER else iteration
+    def _groups(
+        self, dtype: np.dtype[Any], with_iterations: bool
+    ) -> Iterator[tuple[Windows, Ints]]:
+        stream = self.selection.stream
+        dataset = stream.dataset
+        size = max(1, min(_WINDOWS_AT_ONCE, TOKENS_AT_ONCE // (stream.window_length or 1)))
+        for samples, iterations in self.selection.reads(with_iterations):
+            done = 0
+            for start in range(0, len(samples), size):
+                some = samples[start : start + size]
+                for group in Windows(some, dataset.spans(some), dataset.parts, dtype).in_groups():
+                    yield group, iterations[done : done + len(group)]
+                    done += len(group)
+
+    def _windows(self) -> Iterator[tuple[Windows, int, int | None]]:
+        """Yield each window, as a group and a place in it, with its iteration."""
+        # The widest type serves text, and the stream's own would open every corpus.
+        for windows, iterations in self._chunks(np.dtype(np.int64), with_iterations=True):
+            for place, iteration in enumerate(iterations.tolist()):
+                yield windows, place, None if iteration == NEVER else iteration

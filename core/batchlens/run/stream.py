@@ -16,8 +16,6 @@ from batchlens.run.window import Windows
 from batchlens.schedule.batch_schedule import BatchSchedule, IterationRange
 
 NEVER = -1
-_TOKENS_AT_ONCE = 2**21
-_WINDOWS_AT_ONCE = 1024
 _IDS_AT_ONCE = 2**17
 
 
@@ -198,15 +196,6 @@ class Stream:
         touched = np.unique(spans.part).tolist() if self.dataset.has_many_corpora else ()
         dtype = np.result_type(*{parts[n].corpus.dtype for n in touched}) if touched else self.dtype
         return Windows.read(samples, spans, parts, dtype)
-
-    def read_in_chunks(self, reads: Iterator[Reads]) -> Iterator[tuple[Windows, Ints]]:
-        """Windows with their iterations, a few megabytes at a time."""
-        corpus = self.dataset.parts[0].corpus
-        typical = self.window_length or 1 + corpus.stored_tokens // max(1, len(corpus))
-        size = max(1, min(_WINDOWS_AT_ONCE, _TOKENS_AT_ONCE // typical))
-        for samples, iterations in reads:
-            for start in range(0, len(samples), size):
-                yield self.read(samples[start : start + size]), iterations[start : start + size]
 
     # Saying what there is instead.
 

@@ -1,16 +1,20 @@
 """Windows of tokens, each of which knows where its tokens came from."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from batchlens.common.arrays import Array, Bools, Ints, groups, starts_of
+from batchlens.common.arrays import Array, Bools, Ints, groups, pieces, starts_of
 from batchlens.corpus.reader import Corpus
 from batchlens.order.dataset import PADDING, CorpusDataset, Spans
 from batchlens.order.unbroken import NO_LOSS
+
+TOKENS_AT_ONCE = 2**21
+"""More tokens than this are streamed, and never held together."""
+_STRETCH = 2**17  # As text, a token takes a hundred bytes on its way out.
 
 
 @dataclass(frozen=True)
@@ -52,60 +56,121 @@ class Window:
 
 @dataclass(frozen=True, eq=False)
 class Windows:
-    """Many windows, end to end in one array."""
+    """Many windows, end to end."""
 
     samples: Ints
-    tokens: Array
     spans: Spans
     parts: Sequence[CorpusDataset]
+    dtype: np.dtype[Any]
+    held: Array | None = None
+    """The tokens, unless they were left on disk to be streamed."""
 
     @staticmethod
     def read(
         samples: Ints, spans: Spans, parts: Sequence[CorpusDataset], dtype: np.dtype[Any]
     ) -> "Windows":
-        tokens = _gather(spans, [part.corpus for part in parts], dtype, 0)
-        return Windows(samples, tokens, spans, parts)
+        """Return the windows with their tokens already read."""
+        windows = Windows(samples, spans, parts, dtype)
+        return replace(windows, held=windows.tokens)
 
     def __len__(self) -> int:
         return len(self.samples)
 
-    @cached_property
-    def _first_spans(self) -> Ints:
-        return np.searchsorted(self.spans.window, np.arange(len(self) + 1))
+    @property
+    def tokens(self) -> Array:
+        return self._tokens_of(self.spans) if self.held is None else self.held
 
     @cached_property
     def bounds(self) -> Ints:
         """Window i is tokens[bounds[i] : bounds[i + 1]]."""
-        return np.append(starts_of(self.spans.length), len(self.tokens))[self._first_spans]
+        return np.append(0, np.cumsum(self.spans.length))[self._first_spans]
 
     def __iter__(self) -> Iterator[Window]:
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, place: int) -> Window:
-        spans = self.spans.select(slice(*self._first_spans[place : place + 2]))
-        documents = tuple(
-            Span(self.parts[part].corpus, None if document == PADDING else document, offset, length)
-            for _, part, document, offset, length in zip(*(c.tolist() for c in spans), strict=True)
-        )
-        labels = None
-        if len(spans.part) and (corpus := self.parts[spans.part[0]].labels):
-            in_labels = spans._replace(part=np.zeros_like(spans.part))
-            labels = _gather(in_labels, [corpus], np.dtype(np.int64), NO_LOSS)
         tokens = self.tokens[self.bounds[place] : self.bounds[place + 1]]
-        return Window(int(self.samples[place]), tokens, documents, labels)
+        labels = self._labels_of(self._spans_of(place)) if self.has_labels(place) else None
+        return Window(int(self.samples[place]), tokens, self.documents(place), labels)
+
+    def documents(self, place: int) -> tuple[Span, ...]:
+        rows = zip(*(column.tolist() for column in self._spans_of(place)), strict=True)
+        return tuple(
+            Span(self.parts[part].corpus, None if document == PADDING else document, offset, length)
+            for _, part, document, offset, length in rows
+        )
+
+    def has_labels(self, place: int) -> bool:
+        first, stop = self._first_spans[place : place + 2]
+        return bool(first < stop and self.parts[self.spans.part[first]].labels)
+
+    # Streaming, for windows that may be too long to hold.
+
+    def in_groups(self) -> Iterator["Windows"]:
+        """Yield a few megabytes of windows at a time, read. A longer one comes alone, unread."""
+        start = 0
+        while start < len(self):
+            fitting = np.searchsorted(self.bounds, self.bounds[start] + TOKENS_AT_ONCE, "right") - 1
+            stop = max(int(fitting), start + 1)
+            spans = self.spans.select(slice(self._first_spans[start], self._first_spans[stop]))
+            spans = spans._replace(window=spans.window - start)
+            make = Windows.read if fitting > start else Windows
+            yield make(self.samples[start:stop], spans, self.parts, self.dtype)
+            start = stop
+
+    def token_stretches(self, place: int | None = None) -> Iterator[Array]:
+        """Yield the tokens of one window, or of them all, a bounded number at a time."""
+        if self.held is None:
+            spans = self.spans if place is None else self._spans_of(place)
+            yield from map(self._tokens_of, _stretches(spans))
+        elif place is None:
+            yield self.tokens
+        else:
+            whole = range(self.bounds[place], self.bounds[place + 1])
+            yield from (self.tokens[some.start : some.stop] for some in pieces(whole, _STRETCH))
+
+    def label_stretches(self, place: int) -> Iterator[Array]:
+        return map(self._labels_of, _stretches(self._spans_of(place)))
+
+    @cached_property
+    def _first_spans(self) -> Ints:
+        return np.searchsorted(self.spans.window, np.arange(len(self) + 1))
+
+    def _spans_of(self, place: int) -> Spans:
+        return self.spans.select(slice(*self._first_spans[place : place + 2]))
+
+    def _tokens_of(self, spans: Spans) -> Array:
+        return _gather(spans, lambda part: self.parts[part].corpus, self.dtype, 0)
+
+    def _labels_of(self, spans: Spans) -> Array:
+        labels = self.parts[spans.part[0]].labels
+        assert labels
+        return _gather(spans, lambda _: labels, np.dtype(np.int64), NO_LOSS)
 
 
-def _gather(spans: Spans, corpora: Sequence[Corpus], dtype: np.dtype[Any], padding: int) -> Array:
+def _stretches(spans: Spans) -> Iterator[Spans]:
+    """Cut spans into consecutive stretches of a bounded number of tokens."""
+    starts = starts_of(spans.length)
+    for stretch in pieces(range(int(spans.length.sum())), _STRETCH):
+        low = np.maximum(starts, stretch.start)
+        high = np.minimum(starts + spans.length, stretch.stop)
+        cut = spans._replace(offset=spans.offset + low - starts, length=high - low)
+        yield cut.select(high > low)
+
+
+def _gather(
+    spans: Spans, corpus_of: Callable[[int], Corpus], dtype: np.dtype[Any], padding: int
+) -> Array:
     sources = np.where(spans.document == PADDING, PADDING, spans.part)
     if len(sources) and PADDING < sources.min() == sources.max():
-        read = corpora[int(sources[0])].gather(spans.document, spans.offset, spans.length)
+        read = corpus_of(int(sources[0])).gather(spans.document, spans.offset, spans.length)
         return read.astype(dtype, copy=False)
     tokens, starts = np.full(spans.length.sum(), padding, dtype), starts_of(spans.length)
     for source, places in groups(sources):
         if source != PADDING:
             own = spans.select(places)
-            read = corpora[source].gather(own.document, own.offset, own.length)
-            pieces = np.column_stack([starts[places], starts_of(own.length), own.length])
-            for there, here, length in pieces.tolist():
+            read = corpus_of(source).gather(own.document, own.offset, own.length)
+            moves = np.column_stack([starts[places], starts_of(own.length), own.length])
+            for there, here, length in moves.tolist():
                 tokens[there : there + length] = read[here : here + length]
     return tokens

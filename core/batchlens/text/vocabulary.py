@@ -5,7 +5,7 @@ character came from. A table of bytes can do both.
 """
 
 import codecs
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -54,6 +54,16 @@ class Vocabulary:
     def decode(self, tokens: Array) -> str:
         text = b"".join(self.bytes_of(tokens)).decode(errors="replace")
         return text.removesuffix(" ") if self.trailing_space else text
+
+    def decode_in_turn(self, stretches: Iterable[Array]) -> Iterator[str]:
+        """Yield what `decode` gives for the stretches joined, without ever joining them."""
+        decoder, held_space = codecs.getincrementaldecoder("utf-8")("replace"), ""
+        for tokens in stretches:
+            text = held_space + decoder.decode(b"".join(self.bytes_of(tokens)))
+            held_space = " " if self.trailing_space and text.endswith(" ") else ""
+            yield text.removesuffix(held_space)
+        if cut_character := decoder.decode(b"", final=True):
+            yield held_space + cut_character
 
     def pieces(self, tokens: Array) -> list[str]:
         """Return each token's text. A character split over tokens goes to the last of them."""

@@ -2,13 +2,13 @@ import time
 from dataclasses import replace
 
 from batchlens.cache import folder as cache_folder
-from batchlens.common.arrays import ints
 from batchlens.common.phrases import byte_size, counted
+from batchlens.common.ranks import joined_ranks
 from batchlens.config.config import Setting
 from batchlens.config.kinds import SIZE, SWITCH
-from batchlens.config.missing import known
-from batchlens.errors import DataError, SettingError
-from batchlens.run.run import Run
+from batchlens.errors import SettingError
+from batchlens.order.dataset import CorpusDataset
+from batchlens.run.prebuilding import parts_read, prebuild
 from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
@@ -16,34 +16,48 @@ from batchlens_tui.commands import Command, shared
 MAX_SIZE = Setting("max_size", SIZE, "keep the cache under this from now on, as 50G")
 CLEAR = Setting("clear", SWITCH, "the same as `cache clear`")
 LIST = Setting("list", SWITCH, "the same as `cache list`")
+_OF_BUILD = (shared.ITERATION, shared.ITERATIONS, shared.STREAM)
 
 
 def run(arguments: Arguments) -> int:
     action, *sources = arguments.sources or ["clear" if arguments.options[CLEAR] else "list"]
     if action not in ("list", "clear", "build"):
         raise SettingError(f"cache takes list, clear or build, and got {action}")
-    if (limit := arguments.options[MAX_SIZE]) is not None:
-        cache_folder.set_size_limit(limit)
+    if action == "build":
+        _build(replace(arguments, sources=tuple(sources)))
+        return 0
+    if misplaced := [option.flag for option in _OF_BUILD if option in arguments.options]:
+        raise SettingError(f"{misplaced[0]} is for `cache build`, and not for `cache {action}`")
+    _set_limit(arguments)
     if action == "clear":
         for entry in cache_folder.entries():
             cache_folder.remove(entry.path)
-    if action == "build":
-        _build(shared.open_run(replace(arguments, sources=tuple(sources))))
     _list(bool(arguments.options[shared.JSON]))
     return 0
 
 
-def _build(run: Run) -> None:
-    for stream in run.streams():
-        dataset = stream.dataset
-        for part in dataset.parts:
-            if not part.is_kept():
-                raise DataError(f"The order of {part} could not be kept in the cache")
-        if last := min(dataset.length, known(stream.plan.num_samples) or dataset.length):
-            dataset.choose(ints([last - 1]))
-    terminal.print_err(
-        "Ready. Small orders, and those that the trainer's maps hold, need no entry."
-    )
+def _set_limit(arguments: Arguments) -> None:
+    if (limit := arguments.options[MAX_SIZE]) is not None:
+        cache_folder.set_size_limit(limit)
+
+
+def _build(arguments: Arguments) -> None:
+    with joined_ranks(terminal.complain) as ranks:
+        ranks.by_leader(lambda: _set_limit(arguments))
+        prebuild(_parts_asked(arguments), ranks)
+    if ranks.leads:
+        terminal.print_err(
+            "Ready. Small orders, and those that the trainer's maps hold, need no entry."
+        )
+        _list(bool(arguments.options[shared.JSON]))
+
+
+def _parts_asked(arguments: Arguments) -> list[CorpusDataset]:
+    run, options = shared.open_run(arguments), arguments.options
+    if selection := shared.selection_asked(run, options):
+        return parts_read(selection)
+    streams = [run.stream(name)] if (name := options[shared.STREAM]) else run.streams()
+    return [part for stream in streams for part in stream.dataset.parts]
 
 
 def _list(as_json: bool) -> None:
@@ -70,9 +84,11 @@ COMMAND = Command(
     run,
     "list, clear or fill the cache of built orders",
     "List or clear the cache of built orders, or build a run's orders into it, as in a batch job "
-    "when a login node has too little memory. It is safe to delete. BATCHLENS_CACHE_DIR moves it.",
-    "batchlens cache --max-size 50G\nsrun --mem=8G batchlens cache build train.log",
-    (MAX_SIZE, CLEAR, LIST, shared.JSON),
+    "when a login node has too little memory. It is safe to delete. BATCHLENS_CACHE_DIR moves it. "
+    "Under mpiexec, srun or torchrun, the ranks share the corpora.",
+    "batchlens cache --max-size 50G\nsrun --mem=8G batchlens cache build train.log\n"
+    "mpiexec batchlens cache build train.log --range 7001 7010",
+    (MAX_SIZE, CLEAR, LIST, *_OF_BUILD, shared.JSON),
     usage="[list | clear | build SOURCE...] [flags]",
     reads_a_run=False,
     reads_a_run_after="build",

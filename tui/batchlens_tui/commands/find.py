@@ -1,5 +1,4 @@
 import re
-from dataclasses import asdict
 
 from batchlens.analysis.find import Hit, Query, Search, ids_query, text_query
 from batchlens.common.escaping import escape
@@ -13,7 +12,7 @@ from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
-from batchlens_tui.reports.find import context_of, sightings
+from batchlens_tui.reports.find import context_of, json_ending, json_of_hit, sightings
 
 
 def _ids(word: str) -> list[int]:
@@ -37,21 +36,23 @@ def run(arguments: Arguments) -> int:
             _check_range(opened, *iterations)
         query, workers = _query(opened, options), options[WORKERS] or polite_workers()
         search = Search(opened, query, [stream] if stream else None, iterations, workers, ranks)
-        hits = []
-        for hit in search.hits(most or None):
-            hits.append(hit)
-            if ranks.leads and not options[shared.JSON]:
+        count = 0
+        for hit in search.hits(most or None, unwanted=lambda: terminal.reader_left):
+            count += 1
+            if not ranks.leads or terminal.reader_left:
+                continue
+            if options[shared.JSON]:
+                _show_as_json(hit, first=count == 1)
+            else:
                 _show(hit, opened)
-            if terminal.reader_left:
-                return 0
-    if not ranks.leads:
+    if not ranks.leads or terminal.reader_left:
         return 0
-    cut_short = bool(most) and len(hits) == most
+    cut_short = bool(most) and count == most
     if options[shared.JSON]:
-        terminal.print_json({"hits": list(map(_as_json, hits)), "stopped_at_max_hits": cut_short})
+        terminal.print_out(json_ending(count, cut_short))
     if cut_short or not options[shared.JSON]:
         why = ", where --max-hits stopped the search" if cut_short else ""
-        terminal.print_err(counted(len(hits), "hit") + why)
+        terminal.print_err(counted(count, "hit") + why)
     return 0
 
 
@@ -74,14 +75,11 @@ def _query(run: Run, options: Config) -> Query:
     return document
 
 
-def _as_json(hit: Hit) -> dict[str, object]:
-    return {
-        "corpus": hit.corpus.prefix,
-        "document": hit.document,
-        "offset": hit.offset,
-        "length": hit.length,
-        "seen": list(map(asdict, hit.seen)),
-    }
+def _show_as_json(hit: Hit, first: bool) -> None:
+    for lines in json_of_hit(hit, first):
+        terminal.print_out(lines)
+        if terminal.reader_left:
+            return
 
 
 def _show(hit: Hit, run: Run) -> None:

@@ -2,13 +2,15 @@
 
 import time
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import partial
+from itertools import chain
 
+from batchlens.analysis.find.hits import Hit, Sighting, Sightings
 from batchlens.analysis.find.patterns import IdPattern, Pattern, TextPattern
-from batchlens.analysis.find.scanning import Hit, Sighting, scan
-from batchlens.analysis.find.tracing import trace
+from batchlens.analysis.find.scanning import scan
+from batchlens.analysis.find.tracing import traced
 from batchlens.common import limits
 from batchlens.common.progress import polite_workers
 from batchlens.common.ranks import Ranks
@@ -21,7 +23,10 @@ from batchlens.run.stream import Stream
 __all__ = ["Hit", "Query", "Search", "Sighting", "ids_query", "text_query"]
 
 _GATHERING_SECONDS = 2.0  # Tracing passes over the whole order, so hits are traced in groups.
-_GATHERED_HITS = 2000
+_GATHERED_HITS = 50_000
+_PARCEL_SIZE = 100_000  # Hits and sightings that a rank collects before it waits for its turn.
+
+_Parcel = list[tuple[int, int, int, Sightings]]
 
 Query = Sequence[Pattern] | int
 """Patterns, any of which may match; or a document number."""
@@ -66,33 +71,43 @@ class Search:
             raise MissingSetting("Name a corpus, a folder of corpora or a run to search")
         return list({corpus.identity: corpus for corpus in opened}.values())
 
-    def hits(self, most: int | None = None) -> Iterator[Hit]:
-        """In stored order. With several ranks, each gets all of them, once all have finished."""
+    def hits(
+        self, most: int | None = None, unwanted: Callable[[], bool] = lambda: False
+    ) -> Iterator[Hit]:
+        """Yield the hits in stored order. With several ranks, each gets all of them.
+
+        Once `unwanted` holds on any rank, they all stop after the same group of hits.
+        """
         search, count = self._shared if self.ranks.size > 1 else self._own, 0
         for corpus in self.corpora():
-            room = None if most is None else most - count
-            for hit in islice(search(corpus, room), room):
-                count += 1
-                yield hit
-            if count == most:
-                return
+            for group in search(corpus, None if most is None else most - count):
+                wanted = group if most is None else group[: most - count]
+                yield from wanted
+                count += len(wanted)
+                if count == most or any(self.ranks.together(unwanted)):
+                    return
 
-    def _shared(self, corpus: Corpus, room: int | None) -> Iterator[Hit]:
-        def own() -> list[tuple[int, int, int, list[Sighting]]]:
-            hits = islice(self._own(corpus, room), room)
-            return [(hit.document, hit.offset, hit.length, hit.seen) for hit in hits]
+    def _shared(self, corpus: Corpus, room: int | None) -> Iterator[list[Hit]]:
+        """All ranks scan until they hold a parcel of hits, and then hand theirs over in turn."""
+        groups = self._own(corpus, room)
+        own = iter(partial(_parcel, groups, min(room or _PARCEL_SIZE, _PARCEL_SIZE)), [])
+        ahead: list[_Parcel] = []
+        self.ranks.together(lambda: ahead.append(next(own, [])))
+        parcels = chain(ahead, own)
 
-        return (Hit(corpus, *row) for rows in self.ranks.together(own) for row in rows)
+        def hand_over(turn: int) -> _Parcel:
+            return next(parcels, []) if turn == self.ranks.rank else []
 
-    def _own(self, corpus: Corpus, room: int | None) -> Iterator[Hit]:
-        for group in _gathered(self._stored(corpus), min(room or _GATHERED_HITS, _GATHERED_HITS)):
-            group = group if self.iterations else group[:room]
-            for stream in self._streams():
-                trace(stream, group, self.iterations)
-            for hit in group:
-                hit.seen.sort(key=lambda s: (s.stream != "train", s.iteration or 0, s.sample))
-                if hit.seen or not self.iterations:
-                    yield hit
+        for turn in range(self.ranks.size):
+            while parcel := self.ranks.together(partial(hand_over, turn))[turn]:
+                yield [Hit(corpus, *row) for row in parcel]
+
+    def _own(self, corpus: Corpus, room: int | None) -> Iterator[list[Hit]]:
+        enough = _GATHERED_HITS if self.iterations else min(room or _GATHERED_HITS, _GATHERED_HITS)
+        for found in _gathered(self._stored(corpus), enough):
+            found = found if self.iterations else found[:room]
+            for group in traced(found, self._streams(), self.iterations):
+                yield [hit for hit in group if hit.seen or not self.iterations]
 
     def _stored(self, corpus: Corpus) -> Iterable[list[Hit]]:
         if not isinstance(self.query, int):
@@ -113,6 +128,18 @@ class Search:
         views = run.views() if self.every_job else [run]
         streams = (stream for view in views for stream in view.streams())
         return [stream for stream in streams if not self.streams or stream.name in self.streams]
+
+
+def _parcel(groups: Iterator[list[Hit]], enough: int) -> _Parcel:
+    """Take the next groups of hits, in a form that can be sent to other ranks."""
+    parcel: _Parcel = []
+    sightings = 0
+    for group in groups:
+        parcel += [(hit.document, hit.offset, hit.length, hit.seen) for hit in group]
+        sightings += sum(len(hit.seen) for hit in group)
+        if len(parcel) >= enough or len(parcel) + sightings >= _PARCEL_SIZE:
+            break
+    return parcel
 
 
 def _gathered(chunks: Iterable[list[Hit]], enough: int) -> Iterator[list[Hit]]:

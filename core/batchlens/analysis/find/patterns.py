@@ -11,6 +11,7 @@ from batchlens.order import compiled
 from batchlens.text.vocabulary import Vocabulary
 
 _SECONDS_A_TOKEN = 2e-9
+_ANCHORS_AT_ONCE = 2**15
 
 
 class Pattern(ABC):
@@ -73,6 +74,14 @@ class TextPattern(Pattern):
 
     def search(self, tokens: Array) -> tuple[Ints, Ints]:
         places = self._sifted(tokens)
+        firsts = range(0, max(1, len(places)), _ANCHORS_AT_ONCE)
+        chains = [self._chains(tokens, places[at : at + _ANCHORS_AT_ONCE]) for at in firsts]
+        first, last = np.concatenate(chains, axis=1)
+        starts, earliest = np.unique(first, return_index=True)
+        return starts, last[earliest] + 1
+
+    def _chains(self, tokens: Array, places: Ints) -> Ints:
+        """Return the first and the last token of each match that is anchored at these places."""
         among_places, among_anchors = matches(self._known(tokens[places]), self._anchors[0])
         first = last = places[among_places]
         begin = self._anchors[1][among_anchors]
@@ -89,8 +98,7 @@ class TextPattern(Pattern):
             right, left, kept = alive & growing, alive & ~growing, alive | ~unfinished
             first, begin = (first - left)[kept], np.where(left, offset, begin)[kept]
             last, end = (last + right)[kept], (end + right * self._widths[token])[kept]
-        starts, earliest = np.unique(first, return_index=True)
-        return starts, last[earliest] + 1
+        return ints([first, last])
 
     def _sifted(self, tokens: Array) -> Ints:
         """Where the anchoring tokens are. This is nearly all of a search's time."""

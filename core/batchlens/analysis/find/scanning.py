@@ -1,38 +1,18 @@
 """Scanning a `.bin` for a pattern, from start to end."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 
+from batchlens.analysis.find.hits import Hit
 from batchlens.analysis.find.patterns import Pattern
-from batchlens.common.arrays import Ints, pieces
+from batchlens.common.arrays import Array, Ints, ints, pieces
 from batchlens.common.progress import in_threads, note, report
 from batchlens.common.ranks import Ranks
 from batchlens.corpus.reader import Corpus
 from batchlens.corpus.sampling import sample_tokens
 
-CHUNK_TOKENS = 2**21
-
-
-@dataclass(frozen=True)
-class Sighting:
-    stream: str
-    sample: int
-    iteration: int | None
-    position: int
-    """Where in the window the match starts; below 0 if it starts in the window before."""
-    whole: bool
-    """False if the window's edge cuts the match."""
-
-
-@dataclass(frozen=True)
-class Hit:
-    corpus: Corpus
-    document: int
-    offset: int
-    length: int
-    seen: list[Sighting] = field(default_factory=list)
+CHUNK_TOKENS = 2**20
 
 
 def scan(
@@ -49,21 +29,22 @@ def scan(
         pattern.tune(sample, corpus.stored_tokens)
     overlap = max(pattern.longest for pattern in patterns)
 
-    def search(job: tuple[range, int]) -> tuple[Ints, Ints]:
+    def search(job: tuple[range, int]) -> tuple[int, Array]:
         chunk, limit = job
         tokens = corpus.tokens_between(chunk.start, min(chunk.stop + overlap, limit))
         starts, stops = map(np.concatenate, zip(*(p.search(tokens) for p in patterns), strict=True))
         starts, places = np.unique(starts, return_index=True)
         own = starts < len(chunk)
-        return chunk.start + starts[own], chunk.start + stops[places][own]
+        # Narrow, because several chunks wait their turn, and every token may be a match.
+        return chunk.start, np.array([starts[own], stops[places[own]]], np.int32)
 
     jobs = [(chunk, extent.stop) for extent in extents for chunk in pieces(extent, CHUNK_TOKENS)]
     share = ranks.share(len(jobs))
     found = in_threads(search, jobs[share.start : share.stop], workers)
-    for done, (starts, stops) in enumerate(found):
+    for done, (origin, ends) in enumerate(found):
         report(f"Searching {corpus.name}", done, len(share))
-        for some in pieces(range(max(1, len(starts))), 4096):
-            yield _hits(corpus, starts[some.start : some.stop], stops[some.start : some.stop])
+        for some in pieces(range(max(1, ends.shape[1])), 4096):
+            yield _hits(corpus, *(origin + ints(ends[:, some.start : some.stop])))
 
 
 def _hits(corpus: Corpus, starts: Ints, stops: Ints) -> list[Hit]:

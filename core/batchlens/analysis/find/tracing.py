@@ -1,52 +1,103 @@
 """From places in a corpus to every time the run read them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from batchlens.analysis.find.scanning import Hit, Sighting
-from batchlens.common.arrays import Ints, ints, matches, starts_of
+from batchlens.analysis.find.hits import SIGHTING_ROW, Hit, Sightings
+from batchlens.common.arrays import Array, Bools, Ints, expand, ints, owners_of, starts_of
 from batchlens.config.missing import known
+from batchlens.config.settings import STREAMS
 from batchlens.order.dataset import Spans
-from batchlens.run.stream import Stream
+from batchlens.run.stream import NEVER, Stream
 
 _SAMPLES_AT_ONCE = 2048
+_SIGHTINGS_AT_ONCE = 500_000
+_LONGEST_DOCUMENT = 2**31
 
 
-def trace(stream: Stream, hits: list[Hit], iterations: tuple[int, int] | None) -> None:
-    """Add this stream's sightings to hits, which are all in one corpus."""
-    dataset, corpus = stream.dataset, hits[0].corpus.identity
-    parts = [n for n, part in enumerate(dataset.parts) if part.corpus.identity == corpus]
-    if not parts or (iterations and not stream.known_schedule) or _never_read(stream):
+def traced(
+    hits: list[Hit], streams: Sequence[Stream], iterations: tuple[int, int] | None
+) -> Iterator[list[Hit]]:
+    """Yield hits of one corpus with their sightings, in groups that fit in memory."""
+    corpus, readers = hits[0].corpus, []
+    for stream in streams:
+        own = [part.corpus.identity == corpus.identity for part in stream.dataset.parts]
+        if any(own) and (stream.known_schedule or not iterations) and not _never_read(stream):
+            readers.append((stream, np.flatnonzero(own).tolist()))
+    if not readers:
+        yield hits
         return
-    stored = ints([(hit.document, hit.offset, hit.length) for hit in hits]).T
-    samples = dataset.samples_holding(dict.fromkeys(parts, np.unique(stored[0])), _ids_read(stream))
+    longest = max(hit.length for hit in hits)
+    each = sum(_likely_sightings(stream, parts, longest) for stream, parts in readers)
+    size = max(1, int(_SIGHTINGS_AT_ONCE / max(1, each)))
+    for start in range(0, len(hits), size):
+        places = [(hit.document, hit.offset, hit.length) for hit in hits[start : start + size]]
+        stored = ints(places).T
+        rows = np.concatenate([_sightings(*reader, stored, iterations) for reader in readers])
+        evaluation = rows["stream"] != STREAMS.index("train")
+        when = np.maximum(rows["iteration"], 0)
+        rows = rows[np.lexsort((rows["sample"], when, evaluation, rows["hit"]))]
+        bounds = np.searchsorted(rows["hit"], np.arange(len(places) + 1)).tolist()
+        yield [
+            Hit(corpus, *place, Sightings(rows[first:stop]))
+            for place, first, stop in zip(places, bounds, bounds[1:], strict=False)
+        ]
 
-    read_at: dict[int, list[int | None]] = {}
-    for sample, iteration in _reads(stream, samples, iterations):
-        read_at.setdefault(sample, []).append(iteration)
-    samples = ints(sorted(read_at))
+
+def _likely_sightings(stream: Stream, parts: list[int], length: int) -> float:
+    """Estimate how often a stream shows a match of this length."""
+    dataset = stream.dataset
+    drawn = stream.reach if stream.known_schedule else _ids_read(stream)
+    epochs = sum(1 + dataset.parts[n].epochs_read(dataset.shares[n] * drawn) for n in parts)
+    return epochs * (1 + length / stream.window_length if stream.window_length else 1)
+
+
+def _sightings(
+    stream: Stream, parts: list[int], stored: Ints, within: tuple[int, int] | None
+) -> Array:
+    """Return a row for each time that the stream read one of the stored places."""
+    dataset, found = stream.dataset, [np.empty(0, SIGHTING_ROW)]
+    holding = dataset.samples_holding(dict.fromkeys(parts, np.unique(stored[0])), _ids_read(stream))
+    read, iterations = _reads(stream, holding, within)
+    samples, first_reads, counts = np.unique(read, return_index=True, return_counts=True)
     for start in range(0, len(samples), _SAMPLES_AT_ONCE):
-        some, seen = samples[start : start + _SAMPLES_AT_ONCE], set()
-        for hit, window, position, whole in _within(dataset.spans(some), parts, stored):
-            if (hit, window) not in seen:  # A document may come twice in one window.
-                seen.add((hit, window))
-                sample = int(some[window])
-                for iteration in read_at[sample]:
-                    hits[hit].seen.append(Sighting(stream.name, sample, iteration, position, whole))
+        spans = dataset.spans(samples[start : start + _SAMPLES_AT_ONCE])
+        hit, window, position, whole = _within(spans, parts, stored)
+        # A document may come twice in one window.
+        _, once = np.unique(hit * _SAMPLES_AT_ONCE + window, return_index=True)
+        place = start + window[once]
+        reads, each = expand(first_reads[place], counts[place]), np.repeat(once, counts[place])
+        rows = np.empty(len(reads), SIGHTING_ROW)
+        rows["stream"] = STREAMS.index(stream.name)
+        rows["sample"], rows["iteration"] = read[reads], iterations[reads]
+        rows["hit"], rows["position"], rows["whole"] = hit[each], position[each], whole[each]
+        found.append(rows)
+    return np.concatenate(found)
 
 
-def _within(spans: Spans, parts: list[int], stored: Ints) -> Iterator[tuple[int, int, int, bool]]:
+def _within(spans: Spans, parts: list[int], stored: Ints) -> tuple[Ints, Ints, Ints, Bools]:
     """Each hit in each window that it touches: where it starts there, and whether it is whole."""
-    document, offset, length = stored
+    _, offset, length = stored
     begins = starts_of(spans.length)
     begins -= begins[np.searchsorted(spans.window, spans.window)]
-    span, hit = matches(np.where(np.isin(spans.part, parts), spans.document, -1), document)
+    span, hit = _nearby(spans, parts, stored)
     before = offset[hit] - spans.offset[span]
     after = (spans.offset + spans.length)[span] - (offset + length)[hit]
     touching = (before > -length[hit]) & (after > -length[hit])
-    columns = hit, spans.window[span], begins[span] + before, (before >= 0) & (after >= 0)
-    return zip(*(column[touching].tolist() for column in columns), strict=True)
+    span, hit, before, after = (column[touching] for column in (span, hit, before, after))
+    return hit, spans.window[span], begins[span] + before, (before >= 0) & (after >= 0)
+
+
+def _nearby(spans: Spans, parts: list[int], stored: Ints) -> tuple[Ints, Ints]:
+    """Return pairs of a span and a hit that starts in it, or near enough before to reach it."""
+    document, offset, length = stored
+    keys = document * _LONGEST_DOCUMENT + offset
+    order, origin = np.argsort(keys, kind="stable"), spans.document * _LONGEST_DOCUMENT
+    low, high = np.maximum(spans.offset - length.max(), 0), spans.offset + spans.length
+    first, stop = np.searchsorted(keys[order], [origin + low, origin + high])
+    counts = (stop - first) * np.isin(spans.part, parts)
+    return owners_of(counts), order[expand(first, counts)]
 
 
 def _never_read(stream: Stream) -> bool:
@@ -62,12 +113,15 @@ def _ids_read(stream: Stream) -> int:
     return min(length, known(stream.plan.num_samples) or length)
 
 
-def _reads(
-    stream: Stream, samples: Ints, within: tuple[int, int] | None
-) -> Iterator[tuple[int, int | None]]:
+def _reads(stream: Stream, samples: Ints, within: tuple[int, int] | None) -> tuple[Ints, Ints]:
+    """Return the distinct pairs of a sample and an iteration that read it, by sample."""
     if not stream.known_schedule:
-        return ((sample, None) for sample in samples.tolist())
+        samples = np.unique(samples)
+        return samples, np.full_like(samples, NEVER)
     places, iterations = stream.readers(samples)
     wanted = (iterations >= within[0]) & (iterations <= within[1]) if within else slice(None)
-    pairs = zip(samples[places][wanted].tolist(), iterations[wanted].tolist(), strict=True)
-    return iter(dict.fromkeys(pairs))
+    samples, iterations = samples[places[wanted]], iterations[wanted]
+    order = np.lexsort((iterations, samples))
+    samples, iterations = samples[order], iterations[order]
+    distinct = (np.diff(samples, prepend=-1) != 0) | (np.diff(iterations, prepend=-1) != 0)
+    return samples[distinct], iterations[distinct]

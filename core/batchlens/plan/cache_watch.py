@@ -1,0 +1,45 @@
+"""Telling the user when a run's orders cannot all stay in the cache."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from batchlens.cache import folder
+from batchlens.common.phrases import byte_size
+from batchlens.common.progress import note, report
+from batchlens.config.missing import Missing, known, settled
+from batchlens.errors import DataError, SettingError, TrainerStops
+from batchlens.order.dataset import Dataset
+
+
+def shortfall(needed: int) -> str | None:
+    """Return what to tell the user, if orders of so many bytes outgrow the cache."""
+    if needed <= (limit := folder.size_limit()):
+        return None
+    return (
+        f"The orders need {byte_size(needed)}, and the cache keeps at most {byte_size(limit)}: "
+        f"{folder.how_to_hold(needed)}"
+    )
+
+
+class CacheWatch:
+    """Sizing a run looks at every corpus, so it is done once, and only when the cache is full."""
+
+    def __init__(self, datasets: Callable[[], Iterable[Dataset | Missing]]) -> None:
+        self._datasets = datasets
+        self._checked = False
+
+    def check(self) -> None:
+        if self._checked:
+            return
+        parts = [
+            part for dataset in map(known, self._datasets()) if dataset for part in dataset.parts
+        ]
+        claims: dict[Path, int] = {}
+        for done, part in enumerate(parts):
+            report("Sizing the run's orders", done, len(parts))
+            # An order that cannot be built needs no room, and says why when it is read.
+            own = settled(part.cache_claims, (DataError, SettingError, TrainerStops))
+            claims |= known(own) or {}
+        self._checked = True
+        if advice := shortfall(sum(claims.values())):
+            note(f"This run outgrows the cache, so orders will be built again and again. {advice}")
