@@ -37,7 +37,7 @@ def find(folder, hits, sightings):
     search = ("find", corpus, run, CHARACTERS, "--text a --train-samples", hits // 100)
     _judge(f"find --json, {hits:,} hits", 500, *search, "--json")
     corpus = _corpus(folder / "short", b"a", 100)
-    one = ("find", corpus, run, "--document 0 --json --train-samples", sightings // 2)
+    one = ("find", corpus, run, "--document 0 --json --train-samples", sightings)
     _judge(f"find --json, one hit seen {sightings:,} times", 500, *one)
     _judge(f"find as text, {hits:,} hits", 500, *search)
 
