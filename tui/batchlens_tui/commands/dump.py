@@ -34,7 +34,7 @@ def run(arguments: Arguments) -> int:
     options = arguments.options
     if corpus := options[LOAD_PATH]:
         arguments = replace(arguments, sources=(*arguments.sources, corpus))
-    selection = _select(shared.open_run(arguments), options)
+    selection = shared.of_rank_asked(_select(shared.open_run(arguments), options), options)
     export, path = Export(selection), options[OUTPUT_FILE]
     form = options[FORMAT] or ("jsonl" if options[JSON] else None)
     if _as_batch_viewer(options) and not (path or form):
@@ -137,6 +137,7 @@ COMMAND = Command(
     "batchlens dump train.log --range 7001 7010 --output-file spike.jsonl",
     (
         *shared.RANGES,
+        *shared.RANKS,
         DOCUMENTS,
         FORMAT,
         OUTPUT_FILE,

@@ -22,6 +22,9 @@ ITERATIONS = Setting(
 )
 SAMPLE = Setting("sample", whole(), "one sample id, counted from 0")
 SAMPLES = Setting("sample_id_range", wholes("A", "B"), "sample ids from A, up to but not B")
+DP_RANK = Setting("dp_rank", whole(), "only what this data-parallel rank read")
+GLOBAL_RANK = Setting("global_rank", whole(), "the same, by the rank in an error line")
+RANKS = (DP_RANK, GLOBAL_RANK)
 EXTENTS: tuple[Setting[Any], ...] = (ITERATION, ITERATIONS, SAMPLE, SAMPLES)
 RANGES = (*EXTENTS, STREAM)
 
@@ -71,6 +74,13 @@ def selection_asked(run: Run, options: Config) -> Selection | None:
     if (samples := samples_asked(options)) is not None:
         return Selection.of_samples(run, stream_name(run, options), samples)
     return None
+
+
+def of_rank_asked(selection: Selection, options: Config) -> Selection:
+    at_most_one(options, *RANKS)
+    for option in (option for option in RANKS if option in options):
+        return selection.of_rank(options.require(option), is_global=option is GLOBAL_RANK)
+    return selection
 
 
 def no_range() -> SettingError:
