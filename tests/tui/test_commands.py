@@ -32,7 +32,15 @@ HOSTILE = "a\x1b]0;pwned\x07\x1b[2J\x9b[/b]é\n"
 
 def test_the_jsonl_record():
     record = dump(RUN, "--sample 9")[0]
-    assert list(record) == ["sample", "iteration", "tokens", "text", "documents"]
+    assert list(record) == [
+        "sample",
+        "iteration",
+        "dp_rank",
+        "micro_step",
+        "tokens",
+        "text",
+        "documents",
+    ]
     assert (record["iteration"], record["text"]) == (3, None)
     assert sum(span["length"] for span in record["documents"]) == 17
     assert dump(RUN, "--sample 99")[0]["iteration"] is None

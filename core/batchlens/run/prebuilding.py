@@ -18,7 +18,7 @@ from batchlens.run.selection import Selection
 def parts_read(selection: Selection) -> list[CorpusDataset]:
     dataset, done = selection.stream.dataset, 0
     read, weighted = np.zeros(len(dataset.parts), bool), np.array(dataset.shares) > 0
-    for samples, _ in selection.reads(with_iterations=False):
+    for samples, *_ in selection.reads(with_iterations=False):
         read[dataset.choose(samples)[0]] = True
         if read[weighted].all():
             break
