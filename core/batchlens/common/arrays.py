@@ -19,6 +19,12 @@ def joined(arrays: list[Array]) -> Ints:
     return ints(np.concatenate(arrays)) if arrays else ints()
 
 
+def distinct(values: Array) -> Array:
+    """Return what `np.unique` does, which takes 25 ms to import masked arrays when first called."""
+    ordered = np.sort(values)
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+
+
 def starts_of(counts: Array) -> Ints:
     """Return where each run begins when runs of these lengths are laid end to end."""
     return ints(np.cumsum(counts, dtype=np.int64) - counts)

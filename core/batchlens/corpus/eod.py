@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from batchlens.common.arrays import Array, ints, owners_of
+from batchlens.common.arrays import Array, distinct, ints, owners_of
 from batchlens.corpus.reader import Corpus
 from batchlens.errors import DataError
 
@@ -38,7 +38,7 @@ def document_tails(corpus: Corpus, most: int) -> tuple[Array, Array]:
     """Return the last tokens of evenly spread documents, and how many came from each."""
     table = corpus.index.table
     count = table.length - 1 if table.length > 1 else len(corpus)
-    chosen = np.unique(ints(np.linspace(1, count, min(count, most))))
+    chosen = distinct(ints(np.linspace(1, count, min(count, most))))
     last = (table.take(chosen) if table.length > 1 else chosen) - 1
     last = last[(last >= 0) & (last < len(corpus))]
     lengths = corpus.lengths_of(last)

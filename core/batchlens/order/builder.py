@@ -1,8 +1,8 @@
 """Building the index maps of a packed part."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,6 @@ from batchlens.cache.entry import Sink
 from batchlens.common import memory
 from batchlens.common.arrays import Array, ints, pieces
 from batchlens.common.progress import in_threads, polite_workers
-from batchlens.corpus.columns import CHUNK
 from batchlens.corpus.reader import Corpus
 from batchlens.order import compiled
 from batchlens.order.epochs import Epochs
@@ -19,8 +18,14 @@ from batchlens.order.shuffles import SECONDS_AN_ITEM, Shuffler
 
 STRIDE = 4
 """Only every fourth window's start is kept. The others are a few document lengths further on."""
+_DOCUMENTS_AT_ONCE = 2**17
 _WORKING_MEMORY = 100 * 10**6
 _WORTH_ESTIMATING = 10**6
+
+
+def _run_all(jobs: Iterable[Callable[[], None]], workers: int) -> None:
+    for _ in in_threads(lambda job: job(), jobs, workers):
+        pass
 
 
 @dataclass
@@ -44,7 +49,7 @@ class Build:
         side_by_side = self._entries > _WORTH_ESTIMATING and self._fits_side_by_side(in_memory)
         shuffler = Shuffler(self.seed, self._kernels)
         if not side_by_side:
-            self._shuffle_documents(shuffler, sinks)
+            self._shuffle_documents(shuffler, sinks, workers=1)
             self._shuffle_windows(shuffler, sinks)
             return
 
@@ -55,9 +60,7 @@ class Build:
                 ahead.pass_over(epochs * len(self.documents), self._task("windows"))
             self._shuffle_windows(ahead, sinks)
 
-        jobs = [lambda: self._shuffle_documents(shuffler, sinks), windows]
-        for _ in in_threads(lambda job: job(), jobs, workers=2):
-            pass
+        _run_all([partial(self._shuffle_documents, shuffler, sinks, workers=2), windows], workers=2)
 
     def _fits_side_by_side(self, in_memory: bool) -> bool:
         """Refuses a build that does not fit even with one shuffle at a time."""
@@ -79,21 +82,28 @@ class Build:
         most = least + min(for_documents, for_windows) + 4 * _WORKING_MEMORY
         return polite_workers() > 1 and most < memory.allowance()[0]
 
-    def _shuffle_documents(self, shuffler: Shuffler, sinks: Mapping[str, Sink]) -> None:
+    def _shuffle_documents(
+        self, shuffler: Shuffler, sinks: Mapping[str, Sink], workers: int
+    ) -> None:
         start, stop = self.documents.start, self.documents.stop
         lengths = self.corpus.index.lengths.slice(start, stop).astype(np.int32, copy=False)
         position = ahead = 0
+
+        def mark(documents: Array) -> None:
+            nonlocal position, ahead
+            for piece in pieces(range(len(documents)), _DOCUMENTS_AT_ONCE):
+                in_order = self._lengths_in_order(lengths, documents[piece.start : piece.stop])
+                rows, ahead = self._marks(in_order, position, ahead)
+                sinks["sample_index"].append(rows)
+                position += len(piece)
+
         for epochs in self.epochs.document_shuffles:
             shuffled = np.arange(start, stop, dtype=self.dtypes["document_index"])
             shuffled = np.tile(shuffled, epochs) if epochs > 1 else shuffled
             shuffler.shuffle(shuffled, self._task("documents"))
-            sinks["document_index"].append(shuffled)
-            for piece in pieces(range(len(shuffled)), CHUNK // 16):
-                in_order = self._lengths_in_order(lengths, shuffled[piece.start : piece.stop])
-                rows, ahead = self._marks(in_order, position, ahead)
-                sinks["sample_index"].append(rows)
-                position += len(piece)
-            del shuffled
+            uses = partial(mark, shuffled), partial(sinks["document_index"].append, shuffled)
+            _run_all(uses, workers)
+            del shuffled, uses
         sinks["sample_index"].append(ints([position - 1, 0]))  # The last windows run on to the end.
 
     def _shuffle_windows(self, shuffler: Shuffler, sinks: Mapping[str, Sink]) -> None:

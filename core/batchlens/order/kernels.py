@@ -84,6 +84,14 @@ def _temper(key: Array, draws: Array) -> None:
 
 
 @_kernel
+def _count_up_to(draws: Array, mask: int, most: int) -> int:
+    count = np.uint32(0)
+    for i in range(len(draws)):
+        count = np.uint32(count + (np.uint32(draws[i] & np.uint32(mask)) <= np.uint32(most)))
+    return int(count)
+
+
+@_kernel
 def shuffle(items: Array, key: Array, used: int, top: int, bottom: int) -> int:
     """Steps top, top − 1, … bottom + 1 of numpy's shuffle; with no items, only their draws.
 
@@ -105,11 +113,17 @@ def shuffle(items: Array, key: Array, used: int, top: int, bottom: int) -> int:
                 used = 0
             # So few draws cannot pass the floor, and rejection then needs no branch.
             fresh = draws[used : min(WORDS, used + step - floor)]
+            used += len(fresh)
+            if not len(items):
+                # Unless a draw lies among these very steps, their order does not matter.
+                accepted = _count_up_to(fresh, mask, step)
+                if accepted == _count_up_to(fresh, mask, step - len(fresh)):
+                    step -= accepted
+                    continue
             for i in range(len(fresh)):
                 target = int(fresh[i]) & mask
                 targets[np.uint64(top - step)] = target
                 step -= int(target <= step)
-            used += len(fresh)
         if len(items):
             for i in range(top - step):
                 prefetch(items, np.int64(targets[i + _AHEAD]))
@@ -131,14 +145,19 @@ def gather(table: Array, places: Array, offset: int, out: Array) -> None:
 @_kernel
 def mark(lengths: Array, position: int, ahead: int, step: int, rows: Array) -> None:
     """Fill rows with (position, offset) of the tokens `ahead`, `ahead + step`, …"""
-    row = 0
+    row = np.uint64(0)
     for i in range(len(lengths)):
-        while ahead < lengths[i]:
-            rows[row, 0] = position + i
-            rows[row, 1] = ahead
-            row += 1
+        if row == np.uint64(len(rows)):
+            break
+        # A branch on the first mark could not be predicted: the row is rewritten until it is right.
+        rows[row, 0], rows[row, 1] = position + i, ahead
+        inside = ahead < lengths[i]
+        row += np.uint64(inside)
+        ahead += (step & -np.int64(inside)) - lengths[i]
+        while ahead < 0:
+            rows[row, 0], rows[row, 1] = position + i, ahead + lengths[i]
+            row += np.uint64(1)
             ahead += step
-        ahead -= lengths[i]
 
 
 @_kernel

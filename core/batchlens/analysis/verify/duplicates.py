@@ -5,6 +5,7 @@ with equal sketches are read again, and compared whole.
 """
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import IO
@@ -27,7 +28,7 @@ _MIXERS = np.random.default_rng(0).integers(0, 2**63, _PROBES + 1, np.uint64) * 
 _BUCKET_BITS = 12
 _BUCKETS = 2**_BUCKET_BITS
 _SKETCHES_AT_ONCE = 2**19
-_COMPARED_AT_ONCE = 2**12
+_COMPARED_AT_ONCE, _HEAD_TOKENS = 2**6, 2**14
 _TOKENS_AT_ONCE = 2**22
 
 
@@ -85,7 +86,7 @@ class SketchFile:
         if self._count > self._written:
             batch = np.concatenate(self._waiting)
             buckets = (batch["key"] >> np.uint64(64 - _BUCKET_BITS)).astype(np.uint16)
-            self._file.write(batch.take(np.argsort(buckets, kind="stable")).tobytes())
+            self._file.write(batch.take(np.argsort(buckets, kind="stable")).data)
             ends = np.cumsum(np.bincount(buckets, minlength=_BUCKETS))
             self._batches.append(self._written + np.append(0, ends))
         self._waiting, self._written = [], self._count
@@ -103,27 +104,37 @@ class SketchFile:
 def _copies_among(parts: list[Array], corpus: Corpus) -> Ints:
     """Return where each document begins that has the tokens of an earlier one, ascending."""
     keys = np.sort(np.concatenate([part["key"] for part in parts]))
-    shared = np.unique(keys[1:][keys[1:] == keys[:-1]])
-    alike = np.concatenate([part[np.isin(part["key"], shared)] for part in parts])
+    if not len(shared := keys[1:][keys[1:] == keys[:-1]]):
+        return ints()
+    alike = np.concatenate([_with_keys(part, shared) for part in parts])
     alike = alike[np.lexsort((alike["start"], alike["key"]))]
     is_copy = np.zeros(len(alike), bool)
     seen: set[bytes] = set()
     current = None
     for some in pieces(range(len(alike)), _COMPARED_AT_ONCE):
         report(f"Comparing documents of {corpus.name}", some.start, len(alike))
-        for place, (key, start, length) in enumerate(
-            alike[some.start : some.stop].tolist(), some.start
-        ):
+        compared = alike[some.start : some.stop]
+        digests = _digests(corpus, compared["start"], compared["length"])
+        for place, key, digest in zip(some, compared["key"].tolist(), digests, strict=True):
             if key != current:
                 current, seen = key, set()
-            digest = _digest(corpus, range(start, start + length))
             is_copy[place] = digest in seen
             seen.add(digest)
     return ints(np.sort(alike["start"][is_copy]))
 
 
-def _digest(corpus: Corpus, tokens: range) -> bytes:
-    digest = hashlib.sha256()
-    for piece in pieces(tokens, _TOKENS_AT_ONCE):
-        digest.update(corpus.tokens_between(piece.start, piece.stop).data)
-    return digest.digest()
+def _with_keys(sketches: Array, keys: Array) -> Array:
+    """Return the sketches that have one of some ascending keys."""
+    own = sketches["key"]
+    return sketches[keys.take(keys.searchsorted(own), mode="clip") == own]
+
+
+def _digests(corpus: Corpus, starts: Ints, lengths: Ints) -> Iterator[bytes]:
+    """Yield each document's digest. The beginnings, which are all of most, are read together."""
+    size, heads = corpus.dtype.itemsize, np.minimum(lengths, _HEAD_TOKENS)
+    content = memoryview(corpus.data.gather(starts * size, heads * size))
+    for start, head, length in zip(starts.tolist(), heads.tolist(), lengths.tolist(), strict=True):
+        digest, content = hashlib.sha256(content[: head * size]), content[head * size :]
+        for piece in pieces(range(start + head, start + length), _TOKENS_AT_ONCE):
+            digest.update(corpus.tokens_between(piece.start, piece.stop).data)
+        yield digest.digest()

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields
+from functools import lru_cache
 from itertools import pairwise
 from tempfile import SpooledTemporaryFile
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from batchlens.analysis.verify import duplicates
 from batchlens.analysis.verify.duplicates import Duplicates, SketchFile
-from batchlens.common.arrays import Array, Ints, ints, longest_run, pieces
+from batchlens.common.arrays import Array, Ints, distinct, ints, longest_run, pieces
 from batchlens.common.progress import in_threads, polite_workers, report
 from batchlens.common.ranks import Ranks
 from batchlens.corpus.reader import Corpus
@@ -19,7 +20,7 @@ from batchlens.corpus.survey import Tally
 from batchlens.order.unbroken import NO_LOSS
 
 _SAMPLE_PLACES, _SAMPLE_TOKENS = 512, 2**16
-_BLOCK, _PIECE = 2**23, 2**19
+_BLOCK, _PIECE = 2**23, 2**20
 _BLOCKS_AT_ONCE = 1024
 _SKETCH_BYTES_IN_MEMORY = 2**26
 
@@ -67,6 +68,8 @@ class _Picker:
         self._places, self._tokens, self._done = places, np.empty_like(places), 0
 
     def pick(self, tokens: Array, start: int) -> None:
+        if self._done == len(self._places):
+            return
         stop = max(self._done, int(self._places.searchsorted(start + len(tokens))))
         self._tokens[self._done : stop] = tokens.take(self._places[self._done : stop] - start)
         self._done = stop
@@ -141,10 +144,12 @@ class Scanner:
         long = lengths >= duplicates.SHORTEST
         probes = _Picker(duplicates.probe_places(begins[long], lengths[long]))
         heads = _Picker(ints() if self.bos_id is None else _first_two(begins, lengths))
-        if self._is_sound(block, lasts, (probes, heads)):
+        # A block of one piece is read only once, sound or not.
+        read = lru_cache(maxsize=1)(self.corpus.tokens_between)
+        if self._is_sound(block, read, lasts, [probes, heads]):
             found = TokenScan(len(block), len(lasts), len(lasts), documents_with_eod=len(lasts))
         else:
-            tokens = self.corpus.tokens_between(block.start, block.stop)
+            tokens = read(block.start, block.stop)
             probes.pick(tokens, block.start)
             heads.pick(tokens, block.start)
             firsts = edges[(edges >= 0) & (edges < len(block))]
@@ -197,7 +202,7 @@ class Scanner:
         if unended.any():
             found.unended.add(holders(lasts[unended]))
             found.longest_unended = len(longest_run(unended))
-            found.documents_with_eod = len(np.unique(holders(eods)))
+            found.documents_with_eod = len(distinct(holders(eods)))
         if len(eods) > len(lasts) - found.unended.count:
             others = np.setdiff1d(eods, lasts, assume_unique=True)
             following = self._following(tokens, others, block)
@@ -205,14 +210,16 @@ class Scanner:
             found.inner.add(holders(others[following != self.eod_id]))
         return found
 
-    def _is_sound(self, block: range, lasts: Ints, pickers: tuple[_Picker, ...]) -> bool:
+    def _is_sound(
+        self, block: range, read: Callable[[int, int], Array], lasts: Ints, pickers: list[_Picker]
+    ) -> bool:
         """Return quickly whether all ids are valid, and the EODs are exactly at `lasts`."""
         if self.eod_id is None:
             return False
         parts = list(pieces(range(len(block)), _PIECE))
         cuts = lasts.searchsorted([*(part.start for part in parts), len(block)]).tolist()
         for part, (first, stop) in zip(parts, pairwise(cuts), strict=True):
-            tokens = self.corpus.tokens_between(block.start + part.start, block.start + part.stop)
+            tokens = read(block.start + part.start, block.start + part.stop)
             eods = tokens == self.eod_id
             ended = eods[lasts[first:stop] - part.start].all()
             if not ended or np.count_nonzero(eods) != stop - first or self._has_strange(tokens):
