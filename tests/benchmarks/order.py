@@ -63,7 +63,7 @@ def _compare(folder, corpus, flags, samples, judged):
     show("first window, nothing cached: batchlens", ours)
     if not judged:
         return
-    judge("faster by", theirs.seconds / ours.seconds, "x", ">=", 5)
+    judge("faster by", theirs.seconds / ours.seconds, "x", ">=", 10)
     judge("faster, in CPU time, by", theirs.cpu_seconds / ours.cpu_seconds, "x", ">=", 5)
     judge("share of its memory", 100 * ours.megabytes / theirs.megabytes, "%", "<=", 40)
     settle()

@@ -4,11 +4,9 @@ Orders are built lazily, many calls below the one that a front end makes. So the
 in a context variable and not through every signature.
 """
 
-import logging
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from threading import Event
@@ -27,6 +25,8 @@ class Observer:
         pass
 
     def note(self, text: str) -> None:
+        import logging
+
         logging.getLogger("batchlens").warning("%s", text)
 
 
@@ -66,6 +66,8 @@ def in_threads(
     if workers <= 1:
         yield from map(work, items)
         return
+    from concurrent.futures import Future, ThreadPoolExecutor  # Slow to import, and seldom needed.
+
     abandoned = Event()
     pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(workers) as pool:

@@ -3,7 +3,6 @@
 import importlib
 import os
 import sys
-import tempfile
 from functools import cache
 from threading import Lock
 from typing import Any
@@ -33,6 +32,8 @@ def kernels(plain_seconds: float) -> Any | None:
 
 def can_keep_machine_code() -> bool:
     """numba fails a call whose machine code it cannot save, so try the place out first."""
+    import tempfile
+
     folder = os.environ.get("NUMBA_CACHE_DIR") or os.path.dirname(__file__)
     try:
         os.makedirs(folder, exist_ok=True)

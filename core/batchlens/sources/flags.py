@@ -1,6 +1,5 @@
 """Flags, as the trainers spell them and as people paste them."""
 
-import difflib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -103,6 +102,8 @@ def near_miss(name: str, others: Iterable[str] = ()) -> str | None:
     """Return the known flag that this name probably misspells or abbreviates."""
     if not is_unrecognised(name):
         return None
+    import difflib
+
     known = [*BY_NAME, *others]
     cutoff = 0.75 if len(name) <= _SHORT_NAME else 0.85  # One slip is much of a short name.
     close = difflib.get_close_matches(name.lower(), known, 1, cutoff)

@@ -16,7 +16,6 @@ from batchlens.config.settings import (
     TRAINER_PYTHON,
     TRAINER_VERSION,
 )
-from batchlens.sources.logs.follower import read_logs
 from batchlens.sources.logs.iteration_lines import ITERATION
 from batchlens.sources.logs.log_file import chunks_of
 from batchlens.sources.logs.setup import ARGUMENTS_START
@@ -46,6 +45,8 @@ def recognises(path: Path, head: str) -> bool:
 
 
 def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
+    from batchlens.sources.logs.follower import read_logs  # Most commands are given no log.
+
     reading = SourceConfig(log=read_logs(paths, beginning_only=options.quickly))
     for path in paths:
         reading.lies_at(path)

@@ -241,6 +241,7 @@ def test_copies_and_bos_faults_agree_with_brute_force(block, in_sentences, monke
     monkeypatch.setattr(token_scan, "_PIECE", 16)
     monkeypatch.setattr(token_scan, "_SKETCH_BYTES_IN_MEMORY", 100)
     monkeypatch.setattr(duplicates, "_SKETCHES_AT_ONCE", 16)
+    monkeypatch.setattr(duplicates, "_HEAD_TOKENS", 10)
     random = np.random.RandomState(block)
     documents = [
         [BOS] * random.choice([0, 1, 1, 1, 2]) + SOUND[n] for n in random.randint(0, 99, 300)

@@ -32,6 +32,15 @@ def test_one_generator_through_awkward_sizes(seed, dtype):
             assert np.array_equal(got, expected)
 
 
+def test_a_long_shuffle_is_passed_over_with_numpys_draws():
+    """Only in a long shuffle can most draws be counted in bulk."""
+    numpy, ours = np.random.RandomState(5), Shuffler(5, kernels)
+    numpy.shuffle(np.empty(3_000_000, np.int64))
+    ours.pass_over(3_000_000, "")
+    ours.shuffle(got := np.arange(100), "")
+    assert np.array_equal(got, numpy.permutation(100))
+
+
 @pytest.mark.parametrize("top", [2**31 - 1, 2**31 + 500, 2**32 - 1])
 def test_draws_at_the_top_of_32_bits(top):
     """So many items do not fit in a test, but the draws that the steps take can be counted."""
