@@ -15,7 +15,7 @@ from batchlens.cache import folder
 from batchlens.cache.checked_column import CacheDamaged
 from batchlens.cache.entry import Cached, Sink
 from batchlens.common import limits
-from batchlens.common.arrays import Ints, expand, ints
+from batchlens.common.arrays import Ints, distinct, expand, ints
 from batchlens.corpus.columns import Column
 from batchlens.corpus.reader import Corpus
 from batchlens.errors import Damage, SettingError
@@ -170,7 +170,7 @@ class ShuffledDataset(CorpusDataset):
         return None
 
     def _differs_from_a_fresh_order(self) -> bool:
-        samples = np.unique(ints(np.linspace(0, self.length - 1, min(_PROBES, self.length))))
+        samples = distinct(ints(np.linspace(0, self.length - 1, min(_PROBES, self.length))))
         spans = self.spans(samples)  # This finds maps that are damaged.
         if not self.listed.cut_known or self.entries > _REBUILT_UP_TO:
             return False

@@ -2,8 +2,6 @@
 
 import os
 from collections.abc import Callable
-from concurrent.futures import Future
-from concurrent.futures import TimeoutError as Timeout
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
@@ -33,6 +31,9 @@ def folder_of(name: str) -> Path:
 
 def within(seconds: int, task: str, work: Callable[[], Result]) -> Result:
     """Run network work with a timeout, on a daemon thread so that it cannot delay the exit."""
+    from concurrent.futures import Future
+    from concurrent.futures import TimeoutError as Timeout
+
     outcome: Future[Result] = Future()
 
     def run() -> None:

@@ -126,7 +126,7 @@ def _copies_among(parts: list[Array], corpus: Corpus) -> Ints:
 def _with_keys(sketches: Array, keys: Array) -> Array:
     """Return the sketches that have one of some ascending keys."""
     own = sketches["key"]
-    return sketches[keys.take(keys.searchsorted(own), mode="clip") == own]
+    return sketches.compress(keys.take(keys.searchsorted(own), mode="clip") == own)
 
 
 def _digests(corpus: Corpus, starts: Ints, lengths: Ints) -> Iterator[bytes]:
