@@ -65,6 +65,8 @@ def _last_iteration(folder, corpus, count, iterations):
             seconds,
         )
         judge("  its memory", cost.megabytes, " MB", "<", 300)
+    cost = _cold(folder, PROGRAM, "stats --no-windows --json", flags)
+    judge("stats --no-windows of the whole run", cost.seconds, " s", "<", 3)
     last = ["--sample", (iterations - 1) * BATCH]
     first, final = (_cold(folder, PROGRAM, "dump --json", flags, s) for s in ("--sample 0", last))
     show("the first iteration's first window", first)

@@ -5,11 +5,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from batchlens.common.arrays import Array, distinct, ints, owners_of
+from batchlens.common.arrays import Array, Ints, joined, numbers, owners_of
 from batchlens.corpus.reader import Corpus
+from batchlens.corpus.sampling import spread
 from batchlens.errors import DataError
 
 _DOCUMENTS = 2000
+_NEIGHBOURS = 20  # They are read together: on a shared file system, every read costs milliseconds.
 _TAIL = 256
 
 
@@ -38,8 +40,17 @@ def document_tails(corpus: Corpus, most: int) -> tuple[Array, Array]:
     """Return the last tokens of evenly spread documents, and how many came from each."""
     table = corpus.index.table
     count = table.length - 1 if table.length > 1 else len(corpus)
-    chosen = distinct(ints(np.linspace(1, count, min(count, most))))
-    last = (table.take(chosen) if table.length > 1 else chosen) - 1
+    run_length = min(most, _NEIGHBOURS)
+    runs = spread([range(1, count + 1)], most // run_length, run_length)
+    tails = [_tails_of(corpus, numbers(run)) for run in runs]
+    tokens = np.concatenate([np.empty(0, corpus.dtype), *(tokens for tokens, _ in tails)])
+    return tokens, joined([lengths for _, lengths in tails])
+
+
+def _tails_of(corpus: Corpus, documents: Ints) -> tuple[Array, Ints]:
+    """The documents count from 1, as the table's entries for their ends do."""
+    table = corpus.index.table
+    last = (table.take(documents) if table.length > 1 else documents) - 1
     last = last[(last >= 0) & (last < len(corpus))]
     lengths = corpus.lengths_of(last)
     last, lengths = last[lengths > 0], lengths[lengths > 0]

@@ -18,6 +18,8 @@ from batchlens.errors import Damage, DataError, explain, file_error
 OPEN_FILES = 64
 _LABELS = ("nlink", "mode", "uid", "gid")
 
+_NEAR, _MOST_READ_OVER = 2**14, 2**21  # Pieces this close are cheaper to read as one.
+
 
 class Bytes(ABC):
     """A run of bytes on disk: one file, or several shards."""
@@ -91,6 +93,11 @@ class File(Bytes):
 
     def gather(self, offsets: Ints, sizes: Ints) -> bytes:
         if len(offsets) and offsets.min() >= 0 and (sizes <= self.size - offsets).all():
+            low, high = int(offsets.min()), int((offsets + sizes).max())
+            if 0 < high - low <= min((len(offsets) - 1) * _NEAR, _MOST_READ_OVER):
+                block, starts = self.read_bytes(low, high - low), offsets - low
+                cuts = map(slice, starts.tolist(), (starts + sizes).tolist())
+                return b"".join(map(block.__getitem__, cuts))
             descriptor = self.open(scattered=True)
             numbers = [descriptor.number] * len(offsets)
             try:
