@@ -1,18 +1,26 @@
-"""`v`: verify the run or one corpus, and go to what it finds."""
+"""Verifying the run or one corpus, and going to what that finds."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from time import monotonic
 
 from batchlens.analysis.verify import Verification, verify
-from batchlens.analysis.verify.findings import ERROR, Finding
+from batchlens.analysis.verify.findings import Finding
+from batchlens.errors import Cancelled, explain
 from batchlens.run.run import Run
 from batchlens.sources.inputs import Inputs
 from batchlens_tui.app.actions.context import Context
+from batchlens_tui.app.model.corpora import Corpora
 from batchlens_tui.app.model.dialogs import Line, Report
-from batchlens_tui.app.model.view import Place, View
+from batchlens_tui.app.model.findings import lines_of
+from batchlens_tui.app.model.view import Place
+from batchlens_tui.app.state import BATCH, CORPORA
+from batchlens_tui.reports.corpora import rows_of, shares_of
 from batchlens_tui.reports.verify import describe, verdict
 
 _MOST_DESCRIBED = 200
+_SECONDS_BETWEEN_ROWS = 0.2
 
 
 def verify_selected(context: Context) -> None:
@@ -28,21 +36,82 @@ def verify_selected(context: Context) -> None:
 
 
 def verify_everything(context: Context) -> None:
-    if session := context.state.session:
-        run = session.run
-        context.work(partial(verify, run), partial(_show, context, run, "everything"))
+    """Open the corpora, and check them anew unless that is under way."""
+    state = context.state
+    if state.tab != CORPORA:
+        context.remember()
+    busy = state.corpora and not (state.corpora.finished or state.corpora.problem)
+    state.update(tab=CORPORA, corpora=state.corpora if busy else None)
+
+
+def fill_table(context: Context) -> None:
+    """Check the corpora, showing each as it is done."""
+    state, session = context.state, context.state.session
+    if not session or state.corpora:
+        return
+    run, due = session.run, 0.0
+
+    def show(corpora: Corpora) -> None:
+        if state.corpora and state.corpora.run is run:
+            state.update(corpora=corpora)
+
+    def work() -> Corpora:
+        shares = shares_of(run)
+
+        def so_far(report: Verification) -> None:
+            nonlocal due
+            if monotonic() >= due:
+                corpora = Corpora(run, rows_of(run.prefixes, shares, report), report)
+                context.post(partial(show, corpora))
+                due = monotonic() + _SECONDS_BETWEEN_ROWS
+
+        report = verify(run, on_corpus=so_far)
+        return Corpora(run, rows_of(run.prefixes, shares, report), report, finished=True)
+
+    def failed(error: Exception) -> None:
+        if state.corpora:
+            why = "Cancelled. V checks again." if isinstance(error, Cancelled) else explain(error)
+            show(replace(state.corpora, problem=why))
+
+    state.update(corpora=Corpora(run, rows_of(run.prefixes, {}, Verification()), Verification()))
+    context.checker.submit("verify", work, show, failed)
+
+
+def next_sorting(context: Context) -> None:
+    state = context.state
+    sortings = state.corpora.sortings if state.corpora else [""]
+    now = sortings.index(state.corpora_sorting) if state.corpora_sorting in sortings else 0
+    state.update(corpora_sorting=sortings[(now + 1) % len(sortings)])
+
+
+def browse(context: Context) -> None:
+    """Open the documents of the corpus under the cursor."""
+    state = context.state
+    if state.corpora and state.corpus:
+        _go(context, state.corpora.run, Finding("", "", state.corpus))
+
+
+def way_to(context: Context, run: Run, finding: Finding) -> Callable[[], None] | None:
+    return partial(_go, context, run, finding) if finding.corpus or finding.iteration else None
+
+
+def _go(context: Context, run: Run, finding: Finding) -> None:
+    state = context.state
+
+    def locate() -> Place:
+        if finding.iteration or not finding.corpus:
+            iteration = finding.iteration or 1
+            return state.view_of(run.at(iteration), "train").at_iteration(iteration)
+        documents = state.documents_of(run, finding.corpus)
+        return documents.at_sample(next(iter(finding.documents), 0))
+
+    arrive = partial(context.jump_to_window, highlight=None, tab=BATCH, panel="batch")
+    context.reader.submit("go", locate, arrive, context.fail)
 
 
 def _show(context: Context, run: Run, what: str, outcome: Verification) -> None:
     lines = [Line(verdict(outcome), "good" if outcome.ok else "bad"), Line()]
-    for finding in outcome.findings:
-        look = "bad" if finding.severity == ERROR else "warn"
-        lines += [
-            Line(f"{finding.severity}: {finding.code}", look, _way_to(context, run, finding)),
-            Line(f"  {finding.what.rstrip('.')}."),
-            Line(f"  {finding.effect} {finding.advice}", "quiet"),
-            Line(),
-        ]
+    lines += lines_of(outcome.findings, partial(way_to, context, run))
     for shown in outcome.corpora[:_MOST_DESCRIBED]:
         description = (Line(f"  {text}") for text in describe(shown, outcome))
         lines += [Line(str(shown.corpus.prefix), "strong"), *description, Line()]
@@ -50,15 +119,12 @@ def _show(context: Context, run: Run, what: str, outcome: Verification) -> None:
     context.ask(Report(f"Verify {what}", lines))
 
 
-def _way_to(context: Context, run: Run, finding: Finding) -> Callable[[], None] | None:
-    def locate() -> Place:
-        if finding.iteration or not finding.corpus:
-            return View.open(run).at_iteration(finding.iteration or 1)
-        documents = View.open(run.documents_of(finding.corpus))
-        return documents.at_sample(next(iter(finding.documents), 0))
-
-    def arrive(place: Place) -> None:
-        context.go(place)
-        context.state.update(panel="batch")
-
-    return partial(context.work, locate, arrive) if finding.corpus or finding.iteration else None
+def show_trust(context: Context) -> None:
+    """Say where the order comes from, and all that was assumed."""
+    view = context.place.view
+    found = view.provenance
+    lines = [Line(" · ".join(view.head.facts), "strong"), Line(f"The order: {found.phrase}.")]
+    lines += [Line(f"✗ {warning}", "bad") for warning in found.warnings]
+    lines += [Line(notice, "warn") for notice in view.notices]
+    lines += [Line(), *(map(Line, found.notes) if found.notes else [Line("Nothing was assumed.")])]
+    context.ask(Report("How far to trust this", lines))

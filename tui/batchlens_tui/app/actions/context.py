@@ -6,12 +6,15 @@ from typing import TypeVar
 
 from batchlens.errors import Cancelled, OutputExists, explain
 from batchlens_tui.app.loader import Loader
-from batchlens_tui.app.model.dialogs import Form, Prompt, Report
+from batchlens_tui.app.model.dialogs import Choice, Form, Menu, Prompt, Report
+from batchlens_tui.app.model.session import DatasetRow
+from dataclasses import replace
 from batchlens_tui.app.model.frame import PAGE_TOKENS
 from batchlens_tui.app.model.view import Place
-from batchlens_tui.app.state import State
+from batchlens_tui.app.state import BATCH, TIMELINE, WHEREABOUTS, State
 
 Result = TypeVar("Result")
+_MOST_REMEMBERED = 200
 
 
 class Context(ABC):
@@ -20,21 +23,36 @@ class Context(ABC):
     """Reads windows, and so never waits behind a search or a check."""
     worker: Loader
     filler: Loader
-    """Builds the orders that only the list's other rows need."""
+    """Works out what only completes the picture, such as the list's other rows."""
+    checker: Loader
+    """Checks the corpora, which may take minutes while everything else goes on."""
+    follower: Loader
+    """Reads what a log gains."""
 
     @abstractmethod
     def say(self, text: str, look: str = "") -> None:
         """Show a message until the next key."""
 
     @abstractmethod
-    def ask(self, dialog: Prompt | Report | Form) -> None: ...
+    def ask(self, dialog: Prompt | Report | Form | Menu) -> None: ...
+
+    @abstractmethod
+    def post(self, call: Callable[[], object]) -> None:
+        """From a loader's thread: have something called on the UI thread."""
+
+    @abstractmethod
+    def perform(self, action: str) -> None:
+        """Run an action of the screen, such as scrolling."""
+
+    @abstractmethod
+    def themes(self) -> list[Choice]: ...
 
     @abstractmethod
     def copy(self, text: str) -> None: ...
 
     @property
     def loaders(self) -> tuple[Loader, ...]:
-        return self.reader, self.worker, self.filler
+        return self.reader, self.worker, self.filler, self.checker, self.follower
 
     @property
     def place(self) -> Place:
@@ -42,14 +60,34 @@ class Context(ABC):
         assert self.state.place
         return self.state.place
 
-    def go(self, place: Place, highlight: range | None = None) -> None:
+    def go(self, place: Place, highlight: range | None = None, **also: object) -> None:
+        """Step to a place, leaving no mark on the way back."""
         state = self.state
-        if state.place and place.view is not state.place.view:
-            state.update(next_result=None)
-        suspect_span = state.suspects.span_at(place) if state.suspects else range(0)
-        marked = highlight or suspect_span
+        if not state.place or place.view is not state.place.view:
+            also = {"browsed": _row_of(state, place), **also}
+        if place.iteration is not None:
+            also = {"cursor": place.iteration, "zoom": state.zoom_holding(place.iteration), **also}
+        suspect = state.suspects.at(place) if state.suspects else None
+        marked = highlight or (suspect.reasons[0].span if suspect else range(0))
         page = 0 if place.view.head.seq_length else max(0, marked.start) // PAGE_TOKENS
-        state.update(place=place, highlight=marked, page=page)
+        state.left_at[place.view] = place
+        state.update(place=place, highlight=marked, page=page, **also)
+
+    def jump(self, place: Place, highlight: range | None = None, **also: object) -> None:
+        """Go to a place, so that Backspace returns. The timeline stays in view, if it is."""
+        self.remember()
+        stays = self.state.tab == TIMELINE and place.iteration is not None
+        self.go(place, highlight, **{"tab": TIMELINE if stays else BATCH, **also})
+
+    def jump_to_window(self, place: Place, highlight: range | None = None, **also: object) -> None:
+        """Jump to one window, which no filter may then hide."""
+        self.jump(place, highlight, **{"listing": replace(self.state.listing, filter=""), **also})
+
+    def remember(self) -> None:
+        state = self.state
+        here = {name: getattr(state, name) for name in WHEREABOUTS.split()}
+        if here not in state.way_back[-1:]:
+            state.way_back = [*state.way_back[-_MOST_REMEMBERED:], here]
 
     def work(self, job: Callable[[], Result], done: Callable[[Result], object]) -> None:
         self.worker.submit("tool", job, done, self.fail)
@@ -68,3 +106,14 @@ class Context(ABC):
     def fail_in_place(self, error: Exception) -> None:
         cancelled = "Cancelled. Move, or press r, to try again."
         self.state.update(notice=cancelled if isinstance(error, Cancelled) else explain(error))
+
+
+
+
+def _row_of(state: State, place: Place) -> DatasetRow | None:
+    rows, stream = state.datasets_around(place), place.view.stream
+    if not place.view.of_documents:
+        return next((row for row in rows if row.stream == stream.name), None)
+    rows = [row for row in rows if row.corpus == stream.dataset.parts[0].corpus.prefix]
+    unfolded = state.browsed.stream if state.browsed else None
+    return min(rows, key=lambda row: row.stream != unfolded, default=None)

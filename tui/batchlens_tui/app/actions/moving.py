@@ -1,27 +1,29 @@
-"""Going places: iterations, spikes, results and panels."""
+"""Going places: iterations, spikes, views and panels, and back."""
 
 import math
+import re
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from batchlens.config.kinds import whole_number
-from batchlens.errors import BatchlensError
+from batchlens.errors import BatchlensError, RangeError
+from batchlens_tui.app.actions import documents
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.dialogs import Prompt
 from batchlens_tui.app.model.layouts import LAYOUTS
 from batchlens_tui.app.model.session import Session
 from batchlens_tui.app.model.view import Place, View
-from batchlens_tui.app.state import State
+from batchlens_tui.app.state import BATCH, TIMELINE, WHEREABOUTS, State
 
 PANELS = ("datasets", "batch", "window")
+_COUNT = r"\s*(\d[\d,_]{0,20})"
 
 
 def step(context: Context, direction: int) -> None:
     place = context.place
     if (stepped := place.stepped(direction)) != place:
-        top = context.state.order_of(stepped)[0] if stepped.batch else stepped.row
-        context.go(replace(stepped, row=top))
+        context.go(stepped)
     elif place.iteration is not None and place.view.of_training:
         # That finds another job's order, or says why there is no such iteration.
         go_to(context, place.view, str(place.iteration + direction))
@@ -29,17 +31,37 @@ def step(context: Context, direction: int) -> None:
 
 def ask(context: Context) -> None:
     view = context.place.view
-    kinds = "7005 iteration, s261314 sample" if view.schedule else f"1204 {view.noun}"
-    context.ask(Prompt("Go to", partial(go_to, context, view), hint=f"{kinds}, t535M tokens, 50%"))
+    kinds = "7005, +10, s261314 sample" if view.schedule else f"1204 {view.noun}, +10"
+    hint = f"{kinds}, d417 document, t535M tokens, 50%"
+    context.ask(Prompt("Go to", partial(_answered, context), hint=hint))
 
 
-def go_to(context: Context, view: View, typed: str) -> None:
-    if view.schedule and (view.stream.sampler.repeats or len(view.run.history.jobs) > 1):
+def _answered(context: Context, typed: str) -> None:
+    state, place, typed = context.state, context.place, typed.strip()
+    view = (state.tab == TIMELINE and training_view(state)) or place.view
+    here = place.row if place.iteration is None else place.iteration
+    if number := re.fullmatch(f"[dD]{_COUNT}", typed):
+        if not view.of_documents:
+            documents.open_numbered(context, int(re.sub(r"\D", "", number[1])))
+            return
+        typed = number[1]
+    elif steps := re.fullmatch(f"([+-]){_COUNT}", typed):
+        here = (state.cursor or here) if state.tab == TIMELINE else here
+        there = max(0, here + int(steps[1] + re.sub(r"\D", "", steps[2])))
+        by_sample = place.iteration is None and state.tab != TIMELINE
+        typed = f"s{there}" if by_sample else str(max(1, there))
+    go_to(context, view, typed)
+
+
+def go_to(context: Context, view: View, typed: str, **also: object) -> None:
+    """Jump to what was typed, and change `also` in the state on arrival."""
+    arrive = partial(context.jump, highlight=None, **also)
+    if view.schedule and (view.stream.sampler.repeats or len(view.run.views()) > 1):
         work = partial(_place_in_any_job, context.state, view, typed)
-        context.reader.submit("go", work, context.go, context.fail)
+        context.reader.submit("go", work, arrive, context.fail)
         return
     try:
-        context.go(view.go_to(typed))
+        arrive(view.go_to(typed))
     except BatchlensError as error:
         context.fail(error)
 
@@ -47,43 +69,110 @@ def go_to(context: Context, view: View, typed: str) -> None:
 def _place_in_any_job(state: State, view: View, typed: str) -> Place:
     """A restart may have changed the order, and then the iteration lies in another view."""
     with suppress(ValueError):
-        if (run := view.run.at(whole_number(typed))) is not view.run:
-            key = run.job_numbers, view.stream.name
-            view = state.views[key] = state.views.get(key) or View.open(run, view.stream.name)
+        view = state.view_of(view.run.at(whole_number(typed)), view.stream.name)
     return view.go_to(typed)
 
 
-def to_spike(context: Context, direction: int) -> None:
+def training_view(state: State) -> View | None:
+    """Return a view of the train stream that has iterations, if there is one."""
+    views = [*([state.place.view] if state.place else []), *state.views.values()]
+    return next((view for view in views if view.of_training and view.schedule), None)
+
+
+def to_iteration(context: Context, iteration: int, **also: object) -> bool:
+    """Jump there in the train stream. Without the run's settings only the timeline can."""
+    if view := training_view(context.state):
+        go_to(context, view, str(iteration), **also)
+    else:
+        context.state.update(cursor=iteration, zoom=context.state.zoom_holding(iteration))
+    return view is not None
+
+
+def keep_up(context: Context, iteration: int) -> None:
+    """Move on with a growing log, which leaves no mark on the way back."""
     state, place = context.state, context.state.place
-    if not (session := state.session) or not session.spikes:
+    if place and place.view.of_training and place.view.schedule:
+        work = partial(_place_in_any_job, state, place.view, str(iteration))
+        context.reader.submit("go", work, context.go, context.fail)
+    elif not place:
+        to_iteration(context, iteration)
+
+
+def to_last(context: Context) -> None:
+    state, session = context.state, context.state.session
+    log = session.run.inputs.log if session else None
+    if session and session.unfinished:
+        context.say("The log is still being read")
+    elif log and log.logged_until and not (state.place and state.place.view.of_documents):
+        to_iteration(context, log.logged_until)
+    elif state.place:
+        go_to(context, state.place.view, "100%")
+    else:
+        context.fail(RangeError("Nothing is open yet"))
+
+
+def to_spike(context: Context, direction: int) -> None:
+    state, session = context.state, context.state.session
+    if not session or not (spikes := session.timeline.spikes):
         context.say(_why_no_spike(session))
         return
-    here = (place and place.iteration) or state.spike
-    ahead = [s for s in session.spikes[::direction] if (s.onset - here) * direction > 0]
-    spike = (ahead or session.spikes[::direction])[0]
-    state.update(spike=spike.onset)
-    in_training = place and place.view.of_training and not place.view.of_documents
-    view = place.view if place and in_training else state.views.get("train")
-    onward = "To go there, press o and give the run's settings"
-    if view and view.schedule:
-        go_to(context, view, str(spike.onset))
-        onward = "z triages it"
+    ahead = [s for s in spikes[::direction] if (s.onset - (state.cursor or 0)) * direction > 0]
+    spike = (ahead or spikes[::direction])[0]
+    arrived = to_iteration(context, spike.onset)
+    onward = "z triages it" if arrived else "To go there, press o and give the run's settings"
     peak = f"{spike.loss:.3f}" if math.isfinite(spike.loss) else "NaN"
-    number = f"Spike {session.spikes.index(spike) + 1} of {len(session.spikes)}"
+    number = f"Spike {spikes.index(spike) + 1} of {len(spikes)}"
     context.say(f"{number}: loss {spike.level:.3f} to {peak} at {spike.peak:,}. {onward}", "accent")
 
 
 def _why_no_spike(session: Session | None) -> str:
     if session and session.unfinished:
         return "The log is still being read"
-    return "The log shows no spike" if session and session.curve else "Spikes need a training log"
+    has_loss = session and session.timeline.loss
+    return "The log shows no spike" if has_loss else "Spikes need a training log"
 
 
-def to_result(context: Context, direction: int) -> None:
-    if context.state.next_result:
-        context.state.next_result(direction)
+def to_tab(context: Context, tab: str) -> None:
+    state = context.state
+    moved = state.cursor is not None and (not state.place or state.place.iteration != state.cursor)
+    if (state.tab, tab) == (TIMELINE, BATCH) and moved and training_view(state):
+        to_iteration(context, state.cursor or 1, tab=BATCH)
+    elif tab != state.tab:
+        context.remember()
+        state.update(tab=tab)
+
+
+def back(context: Context) -> None:
+    state = context.state
+    here = {name: getattr(state, name) for name in WHEREABOUTS.split()}
+    while state.way_back:
+        if (earlier := state.way_back.pop()) != here:
+            state.update(**earlier)
+            return
+    context.say("This is where you began. q quits", "quiet")
+
+
+def cancel(context: Context) -> None:
+    if not _cancelled(context):
+        context.say("Nothing is running. q quits", "quiet")
+
+
+def escape(context: Context) -> None:
+    """Undo the latest thing: long work, a marked range, a filter, or else the last jump."""
+    state = context.state
+    if _cancelled(context):
+        return
+    if state.tab == TIMELINE and state.anchor is not None:
+        state.update(anchor=None)
+    elif state.tab == BATCH and state.listing.filter:
+        state.update(listing=replace(state.listing, filter=""))
     else:
-        context.say("Search with /, or triage with z, first")
+        back(context)
+
+
+def _cancelled(context: Context) -> bool:
+    checking = [context.checker] if context.state.tab == "corpora" else []
+    return any([loader.cancel() for loader in (context.reader, context.worker, *checking)])
 
 
 def to_panel(context: Context, direction: int) -> None:
@@ -93,8 +182,3 @@ def to_panel(context: Context, direction: int) -> None:
 
 def next_layout(context: Context) -> None:
     context.state.update(layout=(context.state.layout + 1) % len(LAYOUTS))
-
-
-def cancel(context: Context) -> None:
-    if not (context.reader.cancel() | context.worker.cancel()):
-        context.say("Nothing is running. q quits", "quiet")

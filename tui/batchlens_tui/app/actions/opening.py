@@ -1,17 +1,19 @@
-"""Opening the sources, choosing a dataset, and reading the log again."""
+"""Opening the sources, choosing a dataset, and reading the sources again."""
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from batchlens.config.missing import need
 from batchlens.errors import BatchlensError, explain
 from batchlens.sources.arguments import Arguments
+from batchlens.sources.inputs import Inputs
 from batchlens_tui.app.actions.context import Context
+from batchlens_tui.app.model.batch import Listing
 from batchlens_tui.app.model.session import DatasetRow, Session
 from batchlens_tui.app.model.view import Place, View
-from batchlens_tui.app.state import Start, State
+from batchlens_tui.app.state import BATCH, CORPORA, DOCUMENT, Start, State
 
 
 @dataclass
@@ -19,8 +21,7 @@ class Opened:
     session: Session
     place: Place | None = None
     problem: BatchlensError | None = None
-    train: View | None = None
-    """Where the spikes are, whichever stream is shown first."""
+    views: list[View] = field(default_factory=list)
 
 
 def open_sources(
@@ -34,47 +35,73 @@ def open_sources(
 
 
 def show(context: Context, opened: Opened) -> None:
-    state, session, place = context.state, opened.session, opened.place
-    first = state.session is None
-    problem = explain(opened.problem) if opened.problem else ""
+    """Show another run than before, or the first."""
+    state, run = context.state, opened.session.run
+    hint = "" if state.session else state.options.hint
+    is_folder = run.inputs.folders and run.inputs.corpora and not run.plan.is_training_run
+    context.checker.cancel()
+    state.update(way_back=[], listing=Listing(), zoom=None, cursor=None, anchor=None, tab=BATCH)
+    _take_over(context, opened)
+    if opened.place:
+        problem = explain(opened.problem) if opened.problem else ""
+        context.say(problem or hint, "warn" if problem else "accent")
+    if is_folder:
+        state.update(tab=CORPORA)
+    if opened.session.unfinished:
+        # In line behind the first window, which reading the log would slow down.
+        context.reader.submit("log", lambda: None, lambda _: reload(context), lambda _: None)
+
+
+def show_again(context: Context, opened: Opened) -> None:
+    """Show the same run as it is now, and stay in place."""
+    state = context.state
+    here = _carried_over(state.place, opened)
+    for earlier in state.way_back:
+        earlier |= {"place": _carried_over(earlier["place"], opened), "browsed": None}
+    cursor, zoom = state.cursor, state.zoom
+    _take_over(context, replace(opened, place=here))
+    state.update(cursor=cursor, zoom=zoom, tab=BATCH if state.tab == DOCUMENT else state.tab)
+
+
+def _take_over(context: Context, opened: Opened) -> None:
+    state, session = context.state, opened.session
+    keeps_library = state.session and not session.run.inputs.folders
     state.update(
         session=session,
         arguments=session.run.inputs.arguments,
-        views={"train": opened.train} if opened.train else {},
-        library=session.library if first or session.run.inputs.folders else state.library,
-        place=None,
-        frame=None,
+        views={view.key: view for view in opened.views},
+        left_at={},
+        library=state.library if keeps_library else session.library,
+        **dict.fromkeys(["place", "frame", "browsed", "repeats", "corpora", "listed"]),
+        **dict.fromkeys(["suspects", "finder", "results"]),
     )
-    state.update(browsed=_row_of(state, place))
-    if place:
-        context.go(place)
-        context.say(
-            problem or (state.options.hint if first else ""), "warn" if problem else "accent"
-        )
-    else:
-        state.update(notice=f"{problem.rstrip('.')}. Press o for the settings.")
-    if session.unfinished:
-        # In line behind the first window, which reading the log would slow down.
-        context.reader.submit("log", lambda: None, lambda _: reload(context), lambda _: None)
+    if opened.place:
+        context.go(opened.place)
+    elif opened.problem:
+        state.update(notice=f"{explain(opened.problem).rstrip('.')}. Press o for the settings.")
 
 
 def choose(context: Context, row: DatasetRow) -> None:
     state = context.state
 
-    def opened(view: View) -> None:
-        state.views[row] = view
-        state.update(browsed=row)
-        iteration = state.place.iteration if state.place else None
-        evaluated = iteration and view.schedule and not view.of_training
-        context.go(view.at_iteration(iteration or 1) if evaluated else view.first_place())
+    def locate() -> View:
+        if row.corpus:
+            return state.documents_of(row.run, row.corpus)
+        return state.view_of(row.run, row.stream or "train")
 
-    state.update(panel="batch")
+    def opened(view: View) -> None:
+        place = state.left_at.get(view) or view.first_place()
+        if state.cursor and view.schedule and not view.of_training:
+            place = view.at_iteration(state.cursor)
+        context.jump(place, browsed=row, tab=BATCH, panel="batch", cursor=state.cursor)
+        if view.of_training and place.iteration:
+            state.update(cursor=place.iteration)
+
     if row.maps:
+        state.update(panel="batch")
         open_sources(context, row.arguments, Start(), partial(show, context), context.fail)
     else:
-        context.reader.submit(
-            "open", lambda: state.views.get(row) or row.open(), opened, context.fail
-        )
+        context.reader.submit("open", locate, opened, context.fail)
 
 
 def reload(context: Context) -> None:
@@ -85,33 +112,35 @@ def reload(context: Context) -> None:
     def reloaded(opened: Opened) -> None:
         if state.arguments is not arguments:  # Another run has been opened meanwhile.
             return
-        show(context, replace(opened, place=_carried_over(state.place, opened.place)))
-        if asked_for and (curve := opened.session.curve) and len(curve.iteration):
-            context.say(f"The log reaches iteration {curve.iteration[-1]:,}")
+        show_again(context, opened)
+        if asked_for and (reached := opened.session.timeline.reached):
+            context.say(f"The log reaches iteration {reached:,}")
 
-    start = Start(state.browsed.stream if state.browsed and not state.browsed.corpus else None)
-    context.worker.submit("reload", partial(_open, arguments, start, False), reloaded, context.fail)
+    work = partial(_open, arguments, same_stream(state), False)
+    context.worker.submit("reload", work, reloaded, context.fail)
 
 
-def _row_of(state: State, place: Place | None) -> DatasetRow | None:
-    if not place:
-        return None
-    stream = place.view.stream
-    if place.view.of_documents:
-        prefix = stream.dataset.parts[0].corpus.prefix
-        return next((row for row in state.datasets if row.corpus == prefix), None)
-    return next((row for row in state.datasets if row.stream == stream.name), None)
+def same_stream(state: State) -> Start:
+    place = state.place
+    if not place or place.view.of_documents:
+        return Start()
+    return Start(place.view.stream.name, place.iteration)
 
 
 def _open(arguments: Arguments, start: Start, quickly: bool) -> Opened:
-    opened = Opened(Session.open(arguments, quickly))
+    return open_inputs(Inputs.read(arguments, quickly), start)
+
+
+def open_inputs(inputs: Inputs, start: Start) -> Opened:
+    opened = Opened(Session.of(inputs))
     try:
-        view = opened.session.first_view(start.stream)
+        opened.views.append(view := opened.session.first_view(start.stream))
         opened.place = view.first_place()
-        if opened.session.run.inputs.log:
-            opened.train = view if view.of_training else View.open(view.run, "train")
+        if not view.of_training:  # Spikes and the timeline lead to the train stream.
+            with suppress(BatchlensError):
+                opened.views.append(View.open(view.run, "train"))
         if start.iteration is not None and (run := view.run.at(start.iteration)) is not view.run:
-            view = View.open(run, start.stream)
+            opened.views.append(view := View.open(run, start.stream))
         if start.sample is not None:
             opened.place = view.at_sample(start.sample, start.iteration)
         elif start.iteration is not None:
@@ -122,10 +151,12 @@ def _open(arguments: Arguments, start: Start, quickly: bool) -> Opened:
     return opened
 
 
-def _carried_over(old: Place | None, new: Place | None) -> Place | None:
-    if not (old and new) or old.view.of_documents or old.view.stream.name != new.view.stream.name:
-        return old or new
-    with suppress(BatchlensError):
-        new = new.view.at_iteration(old.iteration) if old.iteration else Place(new.view, None)
-        return replace(new, row=min(old.row, new.size - 1))
-    return new
+def _carried_over(old: Place | None, opened: Opened) -> Place | None:
+    """Return the same place in the run as it was read again, if it has one."""
+    if not old or old.view.of_documents:
+        return old or opened.place
+    for view in (view for view in opened.views if view.stream.name == old.view.stream.name):
+        with suppress(BatchlensError):
+            new = view.at_iteration(old.iteration) if old.iteration else Place(view, None)
+            return replace(new, row=min(old.row, new.size - 1))
+    return old

@@ -13,7 +13,9 @@ from batchlens.errors import OutputExists
 from batchlens.run.export import Export, format_of
 from batchlens.run.selection import Selection
 from batchlens_tui.app.actions.context import Context
-from batchlens_tui.app.model.dialogs import Prompt
+from batchlens_tui.app.model.dialogs import Prompt, Report
+from batchlens_tui.app.state import CORPORA
+import re
 from batchlens_tui.app.model.session import library_of
 
 
@@ -61,10 +63,39 @@ def write(context: Context, whole_batch: bool = False) -> None:
     context.ask(prompt)
 
 
+def copy_report(context: Context, report: Report) -> None:
+    def copy(text: str) -> None:
+        context.copy(text)
+        context.say("Sent to the clipboard as Markdown. w writes a file instead", "good")
+
+    context.work(report.as_markdown, copy)
+
+
+def write_report(context: Context, report: Report) -> None:
+    def save(path: str) -> str:
+        write_text(path, report.as_markdown())
+        return f"Wrote {path}"
+
+    def answered(path: str) -> None:
+        context.write(partial(save, path.strip()), partial(context.say, look="good"))
+
+    name = "-".join(re.findall("[a-z0-9]+", report.heading.lower().replace(",", ""))[:6])
+    context.ask(Prompt("Write the report to", answered, f"{name}.md"))
+
+
+def mark(context: Context) -> None:
+    state = context.state
+    corpus = state.corpus if state.tab == CORPORA else state.selected and state.selected.corpus
+    if corpus:
+        others = [other for other in state.marked if other != corpus]
+        state.update(marked=others if corpus in state.marked else [*state.marked, corpus])
+        context.perform("down")
+
+
 def merge_marked(context: Context) -> None:
     marked, session = context.state.marked, context.state.session
     if not (marked and session):
-        context.say("Mark corpora first: Space, in the Datasets panel")
+        context.say("Mark corpora first: Space, in Datasets or Corpora")
         return
 
     def work(path: str) -> str:

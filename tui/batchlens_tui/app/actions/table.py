@@ -1,95 +1,187 @@
-"""Every action, once. The bindings, the footer and the help all come from this table."""
+"""Every action, once. The bindings, the footer, the help and the palette come from this table."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 from batchlens_tui.app.actions import (
+    charting,
     checking,
     configuring,
+    documents,
+    following,
+    listing,
     moving,
     opening,
+    results,
     saving,
     searching,
     triaging,
 )
 from batchlens_tui.app.actions.context import Context
-from batchlens_tui.app.model.dialogs import Line, Report
+from batchlens_tui.app.model.dialogs import Choice, Line, Menu, Report
+from batchlens_tui.app.state import BATCH, CORPORA, DOCUMENT, TIMELINE, State
 
-BATCH, DATASETS = ("batch", "window"), ("datasets",)
+# Where a key applies: a panel of the batch view, or one of the other views.
+WINDOWS, DATASETS = ("batch", "window"), ("datasets",)
+PANELS = (*WINDOWS, *DATASETS)
+IN_RUN = (*PANELS, TIMELINE)
+ANYWHERE = (*IN_RUN, CORPORA, DOCUMENT)
 
 
 @dataclass(frozen=True)
 class Action:
     keys: str
     """As people write them, with blanks between."""
-    help: str
+    name: str
+    """The same in the footer, the help and the palette."""
+    detail: str
     run: Callable[[Context], object] | str | None = None
     """A string names an action of the screen. None is for keys that the focused panel takes."""
-    footer: str = ""
-    panels: tuple[str, ...] = BATCH
-    """Where the footer shows it."""
-    needs_place: bool = True
+    where: tuple[str, ...] = ANYWHERE
+    needs_place: bool = False
 
     def __call__(self, context: Context) -> None:
         if self.needs_place and not context.state.place:
             context.say("Nothing is open yet")
-        elif callable(self.run):
+        elif isinstance(self.run, str):
+            context.perform(self.run)
+        elif self.run:
             self.run(context)
 
 
 def _help(context: Context) -> None:
-    lines = []
-    for heading, actions in SECTIONS.items():
-        lines += [Line(heading, "accent"), *(Line(f"  {a.keys:<14}{a.help}") for a in actions)]
-    context.ask(
-        Report("Keys", [*lines, Line(), Line("Underlined targets carry no loss.", "quiet")])
+    here, lines = whereabouts(context.state), []
+    for heading, actions in sorted(SECTIONS.items(), key=lambda s: here not in s[1][0].where):
+        rows = (f"  {a.keys:<11}{a.name:<20}{a.detail}" for a in actions)
+        lines += [Line(heading, "accent strong"), *(Line(row, is_cut=True) for row in rows), Line()]
+    context.ask(Report("Keys", [*lines, *(Line(text, "quiet") for text in _SIGNS)]))
+
+
+def _palette(context: Context) -> None:
+    here = whereabouts(context.state)
+    actions = [a for a in ACTIONS if a.run and here in a.where and a.run is not _palette]
+    choices = [Choice(a.name, f"{a.keys.split()[0]:<10}{a.detail}", partial(a, context)) for a in actions]
+    context.ask(Menu("Palette", [*choices, *context.themes()]))
+
+
+def _browse(context: Context) -> None:
+    if context.state.selected:
+        opening.choose(context, context.state.selected)
+
+
+def _pair(
+    keys: tuple[str, str], noun: str, detail: str, run: Callable[..., object], where: tuple[str, ...]
+) -> tuple[Action, Action]:
+    """Return the actions that go to the next of something, and to the one before."""
+    forth, back = (partial(run, direction=direction) for direction in (1, -1))
+    needs_place = where != ANYWHERE and where != (TIMELINE,)
+    return (
+        Action(keys[0], f"next {noun}", detail, forth, where, needs_place),
+        Action(keys[1], f"previous {noun}", "", back, where, needs_place),
     )
 
 
-_anywhere = partial(Action, needs_place=False, panels=(*BATCH, *DATASETS))
+def _on_screen(action: str) -> Callable[..., None]:
+    return lambda context, direction: context.perform(f"{action}({direction})")
+
+
+_SIGNS = (
+    "In a packing strip, ┃ is an EOD, ╳ a document that ends without one, ╌ padding, and ! a wrong "
+    "length. Underlined targets carry no loss.",
+    "In a report, y copies it as Markdown, w writes it to a file, and Space ticks a suspect.",
+)
+_placed = partial(Action, needs_place=True)
+_charted = partial(Action, where=(TIMELINE,))
+# fmt: off
 SECTIONS = {
-    "Move": (
-        Action("j k", "next or previous row; also arrows, PgUp, PgDn, Home, End"),
-        Action("] →", "next iteration", partial(moving.step, direction=1), "next"),
-        Action("[ ←", "previous iteration", partial(moving.step, direction=-1)),
-        Action(
-            "g", "go to 7005, a sample s261314, a token count t535M, or 50%", moving.ask, "go to"
-        ),
-        _anywhere("s", "next spike", partial(moving.to_spike, direction=1), "spike", panels=BATCH),
-        _anywhere("S", "previous spike", partial(moving.to_spike, direction=-1)),
-        _anywhere("Tab", "next panel", partial(moving.to_panel, direction=1), "panel"),
-        _anywhere("Shift+Tab", "previous panel", partial(moving.to_panel, direction=-1)),
+    "Batch": (
+        *_pair(("] →", "[ ←"), "iteration", "", moving.step, PANELS),
+        _placed("Enter", "document", "open the whole of the selected one", documents.open_selected, WINDOWS),
+        *_pair(("d", "D"), "document", "select it in this window", _on_screen("section"), PANELS),
+        *_pair(("e", "E"), "EOD", "", _on_screen("eod"), PANELS),
+        _placed("&", "filter", "rank:5, corpus:code, eod:0, flagged, text", listing.ask, PANELS),
+        _placed("u", "unusual first", "sort the batch by triage", triaging.toggle_sorting, PANELS),
+        _placed("U", "sort", "by corpus, rank, documents or EODs", listing.next_sorting, PANELS),
+        _placed("t", "tokens", "text, ids, or input beside target", moving.next_layout, (*PANELS, DOCUMENT)),
+        Action("Tab", "next panel", "", partial(moving.to_panel, direction=1), PANELS),
+        Action("Shift+Tab", "previous panel", "", partial(moving.to_panel, direction=-1), PANELS),
+        Action("f", "fill", "the screen with this panel", "fill", PANELS),
+        Action("Enter", "browse", "the stream or corpus selected in Datasets", _browse, DATASETS),
+        _placed("y", "copy", "the command that opens this window", saving.copy_command, PANELS),
+        _placed("w", "write", "this window or batch to a file", saving.write, PANELS),
     ),
-    "Read": (
-        Action("z", "triage the windows here; again for the report", triaging.here, "triage"),
-        Action("Z", "triage a range", triaging.ask),
-        Action("u", "sort the batch by how unusual its windows are", triaging.toggle_sorting),
-        Action("/", "search for a text, ids:1 2 3 or doc:7", searching.ask, "search"),
-        _anywhere("n", "next match or suspect", partial(moving.to_result, direction=1)),
-        _anywhere("N", "previous match or suspect", partial(moving.to_result, direction=-1)),
-        Action("t", "text, tokens with ids, input beside target", moving.next_layout, "tokens"),
-        Action("e", "next EOD", "eod(1)", "EOD"),
-        Action("E", "previous EOD", "eod(-1)"),
-        Action("f", "fill the screen with this panel", "fill"),
+    "Timeline": (
+        _charted("→ ] l", "later", "by a column; j by one iteration", partial(charting.move, columns=1)),
+        _charted("← [ h", "earlier", "by a column; k by one iteration", partial(charting.move, columns=-1)),
+        _charted("+ =", "zoom in", "also the wheel", partial(charting.zoom, factor=0.5)),
+        _charted("-", "zoom out", "", partial(charting.zoom, factor=2)),
+        _charted("Enter", "open batch", "at the cursor", charting.open_batch),
+        _charted("Space", "mark range", "from here to where the cursor goes", charting.mark),
+        _charted("i", "stats", "of the marked range, or of all in view", charting.sum_up),
     ),
-    "Act": (
-        Action("Enter", "in Datasets: browse this one", None, "browse", DATASETS),
-        _anywhere("o", "edit the run's settings", configuring.edit_settings, "settings"),
-        _anywhere("v", "verify the selected run or corpus", checking.verify_selected, "verify"),
-        _anywhere("V", "verify everything listed", checking.verify_everything),
-        _anywhere("r", "read what the log has gained", opening.reload),
-        Action("y", "copy the command for this view", saving.copy_command),
-        Action("w", "write this window or batch to a file", saving.write),
-        Action("Space", "in Datasets: mark a corpus", None, "mark", DATASETS),
-        _anywhere("m", "merge the marked corpora", saving.merge_marked, "merge", panels=DATASETS),
-        _anywhere("Esc x Ctrl+C", "cancel long work", moving.cancel),
-        _anywhere("?", "this help", _help, "help"),
-        _anywhere("q", "quit", "leave", "quit"),
+    "Corpora": (
+        Action("U u", "sort", "by the next column", checking.next_sorting, (CORPORA,)),
+        Action("Enter", "browse", "its documents, or go to a finding", "choose", (CORPORA,)),
+        Action("Tab Shift+Tab", "findings", "and back to the table", "other_panel", (CORPORA,)),
+        Action("Space", "mark", "a corpus for merging; also in Datasets", saving.mark, (CORPORA, *DATASETS)),
+        Action("m", "merge", "the marked corpora", saving.merge_marked, (CORPORA, *PANELS)),
+    ),
+    "Document": (
+        Action("Enter", "open window", "that read the line at the cursor", documents.open_window, (DOCUMENT,)),
+        *_pair(("] →", "[ ←"), "stored", "the next document of this corpus", documents.step, (DOCUMENT,)),
+    ),
+    "Everywhere": (
+        Action("1", "batch", "", partial(moving.to_tab, tab=BATCH)),
+        Action("2", "timeline", "", partial(moving.to_tab, tab=TIMELINE)),
+        Action("3", "corpora", "", partial(moving.to_tab, tab=CORPORA)),
+        Action("Backspace", "back", "to where you were before a jump", moving.back),
+        Action("j k", "move", "also ↓ ↑, PgDn, PgUp, Home and End"),
+        _placed("g", "go to", "7005, +10, s261314, d417, t535M or 50%", moving.ask),
+        Action("G", "last iteration", "that the log has reached", moving.to_last),
+        Action("F", "follow", "the log as it grows", following.toggle),
+        Action("!", "failure", "what the rank read that ended the log", following.to_failure),
+        *_pair(("s", "S"), "spike", "", moving.to_spike, ANYWHERE),
+        _placed("z", "triage", "the windows here; again for the report", triaging.here, IN_RUN),
+        _placed("Z", "triage a range", "", triaging.ask),
+        _placed("/", "search", "for a text, ids:1 2 3 or doc:7", searching.ask),
+        *_pair(("n", "N"), "result", "of the last search or triage", results.step, ANYWHERE),
+        Action("L", "list results", "of the last search or triage", results.show_list),
+        Action("o", "settings", "edit them, or compare a change", configuring.edit_settings),
+        _placed("a", "assumptions", "how far to trust these windows", checking.show_trust),
+        Action("v", "verify", "the run or corpus selected in Datasets", checking.verify_selected),
+        Action("V", "verify everything", "in the Corpora view", checking.verify_everything),
+        Action("r", "reload", "read the sources again", opening.reload),
+        Action("Esc", "cancel or back", "long work, a mark, a filter, a jump", moving.escape),
+        Action("x Ctrl+C", "cancel", "long work", moving.cancel),
+        Action(":", "palette", "every action by name, and the themes", _palette),
+        Action("?", "help", "", _help),
+        Action("q", "quit", "", "leave"),
     ),
 }
+# fmt: on
 ACTIONS = [action for actions in SECTIONS.values() for action in actions]
 
+_IN_WINDOWS = "s z / g Enter & ] Backspace t Tab e o v F U y w"
+_FOOTERS = {
+    "batch": _IN_WINDOWS,
+    "window": _IN_WINDOWS,
+    "datasets": "Enter Space m o v Tab Backspace",
+    TIMELINE: "+ - Enter s z Space i F G g Backspace",
+    CORPORA: "Enter U Tab Space m V o Backspace",
+    DOCUMENT: "Enter Backspace ] t g",
+}
+"""The most useful keys come first, as the last give way on a narrow screen."""
 
-def footer(panel: str) -> dict[str, str]:
-    return {a.keys.split()[0]: a.footer for a in ACTIONS if a.footer and panel in a.panels}
+
+def whereabouts(state: State) -> str:
+    return state.panel if state.tab == BATCH else state.tab
+
+
+def action_for(key: str, where: str) -> Action | None:
+    return next((a for a in ACTIONS if key in a.keys.split() and where in a.where), None)
+
+
+def footer(where: str) -> dict[str, str]:
+    actions = {key: action_for(key, where) for key in f"{_FOOTERS[where]} : ? q".split()}
+    return {key: action.name for key, action in actions.items() if action}

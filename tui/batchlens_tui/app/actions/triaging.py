@@ -1,38 +1,54 @@
 """Triage: from a spike to the few windows that stand out."""
 
 import re
-from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
-from batchlens.analysis.triage import LEAD_IN, Triage, around, triage
-from batchlens.common.phrases import counted
+from batchlens.analysis.triage import LEAD_IN, Incident, Scope, around, triage, triage_range
 from batchlens.config.kinds import RANGES
 from batchlens.run.selection import Selection
+from batchlens_tui.app.actions import moving
 from batchlens_tui.app.actions.context import Context
-from batchlens_tui.app.model.dialogs import Line, Prompt, Report
-from batchlens_tui.app.model.session import Session
+from batchlens_tui.app.model.batch import UNUSUAL, Listing
+from batchlens_tui.app.model.dialogs import Prompt
 from batchlens_tui.app.model.suspects import Suspects
-from batchlens_tui.app.model.view import View
-from batchlens_tui.reports.triage import loss_at, skip_advice, verdict
+from batchlens_tui.app.model.triage_report import report_on
+from batchlens_tui.app.model.view import Place, View
+from batchlens_tui.app.state import BATCH, TIMELINE
+from batchlens_tui.reports.triage import verdict
 
 _SAMPLES_AHEAD = 1024  # What is examined where there are no iterations.
-_LISTED = 100
 
 
 def here(context: Context) -> None:
-    """Triage the spike that the cursor is in, or else the iterations that lead up to it."""
-    place, session = context.place, context.state.session
-    view, found = place.view, context.state.suspects_in(place.view)
+    """Triage what is marked or filtered, or the spike here, or the iterations that lead here."""
+    state, place = context.state, context.place
+    if state.tab == TIMELINE and state.cursor and (training := moving.training_view(state)):
+        place = Place(training, state.cursor)
+    view, found = place.view, state.suspects
     at = place.row if place.iteration is None else place.iteration
-    if found and found.span[0] < found.span[1] and found.span[0] <= at <= found.span[1]:
-        _report(context, found)
+    rank = re.fullmatch(r"rank:(\d{1,9})", state.listing.filter)
+    if state.tab == TIMELINE and (marked := state.marked_range):
+        _examine(context, view, Scope(*marked))
+    elif state.tab == BATCH and rank and place.batch:
+        _examine(context, view, Scope(at, at, int(rank[1]), stream=view.stream.name))
+    elif found and found.covers(view, at) and (found.is_report_due or found.span[0] < found.span[1]):
+        show_report(context, found)
     elif place.iteration is None or not view.schedule:
-        _examine(context, view, at, min(at + _SAMPLES_AHEAD, view.length) - 1, by_samples=True)
+        _examine(context, view, range(at, min(at + _SAMPLES_AHEAD, view.length)))
     else:
-        spikes = session.spikes if session and view.of_training else []
-        spans = (around(spike, view.stream) for spike in reversed(spikes))
-        lead_in = max(view.schedule.first, at - LEAD_IN), at
-        _examine(context, view, *next((s for s in spans if s[0] <= at <= s[1]), lead_in))
+        _examine(context, view, _scope_at(context, view, at))
+
+
+def _scope_at(context: Context, view: View, at: int) -> Scope:
+    session, run = context.state.session, view.run
+    if not (session and view.of_training):
+        return Scope(at, at, stream=view.stream.name)
+    for spike in reversed(session.timeline.spikes):
+        first = around(spike, run.at(max(1, spike.onset - LEAD_IN)).stream())[0]
+        if first <= at <= spike.peak:
+            return Scope(first, around(spike, run.at(spike.peak).stream())[1], spike=spike)
+    return Scope(max(session.timeline.schedule.first, at - LEAD_IN), at)
 
 
 def ask(context: Context) -> None:
@@ -43,7 +59,8 @@ def ask(context: Context) -> None:
         except ValueError:
             context.say(f"{typed!r} is not a range, such as 7000-7010", "bad")
         else:
-            _examine(context, view, first, last, by_samples=not view.schedule)
+            iterations = Scope(first, last, stream=view.stream.name)
+            _examine(context, view, iterations if view.schedule else range(first, last + 1))
 
     view = context.place.view
     hint = f"{'iterations' if view.schedule else 'samples'}, as 7000-7010"
@@ -51,71 +68,55 @@ def ask(context: Context) -> None:
 
 
 def toggle_sorting(context: Context) -> None:
-    place, found = context.place, context.state.suspects_in(context.place.view)
-    if place.iteration is None:
+    state, place = context.state, context.place
+    if (at := place.iteration) is None:
         context.say("Only a batch can be sorted; z finds unusual samples from here on")
-    elif found and place.iteration in found.result.iterations:
-        context.state.update(sorting=not context.state.sorting)
+    elif state.suspects and state.suspects.covers(place.view, at):
+        sorting = "" if state.listing.sorting == UNUSUAL else UNUSUAL
+        state.update(listing=replace(state.listing, sorting=sorting))
     else:
-        _examine(context, place.view, place.iteration, place.iteration)
+        _examine(context, place.view, Scope(at, at, stream=place.view.stream.name), only_sorts=True)
 
 
-def _examine(context: Context, view: View, first: int, last: int, by_samples: bool = False) -> None:
+def _examine(context: Context, view: View, scope: Scope | range, only_sorts: bool = False) -> None:
+    """`scope` is of iterations, or a range of sample ids."""
+    state, run, stream = context.state, view.run, view.stream
+
     def work() -> Suspects:
-        if by_samples:
-            chosen = Selection.of_samples(view.run, view.stream.name, range(first, last + 1))
-        else:
-            chosen = Selection.of_iterations(view.run, view.stream.name, first, last)
-        result = triage(view.run, view.stream, chosen.reads())
-        places = [view.at_sample(each.sample, each.iteration) for each in result.suspects]
-        return Suspects(view, (first, last), result, places)
+        if isinstance(scope, range):
+            chosen = Selection.of_samples(run, stream.name, scope)
+            incident = Incident(run, chosen, triage(run, stream, chosen.reads()))
+            places = [view.at_sample(s.sample, s.iteration) for s in incident.result.suspects]
+            return Suspects(view, (scope[0], scope[-1]), incident, places)
+        incident = Incident(run, scope, triage_range(run, scope))
+        places = [
+            state.view_of(run.at(s.iteration or 1), stream.name).at_sample(s.sample, s.iteration)
+            for s in incident.result.suspects
+        ]
+        return Suspects(view, (scope.first, scope.last), incident, places, not only_sorts)
 
     def examined(found: Suspects) -> None:
-        context.state.update(suspects=found, sorting=True)
-        if found.places:
-            _visit(context, found, 0)
+        state.update(suspects=found, results=found, anchor=None, result=-1)
+        if found.places and (found.result.verdict == "unusual" or only_sorts):
+            visit(context, found, 0, tab=BATCH)
+            context.say(f"{verdict(found.result)} n next · z report", "accent")
         else:
-            context.say(f"{found.phrase}: {verdict(found.result)}", "good")
+            context.say(f"{verdict(found.result)} z report", "good")
 
     context.work(work, examined)
 
 
-def _visit(context: Context, found: Suspects, number: int) -> None:
+def visit(context: Context, found: Suspects, number: int, **also: object) -> None:
     number %= len(found.places)
-    context.go(found.places[number])
-    context.state.update(next_result=lambda direction: _visit(context, found, number + direction))
-    usual = ", no more than is usual" if found.result.is_ordinary else ""
+    context.jump(found.places[number], None, result=number, listing=Listing("", UNUSUAL), **also)
+    usual = "" if found.result.suspects[number].stands_out else ", no more than is usual"
     where = f"{found.span[0]:,}–{found.span[1]:,}{usual}"
     context.say(
         f"Suspect {number + 1} of {len(found.places):,} in {where} · n next · z report", "accent"
     )
 
 
-def _report(context: Context, found: Suspects) -> None:
-    result = found.result
-    lines = [Line(verdict(result), "strong")]
-    if result.skip_flag:
-        lines.append(Line(skip_advice(result), "accent"))
-    if result.skip_remark:
-        lines.append(Line(result.skip_remark, "quiet"))
-    if by_iteration := list(_by_iteration(context.state.session, result)):
-        lines += [Line(), Line("By iteration", "strong"), *by_iteration]
-    if by_document := list(_by_document(context, found)):
-        lines += [Line(), Line("By document", "strong"), *by_document]
-    context.ask(Report(f"Triage of {found.phrase}", lines))
-
-
-def _by_iteration(session: Session | None, result: Triage) -> Iterator[Line]:
-    busy = [(iteration, count) for iteration, count in result.iterations.items() if count]
-    for iteration, count in busy[:_LISTED]:
-        loss = loss_at(session.curve if session else None, iteration)
-        figures = f"{iteration:,}  loss {loss}" if loss else f"{iteration:,}"
-        yield Line(f"  {figures}  {counted(count, 'suspect'):<13}{'█' * min(count, 40)}")
-
-
-def _by_document(context: Context, found: Suspects) -> Iterator[Line]:
-    for group in found.result.by_document()[:_LISTED]:
-        worst = group[0]
-        source = f"{worst.corpus.name} document {worst.document:,}"
-        text = f"{source}, {counted(len(group), 'window')}: {worst.reasons[0].message}"
-        yield Line(text, go=partial(_visit, context, found, found.result.suspects.index(worst)))
+def show_report(context: Context, found: Suspects) -> None:
+    if session := context.state.session:
+        go = partial(visit, context, found, tab=BATCH)
+        context.ask(report_on(found, session.timeline, go))

@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from batchlens.common.escaping import escape
 from batchlens.config.config import Setting
+from batchlens_tui.app.model.rows import Row
 
 Typed = Mapping[Setting[Any], str]
 
@@ -23,12 +25,39 @@ class Line:
     text: str = ""
     look: str = ""
     go: Callable[[], object] | None = None
+    tick: Callable[[], Sequence["Line"]] | None = None
+    """Ticks or unticks it, and returns the report's new lines."""
+    is_cut: bool = False
+    """Whether a long text is cut at the edge, and not wrapped."""
+    picture: Callable[[int], list[Row]] | None = None
+    """In place of a text: rows for a given width."""
 
 
 @dataclass(frozen=True)
 class Report:
     heading: str
     lines: Sequence[Line]
+    markdown: Callable[[], str] | None = None
+    """What is copied or written, where that is more than the lines."""
+
+    def as_markdown(self) -> str:
+        if self.markdown:
+            return self.markdown()
+        body = "".join(f"    {escape(line.text)}".rstrip() + "\n" for line in self.lines)
+        return f"## {escape(self.heading)}\n\n{body}"
+
+
+@dataclass(frozen=True)
+class Choice:
+    name: str
+    detail: str
+    run: Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Menu:
+    heading: str
+    choices: Sequence[Choice]
 
 
 @dataclass(frozen=True)

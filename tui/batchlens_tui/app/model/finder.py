@@ -1,5 +1,6 @@
 """The next time that a stream read a text, from some place on."""
 
+from batchlens.text.vocabulary import text_or_ids
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +18,8 @@ _MOST_HITS = 2000
 _LARGE = 2**29  # Tokens whose scan takes longer than a look at the next few batches.
 _NEARBY = 4096
 _WINDOWS_AT_ONCE = 64
-_KEYS = "n next · N previous"
+_LEAD, _EXCERPT = 6, 40  # Tokens before a match, and in all, in the list of matches.
+_KEYS = "n next · N previous · L list"
 
 
 @dataclass(frozen=True)
@@ -43,27 +45,51 @@ class Finder:
 
     def __init__(self, view: View, typed: str) -> None:
         self.view, self.typed = view, typed
+        self.matches: list[Match] = []
+        self.patterns: Sequence[Pattern] = ()
         self._hits: list[Hit] | None = None
 
     def next(self, start: Match, direction: int) -> tuple[Match | None, str]:
         """The match beyond `start`, and what to say."""
+        self.patterns = () if isinstance(self._query, int) else self._query
         if self._hits is None:
             if self._is_large and (near := self._read_on(start, direction, _NEARBY)):
                 return near, f"Found · {_KEYS}"
-            search = Search(self.view.run, self._query, [self.view.stream.name], every_job=False)
-            self._hits = list(search.hits(_MOST_HITS))
-        if len(self._hits) >= _MOST_HITS:
+            self._scan()
+        if self.is_common:
             found = self._read_on(start, direction, None)
             return found, f"One of many · {_KEYS}" if found else "No further match this way"
         if not self._hits:
             return None, "Not found"
-        if not (matches := self._matches):
+        if not (matches := self.matches):
             places = counted(len(self._hits), "place")
             return None, f"Stored in {places}, but never read by this stream"
         ahead = [match for match in matches[::direction] if match.is_beyond(start, direction)]
         match = (ahead or matches[::direction])[0]
         wrapped = "" if ahead else ", wrapped round"
         return match, f"Match {matches.index(match) + 1:,} of {len(matches):,}{wrapped} · {_KEYS}"
+
+    def listed(self, most: int) -> list[tuple[Match, str]]:
+        """Return the first matches, each with the text around it."""
+        if self._hits is None:
+            self._scan()
+        return [(match, self._around(match)) for match in self.matches[:most]]
+
+    @property
+    def is_common(self) -> bool:
+        """Whether `matches` holds only those of the first places that store it."""
+        return len(self._hits or ()) >= _MOST_HITS
+
+    def _scan(self) -> None:
+        search = Search(self.view.run, self._query, [self.view.stream.name], every_job=False)
+        hits = list(search.hits(_MOST_HITS))
+        matches = (match for hit in hits for match in self._readings_of(hit))
+        self.matches, self._hits = sorted(matches, key=lambda match: match.key), hits
+
+    def _around(self, match: Match) -> str:
+        sample, start = match.place.samples(ints([match.place.row])), match.tokens.start
+        window = self.view.stream.read_some(sample, max(0, start - _LEAD), _EXCERPT)[0][0]
+        return " ".join(text_or_ids(window.tokens, self.view.vocabulary).split())
 
     @cached_property
     def _query(self) -> Query:
@@ -82,11 +108,6 @@ class Finder:
     @property
     def _is_large(self) -> bool:
         return sum(part.corpus.stored_tokens for part in self.view.stream.dataset.parts) > _LARGE
-
-    @cached_property
-    def _matches(self) -> list[Match]:
-        matches = (match for hit in self._hits or () for match in self._readings_of(hit))
-        return sorted(matches, key=lambda match: match.key)
 
     def _readings_of(self, hit: Hit) -> Iterator[Match]:
         if not self.view.run.plan.is_training_run:

@@ -11,7 +11,10 @@ from batchlens.errors import BatchlensError
 from batchlens.run.window import Window
 from batchlens.text.vocabulary import pieces_of
 from batchlens_tui.app.model.layouts import Layout
-from batchlens_tui.app.model.shown_window import EOD_MARK, ShownWindow
+from batchlens_tui.app.model.shown_window import EOD_MARK, Marks, ShownWindow
+from batchlens_tui.app.model.packing import Packing
+from batchlens.analysis.find.patterns import Pattern
+from pathlib import Path
 from batchlens_tui.app.model.view import Place, View
 
 _PREVIEW_TOKENS = 80
@@ -23,10 +26,8 @@ PAGE_TOKENS = 2**17 + 1
 class RowPreview:
     """A window as the list shows it."""
 
-    corpus: str = ""
-    documents: int | None = None
-    tokens: int | None = None
-    eods: int | None = None
+    corpus: Path | None = None
+    packing: Packing | None = None
     text: str = ""
     waiting: bool = False
     """Whether the order of its corpus is still to be built."""
@@ -42,6 +43,9 @@ class Request:
     ascii_only: bool
     highlight: range = range(0)
     page: int = 0
+    highlight_look: str = "match"
+    patterns: Sequence[Pattern] = ()
+    """Of the search, all of whose matches are marked."""
 
 
 @dataclass
@@ -52,8 +56,12 @@ class Frame:
     previews: dict[int, RowPreview] = field(default_factory=dict)
     layout: Layout | None = None
     problem: str = ""
-    length: int = 0
+    packing: Packing | None = None
     """Of the whole window, of which the layout may hold one page."""
+
+    def has_page(self, page: int) -> bool:
+        paged = self.packing and self.request.place.view.of_documents
+        return bool(paged and self.packing and 0 <= page * PAGE_TOKENS < self.packing.length)
 
     @property
     def unread(self) -> list[int]:
@@ -65,7 +73,7 @@ class Frame:
 
 
 def load_frame(request: Request) -> Frame:
-    """The rows whose corpora have no order yet are left for `load_glances`."""
+    """The rows whose corpora have no order yet are left for `load_previews`."""
     place, view, frame = request.place, request.place.view, Frame(request)
     try:
         *frame.samples, frame.sample = place.samples(ints([*request.rows, place.row])).tolist()
@@ -79,9 +87,10 @@ def load_frame(request: Request) -> Frame:
             )
         start = request.page * PAGE_TOKENS
         windows, lengths = view.stream.read_some(ints([frame.sample]), start, PAGE_TOKENS)
-        window, frame.length = windows[0], int(lengths[0])
+        frame.packing = Packing.of(view, window := windows[0], int(lengths[0]))
         highlight = range(request.highlight.start - start, request.highlight.stop - start)
-        shown = ShownWindow(view, window, request.width, request.ascii_only, highlight)
+        marks = Marks(highlight, request.highlight_look, request.patterns)
+        shown = ShownWindow(view, window, request.width, request.ascii_only, marks)
         frame.layout = request.layout(shown)
     except BatchlensError as error:
         frame.problem = str(error)
@@ -89,7 +98,7 @@ def load_frame(request: Request) -> Frame:
         samples = ints(frame.samples)
         parts = [view.stream.dataset.parts[n] for n in view.stream.dataset.choose(samples)[0]]
         for sample, part in zip(frame.samples, parts, strict=True):
-            frame.previews[sample] = RowPreview(part.corpus.name, text="…", waiting=True)
+            frame.previews[sample] = RowPreview(part.corpus.prefix, text="…", waiting=True)
         ready = np.array([part.ready for part in parts], bool)
         frame.previews |= load_previews(view, samples[ready], request.ascii_only)
     except BatchlensError:
@@ -120,13 +129,5 @@ def _preview(view: View, window: Window, length: int, ascii_only: bool) -> RowPr
         f" {EOD_MARK} " if token == view.eod_id else piece
         for token, piece in zip(head.tolist(), pieces, strict=True)
     )
-    countable = view.eod_id is not None and length == len(window.tokens)
-    eods = None if not countable else int(np.count_nonzero(tokens == view.eod_id))
     text = escape(" ".join(text[:600].split()), "⟦⟧", ascii_only)
-    return RowPreview(
-        window.documents[0].corpus.name,
-        len(spans),
-        length - len(window.tokens) + len(tokens),
-        eods,
-        text,
-    )
+    return RowPreview(window.documents[0].corpus.prefix, Packing.of(view, window, length), text)

@@ -15,8 +15,7 @@ from rich.cells import cell_len, set_cell_size
 from batchlens.common.arrays import Array, ints
 from batchlens_tui.app.model.shown_window import LOOKS, ODD, WIDEST_TOKEN, ShownWindow
 
-Row = list[tuple[str, str]]
-"""Pieces of text, each with the name of its look."""
+from batchlens_tui.app.model.rows import Row
 
 
 class Layout(ABC):
@@ -26,9 +25,16 @@ class Layout(ABC):
         self.shown = shown
         self.firsts: list[int] = []
         """The first token of each row."""
+        self.rules: dict[int, int] = {}
+        """The rows that name a document, each with the number of its section."""
+
+    def row(self, y: int, selected: int | None = None) -> Row:
+        if y in self.rules:
+            return self.shown.rule(self.rules[y], self.rules[y] == selected)
+        return self._row(y)
 
     @abstractmethod
-    def row(self, y: int) -> Row: ...
+    def _row(self, y: int) -> Row: ...
 
     def row_of(self, token: int) -> int:
         return max(0, bisect_right(self.firsts, token) - 1)
@@ -48,11 +54,12 @@ class TextLayout(Layout):
         lengths = np.fromiter(map(len, pieces), np.int64, len(pieces))
         self._text, self._looks = "".join(pieces), np.repeat(looks, lengths)
         offsets = np.append(0, np.cumsum(lengths))
-        self._rows: list[range | str] = []
+        self._rows: list[range] = []
         starts = []
-        for tokens, heading in shown.sections:
+        for section, tokens in enumerate(shown.sections):
+            self.rules[len(self._rows)] = section
             rows = list(self._wrapped(int(offsets[tokens.start]), int(offsets[tokens.stop])))
-            self._rows += [heading, *rows]
+            self._rows += [range(0), *rows]
             starts += [int(offsets[tokens.start]), *(row.start for row in rows)]
         self.firsts = np.searchsorted(offsets, starts).tolist()
         self._offsets, self._starts = offsets, starts
@@ -80,10 +87,8 @@ class TextLayout(Layout):
             yield range(start, full if end < 0 else end)
             start = full if end < 0 else end + 1
 
-    def row(self, y: int) -> Row:
+    def _row(self, y: int) -> Row:
         row = self._rows[y]
-        if isinstance(row, str):
-            return [(row, "rule")]
         looks = self._looks[row.start : row.stop]
         cuts = [0, *(np.flatnonzero(looks[1:] != looks[:-1]) + 1).tolist(), len(row)]
         return [
@@ -109,24 +114,25 @@ class TokenLayout(Layout):
         ]
         columns = np.append(0, np.cumsum(self._widths))
         lines = (False, True) if shown.view.vocabulary else (True,)
-        self._rows: list[tuple[range, bool] | str] = []
-        """A heading; or some tokens, and whether the row holds their ids."""
-        for tokens, heading in shown.sections:
-            self._rows.append(heading)
+        self._gutter = len(str(len(shown.pieces))) + 2
+        self._rows: list[tuple[range, bool]] = []
+        """Some tokens, and whether the row holds their ids."""
+        room = shown.width - self._gutter
+        for section, tokens in enumerate(shown.sections):
+            self.rules[len(self._rows)] = section
+            self._rows.append((range(0), False))
             self.firsts.append(start := tokens.start)
             while start < tokens.stop:
-                row = range(start, _as_far_as_fits(columns, start, tokens.stop, shown.width))
+                row = range(start, _as_far_as_fits(columns, start, tokens.stop, room))
                 self._rows += [(row, of_ids) for of_ids in lines]
                 self.firsts += [start] * len(lines)
                 start = row.stop
 
-    def row(self, y: int) -> Row:
-        row, shown = self._rows[y], self.shown
-        if isinstance(row, str):
-            return [(row, "rule")]
-        places, of_ids = row
+    def _row(self, y: int) -> Row:
+        (places, of_ids), shown = self._rows[y], self.shown
         usual_look = "quiet" if of_ids and shown.view.vocabulary else ""
-        pieces = []
+        position = "" if usual_look else str(places.start)
+        pieces = [(f"{position}  ".rjust(self._gutter), "rule")]
         for place in places:
             text = str(shown.window.tokens[place]) if of_ids else shown.token(place)
             look = LOOKS[shown.looks[place]] or usual_look
@@ -141,15 +147,12 @@ class PairLayout(Layout):
 
     def __init__(self, shown: ShownWindow) -> None:
         super().__init__(shown)
-        self._headings: dict[int, str] = {}
-        for tokens, heading in shown.sections:
-            self._headings[len(self.firsts)] = heading
+        for section, tokens in enumerate(shown.sections):
+            self.rules[len(self.firsts)] = section
             inputs = range(tokens.start, min(tokens.stop, len(shown.window.tokens) - 1))
             self.firsts += [tokens.start, *inputs]
 
-    def row(self, y: int) -> Row:
-        if y in self._headings:
-            return [(self._headings[y], "rule")]
+    def _row(self, y: int) -> Row:
         place = self.firsts[y]
         return [
             (f"{place:>7}  ", "quiet"),

@@ -1,4 +1,4 @@
-"""What the sources turned out to hold: the rows of the Datasets panel, and the log's curve."""
+"""What the sources turned out to hold: the rows of the Datasets panel, and the timeline."""
 
 import os
 from contextlib import suppress
@@ -18,6 +18,9 @@ from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
 from batchlens.sources.logs.training_log import Lines
 from batchlens.sources.source_config import SourceConfig
+from batchlens.config.missing import known
+from batchlens_tui.app.model.legend import Legend
+from batchlens_tui.app.model.timeline import Timeline
 from batchlens_tui.app.model.view import View
 
 
@@ -31,11 +34,13 @@ class DatasetRow:
     stream: str | None = None
     corpus: Path | None = None
     maps: MappedRun | None = None
+    weight: float | None = None
+    epochs: float | None = None
 
     def open(self) -> View:
         if self.corpus:
             return View.open(self.run.documents_of(self.corpus))
-        return View.open(Run(Inputs.read(self.arguments)) if self.maps else self.run, self.stream)
+        return View.open(Run(Inputs.read(self.arguments)))
 
     @property
     def arguments(self) -> Arguments:
@@ -50,23 +55,27 @@ class DatasetRow:
 @dataclass
 class Session:
     run: Run
-    streams: list[DatasetRow] = field(default_factory=list)
-    """Each of the run's streams, followed by its corpora."""
+    legend: Legend
+    timeline: Timeline
+    summaries: dict[range, list[StreamSummary]]
+    """The streams of each order that the run read, by its jobs."""
+    streams: dict[range, list[DatasetRow]] = field(default_factory=dict)
+    """The same as rows: each stream, followed by its corpora."""
     library: list[DatasetRow] = field(default_factory=list)
     """What was found in folders, or named without a run."""
-    curve: Lines | None = None
-    spikes: list[Spike] = field(default_factory=list)
 
     @staticmethod
-    def open(arguments: Arguments, quickly: bool) -> "Session":
-        run = Run(Inputs.read(arguments, quickly))
-        session = Session(run)
-        if (log := run.inputs.log) and log.complete:
-            session.curve, session.spikes = log.curve, find_spikes(log)
-        with suppress(BatchlensError):  # Opening the first view reports it.
-            streams = streams_of(run, thorough=False) if run.plan.is_training_run else []
-            session.streams = [entry for stream in streams for entry in _entries(run, stream)]
-        if run.inputs.folders or not session.streams:
+    def of(inputs: Inputs) -> "Session":
+        run, summaries = Run(inputs), {}
+        for order in run.views() if run.plan.is_training_run else ():
+            with suppress(BatchlensError):  # Opening the first view reports it.
+                summaries[order.job_numbers] = streams_of(order, thorough=False)
+        session = Session(run, Legend.of(run), Timeline.of(run, summaries), summaries)
+        for order in run.views():
+            streams = summaries.get(order.job_numbers, [])
+            rows = [row for stream in streams for row in _rows(order, stream, session.legend)]
+            session.streams[order.job_numbers] = rows
+        if run.inputs.folders or not any(session.streams.values()):
             session.library = library_of(run, run.inputs.corpora or run.prefixes)
         return session
 
@@ -100,14 +109,16 @@ def library_of(run: Run, corpora: list[Path]) -> list[DatasetRow]:
     return entries
 
 
-def _entries(run: Run, stream: StreamSummary) -> list[DatasetRow]:
+def _rows(run: Run, stream: StreamSummary, legend: Legend) -> list[DatasetRow]:
     count = stream.read or stream.length
-    entries = [
-        DatasetRow(stream.name, f"{brief(count)} samples" if count else "", run, stream.name)
-    ]
+    detail = f"{brief(count)} samples" if count else ""
+    packing = known(run.plan.streams[stream.name].packing)
+    if len(stream.shares) == 1 and packing and not packing.shuffles:
+        # Its documents are the stream's windows, so a row for the corpus would show them again.
+        return [DatasetRow(legend.name(stream.shares[0].prefix), detail, run, stream.name)]
+    rows = [DatasetRow(stream.name, detail, run, stream.name)]
     for share in stream.shares:
-        weight = f"{share.weight:.0%} " if share.weight and len(stream.shares) > 1 else ""
-        epochs = "" if share.epochs is None else f"{share.epochs:.1f} ep"
-        detail = f"{weight}{epochs}".strip()
-        entries.append(DatasetRow(short_name(share.prefix), detail, run, stream.name, share.prefix))
-    return entries
+        weight = share.weight if len(stream.shares) > 1 else None
+        name = legend.name(share.prefix)
+        rows.append(DatasetRow(name, "", run, stream.name, share.prefix, None, weight, share.epochs))
+    return rows

@@ -1,5 +1,10 @@
 """A window made ready to show: each token's text and look, and the documents' headings."""
 
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from batchlens.analysis.find.patterns import Pattern
+from batchlens.common.phrases import counted
+from batchlens_tui.app.model.rows import Row
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,9 +18,16 @@ from batchlens.text.vocabulary import pieces_of
 from batchlens_tui.app.model.view import View
 
 EOD_MARK = "⟦EOD⟧"
-LOOKS = ("", "odd", "eod", "no-loss", "match")
-ODD, _EOD, _NO_LOSS, _MATCH = range(1, 5)
+LOOKS = ("", "odd", "eod", "no-loss", "found", "match", "suspect", "slice")
+ODD, _EOD, _NO_LOSS, _FOUND = range(1, 5)
 WIDEST_TOKEN = 24
+
+
+@dataclass(frozen=True)
+class Marks:
+    highlight: range = range(0)
+    look: str = "match"
+    patterns: Sequence[Pattern] = ()
 
 
 @dataclass(frozen=True)
@@ -26,7 +38,7 @@ class ShownWindow:
     window: Window
     width: int
     ascii_only: bool
-    highlight: range = range(0)
+    marks: Marks = Marks()
 
     @cached_property
     def eods(self) -> Bools:
@@ -52,19 +64,32 @@ class ShownWindow:
         if self.view.vocabulary:
             looks[~self.view.vocabulary.knows(self.window.tokens)] = ODD
         looks[self.without_loss] = _NO_LOSS
+        highlight = slice(max(0, self.marks.highlight.start), max(0, self.marks.highlight.stop))
+        looks[highlight] = LOOKS.index(self.marks.look)
         looks[self.eods] = _EOD
-        looks[max(0, self.highlight.start) : max(0, self.highlight.stop)] = _MATCH
+        for pattern in self.marks.patterns:
+            for start, stop in zip(*pattern.search(self.window.tokens), strict=True):
+                looks[start:stop] = _FOUND
+        if self.marks.look == "match":
+            looks[highlight] = LOOKS.index("match")
         return looks
 
     @cached_property
-    def sections(self) -> list[tuple[range, str]]:
-        """Each document's tokens, with its heading."""
-        sections, start = [], 0
-        for span in self.window.documents:
-            rule = f"── {self.safe(_heading(span))} ".ljust(self.width, "─")
-            sections.append((range(start, start + span.length), rule))
-            start += span.length
-        return sections
+    def sections(self) -> list[range]:
+        """Each document's tokens."""
+        ends = accumulate((span.length for span in self.window.documents), initial=0)
+        return [range(start, stop) for start, stop in pairwise(ends)]
+
+    def rule(self, section: int, selected: bool = False) -> Row:
+        """Return the line above a document, which names it."""
+        span, legend = self.window.documents[section], self.view.legend
+        look, extent = legend.look(span.corpus.prefix), _extent(span, self.view)
+        name = "" if span.document is None else self.safe(legend.name(span.corpus.prefix))
+        if len(name + extent) + 4 > self.width:
+            extent = extent.replace("document", "doc").replace(" tokens ", " ")
+        rest = "─" * (self.width - 4 - cell_len(name + extent))
+        text = f"{look} strong" if selected else look
+        return [("▶─ " if selected else "── ", text), (name + extent, text), (f" {rest}", "quiet")]
 
     def safe(self, text: str, keep: str = "") -> str:
         return escape(text, keep + "⟦⟧–", self.ascii_only)
@@ -79,9 +104,11 @@ class ShownWindow:
         return shown
 
 
-def _heading(span: Span) -> str:
+def _extent(span: Span, view: View) -> str:
     if span.document is None:
         return f"padding, {span.length:,} tokens"
     last, total = span.offset + span.length - 1, span.corpus.length_of(span.document)
-    tokens = f"tokens {span.offset:,}–{last:,} of {total:,}" if span.length else "empty"
-    return f"{span.corpus.name}, document {span.document:,}, {tokens}"
+    tokens = f"tokens {span.offset:,}–{last:,} of {total:,}"
+    if span.length in (0, total):
+        tokens = f"all {counted(total, 'token')}" if span.length else "empty"
+    return f", {'stored window' if view.is_preshuffled else 'document'} {span.document:,}, {tokens}"

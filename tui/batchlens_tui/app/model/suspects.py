@@ -1,34 +1,41 @@
 """The result of a triage, tied to the places of its suspects."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 
-from batchlens.analysis.triage import Suspect, Triage
+from batchlens.analysis.triage import Incident, Skip, Suspect, Triage
 from batchlens_tui.app.model.view import Place, View
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Suspects:
     view: View
     span: tuple[int, int]
-    result: Triage
+    incident: Incident
     places: list[Place]
-    """Worst first."""
+    """Worst first, as the result's suspects are. After a restart they may lie in another view."""
+    is_report_due: bool = False
+    """Whether it was asked for as a triage, and not only to sort a batch."""
+    ticked: set[int] = field(default_factory=set)
+    """The numbers of those that the skip flag covers."""
 
-    @cached_property
-    def by_sample(self) -> dict[int, Suspect]:
-        return {suspect.sample: suspect for suspect in reversed(self.result.suspects)}
+    def __post_init__(self) -> None:
+        self.ticked = {n for n, suspect in enumerate(self.result.suspects) if suspect.stands_out}
+        self._by_place = dict(zip(self.places[::-1], self.result.suspects[::-1], strict=True))
 
     @property
-    def phrase(self) -> str:
-        return f"{self.span[0]:,} to {self.span[1]:,}"
+    def result(self) -> Triage:
+        return self.incident.result
 
-    def span_at(self, place: Place) -> range:
-        if place not in self.places:
-            return range(0)
-        return self.result.suspects[self.places.index(place)].reasons[0].span
+    @property
+    def skip(self) -> Skip:
+        return self.result.skip_of([self.result.suspects[number] for number in self.ticked])
 
-    def worst_first(self, place: Place) -> Sequence[int]:
-        worst = [p.row for p in self.places if p.iteration == place.iteration]
-        return list(dict.fromkeys([*worst, *range(place.size)]))
+    def covers(self, view: View, at: int) -> bool:
+        alike = view is self.view or (view.schedule and view.stream.name == self.incident.stream)
+        return bool(alike) and self.span[0] <= at <= self.span[1]
+
+    def at(self, place: Place) -> Suspect | None:
+        return self._by_place.get(place)
+
+    def rows_in(self, batch: Place) -> list[int]:
+        return [place.row for place in self.places if place.whole_batch == batch.whole_batch]

@@ -11,7 +11,8 @@ from batchlens.analysis.summary import Headline, headline
 from batchlens.common.arrays import Ints, ints
 from batchlens.config.kinds import is_number, whole_number
 from batchlens.config.missing import Missing, known, need
-from batchlens.config.settings import EOD_MASK_LOSS
+from batchlens.config.settings import EOD_MASK_LOSS, SEQ_LENGTH
+from batchlens_tui.app.model.legend import Legend
 from batchlens.corpus.eod import infer_eod
 from batchlens.errors import RangeError, SettingError
 from batchlens.run.run import Run
@@ -30,6 +31,7 @@ class View:
     head: Headline
     provenance: Provenance
     vocabulary: Vocabulary | None
+    legend: Legend
     notices: list[str] = field(default_factory=list)
     schedule: BatchSchedule | None = None
     length: int = 0
@@ -41,9 +43,8 @@ class View:
     def open(run: Run, stream_name: str | None = None) -> "View":
         """Everything that may take time is settled here. The methods below are instant."""
         stream = run.stream(stream_name or run.plan.default_stream)
-        view = View(
-            run, stream, headline(run), provenance_of(run, stream.name), run.text.vocabulary
-        )
+        provenance = provenance_of(run, stream.name)
+        view = View(run, stream, headline(run), provenance, run.text.vocabulary, Legend.of(run))
         view.notices = [*view.head.remarks, *filter(None, [run.text.problem])]
         for change in run.history.changes("train"):
             if change.job == run.job_numbers.start:
@@ -79,6 +80,13 @@ class View:
         return not (self.run.plan.is_training_run or self.schedule)
 
     @property
+    def key(self) -> object:
+        """What tells it from the other views of the same sources."""
+        if self.of_documents:
+            return self.stream.dataset.parts[0].corpus.prefix
+        return self.run.job_numbers, self.stream.name
+
+    @property
     def noun(self) -> str:
         return "document" if self.of_documents else "sample"
 
@@ -86,6 +94,17 @@ class View:
     def of_training(self) -> bool:
         """As opposed to an evaluation's stream."""
         return self.stream.name == "train"
+
+    @property
+    def is_preshuffled(self) -> bool:
+        """Whether each window is stored as one, so that its documents are not known."""
+        return bool(self.length) and not (self.of_documents or self.stream.window_length)
+
+    @cached_property
+    def window_length(self) -> int | None:
+        """The tokens that each window should have."""
+        wanted = self.run.config.known(SEQ_LENGTH) or self.head.seq_length
+        return wanted + 1 if wanted else None
 
     @cached_property
     def batch_sizes(self) -> list[int]:
@@ -96,6 +115,11 @@ class View:
     def lacks_shards(self) -> bool:
         corpora = (part.corpus for part in self.stream.dataset.parts)
         return any(corpus.bytes_on_disk < corpus.data.size for corpus in corpora)
+
+    def check_document(self, number: int) -> None:
+        if number >= self.length:
+            name = self.legend.name(self.stream.dataset.parts[0].corpus.prefix)
+            raise RangeError(f"The documents of {name} run from 0 to {self.length - 1:,}")
 
     def first_place(self) -> "Place":
         return Place(self, self.schedule.first if self.schedule else None)
@@ -126,17 +150,17 @@ class View:
     def go_to(self, typed: str) -> "Place":
         """7005 is an iteration, s261314 a sample, t535M a token count, and 50% halfway."""
         plain = typed.lower().replace(" ", "")
-        kind, number = (plain[0], plain[1:]) if plain.startswith(("s", "d", "t")) else ("", plain)
+        kind, number = (plain[0], plain[1:]) if plain.startswith(("s", "t")) else ("", plain)
         if plain.endswith("%") and is_number(plain[:-1]) and 0 <= float(plain[:-1]) <= 100:
             return self._at_share(float(plain[:-1]) / 100)
         with suppress(ValueError):
-            count = whole_number(number, 0, 2**62)
+            count = whole_number(number if number[:1].isdigit() else "", 0, 2**62)
             if kind == "t":
                 return self._at_token(count)
             return self.at_sample(count) if kind or not self.schedule else self.at_iteration(count)
         raise SettingError(
-            f"{typed!r} is not an iteration (7005), a sample (s261314), a token count (t535M) or "
-            "a share (50%)"
+            f"{typed!r} is not an iteration (7005, +10, -10), a sample (s261314), a document "
+            "(d417), a token count (t535M) or a share (50%)"
         )
 
     def _at_share(self, share: float) -> "Place":
@@ -173,6 +197,11 @@ class Place:
     def batch(self) -> IterationRange | None:
         schedule = self.view.schedule
         return schedule.at(self.iteration) if schedule and self.iteration is not None else None
+
+    @property
+    def whole_batch(self) -> "Place":
+        """What all the rows of one list have in common."""
+        return Place(self.view, self.iteration)
 
     @property
     def size(self) -> int:

@@ -1,0 +1,93 @@
+"""The timeline: its cursor, its zoom, and what is done with a marked range."""
+
+from functools import partial
+
+from batchlens.analysis.stats import Stats, stats
+from batchlens_tui.app.actions import moving
+from batchlens_tui.app.actions.context import Context
+from batchlens_tui.app.model.chart import Axis
+from batchlens_tui.app.model.dialogs import Line, Report
+from batchlens_tui.app.model.timeline import Event, repeats_of
+from batchlens_tui.app.state import BATCH
+from batchlens_tui.reports import stats as wording
+from batchlens_tui.terminal import table_lines
+
+
+def point_at(context: Context, iteration: int) -> None:
+    state = context.state
+    if state.session and (whole := state.session.timeline.whole):
+        iteration = max(whole[0], min(iteration, whole[1]))
+        state.update(cursor=iteration, zoom=state.zoom_holding(iteration))
+
+
+def point_at_column(context: Context, column: int) -> None:
+    """Land on the spike or the event in that column, which a column's middle would miss."""
+    state = context.state
+    if not (state.session and state.shown):
+        return
+    axis = Axis(*state.shown, state.columns)
+    notable = [spike.peak for spike in state.session.timeline.spikes]
+    notable += [event.iteration for event in reversed(state.events)]
+    inside = (iteration for iteration in notable if axis.column(iteration) == column)
+    point_at(context, next(inside, axis.iteration(column)))
+
+
+def move(context: Context, columns: int) -> None:
+    state = context.state
+    if not state.shown:
+        return
+    axis = Axis(*state.shown, state.columns)
+    cursor = state.cursor or axis.first
+    if axis.count <= axis.columns:
+        point_at(context, cursor + (round(columns * axis.count / axis.columns) or columns))
+    else:
+        point_at_column(context, axis.column(cursor) + columns)
+
+
+def zoom(context: Context, factor: float) -> None:
+    state = context.state
+    if state.session and (span := state.shown):
+        state.update(zoom=state.session.timeline.zoomed(span, factor, state.cursor or span[0]))
+
+
+def mark(context: Context) -> None:
+    state = context.state
+    state.update(anchor=state.cursor if state.anchor is None else None)
+    if state.anchor is not None:
+        context.say("Move to the other end. Then z triages the range, and i sums it up", "accent")
+
+
+def open_batch(context: Context) -> None:
+    if not moving.to_iteration(context, context.state.cursor or 1, tab=BATCH):
+        context.say("A batch needs the run's settings: press o", "warn")
+
+
+def sum_up(context: Context) -> None:
+    """Show the stats of the marked range, or else of all that is in view."""
+    state = context.state
+    if not (state.session and (span := state.marked_range or state.shown)):
+        context.say("Stats need a run's settings: press o", "warn")
+        return
+
+    def show(found: list[Stats]) -> None:
+        heading, *rows = table_lines([wording.COLUMNS, *wording.rows(found[0])], range(1, 6))
+        lines = [Line(heading, "quiet"), *map(Line, rows), Line()]
+        context.ask(Report(wording.heading(found[0]), [*lines, *map(Line, wording.remarks(found[0]))]))
+
+    context.work(partial(stats, state.session.run, [span]), show)
+
+
+def find_repeats(context: Context) -> None:
+    """Mark where each corpus begins to repeat. A blend of very many would take minutes."""
+    state, session, view = context.state, context.state.session, moving.training_view(context.state)
+    if not (session and view and view.length) or state.repeats is not None:
+        return
+
+    def found(repeats: list[Event]) -> None:
+        if state.session and state.session.run is session.run:
+            state.update(repeats=repeats)
+
+    state.repeats = []
+    if not view.stream.dataset.has_many_corpora:
+        work = partial(repeats_of, session.run, session.legend)
+        context.checker.submit("repeats", work, found, context.fail)

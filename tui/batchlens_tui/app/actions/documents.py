@@ -1,0 +1,90 @@
+"""From a window to a whole document, and from a piece of that to its window."""
+
+from functools import partial
+from pathlib import Path
+
+from batchlens.run.window import Span
+from batchlens_tui.app.actions.context import Context
+from batchlens_tui.app.model.dialogs import Line, Report
+from batchlens_tui.app.model.document import Document, Piece, readers_of
+from batchlens_tui.app.model.view import Place
+from batchlens_tui.app.state import DOCUMENT, State
+
+
+def open_selected(context: Context) -> None:
+    if not (span := _selected(context.state)):
+        context.say("There is no window here")
+    elif span.document is None:
+        context.say("Padding comes from no document")
+    else:
+        marked = range(span.offset, span.offset + span.length)
+        whole = context.place.view.of_documents
+        _open(context, span.corpus.prefix, span.document, range(0) if whole else marked)
+
+
+def open_numbered(context: Context, number: int) -> None:
+    """Open a document of the corpus that is in view."""
+    state, span = context.state, _selected(context.state)
+    if state.tab == DOCUMENT and state.document:
+        _open(context, state.document.prefix, number)
+    elif span:
+        _open(context, span.corpus.prefix, number)
+    else:
+        context.say("A document's number needs a corpus: go to one of its windows first", "warn")
+
+
+def step(context: Context, direction: int) -> None:
+    if document := context.state.document:
+        _open(context, document.prefix, max(0, document.number + direction))
+
+
+def _selected(state: State) -> Span | None:
+    spans = state.frame.layout.shown.window.documents if state.frame and state.frame.layout else ()
+    return spans[min(state.section, len(spans) - 1)] if spans else None
+
+
+def _open(context: Context, prefix: Path, number: int, marked: range = range(0)) -> None:
+    state, run = context.state, context.place.view.run
+
+    def locate() -> Document:
+        view = state.documents_of(run, prefix)
+        view.check_document(number)
+        return Document(view, number, marked)
+
+    def arrive(document: Document) -> None:
+        context.remember()
+        state.update(document=document, tab=DOCUMENT)
+
+    context.reader.submit("go", locate, arrive, context.fail)
+
+
+def trace(context: Context) -> None:
+    """Find the windows that read the document in view."""
+    state, document = context.state, context.state.document
+    if document and not (state.readers and state.readers.document == document):
+        work = partial(readers_of, document)
+        context.worker.submit("trace", work, lambda found: state.update(readers=found), context.fail)
+
+
+def open_window(context: Context) -> None:
+    pieces = context.state.pieces
+    if len(pieces) > 1:
+        lines = [
+            Line(f"{p.label:>9}  sample {p.seen.sample:,}", go=partial(_visit, context, p))
+            for p in pieces
+        ]
+        context.ask(Report("The iterations that read this line", lines))
+    elif pieces:
+        _visit(context, pieces[0])
+    else:
+        context.say("No window is known to hold this line")
+
+
+def _visit(context: Context, piece: Piece) -> None:
+    seen, start = piece.seen, max(0, piece.seen.position)
+
+    def locate() -> Place:
+        return context.state.view_of(piece.run, seen.stream).at_sample(seen.sample, seen.iteration)
+
+    arrive = partial(context.jump_to_window, highlight=range(start, start + 1))
+    context.reader.submit("go", locate, arrive, context.fail)

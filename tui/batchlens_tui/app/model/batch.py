@@ -1,0 +1,194 @@
+"""A whole batch: its summary, and the rows that a filter and a sorting leave of it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from batchlens.analysis.find import text_query
+from batchlens.common.arrays import ints, numbers, pieces
+from batchlens.common.progress import report
+from batchlens.config.kinds import whole_number
+from batchlens.errors import SettingError
+from batchlens.run.window import TOKENS_AT_ONCE, Window
+from batchlens_tui.app.model.packing import Packing
+from batchlens_tui.app.model.suspects import Suspects
+from batchlens_tui.app.model.view import Place
+
+UNUSUAL = "most unusual first"
+SORTINGS = ("", "by corpus", "by rank", "most documents first", "most EODs first")
+FILTERS = "rank:5, corpus:code, eod:0, flagged, or a text"
+_MOST_SUMMED = 2**25  # Tokens. The summary of a larger batch covers its first windows.
+_SUMMED_AT_ONCE = 2**17  # Few, so that a key press never waits for the summary.
+
+
+@dataclass
+class BatchSummary:
+    place: Place
+    corpora: Counter[Path]
+    read: int = 0
+    wrong_lengths: int = 0
+    eods: int = 0
+    unended: int = 0
+
+
+def summarise(place: Place, wanted: Callable[[], bool]) -> BatchSummary:
+    """Build no order for it: the windows of corpora that have none yet are left out."""
+    dataset = place.view.stream.dataset
+    parts = [dataset.parts[n] for n in dataset.choose(place.samples(np.arange(place.size)))[0]]
+    summary = BatchSummary(place, Counter(part.corpus.prefix for part in parts))
+    ready = [row for row, part in enumerate(parts) if part.corpus.is_open and part.ready]
+    most = max(1, _MOST_SUMMED // (place.view.window_length or _MOST_SUMMED))
+    for _, window in _windows(place, ready[:most], _SUMMED_AT_ONCE):
+        if not wanted():
+            break
+        packing = Packing.of(place.view, window, len(window.tokens))
+        summary.read += 1
+        summary.wrong_lengths += packing.has_wrong_length
+        summary.eods += 0 if packing.eods is None else len(packing.eods)
+        summary.unended += len(packing.unended)
+    return summary
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Which rows of each batch are listed, and in what order."""
+
+    filter: str = ""
+    sorting: str = ""
+
+    def __bool__(self) -> bool:
+        return bool(self.filter or self.sorting)
+
+
+@dataclass(frozen=True)
+class Listed:
+    batch: Place
+    listing: Listing
+    suspects: Suspects | None = field(compare=False)
+    rows: Sequence[int]
+
+
+def list_rows(place: Place, listing: Listing, suspects: Suspects | None) -> Listed:
+    rows, words = list(range(place.size)), []
+    for word in listing.filter.split():
+        name, _, value = word.partition(":")
+        if word == "flagged":
+            rows = _flagged(place, rows, suspects)
+        elif name in _TESTS and word != name:
+            rows = _TESTS[name](place, rows, value)
+        else:
+            words.append(word)
+    if words:
+        patterns = text_query(place.view.run, " ".join(words))
+        assert not isinstance(patterns, int)
+        windows = _windows(place, rows)
+        rows = [r for r, w in windows if any(len(p.search(w.tokens)[0]) for p in patterns)]
+    keys = _sort_keys(place, rows, listing.sorting, suspects)
+    rows.sort(key=lambda row: keys.get(row, 0))
+    return Listed(place.whole_batch, listing, suspects, rows)
+
+
+def _of_rank(place: Place, rows: list[int], typed: str) -> list[int]:
+    rank, ranks = _number("rank", typed), _ranks(place)
+    if rank > max(ranks):
+        raise SettingError(f"rank:{rank}: the data-parallel ranks are 0 to {max(ranks)}")
+    return [row for row in rows if ranks[row] == rank]
+
+
+def _of_corpus(place: Place, rows: list[int], typed: str) -> list[int]:
+    names, wanted = _corpus_names(place), typed.lower()
+    exact = wanted in (name.lower() for name in place.view.legend.names.values())
+    matches = wanted.__eq__ if exact else partial(_holds, wanted)
+    return [row for row in rows if matches(names[row].lower())]
+
+
+def _holds(part: str, name: str) -> bool:
+    return part in name
+
+
+def _with_eods(place: Place, rows: list[int], typed: str) -> list[int]:
+    count = _number("eod", typed)
+    return [row for row, eods in _eod_counts(place, rows).items() if eods == count]
+
+
+_TESTS = {"rank": _of_rank, "corpus": _of_corpus, "eod": _with_eods}
+
+
+def _flagged(place: Place, rows: list[int], suspects: Suspects | None) -> list[int]:
+    """Keep triage's suspects, and the windows that lack an EOD or have the wrong length."""
+    suspected = suspects.rows_in(place) if suspects else []
+    packings = _packings(place, rows).items()
+    return [r for r, p in packings if r in suspected or p.has_wrong_length or len(p.unended)]
+
+
+def _sort_keys(
+    place: Place, rows: list[int], sorting: str, suspects: Suspects | None
+) -> dict[int, int]:
+    if sorting == UNUSUAL:
+        worst = suspects.rows_in(place) if suspects else []
+        return {row: number - len(worst) for number, row in enumerate(worst)}
+    if sorting == "by corpus":
+        return dict(enumerate(np.unique(_corpus_names(place), return_inverse=True)[1].tolist()))
+    if sorting == "by rank":
+        return dict(enumerate(_ranks(place)))
+    if sorting == "most documents first":
+        return {row: -packing.documents for row, packing in _packings(place, rows).items()}
+    return {row: -eods for row, eods in _eod_counts(place, rows).items()} if sorting else {}
+
+
+def sortings_for(place: Place) -> list[str]:
+    """Return those of `SORTINGS` that can say something about this batch."""
+    view = place.view
+    possible = (
+        True,
+        len(view.stream.dataset.parts) > 1,
+        place.slot(0) is not None,
+        not view.is_preshuffled,
+        view.eod_id is not None,
+    )
+    return [sorting for sorting, can in zip(SORTINGS, possible, strict=True) if can]
+
+
+def _number(name: str, typed: str) -> int:
+    try:
+        return whole_number(typed)
+    except ValueError:
+        raise SettingError(f"{name}: takes a number, such as {name}:0, not {typed!r}") from None
+
+
+def _ranks(place: Place) -> list[int]:
+    assert place.iteration is not None
+    place.view.stream.require_layout(place.iteration)
+    ranks = place.view.stream.ranks_of(place.iteration)
+    return [] if ranks is None else ranks.tolist()
+
+
+def _corpus_names(place: Place) -> list[str]:
+    dataset = place.view.stream.dataset
+    parts = dataset.choose(place.samples(numbers(range(place.size))))[0]
+    return [place.view.legend.name(dataset.parts[part].corpus.prefix) for part in parts]
+
+
+def _eod_counts(place: Place, rows: list[int]) -> dict[int, int]:
+    if place.view.eod_id is None:
+        raise SettingError("The EOD id is not known: press o and name a tokenizer")
+    packings = _packings(place, rows).items()
+    return {row: len(packing.eods) for row, packing in packings if packing.eods is not None}
+
+
+def _packings(place: Place, rows: list[int]) -> dict[int, Packing]:
+    return {row: Packing.of(place.view, w, len(w.tokens)) for row, w in _windows(place, rows)}
+
+
+def _windows(
+    place: Place, rows: list[int], tokens_at_once: int = TOKENS_AT_ONCE
+) -> Iterator[tuple[int, Window]]:
+    at_once = max(1, tokens_at_once // (place.view.window_length or tokens_at_once))
+    for piece in pieces(range(len(rows)), at_once):
+        report("Reading the batch", piece.start, len(rows))
+        some = rows[piece.start : piece.stop]
+        yield from zip(some, place.view.stream.read(place.samples(ints(some))), strict=True)

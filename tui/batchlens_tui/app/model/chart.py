@@ -1,0 +1,194 @@
+"""Curves over iterations, drawn in Braille dots or as bars. A spike of one step always shows."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from batchlens.common.arrays import Array, Ints, ints
+from batchlens_tui.app.model.rows import Row, runs
+
+BARS = " ▁▂▃▄▅▆▇█"
+_BRAILLE = 0x2800
+_DOTS = np.array([[1, 8], [2, 16], [4, 32], [64, 128]])  # A Braille cell's bits, from the top.
+_SETTLING = 16  # The first sixteenth of a run may leave the top: its loss dwarfs the rest.
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Iterations first to last, spread over some columns."""
+
+    first: int
+    last: int
+    columns: int
+
+    @property
+    def count(self) -> int:
+        return self.last - self.first + 1
+
+    def holds(self, iteration: int) -> bool:
+        return self.first <= iteration <= self.last
+
+    def column(self, iteration: int) -> int:
+        return (2 * (iteration - self.first) + 1) * self.columns // (2 * self.count)
+
+    def iteration(self, column: int) -> int:
+        return self.first + (2 * column + 1) * self.count // (2 * self.columns)
+
+    def edges(self, slots: int) -> Ints:
+        """Return the first iteration of each of these slots, and the one after the last."""
+        return ints(self.first - (slots - 2 * np.arange(slots + 1) * self.count) // (2 * slots))
+
+    def columns_of(self, iterations: Ints) -> list[int]:
+        """Return the columns that hold any of some ascending iterations."""
+        counts = np.diff(iterations.searchsorted(self.edges(self.columns)))
+        return list(map(int, np.flatnonzero(counts)))
+
+    def ruler(self, cursor: int | None = None) -> Row:
+        cells = [(" ", "quiet")] * self.columns
+        labels = [(self.column(tick), f"╵{tick:,}", "quiet") for tick in self._ticks()]
+        if cursor is not None and self.holds(cursor):
+            at, text = self.column(cursor), f"▲ {cursor:,}"
+            if at + len(text) > self.columns:
+                at, text = max(0, at - len(text) + 1), f"{cursor:,} ▲"
+            labels = [t for t in labels if t[0] + len(t[1]) < at or t[0] > at + len(text)]
+            labels.append((at, text, "strong"))
+        for at, text, look in labels:
+            if at + len(text) <= self.columns:
+                cells[at : at + len(text)] = [(character, look) for character in text]
+        return runs(cells)
+
+    def _ticks(self) -> range:
+        least = self.count * (len(f"{self.last:,}") + 6) / self.columns
+        power = 10 ** max(0, math.floor(math.log10(least)))
+        step = next(n * power for n in (1, 2, 5, 10) if n * power >= least)
+        return range(-(-self.first // step) * step, self.last + 1, step)
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    iterations: Ints
+    values: Array
+    broken: Ints
+    """The iterations at which it was NaN or infinite."""
+
+    @staticmethod
+    def of(iterations: Ints, values: Array) -> "Series":
+        """As in a log's lines, NaN is no figure, and infinity a figure that was not a number."""
+        finite = np.isfinite(values)
+        if finite.all():
+            return Series(iterations, values, ints())
+        return Series(iterations[finite], values[finite], iterations[np.isinf(values)])
+
+    def __bool__(self) -> bool:
+        return bool(len(self.iterations) or len(self.broken))
+
+    def at(self, iteration: int) -> float:
+        """Return the figure of the line that covers an iteration, or NaN if none does."""
+        if iteration in self.broken[self.broken.searchsorted(iteration) :][:1]:
+            return math.inf
+        place = int(self.iterations.searchsorted(iteration))
+        near = self.iterations[max(0, place - 2) : place + 3]
+        interval = np.diff(near).min() if len(near) > 1 else 1
+        covered = place < len(self.iterations) and self.iterations[place] - iteration < interval
+        return float(self.values[place]) if covered else math.nan
+
+    def envelope(self, axis: Axis, slots: int) -> tuple[Array, Array]:
+        """Return each slot's lowest and highest value. Those between two lines lie on the slope."""
+        starts = self.iterations.searchsorted(axis.edges(slots))
+        filled, values = starts[1:] > starts[:-1], self.values[: starts[-1]]
+        low = np.full(slots, np.nan)
+        if len(self.iterations):
+            near = np.unique(np.clip([*starts - 1, *starts], 0, len(self.iterations) - 1))
+            middles = axis.first - 0.5 + (np.arange(slots) + 0.5) * axis.count / slots
+            low = np.interp(middles, self.iterations[near], self.values[near], np.nan, np.nan)
+        high = low.copy()
+        if filled.any():
+            low[filled] = np.minimum.reduceat(values, starts[:-1][filled])
+            high[filled] = np.maximum.reduceat(values, starts[:-1][filled])
+        return low, high
+
+
+@dataclass(frozen=True)
+class Plot:
+    glyphs: list[str]
+    """One for each row, from the top."""
+    bottom: float
+    top: float
+
+    def level(self, value: float) -> int:
+        """Return the row that a value lies in."""
+        share = (self.top - value) / (self.top - self.bottom)
+        return max(0, min(len(self.glyphs) - 1, int(share * len(self.glyphs))))
+
+    def scale(self, y: int) -> str:
+        """Return the figure beside a row, if it has one."""
+        last = len(self.glyphs) - 1
+        if not last or (y not in (0, last) and (y % 4 or y > last - 2)):
+            return ""
+        value = self.top - (self.top - self.bottom) * y / last
+        digits = 2 - math.floor(math.log10(self.top - self.bottom))
+        return f"{value:.{min(4, max(0, digits - 1))}f}" if abs(value) < 1e5 else f"{value:.0e}"
+
+
+@lru_cache(maxsize=8)
+def plot(series: Series, axis: Axis, height: int, also: Series | None = None) -> Plot:
+    """Draw a line, or bars where there is only one row. The scale leaves room for `also`."""
+    low, high = series.envelope(axis, axis.columns * (2 if height > 1 else 1))
+    others = also.envelope(axis, len(low)) if also else ()
+    from_start = len(series.iterations) > _SETTLING and axis.first <= series.iterations[0]
+    skipped = int(np.isfinite(low).sum()) // _SETTLING if from_start else 0
+    tops = np.concatenate([each[skipped:] for each in (high, *others)])
+    bottom, top = _extremes(np.concatenate([low, *others]))[0], _extremes(tops)[1]
+    top = max(top, bottom + max(1e-3, abs(bottom) * 1e-3))
+    low, high = (np.clip((each - bottom) / (top - bottom), 0, 1) for each in (low, high))
+    rows = [bars(high)] if height == 1 else _dotted(low, high, height)
+    for column in axis.columns_of(series.broken):
+        rows[0] = f"{rows[0][:column]}!{rows[0][column + 1 :]}"
+    return Plot(rows, bottom, top)
+
+
+def bars(heights: Array) -> str:
+    """Return a bar for each height from 0 to 1, and a blank for NaN."""
+    eighths = np.nan_to_num(1 + np.round(heights * 7)).astype(int)
+    return "".join(BARS[eighth] for eighth in eighths)
+
+
+def painted(
+    glyphs: str, look: str, marks: Iterable[tuple[int, str, str]], cursor: int | None = None
+) -> Row:
+    """Lay marks over a row: a column, a glyph or none, and a look. The cursor hides nothing."""
+    cells = [(glyph, look) for glyph in glyphs]
+    for column, glyph, marked in marks:
+        cells[column] = glyph or cells[column][0], marked
+    if cursor is not None:
+        glyph, under = cells[cursor]
+        blank = glyph == " "
+        cells[cursor] = "│" if blank else glyph, "pointer" if blank else f"{under} pointed-at"
+    return runs(cells)
+
+
+def figure(value: float) -> str:
+    if not math.isfinite(value):
+        return "NaN" if math.isinf(value) else "–"
+    return format(value, ".3f" if abs(value) < 100 else ".0f" if abs(value) < 1e6 else ".0e")
+
+
+def _extremes(values: Array) -> tuple[float, float]:
+    values = values[np.isfinite(values)]
+    return (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
+
+
+def _dotted(low: Array, high: Array, height: int) -> list[str]:
+    # Each slot reaches halfway to its neighbours, so that the line has no gaps.
+    lowest, highest = low.copy(), high.copy()
+    for own, other in (slice(1, None), slice(-1)), (slice(-1), slice(1, None)):
+        lowest[own] = np.fmin(lowest[own], (low[own] + high[other]) / 2)
+        highest[own] = np.fmax(highest[own], (high[own] + low[other]) / 2)
+    levels = np.arange(4 * height)[::-1, None]
+    lowest, highest = (np.round(each * (4 * height - 1)) for each in (lowest, highest))
+    dots = ((lowest <= levels) & (levels <= highest)).reshape(height, 4, -1, 2)
+    codes = (dots * _DOTS[:, None, :]).sum(axis=(1, 3))
+    return ["".join(chr(_BRAILLE + c) if c else " " for c in row) for row in codes.tolist()]

@@ -1,0 +1,69 @@
+"""A whole stored document, and the windows that read its pieces."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from batchlens.analysis.find import Hit, Sighting
+from batchlens.analysis.find.tracing import traced
+from batchlens.common.arrays import Ints, ints
+from batchlens.run.run import Run
+from batchlens_tui.app.model.view import View
+
+
+@dataclass(frozen=True)
+class Document:
+    view: View
+    """Of its corpus's documents, as stored."""
+    number: int
+    marked: range = range(0)
+    """The tokens that the window held from which it was opened."""
+
+    @property
+    def prefix(self) -> Path:
+        return self.view.stream.dataset.parts[0].corpus.prefix
+
+
+@dataclass(frozen=True)
+class Piece:
+    run: Run
+    """The order that read it."""
+    seen: Sighting
+
+    @property
+    def label(self) -> str:
+        stream = "" if self.seen.stream == "train" else f"{self.seen.stream} "
+        when = self.seen.iteration
+        return stream + (f"s{self.seen.sample}" if when is None else f"{when:,}")
+
+
+@dataclass(frozen=True, eq=False)
+class Readers:
+    document: Document
+    pieces: list[Piece]
+    """Earliest first."""
+    starts: Ints
+    stops: Ints
+
+    def of_token(self, token: int) -> list[Piece]:
+        return [self.pieces[n] for n in np.flatnonzero((self.starts <= token) & (token < self.stops))]
+
+
+def readers_of(document: Document) -> Readers:
+    run, pieces, stops = document.view.run.origin, [], []
+    corpus = document.view.stream.dataset.parts[0].corpus
+    hit = Hit(corpus, document.number, 0, corpus.length_of(document.number))
+    for order in run.views() if run and run.plan.is_training_run else ():
+        hits = (found for group in traced([hit], order.streams(), None) for found in group)
+        for seen in (seen for found in hits for seen in found.seen):
+            stream = order.stream(seen.stream)
+            if seen.iteration is not None or not stream.known_schedule:
+                pieces.append(Piece(order, seen))
+    pieces.sort(key=lambda piece: (piece.seen.stream != "train", piece.seen.iteration or 0))
+    for piece in pieces:
+        # A window's last token is only a target: the next window takes it as its first input.
+        length = piece.run.stream(piece.seen.stream).window_length
+        stops.append(length - 1 - piece.seen.position if length else hit.length)
+    starts, ends = ints([-piece.seen.position for piece in pieces]), ints(stops)
+    return Readers(document, pieces, starts, ends)

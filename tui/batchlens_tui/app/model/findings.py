@@ -1,0 +1,17 @@
+"""What `verify` found, as lines of a report."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from batchlens.analysis.verify.findings import ERROR, Finding
+from batchlens_tui.app.model.dialogs import Line
+
+WayTo = Callable[[Finding], Callable[[], object] | None]
+
+
+def lines_of(findings: Iterable[Finding], way_to: WayTo) -> Iterator[Line]:
+    for finding in findings:
+        look = "bad" if finding.severity == ERROR else "warn"
+        yield Line(f"{finding.severity}: {finding.code}", look, way_to(finding))
+        yield Line(f"  {finding.what.rstrip('.')}.")
+        yield Line(f"  {finding.effect} {finding.advice}", "quiet")
+        yield Line()

@@ -1,0 +1,87 @@
+"""The table of corpora that `verify` prints and the app shows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from batchlens.analysis.summary import Share, over_all_jobs
+from batchlens.analysis.verify import Verification
+from batchlens.analysis.verify.corpus_checks import CheckedCorpus
+from batchlens.analysis.verify.findings import ERROR, Finding
+from batchlens.common.phrases import brief, percent
+from batchlens.config.missing import known, settled
+from batchlens.errors import BatchlensError
+from batchlens.run.run import Run
+
+
+@dataclass
+class CorpusRow:
+    prefix: Path
+    share: Share | None = None
+    checked: CheckedCorpus | None = None
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def status(self) -> str:
+        codes = list(dict.fromkeys(finding.code for finding in self.findings))
+        if not codes:
+            return "✓ ok" if self.checked else "…"
+        more = f" +{len(codes) - 1}" if codes[1:] else ""
+        return f"{'✗' if self.has_errors else '⚠'} {codes[0]}{more}"
+
+    @property
+    def has_errors(self) -> bool:
+        return any(finding.severity == ERROR for finding in self.findings)
+
+
+class Column(NamedTuple):
+    name: str
+    figure: Callable[[CorpusRow], float | None]
+    shown: Callable[[float], str]
+
+    def cell(self, row: CorpusRow) -> str:
+        return "" if (figure := self.figure(row)) is None else self.shown(figure)
+
+
+def _checked(figure: Callable[[CheckedCorpus], float | None]) -> Callable[[CorpusRow], float | None]:
+    return lambda row: figure(row.checked) if row.checked else None
+
+
+def _median(checked: CheckedCorpus) -> int | None:
+    return checked.survey.percentile(0.5) if checked.survey.lengths else None
+
+
+COLUMNS = (
+    Column("tokens", _checked(lambda checked: checked.survey.tokens), brief),
+    Column("documents", _checked(lambda checked: len(checked.corpus)), brief),
+    Column("weight", lambda row: row.share.weight if row.share else None, percent),
+    Column("epochs", lambda row: row.share.epochs if row.share else None, "{:.2f}".format),
+    Column("EOD", _checked(lambda checked: checked.ended_share), percent),
+    Column("median", _checked(_median), "{:,}".format),
+    Column("cut", _checked(lambda checked: checked.cut_share), percent),
+    Column("cross-doc", _checked(lambda checked: checked.cross_document_share), percent),
+)
+
+
+def shares_of(run: Run) -> dict[Path, Share]:
+    """Empty where the run cannot be built. `verify` says why."""
+    if not run.plan.is_training_run:
+        return {}
+    return known(settled(lambda: over_all_jobs(run), (BatchlensError,))) or {}
+
+
+def rows_of(
+    prefixes: list[Path], shares: dict[Path, Share], report: Verification
+) -> list[CorpusRow]:
+    rows = {prefix: CorpusRow(prefix, shares.get(prefix)) for prefix in prefixes}
+    for checked in report.corpora:
+        rows.setdefault(checked.corpus.prefix, CorpusRow(checked.corpus.prefix)).checked = checked
+    for finding in sorted(report.findings, key=lambda finding: finding.severity != ERROR):
+        if finding.corpus in rows:
+            rows[finding.corpus].findings.append(finding)
+    return list(rows.values())
+
+
+def columns_with_figures(rows: list[CorpusRow]) -> list[Column]:
+    return [column for column in COLUMNS if any(column.figure(row) is not None for row in rows)]
