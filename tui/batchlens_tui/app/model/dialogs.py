@@ -16,6 +16,8 @@ class Prompt:
     text: str = ""
     hint: str = ""
     on_tab: Callable[[], object] | None = None
+    may_be_empty: bool = False
+    """Whether an empty answer is delivered too."""
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,12 @@ from textual import events
 from batchlens.common.escaping import escape
 from batchlens_tui.app.model.dialogs import Prompt
 from batchlens_tui.app.model.layouts import Row
-from batchlens_tui.app.panels.drawing import Drawn, fitted, wrapped
+from batchlens_tui.app.model.line_editor import LineEditor
+from batchlens_tui.app.panels.drawing import Drawn, wrapped
 
 _MOST_LINES = 3
+_HINTS_THAT_STAY = 2
+"""Help and quit, which come last."""
 
 
 class StatusBar(Drawn):
@@ -22,8 +25,11 @@ class StatusBar(Drawn):
     def __init__(self) -> None:
         super().__init__()
         self.hints: Mapping[str, str] = {}
-        """Keys, each with what it does."""
+        """Keys, each with what it does, the most important first."""
         self._progress: dict[str, str] = {}
+        self._editor = LineEditor()
+        self._answers: dict[str, list[str]] = {}
+        """By the prompt's label, oldest first."""
 
     def say(self, text: str, look: str = "") -> None:
         """Until the next key."""
@@ -37,32 +43,40 @@ class StatusBar(Drawn):
 
     def ask(self, prompt: Prompt) -> None:
         self.prompt = prompt
+        self._editor = LineEditor(prompt.text, self._answers.get(prompt.label, ()))
         self._changed()
 
     def take(self, event: events.Event) -> None:
         if not (prompt := self.prompt):
             return
         if isinstance(event, events.Paste):
-            prompt.text += event.text.rstrip("\n")
+            self._editor.insert(event.text.rstrip("\n"))
         elif isinstance(event, events.Key):
             self._press(prompt, event)
+        if self.prompt:
+            self.prompt.text = self._editor.text
         self._changed()
 
     def _press(self, prompt: Prompt, event: events.Key) -> None:
-        if event.key in ("enter", "escape", "ctrl+c"):
+        if event.key in ("escape", "ctrl+c"):
             self.prompt = None
-            if event.key == "enter" and prompt.text.strip():
-                prompt.on_answer(prompt.text)
+        elif event.key == "enter":
+            self.prompt = None
+            self._answer(prompt, self._editor.text)
         elif event.key == "tab" and prompt.on_tab:
             prompt.on_tab()
-        elif event.key == "backspace":
-            prompt.text = prompt.text[:-1]
-        elif event.key == "ctrl+w":
-            prompt.text = prompt.text.rstrip().rpartition(" ")[0]
-        elif event.key == "ctrl+u":
-            prompt.text = ""
         elif event.is_printable:
-            prompt.text += event.character or ""
+            self._editor.insert(event.character or "")
+        else:
+            self._editor.press(event.key)
+
+    def _answer(self, prompt: Prompt, text: str) -> None:
+        if text.strip():
+            others = [old for old in self._answers.get(prompt.label, ()) if old != text]
+            self._answers[prompt.label] = [*others, text]
+            prompt.on_answer(text)
+        elif prompt.may_be_empty:
+            prompt.on_answer("")
 
     def _changed(self) -> None:
         self.styles.height = len(self._rows())
@@ -74,7 +88,7 @@ class StatusBar(Drawn):
     def _rows(self) -> list[Row]:
         width = max(20, self.size.width)
         if self.prompt:
-            return [_prompt_row(self.prompt, width)]
+            return [_prompt_row(self.prompt, self._editor, width)]
         if progress := next(filter(None, self._progress.values()), None):
             return [[(f" {escape(progress)}", "accent"), ("   Esc or x cancels", "quiet")]]
         message, look = self._message
@@ -84,18 +98,27 @@ class StatusBar(Drawn):
         return [_hints_row(self.hints, width)]
 
 
-def _prompt_row(prompt: Prompt, width: int) -> Row:
-    text = escape(prompt.text)
-    text = fitted(text, min(cell_len(text), width - len(prompt.label) - 4), keep_end=True)
-    label, hint = f" {prompt.label} ", f"  {prompt.hint}"
-    return [(label, "strong"), (text, ""), (" ", "cursor"), (hint, "quiet")]
+def _prompt_row(prompt: Prompt, editor: LineEditor, width: int) -> Row:
+    label = f" {escape(prompt.label)} "
+    typed = editor.row(width - cell_len(label))
+    return [(label, "strong"), *typed, (f"  {escape(prompt.hint)}", "quiet")]
 
 
 def _hints_row(hints: Mapping[str, str], width: int) -> Row:
-    pairs = list(hints.items())
-    while len(pairs) > 2 and sum(len(key + does) + 3 for key, does in pairs) > width:
-        del pairs[-3]  # Help and quit stay.
-    row: Row = []
-    for key, does in pairs:
-        row += [(f" {key}", "strong"), (f" {does} ", "quiet")]
-    return row
+    """Return as many hints as fit, with those that always stay at the right edge."""
+    each: list[Row] = [
+        [(f" {key}", "accent"), (f" {does} ", "quiet")] for key, does in hints.items()
+    ]
+    left: Row = []
+    right = [piece for hint in each[-_HINTS_THAT_STAY:] for piece in hint]
+    room = width - _cells(right)
+    for hint in each[:-_HINTS_THAT_STAY]:
+        if _cells(hint) > room:
+            break
+        left += hint
+        room -= _cells(hint)
+    return [*left, (" " * room, ""), *right]
+
+
+def _cells(row: Row) -> int:
+    return sum(cell_len(text) for text, _ in row)
