@@ -78,6 +78,10 @@ class Inputs:
         """Those named as sources, or found in folders."""
         return list(dict.fromkeys(corpus for r in self.readings for corpus in r.corpora))
 
+    def said(self) -> Said:
+        """Return each setting's words by its name, unparsed, so that none is refused."""
+        return self._overlaid(None)
+
     def config(self, job: LoggedJob | None = None) -> Config:
         """With this job's arguments where the log is; by default, the first job's."""
         said = self._overlaid(job)

@@ -1,22 +1,20 @@
 """`o`: edit the run's settings, or turn the selected corpus into a run."""
 
 import shlex
-from dataclasses import replace
 from functools import partial
 
-from batchlens.config.config import FLAGS
 from batchlens.config.missing import known, settled
 from batchlens.config.settings import DATA_PATH, TOKENIZER
 from batchlens.errors import Cancelled, explain
 from batchlens.sources.arguments import Arguments
-from batchlens.sources.source_config import SourceConfig
+from batchlens.sources.inputs import Inputs
 from batchlens.text.loading import vocabulary_in
 from batchlens.trainers.choosing import TrainerUnknown
-from batchlens_tui.app.actions import opening
+from batchlens_tui.app.actions import comparing, opening
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.actions.opening import Opened
 from batchlens_tui.app.model.dialogs import Form, Typed
-from batchlens_tui.app.model.form import FIELDS, words_typed
+from batchlens_tui.app.model.form import EDITED, Filling, edits, with_edits
 from batchlens_tui.app.state import Start
 
 
@@ -37,31 +35,53 @@ def begin(context: Context) -> None:
 
 def edit_settings(context: Context, problem: str = "") -> None:
     state, session = context.state, context.state.session
+    if not session:
+        _mend_settings(context, problem)
+        return
     row = state.selected if state.panel == "datasets" else state.browsed
-    arguments, shown = state.arguments, {}
-    for setting, given in session.run.config.values.items() if session else ():
-        if setting in FIELDS and given.layer >= 0 and not given.unknown:
-            shown[setting] = shlex.join(given.words) if setting is DATA_PATH else str(given)
+    arguments, filling = state.arguments, Filling.of_config(session.run.config)
     if row and row.corpus and not row.stream and row.run.inputs.corpora:
-        arguments, shown[DATA_PATH] = row.arguments, shlex.quote(str(row.corpus))
-        if session and session.run is not row.run:  # The last run's settings are a fair start.
-            arguments = _with_changes(arguments, shown)
-    typed = dict(shown)
-    if row and session and not (session.run.text.tokenizer or session.run.text.failure):
+        arguments = row.arguments
+        filling.put(DATA_PATH, shlex.quote(str(row.corpus)), "selected")
+        if session.run is not row.run:  # The last run's settings are a fair start.
+            arguments = with_edits(arguments, filling.typed)
+    before = dict(filling.typed)
+    if row and not (session.run.text.tokenizer or session.run.text.failure):
         for corpus in [row.corpus] if row.corpus else row.run.prefixes[:1]:
             # One beside the data is offered, and never assumed.
             if beside := known(settled(partial(vocabulary_in, corpus.parent))):
-                typed[TOKENIZER] = str(beside)
-    _ask(context, arguments, shown, typed, problem)
+                filling.put(TOKENIZER, str(beside), "beside the data")
+    _ask(context, arguments, before, filling, problem)
 
 
-def _ask(context: Context, arguments: Arguments, before: Typed, typed: Typed, problem: str) -> None:
+def _mend_settings(context: Context, problem: str) -> None:
+    """No run could be opened, so the form shows what the sources say, right or wrong."""
+    arguments = context.state.arguments
+
+    def ask(filling: Filling, problem: str) -> None:
+        if context.state.session:  # It was only slow to open.
+            edit_settings(context)
+        else:
+            _ask(context, arguments, filling.typed, filling, problem)
+
+    context.reader.submit(
+        "settings",
+        lambda: Filling.of(Inputs.read(arguments, quickly=True).said()),
+        lambda filling: ask(filling, problem or context.state.notice),
+        lambda error: ask(Filling.of(arguments.flags.values), explain(error)),
+    )
+
+
+def _ask(
+    context: Context, arguments: Arguments, before: Typed, filling: Filling, problem: str
+) -> None:
     """The form comes back, as it was typed, until there is something to read."""
 
     def submitted(now: Typed) -> None:
         def failed(error: Exception) -> None:
             if not isinstance(error, Cancelled):
-                _ask(context, arguments, before, now, explain(error))
+                origins = filling.origins | dict.fromkeys(edits(filling.typed, now), EDITED)
+                _ask(context, arguments, before, Filling(dict(now), origins), explain(error))
 
         def opened(result: Opened) -> None:
             if result.problem:
@@ -70,14 +90,10 @@ def _ask(context: Context, arguments: Arguments, before: Typed, typed: Typed, pr
                 opening.show(context, result)
                 context.state.update(panel="batch")
 
-        changes = {s: text for s, text in now.items() if text != before.get(s, "")}
-        opening.open_sources(context, _with_changes(arguments, changes), Start(), opened, failed)
+        edited = with_edits(arguments, edits(before, now))
+        opening.open_sources(context, edited, Start(), opened, failed)
 
-    context.ask(Form(typed, problem, submitted))
-
-
-def _with_changes(arguments: Arguments, changes: Typed) -> Arguments:
-    flags = SourceConfig(dict(arguments.flags.values), arguments.flags.flags_seen)
-    for setting, text in changes.items():
-        flags.set(setting.name, words_typed(setting, text), FLAGS)
-    return replace(arguments, flags=flags)
+    session = context.state.session
+    has_order = session and session.streams and not session.run.plan.undecided
+    compare = partial(comparing.start, context) if has_order else None
+    context.ask(Form(filling.typed, problem, submitted, filling.origins, compare))

@@ -38,3 +38,7 @@ class Form:
     typed: Typed
     problem: str
     on_submit: Callable[[Typed], object]
+    origins: Typed
+    """Where each value came from."""
+    on_compare: Callable[[Typed, Callable[[str], object]], Callable[[], object]] | None = None
+    """Takes the values and what to call at the end, with any problem. Returns a way to stop."""
