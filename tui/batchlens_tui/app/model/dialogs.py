@@ -18,6 +18,8 @@ class Prompt:
     text: str = ""
     hint: str = ""
     on_tab: Callable[[], object] | None = None
+    may_be_empty: bool = False
+    """Whether an empty answer is delivered too."""
 
 
 @dataclass(frozen=True)
@@ -65,3 +67,7 @@ class Form:
     typed: Typed
     problem: str
     on_submit: Callable[[Typed], object]
+    origins: Typed
+    """Where each value came from."""
+    on_compare: Callable[[Typed, Callable[[str], object]], Callable[[], object]] | None = None
+    """Takes the values and what to call at the end, with any problem. Returns a way to stop."""
