@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from batchlens.errors import BatchlensError, DataError, RangeError, SettingError
 
 if TYPE_CHECKING:
-    from batchlens.api import open_run
+    from batchlens.api import find, open_run, stats, verify
     from batchlens.corpus.reader import Corpus, open_corpus
     from batchlens.run.run import Run
     from batchlens.run.window import Span, Window
@@ -23,17 +23,23 @@ __all__ = [
     "SettingError",
     "Span",
     "Window",
+    "find",
     "open_corpus",
     "open_run",
+    "stats",
+    "verify",
 ]
 
 # Imported when first used, so that a command loads only the part of the library that it needs.
 _HOMES = {
     "Corpus": "corpus.reader",
+    "find": "api",
     "open_corpus": "corpus.reader",
     "open_run": "api",
     "Run": "run.run",
     "Span": "run.window",
+    "stats": "api",
+    "verify": "api",
     "Window": "run.window",
 }
 

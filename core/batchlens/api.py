@@ -1,12 +1,17 @@
-"""The library's way in."""
+"""The library's way in. Each analysis is imported when it is asked for, so opening stays quick."""
 
+import operator
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
 
 from batchlens.analysis.provenance import provenance_of
+from batchlens.common import limits
 from batchlens.common.progress import note
 from batchlens.config.config import as_flag
 from batchlens.config.missing import need
+from batchlens.errors import SettingError
 from batchlens.run.run import Run
 from batchlens.sources.arguments import parse_arguments
 from batchlens.sources.inputs import Inputs
@@ -32,3 +37,76 @@ def open_run(*sources: Source | Sequence[Source], **flags: object) -> Run:
     for warning in (*trust.warnings, *trust.notes):
         note(warning)
     return run
+
+
+def stats(
+    run: Run,
+    iteration_range: tuple[int, int] | None = None,
+    against: tuple[int, int] | None = None,
+    windows: bool = True,
+) -> dict[str, Any]:
+    """Return what some iterations held, or the whole run, as `batchlens stats --json` does."""
+    from batchlens.analysis import stats as analysis
+
+    ranges = [_ends(iteration_range) or analysis.whole_run(run), *filter(None, [_ends(against)])]
+    return analysis.stats_as_dict(*analysis.stats(run, ranges, windows))
+
+
+def find(
+    run: Run,
+    text: str | Iterable[str] | None = None,
+    *,
+    queries: Source | None = None,
+    field: str | None = None,
+    tokens: Iterable[int] | None = None,
+    document: int | None = None,
+    ignore_case: bool = False,
+    max_hits: int | None = limits.USUAL_MAX_HITS,
+    iteration_range: tuple[int, int] | None = None,
+    stream: str | None = None,
+) -> dict[str, Any]:
+    """Return where texts, ids or a document are and when they were read, as `find --json` does."""
+    from batchlens.analysis.find import Search, ids_query, texts_query
+    from batchlens.analysis.find.query_file import read_queries
+
+    texts = [text] if isinstance(text, str) else [] if text is None else list(text)
+    texts += read_queries(Path(queries).expanduser(), field) if queries else []
+    ids = [] if tokens is None else list(map(operator.index, tokens))
+    if bool(texts) + bool(ids) + (document is not None) != 1:
+        raise SettingError("Say what to find: either texts, or tokens, or a document")
+    if not all(isinstance(each, str) for each in texts):
+        raise SettingError("Each text must be a str. Give token ids as tokens=")
+    if min(max_hits or 0, document or 0, *ids) < 0:
+        raise SettingError("max_hits, document and tokens cannot be below 0")
+    if texts and run.text.vocabulary and run.text.problem:
+        note(run.text.problem)
+    query = (
+        texts_query(run, texts, ignore_case)
+        if texts
+        else ids_query(ids)
+        if ids
+        else operator.index(document or 0)
+    )
+    streams = [run.stream(stream).name] if stream else None
+    search = Search(run, query, streams, _ends(iteration_range))
+    tally, hits = search.tally(texts, max_hits or None), []
+    for hit in search.hits(max_hits or None):
+        tally.add(hit)
+        hits.append(hit.as_dict())
+    return {"hits": hits, **tally.as_dict()}
+
+
+def verify(run: Run, full: bool = False) -> dict[str, Any]:
+    """Check the run and its corpora, and return what `batchlens verify --json` does."""
+    from batchlens.analysis import verify as analysis
+    from batchlens.analysis.verify.plain_data import as_dict
+
+    return as_dict(analysis.verify(run, full))
+
+
+def _ends(iterations: tuple[int, int] | None) -> tuple[int, int] | None:
+    if iterations is None:
+        return None
+    if not isinstance(iterations, tuple | list) or len(iterations) != 2:
+        raise SettingError(f"A range of iterations is a pair (first, last), and not {iterations!r}")
+    return operator.index(iterations[0]), operator.index(iterations[1])

@@ -19,15 +19,17 @@ def lines(*flags):
     return cli("find", *flags).out.splitlines()
 
 
-def ids(line):
-    return [int(word) for word in line.removeprefix("  | ").split()]
+def ids(row):
+    return [int(word) for word in re.split(" {2,}", row)[-1].split()]
 
 
 def test_a_hit_has_its_place_its_context_and_its_iteration():
-    place, context, seen = lines(PRESHUFFLED, "--tokens 320 321")
-    assert place == "w, document 3, offset 20"
-    assert ids(context) == list(range(312, 330))
-    assert seen == "  read in iteration 2 (sample 3)"
+    heading, row, conclusion = lines(PRESHUFFLED, "--tokens 320 321")
+    assert re.split(" {2,}", heading)[1:] == ["corpus", "document", "offset", "read in", "text"]
+    assert re.split(" {2,}", row)[1:5] == ["w", "3", "20", "iteration 2 (sample 3)"]
+    assert row.index("iteration") == heading.index("read in")
+    assert ids(row) == list(range(312, 330))
+    assert conclusion == "First trained on in iteration 2."
 
 
 @pytest.mark.parametrize(("token", "shown"), [(300, range(300, 309)), (359, range(351, 360))])
@@ -40,11 +42,11 @@ def test_a_long_match_is_cut():
 
 
 def test_a_corpus_alone_says_nothing_of_reading():
-    assert len(lines("w --tokens 320")) == 2
+    assert "read" not in cli("find w --tokens 320").out
 
 
 def test_a_hit_that_the_run_never_reads():
-    assert lines(PRESHUFFLED, "--train-iters 1 --tokens 520")[2] == "  never read by this run"
+    assert "never read" in lines(PRESHUFFLED, "--train-iters 1 --tokens 520")[1]
 
 
 @pytest.mark.parametrize(
@@ -71,7 +73,8 @@ def test_other_streams_are_named_and_cut_matches_are_marked():
         if 25 in record["tokens"]
     }
     seen = re.findall(
-        r"valid iteration (\d+) \(sample (\d+)(, in part)?\)", lines(run, "--tokens 25 7 8")[2]
+        r"valid iteration (\d+) \(sample (\d+)(, in part)?\)",
+        cli("find", run, "--tokens 25 7 8").out,
     )
     assert holding
     assert holding <= {(iteration, sample, not cut) for iteration, sample, cut in seen}

@@ -26,6 +26,8 @@ class Kind(Generic[Value]):
     takes: Callable[[int, str], bool]
     """Whether a word, after so many others, still belongs to the flag."""
     choices: tuple[str, ...] = ()
+    repeats: bool = False
+    """Whether a command's flag, given again, adds to its value."""
 
 
 def whole_number(word: str, least: int = 0, most: int = limits.SAMPLES) -> int:
@@ -99,6 +101,11 @@ def choice(*choices: str) -> Kind[str]:
 
 def text(metavar: str) -> Kind[str]:
     return one(metavar, str)
+
+
+def texts(metavar: str) -> Kind[tuple[str, ...]]:
+    """One word each time that the flag is given."""
+    return Kind(metavar, several(metavar, str).read, lambda n, _: n < 1, repeats=True)
 
 
 def _exactly(count: int, words: Sequence[str]) -> Sequence[str]:

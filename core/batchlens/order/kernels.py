@@ -4,6 +4,7 @@ Each has a plain numpy twin beside its caller, which serves small builds and is 
 that it is tested against.
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,10 @@ def _kernel(function: Any) -> Any:
         return njit(nogil=True, cache=_CACHED)(function)
     except RuntimeError:  # Nowhere to keep the machine code.
         return njit(nogil=True)(function)
+
+
+compile_loop = cache(_kernel)
+"""Compile a loop that another module keeps as plain Python."""
 
 
 @intrinsic

@@ -43,13 +43,17 @@ def parse_arguments(
     """Unless the words may name a run, any flag but the `options` is refused."""
     by_name = {name: option for option in options for name in (option.name, *option.aliases)}
     line = flags.split_flags(words, by_name)
-    reading, chosen, ignored = SourceConfig(), {}, []
+    reading, ignored = SourceConfig(), []
+    chosen: dict[Setting[Any], SettingValue] = {}
     for flag in line.flags:
         ours = flag.name in _ACCEPTED_FOR_ANY_TRAINER or flag.of_launcher
         if not ours and (flag.name not in by_name or flag.name in _IDENTIFYING):
             reading.flags_seen.add(flag.name)
         if option := by_name.get(flag.name):
-            chosen[option] = SettingValue(option.read(flag.words), tuple(flag.words), FLAGS)
+            value, given = option.read(flag.words), tuple(flag.words)
+            if option.kind.repeats and option in chosen:
+                value, given = chosen[option].value + value, chosen[option].words + given
+            chosen[option] = SettingValue(value, given, FLAGS)
         elif not names_a_run:
             typed = flag.name if flag.name.startswith("-") else as_flag(flag.name)
             raise SettingError(f"This command has no {typed}. Its --help lists its flags")

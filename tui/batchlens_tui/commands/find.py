@@ -1,105 +1,121 @@
 import re
+from pathlib import Path
 
-from batchlens.analysis.find import Hit, Query, Search, ids_query, text_query
-from batchlens.common.escaping import escape
-from batchlens.common.phrases import counted
+from batchlens.analysis.find import Hit, Query, Search, Tally, ids_query, texts_query
+from batchlens.analysis.find.patterns import Matcher
+from batchlens.analysis.find.query_file import read_queries
+from batchlens.common import limits
 from batchlens.common.progress import polite_workers
 from batchlens.common.ranks import joined_ranks
 from batchlens.config.config import Config, Setting
-from batchlens.config.kinds import several, text, whole, whole_number
+from batchlens.config.kinds import SWITCH, several, text, texts, whole, whole_number
 from batchlens.errors import SettingError
 from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
-from batchlens_tui.reports.find import context_of, json_ending, json_of_hit, sightings
+from batchlens_tui.reports import find as wording
 
 
 def _ids(word: str) -> list[int]:
     return [whole_number(each, 0, 2**63 - 1) for each in re.findall(r"[^\s,\[\]]+", word)]
 
 
-TEXT = Setting("text", text("TEXT"), "a text, however it was tokenized")
+TEXT = Setting("text", texts("TEXT"), "a text, however it was tokenized; may be given again")
+QUERIES = Setting("queries", texts("FILE"), "a file of texts, one a line")
+FIELD = Setting("field", text("NAME"), "the text's field, if that file is JSON Lines")
+IGNORE_CASE = Setting("ignore_case", SWITCH, "and the style of white space and quotes")
 TOKENS = Setting("tokens", several("ID", _ids, r"[\d\s,\[\]]+"), "or token ids", aliases=("ids",))
 DOCUMENT = Setting("document", whole(), "or a document's number")
-MAX_HITS = Setting("max_hits", whole(), "stop after so many (1000; 0 for all)")
+MAX_HITS = Setting("max_hits", whole(), f"for each query ({limits.USUAL_MAX_HITS}; 0 for all)")
 WORKERS = Setting("workers", whole(1, 256), "threads; by default at most 4")
 
 
 def run(arguments: Arguments) -> int:
     options = arguments.options
-    most = options.get(MAX_HITS, 1000)
+    most, as_json = options.get(MAX_HITS, limits.USUAL_MAX_HITS) or None, options[shared.JSON]
     with joined_ranks(terminal.complain) as ranks:
+        wanted = ranks.by_leader(lambda: _texts(options))  # Only one rank can read a pipe.
         opened = shared.open_run(arguments)
         stream, iterations = options[shared.STREAM], shared.iterations_asked(options)
-        if iterations:
-            _check_range(opened, *iterations)
-        query, workers = _query(opened, options), options[WORKERS] or polite_workers()
+        query, workers = _query(opened, wanted, options), options[WORKERS] or polite_workers()
         search = Search(opened, query, [stream] if stream else None, iterations, workers, ranks)
-        count = 0
-        for hit in search.hits(most or None, unwanted=lambda: terminal.reader_left):
-            count += 1
+        tally, by_query = search.tally(wanted, most), len(wanted) > 1 or QUERIES in options
+        table = wording.HitTable(search)
+        for number, hit in enumerate(search.hits(most, unwanted=lambda: terminal.reader_left)):
             if not ranks.leads or terminal.reader_left:
                 continue
-            if options[shared.JSON]:
-                _show_as_json(hit, first=count == 1)
-            else:
-                _show(hit, opened)
-    if not ranks.leads or terminal.reader_left:
-        return 0
-    cut_short = bool(most) and count == most
-    if options[shared.JSON]:
-        terminal.print_out(json_ending(count, cut_short))
-    if cut_short or not options[shared.JSON]:
-        why = ", where --max-hits stopped the search" if cut_short else ""
-        terminal.print_err(counted(count, "hit") + why)
+            tally.add(hit)
+            if as_json:
+                _show_as_json(hit, first=not number)
+            elif not by_query:
+                if not number:
+                    terminal.print_out(table.heading, "dim")
+                terminal.print_out(table.rows(hit))
+    if ranks.leads and not terminal.reader_left:
+        _conclude(search, tally, bool(as_json), by_query)
     return 0
 
 
-def _check_range(run: Run, first: int, last: int) -> None:
-    """Each end by itself, since a restart may lie between them."""
-    for ends in [(first, last)] if first > last else [(first, first), (last, last)]:
-        run.at(ends[0]).stream().iteration_ranges(*ends)
+def _conclude(search: Search, tally: Tally, as_json: bool, by_query: bool) -> None:
+    answers = tally.answers
+    if as_json:
+        terminal.print_out(wording.json_ending(tally))
+    elif by_query:
+        terminal.print_table(wording.answer_rows(answers), right=range(4))
+    elif answers[0].first_iteration is not None:
+        terminal.print_out(wording.first_read(answers[0]), "bold")
+    for caveat in wording.caveats(search, answers):
+        terminal.print_err(caveat, "yellow")
+    if not as_json or any(answer.stopped_at_max_hits for answer in answers):
+        terminal.print_err(wording.count(answers))
 
 
-def _query(run: Run, options: Config) -> Query:
-    shared.at_most_one(options, TEXT, TOKENS, DOCUMENT)
-    if (wanted := options[TEXT]) is not None:
+def _texts(options: Config) -> list[str]:
+    for textual in (TEXT, QUERIES, IGNORE_CASE):
+        shared.at_most_one(options, textual, TOKENS, DOCUMENT)
+    if FIELD in options and QUERIES not in options:
+        raise SettingError("--field names a field of a file: give --queries FILE too")
+    files = (
+        read_queries(Path(name).expanduser(), options[FIELD]) for name in options[QUERIES] or ()
+    )
+    return [*(options[TEXT] or ()), *(line for lines in files for line in lines)]
+
+
+def _query(run: Run, wanted: list[str], options: Config) -> Query | Matcher:
+    if wanted:
         if run.text.vocabulary and run.text.problem:
             terminal.warn(run.text.problem)
-        return text_query(run, wanted)
+        return texts_query(run, wanted, bool(options[IGNORE_CASE]))
     if ids := [token for some in options[TOKENS] or () for token in some]:
         return ids_query(ids)
     if (document := options[DOCUMENT]) is None:
-        raise SettingError("Say what to find: --text TEXT, --tokens ID... or --document N")
+        raise SettingError(
+            "Say what to find: --text TEXT, --queries FILE, --tokens ID... or --document N"
+        )
     return document
 
 
 def _show_as_json(hit: Hit, first: bool) -> None:
-    for lines in json_of_hit(hit, first):
+    for lines in wording.json_of_hit(hit, first):
         terminal.print_out(lines)
         if terminal.reader_left:
             return
 
 
-def _show(hit: Hit, run: Run) -> None:
-    terminal.print_out(f"{hit.corpus.prefix}, document {hit.document}, offset {hit.offset}", "bold")
-    terminal.print_out(f"  | {escape(''.join(context_of(hit, run.text.vocabulary)))}")
-    if hit.seen:
-        terminal.print_out(f"  read in {sightings(hit.seen, 20)}")
-    elif run.plan.is_training_run:
-        terminal.print_out("  never read by this run")
-
-
 COMMAND = Command(
     run,
     "where a text is stored, and when it was read",
-    "Find a text, token ids or a document, and every sample and iteration in which the run read "
+    "Find texts, token ids or a document, and every sample and iteration in which the run read "
     "it. It scans, with no index. Under mpiexec, srun or torchrun, the ranks share the scan.",
     'batchlens find train.log --text "What is the capital of Assyria?"\n'
+    "batchlens find train.log --queries test.jsonl --field question --ignore-case\n"
     "batchlens find train.log --document 1204331 --range 1 50000",
     (
         TEXT,
+        QUERIES,
+        FIELD,
+        IGNORE_CASE,
         TOKENS,
         DOCUMENT,
         shared.ITERATION,

@@ -1,4 +1,4 @@
-from batchlens.analysis.stats import Stats, stats, whole_run
+from batchlens.analysis.stats import Stats, stats, stats_as_dict, whole_run
 from batchlens.config.config import Setting
 from batchlens.config.kinds import SWITCH, wholes
 from batchlens.sources.arguments import Arguments
@@ -17,7 +17,7 @@ def run(arguments: Arguments) -> int:
         ranges.append((against[0], against[1]))
     first, *others = found = stats(opened, ranges, windows=not options[NO_WINDOWS])
     if options[shared.JSON]:
-        terminal.print_json(first.as_dict() | ({"against": others[0].as_dict()} if others else {}))
+        terminal.print_json(stats_as_dict(*found))
         return 0
     for other in others:  # From the earlier range to the later.
         earlier, later = sorted((first, other), key=lambda each: each.iteration_range)

@@ -1,16 +1,20 @@
 """What `find` found, in words and as JSON."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from batchlens.analysis.find import Hit, Sighting
+from batchlens.analysis.find import Answer, Hit, Search, Sighting, Tally
 from batchlens.common.arrays import ints
-from batchlens.common.phrases import listed
+from batchlens.common.escaping import escape
+from batchlens.common.phrases import counted
 from batchlens.text.vocabulary import Vocabulary, pieces_of
 
 _CONTEXT = 8
 _SIGHTINGS_A_BLOCK = 1000
+_SIGHTINGS_SHOWN = 20
+_READ_WIDTH = 34
+_TEXT_SHOWN = 60
 _CUT_CHARACTER = "\ufffd"
 
 
@@ -26,8 +30,31 @@ def context_of(hit: Hit, vocabulary: Vocabulary | None) -> tuple[str, str, str]:
     return before.lstrip(_CUT_CHARACTER), matching, after.rstrip(_CUT_CHARACTER)
 
 
-def sightings(seen: Iterable[Sighting], most: int) -> str:
-    return listed(map(_sighting, islice(seen, most + 1)), most)
+class HitTable:
+    """A row for each hit. The widths are fixed at the start, so that rows print as they come."""
+
+    def __init__(self, search: Search) -> None:
+        self._run, corpora = search.run, search.corpora()
+        self._corpus_width = max(len("corpus"), *(len(str(each.prefix)) for each in corpora))
+        self._document_width = max(len("document"), *(len(str(len(each))) for each in corpora))
+
+    @property
+    def heading(self) -> str:
+        return self._row("corpus", "document", "offset", "read in", "text")
+
+    def rows(self, hit: Hit) -> str:
+        """Return the hit's row, and one more for each further time that it was read."""
+        first, *others = list(map(_sighting, islice(hit.seen, _SIGHTINGS_SHOWN))) or ["never read"]
+        if len(hit.seen) > _SIGHTINGS_SHOWN:
+            others.append(f"and {len(hit.seen) - _SIGHTINGS_SHOWN:,} more")
+        text = escape("".join(context_of(hit, self._run.text.vocabulary)))
+        row = self._row(str(hit.corpus.prefix), str(hit.document), str(hit.offset), first, text)
+        return "\n".join([row, *(self._row("", "", "", read, "") for read in others)])
+
+    def _row(self, corpus: str, document: str, offset: str, read: str, text: str) -> str:
+        place = f"{corpus:<{self._corpus_width}}  {document:>{self._document_width}}  {offset:>7}"
+        when = f"{read:<{_READ_WIDTH}}  " if self._run.plan.is_training_run else ""
+        return f"  {place}  {when}{text}".rstrip()
 
 
 def _sighting(sighting: Sighting) -> str:
@@ -35,7 +62,67 @@ def _sighting(sighting: Sighting) -> str:
     sample = f"sample {sighting.sample}{'' if sighting.whole else ', in part'}"
     if sighting.iteration is None:
         return f"{stream}{sample}"
-    return f"{stream}iteration {sighting.iteration} ({sample})"
+    planned = "not reached: " if sighting.ran is False else ""
+    return f"{planned}{stream}iteration {sighting.iteration} ({sample})"
+
+
+def answer_rows(answers: Sequence[Answer]) -> list[Sequence[str]]:
+    """Return a heading, and a row for each query."""
+    rows: list[Sequence[str]] = [
+        ("query", "hits", "first iteration", "last clean checkpoint", "text")
+    ]
+    for number, answer in enumerate(answers):
+        cut, text = answer.stopped_at_max_hits, answer.text or ""
+        first, clean = answer.first_iteration, answer.last_clean_checkpoint
+        doubt = " or earlier" if cut else ""
+        rows.append(
+            (
+                str(number),
+                f"{answer.hits:,}{'+' if cut else ''}",
+                ("unknown" if cut else "-") if first is None else f"{first}{doubt}",
+                "-" if clean is None else f"{clean}{doubt}",
+                text[:_TEXT_SHOWN] + ("…" if len(text) > _TEXT_SHOWN else ""),
+            )
+        )
+    return rows
+
+
+def first_read(answer: Answer) -> str:
+    among = "Among these hits, first" if answer.stopped_at_max_hits else "First"
+    clean = answer.last_clean_checkpoint
+    saved = "" if clean is None else f" The last checkpoint before that is {clean}."
+    return f"{among} trained on in iteration {answer.first_iteration}.{saved}"
+
+
+def caveats(search: Search, answers: Sequence[Answer]) -> Iterator[str]:
+    """Yield the reasons for which a text may have been read before its first iteration."""
+    if not search.run.plan.is_training_run:
+        return
+    if cut := sum(answer.stopped_at_max_hits for answer in answers):
+        which = "" if len(answers) == 1 else f" for {counted(cut, 'query', 'queries')}"
+        yield (
+            f"--max-hits cut the search short{which}. Hits come in stored order, so one that was "
+            "left out may have been read earlier: give --max-hits 0 to be sure"
+        )
+    if search.iterations and search.iterations[0] > 1:
+        yield f"Reads before iteration {search.iterations[0]} were not looked for"
+    if search.streams and "train" not in search.streams:
+        yield "Reads by the train stream were not looked for"
+
+
+def count(answers: Sequence[Answer]) -> str:
+    hits = counted(sum(answer.hits for answer in answers), "hit")
+    if len(answers) > 1:
+        found = sum(answer.hits > 0 for answer in answers)
+        return f"{hits}, for {found:,} of {len(answers):,} queries"
+    return hits + (
+        ", where --max-hits stopped the search" if answers[0].stopped_at_max_hits else ""
+    )
+
+
+# These lay a flat object out as `indent=2` would at its depth, and are many times faster.
+_HIT_FIELDS = json.JSONEncoder(separators=(",\n      ", ": "))
+_SIGHTING_FIELDS = json.JSONEncoder(separators=(",\n          ", ": "))
 
 
 def json_of_hit(hit: Hit, first: bool) -> Iterator[str]:
@@ -43,33 +130,21 @@ def json_of_hit(hit: Hit, first: bool) -> Iterator[str]:
     lines = [
         '{\n  "hits": [' if first else "    },",
         "    {",
-        f'      "corpus": {json.dumps(str(hit.corpus.prefix))},',
-        f'      "document": {hit.document},',
-        f'      "offset": {hit.offset},',
-        f'      "length": {hit.length},',
+        f"      {_HIT_FIELDS.encode(hit.place_as_dict())[1:-1]},",
         '      "seen": [' if hit.seen else '      "seen": []',
     ]
-    count = len(hit.seen)
+    total = len(hit.seen)
     for number, sighting in enumerate(hit.seen, 1):
-        lines.append(_json_of_sighting(sighting) + ("," if number < count else "\n      ]"))
-        if len(lines) >= _SIGHTINGS_A_BLOCK and number < count:
+        fields = _SIGHTING_FIELDS.encode(sighting.as_dict())[1:-1]
+        closing = "," if number < total else "\n      ]"
+        lines.append(f"        {{\n          {fields}\n        }}{closing}")
+        if len(lines) >= _SIGHTINGS_A_BLOCK and number < total:
             yield "\n".join(lines)
             lines = []
     yield "\n".join(lines)
 
 
-def json_ending(hits: int, cut_short: bool) -> str:
-    closing = "    }\n  ]," if hits else '{\n  "hits": [],'
-    return f'{closing}\n  "stopped_at_max_hits": {json.dumps(cut_short)}\n}}'
-
-
-def _json_of_sighting(sighting: Sighting) -> str:
-    return (
-        "        {\n"
-        f'          "stream": "{sighting.stream}",\n'
-        f'          "sample": {sighting.sample},\n'
-        f'          "iteration": {"null" if sighting.iteration is None else sighting.iteration},\n'
-        f'          "position": {sighting.position},\n'
-        f'          "whole": {"true" if sighting.whole else "false"}\n'
-        "        }"
-    )
+def json_ending(tally: Tally) -> str:
+    any_hit = any(answer.hits for answer in tally.answers)
+    closing = "    }\n  ]," if any_hit else '{\n  "hits": [],'
+    return closing + json.dumps(tally.as_dict(), indent=2).removeprefix("{")

@@ -1,17 +1,16 @@
 """What `verify` saw, in words."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from batchlens.analysis.verify import Verification
 from batchlens.analysis.verify.corpus_checks import CheckedCorpus
 from batchlens.analysis.verify.duplicates import SHORTEST
 from batchlens.analysis.verify.findings import ERROR
+from batchlens.analysis.verify.plain_data import PERCENTILES, histogram
 from batchlens.analysis.verify.token_scan import TokenScan
 from batchlens.common.phrases import brief, counted, percent
 from batchlens.corpus.survey import Survey
 
-PERCENTILES = (1, 10, 50, 90, 99, 100)
 _MOST_HISTOGRAMS = 8
 _BAR = 30
 
@@ -20,15 +19,6 @@ def verdict(report: Verification) -> str:
     errors = sum(finding.severity == ERROR for finding in report.findings)
     warnings = counted(len(report.findings) - errors, "warning")
     return f"{counted(errors, 'error')}, {warnings}." if errors else f"No errors, {warnings}."
-
-
-def histogram(survey: Survey) -> list[tuple[range, int]]:
-    """Documents by length, in powers of two."""
-    by_bits: Counter[int] = Counter()
-    for length, count in survey.lengths.items():
-        by_bits[length.bit_length()] += count
-    every = range(min(by_bits, default=0), max(by_bits, default=-1) + 1)
-    return [(range(2**bits // 2, 2**bits), by_bits[bits]) for bits in every]
 
 
 def describe(checked: CheckedCorpus, report: Verification) -> Iterator[str]:

@@ -1,44 +1,61 @@
 """From a text, token ids or a document number to where it is stored and when it was read."""
 
 import time
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 
+import numpy as np
+
 from batchlens.analysis.find.hits import Hit, Sighting, Sightings
-from batchlens.analysis.find.patterns import IdPattern, Pattern, TextPattern
+from batchlens.analysis.find.patterns import AnyOf, IdPattern, Matcher, Pattern, TextPattern
 from batchlens.analysis.find.scanning import scan
+from batchlens.analysis.find.tally import Answer, Tally
+from batchlens.analysis.find.texts import Texts, forms_of
 from batchlens.analysis.find.tracing import traced
-from batchlens.common import limits
+from batchlens.common.arrays import Ints
 from batchlens.common.progress import polite_workers
 from batchlens.common.ranks import Ranks
 from batchlens.config.missing import need
 from batchlens.corpus.reader import Corpus, open_corpus
-from batchlens.errors import MissingSetting, RangeError, SettingError
+from batchlens.errors import MissingSetting, RangeError
 from batchlens.run.run import Run
 from batchlens.run.stream import Stream
 
-__all__ = ["Hit", "Query", "Search", "Sighting", "ids_query", "text_query"]
+__all__ = [
+    "Answer",
+    "Hit",
+    "Query",
+    "Search",
+    "Sighting",
+    "Tally",
+    "ids_query",
+    "text_query",
+    "texts_query",
+]
+
 
 _GATHERING_SECONDS = 2.0  # Tracing passes over the whole order, so hits are traced in groups.
 _GATHERED_HITS = 50_000
 _PARCEL_SIZE = 100_000  # Hits and sightings that a rank collects before it waits for its turn.
+_NO_LIMIT = 2**40
 
-_Parcel = list[tuple[int, int, int, Sightings]]
+_Parcel = list[tuple[int, int, int, int, Sightings]]
 
 Query = Sequence[Pattern] | int
 """Patterns, any of which may match; or a document number."""
 
 
 def text_query(run: Run, text: str) -> Query:
-    # Some tokenizers normalise, and keyboards differ in how they compose accents.
-    forms = dict.fromkeys([text, unicodedata.normalize("NFC", text)])
-    encoded = [form.encode(errors="surrogateescape") for form in forms]
-    if not 0 < len(encoded[0]) <= limits.QUERY_BYTES:
-        raise SettingError(f"The text to find must have 1 to {limits.QUERY_BYTES:,} bytes")
-    return [TextPattern(form, run.text.require_vocabulary()) for form in encoded]
+    return [TextPattern(form, run.text.require_vocabulary()) for form in forms_of(text)]
+
+
+def texts_query(run: Run, texts: Sequence[str], ignore_case: bool = False) -> Query | Matcher:
+    """Return what finds all these texts in one scan. A hit's `query` says which it is of."""
+    if len(texts) == 1 and not ignore_case:
+        return text_query(run, texts[0])  # Many times faster, since it spells no token out.
+    return Texts(texts, run.text.require_vocabulary(), ignore_case)
 
 
 def ids_query(ids: Sequence[int]) -> Query:
@@ -48,7 +65,7 @@ def ids_query(ids: Sequence[int]) -> Query:
 @dataclass
 class Search:
     run: Run
-    query: Query
+    query: Query | Matcher
     streams: Sequence[str] | None = None
     iterations: tuple[int, int] | None = None
     """If given, only hits that were read in this range count."""
@@ -56,6 +73,22 @@ class Search:
     ranks: Ranks = field(default_factory=Ranks)
     every_job: bool = True
     """Whether to follow restarts that changed the order, and with it the meaning of sample ids."""
+
+    def __post_init__(self) -> None:
+        for first, last in [self.iterations] if self.iterations else []:
+            # Each end by itself, since a restart may lie between them.
+            for ends in [(first, last)] if first > last else [(first, first), (last, last)]:
+                self.run.at(ends[0]).stream().iteration_ranges(*ends)
+
+    @property
+    def logged_until(self) -> int | None:
+        return self.run.inputs.log.logged_until if self.run.inputs.log else None
+
+    def tally(self, texts: Sequence[str], most: int | None) -> Tally:
+        """Return an empty tally for the hits of these texts, or of the one query that is none."""
+        log = self.run.inputs.log
+        from_the_start = not self.iterations or self.iterations[0] == 1
+        return Tally(texts or [None], most, log.checkpoints if log and from_the_start else [])
 
     def corpora(self) -> list[Corpus]:
         run = self.run
@@ -74,23 +107,22 @@ class Search:
     def hits(
         self, most: int | None = None, unwanted: Callable[[], bool] = lambda: False
     ) -> Iterator[Hit]:
-        """Yield the hits in stored order. With several ranks, each gets all of them.
+        """Yield the hits in stored order, at `most` so many for each query. Every rank gets all.
 
         Once `unwanted` holds on any rank, they all stop after the same group of hits.
         """
-        search, count = self._shared if self.ranks.size > 1 else self._own, 0
+        search = self._shared if self.ranks.size > 1 else self._own
+        queries = self.query.queries if isinstance(self.query, Matcher) else 1
+        room = np.full(queries, _NO_LIMIT if most is None else min(most, _NO_LIMIT))
         for corpus in self.corpora():
-            for group in search(corpus, None if most is None else most - count):
-                wanted = group if most is None else group[: most - count]
-                yield from wanted
-                count += len(wanted)
-                if count == most or any(self.ranks.together(unwanted)):
+            for group in search(corpus, room.copy()):
+                yield from _admitted(group, room)
+                if not room.any() or any(self.ranks.together(unwanted)):
                     return
 
-    def _shared(self, corpus: Corpus, room: int | None) -> Iterator[list[Hit]]:
+    def _shared(self, corpus: Corpus, room: Ints) -> Iterator[list[Hit]]:
         """All ranks scan until they hold a parcel of hits, and then hand theirs over in turn."""
-        groups = self._own(corpus, room)
-        own = iter(partial(_parcel, groups, min(room or _PARCEL_SIZE, _PARCEL_SIZE)), [])
+        own = iter(partial(_parcel, self._own(corpus, room)), [])
         ahead: list[_Parcel] = []
         self.ranks.together(lambda: ahead.append(next(own, [])))
         parcels = chain(ahead, own)
@@ -102,16 +134,22 @@ class Search:
             while parcel := self.ranks.together(partial(hand_over, turn))[turn]:
                 yield [Hit(corpus, *row) for row in parcel]
 
-    def _own(self, corpus: Corpus, room: int | None) -> Iterator[list[Hit]]:
-        enough = _GATHERED_HITS if self.iterations else min(room or _GATHERED_HITS, _GATHERED_HITS)
-        for found in _gathered(self._stored(corpus), enough):
-            found = found if self.iterations else found[:room]
-            for group in traced(found, self._streams(), self.iterations):
-                yield [hit for hit in group if hit.seen or not self.iterations]
+    def _own(self, corpus: Corpus, room: Ints) -> Iterator[list[Hit]]:
+        """Yield this rank's hits, until they have used up the room."""
+        stored = self._stored(corpus, room)
+        if not self.iterations:  # Every hit counts, so none is traced in vain.
+            return self._traced(_while_room(stored, room))
+        read = ([hit for hit in group if hit.seen] for group in self._traced(stored))
+        return _while_room(read, room)
 
-    def _stored(self, corpus: Corpus) -> Iterable[list[Hit]]:
+    def _traced(self, stored: Iterable[list[Hit]]) -> Iterator[list[Hit]]:
+        for found in _gathered(stored):
+            yield from traced(found, self._streams(), self.iterations, self.logged_until)
+
+    def _stored(self, corpus: Corpus, room: Ints) -> Iterable[list[Hit]]:
         if not isinstance(self.query, int):
-            return scan(corpus, self.query, self.workers, self.ranks)
+            matcher = self.query if isinstance(self.query, Matcher) else AnyOf(self.query)
+            return scan(corpus, matcher, room, self.workers, self.ranks)
         if self.query >= (most := max(map(len, self.corpora()))):
             raise RangeError(
                 f"There is no document {self.query:,}: documents run from 0 to {most - 1}"
@@ -130,24 +168,41 @@ class Search:
         return [stream for stream in streams if not self.streams or stream.name in self.streams]
 
 
-def _parcel(groups: Iterator[list[Hit]], enough: int) -> _Parcel:
+def _admitted(hits: list[Hit], room: Ints) -> list[Hit]:
+    """Return the hits whose queries have room for them, and take that room."""
+    admitted = []
+    for hit in hits:
+        if room[hit.query]:
+            room[hit.query] -= 1
+            admitted.append(hit)
+    return admitted
+
+
+def _while_room(groups: Iterable[list[Hit]], room: Ints) -> Iterator[list[Hit]]:
+    for group in groups:
+        yield _admitted(group, room)
+        if not room.any():
+            return
+
+
+def _parcel(groups: Iterator[list[Hit]]) -> _Parcel:
     """Take the next groups of hits, in a form that can be sent to other ranks."""
     parcel: _Parcel = []
     sightings = 0
     for group in groups:
-        parcel += [(hit.document, hit.offset, hit.length, hit.seen) for hit in group]
+        parcel += [(hit.document, hit.offset, hit.length, hit.query, hit.seen) for hit in group]
         sightings += sum(len(hit.seen) for hit in group)
-        if len(parcel) >= enough or len(parcel) + sightings >= _PARCEL_SIZE:
+        if len(parcel) + sightings >= _PARCEL_SIZE:
             break
     return parcel
 
 
-def _gathered(chunks: Iterable[list[Hit]], enough: int) -> Iterator[list[Hit]]:
+def _gathered(chunks: Iterable[list[Hit]]) -> Iterator[list[Hit]]:
     group: list[Hit] = []
     due = 0.0
     for hits in chunks:
         group += hits
-        if group and (len(group) >= enough or time.monotonic() >= due):
+        if group and (len(group) >= _GATHERED_HITS or time.monotonic() >= due):
             yield group
             group, due = [], time.monotonic() + _GATHERING_SECONDS
     if group:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from batchlens.common.arrays import Array, Ints, ints, matches
+from batchlens.common.arrays import Array, Bools, Ints, ints, matches
 from batchlens.order import compiled
 from batchlens.text.vocabulary import Vocabulary
 
@@ -25,6 +25,40 @@ class Pattern(ABC):
     @abstractmethod
     def search(self, tokens: Array) -> tuple[Ints, Ints]:
         """The starts and stops of the matches."""
+
+
+class Matcher(ABC):
+    """What a scan looks for: queries, numbered from 0."""
+
+    queries = 1
+    chunks_in_one = 1
+    """Into how many parts it wants the scan's usual chunk cut."""
+    longest: int
+    """The most tokens that a match can take."""
+
+    @abstractmethod
+    def tune(self, sample: Array, tokens: int) -> None:
+        """Prepare for a corpus of so many tokens."""
+
+    @abstractmethod
+    def matches(self, tokens: Array, wanted: Bools) -> tuple[Ints, Ints, Ints]:
+        """Return each match's start, stop and query. It may leave out queries not `wanted`."""
+
+
+class AnyOf(Matcher):
+    """One query, which any of its patterns may match."""
+
+    def __init__(self, patterns: Sequence[Pattern]) -> None:
+        self._patterns, self.longest = patterns, max(pattern.longest for pattern in patterns)
+
+    def tune(self, sample: Array, tokens: int) -> None:
+        for pattern in self._patterns:
+            pattern.tune(sample, tokens)
+
+    def matches(self, tokens: Array, wanted: Bools) -> tuple[Ints, Ints, Ints]:
+        found = (pattern.search(tokens) for pattern in self._patterns)
+        starts, stops = map(np.concatenate, zip(*found, strict=True))
+        return starts, stops, np.zeros_like(starts)
 
 
 class IdPattern(Pattern):

@@ -17,7 +17,10 @@ _LONGEST_DOCUMENT = 2**31
 
 
 def traced(
-    hits: list[Hit], streams: Sequence[Stream], iterations: tuple[int, int] | None
+    hits: list[Hit],
+    streams: Sequence[Stream],
+    iterations: tuple[int, int] | None,
+    logged_until: int | None,
 ) -> Iterator[list[Hit]]:
     """Yield hits of one corpus with their sightings, in groups that fit in memory."""
     corpus, readers = hits[0].corpus, []
@@ -32,7 +35,8 @@ def traced(
     each = sum(_likely_sightings(stream, parts, longest) for stream, parts in readers)
     size = max(1, int(_SIGHTINGS_AT_ONCE / max(1, each)))
     for start in range(0, len(hits), size):
-        places = [(hit.document, hit.offset, hit.length) for hit in hits[start : start + size]]
+        group = hits[start : start + size]
+        places = [(hit.document, hit.offset, hit.length) for hit in group]
         stored = ints(places).T
         rows = np.concatenate([_sightings(*reader, stored, iterations) for reader in readers])
         evaluation = rows["stream"] != STREAMS.index("train")
@@ -40,8 +44,8 @@ def traced(
         rows = rows[np.lexsort((rows["sample"], when, evaluation, rows["hit"]))]
         bounds = np.searchsorted(rows["hit"], np.arange(len(places) + 1)).tolist()
         yield [
-            Hit(corpus, *place, Sightings(rows[first:stop]))
-            for place, first, stop in zip(places, bounds, bounds[1:], strict=False)
+            Hit(corpus, *place, hit.query, Sightings(rows[first:stop], logged_until))
+            for hit, place, first, stop in zip(group, places, bounds, bounds[1:], strict=False)
         ]
 
 

@@ -9,7 +9,15 @@ from batchlens.analysis.stats.windows import WindowStats, measure_windows
 from batchlens.analysis.summary import headline
 from batchlens.run.run import Run
 
-__all__ = ["CorpusStats", "Milestones", "Stats", "WindowStats", "stats", "whole_run"]
+__all__ = [
+    "CorpusStats",
+    "Milestones",
+    "Stats",
+    "WindowStats",
+    "stats",
+    "stats_as_dict",
+    "whole_run",
+]
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,10 @@ class Stats:
             "train_iters_without_repeat": self.train_iters_without_repeat,
             **({"windows": asdict(self.windows)} if self.windows else {}),
         }
+
+
+def stats_as_dict(first: Stats, against: Stats | None = None) -> dict[str, Any]:
+    return first.as_dict() | ({"against": against.as_dict()} if against else {})
 
 
 def stats(run: Run, ranges: list[tuple[int, int]], windows: bool = True) -> list[Stats]:

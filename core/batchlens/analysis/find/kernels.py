@@ -1,0 +1,57 @@
+"""The byte loops of a search for many texts. They are plain Python, which numba can compile."""
+
+from batchlens.common.arrays import Array
+
+SPACE = 0x20
+_USUAL_WIDTH = 8
+SLACK = _USUAL_WIDTH
+"""The bytes that `spell` may touch past the end of `contents` and of `text`."""
+
+
+def spell(starts: Array, widths: Array, contents: Array, text: Array) -> None:
+    """Fill `text` with these stretches of `contents`, end to end."""
+    at = 0
+    for token in range(len(starts)):
+        start, width = starts[token], widths[token]
+        for byte in range(_USUAL_WIDTH):  # A fixed count has no branch to mispredict.
+            text[at + byte] = contents[start + byte]
+        for byte in range(_USUAL_WIDTH, width):
+            text[at + byte] = contents[start + byte]
+        at += width
+
+
+def fold(text: Array, table: Array, widths: Array, folded: Array, origins: Array) -> int:
+    """Replace each UTF-8 character by its row of the table, and each run of spaces by its last.
+
+    A character whose row has no width is kept, as is a byte that is no UTF-8. `origins` gets the
+    place in `text` that each byte came from. Return how many bytes there are.
+    """
+    at = count = 0
+    after_space = False
+    while at < len(text):
+        lead = int(text[at])
+        if lead < 0x80:
+            is_space = table[lead, 0] == SPACE
+            count -= int(is_space & after_space)
+            folded[count], origins[count] = table[lead, 0], at
+            at, count, after_space = at + 1, count + 1, is_space
+            continue
+        size = 2 + int(lead >= 0xE0) + int(lead >= 0xF0)
+        code, read = lead & (0x7F >> size), 1
+        while read < size and at + read < len(text) and text[at + read] >> 6 == 0b10:
+            code, read = code << 6 | int(text[at + read]) & 0x3F, read + 1
+        shortest_form = code >> (5 * size - 4) > 0
+        valid = 0xC2 <= lead <= 0xF4 and read == size and shortest_form
+        if valid and code < len(widths) and widths[code]:
+            is_space = table[code, 0] == SPACE
+            count -= int(is_space & after_space)
+            for byte in range(widths[code]):
+                folded[count], origins[count] = table[code, byte], at
+                count += 1
+        else:
+            is_space = False
+            for place in range(at, at + read):
+                folded[count], origins[count] = text[place], place
+                count += 1
+        at, after_space = at + read, is_space
+    return count

@@ -1,0 +1,44 @@
+"""What the hits of each query add up to: when it was first read, and what was saved before."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from batchlens.analysis.find.hits import Hit
+
+
+@dataclass
+class Answer:
+    text: str | None
+    """None for token ids or a document number."""
+    hits: int = 0
+    first_iteration: int | None = None
+    """The first that trained on any part of a hit. One past the end of the log does not count."""
+    last_clean_checkpoint: int | None = None
+    stopped_at_max_hits: bool = False
+    """Whether there may be further hits, one of which may have been read earlier."""
+
+
+class Tally:
+    def __init__(
+        self, texts: Sequence[str | None], most: int | None, checkpoints: Sequence[int]
+    ) -> None:
+        self.answers = [Answer(text) for text in texts]
+        self._most, self._checkpoints = most, checkpoints
+
+    def add(self, hit: Hit) -> None:
+        answer = self.answers[hit.query]
+        answer.hits += 1
+        answer.stopped_at_max_hits = answer.hits == self._most
+        first = hit.seen.first_iteration
+        if first is not None and (answer.first_iteration is None or first < answer.first_iteration):
+            earlier = bisect_left(self._checkpoints, first)
+            answer.first_iteration = first
+            answer.last_clean_checkpoint = self._checkpoints[earlier - 1] if earlier else None
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "stopped_at_max_hits": any(answer.stopped_at_max_hits for answer in self.answers),
+            "queries": list(map(asdict, self.answers)),
+        }
