@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from batchlens import open_run
-from batchlens.analysis.find import scanning, texts
+from batchlens.analysis.find import literals, scanning
 from support import PROGRAM, cli, dump, refusal, words_of, write_corpus
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -96,7 +96,7 @@ def reads_of(records, corpus, document, offset, length):
 def test_queries_agree_with_brute_force(flags, ignore_case, kernels, table, tokenizer, monkeypatch):
     monkeypatch.setenv("BATCHLENS_KERNELS", kernels)
     monkeypatch.setattr(scanning, "CHUNK_TOKENS", 800)
-    monkeypatch.setattr(texts, "_LONGEST_LITERAL", 3)
+    monkeypatch.setattr(literals, "_PIECE", 3)
     chance = random.Random(f"{flags}{ignore_case}{kernels}")
 
     def words(most):
@@ -145,7 +145,7 @@ def test_queries_agree_with_brute_force(flags, ignore_case, kernels, table, toke
 
 @pytest.mark.parametrize("narrowed", ["", "--range 1 90"])
 def test_max_hits_counts_for_each_query(narrowed, demo, monkeypatch):
-    monkeypatch.setattr(texts, "_MATCHES_WORTH_A_LITERAL", 1)
+    monkeypatch.setattr(literals, "_REPORTS_WORTH_A_LITERAL", 1)
     words = ["the object", "Assyria?", "import"]
     alone = [cli("find --json --max-hits 7", demo, narrowed, ["--text", w]).json for w in words]
     together = cli("find --json --max-hits 7", demo, narrowed, [f"--text={w}" for w in words])

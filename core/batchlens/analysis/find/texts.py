@@ -1,13 +1,13 @@
-"""Finding many texts in one pass: tokens are spelled out, and Hyperscan searches the bytes."""
+"""Finding many texts in one pass: tokens are spelled out, and their bytes are searched."""
 
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from batchlens.analysis.find import kernels
 from batchlens.analysis.find.folding import MOST_SHRINKING, FoldedText, folded
+from batchlens.analysis.find.literals import Literals
 from batchlens.analysis.find.patterns import Matcher
 from batchlens.common import limits
 from batchlens.common.arrays import Array, Bools, Ints, ints, starts_of
@@ -18,9 +18,7 @@ from batchlens.order import compiled
 from batchlens.text.vocabulary import Vocabulary
 
 _NO_TEXT = b"\xff"  # No UTF-8 holds this byte, so no match passes over an unknown id.
-_LONGEST_LITERAL = 4096  # Hyperscan has a limit. It finds the end of a longer text.
 _PLAIN_SECONDS_A_TOKEN = 5e-6
-_MATCHES_WORTH_A_LITERAL = 200  # Reporting so many takes as long as compiling one literal.
 
 
 def forms_of(text: str, ignore_case: bool = False) -> list[bytes]:
@@ -62,22 +60,23 @@ class Texts(Matcher):
         self._widths = ints(list(map(len, contents)))
         self._starts = starts_of(self._widths)
         self._contents = np.frombuffer(b"".join(contents) + bytes(kernels.SLACK), np.uint8)
-        report("Preparing the texts", 0, 0)
-        self._database = self._whole_database = self._compiled(np.ones(self.queries, bool))
-        self._spell, self._fold, self._unwanted = kernels.spell, kernels.fold, 0
+        self._spell, self._fold = kernels.spell, kernels.fold
+        self._literals: Literals | None = None
 
     def tune(self, sample: Array, tokens: int) -> None:
         if loaded := compiled.kernels(tokens * _PLAIN_SECONDS_A_TOKEN):
             self._spell, self._fold = map(loaded.compile_loop, (kernels.spell, kernels.fold))
-        self._database, self._unwanted = self._whole_database, 0
+        if self._literals is None:  # The first corpus stands for the others.
+            report("Preparing the texts", 0, 0)
+            self._literals = Literals(self._forms, self._spelled(sample)[0])
 
     def matches(self, tokens: Array, wanted: Bools) -> tuple[Ints, Ints, Ints]:
-        text, widths = self._spelled(tokens)
-        folding = FoldedText(text, self._fold) if self._ignore_case else None
-        forms, ends = self._search((folding.content if folding else text).tobytes(), wanted)
+        assert self._literals, "A scan tunes its matcher first"
+        text, widths, folding = self._spelled(tokens)
+        forms, starts = self._literals.search(text, wanted[self._owners])
         if not len(forms):
             return ints(), ints(), ints()
-        edges = ends - self._sizes[forms], ends - 1
+        edges = starts, starts + self._sizes[forms] - 1
         first, last = np.searchsorted(
             np.cumsum(widths), folding.stored_at(*edges) if folding else edges, "right"
         )
@@ -85,39 +84,13 @@ class Texts(Matcher):
         short = last - first < self._most_tokens[forms]
         return first[short], last[short] + 1, self._owners[forms[short]]
 
-    def _spelled(self, tokens: Array) -> tuple[Array, Ints]:
-        """Return the bytes of the tokens, and how many each has."""
+    def _spelled(self, tokens: Array) -> tuple[bytes, Ints, FoldedText | None]:
+        """Return the bytes to search, the width of each token, and how the bytes were folded."""
         unknown = len(self._widths) - 1
-        known = ints(np.minimum(ints(tokens).view(np.uint64), unknown).view(np.int64))
+        known = np.minimum(ints(tokens).view(np.uint64), np.uint64(unknown)).view(np.int64)
         widths = self._widths.take(known)
         text = np.empty(widths.sum() + kernels.SLACK, np.uint8)
         self._spell(self._starts.take(known), widths, self._contents, text)
-        return text[: -kernels.SLACK], widths
-
-    def _search(self, text: bytes, wanted: Bools) -> tuple[Ints, Ints]:
-        """Return the form of each match, and the byte after it."""
-        import hyperscan
-
-        database, found = self._database, list[int]()
-        database.scan(
-            text,
-            lambda form, _start, end, _flags, _context: found.extend((form, end)),
-            scratch=hyperscan.Scratch(database),
-        )
-        forms, ends = ints(found).reshape(-1, 2).T
-        kept = wanted[self._owners[forms]]
-        self._unwanted += len(kept) - int(kept.sum())
-        if self._unwanted > _MATCHES_WORTH_A_LITERAL * len(self._forms) and wanted.any():
-            self._unwanted = 0
-            self._database = self._compiled(wanted)
-        for n in np.flatnonzero(kept & (self._sizes[forms] > _LONGEST_LITERAL)):
-            kept[n] = text.endswith(self._forms[forms[n]], 0, ends[n])
-        return forms[kept], ends[kept]
-
-    def _compiled(self, wanted: Bools) -> Any:
-        import hyperscan  # Here, so that the search for one text does not wait for it.
-
-        forms = np.flatnonzero(wanted[self._owners]).tolist()
-        database = hyperscan.Database()
-        database.compile([self._forms[n][-_LONGEST_LITERAL:] for n in forms], forms, literal=True)
-        return database
+        text = text[: -kernels.SLACK]
+        folding = FoldedText(text, self._fold) if self._ignore_case else None
+        return (folding.content if folding else text).tobytes(), widths, folding
