@@ -4,6 +4,7 @@ import json
 import random
 import subprocess
 import sys
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -123,7 +124,8 @@ def test_queries_agree_with_brute_force(flags, ignore_case, kernels, table, toke
         for name in map(str, run.prefixes)
         for document, tokens in enumerate(stored[name])
         for number, query in enumerate(queries)
-        for span in occurrences(query, tokens, table, ignore_case).items()
+        for form in (query, unicodedata.normalize("NFC", query))
+        for span in occurrences(form, tokens, table, ignore_case).items()
         for place in [(name, document, *span)]
     }
     asked = f"--queries q --field q --max-hits 0 --ignore-case={ignore_case}"

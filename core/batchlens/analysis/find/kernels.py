@@ -3,21 +3,24 @@
 from batchlens.common.arrays import Array
 
 SPACE = 0x20
-_USUAL_WIDTH = 8
-SLACK = _USUAL_WIDTH
-"""The bytes that `spell` may touch past the end of `contents` and of `text`."""
+HEAD_BYTES = 8
 
 
-def spell(starts: Array, widths: Array, contents: Array, text: Array) -> None:
-    """Fill `text` with these stretches of `contents`, end to end."""
+def spell(tokens: Array, heads: Array, starts: Array, contents: Array, text: Array) -> None:
+    """Fill `text`, which needs `HEAD_BYTES` to spare, with the bytes of the tokens.
+
+    Those of token t run from `starts[t]` to `starts[t + 1]` in `contents`. `heads[t]` holds the
+    first few as one little-endian number.
+    """
     at = 0
-    for token in range(len(starts)):
-        start, width = starts[token], widths[token]
-        for byte in range(_USUAL_WIDTH):  # A fixed count has no branch to mispredict.
+    for token in tokens:
+        head, start, stop = heads[token], starts[token], starts[token + 1]
+        at = max(at, 0)  # Told that no index is negative, the compiler makes these one store.
+        for byte in range(HEAD_BYTES):
+            text[at + byte] = head >> 8 * byte & 0xFF
+        for byte in range(HEAD_BYTES, stop - start):
             text[at + byte] = contents[start + byte]
-        for byte in range(_USUAL_WIDTH, width):
-            text[at + byte] = contents[start + byte]
-        at += width
+        at += stop - start
 
 
 def fold(text: Array, table: Array, widths: Array, folded: Array, origins: Array) -> int:

@@ -19,7 +19,7 @@ _HITS_AT_ONCE = 4096
 def scan(
     corpus: Corpus, matcher: Matcher, room: Ints, workers: int, ranks: Ranks
 ) -> Iterator[list[Hit]]:
-    """Yield this rank's hits in stored order, in at least one list for each chunk read.
+    """Yield this rank's hits in stored order, in lists that keep coming even if empty.
 
     `room` is how many more hits each query may have. The caller lowers it as the scan goes on.
     """
@@ -47,15 +47,25 @@ def scan(
         for chunk, limit in jobs[share.start : share.stop]
         for part in pieces(chunk, size)
     )
-    for done, (origin, found) in enumerate(in_threads(search, own_jobs, workers)):
-        report(f"Searching {corpus.name}", done // matcher.chunks_in_one, len(share))
-        for some in pieces(range(max(1, found.shape[1])), _HITS_AT_ONCE):
-            rows = ints(found[:, some.start : some.stop])
-            starts, stops, queries = rows[:, room[rows[2]] > 0]
-            yield _hits(corpus, origin + starts, origin + stops, queries)
+    held: list[Ints] = []  # A look in the index costs about as much for one match as for many.
+    for done, (origin, found) in enumerate(in_threads(search, own_jobs, workers), 1):
+        report(f"Searching {corpus.name}", (done - 1) // matcher.chunks_in_one, len(share))
+        for some in pieces(range(found.shape[1]), _HITS_AT_ONCE):
+            held.append(found[:, some.start : some.stop] + ints([[origin], [origin], [0]]))
+            if sum(rows.shape[1] for rows in held) >= _HITS_AT_ONCE:
+                yield _take_hits(corpus, held, room)
+        if done % matcher.chunks_in_one == 0:
+            yield _take_hits(corpus, held, room)
+    yield _take_hits(corpus, held, room)
 
 
-def _hits(corpus: Corpus, starts: Ints, stops: Ints, queries: Ints) -> list[Hit]:
+def _take_hits(corpus: Corpus, held: list[Ints], room: Ints) -> list[Hit]:
+    """Empty the list of matches, and return those that are hits."""
+    if not held:
+        return []
+    rows = np.concatenate(held, axis=1)
+    held.clear()
+    starts, stops, queries = rows[:, room[rows[2]] > 0]
     if not len(starts):
         return []
     documents = np.maximum(corpus.documents_at(starts), 0)

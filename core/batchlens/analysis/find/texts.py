@@ -58,8 +58,9 @@ class Texts(Matcher):
 
         contents = [content or _NO_TEXT for content in (*vocabulary.table, None)]
         self._widths = ints(list(map(len, contents)))
-        self._starts = starts_of(self._widths)
-        self._contents = np.frombuffer(b"".join(contents) + bytes(kernels.SLACK), np.uint8)
+        self._starts = starts_of(np.append(self._widths, 0))
+        self._contents = np.frombuffer(b"".join(contents), np.uint8)
+        self._heads = np.array(contents, f"S{kernels.HEAD_BYTES}").view("<i8")
         self._spell, self._fold = kernels.spell, kernels.fold
         self._literals: Literals | None = None
 
@@ -89,8 +90,8 @@ class Texts(Matcher):
         unknown = len(self._widths) - 1
         known = np.minimum(ints(tokens).view(np.uint64), np.uint64(unknown)).view(np.int64)
         widths = self._widths.take(known)
-        text = np.empty(widths.sum() + kernels.SLACK, np.uint8)
-        self._spell(self._starts.take(known), widths, self._contents, text)
-        text = text[: -kernels.SLACK]
+        text = np.empty(widths.sum() + kernels.HEAD_BYTES, np.uint8)
+        self._spell(known, self._heads, self._starts, self._contents, text)
+        text = text[: -kernels.HEAD_BYTES]
         folding = FoldedText(text, self._fold) if self._ignore_case else None
         return (folding.content if folding else text).tobytes(), widths, folding
