@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from batchlens.errors import BatchlensError, DataError, RangeError, SettingError
 
 if TYPE_CHECKING:
-    from batchlens.api import find, open_run, stats, verify
+    from batchlens.api import find, open_run, stats, triage, verify
     from batchlens.corpus.reader import Corpus, open_corpus
     from batchlens.run.run import Run
     from batchlens.run.window import Span, Window
@@ -27,6 +27,7 @@ __all__ = [
     "open_corpus",
     "open_run",
     "stats",
+    "triage",
     "verify",
 ]
 
@@ -39,6 +40,7 @@ _HOMES = {
     "Run": "run.run",
     "Span": "run.window",
     "stats": "api",
+    "triage": "api",
     "verify": "api",
     "Window": "run.window",
 }

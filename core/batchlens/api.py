@@ -96,6 +96,19 @@ def find(
     return {"hits": hits, **tally.as_dict()}
 
 
+def triage(run: Run, iteration_range: tuple[int, int] | None = None) -> dict[str, Any]:
+    """Return whether some iterations' data is unusual, as `batchlens triage --json` does.
+
+    With no range, it takes the failure that ends the log, or else the largest spike.
+    """
+    from batchlens.analysis.triage import Incident, Scope, default_scope, triage_range
+
+    ends = _ends(iteration_range)
+    if not (scope := Scope(*ends) if ends else default_scope(run)):
+        raise SettingError("No log shows a spike. Say where to look: iteration_range=(A, B)")
+    return Incident(run, scope, triage_range(run, scope)).as_dict()
+
+
 def verify(run: Run, full: bool = False) -> dict[str, Any]:
     """Check the run and its corpora, and return what `batchlens verify --json` does."""
     from batchlens.analysis import verify as analysis

@@ -15,6 +15,8 @@ from support import cli
         ("stats", {}, ""),
         ("stats", {"iteration_range": (1, 9), "against": (10, 20)}, "--range 1 9 --against 10 20"),
         ("stats", {"windows": False}, "--no-windows"),
+        ("triage", {}, ""),
+        ("triage", {"iteration_range": (30, 33)}, "--range 30 33"),
         ("verify", {"full": True}, "--full"),
         ("find", {"text": "the object", "max_hits": 5}, "--text 'the object' --max-hits 5"),
         (

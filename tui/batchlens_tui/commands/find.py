@@ -21,7 +21,7 @@ def _ids(word: str) -> list[int]:
     return [whole_number(each, 0, 2**63 - 1) for each in re.findall(r"[^\s,\[\]]+", word)]
 
 
-TEXT = Setting("text", texts("TEXT"), "a text, however it was tokenized; may be given again")
+TEXT = Setting("text", texts("TEXT"), "a text, however it was tokenized; or several")
 QUERIES = Setting("queries", texts("FILE"), "a file of texts, one a line")
 FIELD = Setting("field", text("NAME"), "the text's field, if that file is JSON Lines")
 IGNORE_CASE = Setting("ignore_case", SWITCH, "and the style of white space and quotes")
@@ -109,7 +109,7 @@ COMMAND = Command(
     "Find texts, token ids or a document, and every sample and iteration in which the run read "
     "it. It scans, with no index. Under mpiexec, srun or torchrun, the ranks share the scan.",
     'batchlens find train.log --text "What is the capital of Assyria?"\n'
-    "batchlens find train.log --queries test.jsonl --field question --ignore-case\n"
+    "batchlens find train.log --queries test.jsonl --field question\n"
     "batchlens find train.log --document 1204331 --range 1 50000",
     (
         TEXT,

@@ -32,13 +32,16 @@ def fold(text: Array, table: Array, widths: Array, folded: Array, origins: Array
     at = count = 0
     after_space = False
     while at < len(text):
-        lead = int(text[at])
-        if lead < 0x80:
-            is_space = table[lead, 0] == SPACE
-            count -= int(is_space & after_space)
-            folded[count], origins[count] = table[lead, 0], at
+        at = max(at, 0)  # As in `spell`: it spares each index a test.
+        while at < len(text) and text[at] < 0x80:
+            letter = table[text[at], 0]
+            is_space = letter == SPACE
+            count = max(count - int(is_space & after_space), 0)
+            folded[count], origins[count] = letter, at
             at, count, after_space = at + 1, count + 1, is_space
-            continue
+        if at == len(text):
+            break
+        lead = int(text[at])
         size = 2 + int(lead >= 0xE0) + int(lead >= 0xF0)
         code, read = lead & (0x7F >> size), 1
         while read < size and at + read < len(text) and text[at + read] >> 6 == 0b10:

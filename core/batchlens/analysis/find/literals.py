@@ -34,7 +34,7 @@ class Literals:
             database, compiled = self._compile(wanted)
         strings, piece_ends, found = self._strings, self._piece_ends, list[int]()
 
-        def confirm(number: int, _start: int, end: int, _flags: int, _context: None) -> None:
+        def confirm(number: int, _start: int, end: int, _flags: int, _context: object) -> None:
             start = end - piece_ends[number]
             if not wanted[number]:
                 self._unwanted += 1
