@@ -1,121 +1,121 @@
-from batchlens.analysis.spikes import find_spikes
-from batchlens.analysis.triage import Suspect, Triage, around, triage
+from dataclasses import replace
+
+from batchlens.analysis.triage import Incident, Scope, Triage, default_scope, triage, triage_range
 from batchlens.common.phrases import counted
-from batchlens.config.config import Setting
-from batchlens.config.kinds import whole
+from batchlens.config.config import Config, Setting
+from batchlens.config.kinds import SWITCH, whole
 from batchlens.errors import SettingError
 from batchlens.run.run import Run
 from batchlens.run.selection import Selection
 from batchlens.sources.arguments import Arguments
-from batchlens.text.vocabulary import text_or_ids
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
-from batchlens_tui.reports.triage import loss_at, skip_advice, verdict
+from batchlens_tui.reports import triage as words
 
 TOP = Setting("top", whole(1), "list so many suspects (20; all with --json)")
+MARKDOWN = Setting("markdown", SWITCH, "print a report for pasting")
+_LISTED, _LISTED_IF_ORDINARY, _LISTED_FIRST = 20, 5, 3
 _ROWS = 40
 _EXCERPT = 70
 
 
 def run(arguments: Arguments) -> int:
-    options, opened = arguments.options, shared.open_run(arguments)
-    selection = shared.selection_asked(opened, options) or _largest_spike(opened)
-    result = triage(selection.run, selection.stream, selection.reads())
+    options = arguments.options
+    shared.at_most_one(options, shared.JSON, MARKDOWN)
+    shared.at_most_one(options, *shared.RANKS)
+    incident = _examine(shared.open_run(arguments), options)
     if options[shared.JSON]:
-        terminal.print_json(_as_json(result, selection, options[TOP]))
-        return 0
-    terminal.print_out(verdict(result), "bold")
-    if result.suspects:
-        _show_suspects(result.suspects[: options[TOP] or 20], selection)
-        _show_documents(result)
-        _show_iterations(result, opened)
-    if result.skip_flag:
-        terminal.print_out(f"\n{skip_advice(result)}", "bold")
-    if result.skip_remark:
-        terminal.print_out(result.skip_remark if result.skip_flag else f"\n{result.skip_remark}")
+        terminal.print_json(incident.as_dict(options[TOP]))
+    elif options[MARKDOWN]:
+        terminal.write_corpus_text([words.markdown(incident)])
+    else:
+        _show(incident, options[TOP])
     return 0
 
 
-def _largest_spike(run: Run) -> Selection:
+def _examine(run: Run, options: Config) -> Incident:
+    stream, iterations = shared.stream_name(run, options), shared.iterations_asked(options)
+    has_rank = any(option in options for option in shared.RANKS)
+    if (samples := shared.samples_asked(options)) is not None:
+        if has_rank:
+            raise SettingError("Triage takes a rank with iterations: give --iteration-range A B")
+        chosen = Selection.of_samples(run, stream, samples)
+        return Incident(run, chosen, triage(run, chosen.stream, chosen.reads(), _show_first))
+    scope = Scope(*iterations, stream=stream) if iterations else _scope_from_log(run)
+    if has_rank:
+        dp_rank, global_rank = options[shared.DP_RANK], options[shared.GLOBAL_RANK]
+        scope = replace(scope, dp_rank=dp_rank, global_rank=global_rank)
+    return Incident(run, scope, triage_range(run, scope, _show_first))
+
+
+def _scope_from_log(run: Run) -> Scope:
     if not run.inputs.log:
         raise shared.no_range()
-    if not (spikes := find_spikes(run.inputs.log)):
+    if not (scope := default_scope(run)):
         raise SettingError("The log shows no spike. Say where to look: --iteration-range A B")
-    spike = max(spikes, key=lambda spike: spike.rise)
-    first, last = around(spike, run.at(spike.onset).stream())
-    terminal.print_err(
-        f"The largest spike sets in at iteration {spike.onset}: looking at {first} to {last}"
-    )
-    return Selection.of_iterations(run, "train", first, last)
+    if scope.spike:
+        terminal.print_err(
+            f"The largest spike sets in at iteration {scope.spike.onset}: "
+            f"looking at {scope.first} to {scope.last}"
+        )
+    else:
+        terminal.print_err(f"The log ends in a failure: looking at iteration {scope.last}")
+    return scope
 
 
-def _as_json(result: Triage, selection: Selection, top: int | None) -> dict[str, object]:
-    return {
-        "examined": result.examined,
-        "iteration_range": selection.iterations,
-        "suspect_count": len(result.suspects),
-        "suspects": [
-            {
-                "sample": s.sample,
-                "iteration": s.iteration,
-                "score": round(s.score, 3),
-                "corpus": s.corpus.prefix,
-                "document": s.document,
-                "reasons": [
-                    {"code": r.code, "message": r.message, "span": (r.span.start, r.span.stop)}
-                    for r in s.reasons
-                ],
-            }
-            for s in result.suspects[:top]
-        ],
-        "documents": [
-            {"corpus": g[0].corpus.prefix, "document": g[0].document, "suspects": len(g)}
-            for g in result.by_document()[:top]
-        ],
-        "iterations": [
-            {"iteration": i, "suspects": count} for i, count in result.iterations.items()
-        ],
-        "skip_flag": result.skip_flag,
-        "skip_remark": result.skip_remark,
-    }
+def _show_first(first: Triage) -> None:
+    if first.suspects:
+        terminal.print_err(words.verdict(first), "dim")
+    for suspect in first.suspects[:_LISTED_FIRST]:
+        terminal.print_err(f"  {words.place_of(suspect)}: {suspect.reasons[0].message}", "dim")
 
 
-def _show_suspects(suspects: list[Suspect], selection: Selection) -> None:
-    for suspect in suspects:
-        when = "" if suspect.iteration is None else f", iteration {suspect.iteration}"
-        terminal.print_out(f"\nsample {suspect.sample}{when}: {_source(suspect)}", "bold")
-        for reason in suspect.reasons[:3]:
-            where = f"tokens {reason.span.start} to {reason.span.stop}"
-            terminal.print_out(f"  {reason.code}: {reason.message} ({where})")
-        terminal.print_out(f"  | {_excerpt(suspect, selection)}", "dim")
+def _show(incident: Incident, top: int | None) -> None:
+    result = incident.result
+    terminal.print_out(words.verdict(result), "bold")
+    examined = f"Examined {words.extent(incident)}."
+    for line in [*words.occasion(incident), examined, *words.evidence(result)]:
+        terminal.print_out(f"  {line}")
+    for line in words.next_steps(incident):
+        terminal.print_out(line, "bold")
+    if result.skip_flag:
+        terminal.print_out(words.skip_advice(result), "bold")
+    if result.skip_remark:
+        terminal.print_out(result.skip_remark)
+    if result.suspects:
+        _show_suspects(incident, top or (_LISTED if result.evidence else _LISTED_IF_ORDINARY))
+        _show_documents(result)
+        _show_iterations(result, incident.run)
 
 
-def _source(suspect: Suspect) -> str:
-    return f"{suspect.corpus.name} document {suspect.document}"
-
-
-def _excerpt(suspect: Suspect, selection: Selection) -> str:
-    """From well inside the span, whose edges may hold ordinary text."""
-    run, span = selection.run, suspect.reasons[0].span
-    start = span.start + len(span) // 4
-    tokens = run.window(suspect.sample, selection.stream.name)[start : start + _EXCERPT]
-    return " ".join(text_or_ids(tokens, run.text.vocabulary).split())[:_EXCERPT]
+def _show_suspects(incident: Incident, count: int) -> None:
+    for suspect in incident.result.suspects[:count]:
+        terminal.print_out(f"\n{words.place_of(suspect)}", "bold")
+        for reason in words.reasons(suspect):
+            terminal.print_out(f"  {reason}")
+        excerpt = " ".join(incident.excerpt(suspect).split())[:_EXCERPT]
+        terminal.print_out(f"  | {excerpt}", "dim")
+        history = [words.history(shown) for shown in incident.exhibits if shown.suspect is suspect]
+        sentences = [f"{str(suspect.frequency).capitalize()}.", *next(iter(history), [])]
+        terminal.print_out(f"  {' '.join(sentences)}")
 
 
 def _show_documents(result: Triage) -> None:
     if repeated := [group for group in result.by_document()[:10] if len(group) > 1]:
         terminal.print_out("\nDocuments behind several suspects", "bold")
-        rows = [(_source(group[0]), counted(len(group), "window")) for group in repeated]
+        rows = [(words.source_of(group[0]), counted(len(group), "window")) for group in repeated]
         terminal.print_table(rows, heading=False)
 
 
 def _show_iterations(result: Triage, run: Run) -> None:
-    shown = list(result.iterations) if len(result.iterations) <= _ROWS else result.standing_out
+    standing_out = result.standing_out
+    shown = list(result.iterations) if len(result.iterations) <= _ROWS else standing_out
     curve = run.inputs.log.curve if run.inputs.log else None
     rows = [("iteration", "loss" if curve else "", "suspects", "")]
     for iteration in shown[:_ROWS]:
         count = result.iterations[iteration]
-        rows.append((str(iteration), loss_at(curve, iteration), str(count), "█" * min(count, 40)))
+        bar = "█" * min(count, _ROWS) + " stands out" * (iteration in standing_out)
+        rows.append((str(iteration), words.loss_at(curve, iteration), str(count), bar))
     if shown:
         terminal.print_out("\nBy iteration", "bold")
         terminal.print_table(rows, right=(0, 1, 2))
@@ -123,10 +123,10 @@ def _show_iterations(result: Triage, run: Run) -> None:
 
 COMMAND = Command(
     run,
-    "rank a range's windows by how unusual they are",
-    "Rank the windows of a range by how unusual they are for their own corpus. Given a log and "
-    "no range, it takes the largest spike, from ten iterations before its onset. A suspect is a "
-    "lead, not a proven cause.",
-    "batchlens triage train.log\nbatchlens triage train.log --range 7001 7010 --top 5",
-    (*shared.RANGES, TOP, shared.JSON),
+    "tell whether a range's data is unusual for the run",
+    "Compare the windows of a range with the run's other windows, and say whether they are "
+    "unusual. Given a log and no range, it takes the failure that ends the log, or else the "
+    "largest spike, from ten iterations before its onset. A suspect is a lead, not a proven cause.",
+    "batchlens triage train.log\nbatchlens triage train.log --range 7001 7010 --markdown",
+    (*shared.RANGES, *shared.RANKS, TOP, shared.JSON, MARKDOWN),
 )

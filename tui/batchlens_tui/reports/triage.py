@@ -1,29 +1,191 @@
 """What `triage` found, in words."""
 
 import math
+import re
+from collections.abc import Iterator
 
-from batchlens.analysis.triage import Triage
-from batchlens.common.phrases import counted, percent
+from batchlens.analysis.triage import Exhibit, Incident, Precedent, Skip, Suspect, Triage
+from batchlens.common.escaping import as_command, escape
+from batchlens.common.phrases import counted, listed
 from batchlens.sources.logs.training_log import Lines
+
+_EVIDENCE_SHOWN = 10
+_REASONS_SHOWN = 3
+_EXCERPT_LINES, _EXCERPT_CHARACTERS = 6, 300
+_FAILURES = {
+    "nan": "a NaN",
+    "inf": "an infinity",
+    "spiky-loss": "a spiky loss",
+    "large-grads": "large gradients",
+}
 
 
 def verdict(result: Triage) -> str:
+    """Return the conclusion, in a sentence or two."""
     examined = counted(result.examined, "window")
-    if not result.suspects:
+    if not result.is_firm:
+        return f"{counted(len(result.suspects), 'suspect')} so far in {examined}. Still comparing."
+    if result.verdict == "ordinary":
         return f"Nothing unusual in {examined}. The cause is probably not in this data."
-    found = (
-        f"{counted(len(result.suspects), 'suspect')} in {examined} "
-        f"({percent(len(result.suspects), result.examined)}"
-    )
-    found += f"; {percent(result.background)} across these corpora)."
-    if result.is_ordinary:
-        return f"Nothing unusual for this data: {found}"
-    return f"{found} A suspect is a lead, not a proven cause."
+    odd = counted(sum(suspect.stands_out for suspect in result.suspects), "odd window")
+    if not (iterations := result.standing_out):
+        return f"Unusual data: {odd} in {result.examined:,}."
+    which = f"iteration{'s' * (len(iterations) > 1)} {listed(iterations)}"
+    return f"Unusual data in {which}: {odd}. This is a lead, not a proven cause."
+
+
+def evidence(result: Triage) -> list[str]:
+    """Return the sentences that support the verdict."""
+    lines = [f"{found}." for found in result.evidence[:_EVIDENCE_SHOWN]]
+    if more := result.evidence[_EVIDENCE_SHOWN:]:
+        lines.append(f"There are {counted(len(more), 'more such finding')}.")
+    if result.suspects and not result.evidence:
+        worst = result.suspects[0]
+        lines.append(f"The oddest window is sample {worst.sample:,}: {worst.frequency}.")
+    if result.control_windows:
+        others = counted(result.control_windows, "other window")
+        lines.append(f"Compared with {others} of the same corpora.")
+    if 0 < result.control_windows < result.examined:
+        lines.append("Few windows lie outside this range. A narrower one gives a surer verdict.")
+    elif result.examined and not result.control_windows:
+        lines.append("The range holds every window, so its batches were compared with each other.")
+    return lines
+
+
+def occasion(incident: Incident) -> list[str]:
+    """Return the sentences on what the log shows here: the failure, and the spike."""
+    lines, scope = [], incident.iterations
+    if scope and (failure := scope.failure):
+        who = "The run" if failure.rank is None else f"Rank {failure.rank}"
+        lines.append(f"{who} stopped on {_FAILURES[failure.kind]} at iteration {scope.last:,}.")
+    if spike := incident.spike:
+        line = (
+            f"A spike sets in at iteration {spike.onset:,} and peaks at {spike.peak:,}: "
+            f"loss {_figure(spike.level)} to {_figure(spike.loss)}"
+        )
+        if norms := incident.gradient_norms:
+            line += f", gradient norm {_figure(norms[0])} to {_figure(norms[1])}"
+        lines.append(f"{line}.")
+    return lines
+
+
+def extent(incident: Incident) -> str:
+    """Return which windows were examined."""
+    if not (scope := incident.iterations):
+        return f"{counted(incident.result.examined, 'sample')} of the {incident.stream} stream"
+    words = f"iterations {scope.first:,} to {scope.last:,}"
+    if scope.first == scope.last:
+        words = f"iteration {scope.first:,}"
+    if scope.global_rank is not None:
+        words += f", global rank {scope.global_rank}"
+    elif scope.dp_rank is not None:
+        words += f", data-parallel rank {scope.dp_rank}"
+    return words if scope.stream == "train" else f"{words}, {scope.stream} stream"
+
+
+def next_steps(incident: Incident) -> list[str]:
+    """Return the advice that goes before the skip flag."""
+    lines, scope = [], incident.iterations
+    if scope and scope.failure and incident.result.verdict == "ordinary":
+        lines.append("An earlier batch may have done the harm: triage the iterations before too.")
+    if incident.checkpoint is not None:
+        lines.append(f"Resume from the checkpoint of iteration {incident.checkpoint:,}.")
+    return lines
 
 
 def skip_advice(result: Triage) -> str:
-    how = "their batches all the same" if result.is_ordinary else "these batches"
-    return f"To skip {how}: {result.skip_flag}"
+    return f"To skip these batches: {result.skip_flag}"
+
+
+def place_of(suspect: Suspect) -> str:
+    when = "" if suspect.iteration is None else f", iteration {suspect.iteration}"
+    return f"sample {suspect.sample}{when}: {source_of(suspect)}"
+
+
+def source_of(suspect: Suspect) -> str:
+    return f"{suspect.corpus.name} document {suspect.document}"
+
+
+def reasons(suspect: Suspect) -> list[str]:
+    return [
+        f"{reason.code}: {reason.message} (tokens {reason.span.start} to {reason.span.stop})"
+        for reason in suspect.reasons[:_REASONS_SHOWN]
+    ]
+
+
+def history(exhibit: Exhibit) -> list[str]:
+    """Return the sentences on whether the suspect's document was read before."""
+    if not exhibit.times_read_before:
+        return [] if exhibit.times_read_before is None else ["Its document was not read before."]
+    if same := [earlier for earlier in exhibit.precedents if earlier.read.same_text]:
+        return [f"This text was read before, at {_then(earlier)}." for earlier in same]
+    times = counted(exhibit.times_read_before, "earlier iteration")
+    return [
+        f"This text was not read before. Other parts of its document were, in {times}, "
+        f"last at {_then(exhibit.precedents[0])}."
+    ]
+
+
+def _then(earlier: Precedent) -> str:
+    when, logged = f"iteration {earlier.read.iteration:,}", earlier.logged
+    if not logged or math.isnan(logged.loss):
+        return when
+    before = "" if math.isnan(logged.loss_before) else f", after {_figure(logged.loss_before)}"
+    outcome = "near a spike" if earlier.spiked else "no spike"
+    return f"{when} (loss {_figure(logged.loss)}{before}: {outcome})"
+
+
+def markdown(incident: Incident, skip: Skip | None = None) -> str:
+    """Return the report for pasting. `skip` replaces the flag, if some suspects were left out."""
+    return "\n\n".join(filter(None, _paragraphs(incident, skip or incident.result.skip))) + "\n"
+
+
+def _paragraphs(incident: Incident, skip: Skip) -> Iterator[str]:
+    result, run = incident.result, incident.run
+    yield f"## Triage of {extent(incident)}"
+    yield f"**{verdict(result)}**"
+    named = as_command(run.inputs.arguments.sources or run.inputs.arguments.words)
+    yield _list([f"Run: {_code(named)}, read as {_code(str(run.plan))}.", *occasion(incident)])
+    yield from _section("Evidence", _list(evidence(result)))
+    if incident.exhibits:
+        yield "### Suspects" if result.evidence else "### The oddest windows"
+    for exhibit in incident.exhibits:
+        suspect = exhibit.suspect
+        yield f"{_code(place_of(suspect))}: {suspect.frequency}."
+        yield _list([*map(_code, reasons(suspect)), *history(exhibit)])
+        lines = exhibit.excerpt[:_EXCERPT_CHARACTERS].split("\n")[:_EXCERPT_LINES]
+        yield _fenced("\n".join(lines), "text")
+    flag = [f"To skip these batches:\n\n{_fenced(skip.flag, 'text')}"] if skip.flag else []
+    yield from _section("What to do", *next_steps(incident), *flag, skip.remark or "")
+    yield from _section("To reproduce", _fenced(as_command(incident.command), "sh"))
+
+
+def _section(title: str, *paragraphs: str) -> list[str]:
+    return [f"### {title}", *paragraphs] if any(paragraphs) else []
+
+
+def _list(items: list[str]) -> str:
+    return "\n".join(f"- {item}" for item in items)
+
+
+def _code(text: str) -> str:
+    """Return a code span, in which nothing is markup."""
+    ticks = _more_ticks_than(text, least=1)
+    space = " " * (len(ticks) > 1)
+    return f"{ticks}{space}{escape(text)}{space}{ticks}"
+
+
+def _fenced(text: str, language: str) -> str:
+    fence, body = _more_ticks_than(text, least=3), escape(text, keep="\n\t")
+    return f"{fence}{language}\n{body}\n{fence}"
+
+
+def _more_ticks_than(text: str, least: int) -> str:
+    return "`" * max([least, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+
+
+def _figure(value: float) -> str:
+    return f"{value:.3f}" if math.isfinite(value) else "NaN"
 
 
 def loss_at(curve: Lines | None, iteration: int) -> str:
@@ -33,4 +195,4 @@ def loss_at(curve: Lines | None, iteration: int) -> str:
     place = int(curve.iteration.searchsorted(iteration))
     if iteration not in curve.iteration[place : place + 1] or math.isnan(loss := curve.loss[place]):
         return ""
-    return f"{loss:.3f}" if math.isfinite(loss) else "NaN"
+    return _figure(loss)

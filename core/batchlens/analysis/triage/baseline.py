@@ -1,96 +1,179 @@
-"""What is usual for one corpus, learned from a sample of it. Code repeats more than prose."""
+"""What is usual in a stream: a model of each main corpus, and measures of its other windows."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from batchlens.analysis.triage.features import WindowFeatures
-from batchlens.analysis.triage.model import Model
+from batchlens.analysis.triage.features import Language, WindowFeatures, layout_of
+from batchlens.analysis.triage.model import Model, likely_indentation
 from batchlens.analysis.triage.signals import SIGNALS
-from batchlens.common.arrays import Array, Ints, joined
+from batchlens.common.arrays import Array, Bools, Ints, groups, ints, starts_of
+from batchlens.common.progress import report
 from batchlens.config.settings import VOCAB_SIZE
 from batchlens.corpus.eod import infer_eod
 from batchlens.corpus.sampling import sample_tokens
-from batchlens.order.dataset import PADDING, CorpusDataset
+from batchlens.errors import DataError
+from batchlens.order.dataset import PADDING, CorpusDataset, Dataset, Spans
 from batchlens.run.run import Run
+from batchlens.run.stream import Stream
 from batchlens.run.window import Windows
 
-_MODEL_PLACES, _MODEL_STRETCH = 512, 4096
-_WINDOWS, _WINDOW_TOKENS = 512, 2**20
-# The sample holds the junk too. The median and this quantile stay put until a fifth of it is junk.
-_UPPER = 0.8
-# Of the way from the median to a signal's ceiling. A wide spread must not put a threshold past it.
-_FURTHEST = 0.8
+_MAIN_CORPORA, _MAIN_SHARE = 11, 0.01  # The other corpora of a blend are pooled: a model is 9 MB.
+_MODEL_CORPORA, _MODEL_PLACES, _MODEL_STRETCH = 128, 2048, 1024
+_TOKENS_AT_ONCE = 2**17  # The arrays of so many stay in the processor's cache.
+_TOKENS_READ_AT_ONCE = 2**21
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+KEYS = ("duplicate", "one-document", "boilerplate")
+"""What windows can have in common: all their tokens, their longest document, or a phrase."""
 
 
-@dataclass(frozen=True)
-class Reason:
-    code: str
-    message: str
-    score: float
-    """1 at the threshold, and more beyond it."""
-    span: range
+class Measured(NamedTuple):
+    """What is kept of some windows, one a row."""
+
+    part: Ints
+    item: Ints
+    """Which of its part's samples the window is."""
+    values: Array
+    """A column for each of `SIGNALS`."""
+    keys: Array
+    """A column for each of `KEYS`."""
+
+    def select(self, places: Array | slice) -> "Measured":
+        return Measured(*(column[places] for column in self))
+
+    @staticmethod
+    def joined(several: list["Measured"]) -> "Measured":
+        values, keys = np.empty((0, len(SIGNALS)), np.float32), np.empty((0, len(KEYS)), np.int64)
+        empty = Measured(ints(), ints(), values, keys)
+        return Measured(*map(np.concatenate, zip(empty, *several, strict=True)))
 
 
 class Baseline:
-    def __init__(self, run: Run, part: CorpusDataset, width: int) -> None:
-        self._vocabulary = run.text.vocabulary
-        self._size = (
-            len(run.text.vocabulary) if run.text.vocabulary else run.config.known(VOCAB_SIZE)
-        )
-        self._eod_id = infer_eod(part.corpus) if run.text.eod_id is None else run.text.eod_id
-        self._model = Model(sample_tokens(part.corpus, _MODEL_PLACES, _MODEL_STRETCH))
+    """Controls come from each corpus's own order, so no blend is searched for them."""
 
-        items = _spread_items(part, max(16, min(_WINDOWS, _WINDOW_TOKENS // width)), width)
-        windows = Windows.read(items, part.spans(items), [part], part.corpus.dtype)
-        values = self._measure(self.features(self.rows(windows, width)))
-        self._usual, upper = np.quantile(values, [0.5, _UPPER], axis=1)
-        spreads, margins, ceilings = np.array([(s.spread, s.margin, s.ceiling) for s in SIGNALS]).T
-        reachable = _FURTHEST * (ceilings - self._usual)
-        self._allowed = np.maximum(np.minimum(spreads * (upper - self._usual), reachable), margins)
-        self.scores = self._scores(values).max(axis=0)
-        """Of the sampled windows: what this corpus gives when nothing has happened."""
+    def __init__(self, run: Run, dataset: Dataset, width: int) -> None:
+        self.dataset, self.width = dataset, width
+        self._vocabulary, self._eod_id = run.text.vocabulary, run.text.eod_id
+        self._size = len(self._vocabulary) if self._vocabulary else run.config.known(VOCAB_SIZE)
+        self._shares = np.array(dataset.shares) / sum(dataset.shares)
+        main = np.argsort(-self._shares, kind="stable")[:_MAIN_CORPORA]
+        main = main[self._shares[main] >= _MAIN_SHARE]
+        self.pools = np.full(len(self._shares), len(main))
+        """For each part, the number of the pool of corpora whose windows it is ranked among."""
+        self.pools[main] = np.arange(len(main))
+        self._languages: dict[int, Language] = {}
+        self._controls: dict[int, Measured] = {}
 
-    def rows(self, windows: Windows, width: int) -> Array:
-        """One window a row, with ordinary text in place of padding."""
-        tokens = windows.tokens
-        if (padded := windows.spans.document == PADDING).any():
-            padding = np.repeat(padded, windows.spans.length)
-            tokens = tokens.copy()
-            tokens[padding] = np.resize(self._model.tokens, padding.sum())
-        return tokens.reshape(-1, width)
+    def measure(self, part: int, items: Ints) -> Iterator[Measured]:
+        """Yield the measures of some of a part's samples, a few at a time."""
+        for some, spans, features in self.features(part, items):
+            values = np.array([signal.measure(features) for signal in SIGNALS], np.float32).T
+            yield Measured(np.full(len(some), part), some, values, _keys(part, spans, features))
 
-    def features(self, rows: Array) -> WindowFeatures:
-        return WindowFeatures(rows, self._model, self._vocabulary, self._size, self._eod_id)
+    def features(self, part: int, items: Ints) -> Iterator[tuple[Ints, Spans, WindowFeatures]]:
+        source, language = self.dataset.parts[part], self._language(int(self.pools[part]))
+        step = max(1, _TOKENS_AT_ONCE // self.width)
+        for read in _in_pieces(items, step * (_TOKENS_READ_AT_ONCE // _TOKENS_AT_ONCE)):
+            windows = Windows.read(read, spans := source.spans(read), [source], source.corpus.dtype)
+            if (np.diff(windows.bounds) != self.width).any():
+                raise DataError(
+                    "Triage compares windows of one length, and these differ: name a run, not "
+                    "plain documents"
+                )
+            rows = windows.tokens.reshape(-1, self.width)
+            padding = np.repeat(spans.document == PADDING, spans.length).reshape(rows.shape)
+            for start in range(0, len(read), step):
+                some = slice(start, start + step)
+                own = spans.select(slice(*spans.window.searchsorted([start, start + step])))
+                own = own._replace(window=own.window - start)
+                yield read[some], own, WindowFeatures(rows[some], padding[some], language)
 
-    def judge(self, features: WindowFeatures) -> dict[int, list[Reason]]:
-        """The reasons for each row that has any: the strongest of each code."""
-        values = self._measure(features)
-        scores = self._scores(values)
-        judged = {}
-        for row in np.flatnonzero(scores.max(axis=0) > 1).tolist():
-            alone, reasons = self.features(features.tokens[row : row + 1]), dict[str, Reason]()
-            for n in np.argsort(-scores[:, row]):
-                if scores[n, row] > 1 and (signal := SIGNALS[n]).code not in reasons:
-                    message, span = signal.explain(alone, values[n, row], self._usual[n])
-                    reasons[signal.code] = Reason(signal.code, message, float(scores[n, row]), span)
-            judged[row] = list(reasons.values())
-        return judged
+    def controls(self, part: int, count: int, examined: Ints) -> Iterator[Measured]:
+        """Yield up to `count` of a part's windows, none of which is among those examined.
 
-    def _measure(self, features: WindowFeatures) -> Array:
-        return np.array([signal.measure(features) for signal in SIGNALS], np.float64)
+        They are the same whatever was asked before, and are measured only once.
+        """
+        items = _scattered(self.dataset.parts[part], count + len(examined))
+        items = items[~np.isin(items, examined)][:count]
+        kept = [self._controls.get(part, Measured.joined([]))]
+        yield kept[0].select(np.isin(kept[0].item, items))
+        for measured in self.measure(part, items[~np.isin(items, kept[0].item)]):
+            kept.append(measured)
+            yield measured
+        self._controls[part] = Measured.joined(kept)
 
-    def _scores(self, values: Array) -> Array:
-        excess = np.maximum(values - self._usual[:, None], 0) / self._allowed[:, None]
-        # Counts have no ceiling and shares do. The logarithm lets them be ranked together.
-        weights = np.array([[signal.weight] for signal in SIGNALS])
-        return np.asarray(np.where(excess > 1, 1 + weights * np.log2(np.maximum(excess, 1)), 0))
+    def _language(self, pool: int) -> Language:
+        if pool not in self._languages:
+            members = np.flatnonzero(self.pools == pool)
+            edges = np.cumsum(self._shares[members])
+            marks = (np.arange(_MODEL_CORPORA) + 0.5) / _MODEL_CORPORA * edges[-1]
+            samples = []
+            for member, drawn in groups(members[edges.searchsorted(marks)]):
+                report("Learning what is usual", 0, 0)
+                corpus = self.dataset.parts[member].corpus
+                places = len(drawn) * _MODEL_PLACES // _MODEL_CORPORA
+                samples.append(sample_tokens(corpus, places, _MODEL_STRETCH))
+            tokens = np.concatenate(samples)
+            blank = self._blank_by_text if self._vocabulary else _blank_by_habit(tokens)
+            model = Model(tokens[~layout_of(tokens[None], blank)[0]])
+            eod_id = infer_eod(corpus) if self._eod_id is None else self._eod_id
+            self._languages[pool] = Language(model, self._vocabulary, self._size, eod_id, blank)
+        return self._languages[pool]
+
+    @cached_property
+    def _blank_by_text(self) -> Bools:
+        assert self._vocabulary
+        blank = [bool(text and not text.strip(b" \t")) for text in self._vocabulary.table]
+        return np.array([*blank, False])
 
 
-def _spread_items(part: CorpusDataset, count: int, width: int) -> Ints:
+_kept: WeakKeyDictionary[Stream, Baseline] = WeakKeyDictionary()
+
+
+def baseline_of(run: Run, stream: Stream, width: int) -> Baseline:
+    """Return the stream's baseline, which is kept for the next question while the run is open."""
+    if stream not in _kept:
+        _kept[stream] = Baseline(run, stream.dataset, width)
+    return _kept[stream]
+
+
+def _blank_by_habit(tokens: Array) -> Bools:
+    ids = likely_indentation(tokens)
+    return np.isin(np.arange(ids.max(initial=0) + 2), ids)
+
+
+def _in_pieces(items: Ints, size: int) -> Iterator[Ints]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def _scattered(part: CorpusDataset, count: int) -> Ints:
+    """Return the first of a part's samples in a fixed order, of which any beginning is spread."""
     if part.window_length:
-        return np.arange(min(count, part.length))  # They are shuffled already.
-    held = [range(-(-e.start // width), e.stop // width) for e in part.corpus.readable()]
-    total = sum(map(len, held))
-    spread = [np.linspace(h.start, h.stop - 1, 1 + count * len(h) // total) for h in held if h]
-    return np.unique(joined(spread))
+        held = [range(part.length)]
+    else:  # Stored windows, of which some shards may be missing.
+        width = part.corpus.stored_tokens // part.length
+        held = [range(-(-e.start // width), e.stop // width) for e in part.corpus.readable()]
+    sizes = ints([len(extent) for extent in held])
+    total = int(sizes.sum())
+    stride = int(total * _GOLDEN)
+    while math.gcd(stride, total) != 1:
+        stride += 1
+    places = np.arange(min(count, total)) * stride % total
+    extents = np.cumsum(sizes).searchsorted(places, "right")
+    return ints(places + (ints([extent.start for extent in held]) - starts_of(sizes))[extents])
+
+
+def _keys(part: int, spans: Spans, features: WindowFeatures) -> Array:
+    lengths = np.where(spans.document == PADDING, -1, spans.length)
+    longest = np.lexsort((lengths, spans.window))
+    longest = longest[np.diff(spans.window[longest], append=-1) != 0]
+    whole = features.phrases.sum(axis=1, dtype=np.int64)
+    # The least hash picks the same phrase from a shared text, wherever that lies in the window.
+    filled = features.real[:, -features.phrases.shape[1] :]
+    phrase = np.where(filled, features.phrases, np.uint32(2**32 - 1)).min(axis=1)
+    return np.column_stack([whole, part << 40 | spans.document[longest], phrase])

@@ -1,40 +1,74 @@
-"""Some windows of one corpus, with the derived arrays that several signals share."""
+"""Some windows without their padding and indentation, and the arrays that signals share."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from batchlens.analysis.triage.model import Model
-from batchlens.common.arrays import Array
+from batchlens.analysis.triage.model import Model, pair_hashes
+from batchlens.common.arrays import Array, Bools, Ints, expand
 from batchlens.text.vocabulary import Vocabulary
 
 PHRASE = 16
 """Tokens that make a repeat more than a coincidence."""
+_BLOCK = 64
+_DEEPEST_INDENT = 120  # Tokens. A longer blank stretch is judged like any other text.
+_FILLER = 2**30  # Ids from here up fill a row, and never repeat.
 
 
-@dataclass
-class WindowFeatures:
-    tokens: Array
-    """One window a row."""
+@dataclass(frozen=True)
+class Language:
+    """What is known of the text that some windows are drawn from."""
+
     model: Model
     vocabulary: Vocabulary | None
     vocabulary_size: int | None
     eod_id: int | None
+    blank: Bools
+    """Whether each id is only spaces or tabs. The last entry stands for all higher ids."""
 
-    @property
-    def width(self) -> int:
-        return int(self.tokens.shape[1])
 
-    @property
-    def block(self) -> int:
-        """Junk may fill only part of a window, so most measures look at a few blocks at a time."""
-        return max(1, min(64, (self.width - 1) // 4))
+def layout_of(rows: Array, blank: Bools) -> Bools:
+    """Return which tokens only indent or align the text: all but the last of a run of blanks."""
+    blanks = blank.take(rows, mode="clip")
+    layout = np.zeros(rows.shape, bool)
+    layout[:, :-1] = blanks[:, :-1] & blanks[:, 1:]
+    flat = layout.reshape(-1)
+    starts, stops = np.flatnonzero(np.diff(flat, prepend=False)).reshape(-1, 2).T
+    too_long = stops - starts > _DEEPEST_INDENT
+    flat[expand(starts[too_long], (stops - starts)[too_long])] = False
+    return layout
+
+
+class WindowFeatures:
+    """Row i of `tokens` holds the `lengths[i]` tokens that count, and then filler."""
+
+    def __init__(self, rows: Array, padding: Bools, language: Language) -> None:
+        self.language, self.width = language, int(rows.shape[1])
+        self.block = max(1, min(_BLOCK, (self.width - 1) // 4))
+        """Junk may fill only part of a window, so most measures are taken block by block."""
+        self._kept = ~(padding | layout_of(rows, language.blank))
+        self.lengths: Ints = np.count_nonzero(self._kept, axis=1)
+        self.real: Bools = np.arange(self.width) < self.lengths[:, None]
+        self.tokens: Array = rows.astype(np.uint32)
+        if not self._kept.all():
+            self.tokens[:] = _FILLER + np.arange(self.width, dtype=np.uint32)
+            self.tokens[self.real] = rows[self._kept]
+        self.blocks: Ints = np.maximum((self.lengths - 1) // self.block, 1)
+        """How many blocks of each row count."""
+
+    def text(self, row: int) -> Array:
+        return self.tokens[row, : self.lengths[row]].view(np.int32)
+
+    def in_window(self, row: int, span: range) -> range:
+        """Return where some of a row's tokens lie in the window as it was read."""
+        places = np.flatnonzero(self._kept[row])[span.start : span.stop]
+        return range(int(places[0]), int(places[-1]) + 1) if len(places) else range(0)
 
     @cached_property
     def phrases(self) -> Array:
         """A hash of the phrase that starts at each token."""
-        hashes, length = self.tokens.astype(np.uint32) + np.uint32(1), 1
+        hashes, length = self.tokens + np.uint32(1), 1
         while length < PHRASE and hashes.shape[1] > length:
             mixed = hashes[:, :-length] * np.uint32(0x9E3779B1 + 2 * length)
             hashes, length = (mixed ^ (mixed >> np.uint32(15))) + hashes[:, length:], 2 * length
@@ -45,27 +79,29 @@ class WindowFeatures:
         return np.sort(self.phrases, axis=1)
 
     @cached_property
-    def surprise(self) -> tuple[Array, Array]:
-        """Mean bits a token in each block: alone, and in context."""
-        alone, in_context = self.model.surprise(self.tokens)
-        return self.by_block(alone), self.by_block(in_context)
+    def bits(self) -> tuple[Array, Array]:
+        """Each block's mean surprise, and what the order of its tokens adds to that."""
+        alone, from_order = self.language.model.bits(self.tokens)
+        return self.by_block(alone), self.by_block(from_order)
 
-    def distinct(self, blocks: int) -> Array:
-        """For each block, the share of distinct tokens in the group of so many that it lies in."""
-        size = self.block * max(1, min(blocks, self.width // self.block))
-        ordered = np.sort(self.in_blocks(self.tokens.astype(np.int32), size), axis=2)
-        changes = np.count_nonzero(ordered[..., 1:] != ordered[..., :-1], axis=2)
-        return np.repeat((1 + changes) / size, size // self.block, axis=1)
+    @cached_property
+    def distinct(self) -> Array:
+        """Each block's share of distinct tokens."""
+        return self._distinct(self.tokens[:, 1:])
 
-    def in_blocks(self, values: Array, size: int) -> Array:
-        count = values.shape[1] // size
-        return values[:, : count * size].reshape(len(values), count, size)
+    @cached_property
+    def distinct_pairs(self) -> Array:
+        return self._distinct(pair_hashes(self.tokens))
 
     def by_block(self, values: Array) -> Array:
-        return np.asarray(np.einsum("ijk->ij", self.in_blocks(values, self.block)) / self.block)
+        """Return each block's mean, given a value for each token but the first."""
+        return np.asarray(np.einsum("ijk->ij", self._in_blocks(values)) / self.block)
 
-    def sliding(self, by_block: Array, blocks: int) -> Array:
-        """The mean over each stretch of so many blocks."""
-        blocks = min(blocks, by_block.shape[1])
-        totals = np.cumsum(np.pad(by_block, ((0, 0), (1, 0))), axis=1)
-        return np.asarray((totals[:, blocks:] - totals[:, :-blocks]) / blocks)
+    def _distinct(self, values: Array) -> Array:
+        ordered = np.sort(self._in_blocks(values), axis=2)
+        changes = (ordered[..., 1:] != ordered[..., :-1]).view(np.uint8)
+        return np.asarray((1 + np.einsum("ijk->ij", changes)) / self.block)
+
+    def _in_blocks(self, values: Array) -> Array:
+        count = values.shape[1] // self.block
+        return values[:, : count * self.block].reshape(len(values), count, self.block)

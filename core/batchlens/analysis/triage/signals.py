@@ -3,47 +3,67 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from batchlens.analysis.triage.features import PHRASE, WindowFeatures
-from batchlens.common import limits
 from batchlens.common.arrays import Array, Bools, longest_run
+from batchlens.common.escaping import escape
 from batchlens.common.phrases import counted
 
 LONGEST_PERIOD, LEAST_REPEATS = 13, 32  # The rule that OLMo 2 published.
+_QUOTED = 32  # Characters of text in a reason.
+_QUOTED_IDS = 6
+_WHOLE = 2**30  # Blocks in a stretch that is the whole window.
+
+
+class Explanation(NamedTuple):
+    message: str
+    span: range
+    lead: int = 0
+    """The tokens at the start of the span that may be ordinary text."""
 
 
 @dataclass(frozen=True)
 class Signal(ABC):
     code: str
-    spread: float
-    """How many times the corpus's own spread above its median a window must lie."""
     margin: float
-    """The least distance above the median, even if all the corpus's windows are alike."""
-    weight: float
-    """Its weight in the ranking: low if good text, such as another language, can set it off."""
-    ceiling: float = field(default=np.inf, kw_only=True)
-    """The most that the measure can be."""
+    """The least distance above the median that matters, even if all other windows are alike."""
+    exact: bool = field(default=False, kw_only=True)
+    """Whether it points at the very tokens. Such a reason is given first."""
 
     @abstractmethod
     def measure(self, features: WindowFeatures) -> Array:
         """Return a number for each window: higher is more unusual."""
 
     @abstractmethod
-    def explain(self, features: WindowFeatures, value: float, usual: float) -> tuple[str, range]:
-        """Return why one window is unusual, and which of its tokens are."""
+    def explain(self, features: WindowFeatures, row: int, usual: float) -> Explanation:
+        """Return why one window is unusual, and which of the row's tokens are."""
+
+
+def quoted(tokens: Array, features: WindowFeatures) -> str:
+    """Return the beginning of some tokens, on one line."""
+    if not (vocabulary := features.language.vocabulary):
+        ids = " ".join(map(str, tokens[:_QUOTED_IDS].tolist()))
+        return f"id{'s' * (len(tokens) > 1)} {ids}{' …' * (len(tokens) > _QUOTED_IDS)}"
+    text = vocabulary.decode(tokens[:_QUOTED])
+    return f'"{escape(text[:_QUOTED])}{"…" * (max(len(text), len(tokens)) > _QUOTED)}"'
+
+
+def _extent(flags: Bools) -> range:
+    places = np.flatnonzero(flags)
+    return range(int(places[0]), int(places[-1]) + 1) if len(places) else range(0)
 
 
 class ShortPeriod(Signal):
     def measure(self, features: WindowFeatures) -> Array:
         return np.array([len(span) for _, span in _periodic(features.tokens)])
 
-    def explain(self, features: WindowFeatures, value: float, usual: float) -> tuple[str, range]:
-        period, span = _periodic(features.tokens)[0]
-        unit = "one token" if period == 1 else f"a run of {period} tokens"
-        return f"{unit} repeated {len(span) // period:,} times", span
+    def explain(self, features: WindowFeatures, row: int, usual: float) -> Explanation:
+        period, span = _periodic(features.tokens[row : row + 1])[0]
+        unit = quoted(features.text(row)[span.start : span.start + period], features)
+        return Explanation(f"{unit} repeated {len(span) // period:,} times", span)
 
 
 def _periodic(tokens: Array) -> list[tuple[int, range]]:
@@ -65,72 +85,88 @@ def _periodic(tokens: Array) -> list[tuple[int, range]]:
 
 @dataclass(frozen=True)
 class Repeats(Signal):
+    """The share of a window's phrases that it has held `times` − 1 times already."""
+
     times: int
-    per: int
-    """Repeats are counted against so many tokens, or the whole window if it is shorter."""
 
     def measure(self, features: WindowFeatures) -> Array:
         ordered, gap = features.sorted_phrases, self.times - 1
         repeats = np.count_nonzero(ordered[:, gap:] == ordered[:, :-gap], axis=1)
-        return np.asarray(repeats / min(self.per, features.width))
+        return np.asarray(repeats / features.width)
 
-    def explain(self, features: WindowFeatures, value: float, usual: float) -> tuple[str, range]:
-        _, which, counts = np.unique(features.phrases[0], return_inverse=True, return_counts=True)
-        repeated = counts[which] >= self.times
-        span = _extent(repeated)
-        reason = f"{repeated.mean():.0%} of the window is repeated text"
-        return reason, range(span.start, min(features.width, span.stop + PHRASE - 1))
+    def explain(self, features: WindowFeatures, row: int, usual: float) -> Explanation:
+        _, which, counts = np.unique(features.phrases[row], return_inverse=True, return_counts=True)
+        repeated, start = counts[which] >= self.times, int(counts[which].argmax())
+        phrase = quoted(features.text(row)[start : start + PHRASE], features)
+        share = repeated.sum() / max(1, features.lengths[row])
+        message = f"{phrase} comes {counts.max():,} times, and {share:.0%} is repeated text"
+        return Explanation(message, range(start, _extent(repeated).stop + PHRASE - 1))
 
 
 @dataclass(frozen=True)
 class BlockSignal(Signal):
-    """Scores a window by its most unusual run of `blocks` blocks."""
+    """Measures a window by its most unusual stretch of `blocks` blocks."""
 
     blocks: int
     by_block: Callable[[WindowFeatures], Array]
     wording: str
 
     def measure(self, features: WindowFeatures) -> Array:
-        return np.asarray(np.max(features.sliding(self.by_block(features), self.blocks), axis=1))
+        return np.asarray(self._stretches(self.by_block(features), features.blocks).max(axis=1))
 
-    def explain(self, features: WindowFeatures, value: float, usual: float) -> tuple[str, range]:
-        means = features.sliding(self.by_block(features), self.blocks)[0]
-        peak, high = int(means.argmax()), means >= (value + usual) / 2
-        first = peak - int(np.argmin(np.append(high[peak::-1], False))) + 1
-        last = peak + int(np.argmin(np.append(high[peak:], False))) - 1
-        span = range(
-            first * features.block, min(features.width, (last + self.blocks) * features.block + 1)
+    def explain(self, features: WindowFeatures, row: int, usual: float) -> Explanation:
+        values = self.by_block(features)[row : row + 1]
+        value = self._stretches(values, features.blocks[row : row + 1]).max()
+        blocks = _heaviest(values[0, : features.blocks[row]] - (value + usual) / 2)
+        span = range(1 + blocks.start * features.block, 1 + blocks.stop * features.block)
+        tokens = features.text(row)[span.start : span.stop]
+        ids, counts = np.unique(tokens, return_counts=True)
+        commonest = ids[np.argsort(-counts, kind="stable")[:3]]
+        message = self.wording.format(
+            value=abs(value),
+            usual=abs(usual),
+            commonest=", ".join(quoted(token, features) for token in commonest[:, None]),
+            example=quoted(tokens[len(tokens) // 2 :], features),
         )
-        return self.wording.format(value=abs(value), usual=abs(usual)), span
+        return Explanation(message, span, len(tokens) // 2)
+
+    def _stretches(self, values: Array, counts: Array) -> Array:
+        """Return the mean of the stretch that ends at each block, or −∞ where none does."""
+        totals, ends = np.cumsum(values, axis=1), np.arange(1, values.shape[1] + 1)
+        if self.blocks < values.shape[1]:
+            totals[:, self.blocks :] -= totals[:, : -self.blocks].copy()
+        sizes = np.minimum(counts, self.blocks)[:, None]
+        return np.where((sizes <= ends) & (ends <= counts[:, None]), totals / sizes, -np.inf)
 
 
-def _sameness(features: WindowFeatures, blocks: int) -> Array:
-    return np.negative(features.distinct(blocks))
-
-
-def _eods(features: WindowFeatures) -> Array:
-    eods = features.tokens == (-1 if features.eod_id is None else features.eod_id)
-    return features.by_block(eods.astype(np.float32))
+def _heaviest(values: Array) -> range:
+    """Return the stretch with the greatest sum."""
+    totals = np.concatenate([[0], np.cumsum(values)])
+    stop = 1 + int((totals[1:] - np.minimum.accumulate(totals[:-1])).argmax())
+    return range(int(totals[:stop].argmin()), stop)
 
 
 class UnknownIds(Signal):
     def measure(self, features: WindowFeatures) -> Array:
-        return np.asarray(np.count_nonzero(self._strange(features), axis=1))
+        return np.asarray(np.count_nonzero(self._strange(features, slice(None)), axis=1))
 
-    def explain(self, features: WindowFeatures, value: float, usual: float) -> tuple[str, range]:
-        span = _extent(self._strange(features)[0])
-        return f"{counted(int(value), 'id')} outside the vocabulary", span
+    def explain(self, features: WindowFeatures, row: int, usual: float) -> Explanation:
+        strange = self._strange(features, row)
+        span, count = _extent(strange), counted(int(strange.sum()), "id")
+        first = features.text(row)[span.start]
+        return Explanation(f"{count} outside the vocabulary, the first being {first}", span)
 
-    def _strange(self, features: WindowFeatures) -> Bools:
-        return (features.tokens < 0) | (features.tokens >= (features.vocabulary_size or 2**62))
+    def _strange(self, features: WindowFeatures, rows: int | slice) -> Bools:
+        size = features.language.vocabulary_size or 2**31  # Negative ids have wrapped past this.
+        return np.asarray((features.tokens[rows] >= size) & features.real[rows])
 
 
 class BrokenText(Signal):
     def measure(self, features: WindowFeatures) -> Array:
         counts = np.zeros(len(features.tokens))
-        if not (vocabulary := features.vocabulary):
+        if not (vocabulary := features.language.vocabulary):
             return counts
-        partial = ~vocabulary.self_contained.take(features.tokens, mode="clip")
+        partial = ~vocabulary.self_contained.take(features.tokens, mode="clip") & features.real
         partial[:, 1:] |= partial[:, :-1].copy()  # The token after each run keeps the runs apart.
         partial[:, [0, -1]] = True
         for row in np.flatnonzero(np.count_nonzero(partial, axis=1) > 2):
@@ -139,62 +175,71 @@ class BrokenText(Signal):
             counts[row] = text[3:-1].count("\ufffd")
         return counts
 
-    def explain(self, features: WindowFeatures, value: float, usual: float) -> tuple[str, range]:
-        assert features.vocabulary
-        broken = np.array(
-            ["\ufffd" in piece for piece in features.vocabulary.pieces(features.tokens[0])]
-        )
-        return f"{counted(int(value), 'byte sequence')} that are not UTF-8", _extent(broken)
+    def explain(self, features: WindowFeatures, row: int, usual: float) -> Explanation:
+        assert features.language.vocabulary
+        pieces = features.language.vocabulary.pieces(features.text(row))
+        broken = np.array([piece.count("\ufffd") for piece in pieces])
+        places = counted(int(broken.sum()), "place")
+        return Explanation(f"bytes that are not UTF-8, in {places}", _extent(broken > 0))
 
 
-def _extent(flags: Bools) -> range:
-    places = np.flatnonzero(flags)
-    return range(int(places[0]), int(places[-1]) + 1) if len(places) else range(0)
-
-
-def _rarity(features: WindowFeatures) -> Array:
-    return features.surprise[0]
+def _surprise(features: WindowFeatures) -> Array:
+    return features.bits[0]
 
 
 def _disorder(features: WindowFeatures) -> Array:
-    """Return a score that is high where a token does not help to predict the next."""
-    return np.subtract(features.surprise[1], features.surprise[0])
+    return features.bits[1]
 
 
-def _predictability(features: WindowFeatures) -> Array:
-    return np.negative(features.surprise[1])
+def _noise(features: WindowFeatures) -> Array:
+    return np.add(*features.bits)
 
 
-_FEW = "only {value:.0%} of its tokens are distinct, where {usual:.0%} is usual"
-_RARE = "rare tokens: {value:.1f} bits each, where {usual:.1f} is usual"
-_EASY = "too predictable: {value:.1f} bits a token, where {usual:.1f} is usual"
-_JUMBLED = "tokens are in an unusual order, as if shuffled"
+def _sameness(features: WindowFeatures) -> Array:
+    return np.negative(features.distinct)
+
+
+def _variety(features: WindowFeatures) -> Array:
+    return features.distinct
+
+
+def _small_alphabet(features: WindowFeatures) -> Array:
+    """Return a score that is high where few tokens come in any order, as digits do."""
+    return np.subtract(features.distinct_pairs, features.distinct)
+
+
+def _eods(features: WindowFeatures) -> Array:
+    eod_id = features.language.eod_id
+    eods = features.tokens[:, 1:] == eod_id if eod_id is not None else features.real[:, 1:] & False
+    return features.by_block(eods.view(np.uint8))
+
+
+_RARE = "rare tokens, as in {example}: {value:.1f} bits each, where {usual:.1f} is usual"
+_NOISE = "hard to predict, as in {example}: {value:.1f} bits a token, where {usual:.1f} is usual"
+_JUMBLED = "tokens in an unusual order, as in {example}"
+_FEW = "mostly {commonest}: {value:.0%} of the tokens are distinct, where {usual:.0%} is usual"
+_MANY = "{value:.0%} of the tokens are distinct, as in {example}, where {usual:.0%} is usual"
+_ALPHABET = "a few tokens in no order, such as {commonest}"
 _MANY_EODS = "too many EODs: {value:.0%} of the tokens, where {usual:.0%} is usual"
 
-# docs/triage.md says what data these numbers were set on.
-# fmt: off
+
+def _at_each_scale(
+    code: str, margin: float, by_block: Callable[[WindowFeatures], Array], wording: str
+) -> list[Signal]:
+    return [BlockSignal(code, margin, blocks, by_block, wording) for blocks in (2, 6, _WHOLE)]
+
+
 SIGNALS: tuple[Signal, ...] = (
-    ShortPeriod("repeats", spread=5, margin=LEAST_REPEATS - 1, weight=1.5),
-    Repeats("long-repeats", spread=8, margin=0.25, weight=1.5, ceiling=1,
-            times=2, per=limits.SEQ_LENGTH),
-    Repeats("long-repeats", spread=8, margin=0.25, weight=1, times=8, per=256),
-    BlockSignal("few-distinct", spread=6.5, margin=0.40, weight=1.5, ceiling=0,
-                blocks=2, by_block=partial(_sameness, blocks=1), wording=_FEW),
-    BlockSignal("few-distinct", spread=6.5, margin=0.31, weight=1.2, ceiling=0,
-                blocks=8, by_block=partial(_sameness, blocks=4), wording=_FEW),
-    BlockSignal("surprising", spread=8, margin=2.2, weight=0.2,
-                blocks=2, by_block=_rarity, wording=_RARE),
-    BlockSignal("surprising", spread=8, margin=1.6, weight=0.2,
-                blocks=8, by_block=_rarity, wording=_RARE),
-    BlockSignal("jumbled", spread=6, margin=1.75, weight=1.5,
-                blocks=2, by_block=_disorder, wording=_JUMBLED),
-    BlockSignal("jumbled", spread=6, margin=1.45, weight=1.5,
-                blocks=4, by_block=_disorder, wording=_JUMBLED),
-    BlockSignal("predictable", spread=7, margin=2.5, weight=0.5, ceiling=0,
-                blocks=4, by_block=_predictability, wording=_EASY),
-    BlockSignal("eod-storm", spread=6, margin=0.12, weight=1, ceiling=1,
-                blocks=1, by_block=_eods, wording=_MANY_EODS),
-    UnknownIds("unknown-ids", spread=5, margin=0.5, weight=1),
-    BrokenText("invalid-utf8", spread=6, margin=4, weight=0.7),
+    ShortPeriod("repeats", margin=LEAST_REPEATS - 1, exact=True),
+    UnknownIds("unknown-ids", margin=0.5, exact=True),
+    BrokenText("invalid-utf8", margin=4),
+    BlockSignal("eod-storm", margin=0.12, blocks=1, by_block=_eods, wording=_MANY_EODS, exact=True),
+    Repeats("long-repeats", margin=0.15, times=2),
+    Repeats("long-repeats", margin=0.05, times=8),
+    *_at_each_scale("surprising", margin=1, by_block=_surprise, wording=_RARE),
+    *_at_each_scale("surprising", margin=1, by_block=_noise, wording=_NOISE),
+    *_at_each_scale("jumbled", margin=0.6, by_block=_disorder, wording=_JUMBLED),
+    *_at_each_scale("few-distinct", margin=0.2, by_block=_sameness, wording=_FEW),
+    *_at_each_scale("few-distinct", margin=0.12, by_block=_small_alphabet, wording=_ALPHABET),
+    BlockSignal("many-distinct", margin=0.1, blocks=_WHOLE, by_block=_variety, wording=_MANY),
 )
-# fmt: on

@@ -84,7 +84,7 @@ def _visit(context: Context, found: Suspects, number: int) -> None:
     number %= len(found.places)
     context.go(found.places[number])
     context.state.update(next_result=lambda direction: _visit(context, found, number + direction))
-    usual = ", no more than is usual" if found.result.is_ordinary else ""
+    usual = ", no more than is usual" if found.result.verdict == "ordinary" else ""
     where = f"{found.span[0]:,}–{found.span[1]:,}{usual}"
     context.say(
         f"Suspect {number + 1} of {len(found.places):,} in {where} · n next · z report", "accent"

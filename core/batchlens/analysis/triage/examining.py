@@ -1,0 +1,150 @@
+"""Measuring a range, and reading controls until the verdict on it is firm."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from batchlens.analysis.triage.baseline import Baseline, Measured, baseline_of
+from batchlens.analysis.triage.rarity import rarities
+from batchlens.analysis.triage.results import Triage
+from batchlens.analysis.triage.signals import SIGNALS
+from batchlens.analysis.triage.suspects import Lineup
+from batchlens.analysis.triage.weighing import Weighing
+from batchlens.common.arrays import Array, Ints, groups, joined
+from batchlens.common.progress import report
+from batchlens.errors import SettingError
+from batchlens.run.run import Run
+from batchlens.run.stream import NEVER, Reads, Stream
+
+MOST_WINDOWS = 2**21
+_FIRST_CONTROLS, _FIRST_TOKENS = 4096, 2**23
+_RANGES_OF_CONTROLS = 25  # Fewer could not show that one window is rare enough.
+_CHEAP_CONTROLS, _CHEAP_TOKENS = 2**16, 2**26  # A small range may have so many all the same.
+_MOST_CONTROLS, _MOST_TOKENS = 2**19, 2**30 + 2**20
+_GROWTH = 3
+_LEAST_IN_POOL = 256
+
+OnFirst = Callable[[Triage], object]
+
+
+def triage(
+    run: Run, stream: Stream, reads: Iterable[Reads], on_first: OnFirst | None = None
+) -> Triage:
+    """Compare some windows with others of the same corpora.
+
+    If the verdict needs more controls than the first few, `on_first` gets the suspects so far.
+    """
+    asked = _collected(reads)
+    if not len(asked.samples):
+        return Triage(0, [])
+    baseline = baseline_of(run, stream, _width(stream, asked.samples))
+    parts, items = stream.dataset.choose(asked.samples)
+    asked = asked.select(np.argsort(parts, kind="stable"))
+    examined = {part: items[places] for part, places in groups(parts)}
+    measuring = (baseline.measure(part, own) for part, own in examined.items())
+    measured = _gathered("Examining the windows", measuring, len(parts))
+
+    counts = _control_counts(len(parts), baseline.width)
+    for count in counts:
+        quotas = _quotas(baseline, examined, count)
+        reading = (baseline.controls(part, quotas[part], own) for part, own in examined.items())
+        controls = _gathered("Comparing with the run's other windows", reading, count)
+        weighing, usual = _weighed(baseline, measured, controls, asked.iterations)
+        lineup = Lineup(baseline, asked, measured, weighing, usual, _batch_size(stream, asked))
+        given = Counter(controls.part.tolist())
+        none_left = all(given[part] < quota for part, quota in quotas.items())
+        if weighing.is_firm or none_left or count == counts[-1]:
+            break
+        if on_first and count == counts[0]:
+            on_first(_result(run, stream, lineup, is_firm=False))
+    return _result(run, stream, lineup, is_firm=True)
+
+
+def _collected(reads: Iterable[Reads]) -> Reads:
+    kept, count = [], 0
+    for some in reads:
+        kept.append(some)
+        if (count := count + len(some.samples)) > MOST_WINDOWS:
+            raise SettingError(
+                f"Triage takes at most {MOST_WINDOWS:,} windows at a time: narrow the range"
+            )
+    return Reads(*(joined([some[n] for some in kept]) for n in range(len(Reads._fields))))
+
+
+def _width(stream: Stream, samples: Ints) -> int:
+    width = stream.window_length or len(stream.read(samples[:1]).tokens)
+    stored = stream.dataset.parts[0].corpus
+    if not stream.window_length and stored.stored_tokens != len(stored) * width:
+        raise SettingError(
+            f"Triage compares windows of one length, and the documents of {stored.name} differ: "
+            "name a run by its log, its script or its flags"
+        )
+    if width < 3:
+        raise SettingError("Windows of fewer than 3 tokens are too short to judge")
+    return width
+
+
+def _gathered(task: str, sources: Iterable[Iterator[Measured]], total: int) -> Measured:
+    pieces, done = [], 0
+    for source in sources:
+        for piece in source:
+            pieces.append(piece)
+            report(task, min(done := done + len(piece.item), total), total)
+    return Measured.joined(pieces)
+
+
+def _control_counts(examined: int, width: int) -> list[int]:
+    """Return how many controls each round compares with."""
+    cheap = min(_CHEAP_CONTROLS, _CHEAP_TOKENS // width)
+    budget = min(max(_RANGES_OF_CONTROLS * examined, cheap), _MOST_CONTROLS, _MOST_TOKENS // width)
+    counts = [max(1, min(_FIRST_CONTROLS, _FIRST_TOKENS // width))]
+    while counts[-1] < budget:
+        counts.append(min(budget, counts[-1] * _GROWTH))
+    return counts
+
+
+def _quotas(baseline: Baseline, examined: dict[int, Ints], count: int) -> dict[int, int]:
+    """Return how many controls each part gives: its share of the range, so no other is opened."""
+    parts, sizes = list(examined), np.array([len(items) for items in examined.values()])
+    pools = baseline.pools[parts]
+    least = min(count, _LEAST_IN_POOL) / np.bincount(pools, sizes)[pools]
+    quotas = np.ceil(sizes * np.maximum(count / sizes.sum(), least)).astype(int)
+    return dict(zip(parts, quotas.tolist(), strict=True))
+
+
+def _weighed(
+    baseline: Baseline, measured: Measured, controls: Measured, iterations: Ints
+) -> tuple[Weighing, dict[int, Array]]:
+    """Return the weighing of the range, and each pool's median of each signal."""
+    both = Measured.joined([measured, controls])
+    rarity, usual = both.values, {}  # Each measure is overwritten by its rarity, to save memory.
+    for pool, rows in groups(baseline.pools[both.part]):
+        others = rows[rows >= len(iterations)]
+        reference = others if len(others) >= _LEAST_IN_POOL else rows
+        usual[pool] = np.median(both.values[reference], axis=0)
+        for signal, column in zip(SIGNALS, rarity.T, strict=True):
+            column[rows] = rarities(column[rows], column[reference], signal.margin)
+    return Weighing(rarity, both.keys, iterations), usual
+
+
+def _batch_size(stream: Stream, reads: Reads) -> int | None:
+    last = int(reads.iterations.max())
+    return None if last == NEVER else stream.schedule.between(last, last)[0].size
+
+
+def _result(run: Run, stream: Stream, lineup: Lineup, is_firm: bool) -> Triage:
+    suspects = sorted(lineup.suspects.values(), key=lambda s: (-s.score, s.sample))
+    counts = Counter(suspect.iteration for suspect in suspects)
+    iterations = np.unique(lineup.reads.iterations).tolist()
+    result = Triage(
+        examined=lineup.weighing.examined,
+        suspects=suspects,
+        iterations={i: counts[i] for i in iterations if i != NEVER},
+        evidence=list(lineup.evidence()),
+        control_windows=lineup.weighing.controls,
+        is_firm=is_firm,
+        run=run if stream.name == "train" else None,
+    )
+    result.skip = result.skip_without()
+    return result

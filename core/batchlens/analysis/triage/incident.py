@@ -1,0 +1,192 @@
+"""All that a report on a triage says, as plain values."""
+
+import math
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import chain, zip_longest
+
+from batchlens.analysis.spikes import Spike, find_spikes
+from batchlens.analysis.triage.earlier import EarlierRead, LoggedStep, earlier_reads, logged_step
+from batchlens.analysis.triage.results import Suspect, Triage
+from batchlens.analysis.triage.scope import LEAD_IN, Scope
+from batchlens.config.config import as_flag
+from batchlens.run.run import Run
+from batchlens.run.selection import Selection
+from batchlens.text.vocabulary import text_or_ids
+
+_EXHIBITS = 5
+_EXCERPT_TOKENS = 96
+_READS_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Precedent:
+    """An earlier iteration that read a suspect's document."""
+
+    read: EarlierRead
+    logged: LoggedStep | None
+    spiked: bool | None
+    """Whether a spike was under way or followed soon. None if the log does not cover it."""
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    suspect: Suspect
+    excerpt: str
+    times_read_before: int | None
+    """The earlier iterations that read any of its document. None if it was not trained on."""
+    precedents: list[Precedent]
+    """The latest of them, and those that read the same text first."""
+
+
+@dataclass
+class Incident:
+    run: Run
+    scope: Scope | Selection
+    """What was examined: iterations, or a selection of sample ids."""
+    result: Triage
+
+    @property
+    def stream(self) -> str:
+        return self.scope.stream if isinstance(self.scope, Scope) else self.scope.stream.name
+
+    @property
+    def iterations(self) -> Scope | None:
+        return self.scope if isinstance(self.scope, Scope) else None
+
+    @cached_property
+    def spike(self) -> Spike | None:
+        """The largest spike that these iterations may have caused."""
+        if not (scope := self.iterations) or self.stream != "train":
+            return None
+        near = [s for s in self._spikes if _leads_to(s, scope.first, scope.last)]
+        return scope.spike or max(near, key=lambda spike: spike.rise, default=None)
+
+    @cached_property
+    def gradient_norms(self) -> tuple[float, float] | None:
+        """The gradient norm before the spike, and its highest in it."""
+        if not (self.spike and (log := self.run.inputs.log)):
+            return None
+        curve, onset = log.curve, logged_step(log.curve, self.spike.onset)
+        during = (self.spike.onset <= curve.iteration) & (curve.iteration <= self.spike.peak)
+        norms = [norm for norm in curve.gradient[during].tolist() if not math.isnan(norm)]
+        if not (onset and norms) or math.isnan(onset.gradient_norm_before):
+            return None
+        return onset.gradient_norm_before, max(norms)
+
+    @property
+    def checkpoint(self) -> int | None:
+        """The last that was saved before the trouble, and before any batch that stands out."""
+        starts = [*self.result.standing_out[:1], *([self.spike.onset] if self.spike else [])]
+        if self.iterations and self.iterations.failure:
+            starts.append(self.iterations.first)
+        if not (starts and self.stream == "train" and (log := self.run.inputs.log)):
+            return None
+        return max((saved for saved in log.checkpoints if saved < min(starts)), default=None)
+
+    @cached_property
+    def exhibits(self) -> list[Exhibit]:
+        """A few suspects, the worst of each piece of evidence first. This searches the orders."""
+        suspects = self._shown()
+        trained = [s for s in suspects if s.iteration and self.stream == "train"]
+        reads = dict(zip(map(id, trained), earlier_reads(self.run, trained), strict=True))
+        return [self._exhibit(suspect, reads.get(id(suspect))) for suspect in suspects]
+
+    def excerpt(self, suspect: Suspect) -> str:
+        """Return the text that the suspect's first reason is about, or its ids."""
+        start = suspect.reasons[0].shown_from
+        followed = suspect.iteration if self.iterations else None
+        tokens = self.run.window(suspect.sample, self.stream, followed)
+        return text_or_ids(tokens[start : start + _EXCERPT_TOKENS], self.run.text.vocabulary)
+
+    @property
+    def command(self) -> list[str]:
+        """The words of the command that gives this result again."""
+        words = ["batchlens", "triage", *self.run.inputs.arguments.words]
+        if isinstance(scope := self.scope, Selection):
+            words += ["--sample-id-range", str(scope.samples.start), str(scope.samples.stop)]
+            return words + ["--stream", self.stream] * (self.stream != "train")
+        words += ["--iteration-range", str(scope.first), str(scope.last)]
+        for name, rank in {"dp_rank": scope.dp_rank, "global_rank": scope.global_rank}.items():
+            words += [] if rank is None else [as_flag(name), str(rank)]
+        return words + ["--stream", self.stream] * (self.stream != "train")
+
+    def as_dict(self, top: int | None = None) -> dict[str, object]:
+        """Return the fields of the JSON, with at most `top` suspects and documents."""
+        scope = self.iterations
+        return {
+            **self.result.as_dict(top),
+            "iteration_range": scope and [scope.first, scope.last],
+            "dp_rank": scope and scope.dp_rank,
+            "failure": scope and scope.failure and scope.failure._asdict(),
+            "spike": self._spike_as_dict(),
+            "checkpoint": self.checkpoint,
+            "exhibits": list(map(_exhibit_as_dict, self.exhibits)),
+            "command": self.command,
+        }
+
+    @cached_property
+    def _spikes(self) -> list[Spike]:
+        return find_spikes(self.run.inputs.log) if self.run.inputs.log else []
+
+    def _shown(self) -> list[Suspect]:
+        suspects = self.result.suspects
+        crowds = [
+            [s for s in suspects if s.sample in samples and s.stands_out]
+            for samples in (set(found.samples) for found in self.result.evidence[:_EXHIBITS])
+        ]
+        in_turn = [s for s in chain.from_iterable(zip_longest(*crowds)) if s] or suspects
+        return sorted(in_turn[:_EXHIBITS], key=suspects.index)
+
+    def _exhibit(self, suspect: Suspect, reads: list[EarlierRead] | None) -> Exhibit:
+        telling = sorted(reads or [], key=lambda read: (not read.same_text, -read.iteration))
+        precedents = list(map(self._precedent, telling[:_READS_SHOWN]))
+        times = None if reads is None else len(reads)
+        return Exhibit(suspect, self.excerpt(suspect), times, precedents)
+
+    def _precedent(self, read: EarlierRead) -> Precedent:
+        log = self.run.inputs.log
+        if not (log and (logged := logged_step(log.curve, read.iteration))):
+            return Precedent(read, None, None)
+        spiked = any(_leads_to(spike, read.iteration, read.iteration) for spike in self._spikes)
+        return Precedent(read, logged, spiked)
+
+    def _spike_as_dict(self) -> dict[str, object] | None:
+        if not (spike := self.spike):
+            return None
+        norm_before, norm = self.gradient_norms or (math.nan, math.nan)
+        return {
+            "onset": spike.onset,
+            "peak": spike.peak,
+            "loss_before": _figure(spike.level),
+            "loss": _figure(spike.loss),
+            "gradient_norm_before": _figure(norm_before),
+            "gradient_norm": _figure(norm),
+        }
+
+
+def _leads_to(spike: Spike, first: int, last: int) -> bool:
+    return first <= spike.peak and min(spike.onset - LEAD_IN, spike.before + 1) <= last
+
+
+def _figure(value: float) -> float | None:
+    """JSON has no NaN."""
+    return float(f"{value:.6g}") if math.isfinite(value) else None
+
+
+def _exhibit_as_dict(exhibit: Exhibit) -> dict[str, object]:
+    return {
+        "sample": exhibit.suspect.sample,
+        "iteration": exhibit.suspect.iteration,
+        "excerpt": exhibit.excerpt,
+        "times_read_before": exhibit.times_read_before,
+        "read_before": [
+            {
+                **asdict(earlier.read),
+                "loss": earlier.logged and _figure(earlier.logged.loss),
+                "loss_before": earlier.logged and _figure(earlier.logged.loss_before),
+                "spiked": earlier.spiked,
+            }
+            for earlier in exhibit.precedents
+        ],
+    }

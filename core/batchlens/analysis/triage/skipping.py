@@ -1,0 +1,36 @@
+"""The trainer's own flag for passing over some iterations."""
+
+from typing import NamedTuple
+
+from batchlens.config.missing import need
+from batchlens.run.run import Run
+from batchlens.schedule.batch_sizes import Resume
+
+
+class Skip(NamedTuple):
+    flag: str | None
+    remark: str | None
+    """What to know before using the flag, or why there is none."""
+
+
+NO_SKIP = Skip(None, None)
+
+
+def skip_for(run: Run, iterations: list[int]) -> Skip:
+    """Return the flag that keeps these iterations' batches from the model. They are ascending."""
+    view = run.at(iterations[0])
+    if not view.plan.trainer:
+        return Skip(None, "Give --trainer to get the flag that skips them.")
+    # The trainer's flag counts the iterations of the plain run, whatever --skip has left out.
+    schedule = view.stream().schedule
+    batches = [schedule.between(i, i)[0].original for i in iterations if run.at(i) is view]
+    advice = need(view.plan.skipping).flag_for(batches, view.job.without_skips(Resume()))
+    if not advice:
+        return Skip(None, f"{view.plan} has no flag that skips iterations.")
+    if len(batches) == len(iterations):
+        return Skip(*advice)
+    return Skip(
+        advice.flag,
+        f"{advice.remark} It leaves out iteration {iterations[len(batches)]:,} and later, because "
+        "a restart changed the order before them: triage those apart.",
+    )

@@ -1,0 +1,132 @@
+"""From a weighed range to its suspects, each with reasons that name what was found."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from batchlens.analysis.triage.baseline import KEYS, Baseline, Measured
+from batchlens.analysis.triage.features import PHRASE, WindowFeatures
+from batchlens.analysis.triage.rarity import ANCHOR
+from batchlens.analysis.triage.results import Evidence, Frequency, Reason, Suspect
+from batchlens.analysis.triage.signals import SIGNALS, quoted
+from batchlens.analysis.triage.weighing import Finding, Weighing
+from batchlens.common.arrays import Array, groups, starts_of
+from batchlens.common.progress import report
+from batchlens.order.dataset import Spans
+from batchlens.run.stream import NEVER, Reads
+
+_LISTED = math.log(2000)  # The rarity at which a window is listed, though it does not stand out.
+_LISTED_LEAD = 2.0  # A small run has no window that rare, so this lead on its oddest few will do.
+_MENTIONED = math.log(100)  # The rarity of a further reason.
+_DIGITS = 1 / math.log(10)
+
+
+@dataclass
+class Lineup:
+    """The range's windows are numbered in the order of `reads`."""
+
+    baseline: Baseline
+    reads: Reads
+    measured: Measured
+    weighing: Weighing
+    usual: dict[int, Array]
+    """For each pool, the median of each signal."""
+    batch_size: int | None
+
+    @cached_property
+    def suspects(self) -> dict[int, Suspect]:
+        """The suspects by their windows' numbers."""
+        scores = self.weighing.overall
+        least = min(_LISTED, math.log(max(2, len(scores) / ANCHOR)) + _LISTED_LEAD)
+        listed = scores[: self.weighing.examined] >= least
+        listed[list(self._findings)] = True
+        numbers, found = np.flatnonzero(listed), dict[int, Suspect]()
+        for part, places in groups(self.measured.part[numbers]):
+            windows = iter(numbers[places].tolist())
+            items = self.measured.item[numbers[places]]
+            for _, spans, features in self.baseline.features(part, items):
+                report("Explaining the suspects", len(found), len(numbers))
+                for row, own in groups(spans.window):
+                    window = next(windows)
+                    found[window] = self._suspect(window, spans.select(own), features, row)
+        return found
+
+    def evidence(self) -> Iterator[Evidence]:
+        for finding in self.weighing.findings:
+            suspects = [self.suspects[window] for window in finding.windows.tolist()]
+            yield Evidence(
+                Counter(suspect.reasons[0].code for suspect in suspects).most_common(1)[0][0],
+                sorted({s.iteration for s in suspects if s.iteration is not None}),
+                [suspect.sample for suspect in suspects],
+                finding.among,
+                Frequency(finding.alike, finding.others, self.batch_size),
+            )
+
+    @cached_property
+    def _findings(self) -> dict[int, Finding]:
+        return {n: found for found in self.weighing.findings for n in found.windows.tolist()}
+
+    @cached_property
+    def _highest(self) -> float:
+        return float(self.weighing.overall[: self.weighing.examined].max())
+
+    def _suspect(self, window: int, spans: Spans, features: WindowFeatures, row: int) -> Suspect:
+        weighing, finding = self.weighing, self._findings.get(window)
+        reasons = self._reasons(window, features, row)
+        score = float(weighing.overall[window])
+        frequency = Frequency(weighing.alike(window), weighing.controls, self.batch_size)
+        if finding and finding.key is not None:
+            reasons.insert(0, self._shared(window, finding, spans, features, row))
+            frequency = Frequency(finding.alike, finding.others, self.batch_size)
+        if finding:  # Those that the verdict rests on come before all others.
+            score += self._highest
+        middle = (reasons[0].span.start + reasons[0].span.stop) // 2
+        holder = starts_of(spans.length).searchsorted(middle, "right") - 1
+        iteration = int(self.reads.iterations[window])
+        return Suspect(
+            sample=int(self.reads.samples[window]),
+            iteration=None if iteration == NEVER else iteration,
+            corpus=self.baseline.dataset.parts[self.measured.part[window]].corpus,
+            document=int(spans.document[holder]),
+            reasons=reasons,
+            score=score * _DIGITS,
+            frequency=frequency,
+            stands_out=finding is not None,
+        )
+
+    def _reasons(self, window: int, features: WindowFeatures, row: int) -> list[Reason]:
+        """Return the strongest reason of each code, those that point at the very tokens first."""
+        rarity, reasons = self.weighing.rarity[window], dict[str, Reason]()
+        usual = self.usual[int(self.baseline.pools[self.measured.part[window]])]
+        mentioned = np.flatnonzero((rarity > 0) & (rarity >= min(_MENTIONED, rarity.max() / 2)))
+        for n in sorted(mentioned.tolist(), key=lambda n: (not SIGNALS[n].exact, -rarity[n])):
+            if (signal := SIGNALS[n]).code not in reasons:
+                message, span, lead = signal.explain(features, row, float(usual[n]))
+                shown_from = features.in_window(row, span[lead:]).start
+                score, span = float(rarity[n]) * _DIGITS, features.in_window(row, span)
+                reasons[signal.code] = Reason(signal.code, message, score, span, shown_from)
+        return list(reasons.values())
+
+    def _shared(
+        self, window: int, finding: Finding, spans: Spans, features: WindowFeatures, row: int
+    ) -> Reason:
+        assert finding.key is not None
+        code, crowd = KEYS[finding.key], f"{len(finding.windows):,} of {finding.among:,} windows"
+        if code == "duplicate":
+            twin = self.reads.samples[finding.windows[int(finding.windows[0] == window)]]
+            message, span = f"the same as sample {twin:,}, as are {crowd}", range(features.width)
+        elif code == "one-document":
+            longest = int(spans.length.argmax())
+            start = int(starts_of(spans.length)[longest])
+            message = f"document {spans.document[longest]:,} fills {crowd}"
+            span = range(start, start + int(spans.length[longest]))
+        else:
+            start = int((features.phrases[row] == self.measured.keys[window, finding.key]).argmax())
+            message = f"{quoted(features.text(row)[start:], features)} is in {crowd}"
+            span = features.in_window(row, range(start, start + PHRASE))
+        score = math.log10(1 + finding.others / (finding.alike + 1))
+        return Reason(code, message, score, span, span.start)

@@ -1,0 +1,162 @@
+"""Whether a range holds more odd windows, or odder ones, than chance would give it.
+
+A run's batches are all drawn alike. So, of the few most extreme windows among the range and its
+controls, each is as likely to lie in one batch as in any other, and a binomial tail says how
+surprising it is that several lie in the same one.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from batchlens.analysis.triage.baseline import KEYS
+from batchlens.analysis.triage.rarity import ANCHOR
+from batchlens.common.arrays import Array, Bools, Ints, groups, ints
+
+CROWD_CHANCE, LONE_CHANCE = 0.03, 0.04
+"""How often a clean range may be called unusual for several windows, and for one."""
+_STRICTER = 5  # For a further finding: a true one should not bring a false one with it.
+_TRIES = 30  # The signals and the ranks tried in a batch are worth so many independent tests.
+_ODD = math.log(10)  # Only the top tenth of a signal is searched for crowds.
+_FAR = 3.0  # The lead in rarity that makes a window stand out where controls are too few.
+_ROUNDS = 4  # The most kinds of junk that are told apart in one batch.
+_ENOUGH_ALIKE = 5
+_SURE = 1e-6
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Some windows of the range that chance does not explain."""
+
+    windows: Ints
+    among: int
+    """The windows of their batch, or of the range if they are spread over it."""
+    alike: int
+    """How many of the other windows are as extreme."""
+    others: int
+    chance: float
+    """About how often a clean range gives such a finding."""
+    signal: int | None = None
+    """A column of the rarities, unless no one signal found them."""
+    key: int | None = None
+    """Which of `KEYS` they share, if that is what was found."""
+
+
+class Weighing:
+    """The rows of each array are the range's windows, and then the controls."""
+
+    def __init__(self, rarity: Array, keys: Array, batches: Ints) -> None:
+        self.rarity, self._keys, self.examined = rarity, keys, len(batches)
+        self.controls = len(rarity) - self.examined
+        self.overall: Array = overall(rarity)
+        self._control_scores = np.sort(self.overall[self.examined :])
+        self._unexplained: Bools = np.ones(len(rarity), bool)
+        self._nearest_miss = math.inf
+        self.findings: list[Finding] = []
+        self._find_crowds(np.unique(batches, return_inverse=True)[1])
+        if batches.min() < batches.max():
+            self._find_crowds(np.zeros_like(batches), strictness=_STRICTER)
+        self._find_lone_windows()
+
+    def alike(self, window: int) -> int:
+        """Return how many controls are as extreme as this window."""
+        return self.controls - int(self._control_scores.searchsorted(self.overall[window]))
+
+    @property
+    def is_firm(self) -> bool:
+        """Whether more controls would be unlikely to change the verdict."""
+        if self.findings:
+            return self.findings[0].chance < _SURE and self.controls >= 2 * self.examined
+        alike = self.alike(int(self.overall[: self.examined].argmax()))
+        is_common = alike * self.examined > 4 * LONE_CHANCE * self.controls
+        return alike >= _ENOUGH_ALIKE and is_common and self._nearest_miss > 1
+
+    def _find_crowds(self, batches: Ints, strictness: int = 1) -> None:
+        sizes = np.bincount(batches)
+        for _ in range(_ROUNDS):
+            best: dict[int, Finding] = {}
+            crowds = [*self._sharing(batches, sizes), *self._extreme(batches, sizes)]
+            for crowd in sorted(crowds, key=lambda crowd: crowd.chance):
+                best.setdefault(int(batches[crowd.windows[0]]), crowd)
+                self._nearest_miss = min(self._nearest_miss, crowd.chance * strictness)
+            if not [
+                crowd for crowd in best.values() if self._admit(crowd, CROWD_CHANCE / strictness)
+            ]:
+                return
+
+    def _admit(self, finding: Finding, most: float) -> bool:
+        if admitted := finding.chance <= most / (_STRICTER if self.findings else 1):
+            self.findings.append(finding)
+            self._unexplained[finding.windows] = False
+        return admitted
+
+    def _extreme(self, batches: Ints, sizes: Ints) -> Iterator[Finding]:
+        """Yield, for each signal and batch, the least likely crowd of its top windows."""
+        total = len(self.rarity)
+        for signal, scores in [*enumerate(self.rarity.T), (None, self.overall)]:
+            odd = np.flatnonzero((scores > _ODD) & self._unexplained)
+            own = odd[odd < self.examined]
+            own = own[np.lexsort((-scores[own], batches[own]))]
+            batch = batches[own]
+            count = 1 + np.arange(len(own)) - batch.searchsorted(batch)
+            as_high = len(odd) - np.sort(scores[odd]).searchsorted(scores[own])
+            chance = _log_tail(count, as_high, sizes[batch] / total) + math.log(_TRIES * len(sizes))
+            likely = np.flatnonzero((count > 1) & (chance < 0))
+            for number, places in groups(batch[likely]):
+                last = likely[places[chance[likely[places]].argmin()]]
+                windows, size = own[last + 1 - count[last] : last + 1], int(sizes[number])
+                alike = int(as_high[last] - count[last])
+                yield Finding(windows, size, alike, total - size, math.exp(chance[last]), signal)
+
+    def _sharing(self, batches: Ints, sizes: Ints) -> Iterator[Finding]:
+        """Yield the windows of a batch that have something in common which few others have."""
+        total, own = len(self.rarity), np.flatnonzero(self._unexplained[: self.examined])
+        explained = np.zeros(self.examined, bool)
+        for key in range(len(KEYS)):
+            _, kinds, everywhere = np.unique(
+                self._keys[:, key], return_inverse=True, return_counts=True
+            )
+            cells = kinds[own] * len(sizes) + batches[own]
+            found, counts = np.unique(cells, return_counts=True)
+            holders, size = everywhere[found // len(sizes)], sizes[found % len(sizes)]
+            tries = np.log(len(KEYS) * len(sizes) * total / holders)
+            chance = _log_tail(counts, holders, size / total) + tries
+            for n in np.flatnonzero((counts > 1) & (chance < 0)):
+                # Copies share their phrases too, and are better described as copies.
+                if not explained[windows := own[cells == found[n]]].all():
+                    explained[windows] = chance[n] < math.log(CROWD_CHANCE / _STRICTER)
+                    among, alike = int(size[n]), int(holders[n] - counts[n])
+                    yield Finding(
+                        windows, among, alike, total - among, math.exp(chance[n]), key=key
+                    )
+
+    def _find_lone_windows(self) -> None:
+        scores = np.where(self._unexplained, self.overall, 0)
+        usual = max(np.sort(scores)[-min(ANCHOR, len(scores) // 2 + 1)], _ODD)
+        far = _FAR + max(usual, self._control_scores.max(initial=0))
+        for window in np.argsort(-scores[: self.examined], kind="stable")[:ANCHOR].tolist():
+            alike = self.alike(window)
+            chance = (alike + 1) * self.examined / len(scores)
+            lone = Finding(ints([window]), self.examined, alike, self.controls, chance)
+            if scores[window] >= far:
+                self._admit(replace(lone, chance=min(chance, 1)), math.inf)
+            elif scores[window] > _ODD:
+                self._admit(lone, LONE_CHANCE)
+
+
+def overall(rarity: Array) -> Array:
+    """Return one score for each window, from its rarity by each signal."""
+    return np.asarray(rarity.max(axis=1))
+
+
+def _log_tail(count: Ints, draws: Ints, share: Array) -> Array:
+    """Return a close upper bound on the log of the chance of so many hits, or more."""
+    factorials = np.concatenate([[0], np.cumsum(np.log(np.arange(1, draws.max(initial=0) + 1)))])
+    share, misses = np.minimum(share, 1 - 1e-9), draws - count
+    ways = factorials[draws] - factorials[count] - factorials[misses]
+    exactly = ways + count * np.log(share) + misses * np.log1p(-share)
+    # Each further term is at most this many times the one before.
+    ratio = np.minimum(misses * share / ((count + 1) * (1 - share)), 1 - 1e-9)
+    return np.where(count > draws * share, np.minimum(exactly - np.log1p(-ratio), 0), 0)
