@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from batchlens.analysis.triage.features import Language, WindowFeatures, layout_of
-from batchlens.analysis.triage.model import Model, likely_indentation
+from batchlens.analysis.triage.model import Model
 from batchlens.analysis.triage.signals import SIGNALS
-from batchlens.common.arrays import Array, Bools, Ints, groups, ints, starts_of
+from batchlens.analysis.triage.spelling import inferred_spellings, spellings_of
+from batchlens.common.arrays import Array, Ints, groups, ints, starts_of
 from batchlens.common.progress import report
 from batchlens.config.settings import VOCAB_SIZE
 from batchlens.corpus.eod import infer_eod
@@ -60,6 +60,7 @@ class Baseline:
         self.dataset, self.width = dataset, width
         self._vocabulary, self._eod_id = run.text.vocabulary, run.text.eod_id
         self._size = len(self._vocabulary) if self._vocabulary else run.config.known(VOCAB_SIZE)
+        self._spellings = spellings_of(self._vocabulary) if self._vocabulary else None
         self._shares = np.array(dataset.shares) / sum(dataset.shares)
         main = np.argsort(-self._shares, kind="stable")[:_MAIN_CORPORA]
         main = main[self._shares[main] >= _MAIN_SHARE]
@@ -119,17 +120,11 @@ class Baseline:
                 places = len(drawn) * _MODEL_PLACES // _MODEL_CORPORA
                 samples.append(sample_tokens(corpus, places, _MODEL_STRETCH))
             tokens = np.concatenate(samples)
-            blank = self._blank_by_text if self._vocabulary else _blank_by_habit(tokens)
-            model = Model(tokens[~layout_of(tokens[None], blank)[0]])
+            spellings = inferred_spellings(tokens) if self._spellings is None else self._spellings
+            model = Model(tokens[~layout_of(tokens[None], spellings)[0]])
             eod_id = infer_eod(corpus) if self._eod_id is None else self._eod_id
-            self._languages[pool] = Language(model, self._vocabulary, self._size, eod_id, blank)
+            self._languages[pool] = Language(model, self._vocabulary, self._size, eod_id, spellings)
         return self._languages[pool]
-
-    @cached_property
-    def _blank_by_text(self) -> Bools:
-        assert self._vocabulary
-        blank = [bool(text and not text.strip(b" \t")) for text in self._vocabulary.table]
-        return np.array([*blank, False])
 
 
 _kept: WeakKeyDictionary[Stream, Baseline] = WeakKeyDictionary()
@@ -140,11 +135,6 @@ def baseline_of(run: Run, stream: Stream, width: int) -> Baseline:
     if stream not in _kept:
         _kept[stream] = Baseline(run, stream.dataset, width)
     return _kept[stream]
-
-
-def _blank_by_habit(tokens: Array) -> Bools:
-    ids = likely_indentation(tokens)
-    return np.isin(np.arange(ids.max(initial=0) + 2), ids)
 
 
 def _in_pieces(items: Ints, size: int) -> Iterator[Ints]:

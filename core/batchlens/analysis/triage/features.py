@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from batchlens.analysis.triage.model import Model, pair_hashes
+from batchlens.analysis.triage.spelling import Spelling
 from batchlens.common.arrays import Array, Bools, Ints, expand
 from batchlens.text.vocabulary import Vocabulary
 
@@ -24,13 +25,13 @@ class Language:
     vocabulary: Vocabulary | None
     vocabulary_size: int | None
     eod_id: int | None
-    blank: Bools
-    """Whether each id is only spaces or tabs. The last entry stands for all higher ids."""
+    spellings: Array
+    """The `Spelling` of each id. The last entry stands for all higher ids."""
 
 
-def layout_of(rows: Array, blank: Bools) -> Bools:
+def layout_of(rows: Array, spellings: Array) -> Bools:
     """Return which tokens only indent or align the text: all but the last of a run of blanks."""
-    blanks = blank.take(rows, mode="clip")
+    blanks = spellings.take(rows, mode="clip") == Spelling.BLANK.value
     layout = np.zeros(rows.shape, bool)
     layout[:, :-1] = blanks[:, :-1] & blanks[:, 1:]
     flat = layout.reshape(-1)
@@ -47,7 +48,7 @@ class WindowFeatures:
         self.language, self.width = language, int(rows.shape[1])
         self.block = max(1, min(_BLOCK, (self.width - 1) // 4))
         """Junk may fill only part of a window, so most measures are taken block by block."""
-        self._kept = ~(padding | layout_of(rows, language.blank))
+        self._kept = ~(padding | layout_of(rows, language.spellings))
         self.lengths: Ints = np.count_nonzero(self._kept, axis=1)
         self.real: Bools = np.arange(self.width) < self.lengths[:, None]
         self.tokens: Array = rows.astype(np.uint32)
@@ -92,6 +93,13 @@ class WindowFeatures:
     @cached_property
     def distinct_pairs(self) -> Array:
         return self._distinct(pair_hashes(self.tokens))
+
+    @cached_property
+    def spelled(self) -> dict[Spelling, Array]:
+        """Each block's share of tokens of each kind. Without a tokenizer they are all 0."""
+        kinds = self.language.spellings.take(self.tokens[:, 1:], mode="clip")
+        wanted = Spelling.CAPITALS, Spelling.DIGITS, Spelling.SHORT
+        return {kind: self.by_block((kinds & np.uint8(kind) > 0).view(np.uint8)) for kind in wanted}
 
     def by_block(self, values: Array) -> Array:
         """Return each block's mean, given a value for each token but the first."""

@@ -7,7 +7,6 @@ from batchlens.common.arrays import Array
 _ID_BITS, _PAIR_BITS = 18, 22
 _UNSEEN = 0.3  # Added to every count.
 _MIXER = np.uint32(0x9E3779B1)
-_COMMON = 0.02  # The least share of a token that is taken for indentation.
 
 
 class Model:
@@ -30,14 +29,6 @@ class Model:
         expected += np.float32(_UNSEEN)
         expected /= self._pair_counts.take(_slots(ids)) + np.float32(_UNSEEN)
         return -np.log2(chance[:, 1:]), np.log2(expected, out=expected)
-
-
-def likely_indentation(tokens: Array) -> Array:
-    """Return the ids that behave as a space does in code: common, and mostly after themselves."""
-    ids = _folded(tokens)
-    counts = np.bincount(ids)
-    doubled = np.bincount(ids[1:][ids[1:] == ids[:-1]], minlength=len(counts))
-    return np.flatnonzero((counts > _COMMON * len(ids)) & (2 * doubled > counts))
 
 
 def pair_hashes(ids: Array) -> Array:

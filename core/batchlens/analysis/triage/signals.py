@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from batchlens.analysis.triage.features import PHRASE, WindowFeatures
+from batchlens.analysis.triage.spelling import Spelling
 from batchlens.common.arrays import Array, Bools, longest_run
 from batchlens.common.escaping import escape
 from batchlens.common.phrases import counted
@@ -15,6 +16,7 @@ from batchlens.common.phrases import counted
 LONGEST_PERIOD, LEAST_REPEATS = 13, 32  # The rule that OLMo 2 published.
 _QUOTED = 32  # Characters of text in a reason.
 _QUOTED_IDS = 6
+_NAMED = 3  # The commonest tokens of a stretch that a reason names.
 _WHOLE = 2**30  # Blocks in a stretch that is the whole window.
 
 
@@ -121,11 +123,12 @@ class BlockSignal(Signal):
         span = range(1 + blocks.start * features.block, 1 + blocks.stop * features.block)
         tokens = features.text(row)[span.start : span.stop]
         ids, counts = np.unique(tokens, return_counts=True)
-        commonest = ids[np.argsort(-counts, kind="stable")[:3]]
+        commonest = np.argsort(-counts, kind="stable")[:_NAMED]
+        commonest = ids[commonest[counts[commonest] * _NAMED**2 >= counts.max()]]
         message = self.wording.format(
             value=abs(value),
             usual=abs(usual),
-            commonest=", ".join(quoted(token, features) for token in commonest[:, None]),
+            commonest=", ".join(dict.fromkeys(quoted(one, features) for one in commonest[:, None])),
             example=quoted(tokens[len(tokens) // 2 :], features),
         )
         return Explanation(message, span, len(tokens) // 2)
@@ -209,11 +212,25 @@ def _small_alphabet(features: WindowFeatures) -> Array:
 
 
 def _eods(features: WindowFeatures) -> Array:
-    eod_id = features.language.eod_id
-    eods = features.tokens[:, 1:] == eod_id if eod_id is not None else features.real[:, 1:] & False
-    return features.by_block(eods.view(np.uint8))
+    if (eod_id := features.language.eod_id) is None:
+        return np.zeros_like(features.distinct)
+    return features.by_block((features.tokens[:, 1:] == eod_id).view(np.uint8))
 
 
+def _capitals(features: WindowFeatures) -> Array:
+    return features.spelled[Spelling.CAPITALS]
+
+
+def _digits(features: WindowFeatures) -> Array:
+    return features.spelled[Spelling.DIGITS]
+
+
+def _fragments(features: WindowFeatures) -> Array:
+    return features.spelled[Spelling.SHORT]
+
+
+_SHARE = ", as in {example}: {value:.0%} of the tokens, where {usual:.0%} is usual"
+_SHORT = "pieces of one or two bytes" + _SHARE
 _RARE = "rare tokens, as in {example}: {value:.1f} bits each, where {usual:.1f} is usual"
 _NOISE = "hard to predict, as in {example}: {value:.1f} bits a token, where {usual:.1f} is usual"
 _JUMBLED = "tokens in an unusual order, as in {example}"
@@ -231,7 +248,7 @@ def _at_each_scale(
 
 SIGNALS: tuple[Signal, ...] = (
     ShortPeriod("repeats", margin=LEAST_REPEATS - 1, exact=True),
-    UnknownIds("unknown-ids", margin=0.5, exact=True),
+    UnknownIds("unknown-ids", margin=0.01, exact=True),
     BrokenText("invalid-utf8", margin=4),
     BlockSignal("eod-storm", margin=0.12, blocks=1, by_block=_eods, wording=_MANY_EODS, exact=True),
     Repeats("long-repeats", margin=0.15, times=2),
@@ -241,5 +258,8 @@ SIGNALS: tuple[Signal, ...] = (
     *_at_each_scale("jumbled", margin=0.6, by_block=_disorder, wording=_JUMBLED),
     *_at_each_scale("few-distinct", margin=0.2, by_block=_sameness, wording=_FEW),
     *_at_each_scale("few-distinct", margin=0.12, by_block=_small_alphabet, wording=_ALPHABET),
+    *_at_each_scale("capitals", margin=0.2, by_block=_capitals, wording="capitals" + _SHARE),
+    *_at_each_scale("digits", margin=0.2, by_block=_digits, wording="digits" + _SHARE),
+    BlockSignal("fragments", margin=0.2, blocks=_WHOLE, by_block=_fragments, wording=_SHORT),
     BlockSignal("many-distinct", margin=0.1, blocks=_WHOLE, by_block=_variety, wording=_MANY),
 )

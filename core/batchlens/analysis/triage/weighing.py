@@ -7,7 +7,7 @@ surprising it is that several lie in the same one.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,12 +15,13 @@ from batchlens.analysis.triage.baseline import KEYS
 from batchlens.analysis.triage.rarity import ANCHOR
 from batchlens.common.arrays import Array, Bools, Ints, groups, ints
 
-CROWD_CHANCE, LONE_CHANCE = 0.03, 0.04
+CROWD_CHANCE, LONE_CHANCE = 0.025, 0.025
 """How often a clean range may be called unusual for several windows, and for one."""
 _STRICTER = 5  # For a further finding: a true one should not bring a false one with it.
-_TRIES = 30  # The signals and the ranks tried in a batch are worth so many independent tests.
+_TRIES = 90  # The signals and the ranks tried in a batch are worth so many independent tests.
 _ODD = math.log(10)  # Only the top tenth of a signal is searched for crowds.
-_FAR = 3.0  # The lead in rarity that makes a window stand out where controls are too few.
+_WAYS = 3  # The signals whose mean rarity is a window's score.
+_ONE_WAY = 0.75  # What its highest rarity is worth alone.
 _ROUNDS = 4  # The most kinds of junk that are told apart in one batch.
 _ENOUGH_ALIKE = 5
 _SURE = 1e-6
@@ -80,7 +81,8 @@ class Weighing:
             crowds = [*self._sharing(batches, sizes), *self._extreme(batches, sizes)]
             for crowd in sorted(crowds, key=lambda crowd: crowd.chance):
                 best.setdefault(int(batches[crowd.windows[0]]), crowd)
-                self._nearest_miss = min(self._nearest_miss, crowd.chance * strictness)
+                if crowd.alike < _ENOUGH_ALIKE or self.controls < self.examined:
+                    self._nearest_miss = min(self._nearest_miss, crowd.chance * strictness)
             if not [
                 crowd for crowd in best.values() if self._admit(crowd, CROWD_CHANCE / strictness)
             ]:
@@ -134,21 +136,24 @@ class Weighing:
 
     def _find_lone_windows(self) -> None:
         scores = np.where(self._unexplained, self.overall, 0)
-        usual = max(np.sort(scores)[-min(ANCHOR, len(scores) // 2 + 1)], _ODD)
-        far = _FAR + max(usual, self._control_scores.max(initial=0))
+        runner_up = self._control_scores.max(initial=0)
+        if self.controls < self.examined:  # Then the range itself shows best what is usual.
+            anchor = min(ANCHOR, len(scores) // 2 + 1)
+            runner_up = max(runner_up, np.sort(scores)[-anchor] + math.log(anchor))
         for window in np.argsort(-scores[: self.examined], kind="stable")[:ANCHOR].tolist():
             alike = self.alike(window)
-            chance = (alike + 1) * self.examined / len(scores)
-            lone = Finding(ints([window]), self.examined, alike, self.controls, chance)
-            if scores[window] >= far:
-                self._admit(replace(lone, chance=min(chance, 1)), math.inf)
-            elif scores[window] > _ODD:
+            # A rank cannot be rarer than the controls are many, so a lead on them all counts too.
+            lead = max(0, scores[window] - runner_up)
+            chance = (alike + 1) * self.examined / len(scores) * math.exp(-lead)
+            if scores[window] > _ODD:
+                lone = Finding(ints([window]), self.examined, alike, self.controls, chance)
                 self._admit(lone, LONE_CHANCE)
 
 
 def overall(rarity: Array) -> Array:
-    """Return one score for each window, from its rarity by each signal."""
-    return np.asarray(rarity.max(axis=1))
+    """Return one score a window. Junk is mostly odd in several ways, and good text in one."""
+    highest = np.partition(rarity, -_WAYS, axis=1)[:, -_WAYS:]
+    return np.asarray(np.maximum(highest.mean(axis=1), _ONE_WAY * highest.max(axis=1)))
 
 
 def _log_tail(count: Ints, draws: Ints, share: Array) -> Array:
