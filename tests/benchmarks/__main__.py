@@ -10,7 +10,7 @@ from pathlib import Path
 import batchlens
 import batchlens_tui
 
-NAMES = ("order", "blend", "scale", "app", "log", "verify", "zoom", "streaming", "merge")
+NAMES = ("order", "blend", "scale", "app", "log", "verify", "triage", "zoom", "streaming", "merge")
 
 # As an install does. A checkout may have no bytecode, and would compile at every start.
 for package in (batchlens, batchlens_tui):

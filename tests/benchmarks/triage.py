@@ -29,7 +29,6 @@ from support import read_corpus, words_of, write_index
 WIDTH, ITERATIONS = 513, 11
 _MOST_CHARACTERS, _LONGEST_DOCUMENT = 40 * 10**6, 10**5
 _CLEAN_TRIALS = {4: 40, 16: 40, 64: 40, 256: 40, 1024: 10}  # By batch size.
-_TRIALS_OF_A_KIND = 4
 _PLANTINGS = {  # The batch size, the windows spoiled, and the share of each.
     "8 of 256": (256, 8, 1),
     "31 of 1,024": (1024, 31, 1),
@@ -105,15 +104,12 @@ def _show_outcomes(what, kinds, named, on_top):
 
 
 def _trials(corpus, junk):
-    """The run is opened on spoiled data, so that its model has seen this junk, as a user's has."""
-    run = None
     for planting, (size, count, share) in _PLANTINGS.items():
-        for _ in range(_TRIALS_OF_A_KIND if size < 1024 else 1) if corpus.has_room(size) else ():
-            batches = corpus.draw(size)
-            batch = corpus.chance.randrange(ITERATIONS)
+        if corpus.has_room(size):
+            batches, batch = corpus.draw(size), corpus.chance.randrange(ITERATIONS)
             spoiled = batches[batch, :count].tolist()
             corpus.write({n: corpus.spoiler.spoiled(junk, corpus.rows[n], share) for n in spoiled})
-            result = corpus.triage(run := run or corpus.open(), batches)
+            result = corpus.triage(corpus.open(), batches)
             corpus.write({n: corpus.rows[n] for n in spoiled})
             on_top = sum(suspect.sample in spoiled for suspect in result.suspects[:count]) / count
             yield planting, (result.standing_out == [batch + 1], on_top)

@@ -24,7 +24,8 @@ _WAYS = 3  # The signals whose mean rarity is a window's score.
 _ONE_WAY = 0.75  # What its highest rarity is worth alone.
 _ROUNDS = 4  # The most kinds of junk that are told apart in one batch.
 _ENOUGH_ALIKE = 5
-_SURE = 1e-6
+_SURE = 1e-6  # The chance of a finding that needs no more controls.
+_WINDOWS_AT_ONCE = 2**14
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,8 @@ class Weighing:
 
 def overall(rarity: Array) -> Array:
     """Return one score a window. Junk is mostly odd in several ways, and good text in one."""
-    highest = np.partition(rarity, -_WAYS, axis=1)[:, -_WAYS:]
+    chunks = np.array_split(rarity, 1 + len(rarity) // _WINDOWS_AT_ONCE)
+    highest = np.concatenate([np.sort(chunk, axis=1)[:, -_WAYS:].copy() for chunk in chunks])
     return np.asarray(np.maximum(highest.mean(axis=1), _ONE_WAY * highest.max(axis=1)))
 
 
