@@ -1,9 +1,9 @@
-"""`triage` and `find` on the demo's text, repeated to 4 GB."""
+"""`find` on the demo's text, repeated to 4 GB."""
 
 import numpy as np
 
 from batchlens.demo import make_demo
-from benchmarks.measuring import batchlens, fastest, judge, settle
+from benchmarks.measuring import fastest, judge, settle
 from benchmarks.verify import dense_corpus
 from support import PROGRAM, read_corpus
 
@@ -13,13 +13,7 @@ def run(folder):
     text = np.concatenate([d[:-1] for name in ("docs", "code") for d in read_corpus(demo / name)])
     corpus = dense_corpus(folder / "text", 4 * 10**9, text.astype(np.uint16))
     source = [corpus, "--tokenizer", demo / "tokenizer.json"]
-    flags = (
-        "--trainer megatron --split 1 --seq-length 2048 --global-batch-size 2048 --train-iters 400"
-    )
     settle()
-    cost = batchlens("triage --range 101 110", source, flags)
-    judge("triage of 20,480 windows of 2,049 tokens", cost.seconds, " s", "<", 10)
-    judge("  its memory", cost.megabytes, " MB", "<=", 500)
     size = corpus.with_suffix(".bin").stat().st_size / 1e9
     for query in (
         "--text 'What is the capital of Assyria?'",

@@ -26,6 +26,8 @@ def verdict(result: Triage) -> str:
     if not result.is_firm:
         return f"{counted(len(result.suspects), 'suspect')} so far in {examined}. Still comparing."
     if result.verdict == "ordinary":
+        if result.suspects and not result.suspects[0].frequency.alike:
+            return f"Nothing unusual in {examined}, but the oddest is rare: have a look at it."
         return f"Nothing unusual in {examined}. The cause is probably not in this data."
     odd = counted(sum(suspect.stands_out for suspect in result.suspects), "odd window")
     if not (iterations := result.standing_out):

@@ -70,7 +70,9 @@ class Weighing:
     def is_firm(self) -> bool:
         """Whether more controls would be unlikely to change the verdict."""
         if self.findings:
-            return self.findings[0].chance < _SURE and self.controls >= 2 * self.examined
+            # One window's evidence is how many others are unlike it, so that count goes on.
+            is_sure = len(self.findings[0].windows) > 1 and self.findings[0].chance < _SURE
+            return is_sure and self.controls >= 2 * self.examined
         alike = self.alike(int(self.overall[: self.examined].argmax()))
         is_common = alike * self.examined > 4 * LONE_CHANCE * self.controls
         return alike >= _ENOUGH_ALIKE and is_common and self._nearest_miss > 1
