@@ -15,7 +15,8 @@ from batchlens.common.arrays import Array, Ints, groups, ints, starts_of
 from batchlens.common.progress import report
 from batchlens.config.settings import VOCAB_SIZE
 from batchlens.corpus.eod import infer_eod
-from batchlens.corpus.sampling import sample_tokens
+from batchlens.corpus.reader import Corpus
+from batchlens.corpus.sampling import spread
 from batchlens.errors import DataError
 from batchlens.order.dataset import PADDING, CorpusDataset, Dataset, Spans
 from batchlens.run.run import Run
@@ -118,7 +119,7 @@ class Baseline:
                 report("Learning what is usual", 0, 0)
                 corpus = self.dataset.parts[member].corpus
                 places = len(drawn) * _MODEL_PLACES // _MODEL_CORPORA
-                samples.append(sample_tokens(corpus, places, _MODEL_STRETCH))
+                samples += _stretches(corpus, places, phase=drawn[0] / _MODEL_CORPORA)
             tokens = np.concatenate(samples)
             spellings = inferred_spellings(tokens) if self._spellings is None else self._spellings
             model = Model(tokens[~layout_of(tokens[None], spellings)[0]])
@@ -135,6 +136,13 @@ def baseline_of(run: Run, stream: Stream, width: int) -> Baseline:
     if stream not in _kept:
         _kept[stream] = Baseline(run, stream.dataset, width)
     return _kept[stream]
+
+
+def _stretches(corpus: Corpus, count: int, phase: float) -> list[Array]:
+    """Return evenly spread stretches. The phase keeps copies of a corpus from giving the same."""
+    places = spread(corpus.readable(), _MODEL_PLACES, _MODEL_STRETCH)
+    step = max(1, len(places) // count)
+    return [corpus.tokens_between(p.start, p.stop) for p in places[int(phase * step) :: step]]
 
 
 def _in_pieces(items: Ints, size: int) -> Iterator[Ints]:
