@@ -100,7 +100,9 @@ class Baseline:
 
         They are the same whatever was asked before, and are measured only once.
         """
-        items = _scattered(self.dataset.parts[part], count + len(examined))
+        # Each part begins elsewhere, or copies of one corpus would all give the same few controls.
+        phase = part / len(self.dataset.parts)
+        items = _scattered(self.dataset.parts[part], count + len(examined), phase)
         items = items[~np.isin(items, examined)][:count]
         kept = [self._controls.get(part, Measured.joined([]))]
         yield kept[0].select(np.isin(kept[0].item, items))
@@ -149,7 +151,7 @@ def _in_pieces(items: Ints, size: int) -> Iterator[Ints]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def _scattered(part: CorpusDataset, count: int) -> Ints:
+def _scattered(part: CorpusDataset, count: int, phase: float) -> Ints:
     """Return the first of a part's samples in a fixed order, of which any beginning is spread."""
     if part.window_length:
         held = [range(part.length)]
@@ -161,7 +163,7 @@ def _scattered(part: CorpusDataset, count: int) -> Ints:
     stride = int(total * _GOLDEN)
     while math.gcd(stride, total) != 1:
         stride += 1
-    places = np.arange(min(count, total)) * stride % total
+    places = (np.arange(min(count, total)) * stride + int(phase * total)) % total
     extents = np.cumsum(sizes).searchsorted(places, "right")
     return ints(places + (ints([extent.start for extent in held]) - starts_of(sizes))[extents])
 

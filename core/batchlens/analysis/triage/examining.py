@@ -21,7 +21,7 @@ MOST_WINDOWS = 2**21
 _FIRST_CONTROLS, _FIRST_TOKENS = 4096, 2**23
 _RANGES_OF_CONTROLS = 40  # So many can show by rank alone that one window is rare.
 _CHEAP_CONTROLS, _CHEAP_TOKENS = 2**16, 2**26  # A small range may have so many all the same.
-_MOST_CONTROLS, _MOST_TOKENS = 2**18, 2**29
+_MOST_CONTROLS, _MOST_TOKENS = 2**17, 2**29
 _GROWTH = 3
 _LEAST_IN_POOL = 256
 
