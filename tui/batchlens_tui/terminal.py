@@ -6,7 +6,7 @@ import locale
 import os
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from threading import RLock
 from types import TracebackType
 from typing import TYPE_CHECKING, TextIO
@@ -120,20 +120,23 @@ def print_json(value: object) -> None:
 def print_table(
     rows: Sequence[Sequence[str]], right: Iterable[int] = (), heading: bool = True
 ) -> None:
+    for number, line in enumerate(table_lines(rows, right)):
+        print_out(f"  {line}", "dim" if heading and not number else "")
+
+
+def table_lines(rows: Sequence[Sequence[str]], right: Iterable[int] = ()) -> Iterator[str]:
     """Never cut or wrapped, so that a path can be copied."""
     widths = [
         max(len(first), *(len(cell) for cell in column if len(cell) <= _WIDEST_COLUMN), 0)
         for first, *column in zip(*rows, strict=True)
     ]
     aligned = set(right)
-    for number, row in enumerate(rows):
+    for row in rows:
         cells = (
             cell.rjust(w) if n in aligned else cell.ljust(w)
             for n, (cell, w) in enumerate(zip(row, widths, strict=True))
         )
-        print_out(
-            "  " + "  ".join(map(escape, cells)).rstrip(), "dim" if heading and not number else ""
-        )
+        yield "  ".join(map(escape, cells)).rstrip()
 
 
 def write_corpus_text(texts: Iterable[str]) -> None:

@@ -13,16 +13,18 @@ from textual.filter import LineFilter
 from textual.message import Message
 
 from batchlens.sources.arguments import Arguments
+from batchlens_tui.app.actions import following
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.filters import AsciiOnly, Harmless
 from batchlens_tui.app.loader import Loader
-from batchlens_tui.app.model.dialogs import Form, Prompt, Report
+from batchlens_tui.app.model.dialogs import Choice, Form, Menu, Prompt, Report
 from batchlens_tui.app.panels.status import StatusBar
 from batchlens_tui.app.screens.browser import Browser
+from batchlens_tui.app.screens.menu import MenuDialog
 from batchlens_tui.app.screens.report import ReportDialog
 from batchlens_tui.app.state import Options, State
 
-_SECONDS_BETWEEN_LINE_CHECKS = 2
+_SECONDS_BETWEEN_LINE_CHECKS = _SECONDS_BETWEEN_POLLS = 2
 
 
 @dataclass
@@ -33,18 +35,31 @@ class Delivery(Message):
 
 
 class _AppContext(Context):
-    def __init__(self, app: App[None], state: State, status: StatusBar) -> None:
+    def __init__(self, app: "Batchlens", state: State, status: StatusBar) -> None:
         self._app, self.state, self._status = app, state, status
-        self.reader, self.worker, self.filler = map(self._loader, ("reader", "worker", ""))
+        self.reader, self.worker = self._loader("reader"), self._loader("worker")
+        self.filler, self.checker, self.follower = self._loader(), self._loader(), self._loader()
+
+    def post(self, call: Callable[[], object]) -> None:
+        self._app.post_message(Delivery(call))
+
+    def perform(self, action: str, *arguments: int) -> None:
+        getattr(self._app.browser, f"action_{action}")(*arguments)
+
+    def themes(self) -> list[Choice]:
+        names = sorted(self._app.available_themes, key=lambda name: not name.startswith("ansi"))
+        return [Choice(f"theme {name}", "", partial(self._app.use_theme, name)) for name in names]
 
     def say(self, text: str, look: str = "") -> None:
         self._status.say(text, look)
 
-    def ask(self, dialog: Prompt | Report | Form) -> None:
+    def ask(self, dialog: Prompt | Report | Form | Menu) -> None:
         if isinstance(dialog, Prompt):
             self._status.ask(dialog)
         elif isinstance(dialog, Report):
-            self._app.push_screen(ReportDialog(dialog.heading, dialog.lines))
+            self._app.push_screen(ReportDialog(self, dialog))
+        elif isinstance(dialog, Menu):
+            self._app.push_screen(MenuDialog(dialog))
         else:
             from batchlens_tui.app.screens.settings import SettingsForm  # It is slow to import.
 
@@ -53,9 +68,10 @@ class _AppContext(Context):
     def copy(self, text: str) -> None:
         self._app.copy_to_clipboard(text)
 
-    def _loader(self, name: str) -> Loader:
+    def _loader(self, name: str = "") -> Loader:
+        """Only one with a name shows its progress."""
         return Loader(
-            post=lambda call: self._app.post_message(Delivery(call)),
+            post=self.post,
             on_progress=partial(self._status.show_progress, name) if name else lambda _: None,
             on_note=partial(self.say, look="warn"),
         )
@@ -78,6 +94,10 @@ class Batchlens(App[None]):
     def busy(self) -> bool:
         return any(loader.busy for loader in self.actions.loaders)
 
+    def use_theme(self, name: str) -> None:
+        self.theme = name
+        self.ansi_color = self.current_theme.ansi or self.no_color
+
     def get_default_screen(self) -> Browser:
         status = StatusBar()
         self.actions = _AppContext(self, self.state, status)
@@ -92,6 +112,7 @@ class Batchlens(App[None]):
             loader.close()
 
     def on_mount(self) -> None:
+        self.set_interval(_SECONDS_BETWEEN_POLLS, partial(following.poll, self.actions))
         if not self.is_headless:
             signal.signal(signal.SIGHUP, lambda *_: self._hang_up())
             signal.signal(signal.SIGTERM, lambda *_: self.post_message(Delivery(self.exit)))
@@ -102,6 +123,9 @@ class Batchlens(App[None]):
 
     async def on_event(self, event: events.Event) -> None:
         typed = isinstance(event, events.Key | events.Paste) and not event.is_forwarded
+        if typed and isinstance(event, events.Key) and isinstance(self.screen, MenuDialog):
+            self.screen.choices.press(event)
+            return
         if typed and self.screen is self.browser:
             self.browser.status.say("")
             if self.browser.status.prompt:

@@ -8,8 +8,18 @@ from textual.color import Color
 from textual.filter import LineFilter
 
 _STAND_INS = {
-    "─━–—": "-",
-    "│┃║▌▐▎▊": "|",
+    "─–—": "-",
+    "━": "=",
+    "│┃║▌▐▎▊┤": "|",
+    "╌░": ".",
+    "╵": "'",
+    "╳": "X",
+    "■": "#",
+    "•": "o",
+    "◆": "c",
+    "↻": "R",
+    "∞": "8",
+    "←": "<",
     "╭╮╰╯┌┐└┘┏┓┗┛": "+",
     "▁▂": "_",
     "▃▄": "-",
@@ -20,14 +30,22 @@ _STAND_INS = {
     "·": ".",
     "…": "~",
     "▶▸→": ">",
-    "▾▼": "v",
-    "▲": "^",
+    "▾▼↓": "v",
+    "▲↑": "^",
     "✓●": "*",
     "✗⚠": "!",
     "×": "x",
 }
 _TABLE = {ord(glyph): stand_in for glyphs, stand_in in _STAND_INS.items() for glyph in glyphs}
 
+
+_UPPER_DOTS, _LOWER_DOTS = 0b00011011, 0b11100100
+_TABLE |= {
+    0x2800 + dots: ":"
+    if dots & _UPPER_DOTS and dots & _LOWER_DOTS
+    else ".'"[dots & _LOWER_DOTS == 0]
+    for dots in range(256)
+}
 
 _CONTROL = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069]")
 

@@ -6,32 +6,50 @@ from batchlens.analysis.verify.plain_data import as_dict
 from batchlens.common.ranks import joined_ranks
 from batchlens.config.config import Setting
 from batchlens.config.kinds import SWITCH
+from batchlens.corpus.paths import names_of
 from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
+from batchlens_tui.reports.corpora import CorpusRow, columns_with_figures, rows_of, shares_of
 from batchlens_tui.reports.verify import describe, verdict
 
+_MOST_HISTOGRAMS = 8
 FULL = Setting("full", SWITCH, "read every token, not an even sample")
 
 
 def run(arguments: Arguments) -> int:
     with joined_ranks(terminal.complain) as ranks:
-        report = verify(Run(Inputs.read(arguments)), bool(arguments.options[FULL]), ranks)
+        opened = Run(Inputs.read(arguments))
+        report = verify(opened, bool(arguments.options[FULL]), ranks)
     if not ranks.leads:
         return 0  # A launcher that saw a rank fail would end the leader before it has printed.
     if arguments.options[shared.JSON]:
         terminal.print_json(as_dict(report))
     else:
-        _show(report)
+        _show(opened, report)
     return 0 if report.ok else 1
 
 
-def _show(report: Verification) -> None:
-    for checked in report.corpora:
+def _show_table(rows: list[CorpusRow]) -> None:
+    columns, names = columns_with_figures(rows), names_of(row.prefix for row in rows)
+    table = [[names[row.prefix], *(c.cell(row) for c in columns), row.status] for row in rows]
+    heading = ["corpus", *(column.name for column in columns), "status"]
+    terminal.print_table([heading, *table], right=range(1, 1 + len(columns)))
+    if any(row.checked and row.checked.is_sampled for row in rows):
+        terminal.print_out("The EODs and ids are from an even sample. --full reads all.", "dim")
+    terminal.print_out()
+
+
+def _show(opened: Run, report: Verification) -> None:
+    described = report.corpora
+    if len(opened.prefixes) > 1:
+        _show_table(rows := rows_of(opened.prefixes, shares_of(opened), report))
+        described = [row.checked for row in rows if row.checked and row.findings]
+    for checked in described:
         terminal.print_out(str(checked.corpus.prefix), "bold")
-        for line in describe(checked, report):
+        for line in describe(checked, with_histogram=len(described) <= _MOST_HISTOGRAMS):
             terminal.print_out(f"  {line}")
         terminal.print_out()
     for finding in report.findings:

@@ -44,7 +44,9 @@ class Column(NamedTuple):
         return "" if (figure := self.figure(row)) is None else self.shown(figure)
 
 
-def _checked(figure: Callable[[CheckedCorpus], float | None]) -> Callable[[CorpusRow], float | None]:
+def _checked(
+    figure: Callable[[CheckedCorpus], float | None],
+) -> Callable[[CorpusRow], float | None]:
     return lambda row: figure(row.checked) if row.checked else None
 
 

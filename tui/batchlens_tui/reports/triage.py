@@ -1,5 +1,6 @@
 """What `triage` found, in words."""
 
+from batchlens.sources.logs.training_log import Failure
 import math
 import re
 from collections.abc import Iterator
@@ -26,6 +27,8 @@ def verdict(result: Triage) -> str:
     if not result.is_firm:
         return f"{counted(len(result.suspects), 'suspect')} so far in {examined}. Still comparing."
     if result.verdict == "ordinary":
+        if result.suspects and not result.suspects[0].frequency.alike:
+            return f"Nothing unusual in {examined}, but the oddest is rare: have a look at it."
         return f"Nothing unusual in {examined}. The cause is probably not in this data."
     odd = counted(sum(suspect.stands_out for suspect in result.suspects), "odd window")
     if not (iterations := result.standing_out):
@@ -67,6 +70,10 @@ def occasion(incident: Incident) -> list[str]:
             line += f", gradient norm {_figure(norms[0])} to {_figure(norms[1])}"
         lines.append(f"{line}.")
     return lines
+
+
+def failure_phrase(failure: Failure) -> str:
+    return _FAILURES[failure.kind] + ("" if failure.rank is None else f" on rank {failure.rank}")
 
 
 def extent(incident: Incident) -> str:

@@ -11,7 +11,6 @@ from batchlens.analysis.verify.token_scan import TokenScan
 from batchlens.common.phrases import brief, counted, percent
 from batchlens.corpus.survey import Survey
 
-_MOST_HISTOGRAMS = 8
 _BAR = 30
 
 
@@ -21,7 +20,7 @@ def verdict(report: Verification) -> str:
     return f"{counted(errors, 'error')}, {warnings}." if errors else f"No errors, {warnings}."
 
 
-def describe(checked: CheckedCorpus, report: Verification) -> Iterator[str]:
+def describe(checked: CheckedCorpus, with_histogram: bool = True) -> Iterator[str]:
     survey, count = checked.survey, len(checked.corpus)
     noun = "window" if checked.preshuffled else "document"
     size, index = counted(count, noun), checked.corpus.index
@@ -39,10 +38,14 @@ def describe(checked: CheckedCorpus, report: Verification) -> Iterator[str]:
         yield f"Every {noun} has {survey.uniform_length:,} tokens"
     elif survey.lengths:
         yield _percentiles(survey)
-        if len(report.corpora) <= _MOST_HISTOGRAMS:
+        if with_histogram:
             yield from _bars(histogram(survey))
-    if checked.seq_length and count and not checked.preshuffled:
-        yield _cuts(survey, count, checked.seq_length)
+    if checked.seq_length and checked.cut_share is not None:
+        longer = sum(n for length, n in survey.lengths.items() if length > checked.seq_length + 1)
+        yield (
+            f"{percent(longer, count)} are longer than a window of {checked.seq_length}+1; packed, "
+            f"about {percent(checked.cut_share)} are cut"
+        )
 
 
 def _coverage(scan: TokenScan, survey: Survey) -> str:
@@ -81,12 +84,3 @@ def _bars(bins: list[tuple[range, int]]) -> Iterator[str]:
     for lengths, documents in bins:
         bar = "█" * -(-_BAR * documents // tallest)
         yield f"{lengths.start:>11,} to {lengths.stop - 1:<9,} {documents:>11,} {bar}".rstrip()
-
-
-def _cuts(survey: Survey, count: int, window: int) -> str:
-    longer = sum(n for length, n in survey.lengths.items() if length > window + 1)
-    cut = sum(n * min(1, max(0, length - 2) / window) for length, n in survey.lengths.items())
-    return (
-        f"{percent(longer, count)} are longer than a window of {window}+1; packed, about "
-        f"{percent(cut, count)} are cut"
-    )

@@ -15,7 +15,8 @@ from batchlens.common.arrays import Array, Ints, groups, ints, starts_of
 from batchlens.common.progress import report
 from batchlens.config.settings import VOCAB_SIZE
 from batchlens.corpus.eod import infer_eod
-from batchlens.corpus.sampling import sample_tokens
+from batchlens.corpus.reader import Corpus
+from batchlens.corpus.sampling import spread
 from batchlens.errors import DataError
 from batchlens.order.dataset import PADDING, CorpusDataset, Dataset, Spans
 from batchlens.run.run import Run
@@ -99,7 +100,9 @@ class Baseline:
 
         They are the same whatever was asked before, and are measured only once.
         """
-        items = _scattered(self.dataset.parts[part], count + len(examined))
+        # Each part begins elsewhere, or copies of one corpus would all give the same few controls.
+        phase = part / len(self.dataset.parts)
+        items = _scattered(self.dataset.parts[part], count + len(examined), phase)
         items = items[~np.isin(items, examined)][:count]
         kept = [self._controls.get(part, Measured.joined([]))]
         yield kept[0].select(np.isin(kept[0].item, items))
@@ -118,7 +121,7 @@ class Baseline:
                 report("Learning what is usual", 0, 0)
                 corpus = self.dataset.parts[member].corpus
                 places = len(drawn) * _MODEL_PLACES // _MODEL_CORPORA
-                samples.append(sample_tokens(corpus, places, _MODEL_STRETCH))
+                samples += _stretches(corpus, places, phase=drawn[0] / _MODEL_CORPORA)
             tokens = np.concatenate(samples)
             spellings = inferred_spellings(tokens) if self._spellings is None else self._spellings
             model = Model(tokens[~layout_of(tokens[None], spellings)[0]])
@@ -137,11 +140,18 @@ def baseline_of(run: Run, stream: Stream, width: int) -> Baseline:
     return _kept[stream]
 
 
+def _stretches(corpus: Corpus, count: int, phase: float) -> list[Array]:
+    """Return evenly spread stretches. The phase keeps copies of a corpus from giving the same."""
+    places = spread(corpus.readable(), _MODEL_PLACES, _MODEL_STRETCH)
+    step = max(1, len(places) // count)
+    return [corpus.tokens_between(p.start, p.stop) for p in places[int(phase * step) :: step]]
+
+
 def _in_pieces(items: Ints, size: int) -> Iterator[Ints]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def _scattered(part: CorpusDataset, count: int) -> Ints:
+def _scattered(part: CorpusDataset, count: int, phase: float) -> Ints:
     """Return the first of a part's samples in a fixed order, of which any beginning is spread."""
     if part.window_length:
         held = [range(part.length)]
@@ -153,7 +163,7 @@ def _scattered(part: CorpusDataset, count: int) -> Ints:
     stride = int(total * _GOLDEN)
     while math.gcd(stride, total) != 1:
         stride += 1
-    places = np.arange(min(count, total)) * stride % total
+    places = (np.arange(min(count, total)) * stride + int(phase * total)) % total
     extents = np.cumsum(sizes).searchsorted(places, "right")
     return ints(places + (ints([extent.start for extent in held]) - starts_of(sizes))[extents])
 

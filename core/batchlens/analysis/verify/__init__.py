@@ -38,9 +38,13 @@ class Verification:
 
 
 def verify(
-    run: Run, full: bool = False, ranks: Ranks | None = None, only: Sequence[Path] | None = None
+    run: Run,
+    full: bool = False,
+    ranks: Ranks | None = None,
+    only: Sequence[Path] | None = None,
+    on_corpus: Callable[[Verification], object] = lambda _: None,
 ) -> Verification:
-    """The run and all its corpora, or `only` some corpora."""
+    """Check the run and all its corpora, or `only` some. `on_corpus` sees the report grow."""
     report, ranks = Verification(), ranks or Ranks()
     views = run.views()
     readers: dict[Path, Run] = {}
@@ -58,9 +62,10 @@ def verify(
         if settings.TOKENIZER in run.config:  # It was asked for, so a pipeline must not pass.
             raise SettingError(f"{settings.TOKENIZER.flag}: {problem}")
         report.unchecked.append(f"Ids against the tokenizer: {problem}")
-    opened = [
-        _check_corpus(readers.get(prefix, run), prefix, full, ranks, report) for prefix in prefixes
-    ]
+    opened = []
+    for prefix in prefixes:
+        on_corpus(report)
+        opened.append(_check_corpus(readers.get(prefix, run), prefix, full, ranks, report))
     if not only and run.plan.is_training_run and not run.inputs.folders:
         report.findings += corpus_checks.differing_eods(report.corpora)
     if not only and all(opened):

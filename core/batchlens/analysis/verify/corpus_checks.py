@@ -9,6 +9,7 @@ import numpy as np
 from batchlens.analysis.verify.duplicates import Duplicates
 from batchlens.analysis.verify.findings import AGAIN, REPAIR, Finding
 from batchlens.analysis.verify.token_scan import TokenScan
+from batchlens.common.arrays import Array
 from batchlens.common.phrases import counted, listed, percent
 from batchlens.corpus.reader import Corpus, size_mismatch
 from batchlens.corpus.repair import document_ends_are_lost, fault_in_lengths
@@ -42,6 +43,45 @@ class CheckedCorpus:
     """Whether the trainer asserts that the document table ends at the last sequence."""
     dtype_is_guessed: bool = False
     """Whether the trainer takes the dtype from the vocabulary's size, and not from the index."""
+
+    @property
+    def is_sampled(self) -> bool:
+        return bool(self.scan and self.scan.tokens < self.survey.tokens)
+
+    @property
+    def ended_share(self) -> float | None:
+        """Of the documents read, those that end in an EOD."""
+        if not (self.scan and self.scan.documents) or self.eod_id is None or self.preshuffled:
+            return None
+        return 1 - self.scan.unended.count / self.scan.documents
+
+    @cached_property
+    def cut_share(self) -> float | None:
+        """Of the documents, those that packing is expected to cut."""
+        if not (window := self._packed_length):
+            return None
+        lengths, counts = self._lengths
+        return float(np.average(np.clip((lengths - 2) / window, 0, 1), weights=counts))
+
+    @cached_property
+    def cross_document_share(self) -> float | None:
+        """Of the pairs of an input and one that it attends to, those expected in two documents."""
+        if not (window := self._packed_length):
+            return None
+        lengths, counts = self._lengths
+        # A window has window − d pairs at distance d, and a document length − d. Summed over d:
+        n = np.minimum(lengths, window)
+        within = n * window * lengths - (window + lengths) * n * (n - 1) / 2
+        within += (n - 1) * n * (2 * n - 1) / 6
+        return float(1 - within @ counts / (lengths @ counts * window * (window + 1) / 2))
+
+    @property
+    def _packed_length(self) -> int | None:
+        return self.seq_length if self.survey.tokens > 0 and not self.preshuffled else None
+
+    @property
+    def _lengths(self) -> Array:
+        return np.maximum(0, np.array(list(self.survey.lengths.items()), np.float64).T)
 
     @cached_property
     def index_remedy(self) -> str:

@@ -20,7 +20,7 @@ from batchlens.run.run import Run
 from batchlens.run.stream import Stream
 from batchlens.schedule.batch_schedule import BatchSchedule
 
-_MANY_EPOCHS = 4
+MANY_EPOCHS = 4
 
 
 def _datasets(run: Run) -> Iterator[tuple[Stream, Dataset]]:
@@ -104,7 +104,7 @@ def _epochs(views: Sequence[Run]) -> Iterator[Finding]:
     for corpus, prefix in prefixes.items():
         by_range = passes[corpus]
         epochs = max(sum(by_range[r] for r in by_range if own.start in r) for own in by_range)
-        if epochs > _MANY_EPOCHS:
+        if epochs > MANY_EPOCHS:
             yield Finding("many-epochs", f"{prefix} is read for {epochs:.1f} epochs", prefix)
 
 

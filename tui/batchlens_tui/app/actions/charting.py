@@ -72,7 +72,9 @@ def sum_up(context: Context) -> None:
     def show(found: list[Stats]) -> None:
         heading, *rows = table_lines([wording.COLUMNS, *wording.rows(found[0])], range(1, 6))
         lines = [Line(heading, "quiet"), *map(Line, rows), Line()]
-        context.ask(Report(wording.heading(found[0]), [*lines, *map(Line, wording.remarks(found[0]))]))
+        context.ask(
+            Report(wording.heading(found[0]), [*lines, *map(Line, wording.remarks(found[0]))])
+        )
 
     context.work(partial(stats, state.session.run, [span]), show)
 

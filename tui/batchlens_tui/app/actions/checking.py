@@ -113,7 +113,7 @@ def _show(context: Context, run: Run, what: str, outcome: Verification) -> None:
     lines = [Line(verdict(outcome), "good" if outcome.ok else "bad"), Line()]
     lines += lines_of(outcome.findings, partial(way_to, context, run))
     for shown in outcome.corpora[:_MOST_DESCRIBED]:
-        description = (Line(f"  {text}") for text in describe(shown, outcome))
+        description = (Line(f"  {text}") for text in describe(shown, len(outcome.corpora) == 1))
         lines += [Line(str(shown.corpus.prefix), "strong"), *description, Line()]
     lines += [Line(f"Not checked. {omission}", "quiet") for omission in outcome.unchecked]
     context.ask(Report(f"Verify {what}", lines))

@@ -15,7 +15,7 @@ from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.actions.opening import Opened
 from batchlens_tui.app.model.dialogs import Form, Typed
 from batchlens_tui.app.model.form import EDITED, Filling, edits, with_edits
-from batchlens_tui.app.state import Start
+from batchlens_tui.app.state import CORPORA, Start
 
 
 def begin(context: Context) -> None:
@@ -39,6 +39,8 @@ def edit_settings(context: Context, problem: str = "") -> None:
         _mend_settings(context, problem)
         return
     row = state.selected if state.panel == "datasets" else state.browsed
+    if state.tab == CORPORA:
+        row = next((row for row in state.library if row.corpus == state.corpus), row)
     arguments, filling = state.arguments, Filling.of_config(session.run.config)
     if row and row.corpus and not row.stream and row.run.inputs.corpora:
         arguments = row.arguments
@@ -94,6 +96,6 @@ def _ask(
         opening.open_sources(context, edited, Start(), opened, failed)
 
     session = context.state.session
-    has_order = session and session.streams and not session.run.plan.undecided
+    has_order = session and any(session.streams.values()) and not session.run.plan.undecided
     compare = partial(comparing.start, context) if has_order else None
     context.ask(Form(filling.typed, problem, submitted, filling.origins, compare))

@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 from batchlens.errors import Cancelled, OutputExists, explain
 from batchlens_tui.app.loader import Loader
 from batchlens_tui.app.model.dialogs import Choice, Form, Menu, Prompt, Report
-from batchlens_tui.app.model.session import DatasetRow
-from dataclasses import replace
 from batchlens_tui.app.model.frame import PAGE_TOKENS
+from batchlens_tui.app.model.session import DatasetRow
 from batchlens_tui.app.model.view import Place
 from batchlens_tui.app.state import BATCH, TIMELINE, WHEREABOUTS, State
 
@@ -41,7 +41,7 @@ class Context(ABC):
         """From a loader's thread: have something called on the UI thread."""
 
     @abstractmethod
-    def perform(self, action: str) -> None:
+    def perform(self, action: str, *arguments: int) -> None:
         """Run an action of the screen, such as scrolling."""
 
     @abstractmethod
@@ -106,8 +106,6 @@ class Context(ABC):
     def fail_in_place(self, error: Exception) -> None:
         cancelled = "Cancelled. Move, or press r, to try again."
         self.state.update(notice=cancelled if isinstance(error, Cancelled) else explain(error))
-
-
 
 
 def _row_of(state: State, place: Place) -> DatasetRow | None:

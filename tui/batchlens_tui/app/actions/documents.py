@@ -63,7 +63,9 @@ def trace(context: Context) -> None:
     state, document = context.state, context.state.document
     if document and not (state.readers and state.readers.document == document):
         work = partial(readers_of, document)
-        context.worker.submit("trace", work, lambda found: state.update(readers=found), context.fail)
+        context.worker.submit(
+            "trace", work, lambda found: state.update(readers=found), context.fail
+        )
 
 
 def open_window(context: Context) -> None:

@@ -38,7 +38,9 @@ def poll(context: Context) -> None:
             return None
         if len(log.jobs) != len(inputs.log.jobs) or not inputs.log.logged_until:
             readings = [replace(r, log=log) if r.log else r for r in inputs.readings]
-            return opening.open_inputs(Inputs(inputs.arguments, readings), opening.same_stream(state))
+            return opening.open_inputs(
+                Inputs(inputs.arguments, readings), opening.same_stream(state)
+            )
         inputs.log = log
         return replace(session, timeline=Timeline.of(session.run, session.summaries))
 
@@ -73,7 +75,9 @@ def _news(old: Timeline, new: Timeline) -> str:
         return f"New: {events[FAILURE]}. Press ! to see what was read"
     if spikes := [s for s in new.spikes if s.onset not in {known.onset for known in old.spikes}]:
         return f"A new spike sets in at iteration {spikes[-1].onset:,}. S goes back to it"
-    return f"A new job begins at iteration {events[RESTART].iteration:,}" if RESTART in events else ""
+    return (
+        f"A new job begins at iteration {events[RESTART].iteration:,}" if RESTART in events else ""
+    )
 
 
 def to_failure(context: Context) -> None:

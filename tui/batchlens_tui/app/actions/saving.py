@@ -1,22 +1,23 @@
 """What leaves the app: a command, a file of windows, or merged corpora."""
 
 import os
+import re
 from functools import partial
+from pathlib import Path
 
 from batchlens.common.escaping import as_command
 from batchlens.common.phrases import byte_size, counted
 from batchlens.common.ranks import Ranks
 from batchlens.corpus.merge import merge
-from batchlens.corpus.output import new_prefix_of
+from batchlens.corpus.output import new_prefix_of, staged
 from batchlens.corpus.paths import prefix_of
 from batchlens.errors import OutputExists
 from batchlens.run.export import Export, format_of
 from batchlens.run.selection import Selection
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.dialogs import Prompt, Report
-from batchlens_tui.app.state import CORPORA
-import re
 from batchlens_tui.app.model.session import library_of
+from batchlens_tui.app.state import CORPORA
 
 
 def copy_command(context: Context) -> None:
@@ -46,8 +47,7 @@ def write(context: Context, whole_batch: bool = False) -> None:
             chosen = Selection.of_iterations(view.run, view.stream.name, batch, batch)
         else:
             chosen = Selection.of_samples(view.run, view.stream.name, range(sample, sample + 1))
-        if os.path.lexists(os.path.expanduser(path)):  # The app replaces nothing.
-            raise OutputExists(f"{path} exists")
+        _unused(path)
         Export(chosen).write(path, format_of(path), force=False)
         return f"Wrote {counted(chosen.count, 'window')} to {path}"
 
@@ -73,7 +73,8 @@ def copy_report(context: Context, report: Report) -> None:
 
 def write_report(context: Context, report: Report) -> None:
     def save(path: str) -> str:
-        write_text(path, report.as_markdown())
+        with staged([_unused(path)], durable=False) as (temporary,):
+            temporary.write_text(report.as_markdown(), "utf-8", "surrogateescape")
         return f"Wrote {path}"
 
     def answered(path: str) -> None:
@@ -81,6 +82,13 @@ def write_report(context: Context, report: Report) -> None:
 
     name = "-".join(re.findall("[a-z0-9]+", report.heading.lower().replace(",", ""))[:6])
     context.ask(Prompt("Write the report to", answered, f"{name}.md"))
+
+
+def _unused(typed: str) -> Path:
+    """The app replaces nothing."""
+    if os.path.lexists(path := os.path.expanduser(typed)):
+        raise OutputExists(f"{typed} exists")
+    return Path(path)
 
 
 def mark(context: Context) -> None:

@@ -1,4 +1,5 @@
 """Every action, once. The bindings, the footer, the help and the palette come from this table."""
+# ruff: noqa: E501 (an action a line reads best)
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -61,7 +62,9 @@ def _help(context: Context) -> None:
 def _palette(context: Context) -> None:
     here = whereabouts(context.state)
     actions = [a for a in ACTIONS if a.run and here in a.where and a.run is not _palette]
-    choices = [Choice(a.name, f"{a.keys.split()[0]:<10}{a.detail}", partial(a, context)) for a in actions]
+    choices = [
+        Choice(a.name, f"{a.keys.split()[0]:<10}{a.detail}", partial(a, context)) for a in actions
+    ]
     context.ask(Menu("Palette", [*choices, *context.themes()]))
 
 
@@ -71,7 +74,11 @@ def _browse(context: Context) -> None:
 
 
 def _pair(
-    keys: tuple[str, str], noun: str, detail: str, run: Callable[..., object], where: tuple[str, ...]
+    keys: tuple[str, str],
+    noun: str,
+    detail: str,
+    run: Callable[..., object],
+    where: tuple[str, ...],
 ) -> tuple[Action, Action]:
     """Return the actions that go to the next of something, and to the one before."""
     forth, back = (partial(run, direction=direction) for direction in (1, -1))
@@ -83,7 +90,7 @@ def _pair(
 
 
 def _on_screen(action: str) -> Callable[..., None]:
-    return lambda context, direction: context.perform(f"{action}({direction})")
+    return lambda context, direction: context.perform(action, direction)
 
 
 _SIGNS = (
@@ -129,7 +136,7 @@ SECTIONS = {
     ),
     "Document": (
         Action("Enter", "open window", "that read the line at the cursor", documents.open_window, (DOCUMENT,)),
-        *_pair(("] →", "[ ←"), "stored", "the next document of this corpus", documents.step, (DOCUMENT,)),
+        *_pair(("] →", "[ ←"), "document", "of this corpus", documents.step, (DOCUMENT,)),
     ),
     "Everywhere": (
         Action("1", "batch", "", partial(moving.to_tab, tab=BATCH)),

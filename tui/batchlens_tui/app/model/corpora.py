@@ -19,7 +19,12 @@ class Corpora:
 
     @property
     def sortings(self) -> list[str]:
-        return ["", *(column.name for column in columns_with_figures(self.rows)), "status", "corpus"]
+        return [
+            "",
+            *(column.name for column in columns_with_figures(self.rows)),
+            "status",
+            "corpus",
+        ]
 
     def sorted_by(self, name: str, legend: Legend) -> list[CorpusRow]:
         """The largest or the worst come first. With no name, they stand as the run lists them."""

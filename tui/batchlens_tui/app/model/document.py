@@ -46,8 +46,8 @@ class Readers:
     starts: Ints
     stops: Ints
 
-    def of_token(self, token: int) -> list[Piece]:
-        return [self.pieces[n] for n in np.flatnonzero((self.starts <= token) & (token < self.stops))]
+    def of_tokens(self, start: int, stop: int) -> list[Piece]:
+        return [self.pieces[n] for n in np.flatnonzero((self.starts < stop) & (start < self.stops))]
 
 
 def readers_of(document: Document) -> Readers:
@@ -62,8 +62,7 @@ def readers_of(document: Document) -> Readers:
                 pieces.append(Piece(order, seen))
     pieces.sort(key=lambda piece: (piece.seen.stream != "train", piece.seen.iteration or 0))
     for piece in pieces:
-        # A window's last token is only a target: the next window takes it as its first input.
         length = piece.run.stream(piece.seen.stream).window_length
-        stops.append(length - 1 - piece.seen.position if length else hit.length)
+        stops.append(min(hit.length, length - piece.seen.position) if length else hit.length)
     starts, ends = ints([-piece.seen.position for piece in pieces]), ints(stops)
     return Readers(document, pieces, starts, ends)

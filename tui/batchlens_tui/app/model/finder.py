@@ -1,6 +1,5 @@
 """The next time that a stream read a text, from some place on."""
 
-from batchlens.text.vocabulary import text_or_ids
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +11,7 @@ from batchlens.common.phrases import counted
 from batchlens.common.progress import report
 from batchlens.config.kinds import whole_number
 from batchlens.errors import SettingError
+from batchlens.text.vocabulary import text_or_ids
 from batchlens_tui.app.model.view import Place, View
 
 _MOST_HITS = 2000

@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
+from batchlens.analysis.find.patterns import Pattern
 from batchlens.common.arrays import Ints, ints
 from batchlens.common.escaping import escape
 from batchlens.errors import BatchlensError
 from batchlens.run.window import Window
 from batchlens.text.vocabulary import pieces_of
 from batchlens_tui.app.model.layouts import Layout
-from batchlens_tui.app.model.shown_window import EOD_MARK, Marks, ShownWindow
 from batchlens_tui.app.model.packing import Packing
-from batchlens.analysis.find.patterns import Pattern
-from pathlib import Path
+from batchlens_tui.app.model.shown_window import EOD_MARK, Marks, ShownWindow
 from batchlens_tui.app.model.view import Place, View
 
 _PREVIEW_TOKENS = 80

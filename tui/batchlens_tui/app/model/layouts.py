@@ -13,9 +13,8 @@ import numpy as np
 from rich.cells import cell_len, set_cell_size
 
 from batchlens.common.arrays import Array, ints
-from batchlens_tui.app.model.shown_window import LOOKS, ODD, WIDEST_TOKEN, ShownWindow
-
 from batchlens_tui.app.model.rows import Row
+from batchlens_tui.app.model.shown_window import LOOKS, ODD, WIDEST_TOKEN, ShownWindow
 
 
 class Layout(ABC):

@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from batchlens.analysis.spikes import Spike, find_spikes
 from batchlens.analysis.summary import StreamSummary, corpus_summary, streams_of
 from batchlens.common.phrases import brief, byte_size
 from batchlens.common.progress import report
+from batchlens.config.missing import known
 from batchlens.config.settings import DATA_PATH
 from batchlens.corpus.paths import short_name
 from batchlens.errors import BatchlensError
@@ -16,9 +16,7 @@ from batchlens.order.trainer_maps import MappedRun
 from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
-from batchlens.sources.logs.training_log import Lines
 from batchlens.sources.source_config import SourceConfig
-from batchlens.config.missing import known
 from batchlens_tui.app.model.legend import Legend
 from batchlens_tui.app.model.timeline import Timeline
 from batchlens_tui.app.model.view import View
@@ -120,5 +118,7 @@ def _rows(run: Run, stream: StreamSummary, legend: Legend) -> list[DatasetRow]:
     for share in stream.shares:
         weight = share.weight if len(stream.shares) > 1 else None
         name = legend.name(share.prefix)
-        rows.append(DatasetRow(name, "", run, stream.name, share.prefix, None, weight, share.epochs))
+        rows.append(
+            DatasetRow(name, "", run, stream.name, share.prefix, None, weight, share.epochs)
+        )
     return rows

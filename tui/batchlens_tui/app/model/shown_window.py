@@ -1,20 +1,20 @@
 """A window made ready to show: each token's text and look, and the documents' headings."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
-from batchlens.analysis.find.patterns import Pattern
-from batchlens.common.phrases import counted
-from batchlens_tui.app.model.rows import Row
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 
 import numpy as np
 from rich.cells import cell_len, set_cell_size
 
+from batchlens.analysis.find.patterns import Pattern
 from batchlens.common.arrays import Array, Bools
 from batchlens.common.escaping import escape
+from batchlens.common.phrases import counted
 from batchlens.run.window import Span, Window
 from batchlens.text.vocabulary import pieces_of
+from batchlens_tui.app.model.rows import Row
 from batchlens_tui.app.model.view import View
 
 EOD_MARK = "⟦EOD⟧"

@@ -90,7 +90,9 @@ class Timeline:
             weights[share.prefix] = weights.get(share.prefix, 0) + (share.weight or 0)
         for skipped in (batches for batches in schedule.ranges if batches.thrown_away):
             every = 1 + skipped.count // _MOST_SKIPS_MARKED
-            self.events += (Event(i, SKIPPED) for i in range(skipped.first, skipped.last + 1, every))
+            self.events += (
+                Event(i, SKIPPED) for i in range(skipped.first, skipped.last + 1, every)
+            )
 
     @property
     def whole(self) -> Span | None:

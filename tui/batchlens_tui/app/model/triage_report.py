@@ -28,7 +28,11 @@ def report_on(found: Suspects, timeline: Timeline, go: Callable[[int], object]) 
             for n in range(min(_LISTED, len(found.places)))
         ]
         title = "Suspects" if found.result.evidence else "The oddest windows"
-        return [*_account(found, timeline), *([Line(), Line(title, "strong")] * bool(listed)), *listed]
+        return [
+            *_account(found, timeline),
+            *([Line(), Line(title, "strong")] * bool(listed)),
+            *listed,
+        ]
 
     heading = f"Triage of {wording.extent(found.incident)}"
     return Report(heading, lines(), lambda: wording.markdown(found.incident, found.skip))
@@ -36,7 +40,9 @@ def report_on(found: Suspects, timeline: Timeline, go: Callable[[int], object]) 
 
 def _account(found: Suspects, timeline: Timeline) -> Iterator[Line]:
     incident, skip = found.incident, found.skip
-    yield Line(wording.verdict(found.result), "warn strong" if found.result.evidence else "good strong")
+    yield Line(
+        wording.verdict(found.result), "warn strong" if found.result.evidence else "good strong"
+    )
     yield from map(Line, wording.occasion(incident))
     if timeline.loss and incident.iterations and incident.stream == "train":
         yield Line(picture=partial(_chart, found, timeline))

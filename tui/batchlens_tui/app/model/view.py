@@ -12,13 +12,13 @@ from batchlens.common.arrays import Ints, ints
 from batchlens.config.kinds import is_number, whole_number
 from batchlens.config.missing import Missing, known, need
 from batchlens.config.settings import EOD_MASK_LOSS, SEQ_LENGTH
-from batchlens_tui.app.model.legend import Legend
 from batchlens.corpus.eod import infer_eod
 from batchlens.errors import RangeError, SettingError
 from batchlens.run.run import Run
 from batchlens.run.stream import BatchSlot, Stream
 from batchlens.schedule.batch_schedule import BatchSchedule, IterationRange
 from batchlens.text.vocabulary import Vocabulary
+from batchlens_tui.app.model.legend import Legend
 
 PAGE = 100
 """What stands in for an iteration where there are none."""

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from textual import events
 
-from batchlens.analysis.triage import Suspect
-from batchlens.common.escaping import escape
 from batchlens_tui.app.model.frame import Frame, RowPreview
-from batchlens_tui.app.model.layouts import Row
+from batchlens_tui.app.model.rows import Row, width_of
+from batchlens_tui.app.model.suspects import Suspects
 from batchlens_tui.app.model.view import Place
-from batchlens_tui.app.panels.drawing import Scrolled, fitted, scrolled_to
+from batchlens_tui.app.panels.drawing import Scrolled, fitted, position, scrolled_to
 
 _NARROW = 70
-_WORDS = ("corpus", "flags")  # The other columns hold figures, and align to the right.
+_WORDS = ("corpus", "packing", "flags")  # The other columns hold figures, and align to the right.
+_MOST_REMEMBERED = 256
 
 
 class BatchList(Scrolled):
@@ -23,10 +23,13 @@ class BatchList(Scrolled):
         super().__init__()
         self._go = go
         self._top = 0
+        self._tops: dict[Place, int] = {}
+        """Of the lists seen lately, so that going back finds each as it was left."""
+        self._widths: dict[str, int] = {}
         self._wanted: Place | None = None
         self._order: Sequence[int] = ()
         self._frame: Frame | None = None
-        self.suspects: Mapping[int, Suspect] = {}
+        self.suspects: Suspects | None = None
 
     @property
     def room(self) -> int:
@@ -35,21 +38,33 @@ class BatchList(Scrolled):
     def aim_at(self, place: Place, order: Sequence[int]) -> Sequence[int]:
         """Returns the rows that will be visible."""
         self._wanted, self._order = place, order
-        self._top = scrolled_to(order.index(place.row), self._top, self.room, len(order))
+        top = self._tops.pop(place.whole_batch, 0)
+        self._top = scrolled_to(order.index(place.row) if order else 0, top, self.room, len(order))
+        self._tops = dict([*self._tops.items()][-_MOST_REMEMBERED:]) | {
+            place.whole_batch: self._top
+        }
         return order[self._top : self._top + self.room]
 
+    @property
+    def position(self) -> str:
+        return position(self._top, self.room, len(self._order))
+
     def show(self, frame: Frame | None) -> None:
-        self._frame = frame
+        self._frame, self._widths = frame, self._columns(frame) if frame else {}
         self.repaint()
+
+    def on_resize(self) -> None:
+        self.show(self._frame)
 
     def move(self, by: int) -> None:
         if not (place := self._wanted):
             return
-        index = self._order.index(place.row) + by
-        if abs(by) == 1 and not 0 <= index < place.size and (beyond := place.over_the_edge(by)):
+        count = len(self._order)
+        index = self._order.index(place.row) + by if count else -1
+        if abs(by) == 1 and not 0 <= index < count and (beyond := place.over_the_edge(by)):
             self._go(beyond)
-        else:
-            self._go(replace(place, row=self._order[max(0, min(index, place.size - 1))]))
+        elif count:
+            self._go(replace(place, row=self._order[max(0, min(index, count - 1))]))
 
     def on_click(self, event: events.Click) -> None:
         frame, offset = self._frame, event.get_content_offset(self)
@@ -57,51 +72,69 @@ class BatchList(Scrolled):
             self._go(replace(frame.request.place, row=frame.request.rows[offset.y - 1]))
 
     def row_at(self, y: int) -> Row:
-        if not (frame := self._frame) or y > len(frame.samples):
+        frame = self._frame
+        if frame and y == 1 and not frame.request.rows:
+            return [(" No window of this batch passes the filter. Esc lists them all.", "warn")]
+        if not frame or y > len(frame.samples):
             return []
-        place, widths = frame.request.place, self._widths(frame)
         if not y:
-            return [(f" {self._line(widths, {name: name for name in widths})}text", "quiet")]
-        row, sample = frame.request.rows[y - 1], frame.samples[y - 1]
-        preview, suspect = (
-            frame.previews.get(sample, RowPreview(text="…")),
-            self.suspects.get(sample),
+            heading = "".join(text for text, _ in self._line({n: [(n, "")] for n in self._widths}))
+            return [(f" {heading}text", "quiet")]
+        place, sample = (
+            replace(frame.request.place, row=frame.request.rows[y - 1]),
+            frame.samples[y - 1],
         )
-        slot = place.slot(row)
-        figures = {
-            place.view.noun: sample,
-            "rank": slot.rank if slot else None,
-            "docs": preview.documents,
-            "tokens": preview.tokens,
-            "EOD": preview.eods,
-        }
-        cells = {name: "" if figure is None else f"{figure:,}" for name, figure in figures.items()}
-        cells["corpus"] = escape(preview.corpus)
-        cells["flags"] = suspect.reasons[0].code if suspect else ""
-        line = self._line(widths, cells)
-        text = fitted(preview.text, self.size.width - len(line) - 1)
-        if row == place.row:
-            return [(f"▶{line}{text}", "cursor" if self.has_focus else "strong")]
-        return [(f" {line}", "warn" if suspect else ""), (text, "quiet")]
+        preview = frame.previews.get(sample, RowPreview(text="…"))
+        line = self._line(self._cells(place, sample, preview))
+        text = fitted(preview.text, self.size.width - width_of(line) - 1)
+        if place != frame.request.place:
+            return [(" ", ""), *line, (text, "quiet")]
+        if self.has_focus:
+            return [("".join(piece for piece, _ in [("▶", ""), *line, (text, "")]), "cursor")]
+        return [("▶", "accent"), *((piece, f"{look} strong") for piece, look in line), (text, "")]
 
-    def _widths(self, frame: Frame) -> dict[str, int]:
-        """Of the columns that have something to say here, from left to right."""
+    def _cells(self, place: Place, sample: int, preview: RowPreview) -> dict[str, Row]:
+        legend, slot, packing = place.view.legend, place.slot(place.row), preview.packing
+        suspect = self.suspects.at(place) if self.suspects else None
+        cells: dict[str, Row] = {place.view.noun: [(f"{sample:,}", "warn" if suspect else "")]}
+        if suspect:
+            cells["flags"] = [(suspect.reasons[0].code, "warn" if suspect.stands_out else "quiet")]
+        if slot:
+            cells["rank"] = [(f"{slot.rank:,}", "")]
+        if not preview.corpus:
+            return cells
+        cells["corpus"] = [(legend.name(preview.corpus), look := legend.look(preview.corpus))]
+        if packing:
+            cells["tokens"] = [(f"{packing.length:,}", "")]
+            cells["docs"] = [(f"{packing.documents:,}", "")]
+            cells["packing"] = packing.strip(self._widths.get("packing", 1), look)
+        if packing and packing.eods is not None:
+            cells["EOD"] = [(f"{len(packing.eods):,}", "bad" if len(packing.unended) else "")]
+        return cells
+
+    def _columns(self, frame: Frame) -> dict[str, int]:
+        """Return the widths of the columns that have something to say here, from the left."""
         place, narrow = frame.request.place, self.size.width < _NARROW
-        view, flagged = place.view, any(sample in self.suspects for sample in frame.samples)
+        view, flagged = place.view, bool(self.suspects and self.suspects.rows_in(place))
         widths = {view.noun: max(len(view.noun), len(f"{max(frame.samples, default=0):,}"))}
-        ranks = (view.head.data_parallel_size or 0) if place.batch else 0
-        if (ranks > 1 and not flagged) if narrow else ranks:
-            widths["rank"] = 4
         if view.of_documents:
-            widths["tokens"] = 7
-        else:
-            longest = max((len(preview.corpus) for preview in frame.previews.values()), default=0)
-            widths |= {"corpus": min(max(6, longest), 8 if narrow else 20), "docs": 4}
-        return widths | ({"EOD": 3, "flags": 12} if flagged else {"EOD": 3})
+            return widths | {"tokens": 7, "EOD": 3} | ({"flags": 12} if flagged else {})
+        if place.slot(0) and not (narrow and (flagged or view.head.data_parallel_size == 1)):
+            widths["rank"] = 4
+        if view.length and len(view.stream.dataset.parts) > 1:
+            longest = max(map(len, view.legend.names.values()), default=0)
+            widths["corpus"] = min(max(6, longest), self.size.width // 4)
+        widths["packing"] = max(8, min(24, self.size.width // 5))
+        if not (narrow or view.is_preshuffled):
+            widths["docs"] = 4
+        return widths | ({"EOD": 3, "flags": 11} if flagged else {"EOD": 3})
 
-    def _line(self, widths: Mapping[str, int], cells: Mapping[str, str]) -> str:
-        gap = " " if self.size.width < _NARROW else "  "
-        return "".join(
-            (fitted(cells[name], width) if name in _WORDS else cells[name].rjust(width)) + gap
-            for name, width in widths.items()
-        )
+    def _line(self, cells: Mapping[str, Row]) -> Row:
+        gap, line = " " if self.size.width < _NARROW else "  ", []
+        for name, width in self._widths.items():
+            cell = cells.get(name, [("", "")])
+            if len(cell) == 1:
+                text, look = cell[0]
+                cell = [(fitted(text, width) if name in _WORDS else text.rjust(width), look)]
+            line += [*cell, (gap, "")]
+        return line

@@ -1,26 +1,32 @@
 """The Datasets panel: a run's streams and corpora, and whatever a folder holds."""
 
+import math
 from collections.abc import Callable
-from typing import ClassVar
 
-from textual.binding import BindingType
+from textual.geometry import Size
 
+from batchlens.analysis.verify.run_checks import MANY_EPOCHS
 from batchlens.common.escaping import escape
-from batchlens_tui.app.model.layouts import Row
+from batchlens.common.phrases import percent
+from batchlens_tui.app.model.rows import Row, width_of
 from batchlens_tui.app.model.session import DatasetRow
-from batchlens_tui.app.panels.drawing import Chooser, fitted, key
+from batchlens_tui.app.panels.drawing import Chooser, fitted, position, retitle
 from batchlens_tui.app.state import State
+
+_TERSE, _WORDY = 15, 22  # Cells that the figures take, with "ep" and with "epochs".
+_SHORTEST_BAR, _LONGEST_BAR = 4, 24
 
 
 class Datasets(Chooser):
     BORDER_TITLE = "Datasets"
-    BINDINGS: ClassVar[list[BindingType]] = [key("space", "mark")]
 
     def __init__(self, state: State, on_choice: Callable[[DatasetRow], None]) -> None:
         super().__init__()
         self._state, self._on_choice = state, on_choice
         self._shown: list[DatasetRow] = []
+        self._name_width = 0
         state.follow("browsed library", self._list)
+        state.follow("marked", self.repaint)
 
     @property
     def count(self) -> int:
@@ -34,32 +40,50 @@ class Datasets(Chooser):
         """Only the stream that is being browsed lists its corpora."""
         rows, browsed = self._state.datasets, self._state.browsed
         self._shown = [r for r in rows if not r.corpus or r.stream in (None, self._unfolded)]
+        names = [len(row.label) for row in self._shown if row.stream and row.corpus]
+        self._name_width = max(names, default=0)
+        self.refresh(layout=True)
         self.move(self._shown.index(browsed) - self.cursor if browsed in self._shown else 0)
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return max(1, self.count)
 
     def move(self, by: int) -> None:
         super().move(by)
+        retitle(self, "Datasets", position(self.top, self.room, self.count))
         self._state.update(selected=self._shown[self.cursor] if self._shown else None)
 
     def item(self, index: int) -> Row:
-        entry, lead = self._shown[index], self._lead(self._shown[index])
-        room = self.size.width - len(lead) - len(entry.detail) - 1
+        entry, width = self._shown[index], self.size.width
+        lead, figures = self._lead(entry), [(f" {entry.detail}", "quiet")]
+        if entry.stream and entry.corpus:
+            figures = self._figures(entry, lead[1], width - len(lead[0]) - self._name_width)
+        room = width - len(lead[0]) - width_of(figures)
         label = fitted(escape(entry.label), room, keep_end="/" in entry.label)
-        look = "strong" if entry is self._state.browsed else ""
-        return [(lead, "accent"), (label, look), (f" {entry.detail}", "quiet")]
+        return [lead, (label, "strong" if entry is self._state.browsed else ""), *figures]
 
-    def _lead(self, entry: DatasetRow) -> str:
-        if entry.stream and not entry.corpus:
-            return "▾ " if entry.stream == self._unfolded else "▸ "
-        mark = "● " if entry.corpus in self._state.marked else ""
-        return f"  {mark}" if entry.stream else mark.ljust(2 if self._state.marked else 0)
+    def _figures(self, entry: DatasetRow, look: str, room: int) -> Row:
+        """The weight and the epochs, in as many words as the names leave room for."""
+        row: Row = []
+        if entry.weight is not None:
+            if (cells := min(_LONGEST_BAR, room - _WORDY)) >= _SHORTEST_BAR:
+                filled = math.ceil(entry.weight * cells)
+                row += [("  " + "━" * filled, look), ("─" * (cells - filled), "quiet")]
+            row.append((f" {percent(entry.weight):>5}", ""))
+        if entry.epochs is not None and (room >= _TERSE or not row):
+            many = entry.epochs > MANY_EPOCHS
+            epochs = f" {entry.epochs:4.1f} {'epochs' if room >= _WORDY else 'ep'}"
+            row.append((epochs + ("!" if many else " "), "warn" if many else "quiet"))
+        return row
+
+    def _lead(self, entry: DatasetRow) -> tuple[str, str]:
+        session = self._state.session
+        if not (entry.corpus and session):
+            return ("▾ " if entry.stream == self._unfolded else "▸ "), "accent"
+        indent = "  " if entry.stream and self.size.width > _WORDY else ""
+        mark = "● " if entry.corpus in self._state.marked else "■ "
+        return indent + mark, session.legend.look(entry.corpus)
 
     def action_choose(self) -> None:
         if self._state.selected:
             self._on_choice(self._state.selected)
-
-    def action_mark(self) -> None:
-        selected, marked = self._state.selected, self._state.marked
-        if selected and (corpus := selected.corpus):
-            others = [other for other in marked if other != corpus]
-            self._state.update(marked=others if corpus in marked else [*marked, corpus])
-            self.move(1)

@@ -1,6 +1,7 @@
 """The base of the hand-drawn widgets, which style only the rows that are visible."""
 
 import textwrap
+from collections.abc import Sequence
 from typing import ClassVar
 
 from rich.cells import cell_len, set_cell_size
@@ -14,22 +15,15 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from batchlens.common.escaping import escape
-from batchlens_tui.app.model.layouts import Row
+from batchlens_tui.app.model.legend import COLOURS
+from batchlens_tui.app.model.rows import Row
 
-_LOOKS = (
-    "quiet",
-    "strong",
-    "rule",
-    "eod",
-    "odd",
-    "no-loss",
-    "match",
-    "cursor",
-    "good",
-    "bad",
-    "warn",
-    "accent",
-)
+_LOOKS = [
+    *("quiet", "strong", "accent", "rule", "good", "warn", "bad"),
+    *("eod", "odd", "no-loss", "found", "match", "suspect", "slice"),
+    *("cursor", "tab", "valid", "pointer", "pointed-at"),
+    *(f"{side}corpus-{number}" for side in ("", "on-") for number in range(COLOURS)),
+]
 
 
 def key(keys: str, action: str, description: str = "", shown_as: str | None = None) -> Binding:
@@ -56,6 +50,11 @@ def fitted(text: str, width: int, keep_end: bool = False) -> str:
     if keep_end:
         return "…" + set_cell_size(text[::-1], width - 1)[::-1]
     return set_cell_size(text, width - 1) + "…"
+
+
+def position(top: int, room: int, count: int) -> str:
+    """Return how far down a long list or text is."""
+    return f"{min(1, (top + room) / count):.0%}" if count > room else ""
 
 
 def wrapped(text: str, width: int, most_lines: int | None = None) -> list[str]:
@@ -94,8 +93,22 @@ class Drawn(Widget):
         strip = Strip([Segment(text, looks[look]) for text, look in row])
         return strip.adjust_cell_length(self.size.width, base).simplify()
 
-    def _look(self, name: str) -> Style:
-        return self.get_component_rich_style(f"look--{name}", partial=True) if name else Style()
+    def _look(self, names: str) -> Style:
+        styles = (self.get_component_rich_style(f"look--{n}", partial=True) for n in names.split())
+        return sum(styles, Style())
+
+
+class Rows(Drawn):
+    """It shows the rows that it was given last."""
+
+    _rows: Sequence[Row] = ()
+
+    def show(self, rows: Sequence[Row]) -> None:
+        self._rows = rows
+        self.repaint()
+
+    def row_at(self, y: int) -> Row:
+        return self._rows[y] if y < len(self._rows) else []
 
 
 class Scrolled(Drawn, can_focus=True):
@@ -107,7 +120,7 @@ class Scrolled(Drawn, can_focus=True):
         key("pagedown", "page(1)"),
         key("pageup", "page(-1)"),
         key("home", "end(-1)"),
-        key("end,G", "end(1)"),
+        key("end", "end(1)"),
     ]
 
     @property
@@ -141,9 +154,13 @@ def scrolled_to(cursor: int, top: int, room: int, count: int) -> int:
 class Chooser(Scrolled):
     """A list with a cursor of its own."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [key("enter", "choose")]
-
     cursor = top = 0
+    heading_rows = 0
+    opens_on_first_click = True
+
+    @property
+    def room(self) -> int:
+        return max(1, self.size.height - self.heading_rows)
 
     @property
     def count(self) -> int:
@@ -161,7 +178,7 @@ class Chooser(Scrolled):
         self.repaint()
 
     def row_at(self, y: int) -> Row:
-        if (index := self.top + y) >= self.count:
+        if (index := self.top + y - self.heading_rows) >= self.count:
             return []
         row = self.item(index)
         if index != self.cursor or not self.has_focus:
@@ -169,9 +186,13 @@ class Chooser(Scrolled):
         return [(fitted("".join(text for text, _ in row), self.size.width), "cursor")]
 
     def on_click(self, event: events.Click) -> None:
-        if (offset := event.get_content_offset(self)) and self.top + offset.y < self.count:
-            self.move(self.top + offset.y - self.cursor)
-            self.action_choose()
+        offset = event.get_content_offset(self)
+        y = offset.y - self.heading_rows if offset else -1
+        if y >= 0 and self.top + y < self.count:
+            chosen_again = self.top + y == self.cursor
+            self.move(self.top + y - self.cursor)
+            if chosen_again or self.opens_on_first_click:
+                self.action_choose()
 
     def on_resize(self) -> None:
         self.move(0)

@@ -1,44 +1,99 @@
-"""The lines above the panels: what is open, and how far to trust it."""
+"""The lines above the panels: what is open, the views, and how far to trust it."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from textual import events
 
 from batchlens.analysis.provenance import MAPS, MATCHES_LOG, RECOMPUTED, Provenance
+from batchlens.common.escaping import escape
 from batchlens.common.phrases import counted
-from batchlens_tui.app.model.layouts import Row
-from batchlens_tui.app.model.view import View
+from batchlens_tui.app.model.rows import Row, dotted, width_of
 from batchlens_tui.app.panels.drawing import Drawn, fitted, wrapped
+from batchlens_tui.app.state import BATCH, CORPORA, TIMELINE, State
+from batchlens_tui.reports.triage import failure_phrase
 
-_BRIEFLY = {MAPS: "trainer's index maps", MATCHES_LOG: "recomputed, matches log"}
+_BRIEFLY = {MAPS: "trainer's index maps", MATCHES_LOG: "the log agrees"}
+_TABS = (BATCH, TIMELINE, CORPORA)
 _MOST_LINES = 3
+_LEAST_FOR_NAME = 11
 
 
 class Masthead(Drawn):
     """The run in a line, then whatever contradicts it or needs a remark."""
 
-    _view: View | None = None
-
-    def show(self, view: View | None) -> None:
-        if view is not self._view:
-            self._view = view
-            self.on_resize()
+    def __init__(self, state: State, open_tab: Callable[[str], object]) -> None:
+        super().__init__()
+        self._state, self._open_tab = state, open_tab
+        self._rows: list[Row] = []
+        self._tab_columns: dict[str, range] = {}
+        state.follow("frame session tab following", self.on_resize)
 
     def on_resize(self) -> None:
-        self.styles.height = 1 + len(self._notices())
-        self.refresh()
+        self._rows = [self._headline(), *([line] for line in self._notices())]
+        if self.size.height != len(self._rows):
+            self.styles.height = len(self._rows)
+        self.repaint()
+
+    def on_click(self, event: events.Click) -> None:
+        for tab, columns in self._tab_columns.items():
+            if not event.y and event.x in columns:
+                self._open_tab(tab)
 
     def row_at(self, y: int) -> Row:
-        if y:
-            return self._notices()[y - 1 : y]
-        if not (view := self._view):
-            return [(" batchlens", "strong")]
-        facts = "".join(f" · {fact}" for fact in view.head.facts)
-        trust, look = _trust(view.provenance, self.size.width - len(facts) - 15)
-        facts = fitted(facts, self.size.width - 12 - len(trust))
-        return [(" batchlens", "strong"), (f"{facts} ", ""), (f"{trust} ", look)]
+        return self._rows[y] if y < len(self._rows) else []
+
+    def _headline(self) -> Row:
+        state, width = self._state, self.size.width
+        view = state.frame.request.place.view if state.frame else None
+        status: Row = [(f"● live{self._age()}  ", "good strong")] if state.following else []
+        for with_names in (True, False):
+            tabs = [self._tab(tab, with_names or tab == state.tab) for tab in _TABS]
+            room = width - width_of(tabs) - width_of(status) - _LEAST_FOR_NAME - 4
+            trust = [_trust(view.provenance, room - 32)] if view else []
+            if width_of(trust) <= room:
+                break
+        room += _LEAST_FOR_NAME - width_of(trust)
+        sources = [os.path.basename(os.path.abspath(s)) for s in state.arguments.sources[:1]]
+        name = fitted(escape("".join(sources) or "batchlens"), max(4, min(room, 32))).rstrip()
+        facts = ([(fact, "")] for fact in (view.head.facts if view else ()))
+        left = dotted([[(name, "strong")], *facts], room)
+        # The views stand in the middle, or as near to it as the facts allow.
+        start = max(width_of(left) + 2, min(room + 2, (width - width_of(tabs)) // 2))
+        row = [(" ", ""), *left, (" " * (start - width_of(left) - 1), "")]
+        for tab, piece in zip(_TABS, tabs, strict=True):
+            self._tab_columns[tab] = range(width_of(row), width_of(row) + len(piece[0]))
+            row.append(piece)
+        gap = max(1, width - width_of([*row, *status, *trust]) - 1)
+        return [*row, (" " * gap, ""), *status, *trust]
+
+    def _tab(self, tab: str, with_name: bool) -> tuple[str, str]:
+        name = f"{tab.capitalize()} " if with_name else ""
+        return f" {_TABS.index(tab) + 1} {name}", "tab" if tab == self._state.tab else "quiet"
+
+    def _age(self) -> str:
+        """Of the log's last line."""
+        log = self._state.session.run.inputs.log if self._state.session else None
+        with suppress(OSError):  # It is being rotated.
+            seconds = max(0, time.time() - os.path.getmtime(log.jobs[-1].path)) if log else 0
+            for unit, length in ("d", 86_400), ("h", 3600), ("min", 60):
+                if seconds >= length:
+                    return f" {seconds // length:.0f} {unit}"
+            return f" {seconds:.0f} s"
+        return ""
 
     def _notices(self) -> Row:
-        if not (view := self._view):
-            return []
-        notices = [(f"✗ {warning}", "bad") for warning in view.provenance.warnings]
-        notices += [(notice, "warn") for notice in view.notices]
+        state, notices = self._state, []
+        log = state.session.run.inputs.log if state.session else None
+        if log and (failure := log.final_failure) and failure.iteration:
+            where = f"{failure_phrase(failure)} at iteration {failure.iteration:,}"
+            notices.append((f"✗ The log ends in {where}. Press ! to see what was read.", "bad"))
+        if state.frame and state.tab != CORPORA:
+            view = state.frame.request.place.view
+            notices += [(f"✗ {warning}", "bad") for warning in view.provenance.warnings]
+            notices += [(notice, "warn") for notice in view.notices]
         width = max(20, self.size.width - 2)
         lines = [(f" {line}", look) for text, look in notices for line in wrapped(text, width, 2)]
         return lines[:_MOST_LINES]

@@ -8,7 +8,7 @@ from textual.geometry import Size
 from textual.message import Message
 
 from batchlens.common.escaping import escape
-from batchlens_tui.app.model.layouts import Row
+from batchlens_tui.app.model.rows import Row
 from batchlens_tui.app.panels.drawing import Drawn
 
 _NO_CHOICE = "unset"

@@ -7,8 +7,8 @@ from textual import events
 
 from batchlens.common.escaping import escape
 from batchlens_tui.app.model.dialogs import Prompt
-from batchlens_tui.app.model.layouts import Row
 from batchlens_tui.app.model.line_editor import LineEditor
+from batchlens_tui.app.model.rows import Row
 from batchlens_tui.app.panels.drawing import Drawn, wrapped
 
 _MOST_LINES = 3

@@ -1,36 +1,48 @@
 """The Window panel: the text that the model was given."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 
 import numpy as np
+from textual import events
 
 from batchlens.analysis.triage import Suspect
 from batchlens.common.escaping import escape
 from batchlens.common.phrases import counted
-from batchlens.config.settings import SEQ_LENGTH
-from batchlens_tui.app.model.frame import Frame
-from batchlens_tui.app.model.layouts import Layout, Row
-from batchlens_tui.app.panels.drawing import Scrolled, retitle, wrapped
+from batchlens_tui.app.model.frame import PAGE_TOKENS, Frame
+from batchlens_tui.app.model.layouts import Layout
+from batchlens_tui.app.model.rows import Row
+from batchlens_tui.app.panels.drawing import Scrolled, fitted, position, retitle, wrapped
+from batchlens_tui.app.state import State
 
 _CONTEXT_ROWS = 2
+_MOST_REMEMBERED = 256
 
 
 class WindowPanel(Scrolled):
+    """A map of the window, what triage says of it, and then its text."""
+
     BORDER_TITLE = "Window"
 
-    def __init__(self, turn_page: Callable[[int], object]) -> None:
+    def __init__(self, state: State, open_document: Callable[[], object]) -> None:
         super().__init__()
-        self._turn_page = turn_page
+        self._state, self._open_document = state, open_document
         self._frame: Frame | None = None
         self._layout: Layout | None = None
         self._message = ""
         self._reasons: list[str] = []
         self._top = 0
         self._eod = -1
+        self._left: dict[object, tuple[int, int]] = {}
+        """The top token and the selected document of the windows seen lately."""
 
     @property
     def room(self) -> int:
-        return max(1, self.size.height - len(self._reasons))
+        return max(1, self.size.height - self._rows_above)
+
+    @property
+    def _rows_above(self) -> int:
+        return 1 + len(self._reasons)
 
     def say(self, message: str, heading: str = "Window") -> None:
         """In place of a window."""
@@ -43,39 +55,63 @@ class WindowPanel(Scrolled):
             heading = "Window" if frame.sample is None else f"Sample {frame.sample:,}"
             self.say(frame.problem, heading)
             return
-        request, before = frame.request, self._layout
-        earlier = self._frame and (self._frame.request.place, self._frame.request.highlight)
-        same_place = self._frame and self._frame.request.place == request.place
-        turned = request.page - self._frame.request.page if self._frame and same_place else 0
-        self._frame, self._layout = frame, layout
-        reasons = suspect.reasons[: max(1, self.size.height // 6)] if suspect else []
+        request, before = frame.request, self._frame and self._frame.request
+        self._frame, self._layout, self._eod = frame, layout, -1
+        reasons = suspect.reasons[: max(1, self.size.height // 8)] if suspect else []
         self._reasons = [f"⚠ {reason.message}" for reason in reasons]
-        if turned:
-            self._eod, self._top = -1, 0 if turned > 0 else len(layout.firsts)
-        elif before and earlier == (request.place, request.highlight):  # Only laid out anew.
-            self._top = self._top and layout.row_of(before.firsts[self._top])
-        elif request.highlight:
-            highlighted = layout.row_of(max(0, request.highlight.start))
-            self._eod, self._top = -1, highlighted - _CONTEXT_ROWS
+        marked = max(0, request.highlight.start - request.page * PAGE_TOKENS)
+        if before and before.place == request.place and before.page != request.page:
+            self._top = 0 if request.page > before.page else len(layout.firsts)
+        elif left := self._left.get((request.place, request.highlight, request.page)):
+            self._top, self._state.section = left[0] and layout.row_of(left[0]), left[1]
         else:
-            self._eod, self._top = -1, 0
+            self._top = layout.row_of(marked) - _CONTEXT_ROWS if marked else 0
+            self._state.section = self._section_of(layout.row_of(marked))
         self.move(0)
 
     def move(self, by: int) -> None:
         if not (self._layout and self._frame):
             return
-        rows, place = len(self._layout.firsts), self._frame.request.place
-        top, self._top = self._top, max(0, min(self._top + by, rows - self.room))
-        if by and top == self._top:
-            self._turn_page(1 if by > 0 else -1)
-        self._eod = -1 if by else self._eod
-        remarks = []
-        if slot := place.slot(place.row):
-            remarks.append(f"micro-step {slot.micro_step}, rank {slot.rank}, slot {slot.slot}")
-        if rows > self.room:
-            remarks.append(f"{min(1, (self._top + self.room) / rows):.0%}")
-        retitle(self, _heading(self._layout, self._frame.length), " · ".join(remarks))
+        layout, request, state = self._layout, self._frame.request, self._state
+        top, self._top = self._top, max(0, min(self._top + by, len(layout.firsts) - self.room))
+        if by:
+            self._eod, direction = -1, 1 if by > 0 else -1
+            if top == self._top and self._frame.has_page(request.page + direction):
+                state.update(page=request.page + direction)
+            state.section += direction * (top == self._top)  # At an end, the selection moves on.
+        lowest, highest = (self._section_of(y) for y in (self._top, self._top + self.room - 1))
+        state.section = max(lowest, min(state.section, highest))
+        self._left = dict([*self._left.items()][-_MOST_REMEMBERED:])
+        left = self._top and max(1, layout.firsts[self._top]), state.section
+        self._left[request.place, request.highlight, request.page] = left
+        slot = request.place.slot(request.place.row)
+        remarks = (
+            [f"micro-step {slot.micro_step}, rank {slot.rank}, slot {slot.slot}"] if slot else []
+        )
+        remarks += filter(None, [position(self._top, self.room, len(layout.firsts))])
+        assert self._frame.packing
+        retitle(self, _heading(layout, self._frame.packing.length), " · ".join(remarks))
         self.repaint()
+
+    def go_to_section(self, direction: int) -> None:
+        if layout := self._layout:
+            section = max(0, min(self._state.section + direction, len(layout.rules) - 1))
+            self._state.section, rule = section, list(layout.rules)[section]
+            if not self._top <= rule < self._top + self.room - _CONTEXT_ROWS:
+                self._top = rule
+            self.move(0)
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        if self._layout and offset and offset.y >= self._rows_above:
+            y = self._top + offset.y - self._rows_above
+            self._state.section = self._section_of(y)
+            self.move(0)
+            if y in self._layout.rules:
+                self._open_document()
+
+    def _section_of(self, y: int) -> int:
+        return max(0, bisect_right(list(self._layout.rules if self._layout else ()), y) - 1)
 
     def go_to_eod(self, direction: int) -> str:
         """Returns what to tell the user."""
@@ -94,18 +130,28 @@ class WindowPanel(Scrolled):
         if not self._layout:
             lines = wrapped(self._message, max(10, self.size.width - 2))
             return [(f" {lines[y - 1]}", "warn")] if 0 < y <= len(lines) else []
-        if y < len(self._reasons):
-            return [(escape(self._reasons[y]), "warn")]
-        y += self._top - len(self._reasons)
-        return self._layout.row(y) if y < len(self._layout.firsts) else []
+        if not y:
+            return self._map(self._layout)
+        if y < self._rows_above:
+            return [(fitted(escape(self._reasons[y - 1]), self.size.width), "warn")]
+        y += self._top - self._rows_above
+        return self._layout.row(y, self._state.section) if y < len(self._layout.firsts) else []
+
+    def _map(self, layout: Layout) -> Row:
+        assert self._frame and self._frame.packing
+        start = self._frame.request.page * PAGE_TOKENS
+        stop = next(iter(layout.firsts[self._top + self.room :]), len(layout.shown.pieces))
+        in_view = range(start + layout.firsts[self._top], start + stop)
+        look = layout.shown.view.legend.look(layout.shown.window.documents[0].corpus.prefix)
+        return self._frame.packing.strip(self.size.width, look, in_view)
 
 
 def _heading(layout: Layout, length: int) -> str:
     shown = layout.shown
     view = shown.view
     facts = [f"{view.noun.capitalize()} {shown.window.sample:,}", f"{length} tokens"]
-    if wanted := (view.run.config.known(SEQ_LENGTH) or view.head.seq_length):
-        facts[-1] += " ✓" if length == wanted + 1 else f" ✗ not {wanted}+1"
+    if wanted := view.window_length:
+        facts[-1] += " ✓" if length == wanted else f" ✗ not {wanted - 1}+1"
     if view.eod_id is None:
         facts.append("EOD unknown")
     else:

@@ -1,0 +1,159 @@
+"""The Corpora view: a row for each corpus, and below it the selected one in detail."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from textual.app import ComposeResult
+from textual.containers import Vertical
+
+from batchlens.analysis.verify.corpus_checks import CheckedCorpus
+from batchlens.analysis.verify.plain_data import histogram
+from batchlens.common.phrases import brief, counted
+from batchlens_tui.app.actions import checking
+from batchlens_tui.app.actions.context import Context
+from batchlens_tui.app.model.chart import BARS
+from batchlens_tui.app.model.corpora import Corpora
+from batchlens_tui.app.model.dialogs import Line
+from batchlens_tui.app.model.findings import lines_of
+from batchlens_tui.app.model.rows import Row
+from batchlens_tui.app.panels.drawing import Chooser, fitted, position, retitle
+from batchlens_tui.app.panels.lines import LinesPanel
+from batchlens_tui.app.state import CORPORA
+from batchlens_tui.reports.corpora import Column, CorpusRow, columns_with_figures
+from batchlens_tui.reports.verify import describe, verdict
+
+_DROPPED_FIRST = ("median", "cut", "documents", "cross-doc", "tokens")
+_STATUS, _LEAST_FOR_NAME = 16, 24
+_HISTOGRAM_ROWS = 4
+
+
+class CorporaTable(Chooser):
+    heading_rows, opens_on_first_click = 1, False
+
+    def __init__(self, context: Context) -> None:
+        super().__init__()
+        self._actions, self._state = context, context.state
+        self.rows: list[CorpusRow] = []
+        self._columns: list[Column] = []
+        self._name_width = 0
+
+    @property
+    def count(self) -> int:
+        return len(self.rows)
+
+    def on_resize(self) -> None:
+        state = self._state
+        if not (state.corpora and state.session):
+            return
+        legend, width = state.session.legend, self.size.width
+        self.rows = state.corpora.sorted_by(state.corpora_sorting, legend)
+        self.styles.height = self.count + 3
+        self._columns = columns_with_figures(self.rows)
+        longest = max([6, *(len(legend.name(row.prefix)) for row in self.rows)])
+        for name in _DROPPED_FIRST:
+            if width - self._beside_names < min(longest, _LEAST_FOR_NAME):
+                self._columns = [column for column in self._columns if column.name != name]
+        self._name_width = max(6, min(longest, width - self._beside_names))
+        prefixes = [row.prefix for row in self.rows]
+        self.move(prefixes.index(state.corpus) - self.cursor if state.corpus in prefixes else 0)
+
+    @property
+    def _beside_names(self) -> int:
+        return 4 + _STATUS + sum(map(self._width_of, self._columns))
+
+    def _width_of(self, column: Column) -> int:
+        return max(6, len(column.name)) + (3 if self.size.width > 100 else 1)
+
+    def move(self, by: int) -> None:
+        super().move(by)
+        if corpora := self._state.corpora:
+            sorting = self._state.corpora_sorting
+            remarks = [sorting and f"by {sorting}", position(self.top, self.room, self.count)]
+            retitle(self, _heading(corpora), " · ".join(filter(None, remarks)))
+        self._state.update(corpus=self.rows[self.cursor].prefix if self.rows else None)
+
+    def row_at(self, y: int) -> Row:
+        if y:
+            return super().row_at(y)
+        cells = {"corpus": "  corpus".ljust(self._name_width + 2)}
+        cells |= {c.name: c.name.rjust(self._width_of(c)) for c in self._columns}
+        cells["status"] = "  status"
+        sorting = self._state.corpora_sorting
+        return [(cell, "accent strong" if n == sorting else "quiet") for n, cell in cells.items()]
+
+    def item(self, index: int) -> Row:
+        assert self._state.session
+        row, legend = self.rows[index], self._state.session.legend
+        mark = "● " if row.prefix in self._state.marked else "■ "
+        name = fitted(legend.name(row.prefix), self._name_width)
+        figures = "".join(c.cell(row).rjust(self._width_of(c)) for c in self._columns)
+        look = "bad" if row.has_errors else "warn" if row.findings else "good"
+        status = fitted(row.status, self.size.width - len(name + figures) - 4)
+        return [(mark, legend.look(row.prefix)), (name + figures, ""), (f"  {status}", look)]
+
+    def action_choose(self) -> None:
+        checking.browse(self._actions)
+
+
+class CorporaView(Vertical):
+    def __init__(self, context: Context) -> None:
+        super().__init__()
+        self._actions, self._state = context, context.state
+        self.table, self.details = CorporaTable(context), LinesPanel([])
+        self._state.follow("tab corpora corpora_sorting marked", self._show)
+        self._state.follow("corpus", self._show_details)
+
+    def compose(self) -> ComposeResult:
+        yield from (self.table, self.details)
+
+    def _show(self) -> None:
+        if self._state.tab == CORPORA:
+            checking.fill_table(self._actions)
+            self.table.on_resize()
+
+    def _show_details(self) -> None:
+        corpora, session = self._state.corpora, self._state.session
+        if not (corpora and session):
+            return
+        way_to = partial(checking.way_to, self._actions, corpora.run)
+        row = self.table.rows[self.table.cursor] if self.table.rows else None
+        lines = [Line(corpora.problem, "warn"), Line()] if corpora.problem else []
+        lines += lines_of(row.findings if row else (), way_to)
+        prefixes = {each.prefix for each in corpora.rows}
+        lines += lines_of([f for f in corpora.report.findings if f.corpus not in prefixes], way_to)
+        if row and row.checked:
+            if row.checked.survey.uniform_length is None and row.checked.survey.lengths:
+                look = session.legend.look(row.prefix)
+                lines += [Line(picture=partial(_histogram, row.checked, look)), Line()]
+            lines += map(Line, describe(row.checked, with_histogram=False))
+        lines += [
+            Line(f"Not checked. {omission}", "quiet") for omission in corpora.report.unchecked
+        ]
+        self.details.show(str(row.prefix) if row else "Findings", lines)
+
+
+def _heading(corpora: Corpora) -> str:
+    count, checked = len(corpora.rows), [row.checked for row in corpora.rows if row.checked]
+    if not corpora.finished:
+        return f"Corpora · {len(checked):,} of {count:,} checked{'' if corpora.problem else '…'}"
+    tokens = brief(sum(each.survey.tokens for each in checked))
+    corpora_phrase = counted(count, "corpus", "corpora")
+    return f"{corpora_phrase} · {tokens} tokens · {verdict(corpora.report).rstrip('.')}"
+
+
+def _histogram(checked: CheckedCorpus, look: str, width: int) -> list[Row]:
+    """Documents by length, in powers of two."""
+    bins = histogram(checked.survey)
+    step, tallest = max(2, min(8, width // len(bins))), max(count for _, count in bins)
+
+    def bars(level: int) -> Iterator[str]:
+        for _, count in bins:
+            eighths = -(-count * 8 * _HISTOGRAM_ROWS // tallest) - 8 * level
+            yield BARS[max(0, min(8, eighths))] * (step - 1) + " "
+
+    rows: list[Row] = [[("".join(bars(level)), look)] for level in reversed(range(_HISTOGRAM_ROWS))]
+    every = -(-6 // step)
+    starts = [lengths.start for lengths, _ in bins[::every]]
+    labels = (f"{start >> 10}K" if start >> 10 else str(start) for start in starts)
+    ruler = "".join(label.ljust(step * every) for label in labels)
+    return [[("Documents by length, in tokens", "quiet")], *rows, [(ruler, "quiet")]]

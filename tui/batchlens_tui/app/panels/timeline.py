@@ -1,0 +1,108 @@
+"""The Timeline view: the tracks, each with its share of the height."""
+
+from textual import events
+
+from batchlens.common.phrases import counted
+from batchlens_tui.app.actions import charting
+from batchlens_tui.app.actions.context import Context
+from batchlens_tui.app.model.rows import Row
+from batchlens_tui.app.model.session import Session
+from batchlens_tui.app.model.tracks import GUTTER, Tracks
+from batchlens_tui.app.panels.drawing import Scrolled, retitle
+from batchlens_tui.app.state import TIMELINE
+
+_ROOMY = 28  # From this height on, the tracks stand apart.
+
+
+class TimelinePanel(Scrolled):
+    def __init__(self, context: Context) -> None:
+        super().__init__()
+        self._actions, self._state = context, context.state
+        self._rows: list[Row] = []
+        self._state.follow("tab session cursor zoom anchor repeats suspects finder", self.on_resize)
+
+    def on_resize(self) -> None:
+        state, session = self._state, self._state.session
+        if state.tab != TIMELINE or not self.size.width:
+            return
+        charting.find_repeats(self._actions)
+        state.columns = max(1, self.size.width - GUTTER)
+        if not (session and (span := state.shown)):
+            retitle(self, "Timeline")
+            self._rows = [[], [(f" {_why_empty(session)}", "warn")]]
+        else:
+            marked, timeline = state.marked_range, session.timeline
+            tracks = Tracks(timeline, span, self.size.width, state.cursor, state.events, marked)
+            self._rows = self._stacked(tracks, session)
+            total = f" of {timeline.whole[1]:,}" if timeline.whole else ""
+            retitle(self, f"Timeline · iterations {span[0]:,}–{span[1]:,}{total}", _remark(tracks))
+        self.repaint()
+
+    def _stacked(self, tracks: Tracks, session: Session) -> list[Row]:
+        height, timeline = self.size.height, session.timeline
+        gap = [[("│".rjust(GUTTER), "quiet")]] if height >= _ROOMY else []
+        below: list[Row] = []
+        if timeline.gradient:
+            rows = height // 7 if gap else 1
+            below += gap and [[("grad │".rjust(GUTTER), "quiet")]]
+            below += tracks.curve("grad", timeline.gradient, "good", [[] for _ in range(rows)])
+        if timeline.schedule.ranges:
+            below += [*gap, tracks.batch_sizes()]
+        if any(len(weights) > 1 for weights in timeline.mixtures.values()):
+            rows = max(1, min(4, height // 14)) if timeline.loss else min(12, height // 3)
+            below += [*gap, *tracks.mixture(rows, session.legend), tracks.weights(session.legend)]
+        below += [*gap, tracks.event_marks(), tracks.bracket(), tracks.ruler(), tracks.key()]
+        if timeline.loss:
+            return [tracks.figures(), *tracks.loss(max(1, height - len(below) - 1)), *below]
+        return [tracks.figures(), [], [(_why_no_loss(session), "quiet")], [], *below]
+
+    def row_at(self, y: int) -> Row:
+        return self._rows[y] if y < len(self._rows) else []
+
+    def move(self, by: int) -> None:
+        charting.point_at(self._actions, (self._state.cursor or 0) + by)
+
+    def action_page(self, direction: int) -> None:
+        charting.move(self._actions, direction * self._state.columns // 4)
+
+    def action_end(self, direction: int) -> None:
+        if self._state.session and (ends := self._state.session.timeline.shown(None, None)):
+            charting.point_at(self._actions, ends[direction > 0])
+
+    def on_mouse_down(self, event: events.MouseEvent) -> None:
+        if (offset := event.get_content_offset(self)) and offset.x >= GUTTER:
+            charting.point_at_column(self._actions, offset.x - GUTTER)
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if event.button:
+            self.on_mouse_down(event)
+
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        event.prevent_default()
+        charting.zoom(self._actions, 1.5)
+
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        event.prevent_default()
+        charting.zoom(self._actions, 1 / 1.5)
+
+
+def _remark(tracks: Tracks) -> str:
+    if marked := tracks.marked:
+        return f"marked {marked[0]:,}–{marked[1]:,} · z triage · i stats"
+    spikes = tracks.timeline.spikes
+    return counted(len(spikes), "spike") if spikes else ""
+
+
+def _why_empty(session: Session | None) -> str:
+    if not session or session.unfinished:
+        return "Reading…"
+    return "A timeline needs a training log, or the run's settings: press o."
+
+
+def _why_no_loss(session: Session) -> str:
+    why = (
+        "The log is still being read."
+        if session.unfinished
+        else "A training log would add the loss."
+    )
+    return " " * GUTTER + why
