@@ -1,6 +1,8 @@
 """A small run to try batchlens on, made offline from the text that comes with Python."""
 
 import json
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +11,15 @@ from batchlens.api import open_run
 from batchlens.common.arrays import Array
 from batchlens.common.progress import report
 from batchlens.corpus.writer import write_corpus
-from batchlens.demo import junk, texts, tokenizer, training
+from batchlens.demo import junk, story, texts, tokenizer, training
+from batchlens.demo.story import JUNK_CORPUS, TOKENIZER
 from batchlens.errors import DataError
 from batchlens.run.run import Run
 from batchlens.text.huggingface import compiled
 
-LOG, TOKENIZER = "train.log", "tokenizer.json"
-SEQ_LENGTH = 256
-_NAMES = ("docs", "code")
+LOG = "train.log"
+_FEWEST_TOKENS = story.SEQ_LENGTH // 4  # In a document, so that a window holds five at most.
+_TOKENIZER_STRIDE = 16  # The tokenizer is trained on one document in so many.
 
 
 def make_demo(folder: Path) -> Path:
@@ -26,23 +29,27 @@ def make_demo(folder: Path) -> Path:
     # This claims the folder, should we be cut off.
     (folder / LOG).write_text(training.FIRST_LINE + "\n")
     report("Reading Python's documentation and source", 0, 0)
-    documents = dict(zip(_NAMES, texts.collect(), strict=True))
-    definition = tokenizer.train([text for some in documents.values() for text in some[::4]])
+    documents = texts.collect()
+    definition = tokenizer.train(list(chain(*documents.values()))[::_TOKENIZER_STRIDE])
     (folder / TOKENIZER).write_text(json.dumps(definition), encoding="utf-8")
 
     report("Tokenizing", 0, 0)
     encoder = compiled(definition)
-    corpora = {
-        name: [np.array([*encoder.encode(text).ids, tokenizer.EOD_ID], np.uint16) for text in some]
-        for name, some in documents.items()
-    }
-    arguments = _arguments({name: sum(map(len, some)) for name, some in corpora.items()})
+
+    def encode(text: str) -> Sequence[int]:
+        return list(encoder.encode(text).ids)
+
+    corpora = {name: _documents(map(encode, some)) for name, some in documents.items()}
+    _write(folder, corpora)
+    # The trainer asserts against a few sizes of a repeated corpus, and ours vary with the Python.
+    while _open(folder).job.datasets.startup_fault:
+        corpora = {name: some[1:] for name, some in corpora.items()}
+        _write(folder, corpora)
 
     # The order depends on the lengths alone, so junk can be put where one stretch will read it.
+    junk.plant(_open(folder), corpora[JUNK_CORPUS], encode)
     _write(folder, corpora)
-    junk.plant(_open(folder, arguments), corpora, lambda text: encoder.encode(text).ids)
-    _write(folder, corpora)
-    (folder / LOG).write_text(training.log_of(_open(folder, arguments), arguments))
+    (folder / LOG).write_text(training.log_of(_open(folder)))
     return folder / LOG
 
 
@@ -52,44 +59,23 @@ def _check_folder(folder: Path) -> None:
         with log.open("rb") as file:
             if file.read(len(training.FIRST_LINE)) == training.FIRST_LINE.encode():
                 return
-    for name in (LOG, TOKENIZER, *(f"{name}.{kind}" for name in _NAMES for kind in ("idx", "bin"))):
+    corpus_files = (f"{name}.{kind}" for name in story.WEIGHTS for kind in ("idx", "bin"))
+    for name in (LOG, TOKENIZER, *corpus_files):
         if (folder / name).exists():
             raise DataError(f"{folder / name} exists and is not the demo's: choose another folder")
 
 
-def _arguments(tokens: dict[str, int]) -> dict[str, object]:
-    total = sum(tokens.values())
-    samples = int(0.85 * total / SEQ_LENGTH) // 100 * 100  # Under one epoch: the junk comes once.
-    return {
-        "data_parallel_size": 2,
-        "data_path": [
-            word for name, count in tokens.items() for word in (f"{count / total:.2f}", name)
-        ],
-        "dataloader_type": "single",
-        "eval_interval": 50,
-        "eval_iters": 1,
-        "global_batch_size": 16,
-        "log_interval": 1,
-        "micro_batch_size": 2,
-        "rampup_batch_size": ["4", "4", "240"],
-        "seed": 42,
-        "seq_length": SEQ_LENGTH,
-        "split": "94,4,2",
-        "tokenizer_name_or_path": TOKENIZER,
-        "tokenizer_type": "PretrainedFromHF",
-        "train_samples": samples,
-        "train_weighted_split_paths": None,
-    }
+def _documents(encoded: Iterable[Sequence[int]]) -> list[Array]:
+    long_enough = (ids for ids in encoded if len(ids) >= _FEWEST_TOKENS)
+    return [np.array([*ids, tokenizer.EOD_ID], np.uint16) for ids in long_enough]
 
 
 def _write(folder: Path, corpora: dict[str, list[Array]]) -> None:
     for name, documents in corpora.items():
-        lengths = np.array(list(map(len, documents)))
-        chunk = np.concatenate(documents), lengths
+        chunk = np.concatenate(documents), np.array(list(map(len, documents)))
         write_corpus(folder / name, np.dtype("<u2"), len(documents), [chunk])
 
 
-def _open(folder: Path, arguments: dict[str, object]) -> Run:
-    flags = {name: value for name, value in arguments.items() if name != "log_interval"}
-    moves = [f"{name}={folder / name}" for name in (*_NAMES, TOKENIZER)]
-    return open_run(trainer="bigscience", path_map=moves, **flags)
+def _open(folder: Path) -> Run:
+    moves = [f"{name}={folder / name}" for name in (*story.WEIGHTS, TOKENIZER)]
+    return open_run(trainer="bigscience", path_map=moves, **story.ARGUMENTS)

@@ -1,4 +1,4 @@
-"""The stretch of bad data that makes the demo's loss spike."""
+"""The stretch of bad data that causes the demo's first spike."""
 
 import base64
 import random
@@ -7,23 +7,24 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from batchlens.common.arrays import Array
+from batchlens.demo.story import JUNK_CORPUS, JUNK_FROM
 from batchlens.run.run import Run
 
-_WINDOWS_SPOILED = (3, 6, 11)  # In three iterations running, each with junk of its own kind.
+_WINDOWS_SPOILED = (4, 8, 14)  # In three iterations running, each with junk of its own kind.
 
 
-def plant(
-    run: Run, corpora: dict[str, list[Array]], encode: Callable[[str], Sequence[int]]
-) -> None:
-    """Put junk into the parts of the documents that a few late iterations will read."""
+def plant(run: Run, documents: list[Array], encode: Callable[[str], Sequence[int]]) -> None:
+    """Put junk into the parts of one corpus's documents that a few iterations will read."""
     chance = random.Random(0)
-    first = int(0.7 * (run.train_iters or 0))
-    for iteration, (count, kind) in enumerate(zip(_WINDOWS_SPOILED, _KINDS, strict=True), first):
-        for sample in chance.sample(run.samples(iteration).tolist(), count):
+    doses = zip(_WINDOWS_SPOILED, _KINDS, strict=True)
+    for iteration, (count, kind) in enumerate(doses, JUNK_FROM):
+        windows = map(run.read, run.samples(iteration).tolist())
+        of_corpus = [window for window in windows if window.documents[0].corpus.name == JUNK_CORPUS]
+        for window in chance.sample(of_corpus, count):
             filler = np.array(encode(kind(chance)))
-            for span in run.read(sample).documents:
+            for span in window.documents:
                 # All but the span's ends, which are an EOD or shared with the next window.
-                document = corpora[span.corpus.name][span.document or 0]
+                document = documents[span.document or 0]
                 text = document[span.offset + 1 : span.offset + span.length - 1]
                 text[:] = np.resize(filler, len(text))
 

@@ -1,51 +1,79 @@
-"""Readable text that every Python has: its reference manual, its docstrings and its source."""
+"""Readable text that every Python has: its manual and docstrings, its source, and its errors."""
 
 import re
 import sysconfig
 import textwrap
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from batchlens.errors import DataError
 
-_CODE_CHARACTERS = 2_000_000
-_DOCUMENT_CHARACTERS = 1500
+DOCS, CODE, ERRORS = "docs", "code", "errors"
+
+_PACKAGES = (
+    *("asyncio", "collections", "concurrent", "email", "http", "importlib", "json", "logging"),
+    *("multiprocessing", "urllib", "wsgiref", "xml", "xmlrpc"),
+)
 _TABLES = ("opcode", "token", "stringprep", "locale", "this", "keyword", "mimetypes")
+_FEWEST_CHARACTERS = 500  # In a document.
+_SHORTEST_DOCSTRING = 200
+_DEFINITION_START = re.compile(r"(?<=\n\n)(?= *(?:def|class) )")
+_RAISE = re.compile(r"""raise (\w+)\(\s*f?(["'])(.{12,}?)\2""")
 
 
-def collect() -> tuple[list[str], list[str]]:
-    """Return the documents of prose, and the documents of code."""
+def collect() -> dict[str, list[str]]:
+    """Return the documents of each corpus, by its name."""
+    sources = _sources()
+    corpora = {
+        DOCS: _gathered(f"{piece}\n\n" for piece in [*_manual(), *_docstrings(sources)]),
+        CODE: [text for source in sources for text in _gathered(_DEFINITION_START.split(source))],
+        ERRORS: _gathered(f"{message}\n" for message in _error_messages(sources)),
+    }
+    return {name: _each_once(documents) for name, documents in corpora.items()}
+
+
+def _sources() -> list[str]:
     library = Path(sysconfig.get_path("stdlib"))
-    paths = [p for p in sorted(library.glob("[a-z]*.py")) if p.stem not in _TABLES]
-    sources = [path.read_text(encoding="utf-8", errors="replace") for path in paths]
-    if not sources:
+    paths = sorted(library.glob("[a-z]*.py"))
+    paths += [path for name in _PACKAGES for path in sorted((library / name).rglob("*.py"))]
+    if not paths:
         raise DataError(f"The demo is made from Python's source, and {library} has none")
+    return [p.read_text(encoding="utf-8", errors="replace") for p in paths if p.stem not in _TABLES]
 
-    prose = [
-        textwrap.dedent(docstring.partition("\n")[2]).strip()
-        for source in sources
-        for docstring in source.split('"""')[1::2]
-        if len(docstring) > 300
-    ]
+
+def _manual() -> list[str]:
     with suppress(ImportError):
         from pydoc_data.topics import topics
 
         # Several topics quote the same sections, and a corpus should not.
-        paragraphs = dict.fromkeys(p for topic in topics.values() for p in topic.split("\n\n"))
-        prose = _gathered([f"{paragraph}\n\n" for paragraph in paragraphs]) + prose
-    each = _CODE_CHARACTERS // len(sources) * 2
-    code = [
-        text
+        return _each_once(part for topic in topics.values() for part in topic.split("\n\n"))
+    return []
+
+
+def _docstrings(sources: list[str]) -> list[str]:
+    return _each_once(
+        textwrap.dedent(docstring.partition("\n")[2]).strip()
         for source in sources
-        for text in _gathered(re.split(r"(?<=\n\n)(?= *(?:def|class) )", source[:each]))
-    ]
-    return list(dict.fromkeys(filter(None, prose))), code
+        for docstring in source.split('"""')[1::2]
+        if len(docstring) > _SHORTEST_DOCSTRING
+    )
 
 
-def _gathered(pieces: list[str]) -> list[str]:
+def _error_messages(sources: list[str]) -> list[str]:
+    return _each_once(
+        f"{error}: {message}" for source in sources for error, _, message in _RAISE.findall(source)
+    )
+
+
+def _each_once(texts: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, texts)))
+
+
+def _gathered(pieces: Iterable[str]) -> list[str]:
     documents = [""]
     for piece in pieces:
-        if len(documents[-1]) > _DOCUMENT_CHARACTERS:
+        if len(documents[-1]) > _FEWEST_CHARACTERS:
             documents.append("")
         documents[-1] += piece
     return [document.strip("\n") for document in documents]

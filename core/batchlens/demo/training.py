@@ -1,55 +1,102 @@
-"""Training a bigram model on the demo's batches, and logging it as BigScience's trainer would."""
+"""Training on the demo's batches in two jobs, and logging it as BigScience's trainer would."""
 
-import time
+import math
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass, field
 
-import numpy as np
-
-from batchlens.common.arrays import Array
 from batchlens.common.progress import report
-from batchlens.demo.tokenizer import SIZE
+from batchlens.demo import story
+from batchlens.demo.model import Bigrams
 from batchlens.run.run import Run
 
 FIRST_LINE = "batchlens demo: the losses below are those of a bigram model trained on these batches"
-_PRIOR = 20.0  # Observations that a context needs before its own counts outweigh the unigrams.
+_CHECKPOINTS = "checkpoints"  # Only the log names this folder: the checkpoints stay in memory.
+_WARM_UP = 20  # Iterations.
+_LAST_RATE = 0.1  # As a share of the highest.
+_TITLE_WIDTH, _NAME_WIDTH = 59, 48
 
 
-class Bigrams:
-    def __init__(self) -> None:
-        self._pairs = np.zeros((SIZE, SIZE), np.float32)
-        self._contexts = np.zeros(SIZE, np.float32)
-        self._singles = np.ones(SIZE, np.float32)
+@dataclass
+class _State:
+    """What a checkpoint holds."""
 
-    def step(self, batch: Array) -> tuple[float, float]:
-        """Learn from a batch, and return its loss and the gradient norm of an output bias."""
-        inputs, targets = batch[:, :-1].ravel(), batch[:, 1:].ravel()
-        unigram = self._singles / self._singles.sum()
-        scale = 1 / (self._contexts + _PRIOR)
-        chances = (self._pairs[inputs, targets] + _PRIOR * unigram[targets]) * scale[inputs]
-        input_counts, target_counts = (np.bincount(t, minlength=SIZE) for t in (inputs, targets))
-        weights = (input_counts * scale).astype(np.float32)
-        predicted = weights @ self._pairs + _PRIOR * weights.sum() * unigram
-        gradient = (predicted - target_counts) / len(targets)
-
-        np.add.at(self._pairs, (inputs, targets), 1)
-        self._contexts += input_counts
-        self._singles += target_counts
-        return float(-np.log(chances).mean()), float(np.linalg.norm(gradient))
+    model: Bigrams = field(default_factory=Bigrams)
+    iteration: int = 0
+    consumed: int = 0
 
 
-def log_of(run: Run, arguments: dict[str, object]) -> str:
-    lines = [FIRST_LINE, " arguments ".center(59, "-")]
-    lines += [f"  {name} {'.' * (48 - len(name))} {value}" for name, value in arguments.items()]
-    lines.append(" end of arguments ".center(59, "-"))
-    model, consumed, total = Bigrams(), 0, run.train_iters or 0
-    for iteration in range(1, total + 1):
-        report("Training a bigram model", iteration, total)
-        started, batch = time.perf_counter(), run.batch(iteration)
-        loss, gradient = model.step(batch)
-        consumed += len(batch)
-        lines.append(
-            f" iteration {iteration:8}/{total:8} | consumed samples: {consumed:12} | "
-            f"consumed tokens: {consumed * (batch.shape[1] - 1):12} | "
-            f"elapsed time per iteration (s): {time.perf_counter() - started:.3f} | "
-            f"global batch size: {len(batch):5} | lm loss: {loss:.6E} | grad norm: {gradient:.3f} |"
+def log_of(run: Run) -> str:
+    """Train on the run's batches, and return the log."""
+    return "\n".join([FIRST_LINE, *_Trainer(run).lines()]) + "\n"
+
+
+class _Trainer:
+    def __init__(self, run: Run) -> None:
+        self._run, self._total = run, run.train_iters or 0
+        self._checkpoint = _State()
+
+    def lines(self) -> Iterator[str]:
+        yield from self._job(last=story.KILLED_AFTER)
+        yield "srun: Job step aborted: Waiting up to 32 seconds for job step to finish."
+        yield from self._job(last=self._total)
+
+    def _job(self, last: int) -> Iterator[str]:
+        state = deepcopy(self._checkpoint)
+        yield from _argument_lines()
+        if state.iteration:
+            yield (
+                f"  successfully loaded checkpoint from {_CHECKPOINTS} "
+                f"at iteration {state.iteration}"
+            )
+        while state.iteration < last:
+            yield self._step(state)
+            if state.iteration % story.EVAL_INTERVAL == 0:
+                yield self._evaluate(state, f"iteration {state.iteration}")
+            if state.iteration % story.SAVE_INTERVAL == 0:
+                yield from self._save(state)
+        if state.iteration == self._total:
+            yield self._evaluate(state, "the end of training for val data")
+
+    def _step(self, state: _State) -> str:
+        state.iteration += 1
+        report("Training a bigram model", state.iteration, self._total)
+        batch, rate = self._run.batch(state.iteration), self._learning_rate(state.iteration)
+        step = state.model.step(batch, rate)
+        state.consumed += len(batch)
+        return (
+            f" iteration {state.iteration:8}/{self._total:8} | "
+            f"consumed samples: {state.consumed:12} | "
+            f"consumed tokens: {state.consumed * story.SEQ_LENGTH:12} | "
+            f"learning rate: {rate:.3E} | global batch size: {len(batch):5} | "
+            f"lm loss: {step.loss:.6E} | grad norm: {step.gradient_norm:.4f} |"
         )
-    return "\n".join(lines) + "\n"
+
+    def _learning_rate(self, iteration: int) -> float:
+        """Return the rate of a warm-up and a cosine decay, but for the faulty iterations."""
+        if iteration in story.FAULTY_ITERATIONS:
+            return story.FAULTY_LEARNING_RATE
+        if iteration < _WARM_UP:
+            return story.LEARNING_RATE * iteration / _WARM_UP
+        left = (1 + math.cos(math.pi * (iteration - _WARM_UP) / (self._total - _WARM_UP))) / 2
+        return story.LEARNING_RATE * (_LAST_RATE + (1 - _LAST_RATE) * left)
+
+    def _evaluate(self, state: _State, when: str) -> str:
+        loss = state.model.loss(self._run.batch(state.iteration, "valid"))
+        return (
+            f"validation loss at {when} | lm loss value: {loss:.6E} | "
+            f"lm loss PPL: {math.exp(loss):.6E} | "
+        )
+
+    def _save(self, state: _State) -> Iterator[str]:
+        yield f"saving checkpoint at iteration {state.iteration:7} to {_CHECKPOINTS}"
+        self._checkpoint = deepcopy(state)
+        yield f"  successfully saved checkpoint at iteration {state.iteration:7} to {_CHECKPOINTS}"
+
+
+def _argument_lines() -> Iterator[str]:
+    others = {"log_interval": 1, "lr": story.LEARNING_RATE, "save_interval": story.SAVE_INTERVAL}
+    yield " arguments ".center(_TITLE_WIDTH, "-")
+    for name, value in sorted((story.ARGUMENTS | others).items()):
+        yield f"  {name} {'.' * (_NAME_WIDTH - len(name))} {value}"
+    yield " end of arguments ".center(_TITLE_WIDTH, "-")

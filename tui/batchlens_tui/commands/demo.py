@@ -22,7 +22,7 @@ def run(arguments: Arguments) -> int:
     if arguments.options[NO_OPEN]:
         terminal.print_out(f"Made the demo. Open it with: batchlens {log}")
     elif terminal.interactive():
-        hint = "Press s to jump to the loss spike, then z to see what caused it."
+        hint = "Press s to jump to a loss spike, then z to see whether the data caused it."
         return browse.run(Arguments((str(log),)), hint)
     else:
         demo = open_run(log)
@@ -35,8 +35,8 @@ def run(arguments: Arguments) -> int:
 COMMAND = Command(
     run,
     "make a small run and open it",
-    "Make a small run offline, from Python's own documentation and source, with a loss spike to "
-    "explain, and open it.",
+    "Make a small run offline, from Python's own documentation and source, and open it. It has "
+    "a restart and two loss spikes: junk caused the first, and the learning rate the second.",
     "batchlens demo\nbatchlens demo my-demo --no-open",
     (NO_OPEN,),
     usage="[FOLDER] [--no-open]",
