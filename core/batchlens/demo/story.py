@@ -1,9 +1,9 @@
 """The demo run's arguments, and what goes wrong in it."""
 
-from batchlens.demo.texts import CODE, DOCS, ERRORS
+from batchlens.demo.texts import CODE, COMMENTS, DOCS
 
 TOKENIZER = "tokenizer.json"
-WEIGHTS = {DOCS: "0.375", CODE: "0.5625", ERRORS: "0.0625"}
+WEIGHTS = {DOCS: "0.3125", CODE: "0.5625", COMMENTS: "0.125"}
 """Sixteenths are exact in binary, so x86 and ARM blend them in the same order."""
 SEQ_LENGTH = 512
 EVAL_INTERVAL, SAVE_INTERVAL = 15, 25
@@ -17,7 +17,7 @@ KILLED_AFTER = 131
 """The first job's last iteration. The second job resumes from the checkpoint before it."""
 FAULTY_ITERATIONS = range(162, 165)
 """Their data is ordinary, but their learning rate is too high."""
-FAULTY_LEARNING_RATE = 100 * LEARNING_RATE
+FAULTY_LEARNING_RATE = 60 * LEARNING_RATE
 
 ARGUMENTS: dict[str, object] = {
     "data_parallel_size": 4,

@@ -1,4 +1,4 @@
-"""Readable text that every Python has: its manual and docstrings, its source, and its errors."""
+"""Readable text that every Python has: its manual and docstrings, its source, and its comments."""
 
 import re
 import sysconfig
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from batchlens.errors import DataError
 
-DOCS, CODE, ERRORS = "docs", "code", "errors"
+DOCS, CODE, COMMENTS = "docs", "code", "comments"
 
 _PACKAGES = (
     *("asyncio", "collections", "concurrent", "email", "http", "importlib", "json", "logging"),
@@ -19,7 +19,8 @@ _TABLES = ("opcode", "token", "stringprep", "locale", "this", "keyword", "mimety
 _FEWEST_CHARACTERS = 500  # In a document.
 _SHORTEST_DOCSTRING = 200
 _DEFINITION_START = re.compile(r"(?<=\n\n)(?= *(?:def|class) )")
-_RAISE = re.compile(r"""raise (\w+)\(\s*f?(["'])(.{12,}?)\2""")
+_COMMENT = re.compile(r"(?m)(?:^ *# +\w.*\n){2,}")
+_COMMENT_MARK = re.compile(r"(?m)^ *# ")
 
 
 def collect() -> dict[str, list[str]]:
@@ -28,7 +29,7 @@ def collect() -> dict[str, list[str]]:
     corpora = {
         DOCS: _gathered(f"{piece}\n\n" for piece in [*_manual(), *_docstrings(sources)]),
         CODE: [text for source in sources for text in _gathered(_DEFINITION_START.split(source))],
-        ERRORS: _gathered(f"{message}\n" for message in _error_messages(sources)),
+        COMMENTS: _gathered(f"{comment}\n" for comment in _comments(sources)),
     }
     return {name: _each_once(documents) for name, documents in corpora.items()}
 
@@ -60,9 +61,9 @@ def _docstrings(sources: list[str]) -> list[str]:
     )
 
 
-def _error_messages(sources: list[str]) -> list[str]:
+def _comments(sources: list[str]) -> list[str]:
     return _each_once(
-        f"{error}: {message}" for source in sources for error, _, message in _RAISE.findall(source)
+        _COMMENT_MARK.sub("", comment) for source in sources for comment in _COMMENT.findall(source)
     )
 
 
