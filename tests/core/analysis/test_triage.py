@@ -3,7 +3,6 @@ import random
 import numpy as np
 import pytest
 
-from batchlens import open_run
 from support import cli, dump, read_corpus, write_corpus
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -22,24 +21,11 @@ JUNK = {
 
 @pytest.fixture(scope="module")
 def clean(demo):
-    """The demo's prose as windows, without those that its own junk went into."""
+    """The demo's prose as windows. Its junk is in another corpus."""
     tokens = np.array(
         [token for document in read_corpus(demo.parent / "docs") for token in document]
     )
-    rows = tokens[: len(tokens) // WIDTH * WIDTH].reshape(-1, WIDTH)
-    run = open_run(demo)
-    spike = cli("info --json", demo).json["spikes"][0]
-    junk = {
-        tuple(row[n : n + 6])
-        for i in range(spike["onset"], spike["peak"] + 1)
-        for row in run.batch(i).tolist()
-        for n in range(250)
-    }
-    return [
-        row
-        for row in rows.tolist()
-        if sum(tuple(row[n : n + 6]) in junk for n in range(WIDTH)) < 25
-    ]
+    return tokens[: len(tokens) // WIDTH * WIDTH].reshape(-1, WIDTH).tolist()
 
 
 def triage(rows, demo, flags=""):
