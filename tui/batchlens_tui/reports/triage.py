@@ -1,6 +1,5 @@
 """What `triage` found, in words."""
 
-from batchlens.sources.logs.training_log import Failure
 import math
 import re
 from collections.abc import Iterator
@@ -8,7 +7,7 @@ from collections.abc import Iterator
 from batchlens.analysis.triage import Exhibit, Incident, Precedent, Skip, Suspect, Triage
 from batchlens.common.escaping import as_command, escape
 from batchlens.common.phrases import counted, listed
-from batchlens.sources.logs.training_log import Lines
+from batchlens.sources.logs.training_log import Failure, Lines
 
 _EVIDENCE_SHOWN = 10
 _REASONS_SHOWN = 3

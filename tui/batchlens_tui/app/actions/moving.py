@@ -14,7 +14,7 @@ from batchlens_tui.app.model.dialogs import Prompt
 from batchlens_tui.app.model.layouts import LAYOUTS
 from batchlens_tui.app.model.session import Session
 from batchlens_tui.app.model.view import Place, View
-from batchlens_tui.app.state import BATCH, TIMELINE, WHEREABOUTS, State
+from batchlens_tui.app.state import BATCH, CORPORA, TIMELINE, WHEREABOUTS, State
 
 PANELS = ("datasets", "batch", "window")
 _COUNT = r"\s*(\d[\d,_]{0,20})"
@@ -53,24 +53,28 @@ def _answered(context: Context, typed: str) -> None:
     go_to(context, view, typed)
 
 
-def go_to(context: Context, view: View, typed: str, **also: object) -> None:
+def go_to(
+    context: Context, view: View, typed: str, remembered: bool = True, **also: object
+) -> None:
     """Jump to what was typed, and change `also` in the state on arrival."""
-    arrive = partial(context.jump, highlight=None, **also)
-    if view.schedule and (view.stream.sampler.repeats or len(view.run.views()) > 1):
-        work = partial(_place_in_any_job, context.state, view, typed)
-        context.reader.submit("go", work, arrive, context.fail)
+    state, run = context.state, view.run
+    with suppress(ValueError):  # After a restart, the iteration may lie in another order.
+        run = run.at(whole_number(typed)) if view.schedule else run
+    is_open = run is view.run or (run.job_numbers, view.stream.name) in state.views
+
+    def locate() -> Place:
+        return (view if run is view.run else state.view_of(run, view.stream.name)).go_to(typed)
+
+    def arrive(place: Place) -> None:
+        (context.jump if remembered else context.go)(place, None, **also)
+
+    if view.schedule and (view.stream.sampler.repeats or not is_open):
+        context.reader.submit("go", locate, arrive, context.fail)
         return
-    try:
-        arrive(view.go_to(typed))
+    try:  # At once, so that keys typed ahead find the new place.
+        arrive(locate())
     except BatchlensError as error:
         context.fail(error)
-
-
-def _place_in_any_job(state: State, view: View, typed: str) -> Place:
-    """A restart may have changed the order, and then the iteration lies in another view."""
-    with suppress(ValueError):
-        view = state.view_of(view.run.at(whole_number(typed)), view.stream.name)
-    return view.go_to(typed)
 
 
 def training_view(state: State) -> View | None:
@@ -82,7 +86,7 @@ def training_view(state: State) -> View | None:
 def to_iteration(context: Context, iteration: int, **also: object) -> bool:
     """Jump there in the train stream. Without the run's settings only the timeline can."""
     if view := training_view(context.state):
-        go_to(context, view, str(iteration), **also)
+        go_to(context, view, str(iteration), True, **also)
     else:
         context.state.update(cursor=iteration, zoom=context.state.zoom_holding(iteration))
     return view is not None
@@ -90,10 +94,8 @@ def to_iteration(context: Context, iteration: int, **also: object) -> bool:
 
 def keep_up(context: Context, iteration: int) -> None:
     """Move on with a growing log, which leaves no mark on the way back."""
-    state, place = context.state, context.state.place
-    if place and place.view.of_training and place.view.schedule:
-        work = partial(_place_in_any_job, state, place.view, str(iteration))
-        context.reader.submit("go", work, context.go, context.fail)
+    if (place := context.state.place) and place.view.of_training and place.view.schedule:
+        go_to(context, place.view, str(iteration), remembered=False)
     elif not place:
         to_iteration(context, iteration)
 
@@ -171,8 +173,8 @@ def escape(context: Context) -> None:
 
 
 def _cancelled(context: Context) -> bool:
-    checking = [context.checker] if context.state.tab == "corpora" else []
-    return any([loader.cancel() for loader in (context.reader, context.worker, *checking)])
+    checking = context.state.tab == CORPORA and context.checker.cancel()
+    return context.reader.cancel() | context.worker.cancel() | checking
 
 
 def to_panel(context: Context, direction: int) -> None:

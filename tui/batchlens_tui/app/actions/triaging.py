@@ -32,7 +32,9 @@ def here(context: Context) -> None:
         _examine(context, view, Scope(*marked))
     elif state.tab == BATCH and rank and place.batch:
         _examine(context, view, Scope(at, at, int(rank[1]), stream=view.stream.name))
-    elif found and found.covers(view, at) and (found.is_report_due or found.span[0] < found.span[1]):
+    elif (
+        found and found.covers(view, at) and (found.is_report_due or found.span[0] < found.span[1])
+    ):
         show_report(context, found)
     elif place.iteration is None or not view.schedule:
         _examine(context, view, range(at, min(at + _SAMPLES_AHEAD, view.length)))

@@ -55,7 +55,7 @@ def readers_of(document: Document) -> Readers:
     corpus = document.view.stream.dataset.parts[0].corpus
     hit = Hit(corpus, document.number, 0, corpus.length_of(document.number))
     for order in run.views() if run and run.plan.is_training_run else ():
-        hits = (found for group in traced([hit], order.streams(), None) for found in group)
+        hits = (found for group in traced([hit], order.streams(), None, None) for found in group)
         for seen in (seen for found in hits for seen in found.seen):
             stream = order.stream(seen.stream)
             if seen.iteration is not None or not stream.known_schedule:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from rich.cells import cell_len
 
 from batchlens.common.escaping import escape
-from batchlens_tui.app.model.layouts import Row
+from batchlens_tui.app.model.rows import Row
 
 _MORE = "…"
 

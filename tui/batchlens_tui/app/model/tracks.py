@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from batchlens.analysis.spikes import Spike
 from batchlens.common.arrays import ints
 from batchlens.common.phrases import percent
 from batchlens_tui.app.model import timeline as kinds
@@ -141,7 +142,7 @@ class Tracks:
         return [(" " * GUTTER, ""), *dotted(phrases, self.axis.columns)]
 
     @property
-    def _spikes(self) -> list[kinds.Spike]:
+    def _spikes(self) -> list[Spike]:
         first, last = self.span
         return [s for s in self.timeline.spikes if s.onset <= last and s.peak >= first]
 

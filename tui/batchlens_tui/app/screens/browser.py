@@ -40,9 +40,9 @@ class Browser(Screen[None]):
         self._filled = self._warned = False
         self.state.follow("tab panel", self._arrange)
         self.masthead = Masthead(self.state, partial(moving.to_tab, context))
-        self.batch, self.corpora = BatchView(context), CorporaView(context)
+        self.batch_view, self.corpora = BatchView(context), CorporaView(context)
         self._views: dict[str, Widget] = {
-            BATCH: self.batch,
+            BATCH: self.batch_view,
             TIMELINE: TimelinePanel(context),
             CORPORA: self.corpora,
             DOCUMENT: DocumentPanel(context),
@@ -57,10 +57,10 @@ class Browser(Screen[None]):
         configuring.begin(self._actions)
 
     def on_resize(self) -> None:
-        self.call_after_refresh(self.batch.refit)
+        self.call_after_refresh(self.batch_view.refit)
 
     def on_descendant_focus(self) -> None:
-        for name, panel in self.batch.panels.items():
+        for name, panel in self.batch_view.panels.items():
             if panel is self.focused and name != self.state.panel:
                 self.state.update(panel=name)
 
@@ -80,10 +80,10 @@ class Browser(Screen[None]):
         self._arrange()
 
     def action_eod(self, direction: int) -> None:
-        self.status.say(self.batch.window.go_to_eod(direction))
+        self.status.say(self.batch_view.window.go_to_eod(direction))
 
     def action_section(self, direction: int) -> None:
-        self.batch.window.go_to_section(direction)
+        self.batch_view.window.go_to_section(direction)
 
     def action_choose(self) -> None:
         if isinstance(self.focused, Chooser):
@@ -104,11 +104,11 @@ class Browser(Screen[None]):
         self._arranged = wanted
         for tab, view in self._views.items():
             view.display = tab == state.tab
-        for name in self.batch.panels:
+        for name in self.batch_view.panels:
             self.set_class(self._filled and name == state.panel, f"-only-{name}")
         self.set_class(state.panel == "datasets", "-in-datasets")
-        focused = {BATCH: self.batch.panels[state.panel], CORPORA: self.corpora.table}
+        focused = {BATCH: self.batch_view.panels[state.panel], CORPORA: self.corpora.table}
         self.set_focus(focused.get(state.tab, self._views[state.tab]))
         self.status.hints = table.footer(table.whereabouts(state))
         self.status.repaint()
-        self.call_after_refresh(self.batch.refit)
+        self.call_after_refresh(self.batch_view.refit)
