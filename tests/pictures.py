@@ -15,11 +15,13 @@ from batchlens.demo import make_demo
 from driving import using
 
 SCENES = {
-    "spike": ((120, 38), ["s", "z", "n", "n"]),
-    "browse": ((120, 38), [*"g120", "enter", *"/context manager", "enter"]),
+    "spike": ((132, 38), ["s", "z", *"n" * 7]),
+    "browse": ((132, 38), [*"g120", "enter", *"/context manager", "enter"]),
+    "timeline": ((132, 38), ["s", "z", "2", "s"]),
+    "corpora": ((100, 24), ["3", "j"]),
+    "document": ((100, 30), [*"g60", "enter", "j", "enter"]),
     "tokens": ((80, 24), [*"g60", "enter", "t"]),
-    "triage": ((80, 24), ["s", "z", "z"]),
-    "verify": ((80, 24), ["v"]),
+    "triage": ((100, 30), ["s", "z", "z"]),
     "settings": ((80, 24), ["o"]),
 }
 # The app uses the terminal's own colours, so a picture has to choose some.

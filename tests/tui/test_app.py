@@ -114,7 +114,7 @@ async def test_the_three_layouts_and_marks():
         )
         assert f"{record['tokens'].count(0)} EOD" in user.screen
         assert all(
-            f"a, document {span['document']}, tokens" in user.screen for span in record["documents"]
+            f"a, document {span['document']}, " in user.screen for span in record["documents"]
         )
         assert "EOD 1 of" in await user.press("e")
         assert "· tokens" in await user.press("t")
@@ -136,8 +136,8 @@ async def test_bad_input_shows_in_place_and_the_app_goes_on():
 async def test_the_app_asks_for_the_trainer():
     async with using(RUN.replace("--trainer megatron", "")) as user:
         assert "Which trainer" in user.screen
-        assert "not one of" in await user.press(*"gpt", "enter")
-        assert "megatron 0.19 (assumed)" in await user.press("ctrl+u", *"megatron", "enter")
+        assert "Sample 0 " in await user.press(*"megatron", "enter")
+        assert "megatron 0.19 (assumed)" in await user.press("a")
 
 
 async def test_hostile_text_and_names_stay_text(demo):
@@ -147,8 +147,8 @@ async def test_hostile_text_and_names_stay_text(demo):
     text = "[/b] x[i] \x1b[2J\u202e日本"
     write_corpus("in/[red]\x1b", [[by_bytes[bytes([byte])] for byte in text.encode()] + [3000]])
     async with using("in --tokenizer", demo.parent) as user:
-        assert r"[/b] x[i] \x1b[2J\u202e日本⟦id 3000⟧" in user.screen
-        for keys in ("t", "t", "v", "q", "o"):
+        assert r"[/b] x[i] \x1b[2J\u202e日本⟦id 3000⟧" in await user.press("1")
+        for keys in ("t", "t", "enter", "3", "1", "v", "q", "o"):
             assert "\x1b" not in await user.press(keys)
         assert r"[red]\x1b" in await user.press("escape")
 
@@ -191,7 +191,7 @@ async def test_marking_and_merging():
     for name, token in ("a", 1), ("b", 2):
         write_corpus(f"parts/{name}", [[token, 0]])
     async with using("parts") as user:
-        await user.press("shift+tab", "j", "space", "k", "space")
+        await user.press("j", "space", "k", "space")
         assert "Merged 2 corpora" in await user.answer("m", "all")
     assert read_corpus("all") == [[2, 0], [1, 0]]
 
@@ -205,7 +205,7 @@ async def test_a_folder_offers_its_runs():
     ):
         shutil.copy(CORPORA / name, "data")
     async with using("data", size=(120, 40)) as user:
-        assert "Documents of code" in user.screen
+        assert "Documents of code" in await user.press("1")
         assert "trainer's index maps" in await user.press("shift+tab", "end", "enter")
         assert [shown(user)] == windows(
             "corpora/web --trainer bigscience --split 90,5,5 --seq-length 32 --seed 42 "
@@ -264,7 +264,8 @@ async def test_verifying_one_corpus_or_all(demo):
         assert "Verify a alone" in await user.press("v")
         assert "bad-document-index" in await user.press("q", "V")
         assert "d/tokenizer.json" in await user.press("q", "o")
-        assert "· text" in await user.press("enter")
+        await user.press("enter")
+        assert "· text" in await user.press("1")
 
 
 async def test_two_enters_at_once_close_the_form_once():
@@ -280,7 +281,17 @@ async def test_two_enters_at_once_close_the_form_once():
 @pytest.mark.parametrize("size", [(80, 24), (160, 50)])
 async def test_no_keys_leave_a_stale_row_or_an_unexpected_error(size, demo):
     chance = random.Random(0)
-    keys = [*"jjkk][tefnsSzuv", "tab", "tab", "enter", "escape", "space", "end", "pagedown"]
+    keys = [
+        *"jjkk][tefnsSzuv123U+-dL",
+        "backspace",
+        "tab",
+        "tab",
+        "enter",
+        "escape",
+        "space",
+        "end",
+        "pagedown",
+    ]
     async with using(demo, size=size) as user:
         for _ in range(40):
             screen = await user.press(chance.choice(keys))

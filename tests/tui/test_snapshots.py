@@ -54,6 +54,10 @@ SCREENS = {
     "help": "?",
     "settings": "o",
     "verify": "v",
+    "timeline": "s2",
+    "corpora": "3",
+    "document": ["j", "enter"],
+    "palette": ":",
 }
 
 
