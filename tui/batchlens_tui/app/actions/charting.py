@@ -64,8 +64,9 @@ def open_batch(context: Context) -> None:
 
 def sum_up(context: Context) -> None:
     """Show the stats of the marked range, or else of all that is in view."""
-    state = context.state
-    if not (state.session and (span := state.marked_range or state.shown)):
+    state, view = context.state, moving.training_view(context.state)
+    span = state.marked_range or state.shown
+    if not (state.session and span and view and view.length):
         context.say("Stats need a run's settings: press o", "warn")
         return
 

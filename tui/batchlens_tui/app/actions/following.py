@@ -63,18 +63,23 @@ def _gained(context: Context, old: Session, new: Session | opening.Opened | None
     else:
         opening.show_again(context, new)
     timeline = state.session.timeline
-    if at_the_end and timeline.reached and state.tab in (BATCH, TIMELINE):
+    has_moved_on = timeline.reached != old.timeline.reached
+    if at_the_end and has_moved_on and timeline.reached and state.tab in (BATCH, TIMELINE):
         moving.keep_up(context, timeline.reached)
-    if news := _news(old.timeline, timeline):
+    if news := _news(old.timeline, state.session, state.cursor):
         context.say(news, "bad")
 
 
-def _news(old: Timeline, new: Timeline) -> str:
-    events = {event.kind: event for event in new.events if event not in old.events}
+def _news(old: Timeline, session: Session, cursor: int | None) -> str:
+    new, log = session.timeline, session.run.inputs.log
+    events = {event.kind: event for event in sorted(set(new.events) - set(old.events))}
     if FAILURE in events:
-        return f"New: {events[FAILURE]}. Press ! to see what was read"
-    if spikes := [s for s in new.spikes if s.onset not in {known.onset for known in old.spikes}]:
-        return f"A new spike sets in at iteration {spikes[-1].onset:,}. S goes back to it"
+        offer = ". Press ! to see what was read" if log and log.final_failure else ""
+        return f"New: {events[FAILURE]}{offer}"
+    if onsets := {spike.onset for spike in new.spikes} - {spike.onset for spike in old.spikes}:
+        onset, at = max(onsets), cursor or 0
+        offer = "z triages it" if at == onset else f"{'S' if at > onset else 's'} leads there"
+        return f"A new spike sets in at iteration {onset:,}. {offer}"
     return (
         f"A new job begins at iteration {events[RESTART].iteration:,}" if RESTART in events else ""
     )

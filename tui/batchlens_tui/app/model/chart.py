@@ -14,6 +14,7 @@ BARS = " ▁▂▃▄▅▆▇█"
 _BRAILLE = 0x2800
 _DOTS = np.array([[1, 8], [2, 16], [4, 32], [64, 128]])  # A Braille cell's bits, from the top.
 _SETTLING = 16  # The first sixteenth of a run may leave the top: its loss dwarfs the rest.
+_EARLY_RISE = 1.1  # But what rises there to this many times its lowest so far stays in view.
 
 
 @dataclass(frozen=True)
@@ -140,7 +141,9 @@ def plot(series: Series, axis: Axis, height: int, also: Series | None = None) ->
     others = also.envelope(axis, len(low)) if also else ()
     from_start = len(series.iterations) > _SETTLING and axis.first <= series.iterations[0]
     skipped = int(np.isfinite(low).sum()) // _SETTLING if from_start else 0
-    tops = np.concatenate([each[skipped:] for each in (high, *others)])
+    early = high[:skipped]
+    rises = early[early > _EARLY_RISE * np.fmin.accumulate(early)]
+    tops = np.concatenate([rises, *(each[skipped:] for each in (high, *others))])
     bottom, top = _extremes(np.concatenate([low, *others]))[0], _extremes(tops)[1]
     top = max(top, bottom + max(1e-3, abs(bottom) * 1e-3))
     low, high = (np.clip((each - bottom) / (top - bottom), 0, 1) for each in (low, high))
