@@ -1,5 +1,6 @@
 """The table of corpora that `verify` prints and the app shows."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,6 +40,13 @@ class Column(NamedTuple):
     name: str
     figure: Callable[[CorpusRow], float | None]
     shown: Callable[[float], str]
+    least_is_worst: bool = False
+
+    def rank(self, row: CorpusRow) -> float:
+        """The largest or the worst figure ranks first, and a row with none ranks last."""
+        if (figure := self.figure(row)) is None:
+            return math.inf
+        return figure if self.least_is_worst else -figure
 
     def cell(self, row: CorpusRow) -> str:
         return "" if (figure := self.figure(row)) is None else self.shown(figure)
@@ -54,12 +62,16 @@ def _median(checked: CheckedCorpus) -> int | None:
     return checked.survey.percentile(0.5) if checked.survey.lengths else None
 
 
+def _epochs(epochs: float) -> str:
+    return "<0.01" if 0 < epochs < 0.01 else f"{epochs:.2f}"
+
+
 COLUMNS = (
     Column("tokens", _checked(lambda checked: checked.survey.tokens), brief),
     Column("documents", _checked(lambda checked: len(checked.corpus)), brief),
     Column("weight", lambda row: row.share.weight if row.share else None, percent),
-    Column("epochs", lambda row: row.share.epochs if row.share else None, "{:.2f}".format),
-    Column("EOD", _checked(lambda checked: checked.ended_share), percent),
+    Column("epochs", lambda row: row.share.epochs if row.share else None, _epochs),
+    Column("EOD", _checked(lambda checked: checked.ended_share), percent, least_is_worst=True),
     Column("median", _checked(_median), "{:,}".format),
     Column("cut", _checked(lambda checked: checked.cut_share), percent),
     Column("cross-doc", _checked(lambda checked: checked.cross_document_share), percent),

@@ -21,8 +21,8 @@ class Corpora:
     def sortings(self) -> list[str]:
         return [
             "",
-            *(column.name for column in columns_with_figures(self.rows)),
             "status",
+            *(column.name for column in columns_with_figures(self.rows)),
             "corpus",
         ]
 
@@ -34,5 +34,5 @@ class Corpora:
             return sorted(self.rows, key=lambda row: (not row.has_errors, -len(row.findings)))
         for column in COLUMNS:
             if column.name == name:
-                return sorted(self.rows, key=lambda row: -(column.figure(row) or 0))
+                return sorted(self.rows, key=column.rank)
         return self.rows

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from batchlens.common.escaping import escape
+from batchlens.config.missing import known
 from batchlens.corpus.paths import names_of, short_name
 from batchlens.run.run import Run
 
@@ -18,11 +19,24 @@ class Legend:
     @staticmethod
     def of(run: Run) -> "Legend":
         run = run.origin or run
-        prefixes = (run.views()[0] if run.inputs.log else run).prefixes
-        return Legend(names_of(prefixes), {prefix: n for n, prefix in enumerate(prefixes)})
+        run = run.views()[0] if run.inputs.log else run
+        prefixes, names = run.prefixes, names_of(run.prefixes)
+        if len(prefixes) > COLOURS and (train := run.plan.streams.get("train")):
+            # Colours must repeat, so those that fill most of a batch get different ones.
+            corpora = known(train.corpora) or ()
+            weights = {run.config.corpus_prefix(c.path): c.weight or 0 for c in corpora}
+            prefixes = sorted(prefixes, key=lambda prefix: -weights.get(prefix, 0))
+        return Legend(names, {prefix: n for n, prefix in enumerate(prefixes)})
 
     def name(self, prefix: Path) -> str:
         return escape(self.names.get(prefix) or short_name(prefix))
+
+    def name_within(self, prefix: Path, width: int) -> str:
+        """A long name loses its middle, since either end may be what tells it from the others."""
+        name, tail = self.name(prefix), width // 2
+        if len(name) <= width or not tail:
+            return name
+        return f"{name[: width - tail - 1]}…{name[-tail:]}"
 
     def look(self, prefix: Path) -> str:
         return f"corpus-{self.numbers.get(prefix, 0) % COLOURS}"

@@ -103,7 +103,8 @@ class BatchList(Scrolled):
             cells["rank"] = [(f"{slot.rank:,}", "")]
         if not preview.corpus:
             return cells
-        cells["corpus"] = [(legend.name(preview.corpus), look := legend.look(preview.corpus))]
+        name = legend.name_within(preview.corpus, self._widths.get("corpus", 0))
+        cells["corpus"] = [(name, look := legend.look(preview.corpus))]
         if packing:
             cells["tokens"] = [(f"{packing.length:,}", "")]
             cells["docs"] = [(f"{packing.documents:,}", "")]
@@ -117,17 +118,18 @@ class BatchList(Scrolled):
         place, narrow = frame.request.place, self.size.width < _NARROW
         view, flagged = place.view, bool(self.suspects and self.suspects.rows_in(place))
         widths = {view.noun: max(len(view.noun), len(f"{max(frame.samples, default=0):,}"))}
+        eods = {} if view.eod_id is None else {"EOD": 3}
         if view.of_documents:
-            return widths | {"tokens": 7, "EOD": 3} | ({"flags": 12} if flagged else {})
+            return widths | {"tokens": 7} | eods | ({"flags": 12} if flagged else {})
         if place.slot(0) and not (narrow and (flagged or view.head.data_parallel_size == 1)):
             widths["rank"] = 4
         if view.length and len(view.stream.dataset.parts) > 1:
             longest = max(map(len, view.legend.names.values()), default=0)
-            widths["corpus"] = min(max(6, longest), self.size.width // 4)
-        widths["packing"] = max(8, min(24, self.size.width // 5))
+            widths["corpus"] = min(max(6, longest), self.size.width // 5)
+        widths["packing"] = max(8, min(24, self.size.width // (6 if "corpus" in widths else 4)))
         if not (narrow or view.is_preshuffled):
             widths["docs"] = 4
-        return widths | ({"EOD": 3, "flags": 11} if flagged else {"EOD": 3})
+        return widths | eods | ({"flags": 11} if flagged else {})
 
     def _line(self, cells: Mapping[str, Row]) -> Row:
         gap, line = " " if self.size.width < _NARROW else "  ", []

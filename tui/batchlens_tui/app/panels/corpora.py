@@ -8,7 +8,8 @@ from textual.containers import Vertical
 
 from batchlens.analysis.verify.corpus_checks import CheckedCorpus
 from batchlens.analysis.verify.plain_data import histogram
-from batchlens.common.phrases import brief, counted
+from batchlens.common.escaping import escape
+from batchlens.common.phrases import brief, counted, percent
 from batchlens_tui.app.actions import checking
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.chart import BARS
@@ -24,10 +25,13 @@ from batchlens_tui.reports.verify import describe, verdict
 
 _DROPPED_FIRST = ("median", "cut", "documents", "cross-doc", "tokens")
 _STATUS, _LEAST_FOR_NAME = 16, 24
-_HISTOGRAM_ROWS = 4
+_LEAST_FOR_REASON, _LEAST_FOR_SHARE = 30, 7
+_LOWEST_BARS, _TALLEST_BARS = 3, 10
+_BESIDE_BARS = 11  # Rows that the histogram's labels and the description take.
 
 
 class CorporaTable(Chooser):
+    BORDER_TITLE = "Corpora"
     heading_rows, opens_on_first_click = 1, False
 
     def __init__(self, context: Context) -> None:
@@ -36,6 +40,7 @@ class CorporaTable(Chooser):
         self.rows: list[CorpusRow] = []
         self._columns: list[Column] = []
         self._name_width = 0
+        self._sorting = ""
 
     @property
     def count(self) -> int:
@@ -55,7 +60,10 @@ class CorporaTable(Chooser):
                 self._columns = [column for column in self._columns if column.name != name]
         self._name_width = max(6, min(longest, width - self._beside_names))
         prefixes = [row.prefix for row in self.rows]
-        self.move(prefixes.index(state.corpus) - self.cursor if state.corpus in prefixes else 0)
+        row = prefixes.index(state.corpus) if state.corpus in prefixes else self.cursor
+        if self._sorting != state.corpora_sorting:  # One sorts to see what comes first.
+            self._sorting, row = state.corpora_sorting, 0
+        self.move(row - self.cursor)
 
     @property
     def _beside_names(self) -> int:
@@ -85,11 +93,17 @@ class CorporaTable(Chooser):
         assert self._state.session
         row, legend = self.rows[index], self._state.session.legend
         mark = "● " if row.prefix in self._state.marked else "■ "
-        name = fitted(legend.name(row.prefix), self._name_width)
+        name = fitted(legend.name_within(row.prefix, self._name_width), self._name_width)
         figures = "".join(c.cell(row).rjust(self._width_of(c)) for c in self._columns)
         look = "bad" if row.has_errors else "warn" if row.findings else "good"
-        status = fitted(row.status, self.size.width - len(name + figures) - 4)
-        return [(mark, legend.look(row.prefix)), (name + figures, ""), (f"  {status}", look)]
+        look = look if row.checked or row.findings else "quiet"
+        room = self.size.width - self._name_width - len(figures) - 4
+        status: Row = [(fitted(row.status, room), look)]
+        if row.findings and room >= _STATUS + _LEAST_FOR_REASON:
+            code, reason = f"{row.status:<{_STATUS}} ", row.findings[0].what
+            reason = escape(reason.removeprefix(f"{row.prefix}: "))
+            status = [(code, look), (fitted(reason, room - len(code)), "quiet")]
+        return [(mark, legend.look(row.prefix)), (f"{name}{figures}  ", ""), *status]
 
     def action_choose(self) -> None:
         checking.browse(self._actions)
@@ -124,12 +138,16 @@ class CorporaView(Vertical):
         if row and row.checked:
             if row.checked.survey.uniform_length is None and row.checked.survey.lengths:
                 look = session.legend.look(row.prefix)
-                lines += [Line(picture=partial(_histogram, row.checked, look)), Line()]
+                lines += [Line(picture=partial(self._histogram, row.checked, look)), Line()]
             lines += map(Line, describe(row.checked, with_histogram=False))
         lines += [
             Line(f"Not checked. {omission}", "quiet") for omission in corpora.report.unchecked
         ]
         self.details.show(str(row.prefix) if row else "Findings", lines)
+
+    def _histogram(self, checked: CheckedCorpus, look: str, width: int) -> list[Row]:
+        height = max(_LOWEST_BARS, min(_TALLEST_BARS, self.details.size.height - _BESIDE_BARS))
+        return _histogram(checked, look, width, height)
 
 
 def _heading(corpora: Corpora) -> str:
@@ -141,19 +159,23 @@ def _heading(corpora: Corpora) -> str:
     return f"{corpora_phrase} · {tokens} tokens · {verdict(corpora.report).rstrip('.')}"
 
 
-def _histogram(checked: CheckedCorpus, look: str, width: int) -> list[Row]:
+def _histogram(checked: CheckedCorpus, look: str, width: int, height: int) -> list[Row]:
     """Documents by length, in powers of two."""
     bins = histogram(checked.survey)
     step, tallest = max(2, min(8, width // len(bins))), max(count for _, count in bins)
 
     def bars(level: int) -> Iterator[str]:
         for _, count in bins:
-            eighths = -(-count * 8 * _HISTOGRAM_ROWS // tallest) - 8 * level
+            eighths = -(-count * 8 * height // tallest) - 8 * level
             yield BARS[max(0, min(8, eighths))] * (step - 1) + " "
 
-    rows: list[Row] = [[("".join(bars(level)), look)] for level in reversed(range(_HISTOGRAM_ROWS))]
+    rows: list[Row] = [[("".join(bars(level)), look)] for level in reversed(range(height))]
     every = -(-6 // step)
     starts = [lengths.start for lengths, _ in bins[::every]]
     labels = (f"{start >> 10}K" if start >> 10 else str(start) for start in starts)
     ruler = "".join(label.ljust(step * every) for label in labels)
-    return [[("Documents by length, in tokens", "quiet")], *rows, [(ruler, "quiet")]]
+    rows = [[("Documents by length, in tokens", "quiet")], *rows, [(ruler, "quiet")]]
+    if step >= _LEAST_FOR_SHARE:
+        total = sum(count for _, count in bins)
+        rows.append([("".join(percent(count, total).ljust(step) for _, count in bins), "")])
+    return rows

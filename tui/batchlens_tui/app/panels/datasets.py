@@ -1,6 +1,5 @@
 """The Datasets panel: a run's streams and corpora, and whatever a folder holds."""
 
-import math
 from collections.abc import Callable
 
 from textual.geometry import Size
@@ -14,7 +13,7 @@ from batchlens_tui.app.panels.drawing import Chooser, fitted, position, retitle
 from batchlens_tui.app.state import State
 
 _TERSE, _WORDY = 15, 22  # Cells that the figures take, with "ep" and with "epochs".
-_SHORTEST_BAR, _LONGEST_BAR = 4, 24
+_SHORTEST_BAR, _LEAST_FOR_PATH = 4, 20
 
 
 class Datasets(Chooser):
@@ -58,23 +57,31 @@ class Datasets(Chooser):
         lead, figures = self._lead(entry), [(f" {entry.detail}", "quiet")]
         if entry.stream and entry.corpus:
             figures = self._figures(entry, lead[1], width - len(lead[0]) - self._name_width)
-        room = width - len(lead[0]) - width_of(figures)
-        label = fitted(escape(entry.label), room, keep_end="/" in entry.label)
+        name, room = escape(entry.label), width - len(lead[0]) - width_of(figures)
+        if not entry.stream and entry.corpus and room < min(len(name), _LEAST_FOR_PATH):
+            figures, room = [], width - len(lead[0])  # Its name matters more than its size.
+        if entry.stream and entry.corpus and self._state.session:
+            name = self._state.session.legend.name_within(entry.corpus, room)
+        label = fitted(name, room, keep_end="/" in name)
         return [lead, (label, "strong" if entry is self._state.browsed else ""), *figures]
 
     def _figures(self, entry: DatasetRow, look: str, room: int) -> Row:
         """The weight and the epochs, in as many words as the names leave room for."""
         row: Row = []
         if entry.weight is not None:
-            if (cells := min(_LONGEST_BAR, room - _WORDY)) >= _SHORTEST_BAR:
-                filled = math.ceil(entry.weight * cells)
-                row += [("  " + "━" * filled, look), ("─" * (cells - filled), "quiet")]
+            if (cells := room - _WORDY) >= _SHORTEST_BAR:
+                whole, half = divmod(max(round(2 * entry.weight * cells), entry.weight > 0), 2)
+                bar = "━" * whole + "╸" * half
+                row += [(f"  {bar}", look), ("─" * (cells - len(bar)), "quiet")]
             row.append((f" {percent(entry.weight):>5}", ""))
-        if entry.epochs is not None and (room >= _TERSE or not row):
-            many = entry.epochs > MANY_EPOCHS
-            epochs = f" {entry.epochs:4.1f} {'epochs' if room >= _WORDY else 'ep'}"
-            row.append((epochs + ("!" if many else " "), "warn" if many else "quiet"))
-        return row
+        if entry.epochs is None:
+            return row
+        many = entry.epochs > MANY_EPOCHS
+        if room >= _TERSE or not row:
+            count = "<0.1" if 0 < entry.epochs < 0.1 else f"{entry.epochs:4.1f}"
+            unit = "epochs" if room >= _WORDY else "ep"
+            row.append((f" {count} {unit}", "warn" if many else "quiet"))
+        return [*row, ("!" if many else " ", "warn")]
 
     def _lead(self, entry: DatasetRow) -> tuple[str, str]:
         session = self._state.session

@@ -1,6 +1,7 @@
 """The Navigation panel: where in the run we are, its loss, and the batch as a list."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator
 
 from textual.app import ComposeResult
@@ -10,13 +11,15 @@ from batchlens.common.phrases import brief, counted
 from batchlens_tui.app.model.batch import BatchSummary
 from batchlens_tui.app.model.chart import figure
 from batchlens_tui.app.model.frame import Frame
-from batchlens_tui.app.model.rows import Row, dotted
+from batchlens_tui.app.model.rows import Row, dotted, width_of
 from batchlens_tui.app.model.timeline import Timeline
 from batchlens_tui.app.model.tracks import Tracks
 from batchlens_tui.app.model.view import Place
 from batchlens_tui.app.panels.batch_list import BatchList
 from batchlens_tui.app.panels.drawing import Rows, retitle
 from batchlens_tui.app.state import State
+
+_MOST_NAMED = 12
 
 
 class Curve(Rows):
@@ -85,7 +88,23 @@ class Navigation(Vertical):
         self._facts.show([dotted(_facts(place, timeline), self.rows.size.width)])
 
     def sum_up(self, summary: BatchSummary | None) -> None:
-        self._summary.show([dotted(_checks(summary), self.rows.size.width)] if summary else [])
+        self._summary.show([_summed_up(summary, self.rows.size.width)] if summary else [])
+
+
+def _summed_up(summary: BatchSummary, width: int) -> Row:
+    """The checks, then the corpora that fit, then how many windows the others gave."""
+    view, checks = summary.place.view, list(_checks(summary))
+    counts = summary.corpora.most_common() if len(view.stream.dataset.parts) > 1 else []
+    corpora: list[Row] = [
+        [(f"{view.legend.name(prefix)} ", view.legend.look(prefix)), (f"{count:,}", "")]
+        for prefix, count in counts
+    ]
+    for named in range(min(len(corpora), _MOST_NAMED), 0, -1):
+        others = sum(count for _, count in counts[named:])
+        phrases = [*checks, *corpora[:named], [(f"+{others:,}", "quiet")] if others else []]
+        if width_of(row := dotted(phrases, sys.maxsize)) <= width:
+            return row
+    return dotted(checks, width)
 
 
 def _checks(summary: BatchSummary) -> Iterator[Row]:
@@ -98,10 +117,6 @@ def _checks(summary: BatchSummary) -> Iterator[Row]:
     if summary.read and view.eod_id is not None:
         verdict = (f" ✗ {summary.unended:,} missing", "bad") if summary.unended else (" ✓", "good")
         yield [(f"{summary.eods:,} EOD", ""), *([] if view.is_preshuffled else [verdict])]
-    for prefix, count in (
-        summary.corpora.most_common() if len(view.stream.dataset.parts) > 1 else ()
-    ):
-        yield [(f"{view.legend.name(prefix)} ", view.legend.look(prefix)), (f"{count:,}", "")]
 
 
 def _heading(place: Place) -> str:
