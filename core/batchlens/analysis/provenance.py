@@ -73,7 +73,8 @@ def provenance_of(run: Run, stream: str | None = None, thorough: bool = False) -
         return found
     outcomes = list(against_log(run, thorough))
     found.against_log = list(dict.fromkeys(filter(None, outcomes)))
-    found.cautions = list(_restarts(run))
+    found.cautions = [caution for source in run.inputs.readings for caution in source.cautions]
+    found.cautions += _restarts(run)
     if may_replace_pad(run.config, run.plan.tokenizers) and run.text.pad_warning:
         found.cautions.append(run.text.pad_warning)
     found.assumptions = assumptions_of(run, (stream,) if stream else STREAMS)

@@ -9,6 +9,11 @@ from batchlens.sources import index_maps
 from batchlens.sources.source_config import ReadOptions, SourceConfig
 
 
+def recognises_folder(path: Path) -> bool:
+    """Any folder that is no other kind of source."""
+    return True
+
+
 def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
     reading = SourceConfig(listed_folders=paths)
     for folder in paths:

@@ -43,6 +43,7 @@ class Inputs:
         self._logged: dict[int, SourceConfig] = {}
         self._corpora_found: dict[str, tuple[Path, bool]] = {}
         self.log: TrainingLog | None = next((r.log for r in reversed(readings) if r.log), None)
+        self.checkpoint = next((r.checkpoint for r in reversed(readings) if r.checkpoint), None)
         self.folders = [folder for reading in readings for folder in reading.listed_folders]
         self.mapped_runs = [run for reading in readings for run in reading.mapped_runs]
 

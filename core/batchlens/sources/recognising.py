@@ -18,6 +18,7 @@ Reader = Callable[[list[Path], ReadOptions], SourceConfig]
 
 CORPUS_ORIGIN = "corpus named"
 _FILE_KINDS = (index_maps, tokenizer_file, log, neox_yaml, script)
+_FOLDER_KINDS = (folder,)
 _HEAD = 2**18
 
 
@@ -49,7 +50,7 @@ def _recognise(word: str) -> tuple[Reader, Path]:
     if is_corpus(word) or word.endswith((".idx", ".bin")) or os.path.isfile(data_path(path)):
         return _read_corpora, prefix_of(word)
     if os.path.isdir(path):
-        return folder.read, path
+        return next(kind for kind in _FOLDER_KINDS if kind.recognises_folder(path)).read, path
     if is_absent(path):
         return neox_yaml.read, Path(f"{path}.yml")
     if not stat.S_ISREG(os.stat(path).st_mode):

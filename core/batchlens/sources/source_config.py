@@ -12,6 +12,14 @@ from batchlens.trainers import unmodelled
 from batchlens.trainers.choosing import BY_NAME
 
 
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    iteration: int
+    """The number of finished iterations."""
+    consumed_samples: int | None
+
+
 @dataclass
 class SourceConfig:
     values: dict[str, SettingValue] = field(default_factory=dict)
@@ -28,6 +36,9 @@ class SourceConfig:
     unreadable: list[str] = field(default_factory=list)
     """The folders under those that could not be listed, each with the reason."""
     log: TrainingLog | None = None
+    checkpoint: Checkpoint | None = None
+    cautions: list[str] = field(default_factory=list)
+    """What this source cannot show, though it could change the windows."""
     lacks_ranks: str | None = None
     """The name of a source that depends on a number of GPUs that it does not state."""
 
