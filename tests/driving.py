@@ -1,6 +1,8 @@
 """Driving the app as a user would, with no terminal."""
 
 import asyncio
+import re
+import time
 from contextlib import asynccontextmanager
 
 from batchlens.sources.arguments import parse_arguments
@@ -22,6 +24,13 @@ class User:
         while calm < 2:
             await self.pilot.pause(0.005)
             calm = 0 if self.app.busy else calm + 1
+
+    async def wait_for(self, pattern):
+        """For what shows while the app is still busy."""
+        deadline = time.monotonic() + 30
+        while not re.search(pattern, self.screen):
+            assert time.monotonic() < deadline, self.screen
+            await self.pilot.pause(0.02)
 
     async def press(self, *keys):
         await self.pilot.press(*keys)

@@ -81,8 +81,7 @@ async def test_a_build_shows_progress_and_can_be_cancelled(monkeypatch):
         monkeypatch.setattr(builder.Build, "run", endless)
         await user.press("o")
         await user.pilot.press(*"neox", "tab", "tab", "8", "tab", "9", "tab", "4", "enter")
-        while "Shuffling for ever 50%" not in user.screen:
-            await user.pilot.pause(0.05)
+        await user.wait_for("Shuffling for ever 50%")
         assert "Cancelled" in await user.press("x")
         monkeypatch.setattr(builder.Build, "run", real)
         assert "Iteration 2 of 9" in await user.press("]")
@@ -106,7 +105,7 @@ async def test_the_three_layouts_and_marks():
     async with using(
         "a --trainer neox --split 1 --seq-length 14 --global-batch-size 1 --train-iters 2 "
         "--eod-id 0 --eod-mask-loss",
-        size=(100, 40),
+        size=(100, 50),
     ) as user:
         (record,) = dump(
             "a --trainer neox --split 1 --seq-length 14 --global-batch-size 1 --train-iters 2 "
@@ -263,7 +262,7 @@ async def test_verifying_one_corpus_or_all(demo):
     async with using("d") as user:
         assert "Verify a alone" in await user.press("v")
         assert "bad-document-index" in await user.press("q", "V")
-        assert "d/tokenizer.json" in await user.press("q", "o")
+        assert "d/tokenizer.json" in await user.press("o")
         await user.press("enter")
         assert "· text" in await user.press("1")
 
@@ -370,8 +369,7 @@ async def test_rows_name_their_corpus_before_its_order_is_built(monkeypatch):
     flags = RUN.replace("corpora/web", "--data-path 2 corpora/web 1 corpora/code")
     async with make_app(flags).run_test(size=(120, 35)) as pilot:
         user = User(pilot)
-        while not re.search(r"\bcode\b.*…", user.screen):
-            await pilot.pause(0.02)
+        await user.wait_for(r"\bcode\b.*…")
         assert "Sample 0 " in user.screen
         released.set()
         assert not re.search(r"\bcode\s+…", await user.press())

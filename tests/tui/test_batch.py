@@ -73,7 +73,8 @@ async def test_the_summary_and_the_strips_show_a_missing_eod():
     documents = random_documents(0, 60)
     for document in documents[::3]:
         document[-1] = 9
-    flags = "a --trainer neox --split 1 --seq-length 128 --global-batch-size 8 --train-iters 1 --eod-id 0"
+    flags = "a --trainer neox --split 1 --seq-length 128 --global-batch-size 8 --train-iters 1"
+    flags += " --eod-id 0"
     write_corpus("a", documents)
     batch = dump(flags, "--iteration 1")
     unended = [sum(span["document"] % 3 == 0 for span in r["documents"][:-1]) for r in batch]

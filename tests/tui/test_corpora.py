@@ -129,7 +129,7 @@ async def test_preshuffled_data_has_no_column_that_says_nothing(pile):
 
 async def test_preshuffled_data_is_listed_once(pile):
     async with using(PRESHUFFLED, size=WIDE) as user:
-        rows = user.screen.split("╰")[0].splitlines()[2:]
+        rows = user.screen.split("╰")[0].split("Datasets")[1].splitlines()[1:]
         assert [row.split()[2] for row in rows] == ["pile"]
 
 

@@ -8,6 +8,8 @@ import pytest
 
 from pseudo_terminal import Terminal
 
+STYLE = re.compile(rb"\x1b\[[\d;]*m")
+
 
 def test_idle_it_writes_nothing_and_keys_typed_ahead_arrive_in_order(demo):
     with Terminal(demo) as terminal:
@@ -46,7 +48,7 @@ def test_ascii_where_the_locale_is_not_utf8(variables, demo):
     with Terminal(demo, **variables) as terminal:
         written = terminal.wait_for("Sample 0 ")
         terminal.send("sz")
-        written += terminal.wait_for("Suspect 1")
+        written += terminal.wait_for("odd windows")
         terminal.send("to")
         assert (written + terminal.wait_for("Run settings") + terminal.drain()).isascii()
 
@@ -69,4 +71,6 @@ def test_a_burst_of_keys_lands_in_the_right_fields(demo):
         terminal.wait_for("Run settings")
         terminal.drain()
         terminal.send("neox\t7\t32\t9\t4\r")
-        assert b"seed 7" in terminal.wait_for("Iteration 1 of 9") + terminal.drain()
+        terminal.wait_for("Iteration 1 of 9")
+        terminal.send("o")
+        assert re.search(rb"seed +7 ", STYLE.sub(b"", terminal.wait_for("Esc") + terminal.drain()))

@@ -18,7 +18,7 @@ SHAPE = "--seq-length 8 --micro-batch-size 2 --global-batch-size 4 --eval-iters 
 BLEND = f"--data-path 2 a 1 b --split 6,3,1 {SHAPE} --train-iters 40"
 LISTS = f"--train-data-paths a b --valid-data-paths a --test-data-paths b {SHAPE}"
 RUNS = [
-    f"--trainer bigscience {BLEND} --skip-train-iteration-range 3-5",
+    f"--trainer bigscience {BLEND} --data-path a --skip-train-iteration-range 3-5",
     f"--trainer megatron-legacy {BLEND} --dataloader-type cyclic",
     f"--trainer megatron {BLEND} --iterations-to-skip 4 14",
     f"--trainer neox {LISTS} --data-parallel-size 2 --train-iters 40",
@@ -171,7 +171,8 @@ def test_reads_past_the_log_have_not_happened(demo, table):
         Path(path.name).symlink_to(path)
     lines, saved = [], [20, 40]
     for line in demo.read_text().splitlines():
-        lines.append(line)
+        if "checkpoint" not in line:
+            lines.append(line)
         at = int(line.split()[1].rstrip("/")) if line.startswith(" iteration ") else 0
         if at in saved:
             lines.append(f"  successfully saved checkpoint at iteration {at:7} to out")

@@ -82,6 +82,12 @@ def test_the_demos_largest_spike_leads_to_its_junk(demo):
     assert all(spike["onset"] <= s["iteration"] <= spike["peak"] for s in answer["suspects"][:15])
 
 
+def test_the_demos_other_spike_is_not_blamed_on_the_data(demo):
+    spike = cli("info --json", demo).json["spikes"][1]
+    answer = cli("triage --json", demo, "--range", spike["onset"] - 10, spike["peak"]).json
+    assert (answer["verdict"], answer["skip_flag"]) == ("ordinary", None)
+
+
 def test_a_varied_corpus_does_not_put_a_threshold_out_of_reach(demo):
     chance = random.Random(0)
     rows = [

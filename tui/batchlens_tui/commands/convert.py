@@ -42,12 +42,9 @@ def run(arguments: Arguments) -> int:
 
 def _as_json(span: Correspondence, renumbered: bool, seq_length: int | None) -> dict[str, object]:
     original = {"original_iterations": span.original_iterations} if renumbered else {}
-    return {
-        "iterations": span.iterations,
-        **original,
-        "sample_ids": (span.samples.start, span.samples.stop),
-        "tokens": seq_length and (span.samples.start * seq_length, span.samples.stop * seq_length),
-    }
+    ids = span.samples.start, span.samples.stop
+    tokens = {"tokens": [end * seq_length for end in ids]} if seq_length else {}
+    return {"iterations": span.iterations, **original, "sample_ids": ids, **tokens}
 
 
 def _inclusive(ends: tuple[int, int]) -> str:

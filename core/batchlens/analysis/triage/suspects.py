@@ -20,7 +20,7 @@ from batchlens.order.dataset import Spans
 from batchlens.run.stream import NEVER, Reads
 
 _LISTED = math.log(2000)  # The rarity at which a window is listed, though it does not stand out.
-_LISTED_LEAD = 2.0  # A small run has no window that rare, so this lead on its oddest few will do.
+_LISTED_LEAD = 1.5  # A small run has no window that rare, so this lead on its oddest few will do.
 _MENTIONED = math.log(100)  # The rarity of a further reason.
 _DIGITS = 1 / math.log(10)
 

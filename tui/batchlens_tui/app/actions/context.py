@@ -14,6 +14,7 @@ from batchlens_tui.app.model.view import Place
 from batchlens_tui.app.state import BATCH, TIMELINE, WHEREABOUTS, State
 
 Result = TypeVar("Result")
+CANCELLED = "Cancelled. Move, or press r, to try again."
 _MOST_REMEMBERED = 200
 
 
@@ -104,8 +105,7 @@ class Context(ABC):
             self.say(explain(error), "bad")
 
     def fail_in_place(self, error: Exception) -> None:
-        cancelled = "Cancelled. Move, or press r, to try again."
-        self.state.update(notice=cancelled if isinstance(error, Cancelled) else explain(error))
+        self.state.update(notice=CANCELLED if isinstance(error, Cancelled) else explain(error))
 
 
 def _row_of(state: State, place: Place) -> DatasetRow | None:

@@ -9,7 +9,7 @@ from textual.containers import Container
 from batchlens.common.arrays import ints
 from batchlens.errors import BatchlensError, Cancelled, explain
 from batchlens_tui.app.actions import documents, opening
-from batchlens_tui.app.actions.context import Context
+from batchlens_tui.app.actions.context import CANCELLED, Context
 from batchlens_tui.app.model.batch import BatchSummary, Listed, Listing, list_rows, summarise
 from batchlens_tui.app.model.frame import Frame, Request, RowPreview, load_frame, load_previews
 from batchlens_tui.app.model.layouts import LAYOUTS
@@ -43,7 +43,9 @@ class BatchView(Container):
 
     def refit(self) -> None:
         """Load the frame again if the panels no longer have the sizes that it was made for."""
-        if (frame := self._state.frame) and (place := self._state.place) and self.display:
+        frame, place = self._state.frame, self._state.place
+        # A cancelled build must not start again unasked.
+        if frame and place and self.display and frame.problem != CANCELLED:
             listed = len(self._state.order_of(place) or ())
             room = min(self.navigation.rows.room, listed), self.window.size.width or 78
             if (len(frame.request.rows), frame.request.width) != room:
@@ -69,8 +71,7 @@ class BatchView(Container):
                 state.update(frame=frame)
 
         def failed(error: Exception) -> None:
-            cancelled = "Cancelled. Move, or press r, to try again."
-            problem = cancelled if isinstance(error, Cancelled) else explain(error)
+            problem = CANCELLED if isinstance(error, Cancelled) else explain(error)
             loaded(Frame(request, problem=problem))
 
         suspect = state.suspects.at(place) if state.suspects else None
