@@ -245,3 +245,14 @@ async def test_the_valid_stream_shows_the_validation_loss(log):
         assert "Evaluation of valid after iteration 300" in screen
         assert "loss 2.300" in screen
         assert top_row(screen).split("┤")[0].split()[-1].startswith("2.8")
+
+
+async def test_a_mixture_of_one_row_shows_its_largest_corpus(demo):
+    async with using(demo) as user:
+        await user.press("2")
+        strips = user.app.screen._compositor.render_strips()
+        track = next(strip for strip in strips if "mixture" in strip.text)
+        legend = next(strip for strip in strips if "■ code" in strip.text)
+        code = next(piece.style.color for piece in legend if "■" in piece.text)
+        cell = max(track, key=lambda piece: len(piece.text)).style
+        assert code.number in (cell.color.number, cell.bgcolor.number)

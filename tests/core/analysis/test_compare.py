@@ -1,4 +1,5 @@
 import random
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -116,3 +117,15 @@ def test_a_skip_that_cannot_be_placed_is_not_ignored():
 def test_more_ranks_mean_a_larger_batch_than_the_log_states():
     log = DATA / "logs/neox-yaml-two-files.log"
     assert cli("compare", log, "--to --data-parallel-size 4 --train-iters 25").status == 0
+
+
+def test_it_names_the_changed_settings_and_what_was_read_before_the_change():
+    first = f"--trainer megatron --data-path 3 corpora/wiki 1 corpora/code {BASE}"
+    change = "--data-path 3 corpora/wiki 1.02 corpora/code"
+    answer = cli("compare --json", first, "--to", change).json
+    assert [setting["flag"] for setting in answer["settings"]] == ["--data-path"]
+    assert "1.02" in answer["settings"][0]["new"]
+    before = dump(first, "--sample-id-range 0", answer["first_difference"])
+    read = Counter(record["documents"][0]["corpus"] for record in before)
+    assert len(read) == 2
+    assert {corpus["path"]: corpus["samples"] for corpus in answer["corpora_read"]} == read

@@ -1,5 +1,6 @@
 """The timeline's tracks as rows. They share one axis, and one cursor."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -168,13 +169,16 @@ def _named(name: str, value: float, look: str) -> Row:
 
 
 def _stack(weights: dict[Path, float], height: int, legend: Legend) -> list[tuple[str, str]]:
-    """Return one column's cells from the top. Each shows at most two corpora, in eighths."""
+    """Return one column's cells from the top. Each shows its two largest corpora, in eighths."""
     if not (total := sum(weights.values())):
         return []
     tops = np.cumsum(list(weights.values())) / total
     owners = np.searchsorted(tops, (np.arange(8 * height) + 0.5) / (8 * height)).reshape(height, 8)
     looks = list(map(legend.look, weights))
-    return [
-        (BARS[int((cell == cell[0]).sum())], f"{looks[cell[0]]} on-{looks[cell[-1]]}")
-        for cell in owners[::-1]
-    ]
+    cells = []
+    for eighths in owners[::-1].tolist():
+        largest = dict(sorted(Counter(eighths).most_common(2)))
+        lower, upper = min(largest), max(largest)
+        filled = round(8 * largest[lower] / sum(largest.values()))
+        cells.append((BARS[filled], f"{looks[lower]} on-{looks[upper]}"))
+    return cells
