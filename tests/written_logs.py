@@ -4,7 +4,7 @@ from pathlib import Path
 
 LOG = Path("train.log")
 FATAL = "AssertionError: Rank 2: found NaN in local forward loss calculation. Device: 2\n"
-_SETTINGS = {
+SETTINGS = {
     "data_parallel_size": 4,
     "data_path": ["0.75", "corpora/web", "0.25", "corpora/code"],
     "dataloader_type": "single",
@@ -26,7 +26,7 @@ OTHER_WEIGHTS = ["0.4", "corpora/web", "0.6", "corpora/code"]
 
 
 def job(resumed_after=0, **changes):
-    settings = (f"  {name} {'.' * 20} {value}\n" for name, value in (_SETTINGS | changes).items())
+    settings = (f"  {name} {'.' * 20} {value}\n" for name, value in (SETTINGS | changes).items())
     loaded = f"  successfully loaded checkpoint from checkpoints at iteration {resumed_after}\n"
     return (
         f"{'-' * 24} arguments {'-' * 24}\n{''.join(settings)}"

@@ -16,6 +16,7 @@ NAMES = (
     "scale",
     "app",
     "log",
+    "events",
     "verify",
     "triage",
     "zoom",

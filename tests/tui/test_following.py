@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+import written_events as events
 from batchlens.sources.logs.follower import LogFollower
 from batchlens.sources.logs.job_reader import FileReader
 from batchlens_tui.app.actions import following
@@ -169,3 +170,14 @@ async def test_nothing_is_polled_unless_following(monkeypatch):
         await user.press("F")
         await gaining(user)
         assert len(polls) == 1
+
+
+@pytest.mark.parametrize("sources", [[], [LOG]], ids=["alone", "with the log"])
+async def test_event_files_are_followed_into_a_new_job(sources):
+    events.append(1, events.arguments(), events.steps(1, 200))
+    async with using(events.FOLDER, *sources) as user:
+        assert "Iteration 200 of" in await user.press("F")
+        events.append(1, events.steps(201, 203))
+        assert "Iteration 203 of" in await gaining(user)
+        events.append(2, events.arguments(203), events.steps(204, 210))
+        assert "Iteration 210 of" in await gaining(user, job(203), lines(204, 205))

@@ -63,7 +63,8 @@ def _open_questions(run: Run) -> Iterator[tuple[Setting[Any], object, list[str],
     defaulted = config.known(settings.DATA_PARALLEL_SIZE) and not config.states(
         settings.DATA_PARALLEL_SIZE
     )
-    if defaulted and layout and layout.ranks == 1 and not run.inputs.log:
+    logged = run.inputs.log and not run.inputs.log.has_curves_only
+    if defaulted and layout and layout.ranks == 1 and not logged:
         why = "no source gives the ranks, and the batches depend on them"
         yield settings.DATA_PARALLEL_SIZE, 1, list(_OTHER_RANKS), why
 
@@ -143,7 +144,8 @@ def _lost_defaults(run: Run) -> Iterator[Assumption]:
     """A log without arguments agrees with any seed, and a wrong one gives convincing text."""
     config, log = run.config, run.inputs.log
     deciding: tuple[Setting[Any], ...] = settings.SEED, settings.SPLIT
-    for setting in deciding if log and not log.jobs[0].arguments and run.prefixes else ():
+    is_excerpt = log and not (log.jobs[0].arguments or log.has_curves_only)
+    for setting in deciding if is_excerpt and run.prefixes else ():
         if (value := config.known(setting)) is not None and not config.states(setting):
             yield Assumption(setting.flag, value, "the default, as the log holds no arguments")
 

@@ -2,19 +2,22 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 
 from batchlens.common.arrays import pieces
-from batchlens.config.config import Affects, SettingValue
+from batchlens.config.config import Affects, Setting, SettingValue
 from batchlens.config.kinds import PATH, PATHS, is_number
 from batchlens.config.missing import known, settled
-from batchlens.config.settings import CONSUMED_TRAIN_SAMPLES
+from batchlens.config.settings import CONSUMED_TRAIN_SAMPLES, EVAL_ITERS, TRAINER
 from batchlens.order.dataset import CorpusDataset
 from batchlens.run.job import Job
 from batchlens.run.run import Run
 from batchlens.schedule.batch_schedule import BatchSchedule
 from batchlens.sources import log
+from batchlens.sources.logs.combined import CombinedLog
 from batchlens.sources.logs.training_log import LoggedJob
 from batchlens.trainers.choosing import BY_NAME
 
@@ -38,6 +41,50 @@ def against_log(run: Run, thorough: bool) -> Check:
         if known(run.stream().schedule_or_missing):
             yield from _consumed(logged, run.history.schedules[number])
             yield from _skipped(logged, run.history.schedules[number])
+    # Until both are read to the end, a job of one may seem to be missing from the other.
+    if isinstance(combined := run.inputs.log, CombinedLog) and combined.complete:
+        for written, is_logged in combined.surviving_events():
+            yield from _event_file(run, written, is_logged)
+
+
+def _event_file(run: Run, written: LoggedJob, is_logged: bool) -> Check:
+    """Hold an event file against the log's job by which its iterations are shown."""
+    first = int(written.lines.iteration[:1].max(initial=written.resumed_after + 1))
+    number = run.history.number_at(first)
+    if number not in run.job_numbers or not (logged := run.history.jobs[number].log):
+        return
+    advice = "" if is_logged else ". No log holds that job: open the event files alone to follow it"
+    for name, theirs, ours in _differing_arguments(written, logged):
+        stated = f"{written.path.name} gives {name} as {theirs}"
+        yield f"{stated}, but {logged.path.name} gives {ours}{advice}"
+    if known(run.stream().schedule_or_missing):
+        yield from _consumed(written, run.history.schedules[number])
+        yield from _skipped(written, run.history.schedules[number])
+
+
+def _differing_arguments(one: LoggedJob, other: LoggedJob) -> Iterator[tuple[str, str, str]]:
+    """Yield the name and both values. What the trainer worked out from them is left out."""
+    if not (one.arguments and other.arguments):
+        return
+    printed = {BY_NAME[n].name for n in one.arguments if n in other.arguments and n in BY_NAME}
+    if one.arguments.get("full_validation") == "True":  # The trainer then counts them itself.
+        printed.discard(EVAL_ITERS.name)
+    ones, others = log.settings_of(one).values, log.settings_of(other).values
+    for name in sorted((printed | {TRAINER.name}) & ones.keys() & others.keys()):
+        setting, pair = BY_NAME[name], (ones[name], others[name])
+        matters = setting is TRAINER or setting.affects is not Affects.DISPLAY
+        if not matters or setting.kind is PATH or any(given.unknown for given in pair):
+            continue
+        if _essence(setting, pair[0]) != _essence(setting, pair[1]):
+            theirs, ours = (str(given) if given.words else "None" for given in pair)
+            yield name, theirs, ours
+
+
+def _essence(setting: Setting[Any], given: SettingValue) -> object:
+    """Corpora may have moved between two jobs."""
+    if setting.kind is PATHS:
+        return [float(word) if is_number(word) else PurePath(word).name for word in given.words]
+    return given.words
 
 
 def _differs(job: LoggedJob, what: str, logged: object, ours: object) -> str | None:
@@ -48,6 +95,8 @@ def _differs(job: LoggedJob, what: str, logged: object, ours: object) -> str | N
 
 def _arguments(logged: LoggedJob, job: Job, typed: Mapping[str, SettingValue]) -> Check:
     """Flags may override the log, but then the view is not of the run that it records."""
+    if logged.is_event_file and not logged.arguments:
+        return
     for name, theirs in log.settings_of(logged).values.items():
         setting = BY_NAME.get(name)
         if not setting or setting.affects is Affects.DISPLAY or name == CONSUMED_TRAIN_SAMPLES.name:

@@ -1,6 +1,6 @@
 """Spikes in a loss curve, and where each began."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -22,7 +22,7 @@ class Spike:
     onset: int
     peak: int
     before: int
-    """The last iteration logged before the onset."""
+    """The last iteration that has no part in the onset's loss, which a log gives as a mean."""
     level: float
     loss: float
     """At the peak. Infinite if it was NaN."""
@@ -44,7 +44,10 @@ def find_spikes(log: TrainingLog) -> list[Spike]:
             lead = earlier.select(slice(max(0, stop - _NOISE_BLOCK), stop))
             earlier = Lines.joined([lead, lines]) if stop else lines
             spikes |= {s.onset: s for s in _spikes_in(earlier) if s.peak >= lines.iteration[0]}
-    return sorted(spikes.values(), key=lambda spike: spike.onset)
+    return [
+        replace(spike, before=onset - 1) if log.has_own_loss(onset) else spike
+        for onset, spike in sorted(spikes.items())
+    ]
 
 
 def _spikes_in(lines: Lines) -> list[Spike]:

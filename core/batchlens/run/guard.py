@@ -16,7 +16,7 @@ from batchlens.errors import DataError, OutputExists
 from batchlens.order.trainer_maps import stem_of
 from batchlens.plan.run_plan import RunPlan
 from batchlens.run.run import Run
-from batchlens.sources import log
+from batchlens.sources import event_files, log
 
 _EXPORT_HEADS = (b"=== sample ", b'{"sample": ', b"\x93NUMPY")
 _CHECKPOINT_SUFFIXES = (".bin", ".pt", ".pth", ".ckpt", ".safetensors", ".distcp", ".nemo", ".pkl")
@@ -90,4 +90,6 @@ def _worth_sparing(path: Path) -> str | None:
     named = any(n.suffix in _CHECKPOINT_SUFFIXES or n.name in _CHECKPOINT_NAMES for n in names)
     if named or head.startswith(_CHECKPOINT_HEADS):
         return "a checkpoint, by its name or its content"
-    return "a log" if "tfevents" in path.name or log.recognises(path, decode(head)) else None
+    if "tfevents" in path.name or event_files.is_event_file(path):
+        return "a log of TensorBoard's"
+    return "a log" if log.recognises(path, decode(head)) else None

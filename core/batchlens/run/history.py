@@ -126,7 +126,9 @@ class History:
 
     def stated_valid_start(self, number: int) -> int | None:
         first_in_doubt = min(self.doubts_about_valid_start(), default=0)
-        return self._stated(CONSUMED_VALID_SAMPLES, number, first_in_doubt)
+        stated = self._stated(CONSUMED_VALID_SAMPLES, number, first_in_doubt)
+        logged = self.jobs[number].log
+        return logged.valid_consumed_before if logged and stated is None else stated
 
     def training(self, numbers: range) -> BatchSchedule:
         ranges = []

@@ -39,7 +39,7 @@ class Inputs:
 
     def __init__(self, arguments: Arguments, readings: list[SourceConfig]) -> None:
         self.arguments = arguments
-        self.readings = readings
+        self.readings = readings = _with_one_log(readings)
         self._logged: dict[int, SourceConfig] = {}
         self._corpora_found: dict[str, tuple[Path, bool]] = {}
         self.log: TrainingLog | None = next((r.log for r in reversed(readings) if r.log), None)
@@ -57,7 +57,10 @@ class Inputs:
         """The run that these changes would make. A log's figures say nothing about that run."""
         later = Inputs.read(changes).readings
         # Another trainer need not have the flags of this one.
-        droppable = any(settings.TRAINER.name in reading.values or reading.log for reading in later)
+        droppable = any(
+            settings.TRAINER.name in r.values or (r.log and not r.log.has_curves_only)
+            for r in later
+        )
         earlier = []
         for reading in self.readings:
             said = self._of_job(reading, None).values
@@ -142,6 +145,8 @@ class Inputs:
         if not reading.log:
             return reading
         job = job or reading.log.surviving[0][1]
+        if job.is_event_file and not job.arguments:
+            return SourceConfig()
         if id(job) not in self._logged:
             self._logged[id(job)] = log.settings_of(job)
         return self._logged[id(job)]
@@ -159,6 +164,22 @@ class Inputs:
             why = f"{source} does not state it, and the answer depends on it"
             said.setdefault(ranks, SettingValue(None, ("?",), source, layer=-1, unknown=why))
         return said
+
+
+def _with_one_log(readings: list[SourceConfig]) -> list[SourceConfig]:
+    """Combine a log with event files, in the place of the one whose arguments count."""
+    logs = {r.log.is_of_event_files: (n, r.log) for n, r in enumerate(readings) if r.log}
+    if len(logs) < 2:
+        return readings
+    from batchlens.sources.logs.combined import combine
+
+    (of_log, text), (of_events, events) = logs[False], logs[True]
+    place = of_log if text.jobs[0].arguments or events.has_curves_only else of_events
+    readings = [replace(reading, log=None) if reading.log else reading for reading in readings]
+    readings[place].log = combine(text, events)
+    if place == of_log:  # The arguments that an event file may lack are not missed.
+        readings[of_events].cautions = []
+    return readings
 
 
 def _not_displaced(earlier: Said, later: Said) -> Said:

@@ -9,7 +9,15 @@ from batchlens.common.textfiles import LFS_POINTER, decode
 from batchlens.config.settings import DATA_PATH
 from batchlens.corpus.paths import data_path, is_absent, is_corpus, prefix_of
 from batchlens.errors import DataError, explain
-from batchlens.sources import folder, index_maps, log, neox_yaml, script, tokenizer_file
+from batchlens.sources import (
+    event_files,
+    folder,
+    index_maps,
+    log,
+    neox_yaml,
+    script,
+    tokenizer_file,
+)
 from batchlens.sources.flags import is_launcher
 from batchlens.sources.source_config import ReadOptions, SourceConfig
 
@@ -17,8 +25,8 @@ Reader = Callable[[list[Path], ReadOptions], SourceConfig]
 """Reads all the sources of one kind."""
 
 CORPUS_ORIGIN = "corpus named"
-_FILE_KINDS = (index_maps, tokenizer_file, log, neox_yaml, script)
-_FOLDER_KINDS = (folder,)
+_FILE_KINDS = (event_files, index_maps, tokenizer_file, log, neox_yaml, script)
+_FOLDER_KINDS = (event_files, folder)
 _HEAD = 2**18
 
 
@@ -67,8 +75,8 @@ def _recognise(word: str) -> tuple[Reader, Path]:
     if not head:
         raise DataError(f"{word} is empty")
     raise DataError(
-        f"{word} is not a corpus, a training log, a launch script, a GPT-NeoX YAML file or an "
-        "index map"
+        f"{word} is not a corpus, a training log, an event file, a launch script, a GPT-NeoX YAML "
+        "file or an index map"
     )
 
 

@@ -148,6 +148,8 @@ class Incident:
         log = self.run.inputs.log
         if not (log and (logged := logged_step(log.curve, read.iteration))):
             return Precedent(read, None, None)
+        if logged.iteration != read.iteration and log.has_own_loss(logged.iteration):
+            return Precedent(read, None, None)  # This read has no part in that loss.
         spiked = any(_leads_to(spike, read.iteration, read.iteration) for spike in self._spikes)
         return Precedent(read, logged, spiked)
 

@@ -29,6 +29,10 @@ class Lines(NamedTuple):
     def select(self, places: Array | slice) -> "Lines":
         return Lines(*(column[places] for column in self))
 
+    def until(self, last: float) -> "Lines":
+        kept = self.iteration <= last
+        return self if kept.all() else self.select(kept)
+
     @staticmethod
     def joined(several: list["Lines"]) -> "Lines":
         if len(several) == 1:
@@ -82,6 +86,12 @@ class LoggedJob:
     arguments: dict[str, str] = field(default_factory=dict)
     """As printed. A job that printed none has those of the job before it."""
     arguments_whole: bool = False
+    is_event_file: bool = False
+    """Then each loss is one iteration's own, and not the mean since the line before."""
+    began_after: int | None = None
+    """The iteration, where an event file tells."""
+    valid_consumed_before: int | None = None
+    """The count in the checkpoint that it loaded, which only an event file tells."""
     lines: Lines = field(default_factory=lambda: Lines.joined([]))
     first_line: str = ""
     """Its first iteration line, from the word `iteration`."""
@@ -117,6 +127,8 @@ class LoggedJob:
 
     @property
     def resumed_after(self) -> int:
+        if self.began_after is not None:
+            return self.began_after
         if not len(self.lines.iteration):
             return self.checkpoint or 0
         first = int(self.lines.iteration[0])
@@ -154,17 +166,38 @@ class TrainingLog:
         iterations = self.jobs[-1].lines.iteration
         return int(iterations[-1]) if len(iterations) else None
 
+    @property
+    def job_count(self) -> int:
+        """This grows whenever any of the files shows a new job."""
+        return len(self.jobs)
+
+    @property
+    def is_of_event_files(self) -> bool:
+        return self.jobs[0].is_event_file
+
+    @property
+    def has_curves_only(self) -> bool:
+        """Whether these are event files with no arguments, which say nothing of any setting."""
+        return self.is_of_event_files and not any(job.arguments for job in self.jobs)
+
+    def has_own_loss(self, iteration: int) -> bool:
+        """Return whether the curve's loss there is of that iteration alone, and is no mean."""
+        if not self.is_of_event_files:
+            return False
+        place = np.searchsorted(self.curve.iteration, iteration)
+        return iteration in self.curve.iteration[place : place + 1]
+
     @cached_property
     def checkpoints(self) -> list[int]:
         """The iterations at which one was saved and not rolled back, ascending."""
-        return sorted({at for job, end in self._surviving_until for at in job.saved if at <= end})
+        return sorted({at for job, end in self.surviving_until for at in job.saved if at <= end})
 
     @cached_property
     def validation(self) -> Evaluations:
         """The validation losses that no rollback undid."""
         losses = {
             at: loss
-            for job, end in self._surviving_until
+            for job, end in self.surviving_until
             for at, loss in job.validation.items()
             if at <= end and not math.isnan(loss)
         }
@@ -174,7 +207,7 @@ class TrainingLog:
         )
 
     @property
-    def _surviving_until(self) -> list[tuple[LoggedJob, float]]:
+    def surviving_until(self) -> list[tuple[LoggedJob, float]]:
         ends = [*(resumed for resumed, _ in self.surviving[1:]), math.inf]
         return [(job, end) for (_, job), end in zip(self.surviving, ends, strict=True)]
 

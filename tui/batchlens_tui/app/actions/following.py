@@ -36,7 +36,7 @@ def poll(context: Context) -> None:
         inputs = session.run.inputs
         if not (inputs.log and inputs.log.follower and (log := inputs.log.follower.poll())):
             return None
-        if len(log.jobs) != len(inputs.log.jobs) or not inputs.log.logged_until:
+        if log.job_count != inputs.log.job_count or not inputs.log.logged_until:
             readings = [replace(r, log=log) if r.log else r for r in inputs.readings]
             return opening.open_inputs(
                 Inputs(inputs.arguments, readings), opening.same_stream(state)
