@@ -24,3 +24,6 @@ QUERIES = 200_000
 ALL_QUERY_BYTES = 32 * 2**20
 QUERY_FILE_BYTES = 128 * 2**20
 WHITE_SPACE_TOKENS = 1024  # What runs of white space may add to a match that ignores case.
+PICKLE_BYTES = 32 * 2**20  # Also with its shared values written out.
+PICKLE_STEPS = 2_000_000
+ARCHIVE_DIRECTORY_BYTES = 16 * 2**20  # About 200,000 tensors in one torch file.
