@@ -5,6 +5,11 @@ from dataclasses import dataclass, field
 
 from batchlens.analysis.assumptions import Assumption, assumptions_of
 from batchlens.analysis.log_checks import against_log
+from batchlens.analysis.source_checks import (
+    against_checkpoint,
+    between_records,
+    checkpoint_cautions,
+)
 from batchlens.common.phrases import listed
 from batchlens.config.config import as_flag
 from batchlens.config.missing import Missing, known, settled
@@ -29,6 +34,7 @@ PHRASES = {
 class Provenance:
     kind: str = RECOMPUTED
     against_log: list[str] = field(default_factory=list)
+    against_checkpoint: list[str] = field(default_factory=list)
     against_corpus: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
     assumptions: list[Assumption] = field(default_factory=list)
@@ -38,7 +44,13 @@ class Provenance:
     lacks_corpus: bool = False
 
     @property
+    def contradictions(self) -> list[str]:
+        return [*self.against_checkpoint, *self.against_log, *self.against_corpus]
+
+    @property
     def phrase(self) -> str:
+        if self.against_checkpoint:
+            return "contradicts the checkpoint"
         if self.against_log or self.against_corpus:
             return f"contradicts the {'log' if self.against_log else 'corpus'}"
         return "a corpus is missing" if self.lacks_corpus else PHRASES[self.kind]
@@ -59,7 +71,7 @@ class Provenance:
     @property
     def warnings(self) -> list[str]:
         unseen = (f"{why}, so any corpus or index map there is left out" for why in self.unreadable)
-        return [*self.against_log, *self.against_corpus, *self.cautions, *unseen]
+        return [*self.contradictions, *self.cautions, *unseen]
 
 
 def provenance_of(run: Run, stream: str | None = None, thorough: bool = False) -> Provenance:
@@ -72,9 +84,10 @@ def provenance_of(run: Run, stream: str | None = None, thorough: bool = False) -
     if run.plan.undecided:
         return found
     outcomes = list(against_log(run, thorough))
-    found.against_log = list(dict.fromkeys(filter(None, outcomes)))
+    found.against_log = list(dict.fromkeys(filter(None, outcomes))) + between_records(run)
+    found.against_checkpoint = against_checkpoint(run)
     found.cautions = [caution for source in run.inputs.readings for caution in source.cautions]
-    found.cautions += _restarts(run)
+    found.cautions += [*checkpoint_cautions(run), *_restarts(run)]
     if may_replace_pad(run.config, run.plan.tokenizers) and run.text.pad_warning:
         found.cautions.append(run.text.pad_warning)
     found.assumptions = assumptions_of(run, (stream,) if stream else STREAMS)
@@ -84,7 +97,7 @@ def provenance_of(run: Run, stream: str | None = None, thorough: bool = False) -
             "If so, this is the corpus's own order and not the run's: open the log or the script "
             "for that"
         )
-    if outcomes and not found.against_log:
+    if outcomes and not found.contradictions:
         found.kind = MATCHES_LOG
     viewed = run.stream(stream or run.plan.default_stream)
     if isinstance(dataset := viewed.dataset_or_missing, Missing):
@@ -137,7 +150,7 @@ def _restarts(run: Run) -> Iterator[str]:
                 f"restart changed {change.what}. Iterations are followed there; for its sample ids "
                 f"give --job {change.job + 1}"
             )
-    if known(run.stream().schedule_or_missing):
+    if run.inputs.log and known(run.stream().schedule_or_missing):
         for number in run.job_numbers[1:]:
             after = history.jobs[number].resumed_after + 1
             old, new = (history.schedules[n].at(after) for n in (number - 1, number))

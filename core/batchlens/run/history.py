@@ -1,6 +1,5 @@
 """A run as a list of jobs: which job's plan held at which iteration."""
 
-from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -10,6 +9,7 @@ from batchlens.config.config import Affects, Setting
 from batchlens.config.missing import known, need
 from batchlens.config.settings import CONSUMED_TRAIN_SAMPLES, CONSUMED_VALID_SAMPLES, JOB, SKIP
 from batchlens.errors import MissingSetting, SettingError
+from batchlens.run.checkpoint_start import start_by_checkpoint
 from batchlens.run.job import Job
 from batchlens.schedule import skips
 from batchlens.schedule.batch_schedule import BatchSchedule, Ending
@@ -38,6 +38,9 @@ class History:
     def __init__(self, inputs: Inputs) -> None:
         logged = inputs.log.surviving if inputs.log else [(0, None)]
         self.jobs = [Job(resumed, log, inputs.plan(log)) for resumed, log in logged]
+        self.checkpoint_start = start = start_by_checkpoint(inputs, self.jobs[0])
+        if start and start.iteration:
+            self.jobs.append(Job(start.iteration, None, self.jobs[0].plan))
 
     def changes(self, stream: str) -> list[Change]:
         found = []
@@ -90,6 +93,8 @@ class History:
         job = self.jobs[number]
         if (stated := self._stated(CONSUMED_TRAIN_SAMPLES, number, default=0)) is not None:
             return stated
+        if self.checkpoint_start and self.checkpoint_start.iteration == job.resumed_after:
+            return self.checkpoint_start.consumed
         loaded = (
             job.resumed_after or job.plan.inherits_counts or (job.log and job.log.checkpoint == 0)
         )
@@ -194,10 +199,4 @@ def _logged_start(job: Job) -> int | None:
     if overridden or not job.log or not (job.log.lines.consumed[:1] >= 0).any():
         return None
     iteration, logged = int(job.log.lines.iteration[0]), int(job.log.lines.consumed[0])
-
-    def consumed_after(start: int) -> int:
-        batch = job.without_skips(Resume(job.resumed_after, start)).at(iteration)
-        return batch.consumed_after if batch else -1
-
-    start = bisect_left(range(logged), logged, key=consumed_after)
-    return start if consumed_after(start) == logged else None
+    return job.start_leading_to(job.resumed_after, iteration, logged)

@@ -1,5 +1,6 @@
 """One job of a run: its plan, put to work on the corpora."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -44,6 +45,16 @@ class Job:
     def without_skips(self, resume: Resume) -> BatchSchedule:
         training, sampler = need(self.plan.training), partial(self.sampler, "train")
         return training.schedule(resume, need(self.train_iters), sampler)
+
+    def start_leading_to(self, resumed_after: int, iteration: int, consumed: int) -> int | None:
+        """Return the count from which the job's batches lead to this one after an iteration."""
+
+        def consumed_after(start: int) -> int:
+            batch = self.without_skips(Resume(resumed_after, start)).at(iteration)
+            return batch.consumed_after if batch else -1
+
+        start = bisect_left(range(consumed), consumed, key=consumed_after)
+        return start if consumed_after(start) == consumed else None
 
     def training(self, resume: Resume) -> BatchSchedule:
         """Return the iterations from where the job resumed to the end of the run."""

@@ -5,8 +5,7 @@ gigabytes, hash for ever or overflow the C stack. `pickletools` only cuts the by
 """
 
 import pickletools
-import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from io import BytesIO
 from itertools import chain
@@ -16,6 +15,8 @@ from batchlens.common import limits
 from batchlens.common.phrases import byte_size
 
 _LONGEST_KEY = 4096
+_MOST_NAMES = 500_000
+_GETS, _PUTS = {"BINGET", "LONG_BINGET", "GET"}, {"BINPUT", "LONG_BINPUT", "PUT", "MEMOIZE"}
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 _INTEGERS = {"INT", "LONG", "LONG1", "LONG4"}
 _LITERALS = {
@@ -52,17 +53,39 @@ def unpickle(stream: BytesIO, rebuild: Rebuild = lambda call: call) -> Any:
     """
     machine = _Machine(rebuild)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Of bad escapes in the strings of protocol 0.
-            for count, (opcode, argument, _) in enumerate(pickletools.genops(stream)):
-                if count > limits.PICKLE_STEPS:
-                    raise Refused(f"holds a pickle past the limit of {limits.PICKLE_STEPS:,} steps")
-                machine.step(opcode.name, argument)
+        for opcode, argument in _steps(stream, limits.PICKLE_STEPS):
+            machine.step(opcode, argument)
         value = machine.stack.pop()
     except (LookupError, TypeError, AttributeError, OverflowError) as error:
         raise ValueError("the pickle's steps do not fit together") from error
     _check_size(value)
     return value
+
+
+def scalars_in(stream: BytesIO) -> Iterator[Any]:
+    """Yield a pickle's short strings and integers as they come, and None for its other steps.
+
+    This builds nothing, so it suits a pickle that is too large to hold.
+    """
+    names: dict[int, str] = {}
+    memoized, last = 0, None
+    for opcode, argument in _steps(stream, limits.METADATA_STEPS):
+        if opcode in _PUTS:
+            if isinstance(last, str) and len(names) < _MOST_NAMES:
+                names[memoized if argument is None else argument % 2**32] = last
+            memoized += 1
+        elif opcode != "FRAME":
+            last = names.get(argument) if opcode in _GETS else argument
+            is_name = isinstance(last, str) and len(last) <= _LONGEST_KEY
+            last = last if is_name or isinstance(last, int) else None
+            yield last
+
+
+def _steps(stream: BytesIO, most: int) -> Iterator[tuple[str, Any]]:
+    for count, (opcode, argument, _) in enumerate(pickletools.genops(stream)):
+        if count > most:
+            raise Refused(f"holds a pickle past the limit of {most:,} steps")
+        yield opcode.name, argument
 
 
 class _Machine:
@@ -77,11 +100,11 @@ class _Machine:
     def step(self, opcode: str, argument: Any) -> None:
         stack = self.stack
         match opcode:
-            case "BINGET" | "LONG_BINGET" | "GET":
+            case _ if opcode in _GETS:
                 stack.append(self._memo[argument])
             case "MEMOIZE":
                 self._memo[len(self._memo)] = stack[-1]
-            case "BINPUT" | "LONG_BINPUT" | "PUT":
+            case _ if opcode in _PUTS:
                 if not 0 <= argument <= limits.PICKLE_STEPS:
                     raise ValueError("a memo index is out of range")
                 self._memo[argument] = stack[-1]

@@ -51,7 +51,8 @@ class Inputs:
     def read(arguments: Arguments, quickly: bool = False) -> "Inputs":
         """With `quickly`, a long log is read only as far as its first iterations."""
         options = ReadOptions.of(arguments.flags, quickly)
-        return Inputs(arguments, [*read_sources(arguments.sources, options), arguments.flags])
+        readings = _logs_over_checkpoints(read_sources(arguments.sources, options))
+        return Inputs(arguments, [*readings, arguments.flags])
 
     def changed(self, changes: Arguments) -> "Inputs":
         """The run that these changes would make. A log's figures say nothing about that run."""
@@ -62,7 +63,9 @@ class Inputs:
         for reading in self.readings:
             said = self._of_job(reading, None).values
             said = {name: replace(g, droppable=droppable) for name, g in said.items()}
-            earlier.append(replace(reading, values=said, log=None))
+            earlier.append(
+                replace(reading, values=said, log=None, checkpoint=None, records_run=False)
+            )
         return Inputs(changes, [*earlier, *later])
 
     def assuming(self, **flags: str) -> "Inputs":
@@ -78,6 +81,12 @@ class Inputs:
     def corpora(self) -> list[Path]:
         """Those named as sources, or found in folders."""
         return list(dict.fromkeys(corpus for r in self.readings for corpus in r.corpora))
+
+    @property
+    def saved_iterations(self) -> list[int]:
+        """Those of the logs' checkpoints and of the one that was named, ascending."""
+        named = [self.checkpoint.iteration] if self.checkpoint and self.checkpoint.iteration else []
+        return sorted({*named, *(self.log.checkpoints if self.log else ())})
 
     def said(self) -> Said:
         """Return each setting's words by its name, unparsed, so that none is refused."""
@@ -159,6 +168,15 @@ class Inputs:
             why = f"{source} does not state it, and the answer depends on it"
             said.setdefault(ranks, SettingValue(None, ("?",), source, layer=-1, unknown=why))
         return said
+
+
+def _logs_over_checkpoints(readings: list[SourceConfig]) -> list[SourceConfig]:
+    """A checkpoint has one job's settings, which must not replace those of every logged job."""
+    logs = (
+        n for n, reading in enumerate(readings) if reading.log and reading.log.jobs[0].arguments
+    )
+    first = next(logs, len(readings))
+    return readings[:first] + sorted(readings[first:], key=lambda reading: not reading.checkpoint)
 
 
 def _not_displaced(earlier: Said, later: Said) -> Said:

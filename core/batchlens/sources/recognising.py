@@ -9,16 +9,17 @@ from batchlens.common.textfiles import LFS_POINTER, decode
 from batchlens.config.settings import DATA_PATH
 from batchlens.corpus.paths import data_path, is_absent, is_corpus, prefix_of
 from batchlens.errors import DataError, explain
-from batchlens.sources import folder, index_maps, log, neox_yaml, script, tokenizer_file
+from batchlens.sources import checkpoint, folder, index_maps, log, neox_yaml, script, tokenizer_file
 from batchlens.sources.flags import is_launcher
 from batchlens.sources.source_config import ReadOptions, SourceConfig
+from batchlens.sources.torch_file import is_torch_file
 
 Reader = Callable[[list[Path], ReadOptions], SourceConfig]
 """Reads all the sources of one kind."""
 
 CORPUS_ORIGIN = "corpus named"
-_FILE_KINDS = (index_maps, tokenizer_file, log, neox_yaml, script)
-_FOLDER_KINDS = (folder,)
+_FILE_KINDS = (checkpoint, index_maps, tokenizer_file, log, neox_yaml, script)
+_FOLDER_KINDS = (checkpoint, folder)
 _HEAD = 2**18
 
 
@@ -46,6 +47,8 @@ def check_sources(words: Sequence[str]) -> None:
 
 def _recognise(word: str) -> tuple[Reader, Path]:
     path = Path(os.path.expanduser(word))
+    if path.suffix == ".bin" and not is_corpus(word) and path.is_file() and is_torch_file(path):
+        return checkpoint.read, path
     # Megatron keeps its cache in a folder that is named like the corpus.
     if is_corpus(word) or word.endswith((".idx", ".bin")) or os.path.isfile(data_path(path)):
         return _read_corpora, prefix_of(word)
@@ -67,8 +70,8 @@ def _recognise(word: str) -> tuple[Reader, Path]:
     if not head:
         raise DataError(f"{word} is empty")
     raise DataError(
-        f"{word} is not a corpus, a training log, a launch script, a GPT-NeoX YAML file or an "
-        "index map"
+        f"{word} is not a corpus, a training log, an event file, a checkpoint, a launch script, "
+        "a trainer's YAML file or an index map"
     )
 
 

@@ -18,6 +18,10 @@ class Checkpoint:
     iteration: int
     """The number of finished iterations."""
     consumed_samples: int | None
+    resumed_after: int | None = None
+    """The iteration at which the job that saved it began, if it tells."""
+    unseen: tuple[str, ...] = ()
+    """Cautions that a log or an event file makes needless."""
 
 
 @dataclass
@@ -37,6 +41,8 @@ class SourceConfig:
     """The folders under those that could not be listed, each with the reason."""
     log: TrainingLog | None = None
     checkpoint: Checkpoint | None = None
+    records_run: bool = False
+    """Whether a trainer wrote it, so that it must agree with other such sources and with logs."""
     cautions: list[str] = field(default_factory=list)
     """What this source cannot show, though it could change the windows."""
     lacks_ranks: str | None = None

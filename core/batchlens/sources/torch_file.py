@@ -7,6 +7,7 @@ a tensor's bytes. Before torch 1.6 it was a row of pickles, of which the fourth 
 import os
 import stat
 import struct
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -26,7 +27,13 @@ if TYPE_CHECKING:
 ZIP_MAGIC = b"PK\x03\x04"
 OLD_MAGIC = bytes.fromhex("80028a0a6cfc9c46f9206aa85019")
 _SCALAR_STORAGE_BYTES = 4096  # A scalar may be a view of a few numbers.
-_INSTEAD = "Give another checkpoint, or the run's log or event file"
+INSTEAD = "Give another checkpoint, or the run's log or event file"
+
+
+def is_torch_file(path: Path) -> bool:
+    with path.open("rb") as file:
+        head = file.read(1024)
+    return head.startswith(OLD_MAGIC) or (head.startswith(ZIP_MAGIC) and b"/data.pkl" in head)
 
 
 def read_torch_file(path: Path, span: range | None = None) -> object:
@@ -57,8 +64,9 @@ def opened(path: Path) -> Iterator[BinaryIO]:
 
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
-            raise DataError(f"{path} is not a regular file. {_INSTEAD}")
-        with path.open("rb") as file:
+            raise DataError(f"{path} is not a regular file. {INSTEAD}")
+        with path.open("rb") as file, warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Damaged strings and archives cause some.
             if file.read(len(LFS_POINTER)) == LFS_POINTER:
                 raise DataError(
                     f"{path} is a Git LFS pointer, not the file itself: run `git lfs pull`"
@@ -66,12 +74,12 @@ def opened(path: Path) -> Iterator[BinaryIO]:
             file.seek(0)
             yield file
     except Refused as error:
-        raise DataError(f"{path} {error}. {_INSTEAD}") from None
+        raise DataError(f"{path} {error}. {INSTEAD}") from None
     except OSError as error:
         raise file_error(error) from error
     except (ValueError, BadZipFile, EOFError, RuntimeError, OverflowError, struct.error) as error:
         raise DataError(
-            f"{path} is damaged, cut short or not from a checkpoint. {_INSTEAD}"
+            f"{path} is damaged, cut short or not from a checkpoint. {INSTEAD}"
         ) from error
 
 

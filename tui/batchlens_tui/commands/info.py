@@ -20,6 +20,7 @@ from batchlens.errors import DataError, SettingError
 from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
+from batchlens.sources.source_config import Checkpoint
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
 
@@ -100,7 +101,8 @@ def _as_json(
             {"iteration": f.iteration, "rank": f.rank, "kind": f.kind}
             for f in (log.failures if log else ())
         ],
-        "checkpoints": log.checkpoints if log else [],
+        "checkpoints": run.inputs.saved_iterations,
+        "checkpoint": _checkpoint_json(run.inputs.checkpoint),
         "logged_until": log.logged_until if log else None,
         "jobs": [_job_json(view) for view in run.views()],
         "eod_id": run.text.eod_id,
@@ -130,6 +132,16 @@ def _as_json(
     }
 
 
+def _checkpoint_json(saved: Checkpoint | None) -> dict[str, object] | None:
+    if not saved:
+        return None
+    return {
+        "path": saved.path,
+        "iteration": saved.iteration,
+        "consumed_samples": saved.consumed_samples,
+    }
+
+
 def _job_json(view: Run) -> dict[str, object]:
     """Describe the jobs that read one order."""
     shares = [share for s in streams_of(view) if s.name == "train" for share in s.shares]
@@ -151,6 +163,14 @@ def _show_headline(run: Run, head: Headline, trust: Provenance) -> None:
         terminal.print_out(f"Order: {trust.phrase}")
     if run.plan.undecided and run.plan.candidates:
         terminal.print_out(str(run.plan.undecided), "yellow")
+    if saved := run.inputs.checkpoint:
+        count = (
+            f" and {counted(saved.consumed_samples, 'sample')}" if saved.consumed_samples else ""
+        )
+        terminal.print_out(
+            f"Checkpoint: {saved.path}, saved after iteration {saved.iteration:,}{count}. It has "
+            "one job's settings, and cannot show those of earlier or later jobs"
+        )
     if vocabulary := run.text.vocabulary:
         terminal.print_out(
             f"Text: {vocabulary.name}, {len(vocabulary):,} ids, EOD {run.text.eod_id}"

@@ -86,9 +86,9 @@ class Search:
 
     def tally(self, texts: Sequence[str], most: int | None) -> Tally:
         """Return an empty tally for the hits of these texts, or of the one query that is none."""
-        log = self.run.inputs.log
+        saved = self.run.inputs.saved_iterations
         from_the_start = not self.iterations or self.iterations[0] == 1
-        return Tally(texts or [None], most, log.checkpoints if log and from_the_start else [])
+        return Tally(texts or [None], most, saved if from_the_start else [])
 
     def corpora(self) -> list[Corpus]:
         run = self.run

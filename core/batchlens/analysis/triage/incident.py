@@ -80,9 +80,11 @@ class Incident:
         starts = [*self.result.standing_out[:1], *([self.spike.onset] if self.spike else [])]
         if self.iterations and self.iterations.failure:
             starts.append(self.iterations.first)
-        if not (starts and self.stream == "train" and (log := self.run.inputs.log)):
+        if not (starts and self.stream == "train"):
             return None
-        return max((saved for saved in log.checkpoints if saved < min(starts)), default=None)
+        return max(
+            (at for at in self.run.inputs.saved_iterations if at < min(starts)), default=None
+        )
 
     @cached_property
     def exhibits(self) -> list[Exhibit]:

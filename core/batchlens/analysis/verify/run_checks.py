@@ -30,7 +30,8 @@ def _datasets(run: Run) -> Iterator[tuple[Stream, Dataset]]:
 
 
 def _log(run: Run) -> Iterator[Finding]:
-    for contradiction in provenance_of(run, thorough=True).against_log:
+    provenance = provenance_of(run, thorough=True)
+    for contradiction in (*provenance.against_log, *provenance.against_checkpoint):
         yield Finding("log-mismatch", contradiction)
 
 

@@ -101,7 +101,7 @@ class Masthead(Drawn):
 
 def _trust(provenance: Provenance, room: int) -> tuple[str, str]:
     """Return a phrase, and its look."""
-    if provenance.against_log or provenance.against_corpus or provenance.lacks_corpus:
+    if provenance.contradictions or provenance.lacks_corpus:
         return f"✗ {provenance.phrase}", "bad"
     doubts = [
         (len(provenance.assumptions), "assumption"),

@@ -1,0 +1,186 @@
+"""A checkpoint of Megatron-LM, of its DeepSpeed forks or of GPT-NeoX as a source."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from batchlens.common import limits
+from batchlens.common.phrases import listed
+from batchlens.common.progress import note
+from batchlens.config.settings import DATA_PARALLEL_SIZE, TRAIN_ITERS, TRAIN_SAMPLES, TRAINER
+from batchlens.errors import DataError
+from batchlens.sources import checkpoint_layout as layout
+from batchlens.sources import log, neox_yaml
+from batchlens.sources.inert_pickle import StandIn
+from batchlens.sources.logs.training_log import LoggedJob
+from batchlens.sources.source_config import Checkpoint, ReadOptions, SourceConfig
+from batchlens.sources.torch_file import INSTEAD, is_torch_file
+from batchlens.trainers.bigscience import SKIP_RANGES, BigScience
+
+_OF_BRIDGE_OR_NEMO = (
+    *("run_config.yaml", "train_state.pt", "latest_train_state.pt"),
+    *("context/io.json", "../context/io.json"),
+)
+# What the trainers add to their arguments as they run. These are no flags of an unknown fork.
+_ADDED_IN_TRAINING = {
+    *("iteration", "curr_iteration", "do_train", "do_valid", "do_test", "model_type"),
+    *("num_floating_point_operations_so_far", "padded_vocab_size", "actual_seq_length"),
+    *("consumed_train_tokens", "gigaflos_no_embeds", "parameters_in_billions_no_embedding"),
+    *("deepspeed_config_dict", "curriculum_seqlen", "attn_mask", "teacher_forward"),
+}
+_ASK = "Name the run's logs or event files too"
+
+
+def recognises(path: Path, head: str) -> bool:
+    if path.name in layout.TRACKERS:
+        return recognises_folder(path.parent)
+    named = path.suffix in (".pt", ".distcp") or path.name == layout.METADATA
+    return (named or is_torch_file(path)) and not _of_bridge_or_nemo(path.parent)
+
+
+def recognises_folder(path: Path) -> bool:
+    if _of_bridge_or_nemo(path) or not os.access(path, os.R_OK | os.X_OK):
+        return False
+    if file := layout.arguments_file(path):
+        # Other programs have a .metadata too.
+        return file.name != layout.METADATA or (file.is_file() and any(path.glob("*.distcp")))
+    latest = layout.latest_in(path)
+    if latest and _of_bridge_or_nemo(latest):
+        return False
+    if os.path.isfile(path / layout.TRACKER) or any(path.glob("*.distcp")):
+        return True
+    if latest and latest.name in layout.tracked_names(path):
+        return True
+    # Without a tracker, a folder that holds corpora or other folders is more than its checkpoints.
+    others = (path / n for n in layout.names_in(path) if not layout.ITERATION_FOLDER.fullmatch(n))
+    return bool(latest) and not any(p.suffix == ".idx" or os.path.isdir(p) for p in others)
+
+
+def _of_bridge_or_nemo(folder: Path) -> bool:
+    return any(os.path.exists(folder / name) for name in _OF_BRIDGE_OR_NEMO)
+
+
+def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
+    *others, file = files = [layout.locate(path) for path in paths]
+    folder = layout.folder_of(file)
+    if ignored := [other for other in others if layout.folder_of(other) != folder]:
+        note(f"Only the last checkpoint named is read, and not {listed(ignored, 3)}")
+    named = file if file == paths[-1] and not _is_iteration_folder(folder) else folder
+    saved: Any = layout.saved_in(file)
+    match saved:
+        case {"args": StandIn(state=dict(arguments))} if "seq_length" in arguments:
+            reading = _of_megatron(named, _iteration(saved, folder), arguments)
+        case {"args": dict(), "dp_world_size": ranks}:
+            reading = _of_neox(folder, _iteration(saved, folder), _count(ranks), options)
+        case _:
+            raise DataError(
+                f"{file} holds no training arguments: it has only weights, as a Hugging Face model "
+                "does, or an optimizer's state, or it is another trainer's. Give the folder that "
+                "the trainer saved to, or the run's log or event file"
+            )
+    reading.records_run = True
+    reading.folders = [folder.parent, *list(folder.absolute().parents)[1:4]]
+    reading.files += [part for each in files for part in _files_saved_with(each)]
+    return reading
+
+
+def _is_iteration_folder(folder: Path) -> bool:
+    return bool(layout.ITERATION_FOLDER.fullmatch(folder.name))
+
+
+def _files_saved_with(file: Path) -> list[Path]:
+    folder = layout.folder_of(file)
+    inner = (name for name in layout.names_in(folder) if layout.RANK_FOLDER.fullmatch(name))
+    parts = [f / n for f in (folder, *(folder / n for n in inner)) for n in layout.names_in(f)]
+    if not _is_iteration_folder(folder):  # It may hold anything else too, such as exports.
+        parts = [p for p in parts if p.suffix in (".pt", ".distcp") or p.name == "metadata.json"]
+    return [file, *parts, *(folder.parent / name for name in layout.TRACKERS)]
+
+
+def _count(value: object) -> int | None:
+    return value if type(value) is int and 0 <= value <= limits.SAMPLES else None
+
+
+def _iteration(saved: dict[Any, Any], folder: Path) -> int:
+    stated = saved.get("iteration", saved.get("total_iters", saved.get("global_steps")))
+    if folder.name == "release" or stated == "release":
+        return 0
+    if (iteration := _count(stated)) is None:
+        raise DataError(f"The checkpoint in {folder} does not state its iteration. {INSTEAD}")
+    return iteration
+
+
+def _of_megatron(path: Path, iteration: int, arguments: dict[Any, Any]) -> SourceConfig:
+    printed = _as_printed(arguments, path)
+    if arguments.get(TRAIN_SAMPLES.name):
+        printed[TRAIN_ITERS.name] = "None"  # The trainer filled it in.
+    reading = log.settings_of(LoggedJob(path, printed, arguments_whole=True))
+    reading.flags_seen -= _ADDED_IN_TRAINING
+    trainer = reading.values.get(TRAINER.name)
+    is_bigscience = bool(trainer and trainer.words == (BigScience.name,))
+    # That fork keeps the current iteration here.
+    began = None if is_bigscience else _count(arguments.get("iteration"))
+    began = began if began is not None and began < iteration else None
+    unseen = _earlier_jobs(path, iteration, began)
+    if is_bigscience and iteration:
+        unseen.append(
+            f"{path.name} cannot show the ranges of {SKIP_RANGES.flag} that had already been "
+            f"skipped, and each of those shifts all later windows. {_ASK}"
+        )
+    consumed = _count(arguments.get("consumed_train_samples"))
+    reading.checkpoint = Checkpoint(path, iteration, consumed, began, tuple(unseen))
+    return reading
+
+
+def _of_neox(folder: Path, iteration: int, ranks: int | None, options: ReadOptions) -> SourceConfig:
+    names = [name for name in layout.names_in(folder / "configs") if not name.startswith(".")]
+    configs = list(filter(os.path.isfile, (folder / "configs" / name for name in names)))
+    if not configs:
+        raise DataError(
+            f"{folder} is a GPT-NeoX checkpoint without its configs folder, which holds the "
+            f"settings. Give the run's YAML files, with {DATA_PARALLEL_SIZE.flag} {ranks or 'N'}"
+        )
+    reading = neox_yaml.read(configs, options)
+    if ranks:
+        reading.set(DATA_PARALLEL_SIZE.name, [str(ranks)], folder.name, implied=True)
+        reading.lacks_ranks = None
+    unseen = tuple(_earlier_jobs(folder, iteration, None))
+    reading.checkpoint = Checkpoint(folder, iteration, None, unseen=unseen)
+    return reading
+
+
+def _earlier_jobs(path: Path, iteration: int, began: int | None) -> list[str]:
+    if not iteration:
+        return [
+            f"{path.name} was not saved in training, so its settings may be a converter's and "
+            "not a run's"
+        ]
+    if began == 0:
+        return []
+    when = f", which resumed after iteration {began:,}" if began else ""
+    return [
+        f"{path.name} holds only the settings of the job that saved it{when}. If an earlier job "
+        f"had other data or another seed, its windows here are wrong. {_ASK}"
+    ]
+
+
+def _as_printed(arguments: dict[Any, Any], path: Path) -> dict[str, str]:
+    """Return the arguments as a log's block would list them."""
+    too_large = len(arguments) > limits.CHECKPOINT_ARGUMENTS
+    named = (item for item in arguments.items() if isinstance(item[0], str) and not too_large)
+    printed = {name: _printed(value) for name, value in named}
+    values = sum(text.count(",") + text.count("[") for text in printed.values())
+    if too_large or values > limits.CHECKPOINT_VALUES:
+        raise DataError(
+            f"{path} has more than the limit of {limits.CHECKPOINT_ARGUMENTS:,} arguments, or "
+            f"{limits.CHECKPOINT_VALUES:,} values in them. {INSTEAD}"
+        )
+    return printed
+
+
+def _printed(value: object) -> str:
+    if isinstance(value, StandIn) and value.name.startswith("pathlib."):
+        parts = [part[:4096] for part in value.arguments[:64] if isinstance(part, str)]
+        value = os.path.join("", *parts)[:4096]
+    text = str(list(value) if isinstance(value, tuple) else value)
+    return text.replace("\0", "").encode(errors="replace").decode()
