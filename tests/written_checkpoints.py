@@ -37,7 +37,7 @@ def metadata(relative_path, offset, length, shards=3):
     return pickle.dumps(Record(state_dict_metadata={key: Record()}, storage_data=storage), 4)
 
 
-def megatron(iteration, **arguments):
+def megatron(iteration, /, **arguments):
     return {"args": Namespace(**arguments), "iteration": iteration}
 
 

@@ -28,6 +28,6 @@ PICKLE_BYTES = 32 * 2**20  # Also with its shared values written out.
 PICKLE_STEPS = 2_000_000
 ARCHIVE_DIRECTORY_BYTES = 16 * 2**20  # About 200,000 tensors in one torch file.
 METADATA_BYTES = 64 * 2**20  # Of a `.metadata`, before the entry that places the arguments.
-METADATA_STEPS = 20_000_000
+METADATA_STEPS = 10_000_000
 CHECKPOINT_ARGUMENTS = 10_000  # A trainer has under a thousand.
 CHECKPOINT_VALUES = 250_000  # In all the arguments' lists.

@@ -2,8 +2,9 @@
 
 import os
 import re
+from contextlib import suppress
 from io import BytesIO
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -98,32 +99,50 @@ def saved_in(file: Path) -> object:
     """Return the dictionary that holds the arguments, if the file is what it seems."""
     if file.name != METADATA:
         return read_torch_file(file)
-    place = _place_of_common_state(file)
-    name, start = place["relative_path"], place["offset"]
+    with opened(file) as stream:
+        size = os.fstat(stream.fileno()).st_size
+        head = stream.read(min(size, limits.METADATA_BYTES))
+        with suppress(ValueError, DataError):
+            match _read_place(file, *_likely_place(head)):
+                case {"args": _} as saved:
+                    return saved
+        if _COMMON_STATE.encode() in head and (place := _scanned_place(head)):
+            return _read_place(file, *place)
+        if size > len(head):
+            raise Refused(f"places no arguments within the limit of {byte_size(len(head))}")
+    raise DataError(
+        f"{file} places no arguments, and no common.pt is beside it. The checkpoint is "
+        f"incomplete, or has the format torch_dcp or fsdp_dtensor, which is not read. {INSTEAD}"
+    )
+
+
+def _read_place(metadata: Path, name: str, offset: int, length: int) -> object:
     if Path(name).is_absolute() or ".." in Path(name).parts or not name.isprintable():
-        raise DataError(f"{file} places the arguments outside the checkpoint. {INSTEAD}")
-    saved = read_torch_file(file.parent / name, range(start, start + place["length"]))
+        raise DataError(f"{metadata} places the arguments outside the checkpoint. {INSTEAD}")
+    saved = read_torch_file(metadata.parent / name, range(offset, offset + length))
     return saved[0] if isinstance(saved, list) and len(saved) == 1 else saved
 
 
-def _place_of_common_state(metadata: Path) -> dict[str, Any]:
-    """The file lists every shard of every tensor, so it is scanned, and not built in memory."""
-    with opened(metadata) as file:
-        size = os.fstat(file.fileno()).st_size
-        head = file.read(min(size, limits.METADATA_BYTES))
-        if _COMMON_STATE.encode() in head:
-            place: dict[str, Any] | None = None
-            # Each key of `storage_data` has an `fqn`, and is followed by its value's fields.
-            for field, value in pairwise(scalars_in(BytesIO(head))):
-                if field == "fqn":
-                    place = {} if value == _COMMON_STATE else None
-                elif place is not None and field in _PLACE and type(value) is _PLACE[field]:
-                    place[field] = value
-                    if len(place) == len(_PLACE):
-                        return place
-        elif size > len(head):
-            raise Refused(f"places no arguments within the limit of {byte_size(len(head))}")
-    raise DataError(
-        f"{metadata} places no arguments, and no common.pt is beside it. The checkpoint is "
-        f"incomplete, or has the format torch_dcp or fsdp_dtensor, which is not read. {INSTEAD}"
-    )
+def _likely_place(head: bytes) -> tuple[str, int, int]:
+    """Read the entry alone, since a large model's list of shards takes seconds to scan.
+
+    A pickle spells each file's name only once, and torch lists the entries file by file.
+    """
+    start = head.index(_COMMON_STATE.encode(), head.index(b"storage_data")) + len(_COMMON_STATE)
+    entry = BytesIO(head[start : start + 1024])
+    offset, length = islice((each for each in scalars_in(entry) if type(each) is int), 2)
+    end = head.rindex(b".distcp", 0, start + entry.tell()) + len(".distcp")
+    return head[head.rindex(b"__", max(0, end - 64), end) : end].decode(), offset, length
+
+
+def _scanned_place(head: bytes) -> tuple[str, int, int] | None:
+    """Each key of `storage_data` has an `fqn`, and is followed by the fields of its value."""
+    place: dict[str, Any] | None = None
+    for field, value in pairwise(scalars_in(BytesIO(head))):
+        if field == "fqn":
+            place = {} if value == _COMMON_STATE else None
+        elif place is not None and field in _PLACE and type(value) is _PLACE[field]:
+            place[field] = value
+            if len(place) == len(_PLACE):
+                return place["relative_path"], place["offset"], place["length"]
+    return None

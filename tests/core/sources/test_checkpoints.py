@@ -8,6 +8,8 @@ from pathlib import PurePosixPath
 
 import pytest
 
+from batchlens.common import limits
+from batchlens.sources.checkpoint import recognises_folder
 from support import CORPORA, DATA, cli, dump, refusal, windows
 from written_checkpoints import archive, megatron, metadata, old_row, write
 
@@ -94,6 +96,11 @@ def test_the_working_directory_can_be_the_checkpoint(tmp_path, monkeypatch):
     for folder in ("", "iter_0000010", "iter_0000010/mp_rank_00"):
         monkeypatch.chdir(tmp_path / folder)
         assert info(".")["checkpoint"]["path"].endswith("iter_0000010")
+
+
+def test_the_list_of_shards_is_not_scanned_as_torch_writes_it(monkeypatch):
+    monkeypatch.setattr(limits, "METADATA_STEPS", 50)
+    assert info(DATA / "runs/checkpoint-0.19-dist")["checkpoint"]["iteration"] == 28
 
 
 def test_a_file_that_torch_saved(tmp_path):
@@ -226,8 +233,6 @@ def test_what_cannot_be_read_says_why(tmp_path, message):
 
 @pytest.mark.parametrize("sign", ["run_config.yaml", "context/io.json"])
 def test_checkpoints_of_bridge_and_nemo_are_not_taken_for_megatrons(tmp_path, sign):
-    from batchlens.sources.checkpoint import recognises_folder
-
     write(saved_in(tmp_path), {TRACKER: "10", f"iter_0000010/{sign}": ""})
     assert not recognises_folder(tmp_path)
     assert not recognises_folder(tmp_path / "iter_0000010")
