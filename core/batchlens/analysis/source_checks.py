@@ -90,8 +90,7 @@ def _counts(run: Run) -> Iterator[str]:
 
 
 def _disagreements(run: Run, with_checkpoint: bool) -> Iterator[str]:
-    records = [reading for reading in run.inputs.readings if reading.log or reading.records_run]
-    for one, other in combinations(records, 2):
+    for one, other in combinations(run.inputs.records, 2):
         if bool(one.checkpoint or other.checkpoint) == with_checkpoint:
             jobs = product(_jobs_to_compare(one, other), _jobs_to_compare(other, one))
             # Unless a checkpoint says which job is meant, it is enough that one job agrees.
@@ -106,7 +105,7 @@ def _jobs_to_compare(record: SourceConfig, other: SourceConfig) -> list[SourceCo
     jobs = record.log.surviving
     if other.checkpoint:
         jobs = [(began, job) for began, job in jobs if began < other.checkpoint.iteration][-1:]
-    return [log.settings_of(job) for _, job in jobs]
+    return [log.settings_of(job) for _, job in jobs if job.arguments]
 
 
 def _differences(one: SourceConfig, other: SourceConfig) -> Iterator[str]:

@@ -38,6 +38,8 @@ class Inputs:
     """Everything that was said about one run."""
 
     def __init__(self, arguments: Arguments, readings: list[SourceConfig]) -> None:
+        self.records = [reading for reading in readings if reading.log or reading.records_run]
+        """The sources that a trainer wrote, each as it was read."""
         self.arguments = arguments
         self.readings = readings
         self._logged: dict[int, SourceConfig] = {}
