@@ -140,7 +140,7 @@ def _of_neox(folder: Path, iteration: int, ranks: int | None, options: ReadOptio
             f"{folder} is a GPT-NeoX checkpoint without its configs folder, which holds the "
             f"settings. Give the run's YAML files, with {DATA_PARALLEL_SIZE.flag} {ranks or 'N'}"
         )
-    reading = neox_yaml.read(configs, options)
+    reading = neox_yaml.read_in_any_order(configs, options)
     if ranks:
         reading.set(DATA_PARALLEL_SIZE.name, [str(ranks)], folder.name, implied=True)
         reading.lacks_ranks = None

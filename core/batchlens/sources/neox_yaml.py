@@ -1,6 +1,7 @@
 """GPT-NeoX's YAML files as a source."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,24 @@ def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
             "seq_length, train_iters or data_path. Give the run's log, script or flags instead"
         )
     reading.flags_seen = seen
+    return reading
+
+
+def read_in_any_order(paths: list[Path], options: ReadOptions) -> SourceConfig:
+    """Read files whose order on the trainer's command line is lost, as in a checkpoint."""
+    # Only a key with a dash may repeat another, and then it wins.
+    dashed: dict[str, dict[Path, Any]] = defaultdict(dict)
+    contents = {path: _load(path) for path in paths}
+    for path, content in contents.items():
+        for written in filter(lambda key: "-" in str(key), content):
+            dashed[str(written).replace("-", "_")][path] = content[written]
+    repeated_later = [path for path in paths if contents[path].keys() & dashed.keys()]
+    reading = read(list(dict.fromkeys([*repeated_later, *paths])), options)
+    for name, values in dashed.items():
+        if name in reading.values and len(set(map(as_words, values.values()))) > 1:
+            files = listed([path.name for path in values])
+            why = f"{files} differ on it, and the checkpoint does not say which came last"
+            reading.set(name, ["?"], files, unknown=why)
     return reading
 
 

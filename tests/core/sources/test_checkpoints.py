@@ -10,7 +10,7 @@ import pytest
 
 from batchlens.common import limits
 from batchlens.sources.checkpoint import recognises_folder
-from support import CORPORA, DATA, cli, dump, refusal, windows
+from support import CORPORA, DATA, case, cli, digest, dump, refusal, windows
 from written_checkpoints import archive, megatron, metadata, old_row, write
 
 TRACKER = "latest_checkpointed_iteration.txt"
@@ -154,6 +154,23 @@ def test_neox_takes_its_configs_and_its_ranks(tmp_path):
     expected = windows(folder / "a.yml", folder / "b.yml", "--data-parallel-size 3", ALL)
     assert len(expected) == 120
     assert windows(tmp_path, ALL) == expected
+
+
+def test_neox_configs_that_repeat_a_key_have_lost_their_order(tmp_path):
+    saved = archive({"args": {}, "iteration": 10, "dp_world_size": 2})
+    name = "neox-yaml-two-files"
+    files = {
+        f"configs/{n}.yml": (DATA / f"cases/{name}-{n}.yml").read_text() for n in ("model", "local")
+    }
+    write(tmp_path, {"mp_rank_00_model_states.pt": saved, **files})
+    source, check = [tmp_path, f"--path-map=corpora={CORPORA}"], case(name)["checks"][0]
+    assert "which came last" in refusal("dump", source, check["args"])
+    assert digest(windows(source, "--train-iters 50", check["args"])) == check["sha256"]
+    # The trainer takes a key with an underscore only as the first of the two.
+    write(
+        tmp_path, {"configs/model.yml": files["configs/model.yml"].replace("train-it", "train_it")}
+    )
+    assert digest(windows(source, check["args"])) == check["sha256"]
 
 
 def test_earlier_jobs_are_mentioned_unless_a_log_shows_them(tmp_path):
