@@ -38,6 +38,8 @@ class Inputs:
     """Everything that was said about one run."""
 
     def __init__(self, arguments: Arguments, readings: list[SourceConfig]) -> None:
+        self.records = [reading for reading in readings if reading.log or reading.records_run]
+        """The sources that a trainer wrote, each as it was read."""
         self.arguments = arguments
         self.readings = readings = _with_one_log(readings)
         self._logged: dict[int, SourceConfig] = {}
@@ -51,7 +53,8 @@ class Inputs:
     def read(arguments: Arguments, quickly: bool = False) -> "Inputs":
         """With `quickly`, a long log is read only as far as its first iterations."""
         options = ReadOptions.of(arguments.flags, quickly)
-        return Inputs(arguments, [*read_sources(arguments.sources, options), arguments.flags])
+        readings = _logs_over_checkpoints(read_sources(arguments.sources, options))
+        return Inputs(arguments, [*readings, arguments.flags])
 
     def changed(self, changes: Arguments) -> "Inputs":
         """The run that these changes would make. A log's figures say nothing about that run."""
@@ -65,7 +68,9 @@ class Inputs:
         for reading in self.readings:
             said = self._of_job(reading, None).values
             said = {name: replace(g, droppable=droppable) for name, g in said.items()}
-            earlier.append(replace(reading, values=said, log=None))
+            earlier.append(
+                replace(reading, values=said, log=None, checkpoint=None, records_run=False)
+            )
         return Inputs(changes, [*earlier, *later])
 
     def assuming(self, **flags: str) -> "Inputs":
@@ -81,6 +86,12 @@ class Inputs:
     def corpora(self) -> list[Path]:
         """Those named as sources, or found in folders."""
         return list(dict.fromkeys(corpus for r in self.readings for corpus in r.corpora))
+
+    @property
+    def saved_iterations(self) -> list[int]:
+        """Those of the logs' checkpoints and of the one that was named, ascending."""
+        named = [self.checkpoint.iteration] if self.checkpoint and self.checkpoint.iteration else []
+        return sorted({*named, *(self.log.checkpoints if self.log else ())})
 
     def said(self) -> Said:
         """Return each setting's words by its name, unparsed, so that none is refused."""
@@ -180,6 +191,15 @@ def _with_one_log(readings: list[SourceConfig]) -> list[SourceConfig]:
     if place == of_log:  # The arguments that an event file may lack are not missed.
         readings[of_events].cautions = []
     return readings
+
+
+def _logs_over_checkpoints(readings: list[SourceConfig]) -> list[SourceConfig]:
+    """A checkpoint has one job's settings, which must not replace those of every logged job."""
+    logs = (
+        n for n, reading in enumerate(readings) if reading.log and reading.log.jobs[0].arguments
+    )
+    first = next(logs, len(readings))
+    return readings[:first] + sorted(readings[first:], key=lambda reading: not reading.checkpoint)
 
 
 def _not_displaced(earlier: Said, later: Said) -> Said:
