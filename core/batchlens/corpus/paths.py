@@ -67,8 +67,10 @@ def names_of(prefixes: Iterable[Path]) -> dict[Path, str]:
     return {prefix: cut.get(name, short[prefix]) for prefix, name in full.items()}
 
 
-def files_under(folder: Path, on_error: Callable[[OSError], object]) -> Iterator[Path]:
-    """Yield every file in name order. Skip hidden folders, and enter each folder only once."""
+def folders_under(
+    folder: Path, on_error: Callable[[OSError], object]
+) -> Iterator[tuple[Path, list[str], list[str]]]:
+    """Walk as `os.walk` does, in name order. Skip hidden folders, and enter each only once."""
     entered = set()
     for parent, folders, names in os.walk(folder, onerror=on_error, followlinks=True):
         report(f"Looking in {folder}", 0, 0)
@@ -77,7 +79,7 @@ def files_under(folder: Path, on_error: Callable[[OSError], object]) -> Iterator
             continue
         entered.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from (Path(parent, name) for name in sorted(names))
+        yield Path(parent), folders, sorted(names)
 
 
 def is_corpus_index(path: Path) -> bool:

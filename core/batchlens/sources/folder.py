@@ -1,29 +1,58 @@
-"""A folder as a source: every corpus under it, and a run for each set of index maps there."""
+"""A folder as a source: the corpora, index maps and runs under it."""
 
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
-from batchlens.corpus.paths import files_under, is_corpus_index
+from batchlens.corpus.paths import folders_under, is_corpus_index
 from batchlens.errors import explain
 from batchlens.order.trainer_maps import stem_of
 from batchlens.sources import index_maps
-from batchlens.sources.source_config import ReadOptions, SourceConfig
+from batchlens.sources.found_runs import runs_of
+from batchlens.sources.records import CHECKPOINT, Record, records_in
+from batchlens.sources.source_config import FoundRun, ReadOptions, SourceConfig
 
 
-def recognises_folder(path: Path) -> bool:
-    """Any folder that is no other kind of source."""
-    return True
+@dataclass(eq=False)
+class Folder:
+    path: Path
+    corpora: list[Path] = field(default_factory=list)
+    map_folders: list[Path] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)
 
+    @staticmethod
+    def at(path: Path) -> "Folder":
+        found = Folder(path)
+        walk = folders_under(path, lambda error: found.unreadable.append(explain(error)))
+        for folder, subfolders, names in walk:
+            found.records += records_in(folder, subfolders, names)
+            for file in (folder / name for name in names):
+                if is_corpus_index(file):
+                    found.corpora.append(file.with_suffix(""))
+                elif stem_of(file) and folder not in found.map_folders:
+                    found.map_folders.append(folder)
+        return found
 
-def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
-    reading = SourceConfig(listed_folders=paths)
-    for folder in paths:
-        reading.folders += [folder, *list(folder.absolute().parents)[:3]]
-        for file in files_under(folder, lambda error: reading.unreadable.append(explain(error))):
-            if is_corpus_index(file):
-                reading.corpora.append(file.with_suffix(""))
-            elif stem_of(file) and file.parent not in reading.map_folders:
-                reading.map_folders.append(file.parent)
-    reading.mapped_runs = [
-        run for folder in reading.map_folders for run in index_maps.runs_in(folder)
-    ]
-    return reading
+    @cached_property
+    def runs(self) -> list[FoundRun]:
+        return runs_of(self.path, self.records)
+
+    @property
+    def own_run(self) -> FoundRun | None:
+        """The run that the folder stands for. One with corpora stands for those."""
+        if self.corpora:
+            return None
+        for record in self.records:
+            if record.kind == CHECKPOINT and record.path == self.path:
+                return next(run for run in self.runs if (record.read, record.path) in run.parts)
+        return self.runs[0] if not self.map_folders and len(self.runs) == 1 else None
+
+    def read(self, paths: list[Path], options: ReadOptions) -> SourceConfig:
+        reading = SourceConfig(map_folders=self.map_folders, unreadable=self.unreadable)
+        reading.folders = [self.path, *list(self.path.absolute().parents)[:3]]
+        if not self.own_run:
+            reading.listed_folder, reading.corpora = self.path, self.corpora
+            reading.mapped_runs = [r for maps in self.map_folders for r in index_maps.runs_in(maps)]
+            reading.find_runs = lambda: self.runs
+        return reading

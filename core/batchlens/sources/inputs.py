@@ -1,5 +1,6 @@
 """Sources and flags, merged into one config. Only this module knows their precedence."""
 
+import shlex
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,7 +18,7 @@ from batchlens.sources.arguments import Arguments
 from batchlens.sources.flags import is_unrecognised
 from batchlens.sources.logs.training_log import LoggedJob, TrainingLog
 from batchlens.sources.recognising import CORPUS_ORIGIN, read_sources
-from batchlens.sources.source_config import ReadOptions, SourceConfig
+from batchlens.sources.source_config import FoundRun, ReadOptions, SourceConfig
 from batchlens.trainers import unmodelled
 from batchlens.trainers.choosing import (
     BY_NAME,
@@ -46,7 +47,7 @@ class Inputs:
         self._corpora_found: dict[str, tuple[Path, bool]] = {}
         self.log: TrainingLog | None = next((r.log for r in reversed(readings) if r.log), None)
         self.checkpoint = next((r.checkpoint for r in reversed(readings) if r.checkpoint), None)
-        self.folders = [folder for reading in readings for folder in reading.listed_folders]
+        self.folders = [reading.listed_folder for reading in readings if reading.listed_folder]
         self.mapped_runs = [run for reading in readings for run in reading.mapped_runs]
 
     @staticmethod
@@ -86,6 +87,16 @@ class Inputs:
     def corpora(self) -> list[Path]:
         """Those named as sources, or found in folders."""
         return list(dict.fromkeys(corpus for r in self.readings for corpus in r.corpora))
+
+    @cached_property
+    def found_runs(self) -> list[FoundRun]:
+        """Those that the logs, event files and checkpoints under the folders make."""
+        return [run for reading in self.readings for run in reading.find_runs()]
+
+    def naming(self, run: FoundRun) -> Arguments:
+        """Return the command line with one run's sources in place of the folders."""
+        others = (w for w in self.arguments.sources if Path(w).expanduser() not in self.folders)
+        return replace(self.arguments, sources=(*run.sources, *others))
 
     @property
     def saved_iterations(self) -> list[int]:
@@ -147,9 +158,10 @@ class Inputs:
 
     def ambiguity(self) -> Ambiguous:
         corpora = counted(len(self.corpora), "corpus", "corpora")
-        runs = counted(len(self.mapped_runs), "run")
+        runs = counted(len(self.found_runs) + len(self.mapped_runs), "run")
         found = f"{listed(self.folders)} holds {corpora} and {runs}"
-        names = [*self.corpora, *(run.source for run in self.mapped_runs)]
+        names: list[object] = [shlex.join(run.sources) for run in self.found_runs]
+        names += [*self.corpora, *(run.source for run in self.mapped_runs)]
         return Ambiguous(f"{found}. Name one: {listed(names, 3)}" if names else found)
 
     def _of_job(self, reading: SourceConfig, job: LoggedJob | None) -> SourceConfig:

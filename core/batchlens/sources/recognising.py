@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from batchlens.common.textfiles import LFS_POINTER, decode
@@ -12,7 +12,6 @@ from batchlens.errors import DataError, explain
 from batchlens.sources import (
     checkpoint,
     event_files,
-    folder,
     index_maps,
     log,
     neox_yaml,
@@ -20,15 +19,12 @@ from batchlens.sources import (
     tokenizer_file,
 )
 from batchlens.sources.flags import is_launcher
-from batchlens.sources.source_config import ReadOptions, SourceConfig
+from batchlens.sources.folder import Folder
+from batchlens.sources.source_config import Reader, ReadOptions, SourceConfig
 from batchlens.sources.torch_file import is_torch_file
-
-Reader = Callable[[list[Path], ReadOptions], SourceConfig]
-"""Reads all the sources of one kind."""
 
 CORPUS_ORIGIN = "corpus named"
 _FILE_KINDS = (checkpoint, event_files, index_maps, tokenizer_file, log, neox_yaml, script)
-_FOLDER_KINDS = (checkpoint, event_files, folder)
 _HEAD = 2**18
 
 
@@ -37,9 +33,8 @@ def read_sources(words: Sequence[str], options: ReadOptions) -> list[SourceConfi
     check_sources(words)
     kinds: dict[Reader, list[Path]] = {}
     try:
-        for word in words:
-            if is_corpus(word) or not is_launcher(word):
-                reader, path = _recognise(word)
+        for word in (word for word in words if is_corpus(word) or not is_launcher(word)):
+            for reader, path in _recognise(word):
                 kinds[reader] = [*kinds.pop(reader, []), path]
         return [reader(paths, options) for reader, paths in kinds.items()]
     except OSError as error:
@@ -54,15 +49,21 @@ def check_sources(words: Sequence[str]) -> None:
             raise DataError(f"{word} does not exist, as a file, a folder or a corpus prefix")
 
 
-def _recognise(word: str) -> tuple[Reader, Path]:
+def _recognise(word: str) -> list[tuple[Reader, Path]]:
+    """Return what a word names, each with its reader. A run's folder names several sources."""
     path = Path(os.path.expanduser(word))
     if path.suffix == ".bin" and not is_corpus(word) and path.is_file() and is_torch_file(path):
-        return checkpoint.read, path
+        return [(checkpoint.read, path)]
     # Megatron keeps its cache in a folder that is named like the corpus.
     if is_corpus(word) or word.endswith((".idx", ".bin")) or os.path.isfile(data_path(path)):
-        return _read_corpora, prefix_of(word)
+        return [(_read_corpora, prefix_of(word))]
     if os.path.isdir(path):
-        return next(kind for kind in _FOLDER_KINDS if kind.recognises_folder(path)).read, path
+        folder = Folder.at(path)
+        return [(folder.read, path), *(run.parts if (run := folder.own_run) else ())]
+    return [_recognise_file(word, path)]
+
+
+def _recognise_file(word: str, path: Path) -> tuple[Reader, Path]:
     if is_absent(path):
         return neox_yaml.read, Path(f"{path}.yml")
     if not stat.S_ISREG(os.stat(path).st_mode):

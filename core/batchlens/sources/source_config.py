@@ -1,6 +1,6 @@
 """What one source says."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -36,7 +36,9 @@ class SourceConfig:
     corpora: list[Path] = field(default_factory=list)
     mapped_runs: list[MappedRun] = field(default_factory=list)
     map_folders: list[Path] = field(default_factory=list)
-    listed_folders: list[Path] = field(default_factory=list)
+    listed_folder: Path | None = None
+    find_runs: Callable[[], list["FoundRun"]] = list
+    """Reads the logs and checkpoints under that folder, which most commands can do without."""
     unreadable: list[str] = field(default_factory=list)
     """The folders under those that could not be listed, each with the reason."""
     log: TrainingLog | None = None
@@ -89,6 +91,21 @@ class ReadOptions:
 
     def moved(self, path: str) -> str:
         return Config(moves=self.moves).moved(path)
+
+
+Reader = Callable[[list[Path], ReadOptions], SourceConfig]
+"""Reads all the sources of one kind."""
+
+
+@dataclass(frozen=True)
+class FoundRun:
+    """The logs, event files and checkpoint of one run, as found under a folder."""
+
+    name: str
+    made_of: str
+    parts: tuple[tuple[Reader, Path], ...]
+    sources: tuple[str, ...]
+    """The words that open it."""
 
 
 def as_words(value: object) -> tuple[str, ...]:

@@ -34,7 +34,8 @@ def run(arguments: Arguments) -> int:
     options = arguments.options
     if corpus := options[LOAD_PATH]:
         arguments = replace(arguments, sources=(*arguments.sources, corpus))
-    selection = shared.of_rank_asked(_select(shared.open_run(arguments), options), options)
+    opened = shared.open_run(arguments, corpora_will_do=True)
+    selection = shared.of_rank_asked(_select(opened, options), options)
     export, path = Export(selection), options[OUTPUT_FILE]
     form = options[FORMAT] or ("jsonl" if options[JSON] else None)
     if _as_batch_viewer(options) and not (path or form):

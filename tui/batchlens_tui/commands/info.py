@@ -1,4 +1,5 @@
 import math
+import shlex
 from collections.abc import Iterable
 from dataclasses import asdict
 
@@ -63,6 +64,8 @@ def show(run: Run, as_json: bool = False) -> None:
     _section("Corpora", _CORPUS_COLUMNS, map(_corpus_row, corpora), right=(1, 2, 4))
     for problem in [corpus.problem for corpus in corpora if corpus.problem][:3]:
         terminal.print_out(f"  {problem}", "yellow")
+    runs = [(each.name, each.made_of, shlex.join(each.sources)) for each in run.inputs.found_runs]
+    _section("Runs", ("run", "made of", "open with"), runs)
     maps = [(str(mapped), str(mapped.source)) for mapped in run.inputs.mapped_runs]
     _section("Index maps", ("run", "open with"), maps)
     _section("Spikes", _SPIKE_COLUMNS, map(_spike_row, spikes), right=(0, 1, 2, 3))
@@ -104,6 +107,7 @@ def _as_json(
         "checkpoints": run.inputs.saved_iterations,
         "checkpoint": _checkpoint_json(run.inputs.checkpoint),
         "logged_until": log.logged_until if log else None,
+        "found_runs": [{"name": r.name, "sources": r.sources} for r in run.inputs.found_runs],
         "jobs": [_job_json(view) for view in run.views()],
         "eod_id": run.text.eod_id,
         "settings": {

@@ -3,9 +3,11 @@
 from typing import Any
 
 from batchlens.analysis.provenance import provenance_of
+from batchlens.common.phrases import listed
 from batchlens.common.progress import note
 from batchlens.config.config import Config, Setting
 from batchlens.config.kinds import SWITCH, choice, whole, wholes
+from batchlens.config.missing import known
 from batchlens.config.settings import STREAMS
 from batchlens.errors import SettingError
 from batchlens.run.run import Run
@@ -29,13 +31,22 @@ EXTENTS: tuple[Setting[Any], ...] = (ITERATION, ITERATIONS, SAMPLE, SAMPLES)
 RANGES = (*EXTENTS, STREAM)
 
 
-def open_run(arguments: Arguments) -> Run:
+def open_run(arguments: Arguments, corpora_will_do: bool = False) -> Run:
     """Open the run, and say what contradicts it and what was assumed."""
-    run = Run(Inputs.read(arguments))
-    options = arguments.options
+    run, options = Run(Inputs.read(arguments)), arguments.options
+    wants_a_run = not corpora_will_do or ITERATION in options or ITERATIONS in options
+    if wants_a_run and run.inputs.folders and not known(run.stream().schedule_or_missing):
+        run = _sole_run_beside_the_data(run)
     first = options[ITERATION] or (options[ITERATIONS] or (None,))[0]
     tell_doubts(run, *([run.at(first)] if first else []), stream=stream_name(run, options))
     return run
+
+
+def _sole_run_beside_the_data(listing: Run) -> Run:
+    if len(found := listing.inputs.found_runs) != 1:
+        return listing
+    note(f"Opened the run in {listed(listing.inputs.folders)}: {listed(found[0].sources, 3)}")
+    return Run(Inputs.read(listing.inputs.naming(found[0])))
 
 
 def tell_doubts(*views: Run, stream: str) -> None:

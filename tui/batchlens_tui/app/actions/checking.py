@@ -28,7 +28,7 @@ def verify_selected(context: Context) -> None:
     if not session:
         return
     run = entry.run if entry else session.run
-    if entry and entry.maps:
+    if entry and entry.other_run:
         run = Run(Inputs.read(entry.arguments))
     only = [entry.corpus] if entry and entry.corpus else None
     what = f"{entry.label} alone · V verifies everything" if entry and only else "the run"

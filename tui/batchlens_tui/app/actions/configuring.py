@@ -23,7 +23,10 @@ def begin(context: Context) -> None:
 
     def opened(result: Opened) -> None:
         opening.show(context, result)
-        if isinstance(result.problem, TrainerUnknown):
+        run = result.session.run
+        if run.inputs.found_runs and not known(run.stream().schedule_or_missing):
+            opening.offer_runs(context, run.inputs)
+        elif isinstance(result.problem, TrainerUnknown):
             edit_settings(context, "Which trainer ran this? They order data differently.")
 
     state = context.state

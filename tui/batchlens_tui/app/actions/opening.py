@@ -5,12 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from batchlens.common.phrases import counted, listed
 from batchlens.config.missing import need
 from batchlens.errors import BatchlensError, explain
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.batch import Listing
+from batchlens_tui.app.model.dialogs import Choice, Menu
 from batchlens_tui.app.model.session import DatasetRow, Session
 from batchlens_tui.app.model.view import Place, View
 from batchlens_tui.app.state import BATCH, CORPORA, DOCUMENT, Start, State
@@ -97,11 +99,28 @@ def choose(context: Context, row: DatasetRow) -> None:
         if view.of_training and place.iteration:
             state.update(cursor=place.iteration)
 
-    if row.maps:
-        state.update(panel="batch")
-        open_sources(context, row.arguments, Start(), partial(show, context), context.fail)
+    if row.other_run:
+        _open_other(context, row.other_run, Start())
     else:
         context.reader.submit("open", locate, opened, context.fail)
+
+
+def offer_runs(context: Context, inputs: Inputs) -> None:
+    """Ask which of a folder's runs to open. Esc leaves its corpora in view."""
+    start = context.state.options.start
+    choices = [
+        Choice(run.name, run.made_of, partial(_open_other, context, inputs.naming(run), start))
+        for run in inputs.found_runs
+    ]
+    if inputs.corpora:
+        corpora = counted(len(inputs.corpora), "corpus", "corpora")
+        choices.append(Choice("no run", f"browse and check the {corpora}", lambda: None))
+    context.ask(Menu(f"Runs in {listed(inputs.folders)}", choices))
+
+
+def _open_other(context: Context, arguments: Arguments, start: Start) -> None:
+    context.state.update(panel="batch")
+    open_sources(context, arguments, start, partial(show, context), context.fail)
 
 
 def reload(context: Context) -> None:
@@ -139,16 +158,24 @@ def open_inputs(inputs: Inputs, start: Start) -> Opened:
         if not view.of_training:  # Spikes and the timeline lead to the train stream.
             with suppress(BatchlensError):
                 opened.views.append(View.open(view.run, "train"))
-        if start.iteration is not None and (run := view.run.at(start.iteration)) is not view.run:
-            opened.views.append(view := View.open(run, start.stream))
-        if start.sample is not None:
-            opened.place = view.at_sample(start.sample, start.iteration)
-        elif start.iteration is not None:
-            opened.place = view.at_iteration(start.iteration)
+        if start.sample is not None or start.iteration is not None:
+            opened.place = _place_of(start, opened)
+        elif inputs.checkpoint and view.of_training:
+            with suppress(BatchlensError):  # The settings may not reach it, and a warning says so.
+                opened.place = _place_of(Start(iteration=inputs.checkpoint.iteration), opened)
         need(view.stream.dataset_or_missing)  # The iterations can be walked without it, but say so.
     except BatchlensError as error:
         opened.problem = error
     return opened
+
+
+def _place_of(start: Start, opened: Opened) -> Place:
+    view = opened.views[0]
+    if start.iteration is not None and (run := view.run.at(start.iteration)) is not view.run:
+        opened.views.append(view := View.open(run, start.stream))
+    if start.sample is not None:
+        return view.at_sample(start.sample, start.iteration)
+    return view.at_iteration(start.iteration or 0)
 
 
 def _carried_over(old: Place | None, opened: Opened) -> Place | None:

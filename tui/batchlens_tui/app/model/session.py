@@ -12,7 +12,6 @@ from batchlens.config.missing import known
 from batchlens.config.settings import DATA_PATH
 from batchlens.corpus.paths import short_name
 from batchlens.errors import BatchlensError
-from batchlens.order.trainer_maps import MappedRun
 from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
@@ -24,14 +23,14 @@ from batchlens_tui.app.model.view import View
 
 @dataclass(frozen=True, eq=False)
 class DatasetRow:
-    """A row of the Datasets panel: a stream, a corpus, or a run known from its index maps."""
+    """A row of the Datasets panel: a stream, a corpus, or a run that was found in a folder."""
 
     label: str
     detail: str
     run: Run
     stream: str | None = None
     corpus: Path | None = None
-    maps: MappedRun | None = None
+    other_run: Arguments | None = None
     weight: float | None = None
     epochs: float | None = None
 
@@ -43,11 +42,16 @@ class DatasetRow:
     @property
     def arguments(self) -> Arguments:
         """What names this entry's run. A corpus found in a folder starts one of its own."""
-        arguments = self.run.inputs.arguments
-        if self.stream or not (source := self.maps.source if self.maps else self.corpus):
-            return arguments
-        said = {name: g for name, g in arguments.flags.values.items() if name != DATA_PATH.name}
-        return Arguments((str(source),), SourceConfig(said))
+        if self.stream or not self.corpus:
+            return self.other_run or self.run.inputs.arguments
+        return _naming_only(self.corpus, self.run)
+
+
+def _naming_only(source: Path, run: Run) -> Arguments:
+    said = {
+        n: given for n, given in run.inputs.arguments.flags.values.items() if n != DATA_PATH.name
+    }
+    return Arguments((str(source),), SourceConfig(said))
 
 
 @dataclass
@@ -82,17 +86,22 @@ class Session:
         return bool(self.run.inputs.log and not self.run.inputs.log.complete)
 
     def first_view(self, stream: str | None) -> View:
-        if self.run.inputs.folders and self.run.plan.undecided and self.library:
-            for entry in self.library[:20]:
+        # A run's logs may be long, so it is offered and not opened.
+        data = self.library[len(self.run.inputs.found_runs) :]
+        if self.run.inputs.folders and self.run.plan.undecided and data:
+            for entry in data[:20]:
                 with suppress(BatchlensError):
                     return entry.open()
-            return self.library[0].open()
+            return data[0].open()
         return View.open(self.run, stream)
 
 
 def library_of(run: Run, corpora: list[Path]) -> list[DatasetRow]:
     root = os.path.commonpath([os.path.abspath(corpus.parent) for corpus in corpora] or ["."])
-    entries = []
+    entries = [
+        DatasetRow(f"run: {found.name}", "", run, other_run=run.inputs.naming(found))
+        for found in run.inputs.found_runs
+    ]
     for done, corpus in enumerate(corpora):
         report("Listing the corpora", done, len(corpora))
         size = corpus_summary(corpus, exact=False).size
@@ -103,7 +112,8 @@ def library_of(run: Run, corpora: list[Path]) -> list[DatasetRow]:
     for maps in run.inputs.mapped_runs:
         part, blended = maps.first_part, len(next(iter(maps.streams.values())).parts) > 1
         label = f"run: {'blend' if blended else short_name(part.path)}"
-        entries.append(DatasetRow(label, f"seed {part.seed} · {part.seq_length}", run, maps=maps))
+        detail = f"seed {part.seed} · {part.seq_length}"
+        entries.append(DatasetRow(label, detail, run, other_run=_naming_only(maps.source, run)))
     return entries
 
 

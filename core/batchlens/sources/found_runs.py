@@ -1,0 +1,167 @@
+"""Sorting the logs, event files and checkpoints under a folder into runs.
+
+Only names and places decide, and never a setting that affects the data: a log and a checkpoint
+that disagree on the seed must meet, so that the user sees the contradiction.
+"""
+
+import os
+from collections import Counter
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path, PurePath
+
+from batchlens.common.phrases import counted
+from batchlens.common.progress import note, report
+from batchlens.common.textfiles import decode
+from batchlens.config.missing import known, settled
+from batchlens.config.settings import TRAINER
+from batchlens.errors import BatchlensError, explain
+from batchlens.sources import log
+from batchlens.sources.records import CHECKPOINT, EVENTS, LOG, Record
+from batchlens.sources.source_config import FoundRun, ReadOptions
+
+_KINDS = (CHECKPOINT, EVENTS, LOG)  # Of sources that disagree, the last counts.
+_HEAD = 2**12
+
+
+@dataclass(frozen=True)
+class _Clues:
+    record: Record
+    trainer: tuple[str, ...] = ()
+    save: str | None = None
+    """The folder that the job was told to save to."""
+    tensorboard: str | None = None
+    from_scratch: bool = False
+
+
+Group = list[_Clues]
+
+
+def runs_of(folder: Path, records: list[Record]) -> list[FoundRun]:
+    if len(records) == 1 and records[0].kind != LOG:  # If it is damaged, opening it says so.
+        groups = [[_Clues(records[0])]]
+    else:
+        groups = _grouped(_examined(folder, records), len(folder.parts))
+    runs = []
+    for group in groups:
+        own = sorted((clues.record for clues in group), key=lambda r: _KINDS.index(r.kind))
+        home = Path(os.path.commonpath([record.path for record in own]))
+        others = (clues.record.path for other in groups if other is not group for clues in other)
+        shared = any(path.is_relative_to(home) for path in others)
+        name = os.path.relpath(own[-1].path if shared else home, folder)
+        runs.append(_run_of(folder.absolute().name if name == "." else name, own, folder))
+    return sorted(runs, key=lambda run: run.name)
+
+
+def _run_of(name: str, records: list[Record], folder: Path) -> FoundRun:
+    kinds = Counter(record.kind for record in reversed(records))
+    made_of = ", ".join(counted(count, kind) for kind, count in kinds.items())
+    # A checkpoint's folder names all that lies in it, but `folder` would only be listed again.
+    saves = [r.path for r in records if r.kind == CHECKPOINT and r.path != folder]
+    outside = (record for record in records if not any(map(record.path.is_relative_to, saves)))
+    sources = [*saves, *(file for record in outside for file in record.files)]
+    parts = tuple((record.read, record.path) for record in records)
+    return FoundRun(name, made_of, parts, tuple(map(str, sources)))
+
+
+def _examined(folder: Path, records: list[Record]) -> Group:
+    found = []
+    for done, record in enumerate(records):
+        report(f"Looking for runs in {folder}", done, len(records))
+        try:
+            if record.kind != LOG or _is_log(record.path):
+                found.append(_clues_in(record))
+        except (BatchlensError, OSError) as error:
+            if record.path == folder and record.kind == CHECKPOINT:
+                raise
+            note(f"{record.path} is left out: {explain(error)}")
+    return found
+
+
+def _is_log(path: Path) -> bool:
+    with path.open("rb") as file:
+        return log.recognises(path, decode(file.read(_HEAD)))
+
+
+def _clues_in(record: Record) -> _Clues:
+    reading = record.read([record.path], ReadOptions(quickly=True))
+    if not reading.log:
+        return _Clues(record, reading.values[TRAINER.name].words)
+    job = reading.log.jobs[0]
+    said = known(settled(lambda: log.settings_of(job).values, (BatchlensError,))) or {}
+    save, tensorboard = (
+        None if (folder := job.arguments.get(name)) in (None, "None") else os.path.normpath(folder)
+        for name in ("save", "tensorboard_dir")
+    )
+    from_scratch = bool(job.arguments or record.kind == EVENTS) and not job.resumed_after
+    trainer = said[TRAINER.name].words if job.arguments and TRAINER.name in said else ()
+    return _Clues(record, trainer, save, tensorboard, from_scratch)
+
+
+def _grouped(records: Group, depth: int) -> list[Group]:
+    """Group those of each subfolder first, since neighbours are the likeliest to be one run."""
+    groups: list[Group] = []
+    below: dict[str, Group] = {}
+    for clues in records:
+        if len(parts := clues.record.path.parts) > depth:
+            below.setdefault(parts[depth], []).append(clues)
+        else:
+            groups.append([clues])
+    groups += [group for own in below.values() for group in _grouped(own, depth + 1)]
+    return _joined_if_unambiguous(_joined_by_name(groups))
+
+
+def _joined_by_name(groups: list[Group]) -> list[Group]:
+    joined: list[Group] = []
+    # Those that name folders come first, so that the folders find them.
+    for group in sorted(groups, key=lambda group: not any(clues.save for clues in group)):
+        linked = [
+            other
+            for other in joined
+            if any(_names(a, b) or _names(b, a) for a, b in product(other, group))
+            and _may_be_one_run(other, group)
+        ]
+        if len(linked) == 1:
+            linked[0] += group
+        else:
+            joined.append(list(group))
+    return joined
+
+
+def _joined_if_unambiguous(groups: list[Group]) -> list[Group]:
+    """Join the groups that all fit each other, and no others."""
+    fitting = [
+        frozenset(n for n, other in enumerate(groups) if other is g or _may_be_one_run(g, other))
+        for g in groups
+    ]
+    joined: dict[object, Group] = {}
+    for number, (group, fits) in enumerate(zip(groups, fitting, strict=True)):
+        is_closed = all(fitting[other] == fits for other in fits)
+        joined.setdefault(fits if is_closed else number, []).extend(group)
+    return list(joined.values())
+
+
+def _names(one: _Clues, other: _Clues) -> bool:
+    """Return whether one's arguments point to the other. A run may have been moved since."""
+    folder = {CHECKPOINT: one.save, EVENTS: one.tensorboard}.get(other.record.kind)
+    same_name = bool(folder and PurePath(folder).name == other.record.path.absolute().name)
+    return same_name or bool(one.save and one.save == other.save)
+
+
+def _may_be_one_run(one: Group, other: Group) -> bool:
+    return not any(_exclude_each_other(a, b) for a, b in product(one, other))
+
+
+def _exclude_each_other(a: _Clues, b: _Clues) -> bool:
+    if (a.trainer and b.trainer and a.trainer != b.trainer) or (
+        a.save and b.save and a.save != b.save
+    ):
+        return True
+    if a.record.kind != b.record.kind:
+        return False
+    if a.record.kind == CHECKPOINT:
+        return True
+    # Two jobs from iteration 0 are a first and a second try only if they saved to one place.
+    neighbours = a.record.path.parent == b.record.path.parent
+    saved_together = bool(a.save and b.save and (neighbours or os.path.isabs(a.save)))
+    return a.from_scratch and b.from_scratch and not saved_together

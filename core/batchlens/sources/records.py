@@ -1,0 +1,55 @@
+"""What a trainer left in a folder: its logs, event files and checkpoints."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from batchlens.sources import checkpoint, checkpoint_layout, event_files, log
+from batchlens.sources.source_config import Reader
+
+LOG, EVENTS, CHECKPOINT = "log", "TensorBoard folder", "checkpoint"
+_CHECKPOINT_KINDS = (checkpoint,)
+# Names are looked at first: a data folder holds terabytes of text, and a look inside costs a call.
+_LOG_NAME = re.compile(
+    r"(.*\.(log|out|err|[oe]\d+)|(.*\.)?std(out|err)|.*(log|output).*\.txt)([.-]\d+)?(\.gz)?", re.I
+)
+_OF_A_CHECKPOINT = re.compile(
+    r"latest(_checkpointed_iteration\.txt)?|run_config\.yaml|\.metadata|.*\.(pt|distcp)"
+    r"|context|io\.json|mp_rank_[\d_]+|release|(iter_|global_step)\d+"
+)
+_PARTS = ("configs", "context", "weights")
+
+
+@dataclass(frozen=True)
+class Record:
+    kind: str
+    path: Path
+    read: Reader
+    files: tuple[Path, ...]
+    """What names it alone, where its folder would name more."""
+
+
+def records_in(folder: Path, subfolders: list[str], names: list[str]) -> Iterator[Record]:
+    """Yield what may be records. A checkpoint's own folders are removed from `subfolders`."""
+    if marks := sorted(filter(_OF_A_CHECKPOINT.fullmatch, [*subfolders, *names])):
+        for kind in _CHECKPOINT_KINDS:
+            if kind.recognises_folder(folder):
+                yield Record(CHECKPOINT, folder, kind.read, (folder / marks[-1],))
+                subfolders[:] = [name for name in subfolders if not _is_part(name)]
+                break
+    visible = [name for name in names if not name.startswith(".")]
+    if events := tuple(folder / name for name in visible if "tfevents" in name):
+        alone = event_files.recognises_folder(folder)
+        yield Record(EVENTS, folder, event_files.read, (folder,) if alone else events)
+    in_logs = folder.name.lower() in ("log", "logs")
+    for name in visible:
+        is_named_so = _LOG_NAME.fullmatch(name) or (in_logs and name.endswith(".txt"))
+        if is_named_so and os.path.isfile(folder / name):
+            yield Record(LOG, folder / name, log.read, (folder / name,))
+
+
+def _is_part(name: str) -> bool:
+    folders = checkpoint_layout.ITERATION_FOLDER, checkpoint_layout.RANK_FOLDER
+    return name in _PARTS or any(pattern.fullmatch(name) for pattern in folders)
