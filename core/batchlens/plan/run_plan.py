@@ -64,6 +64,8 @@ class RunPlan:
     """Whether the trainer stops at a document table that does not end at the last sequence."""
     first_step: int | None = None
     """Set if the trainer's users number steps from this, and not as iterations."""
+    step_name: str | None = None
+    """Set if the trainer's own logs number steps so, to what they call that number."""
     version_assumed: bool = False
     remarks: tuple[str, ...] = ()
     """A line for each setting that does not do what its name suggests."""
@@ -86,6 +88,10 @@ class RunPlan:
     @property
     def default_stream(self) -> str:
         return next(iter(self.index_maps.streams)) if self.index_maps else "train"
+
+    def logged_step(self, iteration: int) -> int | None:
+        """Return the number that the trainer's logs give an iteration, if that is another."""
+        return iteration - 1 + (self.first_step or 0) if self.step_name else None
 
     def order_fingerprint(self, stream: str) -> dict[str, object]:
         """Return the values that a restart must keep for sample ids to name the same windows."""

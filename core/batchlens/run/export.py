@@ -91,10 +91,14 @@ class Export:
             documents, tokens = windows.documents(place), windows.token_stretches(place)
             sources = ", ".join(map(_source, documents[:4]))
             more = f" and {len(documents) - 4} more" if documents[4:] else ""
-            when = "" if iteration is None else f", iteration {iteration}"
+            when = "" if iteration is None else f", iteration {iteration}{self._step(iteration)}"
             yield f"=== sample {windows.samples[place]}{when}: {sources}{more} ===\n"
             yield from vocabulary.decode_in_turn(tokens) if vocabulary else _ids(tokens, " ")
             yield "\n\n"
+
+    def _step(self, iteration: int) -> str:
+        step = self._run.plan.logged_step(iteration)
+        return "" if step is None else f" ({self._run.plan.step_name} {step})"
 
     def numbered_lines(self, text: bool, tokens: bool, all_tokens: bool) -> Iterator[str]:
         """As BigScience's sample_idxs_to_text.py prints them."""

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from batchlens.common.phrases import listed
 from batchlens.config.config import Affects, Setting
-from batchlens.config.missing import known, need
+from batchlens.config.missing import known
 from batchlens.config.settings import CONSUMED_TRAIN_SAMPLES, CONSUMED_VALID_SAMPLES, JOB, SKIP
 from batchlens.errors import MissingSetting, SettingError
 from batchlens.run.job import Job
@@ -168,7 +168,7 @@ class History:
             last = following.resumed_after if following else whole.last
             ending = Ending("a restart follows") if following else whole.ending
             training = BatchSchedule(whole.between(job.resumed_after + 1, last), ending)
-            evaluation = need(job.plan.streams[stream].evaluation)
+            evaluation = job.evaluation(stream)
             assert evaluation
             start = stated[number]
             booked = booked if start is None else start

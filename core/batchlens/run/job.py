@@ -9,6 +9,7 @@ from batchlens.plan.datasets import DatasetBuilder
 from batchlens.plan.run_plan import Passes, RunPlan
 from batchlens.schedule.batch_schedule import BatchSchedule
 from batchlens.schedule.batch_sizes import Resume
+from batchlens.schedule.evaluations import Evaluation
 from batchlens.sources.logs.training_log import LoggedJob
 
 
@@ -42,8 +43,12 @@ class Job:
         return min(iterations, passes.at_most or iterations)
 
     def without_skips(self, resume: Resume) -> BatchSchedule:
-        training, sampler = need(self.plan.training), partial(self.sampler, "train")
-        return training.schedule(resume, need(self.train_iters), sampler)
+        training = need(self.plan.training).over(partial(self.loader_length, "train"))
+        return training.schedule(resume, need(self.train_iters), partial(self.sampler, "train"))
+
+    def evaluation(self, stream: str) -> Evaluation | None:
+        rule = need(self.plan.streams[stream].evaluation)
+        return rule and rule.over(partial(self.loader_length, "train"))
 
     def training(self, resume: Resume) -> BatchSchedule:
         """Return the iterations from where the job resumed to the end of the run."""

@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple
 
 from batchlens.common import limits
 from batchlens.config.kinds import real_number
+from batchlens.config.missing import Missing
 from batchlens.errors import SettingError, TrainerStops
 from batchlens.order.samplers import Sampler
 from batchlens.schedule.batch_schedule import BatchSchedule, Ending, IterationRange
@@ -40,6 +41,10 @@ class Training:
     """Given this, the schedule stops at a batch size that the trainer would refuse."""
     most_samples: int | None = None
     """The run ends with the iteration that reaches this count."""
+
+    def over(self, train_length: Callable[[], int | Missing]) -> "Training":
+        """Return the rule for a train stream of this length."""
+        return self
 
     def schedule(
         self, resume: Resume, train_iters: int | None, sampler: Callable[[], Sampler]

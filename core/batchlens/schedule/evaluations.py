@@ -1,8 +1,10 @@
 """The schedules of the valid and test loaders, which follow from that of training."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
+from batchlens.config.missing import Missing
 from batchlens.schedule.batch_schedule import BatchSchedule, Ending, IterationRange
 from batchlens.schedule.batch_sizes import Resume
 
@@ -13,6 +15,8 @@ class Evaluation:
 
     counts_samples: ClassVar[bool] = True
     """Whether a checkpoint's count places the loader of a resumed job."""
+    closes_the_run: ClassVar[bool] = True
+    """Whether one more follows the last iteration."""
     eval_iters: int
     interval: int | None
     """None for a stream that is read only after the last iteration."""
@@ -21,6 +25,10 @@ class Evaluation:
     not_before: int = 0
     booked_batch_size: int | None = None
     """What the checkpoint's count grows by for each batch, where that is more than is read."""
+
+    def over(self, train_length: Callable[[], int | Missing]) -> "Evaluation":
+        """Return the rule for a run whose train stream has this length."""
+        return self
 
     def booked(self, read: int) -> int:
         """Return what the checkpoint counts for so many samples read."""

@@ -41,10 +41,12 @@ class ThrownAway(SkipRule):
         marked = _marked(schedule, ((iteration, iteration) for iteration in iterations))
         return BatchSchedule((replace(s, thrown_away=mark) for s, mark in marked), schedule.ending)
 
+    def values_with(self, batches: list[int]) -> list[int]:
+        return sorted({*self.values, *(batch - 1 + self.counts_from for batch in batches)})
+
     def flag_for(self, batches: list[int], plain: BatchSchedule) -> SkipFlag:
-        values = sorted({*self.values, *(batch - 1 + self.counts_from for batch in batches)})
         return SkipFlag(
-            f"{self.flag} {' '.join(map(str, values))}",
+            f"{self.flag} {' '.join(map(str, self.values_with(batches)))}",
             f"In this release the flag counts from {self.counts_from}.",
         )
 

@@ -2,10 +2,20 @@
 
 from batchlens.trainers.base import Trainer
 from batchlens.trainers.bigscience import BigScience
+from batchlens.trainers.bridge import Bridge
 from batchlens.trainers.megatron import Megatron
 from batchlens.trainers.megatron_legacy import MegatronLegacy
+from batchlens.trainers.nemo import NeMo
 from batchlens.trainers.neox import NeoX
 from batchlens.trainers.preshuffled import Preshuffled
 
 # A log is offered to them from the last to the first: the early ones have the fewest marks.
-TRAINERS: tuple[type[Trainer], ...] = (MegatronLegacy, BigScience, Megatron, NeoX, Preshuffled)
+TRAINERS: tuple[type[Trainer], ...] = (
+    MegatronLegacy,
+    BigScience,
+    Megatron,
+    NeoX,
+    Preshuffled,
+    Bridge,
+    NeMo,
+)

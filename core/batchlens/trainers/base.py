@@ -1,6 +1,7 @@
 """A trainer turns a config into a plan. It opens no corpus, and builds nothing."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -40,6 +41,8 @@ class Evidence:
     """Flags of the trainer's own viewer, which no parser in `known_flags.txt` has."""
     must_be_named: ClassVar[bool] = False
     """True for one that is never a candidate merely because the flags fit it."""
+    has_flags: ClassVar[bool] = True
+    """False for one that is set up in Python. Flags point to it only if they fit no other."""
     always_logged: ClassVar[tuple[Setting[Any], ...]] = (shared.SEED, shared.SPLIT)
     """If a log lacks one of these, the row was lost, and the default would be a guess."""
 
@@ -57,9 +60,18 @@ class Evidence:
         """Return the settings that only the logged iterations, or other lines, can tell."""
         return {}
 
+    def allows(self, version: str, config: Config) -> bool:
+        """Return whether sources that do not name the version leave this one open."""
+        return True
+
     def owns_index_maps(self, label: PartLabel) -> bool:
         """Return whether no other trainer labels its index maps like this."""
         return False
+
+
+def another_name(name: str, setting: Setting[Any]) -> Setting[Any]:
+    """Return one trainer's key for a setting. An alias would hold in every trainer's logs."""
+    return replace(setting, name=name, aliases=(), help=f"the same as {setting.flag}")
 
 
 class Trainer:
@@ -72,6 +84,9 @@ class Trainer:
     default_version: ClassVar[str] = ""
     evidence: ClassVar[Evidence] = Evidence()
     first_step: ClassVar[int | None] = None
+    step_name: ClassVar[str | None] = None
+    stand_ins: ClassVar[Mapping[Setting[Any], Setting[Any]]] = {}
+    """Settings that are read as others."""
     most_corpora: ClassVar[int] = 254
     checks_document_table: ClassVar[bool] = False
 
@@ -80,6 +95,10 @@ class Trainer:
         # A commit between releases has settings of both, and its log lists them.
         own = dict.fromkeys(setting for each in self.versions for setting in self.settings(each))
         self.config = config.reading(own)  # `_defaults` looks at it.
+        for stand_in, meant in self.stand_ins.items():
+            if stand_in in self.config and not self.config.overrides(meant, stand_in):
+                self.config = self.config.with_values({meant: self.config.values[stand_in]})
+        self.config = self.config.without(self.stand_ins)
         self.config = self.config.with_defaults(
             {shared.DATA_PARALLEL_SIZE: "1", **self._defaults()}
         )
@@ -106,6 +125,7 @@ class Trainer:
             checks_document_table=self.checks_document_table,
             most_corpora=self.most_corpora,
             first_step=self.first_step,
+            step_name=self.step_name,
             version_assumed=bool(self.version) and shared.TRAINER_VERSION not in self.config,
             remarks=tuple(self._remarks()),
             fused_blend=self.config.known(shared.TRAINER_CPU) == "arm",

@@ -40,7 +40,7 @@ def choose(config: Config, mapped: MappedRun | None) -> RunPlan:
         kind = _named(name)
         if stated := _stated_version(kind, config):
             return _planned([(kind, stated)], config, mapped)
-        own = [(kind, version) for version in kind.versions]
+        own = [(kind, v) for v in kind.versions if kind.evidence.allows(v, config)]
         accepting = [release for release in own if not _lacking(*release, config)]
         return _planned(accepting or [(kind, kind.default_version)], config, mapped)
     accepting = [
@@ -51,6 +51,8 @@ def choose(config: Config, mapped: MappedRun | None) -> RunPlan:
     if not accepting:
         particular = [*map(as_flag, config.unparsed), *([TRAINER_VERSION.flag] if wanted else [])]
         raise SettingError(f"No trainer has all of these as given: {listed(particular)}")
+    flagless = [(k, v) for k, v in accepting if not k.evidence.has_flags]
+    accepting = [release for release in accepting if release not in flagless] or flagless
     signed = [(k, v) for k, v in accepting if k.evidence.identifying_flags & config.flags_seen]
     candidates = _fitting_best(signed or accepting, config)
     kinds = {kind for kind, _ in candidates}
@@ -60,7 +62,8 @@ def choose(config: Config, mapped: MappedRun | None) -> RunPlan:
         return _planned(own, _noting(config, kind, "flags that only it has"), mapped)
     if not _lacking(Plain, "", config) and (mapped or not _names_a_run(config)):
         return _planned([(Plain, "")], config, mapped)
-    return (None if mapped else _owner_of_maps(config, candidates)) or _open(config, candidates)
+    owner = None if mapped else _owner_of_maps(config, candidates)
+    return owner or _open(config, [*candidates, *flagless])
 
 
 def _undeclared(release: Release, config: Config) -> int:
@@ -88,7 +91,7 @@ def _open(config: Config, candidates: list[Release]) -> RunPlan:
     names = "|".join(sorted({kind.name for kind, _ in candidates}))
     why = f"Which trainer ran this? They order data differently. Give --trainer {names}"
     plan = undecided(config, TrainerUnknown(why))
-    plausible = [(k, v) for k, v in candidates if not k.evidence.must_be_named]
+    plausible = [(k, v) for k, v in candidates if not k.evidence.must_be_named] or candidates
     # Megatron Core, if it could be that, reads every form of list.
     kind, version = max(plausible, key=lambda release: release[0].most_corpora)
     widest = kind(config, kind.default_version or version)

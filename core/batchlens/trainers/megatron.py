@@ -174,6 +174,13 @@ for _version, _change in _CHANGES.items():
     RELEASES[_version] = _change.applied_to([*RELEASES.values()][-1])
 
 
+def skips_counted_from(words: Sequence[str], logged: Ints) -> int | None:
+    """A skipped iteration prints no line, so one that did rules out one way of counting."""
+    values = ints([int(word) for word in words if word.isdecimal() and len(word) < 16])
+    possible = [n for n in (0, 1) if not np.isin(logged, values + 1 - n).any()]
+    return possible[0] if len(possible) == 1 else None
+
+
 class _Evidence(FamilyEvidence):
     def version_in_log(self, arguments: LoggedArguments, iteration_line: str) -> str | None:
         if Release.log_marker not in arguments or "data_impl" in arguments:
@@ -200,14 +207,10 @@ class _Evidence(FamilyEvidence):
     ) -> LoggedArguments:
         if version == "0.4" and ("retro_attention_gate" in flags or SPLIT_MATRIX in signs):
             return {SPLIT_ROUNDING.name: ("cumulative",)}
-        # A skipped iteration prints no line, so one that did shows the other way of counting.
-        words = flags.get(TO_SKIP.name, ())
-        values = [int(word) for word in words if word.isdecimal() and len(word) < 16]
-        if not values or version not in RELEASES:
+        first = skips_counted_from(flags.get(TO_SKIP.name, ()), logged)
+        if first is None or version not in RELEASES or first == RELEASES[version].first_skippable:
             return {}
-        possible = [n for n in (0, 1) if not np.isin(logged, ints(values) + 1 - n).any()]
-        other = 1 - RELEASES[version].first_skippable
-        return {SKIPS_FROM.name: (str(other),)} if possible == [other] else {}
+        return {SKIPS_FROM.name: (str(first),)}
 
     def owns_index_maps(self, label: PartLabel) -> bool:
         return label.naming in ("dataset_path", "path_prefix")
@@ -253,7 +256,10 @@ class CoreBlend(BlendRule):
 
 
 class Megatron(MegatronFamily):
+    """Also the base of the trainers that hand their settings to Core's dataset builder."""
+
     name = "megatron"
+    releases: ClassVar[Mapping[str, Release]] = RELEASES
     versions = tuple(RELEASES)
     default_version = "0.19"
     evidence: ClassVar[Evidence] = _Evidence()
@@ -262,11 +268,11 @@ class Megatron(MegatronFamily):
 
     @classmethod
     def settings(cls, version: str) -> Sequence[Setting[Any]]:
-        return RELEASES[version].settings
+        return cls.releases[version].settings
 
     @property
     def _release(self) -> Release:
-        return RELEASES[self.version]
+        return self.releases[self.version]
 
     def _tokenizers(self) -> TokenizerHabits:
         return self._release.tokenizers
@@ -290,6 +296,9 @@ class Megatron(MegatronFamily):
             raise TrainerStops(f"{STREAM_FLAGS} always fail in release {self.version}")
         if not self._shares_one_list and self._release.stream_lists_exclude_split:
             self._refuse_together(SPLIT, PER_SPLIT_ARGS, *STREAM_PATHS.values())
+        self._check_evaluation_batch()
+
+    def _check_evaluation_batch(self) -> None:
         size = known(settled(self._evaluation_batch_size))
         if EVAL_BATCH in self._release.settings and size and size % self._evaluation_step:
             raise TrainerStops(

@@ -203,9 +203,7 @@ class MegatronFamily(Trainer):
         return defaults
 
     def _check_settings(self) -> None:
-        self._refuse_together(TRAIN_ITERS, TRAIN_SAMPLES)
-        if known(settled(self._ramp_up)) and TRAIN_ITERS in self.config:
-            raise TrainerStops("--rampup-batch-size needs --train-samples, not --train-iters")
+        self._check_length()
         if training := known(settled(self._training)):
             size = [step.size for step in training.steps if not step.threshold][-1]
             if size < 1 or size % self._micro_step:
@@ -213,6 +211,11 @@ class MegatronFamily(Trainer):
                     f"a batch of {size} is not a multiple of --micro-batch-size × "
                     f"--data-parallel-size = {self._micro_step}"
                 )
+
+    def _check_length(self) -> None:
+        self._refuse_together(TRAIN_ITERS, TRAIN_SAMPLES)
+        if known(settled(self._ramp_up)) and TRAIN_ITERS in self.config:
+            raise TrainerStops("--rampup-batch-size needs --train-samples, not --train-iters")
 
     def _refuse_together(self, one: Setting[Any], *others: Setting[Any]) -> None:
         for other in others:
@@ -264,7 +267,14 @@ class MegatronFamily(Trainer):
     def _evaluation(self, stream: str) -> Evaluation:
         eval_iters = self.config.require(EVAL_ITERS)
         periodic = stream == "valid" and eval_iters
-        return Evaluation(eval_iters, self.config.require(EVAL_INTERVAL) if periodic else None)
+        return Evaluation(eval_iters, self._interval() if periodic else None)
+
+    def _interval(self) -> int | None:
+        return self.config.require(EVAL_INTERVAL)
+
+    def _evaluations_requested(self, train_iters: int) -> int:
+        interval = self.config.require(EVAL_INTERVAL)
+        return max(0, train_iters // interval + 1 - self._first_evaluation() // interval)
 
     def _first_evaluation(self) -> int:
         return 0
@@ -283,13 +293,13 @@ class MegatronFamily(Trainer):
             )
         if stream == "train":
             return train_iters * self._global_batch_size()
-        interval = self.config.require(EVAL_INTERVAL)
-        count = max(0, train_iters // interval + 1 - self._first_evaluation() // interval)
+        count = self._evaluations_requested(train_iters)
         return count * self.config.require(EVAL_ITERS) * self._evaluation_batch_size()
 
     def _sampler(self, stream: str) -> SamplerRule:
-        if self.config[DATALOADER_TYPE] != "cyclic":
-            return SamplerRule()
+        return self._cyclic(stream) if self.config[DATALOADER_TYPE] == "cyclic" else SamplerRule()
+
+    def _cyclic(self, stream: str) -> SamplerRule:
         layout = self._layout(stream, "for the cyclic sampler")
         return CyclicRule(layout=layout, sharded=not self.config[NO_DATA_SHARDING])
 

@@ -67,6 +67,14 @@ _REFUSALS = (
         "samples are dealt to ranks by length",
         "hybrid_context_parallel dynamic_context_parallel sequence_packing_scheduler",
     ),
+    # NeMo's keys.
+    Refusal(
+        "the job then starts at another sample", "init_consumed_samples init_global_step", ("0",)
+    ),
+    Refusal("an epoch then ends early, and the data starts again", "limit_train_batches", ("1.0",)),
+    Refusal("a step then takes several global batches", "accumulate_grad_batches", ("1",)),
+    Refusal("the strategy then has a sampler of its own", "data_sampler"),
+    Refusal("it reads another kind of dataset", "dataset_cls", ("GPTDataset",)),
     # Flags of well-known forks.
     Refusal("this fork then pads each sample on its own", "train_mode", ("pretrain",)),
     Refusal(
@@ -117,7 +125,14 @@ NAMES = frozenset(
 )
 """Every flag that `refuse_flags` looks at."""
 
+NEMO_1_PROGRAM = "megatron_gpt_pretraining.py"
+_NEMO_1 = (
+    "NeMo 1 is not modelled, only NeMo 2. From 1.23, without legacy_dataset, its train stream "
+    "should be that of --trainer megatron --trainer-version 0.5, with data_prefix, splits_string, "
+    "seq_length, seed and max_steps given as Megatron's flags"
+)
 _OTHER_PROGRAMS = {
+    NEMO_1_PROGRAM: _NEMO_1,
     "pretrain_prefix_lm.py": "it is prefix-LM",
     "pretrain_t5.py": "it is for span corruption",
     "pretrain_bert.py": "it is for masked language modelling",
@@ -170,6 +185,10 @@ def refuse_deepspeed_config(config: object, where: str) -> None:
 def refuse_dataset_kind(kind: str, log: str) -> None:
     if kind not in ("", "GPT"):
         raise SettingError(f"{log} is the log of a {kind} run, and only GPT datasets are modelled")
+
+
+def nemo_1(source: str) -> SettingError:
+    return SettingError(f"{source} is from NeMo 1 ({NEMO_1_PROGRAM}). {_NEMO_1}")
 
 
 def refuse_programs(words: Sequence[str]) -> None:

@@ -3,6 +3,7 @@ from functools import partial
 from batchlens.analysis.convert import Correspondence, convert, iterations_of, samples_of
 from batchlens.analysis.summary import headline
 from batchlens.config.settings import SKIP
+from batchlens.plan.run_plan import RunPlan
 from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
@@ -22,7 +23,7 @@ def run(arguments: Arguments) -> int:
 
     renumbered, seq_length = SKIP in opened.config, headline(opened).seq_length
     if options[shared.JSON]:
-        spans = [_as_json(span, renumbered, seq_length) for span in answer.spans]
+        spans = [_as_json(span, opened.plan, seq_length) for span in answer.spans]
         terminal.print_json({"train_iters": answer.train_iters, "spans": spans})
     elif not answer.spans:
         terminal.print_out(
@@ -31,6 +32,8 @@ def run(arguments: Arguments) -> int:
     else:
         for span in answer.spans:
             original = f" (originally {_inclusive(span.original_iterations)})" if renumbered else ""
+            if steps := _steps(span, opened.plan):
+                original += f" ({opened.plan.step_name} {_inclusive(steps)})"
             plural = "s" * (span.iterations[0] != span.iterations[1])
             ids = f"--sample-id-range {span.samples.start} {span.samples.stop}"
             if seq_length:  # Not in the line itself, which programs paste into other commands.
@@ -40,11 +43,18 @@ def run(arguments: Arguments) -> int:
     return 0
 
 
-def _as_json(span: Correspondence, renumbered: bool, seq_length: int | None) -> dict[str, object]:
-    original = {"original_iterations": span.original_iterations} if renumbered else {}
+def _steps(span: Correspondence, plan: RunPlan) -> tuple[int, int] | None:
+    first, last = map(plan.logged_step, span.iterations)
+    return None if first is None or last is None else (first, last)
+
+
+def _as_json(span: Correspondence, plan: RunPlan, seq_length: int | None) -> dict[str, object]:
+    original = {"original_iterations": span.original_iterations} if SKIP in plan.config else {}
+    steps = _steps(span, plan)
     return {
         "iterations": span.iterations,
         **original,
+        **({"steps": steps} if steps else {}),
         "sample_ids": (span.samples.start, span.samples.stop),
         "tokens": seq_length and (span.samples.start * seq_length, span.samples.stop * seq_length),
     }

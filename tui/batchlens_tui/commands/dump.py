@@ -6,7 +6,7 @@ from pathlib import Path
 from batchlens.common.phrases import counted, listed
 from batchlens.config.config import Config, Setting
 from batchlens.config.kinds import PATH, SWITCH, choice, whole, wholes
-from batchlens.config.missing import need
+from batchlens.config.missing import known, need
 from batchlens.errors import RangeError, SettingError
 from batchlens.run.export import FORMATS, Export, format_of
 from batchlens.run.run import Run
@@ -122,7 +122,9 @@ def _remark_on(selection: Selection) -> None:
         terminal.print_err(
             f"Skipped by the trainer, so the model saw nothing there: iteration {listed(skipped)}"
         )
-    reaches_the_end = stream.name == "valid" and stretches[-1].last == stream.schedule.last
+    evaluation = known(stream.plan.evaluation)
+    closes = stream.name == "valid" and evaluation and evaluation.closes_the_run
+    reaches_the_end = closes and stretches[-1].last == stream.schedule.last
     if reaches_the_end and stream.schedule.last == selection.run.stream().schedule.last:
         terminal.print_err(
             "After the last iteration comes the closing evaluation too; its windows are included"

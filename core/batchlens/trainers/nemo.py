@@ -1,0 +1,287 @@
+"""NeMo 2's PreTrainingDataModule: Megatron Core's datasets under Lightning's loop."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+from batchlens.config.config import Affects, Config, Setting
+from batchlens.config.kinds import choice, one, real_number, whole, whole_number
+from batchlens.config.missing import Missing, known, need, settled
+from batchlens.config.settings import (
+    DATA_PATH,
+    EVAL_INTERVAL,
+    EVAL_ITERS,
+    GLOBAL_BATCH_SIZE,
+    MICRO_BATCH_SIZE,
+    NODES,
+    PROCESSES_PER_NODE,
+    RAMPUP_BATCH_SIZE,
+    SEED,
+    SEQ_LENGTH,
+    SPLIT,
+    TRAIN_ITERS,
+    TRAIN_SAMPLES,
+)
+from batchlens.errors import MissingSetting, SettingError, TrainerStops
+from batchlens.order.dataset import WeightedCorpus
+from batchlens.order.samplers import Sampler, Wrapping
+from batchlens.plan.rules import SamplerRule
+from batchlens.schedule.batch_schedule import BatchSchedule, Ending, IterationRange
+from batchlens.schedule.batch_sizes import Resume, Training
+from batchlens.schedule.evaluations import Evaluation
+from batchlens.trainers import megatron as core
+from batchlens.trainers import megatron_family as family
+from batchlens.trainers import unmodelled
+from batchlens.trainers.base import Evidence, another_name
+
+
+def _count_or_fraction(word: str) -> float:
+    """To Lightning, 1 is one batch and 1.0 is a whole epoch."""
+    if "." not in word:
+        return whole_number(word)
+    if not 0 <= (fraction := real_number(word)) < 2**32:
+        raise ValueError(f"{word} is out of range")
+    return fraction
+
+
+_BATCHES, _EVALUATION = one("N", _count_or_fraction), Affects.EVALUATION
+VAL_INTERVAL = Setting("val_check_interval", _BATCHES, "the same as --eval-interval", _EVALUATION)
+VAL_BATCHES = Setting("limit_val_batches", _BATCHES, "the same as --eval-iters", _EVALUATION)
+TEST_BATCHES = Setting("limit_test_batches", _BATCHES, "batches in the test stream", _EVALUATION)
+REQUESTS = {
+    "train": Setting("num_train_samples", whole(1), "a larger train stream", Affects.SCHEDULE),
+    "valid": Setting("num_val_samples", whole(), "a larger valid stream", _EVALUATION),
+    "test": Setting("num_test_samples", whole(), "a larger test stream", _EVALUATION),
+}
+BLEND_SIZES = Setting(
+    "blend_sizes", choice("0.10", "0.11"), "the Megatron Core whose blends it has"
+)
+_OWN_KEYS = {
+    another_name("paths", DATA_PATH): DATA_PATH,
+    another_name("max_steps", TRAIN_ITERS): TRAIN_ITERS,
+    another_name("index_mapping_dir", family.DATA_CACHE_PATH): family.DATA_CACHE_PATH,
+    another_name("devices", PROCESSES_PER_NODE): PROCESSES_PER_NODE,
+    another_name("num_nodes", NODES): NODES,
+}
+DEFAULTS: Mapping[Setting[Any], str] = {
+    SEED: "1234",
+    SEQ_LENGTH: "2048",
+    SPLIT: "900,50,50",
+    MICRO_BATCH_SIZE: "4",
+    GLOBAL_BATCH_SIZE: "8",
+    TEST_BATCHES: "1.0",
+}
+
+_FROM_2_0 = (
+    *_OWN_KEYS,
+    *family.STREAM_PATHS.values(),
+    family.DATA_CACHE_PATH,
+    VAL_INTERVAL,
+    VAL_BATCHES,
+    TEST_BATCHES,
+    BLEND_SIZES,
+    PROCESSES_PER_NODE,
+    NODES,
+    family.TENSOR_PARALLEL,
+    family.PIPELINE_PARALLEL,
+    family.CONTEXT_PARALLEL,
+    family.STAGES_FIRST,
+    family.DATALOADER_TYPE,
+    RAMPUP_BATCH_SIZE,  # Only to be refused, with the reason.
+)
+_FROM_2_1 = (*_FROM_2_0, *REQUESTS.values(), TRAIN_SAMPLES)
+RELEASES = {
+    "2.0": replace(core.RELEASES["0.9"], settings=_FROM_2_0),
+    "2.1": replace(core.RELEASES["0.10"], settings=_FROM_2_1),
+    # Later releases of Core change nothing that NeMo uses.
+    **dict.fromkeys(
+        ("2.2", "2.3", "2.4", "2.5", "2.6", "2.7"),
+        replace(core.RELEASES["0.11"], settings=_FROM_2_1),
+    ),
+}
+
+
+class _Evidence(Evidence):
+    must_be_named = True
+    has_flags = False
+
+    def allows(self, version: str, config: Config) -> bool:
+        sizes = config.reading([BLEND_SIZES]).known(BLEND_SIZES)
+        return not sizes or RELEASES[version].blends_by_target == (sizes == "0.11")
+
+
+@dataclass(frozen=True)
+class _OneEpoch(Training):
+    """Training as far as the train stream lasts."""
+
+    length: int | None = None
+
+    def over(self, train_length: Callable[[], int | Missing]) -> Training:
+        return replace(self, length=known(train_length()))
+
+    def schedule(
+        self, resume: Resume, train_iters: int | None, sampler: Callable[[], Sampler]
+    ) -> BatchSchedule:
+        schedule = super().schedule(resume, train_iters, sampler)
+        if self.length is None:
+            return schedule
+        why = (
+            f"the train stream of {self.length:,} samples runs out there. NeMo then silently "
+            "starts again at the sample where the job began, which depends on the restarts"
+        )
+        left = max(0, self.length - resume.consumed) // self.steps[0].size
+        return schedule.until(resume.iteration + left, Ending(why))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Validation(Evaluation):
+    """One after every `interval` iterations, and one where the train stream ends."""
+
+    counts_samples = False
+    closes_the_run = False
+    train_length: int = 0
+
+    def over(self, train_length: Callable[[], int | Missing]) -> Evaluation:
+        return replace(self, train_length=need(train_length()))
+
+    def schedule(self, training: BatchSchedule, resume: Resume) -> BatchSchedule:
+        if not (self.eval_iters and self.interval):
+            return BatchSchedule([], Ending("with limit_val_batches 0 no evaluation runs"))
+        evaluations = self._periodic(training, 0, self.interval)
+        for trained in training.ranges[-1:]:
+            ends_epoch = trained.positions.stop + trained.size > self.train_length
+            if ends_epoch and (last := trained.last) % self.interval:
+                at = evaluations[-1].positions.stop if evaluations else 0
+                evaluations.append(IterationRange(last, 1, self._samples(trained), at, at, last))
+        return BatchSchedule(evaluations, training.ending)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _SameSamples(SamplerRule):
+    """Every evaluation reads the first samples of the stream."""
+
+    count: int
+
+    def over(self, loader_length: Callable[[], int | Missing]) -> Sampler:
+        if (length := known(loader_length())) is not None and length < self.count:
+            raise SettingError(
+                f"An evaluation takes {self.count:,} samples, and the valid stream has only "
+                f"{length:,}. That is not modelled: ask by sample id"
+            )
+        return Wrapping(self.count)
+
+
+class NeMo(core.Megatron):
+    name = "nemo"
+    family = ""  # It is no fork, and borrows no flags.
+    releases = RELEASES
+    versions = tuple(RELEASES)
+    default_version = "2.7"
+    evidence: ClassVar[Evidence] = _Evidence()
+    first_step = 0
+    step_name = "global_step"
+    stand_ins: ClassVar[Mapping[Setting[Any], Setting[Any]]] = {
+        **_OWN_KEYS,
+        EVAL_INTERVAL: VAL_INTERVAL,
+        EVAL_ITERS: VAL_BATCHES,
+        TRAIN_SAMPLES: REQUESTS["train"],
+    }
+
+    def __init__(self, config: Config, version: str) -> None:
+        super().__init__(config, version)
+        if not self._shares_one_list:
+            self.config = self.config.without([SPLIT])
+
+    def _defaults(self) -> Mapping[Setting[Any], str]:
+        # A log that does not show a batch size is no sign that it was left at its default.
+        recorded = any(given.implied for given in self.config.values.values())
+        unsure = (GLOBAL_BATCH_SIZE, MICRO_BATCH_SIZE) if recorded else ()
+        return {setting: word for setting, word in DEFAULTS.items() if setting not in unsure}
+
+    def _check_settings(self) -> None:
+        if given := self.config.values.get(RAMPUP_BATCH_SIZE):
+            why = "NeMo stops at each new size, and miscounts the samples when it resumes"
+            raise unmodelled.not_modelled(RAMPUP_BATCH_SIZE.name, given, why)
+        if (given := self.config.values.get(family.DATALOADER_TYPE)) and given.value != "single":
+            why = f"only NeMo's single sampler is, and this is {given}"
+            raise unmodelled.not_modelled(family.DATALOADER_TYPE.name, given, why)
+        super()._check_settings()
+
+    def _check_length(self) -> None:
+        for stream, setting in REQUESTS.items():
+            stated = self.config.known(setting)
+            # A log gives the test stream's size, and not the limit that it came from.
+            if stated is None or (stream == "test" and self.config.values[setting].implied):
+                continue
+            least = known(settled(lambda: self._request(stream)))  # noqa: B023
+            if least and stated < least:
+                raise TrainerStops(
+                    f"{setting.flag} {stated} is below the {least:,} samples that the run needs"
+                )
+
+    # Training.
+
+    def _global_batch_size(self) -> int:
+        return self.config.require(GLOBAL_BATCH_SIZE)
+
+    def _training(self) -> Training:
+        return _OneEpoch(tuple(self._steps), self._micro_step)
+
+    def _train_iters(self) -> int | None:
+        return self.config[TRAIN_ITERS] or self._iterations_requested()
+
+    def _iterations_requested(self) -> int | None:
+        samples = self.config[REQUESTS["train"]]
+        return samples // self._global_batch_size() if samples else self.config[TRAIN_ITERS]
+
+    def _num_samples(self, stream: str) -> int | None:
+        if stream == "valid":
+            self._refuse_fractions()
+        stated = self.config[REQUESTS[stream]]
+        return self._request(stream) if stated is None else stated
+
+    def _request(self, stream: str) -> int:
+        """Return the samples that the trainer's own settings ask for."""
+        size = self._global_batch_size()
+        if stream == "test":
+            return int(self.config.require(TEST_BATCHES) * size)
+        iterations = self._iterations_requested() if stream == "valid" else None
+        if iterations is None:
+            iterations = self.config.require(TRAIN_ITERS, "(max_steps): the order depends on it")
+        if stream == "train":
+            return iterations * size
+        evaluations = iterations // self._interval() + 1
+        return evaluations * self._count(VAL_BATCHES) * size
+
+    # Evaluation.
+
+    def _refuse_fractions(self) -> None:
+        for setting in (VAL_BATCHES, VAL_INTERVAL):
+            if isinstance(fraction := self.config.known(setting), float):
+                raise MissingSetting(
+                    f"{setting.name} {fraction} (from {self.config.values[setting].origin}) is not "
+                    "modelled: it is no integer, so it means a fraction of an epoch. The train "
+                    "stream does not depend on it"
+                )
+
+    def _count(self, setting: Setting[float]) -> int:
+        self._refuse_fractions()
+        return int(self.config.require(setting, "for NeMo's evaluations. No log of NeMo gives it"))
+
+    def _interval(self) -> int:
+        if not (interval := self._count(VAL_INTERVAL)):
+            raise MissingSetting(f"{VAL_INTERVAL.flag} must be above 0")
+        return interval
+
+    def _evaluation(self, stream: str) -> Evaluation:
+        if stream == "test":
+            raise SettingError("NeMo's pre-training never reads the test stream: ask by sample id")
+        return _Validation(self._count(VAL_BATCHES), self._interval(), self._global_batch_size())
+
+    def _sampler(self, stream: str) -> SamplerRule:
+        count = known(settled(lambda: self._count(VAL_BATCHES) * self._global_batch_size()))
+        return _SameSamples(count=count) if stream == "valid" and count else SamplerRule()
+
+    def _corpora(self, stream: str) -> list[WeightedCorpus]:
+        corpora = super()._corpora(stream)
+        return [replace(corpora[0], weight=None)] if len(corpora) == 1 else corpora
