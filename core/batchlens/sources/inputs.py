@@ -175,6 +175,10 @@ def _not_displaced(earlier: Said, later: Said) -> Said:
                 f"The corpus named replaces the lists in {given.origin}, so the split applies and "
                 "the order is another. For data that has only moved, give --path-map OLD=NEW"
             )
+    # Trainers number their releases alike, so a version holds only with its own trainer.
+    names = {str(s[n]).lower() for s in (earlier, later) if (n := settings.TRAINER.name) in s}
+    if len({name.replace("_", "-") for name in names}) > 1:
+        kept.pop(settings.TRAINER_VERSION.name, None)
     return kept
 
 

@@ -16,6 +16,8 @@ from batchlens.config.settings import (
     TRAINER_PYTHON,
     TRAINER_VERSION,
 )
+from batchlens.sources import bridge_log, nemo_log
+from batchlens.sources.logs import dialects
 from batchlens.sources.logs.iteration_lines import ITERATION
 from batchlens.sources.logs.log_file import chunks_of
 from batchlens.sources.logs.setup import ARGUMENTS_START
@@ -34,7 +36,7 @@ _SPLIT = re.compile(r"[\d.,/ ]+|None")
 
 def recognises(path: Path, head: str) -> bool:
     # A script may quote an iteration line, and a job may print its script before it starts.
-    signs = (ARGUMENTS_START,) if head.startswith("#!") else (ARGUMENTS_START, ITERATION)
+    signs = [ARGUMENTS_START, *dialects.SIGNS, *(() if head.startswith("#!") else [ITERATION])]
     searched = 0
     for chunk in chunks_of(path):
         if any(sign.search(chunk) for sign in signs):
@@ -47,7 +49,11 @@ def recognises(path: Path, head: str) -> bool:
 def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
     from batchlens.sources.logs.follower import read_logs  # Most commands are given no log.
 
-    reading = SourceConfig(log=read_logs(paths, beginning_only=options.quickly))
+    log = read_logs(paths, beginning_only=options.quickly)
+    reading = SourceConfig(log=log)
+    if any(map(dialects.writer_of, log.jobs)):  # These have no row for the ranks.
+        reading.lacks_ranks = paths[0].name
+    reading.cautions = list(dict.fromkeys(filter(None, map(bridge_log.caution_for, log.jobs))))
     for path in paths:
         reading.lies_at(path)
     return reading
@@ -57,6 +63,13 @@ def settings_of(job: LoggedJob) -> SourceConfig:
     reading, origin = SourceConfig(), job.path.name
     unmodelled.refuse_programs([job.program])
     unmodelled.refuse_dataset_kind(job.dataset_kind, origin)
+    if writer := dialects.writer_of(job):
+        if writer == dialects.NEMO_1:
+            raise unmodelled.nemo_1(origin)
+        is_bridge = writer == dialects.BRIDGE
+        reading = bridge_log.settings_of(job) if is_bridge else nemo_log.settings_of(job)
+        reading.set(TRAINER_CPU.name, as_words(job.cpu), origin, implied=True)
+        return reading
     reading.flags_seen = {name for name in job.arguments if name.isidentifier()}
     arguments = {name: _words(name, printed) for name, printed in job.arguments.items()}
     writers = (

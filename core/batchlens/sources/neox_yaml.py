@@ -4,13 +4,12 @@ import re
 from pathlib import Path
 from typing import Any
 
-from batchlens.common import limits
-from batchlens.common.phrases import byte_size, listed
-from batchlens.common.textfiles import read_text
+from batchlens.common.phrases import listed
 from batchlens.config.settings import GLOBAL_BATCH_SIZE, MICRO_BATCH_SIZE, OURS, TRAINER
 from batchlens.errors import DataError, TrainerStops
 from batchlens.sources.flags import matters
 from batchlens.sources.source_config import ReadOptions, SourceConfig, as_words
+from batchlens.sources.yaml_text import read_yaml
 from batchlens.trainers.neox import ACCUMULATION, NeoX
 
 SUFFIXES = (".yml", ".yaml", ".json")
@@ -59,49 +58,6 @@ def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
 
 
 def _load(path: Path) -> dict[object, Any]:
-    import yaml
-
-    text = read_text(path, limits.YAML_BYTES)
-    try:
-        _check_size(text, path)
-        content = yaml.load(text, yaml.CSafeLoader)
-    except RecursionError:
-        raise DataError(f"{path} nests deeper than the limit of {limits.NESTING}") from None
-    except (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError) as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f", line {mark.line + 1}," if mark else ""
-        problem = getattr(error, "problem", error)
-        raise DataError(f"{path}{where} is not valid YAML: {problem}") from error
-    if not isinstance(content, dict):
+    if not isinstance(content := read_yaml(path), dict):
         raise DataError(f"{path} is not a GPT-NeoX configuration: it has no keys")
     return content
-
-
-def _check_size(text: str, path: Path) -> None:
-    """Refuse a file that is too deep, or too large once its aliases are written out."""
-    import yaml
-
-    values = characters = 0
-    opened: list[tuple[str | None, int, int]] = []
-    anchored: dict[str | None, tuple[int, int]] = {}
-    for event in yaml.parse(text, yaml.CSafeLoader):
-        if isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, values, characters))
-            anchored[event.anchor] = (limits.YAML_VALUES, 0)  # Within itself it is endless.
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, earlier_values, earlier_characters = opened.pop()
-            anchored[anchor] = (values - earlier_values, characters - earlier_characters)
-        elif isinstance(event, yaml.ScalarEvent):
-            anchored[event.anchor] = (0, len(event.value))
-            characters += len(event.value)
-        elif isinstance(event, yaml.AliasEvent):
-            more_values, more_characters = anchored.get(event.anchor, (0, 0))
-            values, characters = values + more_values, characters + more_characters
-        values += 1
-        if len(opened) > limits.NESTING:
-            raise DataError(f"{path} nests deeper than the limit of {limits.NESTING}")
-        if values > limits.YAML_VALUES or characters > limits.YAML_BYTES:
-            raise DataError(
-                f"{path} expands past the limit of {limits.YAML_VALUES:,} values or "
-                f"{byte_size(limits.YAML_BYTES)}"
-            )

@@ -9,7 +9,17 @@ from batchlens.common.textfiles import LFS_POINTER, decode
 from batchlens.config.settings import DATA_PATH
 from batchlens.corpus.paths import data_path, is_absent, is_corpus, prefix_of
 from batchlens.errors import DataError, explain
-from batchlens.sources import folder, index_maps, log, neox_yaml, script, tokenizer_file
+from batchlens.sources import (
+    bridge_config,
+    folder,
+    index_maps,
+    log,
+    nemo_1,
+    nemo_context,
+    neox_yaml,
+    script,
+    tokenizer_file,
+)
 from batchlens.sources.flags import is_launcher
 from batchlens.sources.source_config import ReadOptions, SourceConfig
 
@@ -17,8 +27,17 @@ Reader = Callable[[list[Path], ReadOptions], SourceConfig]
 """Reads all the sources of one kind."""
 
 CORPUS_ORIGIN = "corpus named"
-_FILE_KINDS = (index_maps, tokenizer_file, log, neox_yaml, script)
-_FOLDER_KINDS = (folder,)
+_FILE_KINDS = (
+    index_maps,
+    tokenizer_file,
+    log,
+    bridge_config,
+    nemo_context,
+    nemo_1,
+    neox_yaml,
+    script,
+)
+_FOLDER_KINDS = (bridge_config, nemo_context, folder)
 _HEAD = 2**18
 
 

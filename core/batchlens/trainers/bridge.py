@@ -32,12 +32,12 @@ NO_EVAL_INTERVAL = Setting("no_eval_interval", SWITCH, "eval_interval is null", 
 EVAL_CONTEXT_PARALLEL = Setting(
     "eval_context_parallel_size", whole(1), "evaluations are then refused", Affects.EVALUATION
 )
-_OWN_KEYS = {
+_OWN_KEYS: Mapping[Setting[Any], Setting[Any]] = {
     another_name("random_seed", SEED): SEED,
     another_name("sequence_length", SEQ_LENGTH): SEQ_LENGTH,
     another_name("path_to_cache", family.DATA_CACHE_PATH): family.DATA_CACHE_PATH,
 }
-_SAVED_AND_IGNORED = core.STEP_SCHEDULE, core.FULL_VALIDATION
+_SAVED_AND_IGNORED: tuple[Setting[Any], ...] = core.STEP_SCHEDULE, core.FULL_VALIDATION
 
 _FROM_0_1 = (
     *_OWN_KEYS,

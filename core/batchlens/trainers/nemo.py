@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 from batchlens.config.config import Affects, Config, Setting
@@ -56,7 +57,7 @@ REQUESTS = {
 BLEND_SIZES = Setting(
     "blend_sizes", choice("0.10", "0.11"), "the Megatron Core whose blends it has"
 )
-_OWN_KEYS = {
+_OWN_KEYS: Mapping[Setting[Any], Setting[Any]] = {
     another_name("paths", DATA_PATH): DATA_PATH,
     another_name("max_steps", TRAIN_ITERS): TRAIN_ITERS,
     another_name("index_mapping_dir", family.DATA_CACHE_PATH): family.DATA_CACHE_PATH,
@@ -71,6 +72,7 @@ DEFAULTS: Mapping[Setting[Any], str] = {
     GLOBAL_BATCH_SIZE: "8",
     TEST_BATCHES: "1.0",
 }
+RAMP_UP_FAULT = "NeMo stops at each new size, and miscounts the samples when it resumes"
 
 _FROM_2_0 = (
     *_OWN_KEYS,
@@ -130,6 +132,8 @@ class _OneEpoch(Training):
             "starts again at the sample where the job began, which depends on the restarts"
         )
         left = max(0, self.length - resume.consumed) // self.steps[0].size
+        if resume.iteration and not resume.consumed:  # It resumed later than that.
+            left = 0
         return schedule.until(resume.iteration + left, Ending(why))
 
 
@@ -154,6 +158,12 @@ class _Validation(Evaluation):
                 at = evaluations[-1].positions.stop if evaluations else 0
                 evaluations.append(IterationRange(last, 1, self._samples(trained), at, at, last))
         return BatchSchedule(evaluations, training.ending)
+
+
+@dataclass(frozen=True)
+class _NeverRead(Evaluation):
+    def schedule(self, training: BatchSchedule, resume: Resume) -> BatchSchedule:
+        return BatchSchedule([], Ending("NeMo's pre-training never reads it. Ask by sample id"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -200,8 +210,7 @@ class NeMo(core.Megatron):
 
     def _check_settings(self) -> None:
         if given := self.config.values.get(RAMPUP_BATCH_SIZE):
-            why = "NeMo stops at each new size, and miscounts the samples when it resumes"
-            raise unmodelled.not_modelled(RAMPUP_BATCH_SIZE.name, given, why)
+            raise unmodelled.not_modelled(RAMPUP_BATCH_SIZE.name, given, RAMP_UP_FAULT)
         if (given := self.config.values.get(family.DATALOADER_TYPE)) and given.value != "single":
             why = f"only NeMo's single sampler is, and this is {given}"
             raise unmodelled.not_modelled(family.DATALOADER_TYPE.name, given, why)
@@ -213,7 +222,7 @@ class NeMo(core.Megatron):
             # A log gives the test stream's size, and not the limit that it came from.
             if stated is None or (stream == "test" and self.config.values[setting].implied):
                 continue
-            least = known(settled(lambda: self._request(stream)))  # noqa: B023
+            least = known(settled(partial(self._request, stream)))
             if least and stated < least:
                 raise TrainerStops(
                     f"{setting.flag} {stated} is below the {least:,} samples that the run needs"
@@ -275,7 +284,7 @@ class NeMo(core.Megatron):
 
     def _evaluation(self, stream: str) -> Evaluation:
         if stream == "test":
-            raise SettingError("NeMo's pre-training never reads the test stream: ask by sample id")
+            return _NeverRead(0, None)
         return _Validation(self._count(VAL_BATCHES), self._interval(), self._global_batch_size())
 
     def _sampler(self, stream: str) -> SamplerRule:

@@ -74,7 +74,11 @@ _REFUSALS = (
     Refusal("an epoch then ends early, and the data starts again", "limit_train_batches", ("1.0",)),
     Refusal("a step then takes several global batches", "accumulate_grad_batches", ("1",)),
     Refusal("the strategy then has a sampler of its own", "data_sampler"),
-    Refusal("it reads another kind of dataset", "dataset_cls", ("GPTDataset",)),
+    Refusal(
+        "it reads another kind of dataset",
+        "dataset_cls",
+        ("megatron.core.datasets.gpt_dataset.GPTDataset",),
+    ),
     # Flags of well-known forks.
     Refusal("this fork then pads each sample on its own", "train_mode", ("pretrain",)),
     Refusal(
@@ -127,7 +131,7 @@ NAMES = frozenset(
 
 NEMO_1_PROGRAM = "megatron_gpt_pretraining.py"
 _NEMO_1 = (
-    "NeMo 1 is not modelled, only NeMo 2. From 1.23, without legacy_dataset, its train stream "
+    "it belongs to NeMo 1, not NeMo 2. From 1.23, without legacy_dataset, the train stream "
     "should be that of --trainer megatron --trainer-version 0.5, with data_prefix, splits_string, "
     "seq_length, seed and max_steps given as Megatron's flags"
 )
@@ -188,7 +192,12 @@ def refuse_dataset_kind(kind: str, log: str) -> None:
 
 
 def nemo_1(source: str) -> SettingError:
-    return SettingError(f"{source} is from NeMo 1 ({NEMO_1_PROGRAM}). {_NEMO_1}")
+    return SettingError(f"{source} is not modelled: {_NEMO_1}")
+
+
+def key_not_modelled(key: str, value: object, source: str, why: str) -> SettingError:
+    """For a key of a saved config, which has no flag."""
+    return SettingError(f"{key}={str(value)[:200]} in {source} is not modelled: {why}")
 
 
 def refuse_programs(words: Sequence[str]) -> None:

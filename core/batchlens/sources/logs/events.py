@@ -14,6 +14,7 @@ _SAVING = b"saving checkpoint at iteration"
 _SAVED = re.compile(
     rb"successfully saved (?:local )?checkpoint (?:at|from) iteration +(\d{1,15})\s"
 )
+_SAVED_BY_NEMO = re.compile(rb"Global Checkpoint Save : Rank: \d+ : Iteration: (\d{1,15}) ")
 _DEEPSPEED_SAVED = re.compile(
     rb"(?:Saving|Saved|saved|Saving model checkpoint:) \S{0,4096}global_step(\d{1,15})/"
     rb"|Checkpoint global_step(\d{1,15}) is ready"
@@ -28,6 +29,7 @@ _OUT_OF_TIME = b"Exiting during evaluation, timelimit reached"
 _PYTHON = b"/python3."
 _PHRASES = (
     *(_SAVING, b"successfully saved", b"global_step", b" value: ", _OUT_OF_TIME, _PYTHON),
+    b"Global Checkpoint Save",
     *failures.PHRASES,
 )
 
@@ -75,7 +77,7 @@ class Events:
 
     def _read_line(self, line: bytes, after: int | None) -> None:
         self.announces_saves |= _SAVING in line
-        self.saved.update(map(int, _SAVED.findall(line)))
+        self.saved.update(map(int, _SAVED.findall(line) + _SAVED_BY_NEMO.findall(line)))
         if saved := _DEEPSPEED_SAVED.search(line):
             self.saved_by_deepspeed.add(int(saved[1] or saved[2]))
         # Of several validation sets, or of two evaluations after one iteration, the first counts.

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from batchlens.errors import DataError
-from batchlens.sources.logs import log_file
+from batchlens.sources.logs import dialects, log_file
 from batchlens.sources.logs.events import Events
 from batchlens.sources.logs.job_reader import FileReader
 from batchlens.sources.logs.training_log import LoggedJob, TrainingLog
@@ -73,6 +73,7 @@ class LogFollower:
             raise DataError(f"{path} holds neither a trainer's arguments nor an iteration line")
         in_order = [pair for jobs in _as_they_ran(files) for pair in jobs]
         jobs = [job for job, _ in in_order]
+        dialects.join_halves(jobs)
         for earlier, job in pairwise(jobs):
             if not job.arguments:
                 job.arguments, job.arguments_whole = earlier.arguments, earlier.arguments_whole

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from batchlens.common.arrays import Array
+from batchlens.sources.logs import nemo_lines
 from batchlens.sources.logs.training_log import Lines
 
 ITERATION = re.compile(rb"iteration[ =] *\d{1,15}/ *(?P<total>\d{1,15}) \|")
@@ -37,6 +38,10 @@ class Parsed(NamedTuple):
 
 
 def parse(text: bytes) -> Parsed:
+    if not (first := ITERATION.search(text)):
+        return Parsed(Lines.joined([]), [text], False)
+    if nemo_lines.is_at(text, first.start()):
+        return _parse_nemo(text)
     parsed = _parse(text)
     steps = np.diff(parsed.lines.iteration)
     last_line = text[text.rfind(b"\n", 0, -1) + 1 :]
@@ -62,6 +67,14 @@ def _parse(text: bytes) -> Parsed:
         _counts(iteration), _counts(consumed), losses, _measures(gradient), _measures(rate)
     )
     return Parsed(lines, others, any(loss))
+
+
+def _parse_nemo(text: bytes) -> Parsed:
+    others, step, consumed, loss, gradient, rate = nemo_lines.columns(text)
+    if not step:
+        return Parsed(Lines.joined([]), others, False)
+    measures = map(_measures, (loss, gradient, rate))
+    return Parsed(Lines(_counts(step) + 1, _counts(consumed), *measures), others, any(loss))
 
 
 def _hides_nan(fields: bytes) -> bool:

@@ -5,6 +5,7 @@ from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
+from batchlens.sources.logs import dialects, nemo_lines
 from batchlens.sources.logs.events import Events, telling_phrases
 from batchlens.sources.logs.iteration_lines import ITERATION, GrowingLines, Parsed, parse
 from batchlens.sources.logs.setup import ARGUMENTS_START, read_setup
@@ -15,12 +16,15 @@ _PREAMBLE_BYTES = 2**20
 _FIRST_LINE_BYTES = 2000
 _JOB_START = re.compile(
     ARGUMENTS_START.pattern + rb"|(?:successfully loaded checkpoint from .{0,4200} at"
-    rb"|checkpoint and starting from) iteration +(?P<checkpoint>\d{1,15})"
+    rb"|checkpoint and starting from|Starting training loop at) iteration +(?P<checkpoint>\d{1,15})"
+    rb"|(?P<setup>" + b"|".join(dialects.SETUP_PHRASES) + rb")"
 )
 _JOB_START_PHRASES = (
     ARGUMENTS_START.pattern,
     b"successfully loaded checkpoint",
     b"checkpoint and starting from",
+    b"Starting training loop at",
+    *dialects.SETUP_PHRASES,
 )
 
 
@@ -67,7 +71,8 @@ class JobReader:
             self._setup_bytes += len(before)
         if first:
             line = text[first.start() : first.start() + _FIRST_LINE_BYTES].partition(b"\n")[0]
-            self.job.train_iters = int(first["total"])
+            # NeMo prints the last step, which counts from 0.
+            self.job.train_iters = int(first["total"]) + nemo_lines.is_at(text, first.start())
             self.job.first_line = line.decode(errors="replace")
             self.job.first_prefix = before.rpartition(b"\n")[2].decode(errors="replace")
             self.end_setup()
@@ -113,9 +118,14 @@ class FileReader:
             return
         done = 0
         for start in _JOB_START.finditer(text):
-            self._take(text[done : start.start()])
-            done = start.start()
-            if not start["checkpoint"]:
+            cut = start.start()
+            if start["setup"]:  # The line's prefix may tell who wrote it.
+                cut = max(done, text.rfind(b"\n", done, cut) + 1)
+            self._take(text[done:cut])
+            done = cut
+            if start["setup"]:
+                self._begin_job(False)
+            elif not start["checkpoint"]:
                 self._begin_job(self.jobs[-1].printed_arguments).begin_arguments()
             elif start.end() < len(text):  # Else the number may be cut.
                 self._begin_job(False).job.checkpoint = int(start["checkpoint"])

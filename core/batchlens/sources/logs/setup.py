@@ -2,6 +2,7 @@
 
 import re
 
+from batchlens.sources.logs import dialects
 from batchlens.sources.logs.training_log import CUT_VALUE, LastEpoch, LoggedDataset, LoggedJob
 from batchlens.trainers.base import BLEND_SIZE, BUILDS_BLEND, SPLIT_MATRIX
 
@@ -12,7 +13,7 @@ _ROW = re.compile(r"(?<![\w.])([A-Za-z_]\w{0,99}) (\.+|(?<=\w{32} )(?= ))(?: |$)
 _ROW_WIDTHS = (48, 32)  # A name and its dots, in Megatron and in GPT-NeoX.
 _NEOX_ENDING = re.compile(r"(updated|default)\s*$")
 _VERSION = re.compile(r"(Megatron-Core version) \.* *(\S+)")
-_TIME = re.compile(r"datetime: (\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)")
+_TIME = re.compile(r"(?:datetime:|\[NeMo I) (\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)")
 _PROGRAM = re.compile(r"(?:pretrain|finetune)_\w+\.py(?=\s+--)")
 _REQUESTS = re.compile(
     r"datasets target sizes.*\n+.*train: +(\w+)\s*\n.*validation: +(\w+)\s*\n.*test: +(\w+)\s*\n"
@@ -60,6 +61,8 @@ def read_setup(job: LoggedJob, text: str) -> None:
     if requests := _REQUESTS.search(text):
         printed = zip(("train", "valid", "test"), requests.groups(), strict=True)
         job.requests = {s: int(word) for s, word in printed if word.isdecimal() and len(word) < 16}
+    if not block:
+        dialects.read_setup(job, text)
     job.document_counts = set(map(int, _DOCUMENTS.findall(text)))
     job.resumed = bool(_LOADER_MOVED.search(text))
     job.train_ranges = [range(int(start), int(stop)) for start, stop in _TRAIN_RANGE.findall(text)]

@@ -1,0 +1,41 @@
+"""The YAML that Megatron-Bridge prints as its Task Configuration, up to release 0.2."""
+
+import re
+
+from batchlens.config.missing import known, settled
+from batchlens.sources.yaml_text import parse_yaml
+
+HEADING = "------- Task Configuration -------"
+_FIRST = re.compile(r"^(.*)_target_: megatron\.bridge\.", re.MULTILINE)
+_LAST = "-" * 34
+_OWN_LINE = re.compile(r"  +\S.*|[a-z_]\w*:( \S+)?")
+_CLOCK = re.compile(r"\d\d:\d\d:\d\d")
+
+
+def keys_in(text: str) -> dict[str, str]:
+    """Return each `section.key` of the last whole block, with its value's `repr`."""
+    _, heading, block = text.rpartition(HEADING)
+    if not heading or not (first := _FIRST.search(block)):
+        return {}
+    lines = _lines(block[first.start() :], prefix=first[1])
+    config = known(settled(lambda: parse_yaml("\n".join(lines), "the log")))
+    return {
+        f"{name}.{key}": repr(value)
+        for name, section in (config.items() if isinstance(config, dict) else ())
+        if isinstance(section, dict)
+        for key, value in section.items()
+    }
+
+
+def _lines(block: str, prefix: str) -> list[str]:
+    """Return the lines of YAML without the launcher's prefix, and without other ranks' output."""
+    pattern = re.escape(prefix)
+    if _CLOCK.search(prefix):  # It differs from line to line.
+        pattern = re.sub(r"\d", r"\\d", pattern)
+    lines: list[str] = []
+    for line in re.findall(f"(?m)^{pattern}(.*)", block):
+        if line.rstrip() == _LAST:
+            return lines
+        if _OWN_LINE.fullmatch(line.rstrip()):
+            lines.append(line)
+    return []
