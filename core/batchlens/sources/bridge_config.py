@@ -19,6 +19,7 @@ from batchlens.config.settings import (
     VOCAB_SIZE,
 )
 from batchlens.errors import DataError
+from batchlens.sources.logs import bridge_yaml
 from batchlens.sources.logs.dialects import UNREADABLE
 from batchlens.sources.saved_keys import OTHER_DATA, SavedKeys, count_in
 from batchlens.sources.source_config import Checkpoint, ReadOptions, SourceConfig
@@ -40,7 +41,8 @@ _PARALLEL = family.TENSOR_PARALLEL, family.PIPELINE_PARALLEL, family.CONTEXT_PAR
 def recognises(path: Path, head: str) -> bool:
     if path.name in (_STATE, _LATEST_STATE, _TRACKER):
         return path.name != _TRACKER or recognises_folder(path.parent)
-    return path.name == CONFIG or bool(_SIGN.search(head) and not head.startswith("#!"))
+    is_quoted = head.startswith("#!") or bridge_yaml.HEADING in head  # By a script or a log.
+    return path.name == CONFIG or bool(_SIGN.search(head) and not is_quoted)
 
 
 def recognises_folder(path: Path) -> bool:
@@ -52,12 +54,13 @@ def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
     content = read_yaml(file)
     found = content.items() if isinstance(content, dict) else ()
     sections = {name: section for name, section in found if isinstance(section, dict)}
-    if not {"dataset", "train"} <= sections.keys():
+    if not (sections.get("dataset") and sections.get("train")):
         raise DataError(
             f"{file} lacks the dataset and train sections of a Megatron-Bridge run. A converted "
             "model's has none: give a checkpoint that training saved, or the log"
         )
     reading = SourceConfig(files=[file, file.with_name(_STATE)], lacks_ranks=file.name)
+    reading.records_run = True
     reading.checkpoint = _checkpoint(file.parent) if file.name == CONFIG else None
     reading.lies_at(file)
     if reading.checkpoint:
@@ -120,7 +123,8 @@ def take_config(keys: SavedKeys, sections: Sections, release: str | None) -> Non
     keys.take(TRAINER, Bridge.name)
     if release:
         keys.take(TRAINER_VERSION, release)
-    _take_dataset(keys, dataset)
+    if dataset:
+        _take_dataset(keys, dataset)
     for name, section in ("train", train), ("validation", validation):
         if section.get("skip_train") is True:
             keys.refuse(f"{name}.skip_train", True, "no pre-training iteration runs")

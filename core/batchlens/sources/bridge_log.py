@@ -25,12 +25,15 @@ def settings_of(job: LoggedJob) -> SourceConfig:
 
 
 def caution_for(job: LoggedJob) -> str | None:
-    if dialects.writer_of(job) != dialects.BRIDGE or dialects.has_bridge_config(job):
+    if dialects.writer_of(job) != dialects.BRIDGE:
         return None
-    return (
-        f"The configuration in {job.path.name} is missing or damaged, so skips and a ramp-up are "
-        "not known. Give the run's run_config.yaml after the log, or give them as flags"
-    )
+    if not dialects.has_bridge_config(job):
+        lost = "its configuration, so it cannot show skips or a ramp-up"
+    elif "dataset.random_seed" not in job.arguments:
+        lost = "the dataset builder's line, so it cannot show the seed or a cyclic sampler"
+    else:
+        return None
+    return f"{job.path.name} lacks {lost}. Those must come from a run_config.yaml, or from flags"
 
 
 def _release(job: LoggedJob, sections: Sections) -> str | None:

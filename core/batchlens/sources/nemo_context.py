@@ -10,6 +10,7 @@ from typing import Any
 from batchlens.common.textfiles import read_json
 from batchlens.config import settings
 from batchlens.config.config import Setting
+from batchlens.config.kinds import is_number
 from batchlens.config.missing import Missing, known, need, settled
 from batchlens.errors import DataError
 from batchlens.sources.logs.dialects import UNREADABLE
@@ -32,7 +33,7 @@ _FOR_GPT = f"nemo.collections.llm.gpt.data.pre_training.{_DATA_MODULE}"  # T5's 
 _DATA_KEYS: tuple[Setting[Any], ...] = (
     *(settings.SEED, settings.SEQ_LENGTH, settings.SPLIT, settings.EOD_MASK_LOSS),
     *(settings.MICRO_BATCH_SIZE, settings.GLOBAL_BATCH_SIZE, settings.RAMPUP_BATCH_SIZE),
-    *(family.DATALOADER_TYPE, *nemo.REQUESTS.values()),
+    family.DATALOADER_TYPE,
 )
 _TRAINER_KEYS: tuple[Setting[Any], ...] = nemo.VAL_INTERVAL, nemo.VAL_BATCHES, nemo.TEST_BATCHES
 _STRATEGY_KEYS: tuple[Setting[Any], ...] = (
@@ -63,7 +64,7 @@ def recognises_folder(path: Path) -> bool:
 def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
     file, checkpoint = _latest(_contexts_of(paths[-1]))
     folder = _above(file.parent)
-    reading = SourceConfig(checkpoint=checkpoint, lacks_ranks=file.name)
+    reading = SourceConfig(checkpoint=checkpoint, lacks_ranks=file.name, records_run=True)
     reading.files = [file, file.with_name(_MODEL), folder / _COMMON]
     reading.lies_at(file)
     if checkpoint:
@@ -201,6 +202,10 @@ def _take_context(keys: SavedKeys, file: Path) -> None:
                 SavedKeys(keys.reading, "NeMo's default").take(setting, _DEFAULTS[setting])
             else:
                 keys.take(setting, value)
+    # A log states the requests even where NeMo worked them out, so an absent one is left unsaid.
+    for setting in nemo.REQUESTS.values():
+        if (request := data[setting.name].value) is not None:
+            keys.take(setting, request)
     # These are passed on to be refused.
     for name in ("init_consumed_samples", "init_global_step"):
         keys.take(name, data[name].value)
@@ -217,9 +222,19 @@ def _take_context(keys: SavedKeys, file: Path) -> None:
 
 def _take_paths(keys: SavedKeys, paths: _Node) -> None:
     by_stream = paths.kind == "builtins.dict"
-    keys.take(settings.DATA_PATH, None if by_stream else paths.value or UNREADABLE)
+    keys.take(settings.DATA_PATH, None if by_stream else _words(paths) or UNREADABLE)
+    if by_stream:
+        keys.take(settings.SPLIT, None)
     for stream, key in _STREAM_KEYS.items():
-        keys.take(family.STREAM_PATHS[stream], paths[key].value)
+        keys.take(family.STREAM_PATHS[stream], _words(paths[key]))
+
+
+def _words(paths: _Node) -> object:
+    """A lone pair loses its weight, and a log shows it without."""
+    match paths.value:
+        case [str() | float() | int() as weight, prefix] if is_number(str(weight)):
+            return [prefix]
+    return paths.value
 
 
 def _take_ranks(keys: SavedKeys, trainer: _Node) -> None:

@@ -50,6 +50,6 @@ def settings_of(job: LoggedJob) -> SourceConfig:
         if micro_batches and not size % micro_batches:
             keys.take(MICRO_BATCH_SIZE, size // micro_batches)
     for stream, request in job.requests.items():
-        follows = stream == "train" and request == size * (job.train_iters or 0)
-        keys.take(REQUESTS[stream], None if follows else request)
+        if stream != "train" or request != size * (job.train_iters or 0):
+            keys.take(REQUESTS[stream], request)
     return keys.reading

@@ -148,6 +148,11 @@ class Trainer:
             dropped_if_empty=self._drops_empty_streams(),
         )
 
+    @property
+    def _is_recorded(self) -> bool:
+        """Whether a log or the like names the run. What that omits need not be the default."""
+        return any(given.implied for given in self.config.values.values())
+
     def _defaults(self) -> Mapping[Setting[Any], str]:
         return {}
 

@@ -105,7 +105,8 @@ class Bridge(core.Megatron):
 
     def _defaults(self) -> Mapping[Setting[Any], str]:
         defaults = dict(super()._defaults())
-        defaults.pop(EVAL_INTERVAL, None)
+        for setting in (EVAL_INTERVAL, SEED, SPLIT) if self._is_recorded else (EVAL_INTERVAL,):
+            defaults.pop(setting, None)
         return defaults | ({SPLIT: "9999,8,2"} if SPLIT in defaults else {})  # That of the recipes.
 
     def _check_length(self) -> None:

@@ -203,9 +203,7 @@ class NeMo(core.Megatron):
             self.config = self.config.without([SPLIT])
 
     def _defaults(self) -> Mapping[Setting[Any], str]:
-        # A log that does not show a batch size is no sign that it was left at its default.
-        recorded = any(given.implied for given in self.config.values.values())
-        unsure = (GLOBAL_BATCH_SIZE, MICRO_BATCH_SIZE) if recorded else ()
+        unsure = (GLOBAL_BATCH_SIZE, MICRO_BATCH_SIZE) if self._is_recorded else ()
         return {setting: word for setting, word in DEFAULTS.items() if setting not in unsure}
 
     def _check_settings(self) -> None:

@@ -132,7 +132,9 @@ def test_bridges_output_and_errors_in_two_files(tmp_path):
     out = written(tmp_path, "".join(x for x in lines if not x.startswith("INFO:")), "job.out")
     err = written(tmp_path, "".join(x for x in lines if x.startswith("INFO:")), "job.err")
     assert_gives_its_case("bridge-0.3-rampup", out, err)
-    assert "cannot be known" in refusal("dump", out, "--data-path corpora/code --iteration 2")
+    assert "--seed is needed" in refusal(
+        "dump", out, "--data-path corpora/code --split 1 --iteration 2"
+    )
 
 
 def test_nemos_lines_are_read_by_their_step(tmp_path):
@@ -229,6 +231,27 @@ def test_a_context_agrees_with_its_log_in_either_order():
     for both in sources, sources[::-1]:
         assert info(both)["provenance"] == "matches-log"
         assert len(windows(both, "--stream valid --iteration-range 1 16")) == 16
+
+
+@pytest.mark.parametrize(
+    ("run", "saved"),
+    [
+        ("bridge-0.2-cyclic", "run_config.yaml"),
+        ("bridge-0.6-blend", "checkpoints"),
+        ("nemo-2.4-defaults", "checkpoints"),
+    ],
+)
+def test_a_log_and_the_saved_config_agree(run, saved, tmp_path):
+    found = info(RUNS / run / "train.log", RUNS / run / saved)
+    assert (found["provenance"], found["warnings"]) == ("matches-log", [])
+    other = written(tmp_path, re.sub(r"random_seed=\d+", "random_seed=3", log_of(run)))
+    assert "seed" in info(other, RUNS / run / saved)["warnings"][0]
+
+
+def test_a_batch_size_that_changed_after_nemo_recorded_it(tmp_path):
+    checkpoint = shutil.copytree(CHECKPOINT, tmp_path / "last")
+    nemo_context(checkpoint / "context", global_batch_size=4)
+    assert "consumed samples" in info(checkpoint)["warnings"][0]
 
 
 def test_bridges_releases_by_their_signs(tmp_path):

@@ -114,7 +114,7 @@ def test_a_trainer_without_a_skip_flag_says_so(run):
 
 def test_what_bridge_assumes():
     def assumed(run):
-        return " ".join(cli("info --json", run).json["assumptions"][0].values().__str__().split())
+        return str(cli("info --json", run).json["assumptions"])
 
     assert "--trainer-version" in assumed(f"{BRIDGE} --train-iters 30 --iterations-to-skip 3")
     no_ranks = BRIDGE.replace("--data-parallel-size 2", "--train-iters 30")
@@ -154,7 +154,7 @@ def test_nemo_requests():
 
 def test_nemo_evaluations_all_read_the_same_samples_and_none_closes_the_run():
     run = f"{NEMO} --data-path corpora/web --eval-interval 7 --eval-iters 2 --stream valid"
-    assert ids_by_iteration(run, "--iteration-range 1 14") == dict.fromkeys([7, 14], [*range(16)])
+    assert ids_by_iteration(run, "--iteration-range 1 14") == {7: [*range(16)], 14: [*range(16)]}
     assert "No evaluation" in refusal("dump", run, "--iteration 20")
     spans = cli("convert --json", run, "--sample 3").json["spans"]
     assert [span["iterations"] for span in spans] == [[7, 7], [14, 14]]
@@ -223,8 +223,9 @@ def test_flags_alone_still_point_to_megatron():
 
 
 def test_a_version_does_not_pass_to_another_trainer():
-    run = "runs/bridge-0.6-blend/train.log --trainer megatron --step-batch-size-schedule ''"
-    assert cli("info --json", run.split(" --step")[0]).json["trainer_version"] == "0.19"
+    run = "runs/bridge-0.6-blend/train.log --trainer megatron"
+    found = cli("info --json", run, "--global-batch-size 8").json
+    assert found["trainer_version"] == "0.19"
 
 
 @pytest.mark.parametrize(
@@ -232,5 +233,6 @@ def test_a_version_does_not_pass_to_another_trainer():
 )
 def test_find_and_compare(run):
     tokens = " ".join(map(str, windows(run, "--iteration 4")[1][2:14]))
-    assert "25" in cli("find", run, "--tokens", [tokens]).out
-    assert "seed" in cli("compare", run, "--with --seed 6").out
+    (hit,) = cli("find --json", run, "--tokens", [tokens]).records
+    assert (hit["sample"], hit["iteration"]) == (25, 4)
+    assert "seed" in cli("compare", run, "--to --seed 6").out
