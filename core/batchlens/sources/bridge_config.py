@@ -21,7 +21,7 @@ from batchlens.config.settings import (
 from batchlens.errors import DataError
 from batchlens.sources.logs import bridge_yaml
 from batchlens.sources.logs.dialects import UNREADABLE
-from batchlens.sources.saved_keys import OTHER_DATA, SavedKeys, count_in
+from batchlens.sources.saved_keys import OTHER_DATA, SavedKeys, count_in, last_jobs_checkpoint
 from batchlens.sources.source_config import Checkpoint, ReadOptions, SourceConfig
 from batchlens.sources.torch_file import read_torch_file
 from batchlens.sources.yaml_text import read_yaml
@@ -96,9 +96,9 @@ def _checkpoint(folder: Path) -> Checkpoint | None:
         state = read_torch_file(folder / _STATE)
         if (step := count_in(state, "step")) is None:
             raise DataError(f"{folder / _STATE} is not Megatron-Bridge's: it holds no step")
-        return Checkpoint(folder, step, count_in(state, "consumed_train_samples"))
+        return last_jobs_checkpoint(folder, step, count_in(state, "consumed_train_samples"))
     number = _ITERATION_FOLDER.fullmatch(folder.absolute().name)
-    return Checkpoint(folder, int(number[1]), None) if number else None
+    return last_jobs_checkpoint(folder, int(number[1]), None) if number else None
 
 
 def release_of(sections: Sections, has_summary: bool = False) -> str:

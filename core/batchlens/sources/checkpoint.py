@@ -13,7 +13,13 @@ from batchlens.sources import checkpoint_layout as layout
 from batchlens.sources import log, neox_yaml
 from batchlens.sources.inert_pickle import StandIn
 from batchlens.sources.logs.training_log import LoggedJob
-from batchlens.sources.source_config import Checkpoint, ReadOptions, SourceConfig
+from batchlens.sources.source_config import (
+    ASK_FOR_LOGS,
+    Checkpoint,
+    ReadOptions,
+    SourceConfig,
+    earlier_jobs,
+)
 from batchlens.sources.torch_file import INSTEAD, is_torch_file
 from batchlens.trainers.bigscience import SKIP_RANGES, BigScience
 
@@ -28,7 +34,6 @@ _ADDED_IN_TRAINING = {
     *("consumed_train_tokens", "gigaflos_no_embeds", "parameters_in_billions_no_embedding"),
     *("deepspeed_config_dict", "curriculum_seqlen", "attn_mask", "teacher_forward"),
 }
-_ASK = "Name the run's logs or event files too"
 
 
 def recognises(path: Path, head: str) -> bool:
@@ -121,11 +126,11 @@ def _of_megatron(path: Path, iteration: int, arguments: dict[Any, Any]) -> Sourc
     # That fork keeps the current iteration here.
     began = None if is_bigscience else _count(arguments.get("iteration"))
     began = began if began is not None and began < iteration else None
-    unseen = _earlier_jobs(path, iteration, began)
+    unseen = earlier_jobs(path, iteration, began)
     if is_bigscience and iteration:
         unseen.append(
             f"{path.name} cannot show the ranges of {SKIP_RANGES.flag} that had already been "
-            f"skipped, and each of those shifts all later windows. {_ASK}"
+            f"skipped, and each of those shifts all later windows. {ASK_FOR_LOGS}"
         )
     consumed = _count(arguments.get("consumed_train_samples"))
     reading.checkpoint = Checkpoint(path, iteration, consumed, began, tuple(unseen))
@@ -144,24 +149,9 @@ def _of_neox(folder: Path, iteration: int, ranks: int | None, options: ReadOptio
     if ranks:
         reading.set(DATA_PARALLEL_SIZE.name, [str(ranks)], folder.name, implied=True)
         reading.lacks_ranks = None
-    unseen = tuple(_earlier_jobs(folder, iteration, None))
+    unseen = tuple(earlier_jobs(folder, iteration, None))
     reading.checkpoint = Checkpoint(folder, iteration, None, unseen=unseen)
     return reading
-
-
-def _earlier_jobs(path: Path, iteration: int, began: int | None) -> list[str]:
-    if not iteration:
-        return [
-            f"{path.name} was not saved in training, so its settings may be a converter's and "
-            "not a run's"
-        ]
-    if began == 0:
-        return []
-    when = f", which resumed after iteration {began:,}" if began else ""
-    return [
-        f"{path.name} holds only the settings of the job that saved it{when}. If an earlier job "
-        f"had other data or another seed, its windows here are wrong. {_ASK}"
-    ]
 
 
 def _as_printed(arguments: dict[Any, Any], path: Path) -> dict[str, str]:

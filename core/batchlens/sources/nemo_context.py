@@ -14,7 +14,7 @@ from batchlens.config.kinds import is_number
 from batchlens.config.missing import Missing, known, need, settled
 from batchlens.errors import DataError
 from batchlens.sources.logs.dialects import UNREADABLE
-from batchlens.sources.saved_keys import SavedKeys, count_in
+from batchlens.sources.saved_keys import SavedKeys, count_in, last_jobs_checkpoint
 from batchlens.sources.source_config import Checkpoint, ReadOptions, SourceConfig
 from batchlens.sources.torch_file import read_torch_file
 from batchlens.sources.yaml_text import read_yaml
@@ -123,9 +123,9 @@ def _checkpoint(file: Path) -> Checkpoint | None:
         state = read_torch_file(folder / _COMMON)
         if (step := count_in(state, "global_step")) is None:
             raise DataError(f"{folder / _COMMON} is not from training: it holds no global_step")
-        return Checkpoint(folder, step, count_in(state, _DATA_MODULE, "consumed_samples"))
+        return last_jobs_checkpoint(folder, step, count_in(state, _DATA_MODULE, "consumed_samples"))
     named = _STEP.search(os.path.basename(os.path.abspath(folder)))
-    return Checkpoint(folder, int(named[1]) + 1, None) if named else None
+    return last_jobs_checkpoint(folder, int(named[1]) + 1, None) if named else None
 
 
 # Reading io.json.

@@ -11,6 +11,8 @@ from batchlens.sources.logs.training_log import TrainingLog
 from batchlens.trainers import unmodelled
 from batchlens.trainers.choosing import BY_NAME
 
+ASK_FOR_LOGS = "Name the run's logs or event files too"
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -22,6 +24,22 @@ class Checkpoint:
     """The iteration at which the job that saved it began, if it tells."""
     unseen: tuple[str, ...] = ()
     """Cautions that a log or an event file makes needless."""
+
+
+def earlier_jobs(path: Path, iteration: int, began: int | None) -> list[str]:
+    """Return the caution that a checkpoint cannot show the jobs before its own."""
+    if not iteration:
+        return [
+            f"{path.name} was not saved in training, so its settings may be a converter's and "
+            "not a run's"
+        ]
+    if began == 0:
+        return []
+    when = f", which resumed after iteration {began:,}" if began else ""
+    return [
+        f"{path.name} holds only the settings of the job that saved it{when}. If an earlier job "
+        f"had other data or another seed, its windows here are wrong. {ASK_FOR_LOGS}"
+    ]
 
 
 @dataclass

@@ -441,7 +441,8 @@ class Megatron(MegatronFamily):
         if not self._shares_one_list:
             lone = len(listed) == 1 and self._release.unweighted_blends
             return [WeightedCorpus(path, stream, None if lone else w) for w, path in listed]
-        shares = splits.core_shares(self.config.require(SPLIT, f"with {DATA_ARGS.flag}"))
+        purpose = f"with {DATA_ARGS.flag}" if DATA_ARGS in self.config else ""
+        shares = splits.core_shares(self.config.require(SPLIT, purpose))
         number = STREAMS.index(stream)
         cut: Callable[[int], range] = splits.RoundedApart(tuple(shares), number)
         if self._cumulative_split:

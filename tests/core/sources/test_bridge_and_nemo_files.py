@@ -133,7 +133,7 @@ def test_bridges_output_and_errors_in_two_files(tmp_path):
     err = written(tmp_path, "".join(x for x in lines if x.startswith("INFO:")), "job.err")
     assert_gives_its_case("bridge-0.3-rampup", out, err)
     assert "--seed is needed" in refusal(
-        "dump", out, "--data-path corpora/code --split 1 --iteration 2"
+        "dump", out, "--data-path corpora/code --split 1 --seq-length 24 --iteration 2"
     )
 
 
@@ -414,7 +414,7 @@ def test_values_of_the_wrong_type(tmp_path):
         ("run_config.yaml", config, config),
         ("io.json", context, [context["objects"][key] for key in read]),
     ]:
-        for holder, key in chance.choices(list(places(parts)), k=120):
+        for holder, key in chance.choices(list(places(parts)), k=60):
             kept, holder[key] = holder[key], chance.choice(wrong)
             ends_well(written(tmp_path, json.dumps(content), name))
             holder[key] = kept

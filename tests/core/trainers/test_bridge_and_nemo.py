@@ -5,8 +5,12 @@ import math
 import numpy as np
 import pytest
 
+from batchlens.analysis.triage.skipping import skip_for
+from batchlens.run.run import Run
+from batchlens.sources.arguments import parse_arguments
+from batchlens.sources.inputs import Inputs
 from reference import batch_sizes, blend_choices, packed_windows, randperm
-from support import CORPORA, cli, dump, read_corpus, refusal, windows
+from support import CORPORA, case, cli, dump, read_corpus, refusal, windows
 
 pytestmark = pytest.mark.usefixtures("in_data")
 
@@ -29,6 +33,10 @@ def ids_by_iteration(*words):
     for record in dump(*words):
         found.setdefault(record["iteration"], []).append(record["sample"])
     return found
+
+
+def skip_of(run):
+    return skip_for(Run(Inputs.read(parse_arguments(run.split()))), [7])
 
 
 def cyclic_ids(length, micro, ranks):
@@ -100,16 +108,17 @@ def test_bridge_without_an_interval_requests_nothing_and_evaluates_once():
 @pytest.mark.parametrize(("release", "value"), [("0.4", 6), ("0.5", 7)])
 def test_the_skip_flag_counts_as_the_release_does(release, value):
     run = f"{BRIDGE} --train-iters 30 --trainer-version {release}"
-    text = " ".join(cli("triage", run, "--iteration 7").out.split())
-    assert f"--iterations-to-skip {value}" in text
-    assert f"train.iterations_to_skip=[{value}]" in text
+    skip = skip_of(run)
+    assert skip.flag == f"--iterations-to-skip {value}"
+    assert f"train.iterations_to_skip=[{value}]" in skip.remark
+    assert list(ids_by_iteration(run, skip.flag, "--iteration-range 6 8")) == [6, 8]
 
 
 @pytest.mark.parametrize(
     "run", [f"{NEMO} --paths corpora/web", f"{BRIDGE} --train-iters 30 --trainer-version 0.1"]
 )
 def test_a_trainer_without_a_skip_flag_says_so(run):
-    assert "has no flag that skips" in " ".join(cli("triage", run, "--iteration 7").out.split())
+    assert "has no flag that skips" in skip_of(run).remark
 
 
 def test_what_bridge_assumes():
@@ -176,7 +185,7 @@ def test_nemo_stops_being_known_where_the_train_stream_runs_out():
 def test_nemo_ranks_do_not_change_the_order():
     run = f"{NEMO} --paths corpora/web --micro-batch-size 2 --iteration 2"
     records = dump(run, "--devices 2 --num-nodes 2 --tensor-model-parallel-size 2")
-    assert [record["rank"] for record in records] == [0, 0, 1, 1, 0, 0, 1, 1]
+    assert [record["dp_rank"] for record in records] == [0, 0, 1, 1, 0, 0, 1, 1]
     assert np.array_equal([record["tokens"] for record in records], windows(run))
 
 
@@ -233,6 +242,20 @@ def test_a_version_does_not_pass_to_another_trainer():
 )
 def test_find_and_compare(run):
     tokens = " ".join(map(str, windows(run, "--iteration 4")[1][2:14]))
-    (hit,) = cli("find --json", run, "--tokens", [tokens]).records
-    assert (hit["sample"], hit["iteration"]) == (25, 4)
+    (hit,) = cli("find --json", run, "--tokens", [tokens]).json["hits"]
+    assert (25, 4) in [(seen["sample"], seen["iteration"]) for seen in hit["seen"]]
     assert "seed" in cli("compare", run, "--to --seed 6").out
+
+
+@pytest.mark.parametrize("trainer", ["bridge", "nemo"])
+def test_megatron_cores_index_maps_serve(trainer):
+    flags = case("megatron-core-blend-three")["args"][2:]
+    run = [
+        *flags,
+        "--trainer",
+        trainer,
+        "--data-cache-path",
+        "trainer-caches/megatron-core-blend-three",
+    ]
+    assert cli("info --json", run).json["provenance"] == "trainer-index-maps"
+    assert windows(run, "--iteration 9") == windows(flags, "--trainer megatron --iteration 9")
