@@ -10,6 +10,7 @@ from batchlens.plan.datasets import DatasetBuilder
 from batchlens.plan.run_plan import Passes, RunPlan
 from batchlens.schedule.batch_schedule import BatchSchedule
 from batchlens.schedule.batch_sizes import Resume
+from batchlens.schedule.evaluations import Evaluation
 from batchlens.sources.logs.training_log import LoggedJob
 
 
@@ -43,8 +44,12 @@ class Job:
         return min(iterations, passes.at_most or iterations)
 
     def without_skips(self, resume: Resume) -> BatchSchedule:
-        training, sampler = need(self.plan.training), partial(self.sampler, "train")
-        return training.schedule(resume, need(self.train_iters), sampler)
+        training = need(self.plan.training).over(partial(self.loader_length, "train"))
+        return training.schedule(resume, need(self.train_iters), partial(self.sampler, "train"))
+
+    def evaluation(self, stream: str) -> Evaluation | None:
+        rule = need(self.plan.streams[stream].evaluation)
+        return rule and rule.over(partial(self.loader_length, "train"))
 
     def start_leading_to(self, resumed_after: int, iteration: int, consumed: int) -> int | None:
         """Return the count from which the job's batches lead to this one after an iteration."""

@@ -10,10 +10,13 @@ from batchlens.config.settings import DATA_PATH
 from batchlens.corpus.paths import data_path, is_absent, is_corpus, prefix_of
 from batchlens.errors import DataError, explain
 from batchlens.sources import (
+    bridge_config,
     checkpoint,
     event_files,
     index_maps,
     log,
+    nemo_1,
+    nemo_context,
     neox_yaml,
     script,
     tokenizer_file,
@@ -24,7 +27,18 @@ from batchlens.sources.source_config import Reader, ReadOptions, SourceConfig
 from batchlens.sources.torch_file import is_torch_file
 
 CORPUS_ORIGIN = "corpus named"
-_FILE_KINDS = (checkpoint, event_files, index_maps, tokenizer_file, log, neox_yaml, script)
+_FILE_KINDS = (
+    bridge_config,
+    nemo_context,
+    checkpoint,
+    event_files,
+    index_maps,
+    tokenizer_file,
+    log,
+    nemo_1,
+    neox_yaml,
+    script,
+)
 _HEAD = 2**18
 
 

@@ -6,11 +6,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from batchlens.sources import checkpoint, checkpoint_layout, event_files, log
+from batchlens.sources import (
+    bridge_config,
+    checkpoint,
+    checkpoint_layout,
+    event_files,
+    log,
+    nemo_context,
+)
 from batchlens.sources.source_config import Reader
 
 LOG, EVENTS, CHECKPOINT = "log", "TensorBoard folder", "checkpoint"
-_CHECKPOINT_KINDS = (checkpoint,)
+_CHECKPOINT_KINDS = (bridge_config, nemo_context, checkpoint)
 # Names are looked at first: a data folder holds terabytes of text, and a look inside costs a call.
 _LOG_NAME = re.compile(
     r"(.*\.(log|out|err|[oe]\d+)|(.*\.)?std(out|err)|.*(log|output).*\.txt)([.-]\d+)?(\.gz)?", re.I
