@@ -9,7 +9,7 @@ from batchlens.errors import explain
 from batchlens.order.trainer_maps import stem_of
 from batchlens.sources import index_maps
 from batchlens.sources.found_runs import runs_of
-from batchlens.sources.records import CHECKPOINT, Record, records_in
+from batchlens.sources.records import CHECKPOINT, Record, records_in, without_earlier_saves
 from batchlens.sources.source_config import FoundRun, ReadOptions, SourceConfig
 
 
@@ -32,11 +32,12 @@ class Folder:
                     found.corpora.append(file.with_suffix(""))
                 elif stem_of(file) and folder not in found.map_folders:
                     found.map_folders.append(folder)
+        found.records = without_earlier_saves(found.records)
         return found
 
     @cached_property
     def runs(self) -> list[FoundRun]:
-        return runs_of(self.path, self.records)
+        return runs_of(self.path, self.records, [*self.corpora, *self.map_folders])
 
     @property
     def own_run(self) -> FoundRun | None:

@@ -37,7 +37,8 @@ class _Clues:
 Group = list[_Clues]
 
 
-def runs_of(folder: Path, records: list[Record]) -> list[FoundRun]:
+def runs_of(folder: Path, records: list[Record], data: list[Path]) -> list[FoundRun]:
+    """`data` is the corpora and index maps under the folder."""
     if len(records) == 1 and records[0].kind != LOG:  # If it is damaged, opening it says so.
         groups = [[_Clues(records[0])]]
     else:
@@ -49,19 +50,23 @@ def runs_of(folder: Path, records: list[Record]) -> list[FoundRun]:
         others = (clues.record.path for other in groups if other is not group for clues in other)
         shared = any(path.is_relative_to(home) for path in others)
         name = os.path.relpath(own[-1].path if shared else home, folder)
-        runs.append(_run_of(folder.absolute().name if name == "." else name, own, folder))
+        home_will_do = not (shared or any(path.is_relative_to(home) for path in data))
+        kinds = Counter(record.kind for record in reversed(own))
+        run = FoundRun(
+            name=folder.absolute().name if name == "." else name,
+            made_of=", ".join(counted(count, kind) for kind, count in kinds.items()),
+            parts=tuple((record.read, record.path) for record in own),
+            sources=tuple(map(str, [home] if home_will_do else _sources(own, folder))),
+        )
+        runs.append(run)
     return sorted(runs, key=lambda run: run.name)
 
 
-def _run_of(name: str, records: list[Record], folder: Path) -> FoundRun:
-    kinds = Counter(record.kind for record in reversed(records))
-    made_of = ", ".join(counted(count, kind) for kind, count in kinds.items())
-    # A checkpoint's folder names all that lies in it, but `folder` would only be listed again.
+def _sources(records: list[Record], folder: Path) -> list[Path]:
+    """A checkpoint's folder names all that lies in it, but `folder` would only be listed again."""
     saves = [r.path for r in records if r.kind == CHECKPOINT and r.path != folder]
     outside = (record for record in records if not any(map(record.path.is_relative_to, saves)))
-    sources = [*saves, *(file for record in outside for file in record.files)]
-    parts = tuple((record.read, record.path) for record in records)
-    return FoundRun(name, made_of, parts, tuple(map(str, sources)))
+    return [*saves, *(file for record in outside for file in record.files)]
 
 
 def _examined(folder: Path, records: list[Record]) -> Group:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,6 +56,20 @@ def records_in(folder: Path, subfolders: list[str], names: list[str]) -> Iterato
         is_named_so = _LOG_NAME.fullmatch(name) or (in_logs and name.endswith(".txt"))
         if is_named_so and os.path.isfile(folder / name):
             yield Record(LOG, folder / name, log.read, (folder / name,))
+
+
+def without_earlier_saves(records: list[Record]) -> list[Record]:
+    """NeMo names its checkpoints freely. Several in one folder are one run's."""
+    saves = Counter(r.path.parent for r in records if r.read is nemo_context.read)
+    kept = (
+        Record(CHECKPOINT, r.path.parent, r.read, (r.path.parent,))
+        if r.read is nemo_context.read
+        and saves[r.path.parent] > 1
+        and (r.path / "weights").exists()
+        else r
+        for r in records
+    )
+    return list(dict.fromkeys(kept))
 
 
 def _is_part(name: str) -> bool:

@@ -171,9 +171,9 @@ def _show_headline(run: Run, head: Headline, trust: Provenance) -> None:
         count = (
             f" and {counted(saved.consumed_samples, 'sample')}" if saved.consumed_samples else ""
         )
+        alone = "" if run.inputs.log else ". It cannot show the settings of earlier or later jobs"
         terminal.print_out(
-            f"Checkpoint: {saved.path}, saved after iteration {saved.iteration:,}{count}. It has "
-            "one job's settings, and cannot show those of earlier or later jobs"
+            f"Checkpoint: {saved.path}, saved after iteration {saved.iteration:,}{count}{alone}"
         )
     if vocabulary := run.text.vocabulary:
         terminal.print_out(

@@ -127,10 +127,10 @@ def _heading(place: Place) -> str:
         return f"Samples of {view.stream.name}"
     if not view.of_training:
         return f"Evaluation of {view.stream.name} after iteration {place.iteration:,}"
-    first_step = view.run.plan.first_step
+    first_step, name = view.run.plan.first_step, view.run.plan.step_name or "step"
     planned = view.head.train_iters if view.schedule.ending else None
     total = "" if view.schedule.endless else f" of {max(view.schedule.last, planned or 0):,}"
-    step = "" if first_step is None else f" · step {place.iteration - 1 + first_step:,}"
+    step = "" if first_step is None else f" · {name} {place.iteration - 1 + first_step:,}"
     return f"Iteration {place.iteration:,}{total}{step}"
 
 
