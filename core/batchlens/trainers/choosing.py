@@ -25,6 +25,8 @@ RELEASES: list[Release] = [(kind, version) for kind in TRAINERS for version in k
 NAMES = tuple(sorted(kind.name for kind in TRAINERS))
 UNIVERSAL = (*shared.OURS, *shared.SHARED, *shared.FOR_TEXT)
 SETTINGS = tuple(dict.fromkeys([*UNIVERSAL, *(s for k, v in RELEASES for s in k.settings(v))]))
+OTHER_NAMES = {s for k in TRAINERS for s, meant in k.stand_ins.items() if s.kind is meant.kind}
+"""The settings that `another_name` made."""
 BY_NAME = {name: s for s in reversed(SETTINGS) for name in (s.name, *s.aliases)}
 """The first declaration of each name, which tells how to cut a command line into flags."""
 

@@ -201,6 +201,10 @@ class NeMo(core.Megatron):
         super().__init__(config, version)
         if not self._shares_one_list:
             self.config = self.config.without([SPLIT])
+        # A later log or context has requests of its own, even where it need not state them.
+        if self.config.values[SEED].implied:
+            earlier = [s for s in REQUESTS.values() if self.config.overrides(SEED, s)]
+            self.config = self.config.without(earlier)
 
     def _defaults(self) -> Mapping[Setting[Any], str]:
         unsure = (GLOBAL_BATCH_SIZE, MICRO_BATCH_SIZE) if self._is_recorded else ()

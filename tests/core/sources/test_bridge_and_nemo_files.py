@@ -254,6 +254,11 @@ def test_a_batch_size_that_changed_after_nemo_recorded_it(tmp_path):
     assert "consumed samples" in info(checkpoint)["warnings"][0]
 
 
+def test_one_runs_request_does_not_pass_to_the_run_that_it_is_compared_with(tmp_path):
+    longer = nemo_context(tmp_path, num_train_samples=700)
+    assert not cli("compare --json", longer, "--to", CHECKPOINT).json["same_order"]
+
+
 def test_bridges_releases_by_their_signs(tmp_path):
     config = yaml.load(CONFIG.read_text(), yaml.CSafeLoader)
 

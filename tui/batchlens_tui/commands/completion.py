@@ -2,7 +2,7 @@ from batchlens.config.settings import TRAINER
 from batchlens.errors import SettingError
 from batchlens.sources.arguments import Arguments
 from batchlens.trainers.choosing import NAMES as TRAINER_NAMES
-from batchlens.trainers.choosing import SETTINGS
+from batchlens.trainers.choosing import OTHER_NAMES, SETTINGS
 from batchlens_tui import commands, terminal
 
 _BASH = """\
@@ -31,6 +31,7 @@ def run(arguments: Arguments) -> int:
     for name in (*commands.NAMES, "browse"):
         command = commands.load(name)
         declared = [*command.options, *(SETTINGS if command.reads_a_run else ())]
+        declared = [setting for setting in declared if setting not in OTHER_NAMES]
         flags[name] = [*(setting.flag for setting in declared), "--help"]
         values |= {s.flag: s.kind.choices for s in declared if s.kind.choices}
     if arguments.sources == ("zsh",):

@@ -14,7 +14,7 @@ _SOURCES = f"""\
 A SOURCE is a training log, a launch script, GPT-NeoX YAML, a corpus, a folder
 or an index map. A later one overrides an earlier one, and flags override both.
 The trainer's own flags work as they are: --help-flags lists those that matter.
-Trainers: {", ".join(NAMES)}."""
+{textwrap.fill(f"Trainers: {', '.join(NAMES)}.", 79)}"""
 
 
 def of(name: str | None) -> str:

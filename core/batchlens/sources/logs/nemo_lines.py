@@ -8,7 +8,7 @@ _LONGEST_OPENING = 32
 
 def _field(name: bytes, value: bytes = rb"[^ |\n]{1,24}") -> bytes:
     """A value counts only with a bar or the line's end after it: the line may have been cut."""
-    return rb"(?=.{0,2000}?\| " + name + rb": (" + value + rb")(?: \|| *\n))"
+    return rb"(?=.{0,2000}\| " + name + rb": (" + value + rb")(?: \|| *\n))"
 
 
 _COUNT = rb"\d{1,15}"
