@@ -1,4 +1,4 @@
-"""The docs' examples, run as a reader would."""
+"""The docs' examples, run as a reader would. `python -m examples` rewrites their outputs."""
 
 import doctest
 import re
@@ -8,40 +8,150 @@ from pathlib import Path
 import pytest
 
 import batchlens
+import example_files
+import examples
 from batchlens.analysis.verify.findings import CODES
-from support import cli
+from batchlens_tui.commands import NAMES
+from driving import using
+from examples import DOCS, EXAMPLE, PAGES
+from support import dump, read_corpus
 
-ROOT = Path(__file__).parent.parent
+ROOT = DOCS.parent
+COMMANDS, RECIPES = (page.read_text("utf-8") for page in PAGES)
+SIZE = (120, 35)
+
+
+@pytest.fixture(scope="module")
+def folder(demo, tmp_path_factory):
+    copy = shutil.copytree(demo.parent, tmp_path_factory.mktemp("docs") / "demo")
+    example_files.add_to(copy)
+    return copy
 
 
 @pytest.fixture
-def in_demo(demo, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(demo.parent, tmp_path / "demo"))
+def in_demo(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(folder, tmp_path / "demo"))
 
 
-def test_the_recipes(in_demo):
-    lines = re.findall(r"(?m)^batchlens (.*)", (ROOT / "docs/recipes.md").read_text())
-    assert len(lines) > 10
-    for line in lines:
-        command, _, remark = line.partition("#")
-        outcome = cli(command)
-        assert (outcome.status, "WARNING" in outcome.err) == ("exits with 1" in remark, False), line
+def output_of(command):
+    status, lines = examples.run(command)
+    assert status == (1 if "exits with 1" in command else 0), (command, lines)
+    return lines
+
+
+@pytest.mark.parametrize(("command", "output"), EXAMPLE.findall(COMMANDS + RECIPES), ids=lambda text: text[10:40])
+def test_an_example_shows_the_real_output(in_demo, command, output):
+    shown = output.splitlines()
+    real = examples.shortened(output_of(command), like=shown)
+    assert examples.wording(real) == examples.wording(shown)
+
+
+def test_every_command_has_an_example():
+    assert {command.split()[1] for command, _ in EXAMPLE.findall(COMMANDS)} == set(NAMES)
+
+
+def test_the_commands_of_the_recipes(in_demo):
+    commands = re.findall(r"(?m)^batchlens \w+ .*", "".join(re.findall(r"(?s)```sh.*?```", RECIPES)))
+    assert len(commands) > 10
+    for command in commands:
+        assert not any(line.startswith("WARNING") for line in output_of(command)), command
+
+
+async def test_the_keys_that_copy_a_report_on_a_spike(in_demo):
+    async with using("train.log", size=SIZE) as user:
+        for key in "sznzy":
+            await user.press(key)
+        assert re.search(r"(?s)^## Triage.*--skip-train-iteration-range", user.app.clipboard)
+
+
+async def test_the_keys_that_show_what_a_failed_rank_read(in_demo):
+    first = dump("failed.log --iteration 90 --dp-rank 2")[0]["sample"]
+    async with using("failed.log", size=SIZE) as user:
+        assert f"Sample {first:,} " in await user.press("!")
+        await user.press("z")
+        assert "rank 2" in (await user.press("z")).splitlines()[0]
+
+
+async def test_the_keys_that_watch_a_job(in_demo, monkeypatch):
+    monkeypatch.setattr("batchlens_tui.app.application._SECONDS_BETWEEN_POLLS", 0.2)
+    log = Path("train.log")
+    early, later = (example_files.log_before(log.read_text(), n) for n in (61, 71))
+    log.write_text(early)
+    async with using(log, size=SIZE) as user:
+        await user.press("F")
+        await user.wait_for("Iteration 60 of")
+        with log.open("a") as file:
+            file.write(later.removeprefix(early))
+        await user.wait_for("Iteration 70 of")
+
+
+async def test_the_keys_that_lead_from_a_script_to_a_bad_document(in_demo):
+    async with using("pretrain.sh", size=SIZE) as user:
+        assert "28 corpora" in await user.press("3")
+        assert "error: missing-eod" in await user.press("j", "tab")
+        assert "part11, document 0," in await user.press("enter")
+
+
+async def test_the_keys_that_count_a_mixture(in_demo):
+    async with using("remixed.log", size=SIZE) as user:
+        assert "mixture" in await user.press("2")
+        await user.answer("g", "126")
+        await user.press("space")
+        await user.press("G")
+        assert re.search(r"docs +[\d,]+ +56\.\d%", await user.press("i"))
+
+
+async def test_the_keys_that_open_a_whole_document(in_demo):
+    sample, second = next(
+        (window["sample"], window["documents"][1])
+        for window in dump("train.log --iteration 1")
+        if len(window["documents"]) > 1
+    )
+    async with using("train.log", size=SIZE, sample=sample) as user:
+        await user.press("d")
+        assert f"Document {second['document']:,} of" in await user.press("enter")
+        assert f"Sample {sample} " in await user.press("backspace")
+
+
+async def test_the_keys_that_step_back_from_a_checkpoint(in_demo):
+    async with using("saved") as user:
+        assert "Iteration 27 of" in await user.press("[")
+
+
+async def test_the_keys_that_go_to_a_step_of_pythia(in_demo):
+    async with using("pythia/document --trainer preshuffled --global-batch-size 4") as user:
+        assert "step 3" in await user.answer("g", "4")
+
+
+async def test_the_keys_that_merge_parts(in_demo):
+    async with using("parts") as user:
+        await user.press("space", "space")
+        await user.answer("m", "two")
+    assert read_corpus("two") == read_corpus("parts/part10") + read_corpus("parts/part11")
 
 
 def test_the_python_examples(in_demo):
-    result = doctest.testfile(str(ROOT / "docs/python.md"), module_relative=False)
-    assert (result.failed, result.attempted > 10) == (0, True)
+    result = doctest.testfile(str(DOCS / "python.md"), module_relative=False, encoding="utf-8")
+    assert result.attempted > 10
+    assert not result.failed
 
 
-def test_every_code_is_documented_and_every_link_leads_somewhere():
-    assert all(f"`{code}`" in (ROOT / "docs/commands.md").read_text() for code in CODES)
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
-        for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), (page, target)
+def test_every_code_of_verify_is_documented():
+    assert [code for code in CODES if f"`{code}`" not in COMMANDS] == []
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    for page in (*ROOT.glob("*.md"), *DOCS.glob("*.md")):
+        for name, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text("utf-8")):
+            target = page.parent / name if name else page
+            assert target.exists(), (page, name)
+            if anchor:
+                headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8").lower())
+                assert anchor in [text.replace(" ", "-") for text in headings], page
 
 
 def test_the_documented_names_are_there_and_no_others():
-    documented = (Path(__file__).parents[1] / "docs/python.md").read_text()
+    documented = (DOCS / "python.md").read_text("utf-8")
     for name in batchlens.__all__:
         assert name in documented
         assert name in dir(batchlens)
