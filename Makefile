@@ -25,7 +25,8 @@ differential: .venv/.bench
 screenshots: .venv/.base
 	cd tests && ../$(BIN)/python -m pictures ../screenshots
 
-# The sdist's wheel, installed outside the checkout. WITH adds requirements, such as 'tokenizers==0.20.*'.
+# The package, installed outside the checkout. WAYS='wheel sdist git' tries all three, PYTHON picks the
+# interpreter, and WITH adds requirements, such as 'tokenizers==0.20.*'.
 package-check: .venv/.dev
 	PYTHON=$(PYTHON) bash .ci/package-check $(WITH)
 

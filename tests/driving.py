@@ -5,10 +5,15 @@ import re
 import time
 from contextlib import asynccontextmanager
 
+from textual import _wait
+
 from batchlens.sources.arguments import parse_arguments
 from batchlens_tui.app.application import Batchlens
 from batchlens_tui.app.state import Options
 from support import words_of
+
+# The pilot sleeps twice for each key, and `settle` makes sure of the result anyway.
+_wait.SLEEP_GRANULARITY = 0.004
 
 
 def make_app(*parts, **options):
