@@ -1,4 +1,4 @@
-"""The files that the docs' examples need beside the demo. The docs describe each where it is used."""
+"""The files that the docs' examples need beside the demo."""
 
 import json
 import shutil

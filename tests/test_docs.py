@@ -18,7 +18,7 @@ from support import dump, read_corpus
 
 ROOT = DOCS.parent
 COMMANDS, RECIPES = (page.read_text("utf-8") for page in PAGES)
-SIZE = (120, 35)
+OUTPUTS = dict(EXAMPLE.findall(COMMANDS + RECIPES))
 
 
 @pytest.fixture(scope="module")
@@ -39,9 +39,9 @@ def output_of(command):
     return lines
 
 
-@pytest.mark.parametrize(("command", "output"), EXAMPLE.findall(COMMANDS + RECIPES), ids=lambda text: text[10:40])
-def test_an_example_shows_the_real_output(in_demo, command, output):
-    shown = output.splitlines()
+@pytest.mark.parametrize("command", OUTPUTS)
+def test_an_example_shows_the_real_output(in_demo, command):
+    shown = OUTPUTS[command].splitlines()
     real = examples.shortened(output_of(command), like=shown)
     assert examples.wording(real) == examples.wording(shown)
 
@@ -51,14 +51,14 @@ def test_every_command_has_an_example():
 
 
 def test_the_commands_of_the_recipes(in_demo):
-    commands = re.findall(r"(?m)^batchlens \w+ .*", "".join(re.findall(r"(?s)```sh.*?```", RECIPES)))
+    commands = "".join(re.findall(r"(?s)```sh\n(.*?)```", RECIPES)).splitlines()
     assert len(commands) > 10
     for command in commands:
         assert not any(line.startswith("WARNING") for line in output_of(command)), command
 
 
 async def test_the_keys_that_copy_a_report_on_a_spike(in_demo):
-    async with using("train.log", size=SIZE) as user:
+    async with using("train.log") as user:
         for key in "sznzy":
             await user.press(key)
         assert re.search(r"(?s)^## Triage.*--skip-train-iteration-range", user.app.clipboard)
@@ -66,10 +66,10 @@ async def test_the_keys_that_copy_a_report_on_a_spike(in_demo):
 
 async def test_the_keys_that_show_what_a_failed_rank_read(in_demo):
     first = dump("failed.log --iteration 90 --dp-rank 2")[0]["sample"]
-    async with using("failed.log", size=SIZE) as user:
+    async with using("failed.log") as user:
         assert f"Sample {first:,} " in await user.press("!")
         await user.press("z")
-        assert "rank 2" in (await user.press("z")).splitlines()[0]
+        assert re.search("Triage of iteration 90, .*rank 2", await user.press("z"))
 
 
 async def test_the_keys_that_watch_a_job(in_demo, monkeypatch):
@@ -77,7 +77,7 @@ async def test_the_keys_that_watch_a_job(in_demo, monkeypatch):
     log = Path("train.log")
     early, later = (example_files.log_before(log.read_text(), n) for n in (61, 71))
     log.write_text(early)
-    async with using(log, size=SIZE) as user:
+    async with using(log) as user:
         await user.press("F")
         await user.wait_for("Iteration 60 of")
         with log.open("a") as file:
@@ -86,14 +86,14 @@ async def test_the_keys_that_watch_a_job(in_demo, monkeypatch):
 
 
 async def test_the_keys_that_lead_from_a_script_to_a_bad_document(in_demo):
-    async with using("pretrain.sh", size=SIZE) as user:
+    async with using("pretrain.sh") as user:
         assert "28 corpora" in await user.press("3")
         assert "error: missing-eod" in await user.press("j", "tab")
         assert "part11, document 0," in await user.press("enter")
 
 
 async def test_the_keys_that_count_a_mixture(in_demo):
-    async with using("remixed.log", size=SIZE) as user:
+    async with using("remixed.log") as user:
         assert "mixture" in await user.press("2")
         await user.answer("g", "126")
         await user.press("space")
@@ -107,7 +107,8 @@ async def test_the_keys_that_open_a_whole_document(in_demo):
         for window in dump("train.log --iteration 1")
         if len(window["documents"]) > 1
     )
-    async with using("train.log", size=SIZE, sample=sample) as user:
+    async with using("train.log") as user:
+        await user.answer("g", f"s{sample}")
         await user.press("d")
         assert f"Document {second['document']:,} of" in await user.press("enter")
         assert f"Sample {sample} " in await user.press("backspace")
