@@ -1,10 +1,12 @@
 """NVIDIA's Megatron Core, releases 0.4 to 0.19, and the main branch that calls itself 0.20."""
 
 import math
+import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -26,7 +28,7 @@ from batchlens.config.settings import (
     SPLIT,
     STREAMS,
 )
-from batchlens.errors import SettingError, TrainerStops
+from batchlens.errors import DataError, SettingError, TrainerStops
 from batchlens.order import splits
 from batchlens.order.blend import MARGIN, weights_of
 from batchlens.order.dataset import CorpusDataset, Dataset, Mixture, WeightedCorpus
@@ -416,16 +418,24 @@ class Megatron(MegatronFamily):
         stated = self.config.known(SPLIT_ROUNDING)
         return stated == "cumulative" if stated else self._release.cumulative_split
 
+    def _list_file(self, setting: Setting[str]) -> Path:
+        if not os.path.lexists(path := self.config.locate(self.config.require(setting))):
+            raise DataError(
+                f"{path} does not exist, and it lists the run's corpora. Give {setting.flag} with "
+                "the file's new place, or --path-map OLD=NEW"
+            )
+        return path
+
     def _words(self, stream: str) -> Sequence[str]:
         if file := self.config[DATA_ARGS]:
-            if not (words := read_text(self.config.locate(file)).split()):
+            if not (words := read_text(self._list_file(DATA_ARGS)).split()):
                 raise TrainerStops(f"{file} names no corpus")
             return words
         if self._shares_one_list:
             return self.config.require(DATA_PATH, "(without it the trainer reads mock data)")
         if not (file := self.config[PER_SPLIT_ARGS]):
             return self.config[STREAM_PATHS[stream]] or ()
-        lists = read_json(self.config.locate(file))
+        lists = read_json(self._list_file(PER_SPLIT_ARGS))
         if not (isinstance(lists, dict) and set(STREAMS) <= set(lists)):
             raise TrainerStops(f"{file} must be an object with the keys train, valid and test")
         listed = lists[stream] or []

@@ -1,6 +1,6 @@
 """NeMo 2's PreTrainingDataModule: Megatron Core's datasets under Lightning's loop."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
@@ -22,6 +22,7 @@ from batchlens.config.settings import (
     SPLIT,
     TRAIN_ITERS,
     TRAIN_SAMPLES,
+    TRAINER_VERSION,
 )
 from batchlens.errors import MissingSetting, SettingError, TrainerStops
 from batchlens.order.dataset import WeightedCorpus
@@ -54,6 +55,10 @@ REQUESTS = {
     "valid": Setting("num_val_samples", whole(), "a larger valid stream", _EVALUATION),
     "test": Setting("num_test_samples", whole(), "a larger test stream", _EVALUATION),
 }
+_REQUEST_FACTORS: tuple[Setting[Any], ...] = (
+    *(TRAIN_ITERS, GLOBAL_BATCH_SIZE, VAL_INTERVAL, VAL_BATCHES),
+    REQUESTS["train"],
+)
 BLEND_SIZES = Setting(
     "blend_sizes", choice("0.10", "0.11"), "the Megatron Core whose blends it has"
 )
@@ -205,10 +210,41 @@ class NeMo(core.Megatron):
         if self.config.values[SEED].implied:
             earlier = [s for s in REQUESTS.values() if self.config.overrides(SEED, s)]
             self.config = self.config.without(earlier)
+        for stream in ("train", "valid"):
+            if self._flags_outgrow_request(stream):
+                self.config = self.config.without([REQUESTS[stream]])
+
+    def _flags_outgrow_request(self, stream: str) -> bool:
+        """A log prints the requests that NeMo worked out. A longer run would have larger ones."""
+        request = self.config.values.get(REQUESTS[stream])
+        flags = (self.config.values[s] for s in _REQUEST_FACTORS if self.config.states(s))
+        has_flags = any(not flag.implied for flag in flags)
+        return bool(request and request.implied and has_flags and self._shortfall(stream))
+
+    def _shortfall(self, stream: str) -> int:
+        """Return by how many samples a stated request is below what the run needs."""
+        stated = self.config.known(REQUESTS[stream])
+        needed = known(settled(partial(self._request, stream)))
+        return 0 if stated is None or needed is None else max(0, needed - stated)
+
+    @property
+    def _release(self) -> core.Release:
+        sizes = self.config.known(BLEND_SIZES)
+        if not sizes or self.config.overrides(TRAINER_VERSION, BLEND_SIZES):
+            return super()._release
+        return replace(super()._release, blends_by_target=sizes == "0.11")
 
     def _defaults(self) -> Mapping[Setting[Any], str]:
-        unsure = (GLOBAL_BATCH_SIZE, MICRO_BATCH_SIZE) if self._is_recorded else ()
+        unsure = (GLOBAL_BATCH_SIZE, MICRO_BATCH_SIZE, SEQ_LENGTH) if self._is_recorded else ()
         return {setting: word for setting, word in DEFAULTS.items() if setting not in unsure}
+
+    def _remarks(self) -> Iterator[str]:
+        sizes = self.config.known(BLEND_SIZES)
+        if sizes and self._release.blends_by_target != (sizes == "0.11"):
+            yield (
+                f"{self.config.values[BLEND_SIZES].origin} shows the blend sizes of Megatron Core "
+                f"{sizes}, and NeMo {self.version} has others. Check {TRAINER_VERSION.flag}."
+            )
 
     def _check_settings(self) -> None:
         if given := self.config.values.get(RAMPUP_BATCH_SIZE):
@@ -220,14 +256,12 @@ class NeMo(core.Megatron):
 
     def _check_length(self) -> None:
         for stream, setting in REQUESTS.items():
-            stated = self.config.known(setting)
-            # A log gives the test stream's size, and not the limit that it came from.
-            if stated is None or (stream == "test" and self.config.values[setting].implied):
-                continue
-            least = known(settled(partial(self._request, stream)))
-            if least and stated < least:
+            given = self.config.values.get(setting)
+            # NeMo accepted a recorded request, whatever another job's checkpoint says.
+            if given and not given.implied and (short := self._shortfall(stream)):
                 raise TrainerStops(
-                    f"{setting.flag} {stated} is below the {least:,} samples that the run needs"
+                    f"{setting.flag} {given} is below the {given.value + short:,} samples that "
+                    "the run needs. Raise it, or leave it out"
                 )
 
     # Training.

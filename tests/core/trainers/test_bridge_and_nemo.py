@@ -10,7 +10,7 @@ from batchlens.run.run import Run
 from batchlens.sources.arguments import parse_arguments
 from batchlens.sources.inputs import Inputs
 from reference import batch_sizes, blend_choices, packed_windows, randperm
-from support import CORPORA, case, cli, dump, read_corpus, refusal, windows
+from support import CORPORA, DATA, case, cli, dump, read_corpus, refusal, windows
 
 pytestmark = pytest.mark.usefixtures("in_data")
 
@@ -259,3 +259,49 @@ def test_megatron_cores_index_maps_serve(trainer):
     ]
     assert cli("info --json", run).json["provenance"] == "trainer-index-maps"
     assert windows(run, "--iteration 9") == windows(flags, "--trainer megatron --iteration 9")
+
+
+NEMO_RUN = DATA / "runs/nemo-2.4-defaults"
+
+
+def nemo_log_without(pattern, folder):
+    lines = (NEMO_RUN / "train.log").read_text().splitlines(keepends=True)
+    (path := folder / "nemo.log").write_text("".join(x for x in lines if pattern not in x))
+    return path
+
+
+@pytest.mark.parametrize("left_out", ["nothing", "Training epoch"])
+def test_a_longer_nemo_run_outgrows_the_logged_requests(left_out, tmp_path):
+    run = NEMO_RUN / "checkpoints", nemo_log_without(left_out, tmp_path), "--max-steps 40"
+    train, valid = part("wiki", (0, 0.9), 320, 1234, 32), part("wiki", (0.9, 0.95), 80, 1234, 32)
+    assert windows(*run, "--iteration 40") == train[312:320]
+    assert windows(*run, "--stream valid --sample-id-range 0 80") == valid[:80]
+
+
+def test_a_logged_request_holds_against_the_checkpoint_of_a_longer_job(tmp_path):
+    (context,) = NEMO_RUN.glob("checkpoints/*/context/io.json")
+    (longer := tmp_path / "io.json").write_text(context.read_text().replace(": 23,", ": 40,"))
+    run = longer, nemo_log_without("Training epoch", tmp_path)
+    assert windows(*run, "--iteration 1") == part("wiki", (0, 0.9), 184, 1234, 32)[:8]
+
+
+def test_a_nemo_log_without_the_builders_line_does_not_default_the_length(tmp_path):
+    log = nemo_log_without("Building GPTDataset", tmp_path)
+    assert "--seq-length" in refusal("dump", log, "--paths corpora/wiki --iteration 1")
+
+
+def test_stated_blend_sizes_hold_beside_a_version():
+    run = f"{NEMO} --paths 7 corpora/web 3 corpora/wiki --sample 161"
+    old = windows(run, "--trainer-version 2.1")
+    assert windows(run, "--trainer-version 2.7 --blend-sizes 0.10") == old
+
+
+def test_a_version_against_the_logs_blend_sizes_is_remarked_on():
+    shown = cli("info runs/nemo-2.1-blend/train.log --trainer-version 2.7").out
+    assert "blend sizes of Megatron Core 0.10" in shown
+
+
+@pytest.mark.parametrize("flag", ["--data-args-path", "--per-split-data-args-path"])
+def test_a_lost_list_of_corpora_names_its_flag(flag):
+    run = f"--trainer megatron {flag} lost.txt --seq-length 8 --train-samples 8 --sample 0"
+    assert f"Give {flag}" in refusal("dump", run)
