@@ -21,7 +21,7 @@ from batchlens.corpus.columns import Column, MemoryColumn
 from batchlens.errors import DataError
 
 FORMAT_VERSION = 2
-_ABOUT_BYTES = 256  # Apart from the label.
+_ABOUT_BYTES = 256  # The most that about.json takes, without its label.
 _unusable: set[Path] = set()
 
 
@@ -72,7 +72,10 @@ class Cached:
             if (where := folder.cache_folder()) not in _unusable:
                 _unusable.add(where)
                 cause = error.strerror or error
-                note(f"Cannot use the cache in {where} ({cause}): going on in memory")
+                note(
+                    f"Cannot use the cache in {where} ({cause}): going on in memory. To keep "
+                    "built orders, set BATCHLENS_CACHE_DIR to another folder"
+                )
             return None
         return self.load()
 

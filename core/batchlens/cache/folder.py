@@ -65,7 +65,7 @@ def set_size_limit(limit: int) -> None:
 
 
 def how_to_hold(size: int) -> str:
-    """Return the advice that gives the cache room for so many bytes."""
+    """Return the advice that gives the cache room for this many bytes."""
     unit, letter = (10**9, "G") if size > 10**9 else (10**6, "M")
     enough = f"{-(-size // unit)}{letter}"
     if "BATCHLENS_CACHE_SIZE" in os.environ:
@@ -118,7 +118,7 @@ def _survey() -> list[CacheEntry]:
 
 
 def _measure(path: Path) -> CacheEntry | None:
-    """Return None for what is not ours, or is gone."""
+    """Return an entry's size and last use, or None if it is not ours or is gone."""
     with suppress(OSError):
         own = _own_files(path) if _ENTRY.fullmatch(path.name) else None
         if own or (own is not None and not any(path.iterdir())):

@@ -13,19 +13,18 @@ from batchlens.order.dataset import CorpusDataset, Dataset, Mixture, Overrun, Sp
 MARGIN = 1.005
 """Each part of a blend is asked for a little more than its share."""
 
-
 _MOST_COMPARED = 2**23  # Samples times parts. Longer blends are taken to differ somewhere.
 
 
-def weights_of(portions: Sequence[WeightedCorpus]) -> list[float]:
-    weights = [listed.weight or 0.0 for listed in portions]
+def weights_of(corpora: Sequence[WeightedCorpus]) -> list[float]:
+    weights = [listed.weight or 0.0 for listed in corpora]
     if min(weights) < 0 or not 0 < sum(weights) < math.inf:
         raise TrainerStops("a blend's weights must not be negative, and one must be above 0")
     return weights
 
 
 def choose_alike(one: Mixture, other: Mixture, samples: int) -> bool:
-    """Return whether two blends certainly pick the same parts for their first so many samples."""
+    """Return whether two blends certainly pick the same parts for this many first samples."""
     samples = min(samples, one.length, other.length)
     same_shares = list(one.shares) == list(other.shares)
     if len(set(one.shares)) == len(set(other.shares)) == 1 and same_shares:

@@ -23,19 +23,19 @@ _FIRST_SAMPLES = 2**14  # A part of weight 0 is chosen at most once, and most of
 class BlendIndex(ABC):
     @abstractmethod
     def at(self, samples: Ints) -> tuple[Ints, Ints]:
-        """The part chosen for each sample, and how often that part was chosen before."""
+        """Return the part chosen for each sample, and how often that part was chosen before."""
 
     @abstractmethod
     def counts_before(self, sample: int) -> Ints:
-        """How often each part is chosen below a sample."""
+        """Return how often each part is chosen below a sample."""
 
     @abstractmethod
     def samples_choosing(self, part: int, items: Ints, below: int) -> Ints:
-        """The inverse of `at`, among the samples below a bound."""
+        """Return the samples below a bound for which `at` gives this part and these items."""
 
 
 class StoredBlendIndex(BlendIndex):
-    """As the trainer saved them."""
+    """The choices as the trainer saved them."""
 
     def __init__(self, parts: Path, items: Path, count: int, length: int) -> None:
         self._parts, self._items, self._count = npy_column(parts), npy_column(items), count
@@ -67,7 +67,7 @@ class StoredBlendIndex(BlendIndex):
 
 
 class GreedyBlendIndex(BlendIndex):
-    """Computed where it is asked for, in a time that does not depend on the sample."""
+    """The choices, computed on demand in a time that does not depend on the sample."""
 
     def __init__(self, shares: Sequence[float], fused: bool = False) -> None:
         self._greedy, self._parts = Greedy(shares, fused), len(shares)
@@ -105,9 +105,8 @@ class GreedyBlendIndex(BlendIndex):
             if (sample := max(sample, int(earliest))) >= below:
                 break
             report("Tracing samples through the blend", sample, below)
-            periods = 2 + np.searchsorted(
-                wanted, wanted[0] + share * _BLOCK
-            )  # Take those nearby too.
+            # Go far enough to take the items nearby too.
+            periods = 2 + np.searchsorted(wanted, wanted[0] + share * _BLOCK)
             stop = min(below, sample + int(min(periods / max(share, 1e-9), _STEPS_BETWEEN_REPORTS)))
             chosen = self._choices(sample, stop)
             own = np.flatnonzero(chosen.parts == part)

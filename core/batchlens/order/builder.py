@@ -30,6 +30,8 @@ def _run_all(jobs: Iterable[Callable[[], None]], workers: int) -> None:
 
 @dataclass
 class Build:
+    """One run of the shuffles. A mark is the start of a window: (place in the order, offset)."""
+
     corpus: Corpus
     documents: range
     epochs: Epochs
@@ -63,7 +65,7 @@ class Build:
         _run_all([partial(self._shuffle_documents, shuffler, sinks, workers=2), windows], workers=2)
 
     def _fits_side_by_side(self, in_memory: bool) -> bool:
-        """Refuses a build that does not fit even with one shuffle at a time."""
+        """Return whether both shuffles fit in memory at once. Raise if not even one does."""
         epoch = len(self.documents) * self.dtypes["document_index"].itemsize
         window = self.dtypes["shuffle_index"].itemsize
         mixed = max(self.epochs.document_shuffles)  # With one more while they are being laid out.
@@ -121,7 +123,7 @@ class Build:
         return in_order
 
     def _marks(self, lengths: Array, position: int, ahead: int) -> tuple[Array, int]:
-        """The marks in some documents, the first `ahead` tokens in; and how far on the next is."""
+        """Return the marks in some documents, the first `ahead` tokens in, and the new `ahead`."""
         step, tokens = STRIDE * self.seq_length, int(lengths.sum(dtype=np.int64))
         rows = np.empty((len(range(ahead, tokens, step)), 2), self.dtypes["sample_index"])
         if self._kernels:

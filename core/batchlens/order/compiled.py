@@ -1,4 +1,4 @@
-"""The gate to the numba kernels, which cost most of a second and 100 MB to load."""
+"""Loading the numba kernels only when needed: that takes most of a second and 100 MB."""
 
 import importlib
 import os
@@ -16,7 +16,7 @@ _loading = Lock()
 
 
 def kernels(plain_seconds: float) -> Any | None:
-    """The kernels, if work that takes plain numpy this long is worth loading them for.
+    """Return the kernels, if they are worth loading for work that takes numpy this long.
 
     BATCHLENS_KERNELS=always or never settles it either way.
     """
@@ -31,7 +31,7 @@ def kernels(plain_seconds: float) -> Any | None:
 
 
 def can_keep_machine_code() -> bool:
-    """numba fails a call whose machine code it cannot save, so try the place out first."""
+    """Return whether numba can save machine code. A call fails if it tries to and cannot."""
     import tempfile
 
     folder = os.environ.get("NUMBA_CACHE_DIR") or os.path.dirname(__file__)

@@ -45,6 +45,7 @@ class WeightedCorpus:
     path: str
     """As typed: the trainers' cache names depend on the spelling."""
     name: str
+    """The trainer's name for this part in its index maps, such as `train` or `valid_0`."""
     weight: float | None = None
     cut: Callable[[int], range] = range
     """From the corpus's number of documents to those that this stream reads."""
@@ -62,6 +63,7 @@ class Mixture(NamedTuple):
     wraps: bool = False
     """Whether a part of W samples that runs out gives its sample j mod (W − 1)."""
     fused: bool = False
+    """Whether the blend is computed with a fused multiply-add, as on ARM."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ class Dataset(ABC):
     @property
     @abstractmethod
     def length(self) -> int:
-        """Sample ids run from 0 to this."""
+        """The number of samples."""
 
     @property
     @abstractmethod
@@ -118,14 +120,14 @@ class Dataset(ABC):
 
     @abstractmethod
     def choose(self, samples: Ints) -> tuple[Ints, Ints]:
-        """For each sample: which part, and which of that part's samples."""
+        """Return, for each sample, its part and its number among that part's samples."""
 
     @abstractmethod
     def spans(self, samples: Ints) -> Spans: ...
 
     @abstractmethod
     def samples_holding(self, documents: Mapping[int, Ints], below: int) -> Ints:
-        """Every sample id below a bound that holds any of these documents of these parts.
+        """Return every sample id below a bound that holds any of these documents, given by part.
 
         It may name others too: callers look at the spans of what it gives.
         """
@@ -219,4 +221,4 @@ class CorpusDataset(Dataset):
 
     @abstractmethod
     def epochs_read(self, samples: float) -> float:
-        """The passes over the documents that so many samples make."""
+        """Return the passes over the documents that this many samples make."""

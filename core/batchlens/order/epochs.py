@@ -39,6 +39,7 @@ class EpochRule:
     overhang: int = field(default=1, compare=False)  # It can stop a run, but changes no window.
     """By how many windows the last epoch's share may exceed one epoch's."""
     exactly: int | None = None
+    """The number of epochs, where a flag sets it."""
 
     def apply(self, tokens: int, seq_length: int, num_samples: int | None, where: str) -> Epochs:
         if not tokens:
@@ -54,7 +55,7 @@ class EpochRule:
         if not 0 <= from_last <= per_epoch + self.overhang:
             raise TrainerStops(
                 f"the last epoch of {where} would have to give {from_last:,} samples, and an "
-                f"assertion allows 0 to {per_epoch + self.overhang:,}"
+                f"assertion allows 0 to {per_epoch + self.overhang:,}. Check the run's length"
             )
         separated = from_last < int(self.separate_below * per_epoch)
         before_last = windows(count - 1) if separated else None
@@ -65,7 +66,7 @@ _counted: dict[tuple[object, ...], int] = {}
 
 
 def count_tokens(corpus: Corpus, documents: range) -> int:
-    """The tokens in a range of documents, remembered because it takes a scan."""
+    """Return the tokens in a range of documents. That takes a scan, so it is remembered."""
     key = ("tokens", corpus.identity, documents)
     if key not in _counted:
         if len(documents) < _WORTH_CACHING:

@@ -24,7 +24,7 @@ class Choices(NamedTuple):
     items: Ints
     """How often that part was chosen before."""
     deficits: Array
-    """With which it won."""
+    """How far behind its share that part was."""
 
 
 class Greedy:
@@ -44,7 +44,7 @@ class Greedy:
         return sample * (abs(1 - math.fsum(self.shares)) / len(self.shares) + _ROUNDING) + 1e-9
 
     def choose(self, counts: Array, first: int, count: int) -> Choices:
-        """Choose the parts of so many samples from `first` on. This advances `counts`."""
+        """Choose the parts of `count` samples from `first` on. This advances `counts`."""
         chosen = Choices(np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count))
         if self._kernels:
             self._kernels.blend(self.shares, counts, first, self._fused, *chosen)

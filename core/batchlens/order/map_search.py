@@ -16,7 +16,7 @@ from batchlens.order.trainer_maps import MapFiles, MapFolder, PartLabel, plain_s
 
 
 class MapSearch:
-    """Finds nothing, so that every order is recomputed."""
+    """Where to look. This base class finds nothing, so that every order is recomputed."""
 
     folders: Sequence[Path] = ()
     """Those that the settings or the sources name."""
@@ -41,6 +41,8 @@ def has_maps_beside(prefix: Path) -> bool:
 
 @dataclass
 class PlainlyNamedMaps(MapSearch):
+    """Maps whose names spell out their settings."""
+
     folders: Sequence[Path] = ()
     suffix: str = ""
 

@@ -61,7 +61,7 @@ class PackedDataset(ShuffledDataset):
         return self.maps.document_index.length // max(1, len(self.documents))
 
     def has_sample(self, sample: int) -> bool:
-        """There are enough epochs for the request, so most answers need no look at the corpus."""
+        # There are enough epochs for the request, so most answers need not open the corpus.
         unopened = not (self.corpus.is_open or self.rule.exactly)
         return (unopened and sample < (self.num_samples or 0)) or sample < self.length
 
@@ -76,7 +76,7 @@ class PackedDataset(ShuffledDataset):
         inside = len(some) and documents.start <= some.min() and some.max() < documents.stop
         if remainder or not inside:
             return f"they were not built for documents {documents.start:,} to {documents.stop:,}"
-        # The pointers give the count at once; the lengths, which decide, are added only on doubt.
+        # The pointers give the tokens at once. Adding the lengths is exact, but takes a scan.
         start, last = self.corpus.starts_of(ints([documents.start, documents.stop - 1])).tolist()
         likely = last + self.corpus.length_of(documents.stop - 1) - start
         plausible = self.length == (epochs * likely - 1) // self.seq_length

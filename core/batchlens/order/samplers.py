@@ -26,6 +26,14 @@ from batchlens.errors import TrainerStops
 from batchlens.order.shuffles import TorchPermutation, check_torch_size
 
 
+def check_fills_micro_step(length: int, micro_step: int) -> None:
+    if length < micro_step:
+        raise TrainerStops(
+            f"a stream of {length:,} samples cannot fill one micro-step of {micro_step:,}. Check "
+            "--split and the batch sizes"
+        )
+
+
 class Sampler(ABC):
     repeats = True
     """Whether it goes on past the end of the stream."""
@@ -33,12 +41,12 @@ class Sampler(ABC):
 
     @property
     def period(self) -> int | None:
-        """After so many positions it draws the same ids again."""
+        """After this many positions it draws the same ids again."""
         return None
 
     @property
     def pass_length(self) -> int | None:
-        """After so many positions it starts on the stream again, perhaps in another order."""
+        """After this many positions it starts on the stream again, perhaps in another order."""
         return self.period
 
     @abstractmethod
@@ -46,11 +54,11 @@ class Sampler(ABC):
 
     @abstractmethod
     def positions(self, samples: Ints, reach: int) -> tuple[Ints, Ints]:
-        """Pairs of (place in `samples`, a position below `reach` that reads that sample)."""
+        """Return pairs of (place in `samples`, a position below `reach` that reads that sample)."""
 
     @abstractmethod
     def runs(self, positions: range) -> list[tuple[range, range]]:
-        """The positions, cut into pieces that read unbroken ranges of ids; with those ranges."""
+        """Return the positions as pieces, each with the unbroken range of ids that it reads."""
 
 
 @dataclass(frozen=True)
@@ -109,8 +117,7 @@ class Cyclic(Sampler):
     _lock: Lock = field(default_factory=Lock, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        if self.length < self.micro_batch * self.ranks:
-            raise TrainerStops(f"a stream of {self.length:,} samples cannot fill one micro-step")
+        check_fills_micro_step(self.length, self.micro_batch * self.ranks)
         check_torch_size(self._size)
 
     @property
@@ -119,7 +126,7 @@ class Cyclic(Sampler):
 
     @property
     def _size(self) -> int:
-        """Of the permutation."""
+        """The length of the permutation."""
         step = self.micro_batch * (self.ranks if self.sharded else 1)
         return self.length // step * self.micro_batch
 

@@ -35,11 +35,11 @@ SMALL = 50_000
 @dataclass(frozen=True)
 class IndexMaps:
     document_index: Column
-    """The document index: ids in shuffled order."""
+    """Document ids in shuffled order."""
     sample_index: Column
-    """The sample index, flattened: (position in `documents`, offset) of each `stride`th window."""
+    """Flattened rows of (place in `document_index`, offset), one for each `stride`th window."""
     shuffle_index: Column
-    """The shuffle index: the window behind each sample."""
+    """The window that each sample is."""
     stride: int = 1
 
 
@@ -51,7 +51,7 @@ class Shuffling:
 
 
 def index_dtype(count: int) -> np.dtype[Any]:
-    """The narrowest type that numbers so many things."""
+    """Return the narrowest type that can number this many things."""
     return np.dtype("<u4" if count <= 2**32 else "<i8")
 
 
@@ -155,7 +155,7 @@ class ShuffledDataset(CorpusDataset):
         return self._cache_entry.size_of(lengths)
 
     def staleness(self, thorough: bool) -> str | None:
-        """Unless `thorough`, this takes a few small reads."""
+        # Unless `thorough`, this takes only a few small reads.
         if not self.map_files:
             return None
         try:
@@ -222,7 +222,7 @@ class ShuffledDataset(CorpusDataset):
         return maps.shuffle_index.places_of(np.unique(windows), task)
 
     def _checked(self, values: Ints, bound: int, what: str) -> Ints:
-        """The trainer's files are checked by nothing but their names, so trust no value."""
+        """Return values read from the maps, if they are in range. Nothing else checks the files."""
         if self.map_files and len(values) and not 0 <= values.min() <= values.max() < bound:
             raise self.stale(f"it names {what} that does not exist. Give --recompute to ignore it")
         return values

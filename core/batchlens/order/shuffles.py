@@ -50,7 +50,7 @@ def check_torch_size(size: int) -> None:
     if size >= _TORCH_LIMIT:
         raise SettingError(
             f"--dataloader-type cyclic is not modelled for {_TORCH_LIMIT:,} samples or more: "
-            "PyTorch releases permute so many in different ways"
+            "PyTorch releases permute that many in different ways"
         )
 
 

@@ -15,7 +15,7 @@ from batchlens.errors import TrainerStops
 
 
 def plain_sum(values: Iterable[float]) -> float:
-    """Left to right. From Python 3.12 `sum` compensates, and one bit reorders a blend."""
+    """Add from left to right. From Python 3.12 `sum` compensates, and one bit reorders a blend."""
     return reduce(add, values, 0.0)
 
 
@@ -35,13 +35,13 @@ def plainly_normalised(values: Sequence[float], compensated: bool = False) -> li
 
 
 def normalised(values: Sequence[float]) -> list[float]:
-    """With numpy's sum, which adds eight or more values in another order."""
+    """Divide by numpy's sum, which adds eight or more values in another order."""
     array = np.array(values, dtype=np.float64)
     return [float(share) for share in array / np.sum(array)]
 
 
 def listed_shares(split: str, compensated: bool = False) -> list[float]:
-    """`--split` as all but Megatron Core read it."""
+    """Return the shares of `--split` as every trainer but Megatron Core reads them."""
     try:
         values = [real_number(word) for word in split.split("," if "," in split else "/")]
     except ValueError as error:
@@ -53,7 +53,7 @@ def listed_shares(split: str, compensated: bool = False) -> list[float]:
 
 
 def core_shares(split: str) -> list[float]:
-    """`--split` as Megatron Core reads it: the numbers in it, whatever lies between them."""
+    """Return the shares of `--split` as Megatron Core reads them: any text separates numbers."""
     words = re.findall(r"[\d.]+", split)
     values = list(map(float, words)) if all(map(is_number, words)) else []
     if len(values) > 3 or not 0 < sum(values) < math.inf:
@@ -88,5 +88,5 @@ class Between:
 
 
 def rounded_together(shares: Sequence[float], stream: int) -> Between:
-    """Return a stream's documents where the running total of the shares is rounded."""
+    """Return a stream's cut where the running total of the shares is rounded."""
     return Between(plain_sum(shares[:stream]), plain_sum(shares[: stream + 1]))

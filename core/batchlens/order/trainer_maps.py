@@ -48,7 +48,7 @@ class MapFiles:
 
     @staticmethod
     def at(stem: object, suffixes: tuple[str, ...] = SHORT_SUFFIXES) -> "MapFiles | None":
-        """The set with this stem, if it is complete: a trainer asks no more of it."""
+        """Return the set with this stem if all three files exist. A trainer checks no more."""
         paths = [Path(f"{stem}{suffix}") for suffix in suffixes]
         return MapFiles(*paths) if all(map(os.path.isfile, paths)) else None
 
@@ -67,6 +67,7 @@ class PartLabel:
     seq_length: int
     seed: int
     naming: str
+    """`plain`, `dsc`, or the key that holds the path in Megatron Core's description."""
     split: str | None = None
     epochs: int | None = None
     packing: str | None = None
@@ -135,7 +136,7 @@ def plain_stem(
 
 
 def npy_column(path: Path) -> FileColumn:
-    """A `.npy` file of integers, flattened. Only its header is read, and nothing is unpickled."""
+    """Open a `.npy` file of integers, flattened. This reads its header and unpickles nothing."""
     file = File(path)
     try:
         with path.open("rb") as stream:
@@ -154,7 +155,7 @@ def npy_column(path: Path) -> FileColumn:
 
 
 def read_folder(folder: Path) -> MapFolder:
-    """The complete sets of maps in one folder. Of two with one label, the newer counts."""
+    """Return the complete sets of maps in a folder. Of two with one label, the newer counts."""
     found = MapFolder({}, [])
     try:
         names = set(os.listdir(folder))
@@ -173,12 +174,12 @@ def read_folder(folder: Path) -> MapFolder:
         except (DataError, OSError, ValueError, KeyError, TypeError, RecursionError) as error:
             if isinstance(error.__cause__, PermissionError):
                 found.unreadable.append(str(error))
-            # Otherwise it describes something else than a GPT dataset.
+            # Otherwise it describes something other than a GPT dataset.
     return found
 
 
 def stem_of(path: Path) -> str | None:
-    """What a file of maps has in common with the others of its set."""
+    """Return the part of a map file's path that all files of its set share."""
     blend_suffixes = ("-dataset_index.npy", "-dataset_sample_index.npy")
     for suffix in (*SHORT_SUFFIXES, *blend_suffixes, *LONG_SUFFIXES, DESCRIPTION, ".dsc"):
         if path.name.endswith(suffix):

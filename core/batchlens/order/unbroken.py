@@ -37,7 +37,7 @@ class UnbrokenDataset(ShuffledDataset):
 
     @abstractmethod
     def _pack(self, random: "np.random.RandomState") -> tuple[Ints, Ints]:
-        """The documents in order, and where each window starts among them, with the end."""
+        """Return the documents in order, and where each window starts among them, with the end."""
 
     @property
     def planned_length(self) -> int:
@@ -67,7 +67,7 @@ class UnbrokenDataset(ShuffledDataset):
         sinks["shuffle_index"].append(shuffle)
 
     def _usable(self, documents: Ints, labels_checked: int) -> tuple[Bools, Ints]:
-        """Which of these documents the trainer does not skip, and their lengths."""
+        """Return which of these documents the trainer does not skip, and their lengths."""
         lengths = self.corpus.lengths_of(documents)
         usable = (lengths <= self.seq_length + 1) | self._allow_chopped
         if self.labels:
@@ -81,7 +81,8 @@ class UnbrokenDataset(ShuffledDataset):
 
     def _holding(self, maps: IndexMaps, documents: Ints) -> Ints:
         before = documents
-        while len(before := before[before > 0] - 1):  # Empty ones lend the token that follows them.
+        # A window that ends at an empty document takes its last token from the next one.
+        while len(before := before[before > 0] - 1):
             before = before[self.corpus.lengths_of(before) == 0]
             documents = np.union1d(documents, before)
         samples = super()._holding(maps, documents)

@@ -12,7 +12,7 @@ from batchlens.order.dataset import Dataset
 
 
 def shortfall(needed: int) -> str | None:
-    """Return what to tell the user, if orders of so many bytes outgrow the cache."""
+    """Return what to tell the user, if orders of this many bytes outgrow the cache."""
     if needed <= (limit := folder.size_limit()):
         return None
     return (
@@ -22,7 +22,7 @@ def shortfall(needed: int) -> str | None:
 
 
 class CacheWatch:
-    """Sizing a run looks at every corpus, so it is done once, and only when the cache is full."""
+    """Warns if a run outgrows the cache. That opens every corpus, so it checks only once."""
 
     def __init__(self, datasets: Callable[[], Iterable[Dataset | Missing]]) -> None:
         self._datasets = datasets

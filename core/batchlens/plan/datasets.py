@@ -38,9 +38,10 @@ class DatasetBuilder:
         plan = self._plan.streams[stream]
         corpora, part = need(plan.corpora), partial(self._part, plan)
         paths = [listed.path for listed in corpora]
-        few = paths if len(paths) <= MANY_CORPORA else self._plan.config.absent_corpora(paths)
-        for path in few:
-            len(self.corpus(path))  # Opening it says what is wrong with it.
+        if len(paths) > MANY_CORPORA:
+            paths = self._plan.config.absent_corpora(paths)
+        for path in paths:
+            len(self.corpus(path))  # This opens it, and raises if it is missing or damaged.
         if len(corpora) == 1 and corpora[0].weight is None:
             return part(corpora[0], num_samples)
         mixture = need(plan.blending).mix(corpora, num_samples, part)
@@ -53,7 +54,7 @@ class DatasetBuilder:
         return self.find_startup_fault(thorough=False)
 
     def find_startup_fault(self, thorough: bool) -> Missing | None:
-        """The trainer builds every stream, whichever is looked at."""
+        """Return why the trainer would not start. It builds every stream, so all are checked."""
         for stream in () if self._plan.index_maps else self._plan.streams:
             # Only the stream that is looked at needs all its settings, and its files.
             fault = settled(partial(self._check, stream, thorough), (BatchlensError,))
@@ -83,7 +84,8 @@ class DatasetBuilder:
             part.labels = labels = self.corpus(listed.labels)
             if (len(labels), labels.stored_tokens) != (len(corpus), corpus.stored_tokens):
                 raise DataError(
-                    f"the labels in {listed.labels} do not have the lengths of {listed.path}"
+                    f"the labels in {listed.labels} do not have the lengths of {listed.path}. "
+                    "Check that both lists are in the same order"
                 )
         return part
 
@@ -96,11 +98,11 @@ class DatasetBuilder:
         packing, opens_all = known(plan.packing), thorough or count <= MANY_CORPORA
         if not opens_all and stream != "train":
             return
+        needs_tokens = not packing or packing.shuffles
         for listed in (*need(plan.corpora), *plan.also_built) if opens_all else ():
             corpus = self.corpus(listed.path)
-            if (not packing or packing.shuffles) and not has_tokens(
-                corpus, listed.cut(len(corpus))
-            ):
+            documents = listed.cut(len(corpus))
+            if needs_tokens and not has_tokens(corpus, documents):
                 raise TrainerStops(
                     f"the {listed.name} range of {corpus.prefix} ({len(corpus):,} documents) "
                     "holds no tokens: check its split"

@@ -15,7 +15,7 @@ from batchlens.order.stored import StoredDataset
 from batchlens.order.unbroken import UnpackedDataset, UntilOverflowDataset
 
 MakePart = Callable[[WeightedCorpus, int | None], CorpusDataset]
-"""Gives the dataset of one corpus, built for so many samples."""
+"""Gives the dataset of one corpus, built for a number of samples."""
 
 
 class MicroBatchLayout(NamedTuple):
@@ -28,17 +28,17 @@ class MicroBatchLayout(NamedTuple):
 
 
 class RankLayout(NamedTuple):
-    """How global ranks are dealt to the data-parallel ranks."""
+    """Which data-parallel rank each global rank belongs to."""
 
     stride: int = 1
-    """So many global ranks in a row read the same data."""
+    """This many global ranks in a row read the same data."""
     per_copy: int = 1
     """The global ranks that hold one copy of the model."""
 
 
 @dataclass(frozen=True)
 class Packing:
-    """How documents become windows. Here they are read as they are stored."""
+    """How documents become windows. In this base class they are read as they are stored."""
 
     shuffles: ClassVar[bool] = False
 
@@ -50,6 +50,8 @@ class Packing:
 
 @dataclass(frozen=True)
 class Packed(Packing):
+    """Shuffled documents are laid end to end, and cut into windows."""
+
     shuffles = True
     seq_length: int
     seed: int
@@ -64,6 +66,8 @@ class Packed(Packing):
 
 @dataclass(frozen=True)
 class Unbroken(Packing):
+    """Each window starts at the start of a document."""
+
     shuffles = True
     seq_length: int
     seed: int
@@ -93,7 +97,7 @@ class BlendRule:
 
 @dataclass(frozen=True)
 class SamplerRule:
-    """In which order the loader draws sample ids. Here it draws each once, in order."""
+    """In which order the loader draws sample ids. In this base class, each once and in order."""
 
     permutes: ClassVar[bool] = False
     unreported: int = 0

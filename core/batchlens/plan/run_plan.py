@@ -42,7 +42,7 @@ class StreamPlan:
     also_built: tuple[WeightedCorpus, ...] = ()
     """Further corpora that the trainer builds, and that `--stream` cannot name."""
     dropped_if_empty: bool = False
-    """Whether a split that leaves it no document removes the stream, or stops the trainer."""
+    """True if a split that leaves it no document removes it. False if that stops the trainer."""
 
 
 @dataclass(frozen=True)
@@ -63,14 +63,14 @@ class RunPlan:
     checks_document_table: bool = False
     """Whether the trainer stops at a document table that does not end at the last sequence."""
     first_step: int | None = None
-    """Set if the trainer's users number steps from this, and not as iterations."""
+    """The number of iteration 1 where the trainer's users count steps in their own way."""
     step_name: str | None = None
-    """Set if the trainer's own logs number steps so, to what they call that number."""
+    """What the trainer's logs call that number, if they print it."""
     version_assumed: bool = False
     remarks: tuple[str, ...] = ()
     """A line for each setting that does not do what its name suggests."""
     fused_blend: bool = False
-    """Whether the blend's deficits are rounded once, as on ARM."""
+    """Whether the blend is computed with a fused multiply-add, as on ARM."""
     inherits_counts: str | None = None
     """Why the job starts at iteration 0 with a checkpoint's consumed samples, if it does."""
     index_maps: MappedRun | None = None

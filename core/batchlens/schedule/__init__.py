@@ -1,1 +1,1 @@
-"""Iterations to positions in the loader and back, as a few stretches searched by bisection."""
+"""Iterations to positions in the loader and back, as a few ranges searched by bisection."""

@@ -26,7 +26,9 @@ class IterationRange:
     original: int
     """The first iteration's number before `--skip` left any out."""
     every: int = 1
+    """The step from one iteration to the next. For evaluations, it is their interval."""
     thrown_away: bool = False
+    """Whether the batches are drawn, but not trained on."""
 
     @property
     def last(self) -> int:
@@ -41,7 +43,7 @@ class IterationRange:
         return self.consumed + self.count * self.size
 
     def cut(self, first: int, last: int) -> "IterationRange":
-        """The part from iteration `first` to `last`. Its count is 0 if there is none."""
+        """Return the part from iteration `first` to `last`. Its count is 0 if there is none."""
         dropped = max(0, -((self.first - first) // self.every))
         kept = min(self.count, (last - self.first) // self.every + 1) - dropped
         return replace(
@@ -85,7 +87,7 @@ class BatchSchedule:
 
     @property
     def endless(self) -> bool:
-        """No length was given, so the timetable runs on to our limit."""
+        """Whether no length was given, so that the schedule runs on to our limit."""
         return bool(self.ranges) and self._consumed[-1] > limits.SAMPLES
 
     def between(self, first: int, last: int) -> list[IterationRange]:
@@ -97,7 +99,7 @@ class BatchSchedule:
         return next(iter(self.between(iteration, iteration)), None)
 
     def at_or_after(self, iteration: int) -> int:
-        """The nearest iteration that has a batch; the last, if none follows."""
+        """Return the nearest iteration that has a batch, or the last if none follows."""
         place = bisect_left(self._lasts, iteration)
         if place == len(self.ranges):
             return self.last
@@ -112,7 +114,7 @@ class BatchSchedule:
         return following - stretch.every if following > stretch.first else self._lasts[place - 1]
 
     def iteration_consuming(self, samples: int) -> int:
-        """The iteration that takes the consumed samples past this count, or else the last."""
+        """Return the iteration that takes the consumed samples past a count, or else the last."""
         place = bisect_right(self._consumed, samples)
         if place == len(self.ranges):
             return self.last
@@ -120,13 +122,13 @@ class BatchSchedule:
         return stretch.first + max(0, samples - stretch.consumed) // stretch.size * stretch.every
 
     def consumed_after(self, iterations: Ints) -> Ints:
-        """The log's figure for each of these training iterations."""
+        """Return the consumed samples that the log shows after each of these iterations."""
         place = np.searchsorted(ints(self._lasts), iterations)
         first, size, consumed = self._columns(self.ranges, "first", "size", "consumed")
         return ints(consumed[place] + (iterations - first[place] + 1) * size[place])
 
     def readers(self, positions: Ints) -> tuple[Ints, Ints]:
-        """Pairs of (place in `positions`, an iteration that trained on that position)."""
+        """Return pairs of (place in `positions`, an iteration that trained on that position)."""
         places, iterations = [], []
         for start, count, size, first, every in self._ascending:
             nearest = np.maximum(np.searchsorted(start, positions, "right") - 1, 0)
@@ -137,13 +139,13 @@ class BatchSchedule:
         return joined(places), joined(iterations)
 
     def rows_of(self, positions: Ints, iterations: Ints) -> Ints:
-        """Return the row of its iteration's batch that each position is."""
+        """Return each position's row in the batch of its iteration."""
         place = np.searchsorted(ints(self._lasts), iterations)
         start, size = self._columns(self.ranges, "position", "size")
         return ints((positions - start[place]) % size[place])
 
     def ranges_reading(self, positions: range) -> list[IterationRange]:
-        """The iterations that draw any of these positions, in order."""
+        """Return the iterations that draw any of these positions, in order."""
         found = []
         for stretch in self.ranges:
             start = max(positions.start, stretch.position) - stretch.position
@@ -163,7 +165,7 @@ class BatchSchedule:
 
     @cached_property
     def _ascending(self) -> list[list[Ints]]:
-        """Columns of the stretches, regrouped wherever a restart moved the loader back."""
+        """The ranges as columns. A new group starts wherever a restart moved the loader back."""
         runs: list[list[IterationRange]] = []
         for stretch in (s for s in self.ranges if not s.thrown_away):
             if not runs or stretch.position < runs[-1][-1].positions.stop:

@@ -69,7 +69,8 @@ def ramp_up(start: int, increment: int, samples: int, final: int) -> list[Step]:
         )
     if increments > limits.RAMP_UP_STEPS:
         raise SettingError(
-            f"{flag} takes {increments:,} steps, over the limit of {limits.RAMP_UP_STEPS:,}"
+            f"{flag} takes {increments:,} steps, over the limit of {limits.RAMP_UP_STEPS:,}. "
+            "Check its START and STEP"
         )
     # The trainers divide twice, in floating point. Exact arithmetic gives other batch sizes.
     per_increment = samples / increments
@@ -84,7 +85,7 @@ def ramp_up(start: int, increment: int, samples: int, final: int) -> list[Step]:
 
 
 def by_tokens(schedule: str, seq_length: int) -> list[Step]:
-    """From a schedule such as `0:768 250B:1536`."""
+    """Return the steps of a schedule such as `0:768 250B:1536`."""
 
     def amount(word: str) -> int:
         power = "KMBT".find(word[-1:].upper()) + 1 if word else 0
@@ -105,7 +106,7 @@ def by_tokens(schedule: str, seq_length: int) -> list[Step]:
 
 
 def lay_out(steps: Sequence[Step], resume: Resume, micro_step: int | None = None) -> BatchSchedule:
-    """An endless run. Given the micro-step, it stops at a size that the trainer would refuse."""
+    """Return an endless run. Given the micro-step, it ends at a size that the trainer refuses."""
     thresholds = [step.threshold for step in steps] + [limits.SAMPLES + 1]
     stretches: list[IterationRange] = []
     iteration, consumed = resume.iteration + 1, resume.consumed

@@ -1,4 +1,4 @@
-"""Three ways of passing over data, which the trainers and `--skip` do not agree on."""
+"""Three ways to skip data: throw batches away, drop micro-steps, or leave iterations out."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ class SkipFlag(NamedTuple):
 
 @dataclass(frozen=True)
 class SkipRule:
-    """What a trainer's own flag does to pass over data. This trainer has none."""
+    """What a trainer's own skip flag does. This base class is for a trainer that has none."""
 
     def apply(self, schedule: BatchSchedule, resume: Resume) -> BatchSchedule:
         return schedule
@@ -52,7 +52,7 @@ class ThrownAway(SkipRule):
 
 
 def merged(ranges: Iterable[Range], gap: int = 1) -> list[Range]:
-    """Inclusive ranges, sorted, and joined where one starts within `gap` of another's end."""
+    """Return inclusive ranges sorted, and joined where one starts within `gap` of an end."""
     joined: list[Range] = []
     for first, last in sorted(ranges):
         if joined and first <= joined[-1][1] + gap:
@@ -77,7 +77,7 @@ def leave_out(schedule: BatchSchedule, ranges: Iterable[Range]) -> BatchSchedule
 
 
 def discard_before(schedule: BatchSchedule, samples: Mapping[int, int]) -> BatchSchedule:
-    """Draw and drop so many samples before each of these iterations, uncounted by the log."""
+    """Draw and drop samples before some iterations. The log does not count those samples."""
     stretches: list[IterationRange] = []
     shift = 0
     for first, following in pairwise(sorted({0, *samples, schedule.last + 1})):
@@ -90,7 +90,7 @@ def discard_before(schedule: BatchSchedule, samples: Mapping[int, int]) -> Batch
 def _marked(
     schedule: BatchSchedule, ranges: Iterable[Range]
 ) -> Iterable[tuple[IterationRange, bool]]:
-    """All the stretches, cut at the ranges' ends, each with whether it lies inside one."""
+    """Yield the schedule in pieces, each with whether it lies inside one of the ranges."""
     following = 0
     for first, last in merged(ranges):
         yield from ((stretch, False) for stretch in schedule.between(following, first - 1))

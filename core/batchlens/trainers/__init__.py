@@ -1,4 +1,4 @@
-"""One file a trainer. To add one, write its file and list it here."""
+"""Each trainer has one file. To add one, write its file and list it here."""
 
 from batchlens.trainers.base import Trainer
 from batchlens.trainers.bigscience import BigScience
@@ -9,7 +9,7 @@ from batchlens.trainers.nemo import NeMo
 from batchlens.trainers.neox import NeoX
 from batchlens.trainers.preshuffled import Preshuffled
 
-# A log is offered to them from the last to the first: the early ones have the fewest marks.
+# A log is tried against these from last to first, because the first ones accept the most.
 TRAINERS: tuple[type[Trainer], ...] = (
     MegatronLegacy,
     BigScience,

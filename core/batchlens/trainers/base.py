@@ -23,12 +23,13 @@ from batchlens.text.loading import TokenizerHabits
 LoggedArguments = Mapping[str, tuple[str, ...]]
 """A log's arguments by name, each as the words that a flag would take."""
 
-
-# Lines that only some commits of a trainer print.
+# Signs in a log: lines that only some commits of a trainer print.
 SPLIT_MATRIX = "split_matrix"
 BUILDS_BLEND = "builds_blend"
 BLEND_SIZE = "blend_size"
 CLOSING_ON_SET = "closing_on_set"
+
+ASK_BY_SAMPLE = "Ask by sample id, with --sample or --sample-id-range"
 
 # A fault in one stream's settings is reported when that stream is read, or at start-up.
 _STREAM_FAULTS = SettingError, DataError
@@ -38,7 +39,7 @@ class Evidence:
     """How a trainer is recognised from its flags, its logs and its index maps."""
 
     identifying_flags: ClassVar[frozenset[str]] = frozenset()
-    """Flags of the trainer's own viewer, which no parser in `known_flags.txt` has."""
+    """Flags of the trainer's own data viewer, which no other trainer has."""
     must_be_named: ClassVar[bool] = False
     """True for one that is never a candidate merely because the flags fit it."""
     has_flags: ClassVar[bool] = True
@@ -70,7 +71,7 @@ class Evidence:
 
 
 def another_name(name: str, setting: Setting[Any]) -> Setting[Any]:
-    """Return one trainer's key for a setting. An alias would hold in every trainer's logs."""
+    """Return one trainer's own name for a setting. An alias would apply to all trainers."""
     return replace(setting, name=name, aliases=(), help=f"the same as {setting.flag}")
 
 
@@ -85,8 +86,9 @@ class Trainer:
     evidence: ClassVar[Evidence] = Evidence()
     first_step: ClassVar[int | None] = None
     step_name: ClassVar[str | None] = None
+    """See `RunPlan` for these two."""
     stand_ins: ClassVar[Mapping[Setting[Any], Setting[Any]]] = {}
-    """Settings that are read as others."""
+    """From each setting that is only another name, to the setting that it means."""
     most_corpora: ClassVar[int] = 254
     checks_document_table: ClassVar[bool] = False
 
@@ -150,7 +152,7 @@ class Trainer:
 
     @property
     def _is_recorded(self) -> bool:
-        """Whether a log or the like names the run. What that omits need not be the default."""
+        """Whether a log or checkpoint names the run. A value that it lacks may not be default."""
         return any(given.implied for given in self.config.values.values())
 
     def _defaults(self) -> Mapping[Setting[Any], str]:
@@ -160,6 +162,7 @@ class Trainer:
         """Raise where the trainer would refuse its flags."""
 
     def _remarks(self) -> Iterator[str]:
+        """Yield a sentence for each setting that does not do what its name suggests."""
         yield from ()
 
     def _tokenizers(self) -> TokenizerHabits:
@@ -197,6 +200,7 @@ class Trainer:
         return Training((Step(0, self._global_batch_size()),))
 
     def _inherits_counts(self) -> str | None:
+        """Return why the job starts at iteration 0 with a checkpoint's count, if it does."""
         return None
 
     def _rank_layout(self) -> RankLayout:

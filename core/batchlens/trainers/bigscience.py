@@ -23,7 +23,7 @@ from batchlens.schedule.batch_schedule import BatchSchedule
 from batchlens.schedule.batch_sizes import Resume
 from batchlens.schedule.evaluations import Evaluation
 from batchlens.schedule.skips import SkipFlag, SkipRule
-from batchlens.trainers.base import LoggedArguments
+from batchlens.trainers.base import ASK_BY_SAMPLE, LoggedArguments
 from batchlens.trainers.megatron_family import (
     DATALOADER_TYPE,
     FAMILY,
@@ -34,13 +34,16 @@ from batchlens.trainers.megatron_family import (
 )
 
 SKIP_RANGES = Setting(
-    "skip_train_iteration_range", RANGES, "drop a micro-step for each", Affects.SCHEDULE
+    "skip_train_iteration_range",
+    RANGES,
+    "drop one micro-step for each iteration listed",
+    Affects.SCHEDULE,
 )
 GROUPS = {
     stream: Setting(
         f"{stream}_weighted_split_paths",
         several("GROUP", str),
-        "'NAME: WEIGHT START:END CORPUS, ...'",
+        "each is 'NAME: WEIGHT START:END CORPUS, ...'",
         Affects.CORPORA if stream == "train" else Affects.EVALUATION,
         exclusive_group=("data", "groups"),
     )
@@ -50,7 +53,7 @@ GROUP_FILES = {
     stream: Setting(
         f"{groups.name}_path",
         PATH,
-        "the same, from a file",
+        f"a file that holds the {stream} stream's groups",
         groups.affects,
         exclusive_group=groups.exclusive_group,
     )
@@ -103,13 +106,14 @@ class _DroppedMicroSteps(SkipRule):
     ) -> list[skips.Range]:
         """Return ranges whose micro-steps cover these batches, and those dropped already."""
         schedule = self.apply(plain, Resume())
-        doomed = [schedule.between(batch, batch)[0].positions for batch in batches]
+        unwanted = [schedule.between(batch, batch)[0].positions for batch in batches]
         for first, count in _discarded(self.ranges, 0).items():
             if batch := schedule.at(first):
-                doomed.append(range(batch.position - count * size, batch.position))
+                unwanted.append(range(batch.position - count * size, batch.position))
         ranges: list[skips.Range] = []
         dropped = 0
-        for start, stop in skips.merged([(p.start // size, p.stop // size) for p in doomed], gap=0):
+        micro_steps = [(each.start // size, each.stop // size) for each in unwanted]
+        for start, stop in skips.merged(micro_steps, gap=0):
             # Earlier drops bring this data forward, and perhaps into the middle of a batch.
             position, origin = max(0, start - dropped) * size, plain.ranges[0].position
             first = plain.iteration_consuming(position - origin + plain.ranges[0].consumed)
@@ -156,7 +160,7 @@ class BigScience(MegatronFamily):
 
     def _evaluation(self, stream: str) -> Evaluation:
         if self.config[DATALOADER_TYPE] == "cyclic":
-            raise TrainerStops("it cannot evaluate with --dataloader-type cyclic. Ask by sample id")
+            raise TrainerStops(f"it cannot evaluate with --dataloader-type cyclic. {ASK_BY_SAMPLE}")
         return super()._evaluation(stream)
 
     def _epoch_rule(self, stream: str) -> EpochRule:
@@ -191,9 +195,10 @@ class BigScience(MegatronFamily):
         return re.findall(r'"([^"]*)"', line)
 
     def _corpora(self, stream: str) -> list[WeightedCorpus]:
-        """A part's cache name omits its range, so it becomes a copy of an earlier namesake."""
         if not self._grouped:
             return super()._corpora(stream)
+        # The name of a part's maps omits its range of documents. So a part loads the maps of
+        # any earlier one with the same name, and reads that one's range.
         cuts: dict[object, Callable[[int], range]] = {}
         for built in STREAMS[: STREAMS.index(stream) + 1]:
             for group in self._groups[built]:
@@ -206,15 +211,15 @@ class BigScience(MegatronFamily):
         return []
 
     def _cache_names(self, stream: str, group: list[WeightedCorpus]) -> Iterator[object]:
-        whole = known(settled(partial(self._num_samples, stream))) or 0
-        requests = LegacyBlend().requests(group, whole) if len(group) > 1 else [whole]
+        total = known(settled(partial(self._num_samples, stream))) or 0
+        requests = LegacyBlend().requests(group, total) if len(group) > 1 else [total]
         for listed, num_samples in zip(group, requests, strict=True):
             prefix = self.config.corpus_prefix(listed.path)
             yield prefix.parent.resolve() / prefix.name, listed.name, num_samples
 
 
 def _discarded(ranges: Sequence[skips.Range], resumed: int) -> dict[int, int]:
-    """The micro-steps that a job drops before each iteration, given where it resumed."""
+    """Return the micro-steps that a job drops before each iteration, given where it resumed."""
     discarded: Counter[int] = Counter()
     for first, last in skips.merged(ranges, gap=0):
         if last == resumed:  # This range never fires, and blocks those behind it.
@@ -227,7 +232,7 @@ def _discarded(ranges: Sequence[skips.Range], resumed: int) -> dict[int, int]:
 
 def _parse_group(group: str) -> list[WeightedCorpus]:
     name, colon, entries = group.partition(":")
-    portions = []
+    corpora = []
     try:
         for entry in entries.split(","):
             if not colon or len(fields := entry.split()) != 3 or fields[1].count(":") != 1:
@@ -236,14 +241,14 @@ def _parse_group(group: str) -> list[WeightedCorpus]:
             if not 0 <= start < end <= 1:
                 raise ValueError(f"{fields[1]} is not a range within 0:1")
             cut = splits.Between(start, end)
-            portions.append(WeightedCorpus(fields[2], name, real_number(fields[0]), cut))
+            corpora.append(WeightedCorpus(fields[2], name, real_number(fields[0]), cut))
     except ValueError as error:
         raise TrainerStops(f"in the weighted split paths of {name[:40]!r}, {error}") from None
-    return portions if len(portions) > 1 else [replace(portions[0], weight=None)]
+    return corpora if len(corpora) > 1 else [replace(corpora[0], weight=None)]
 
 
 def _printed_groups(stream: str, arguments: LoggedArguments) -> tuple[str, ...]:
-    """The log prints the groups parsed into four lists."""
+    """Return the groups as they were typed. The log prints them parsed into four lists."""
     names, *lists = (
         arguments.get(f"{stream}_weighted_split_{field}", ())
         for field in ("names", "weights", "splits", "paths")

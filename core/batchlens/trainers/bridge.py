@@ -26,11 +26,16 @@ from batchlens.schedule.evaluations import Evaluation
 from batchlens.schedule.skips import SkipFlag, SkipRule, ThrownAway
 from batchlens.trainers import megatron as core
 from batchlens.trainers import megatron_family as family
-from batchlens.trainers.base import Evidence, another_name
+from batchlens.trainers.base import ASK_BY_SAMPLE, Evidence, another_name
 
-NO_EVAL_INTERVAL = Setting("no_eval_interval", SWITCH, "eval_interval is null", Affects.EVALUATION)
+NO_EVAL_INTERVAL = Setting(
+    "no_eval_interval", SWITCH, "the config's eval_interval is null", Affects.EVALUATION
+)
 EVAL_CONTEXT_PARALLEL = Setting(
-    "eval_context_parallel_size", whole(1), "evaluations are then refused", Affects.EVALUATION
+    "eval_context_parallel_size",
+    whole(1),
+    "if set, evaluations cannot be shown",
+    Affects.EVALUATION,
 )
 _OWN_KEYS: Mapping[Setting[Any], Setting[Any]] = {
     another_name("random_seed", SEED): SEED,
@@ -105,9 +110,10 @@ class Bridge(core.Megatron):
 
     def _defaults(self) -> Mapping[Setting[Any], str]:
         defaults = dict(super()._defaults())
-        for setting in (EVAL_INTERVAL, SEED, SPLIT) if self._is_recorded else (EVAL_INTERVAL,):
-            defaults.pop(setting, None)
-        return defaults | ({SPLIT: "9999,8,2"} if SPLIT in defaults else {})  # That of the recipes.
+        if SPLIT in defaults:
+            defaults[SPLIT] = "9999,8,2"  # Bridge's recipes use this.
+        unsure = (EVAL_INTERVAL, SEED, SPLIT) if self._is_recorded else (EVAL_INTERVAL,)
+        return {setting: word for setting, word in defaults.items() if setting not in unsure}
 
     def _check_length(self) -> None:
         samples = self.config.known(TRAIN_SAMPLES)
@@ -130,7 +136,7 @@ class Bridge(core.Megatron):
             yield f"Bridge saves {setting.name}, and ignores it."
 
     def _global_batch_size(self) -> int:
-        if core.STEP_SCHEDULE in self._ignored:  # As a flag it displaces a source's batch size.
+        if core.STEP_SCHEDULE in self._ignored:  # Bridge takes no batch size from it.
             return self.config.require(GLOBAL_BATCH_SIZE, f"with {core.STEP_SCHEDULE.flag}")
         return super()._global_batch_size()
 
@@ -153,7 +159,7 @@ class Bridge(core.Megatron):
         if EVAL_CONTEXT_PARALLEL in self.config:
             raise SettingError(
                 f"dist.{EVAL_CONTEXT_PARALLEL.name} is not modelled: evaluations then have other "
-                f"data-parallel ranks. Ask for the {stream} stream by sample id"
+                f"data-parallel ranks. {ASK_BY_SAMPLE}"
             )
         return super()._evaluation(stream)
 

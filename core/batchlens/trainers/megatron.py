@@ -40,7 +40,7 @@ from batchlens.schedule.batch_sizes import Step, Training, by_tokens
 from batchlens.schedule.evaluations import Evaluation
 from batchlens.schedule.skips import SkipRule, ThrownAway
 from batchlens.text.loading import TokenizerHabits
-from batchlens.trainers.base import SPLIT_MATRIX, Evidence, LoggedArguments
+from batchlens.trainers.base import ASK_BY_SAMPLE, SPLIT_MATRIX, Evidence, LoggedArguments
 from batchlens.trainers.megatron_family import (
     CONTEXT_PARALLEL,
     DATA_CACHE_PATH,
@@ -59,41 +59,64 @@ ORDER, CORPORA = Affects.ORDER, Affects.CORPORA
 SCHEDULE, EVALUATION = Affects.SCHEDULE, Affects.EVALUATION
 _BATCH = GLOBAL_BATCH_SIZE.kind
 
-RENORMALIZE = Setting("renormalize_blend_weights", SWITCH, "shares follow the requests", ORDER)
-DECREASE = Setting("decrease_batch_size_if_needed", SWITCH, "round batches down to fit", SCHEDULE)
+RENORMALIZE = Setting(
+    "renormalize_blend_weights", SWITCH, "take the weights from the corpora's requests", ORDER
+)
+DECREASE = Setting(
+    "decrease_batch_size_if_needed", SWITCH, "round the batch down to fit the ranks", SCHEDULE
+)
 DATA_ARGS = Setting(
-    "data_args_path", PATH, "--data-path, from a file", CORPORA, exclusive_group=("data", "file")
+    "data_args_path",
+    PATH,
+    "a file that holds the words of --data-path",
+    CORPORA,
+    exclusive_group=("data", "file"),
 )
 PER_SPLIT_ARGS = Setting(
     "per_split_data_args_path",
     PATH,
-    "each stream's corpora, as JSON",
+    "a JSON file of each stream's corpora",
     CORPORA,
     exclusive_group=("data", "json"),
 )
-TO_SKIP = Setting("iterations_to_skip", NUMBERS, "throw these batches away", SCHEDULE)
-SKIPS_FROM = Setting(
-    "skips_count_from", whole(0, 1), "0 or 1, for a commit between releases", SCHEDULE
+TO_SKIP = Setting(
+    "iterations_to_skip", NUMBERS, "draw these batches, but do not train on them", SCHEDULE
 )
-SURPLUS = Setting("mid_level_dataset_surplus", REAL, "a blend's margin", ORDER)
-FULL_VALIDATION = Setting("full_validation", SWITCH, "evaluate on the whole stream", EVALUATION)
+SKIPS_FROM = Setting(
+    "skips_count_from", whole(0, 1), "whether the skips count from 0 or from 1", SCHEDULE
+)
+SURPLUS = Setting(
+    "mid_level_dataset_surplus", REAL, "spare share of samples built for each corpus", ORDER
+)
+FULL_VALIDATION = Setting(
+    "full_validation", SWITCH, "evaluate on the whole valid stream", EVALUATION
+)
 SEVERAL_VALID = Setting(
-    "multiple_validation_sets", SWITCH, "a stream for each valid corpus", EVALUATION
+    "multiple_validation_sets", SWITCH, "evaluate each valid corpus on its own", EVALUATION
 )
 STEP_SCHEDULE = Setting(
     "step_batch_size_schedule",
     text("'TOKENS:SIZE ...'"),
-    "batch sizes by tokens",
+    "the batch size from each count of tokens on",
     SCHEDULE,
     exclusive_group=("batch", "steps"),
 )
-EVAL_BATCH = Setting("eval_global_batch_size", _BATCH, "an evaluation's batch", EVALUATION)
-EVAL_MICRO_BATCH = Setting("eval_micro_batch_size", _BATCH, "its micro-batch", EVALUATION)
+EVAL_BATCH = Setting(
+    "eval_global_batch_size", _BATCH, "the global batch size of evaluations", EVALUATION
+)
+EVAL_MICRO_BATCH = Setting(
+    "eval_micro_batch_size", _BATCH, "the micro-batch size of evaluations", EVALUATION
+)
 SPLIT_ROUNDING = Setting(
-    "split_rounding", choice("apart", "cumulative"), "for a commit between releases", ORDER
+    "split_rounding",
+    choice("apart", "cumulative"),
+    "round each share of --split, or their sums",
+    ORDER,
 )
 UPCYCLING = Setting("moe_use_upcycling", SWITCH, "start from a dense model's checkpoint")
-FIRST_EVALUATION = Setting("start_eval_at_iter", whole(), "no evaluation before this", EVALUATION)
+FIRST_EVALUATION = Setting(
+    "start_eval_at_iter", whole(), "no evaluation runs before this iteration", EVALUATION
+)
 
 
 @dataclass(frozen=True)
@@ -110,12 +133,17 @@ class Release:
     )
     cumulative_split: bool = False
     stream_lists_fail: bool = False
+    """Whether --train-data-path and the other two always stop the trainer."""
     stream_lists_exclude_split: bool = False
     unweighted_blends: bool = False
     checks_blends: bool = False
+    """Whether a weight of 0, or a corpus that would run out, stops the trainer at its start."""
     short_ramp_ups: bool = False
+    """Whether a run given in samples can end before its ramp-up does."""
     blends_by_target: bool = False
+    """Whether a blend's length leaves out the margin that its parts are built with."""
     first_skippable: int = 0
+    """The value of --iterations-to-skip that skips iteration 1."""
     needs_eval_interval: bool = False
     ramps_up: bool = True
     tokenizers: TokenizerHabits = TokenizerHabits()  # noqa: RUF009
@@ -134,9 +162,10 @@ class Change:
         return replace(before, log_marker=self.log_marker, settings=settings, **self.rules)
 
 
-_PADS = TokenizerHabits(replaces_pad=True)
-_REWRITTEN = replace(_PADS, ends_with_eos=True)
-_SPARING = replace(_REWRITTEN, spares_shared_pad=True)
+_TOKENIZERS_0_7 = TokenizerHabits(replaces_pad=True)
+_TOKENIZERS_0_15 = replace(_TOKENIZERS_0_7, ends_with_eos=True)
+_TOKENIZERS_0_16 = replace(_TOKENIZERS_0_15, spares_shared_pad=True)
+_TOKENIZERS_0_18 = replace(_TOKENIZERS_0_16, null_eod_inside=True)
 
 # Each change holds until a later one undoes it.
 _CHANGES = {
@@ -145,7 +174,7 @@ _CHANGES = {
     "0.7": Change(
         "num_dataset_builder_threads",
         adds=(STAGES_FIRST,),
-        rules={"unweighted_blends": True, "checks_blends": True, "tokenizers": _PADS},
+        rules={"unweighted_blends": True, "checks_blends": True, "tokenizers": _TOKENIZERS_0_7},
     ),
     "0.8": Change(
         "rotary_base", rules={"stream_lists_fail": False, "stream_lists_exclude_split": True}
@@ -158,15 +187,16 @@ _CHANGES = {
     "0.12": Change(TO_SKIP.name, adds=(TO_SKIP, SKIPS_FROM)),
     "0.13": Change(SURPLUS.name, adds=(SURPLUS,)),
     "0.14": Change(FULL_VALIDATION.name, adds=(FULL_VALIDATION, SEVERAL_VALID)),
-    "0.15": Change("perform_rl_step", rules={"tokenizers": _REWRITTEN}),
+    "0.15": Change("perform_rl_step", rules={"tokenizers": _TOKENIZERS_0_15}),
     "0.16": Change(
-        "phase_transition_iterations", rules={"needs_eval_interval": True, "tokenizers": _SPARING}
+        "phase_transition_iterations",
+        rules={"needs_eval_interval": True, "tokenizers": _TOKENIZERS_0_16},
     ),
     "0.17": Change("use_mup", rules={"first_skippable": 1}),
     "0.18": Change(
         STEP_SCHEDULE.name,
         adds=(STEP_SCHEDULE, EVAL_BATCH, EVAL_MICRO_BATCH, FIRST_EVALUATION),
-        rules={"ramps_up": False, "tokenizers": replace(_SPARING, null_eod_inside=True)},
+        rules={"ramps_up": False, "tokenizers": _TOKENIZERS_0_18},
     ),
     "0.19": Change("dataloader_inter_document_masking"),
     "0.20": Change(""),  # Its logs state their version.
@@ -177,7 +207,7 @@ for _version, _change in _CHANGES.items():
 
 
 def skips_counted_from(words: Sequence[str], logged: Ints) -> int | None:
-    """A skipped iteration prints no line, so one that did rules out one way of counting."""
+    """Return 0 or 1 if the logged iterations tell: a skipped iteration prints no line."""
     values = ints([int(word) for word in words if word.isdecimal() and len(word) < 16])
     possible = [n for n in (0, 1) if not np.isin(logged, values + 1 - n).any()]
     return possible[0] if len(possible) == 1 else None
@@ -252,7 +282,9 @@ class CoreBlend(BlendRule):
     def _by_length(self, parts: list[CorpusDataset], num_samples: int | None) -> Mixture:
         lengths = [part.length for part in parts]
         if 0 in lengths:
-            raise TrainerStops(f"{parts[lengths.index(0)]} is too short for one window")
+            raise TrainerStops(
+                f"{parts[lengths.index(0)]} is too short for one window. Check --split"
+            )
         length = sum(lengths) if num_samples is None else min(num_samples, sum(lengths))
         return Mixture(parts, splits.normalised(lengths), length)
 
@@ -295,7 +327,9 @@ class Megatron(MegatronFamily):
         self._refuse_together(DATA_PATH, DATA_ARGS, *STREAM_PATHS.values())
         self._refuse_together(PER_SPLIT_ARGS, *STREAM_PATHS.values())
         if not self._shares_one_list and self._release.stream_lists_fail:
-            raise TrainerStops(f"{STREAM_FLAGS} always fail in release {self.version}")
+            raise TrainerStops(
+                f"{STREAM_FLAGS} always fail in release {self.version}. Check --trainer-version"
+            )
         if not self._shares_one_list and self._release.stream_lists_exclude_split:
             self._refuse_together(SPLIT, PER_SPLIT_ARGS, *STREAM_PATHS.values())
         self._check_evaluation_batch()
@@ -316,10 +350,7 @@ class Megatron(MegatronFamily):
             )
         if self.config.known(TO_SKIP):
             which = "iteration V" if self._skips_from() else "iteration V + 1, not V"
-            yield (
-                f"{TO_SKIP.flag} V throws away the batch of {which}; the other iterations "
-                "keep theirs."
-            )
+            yield f"{TO_SKIP.flag} V throws away the batch of {which}. No other batch moves."
         if self.config.known(FULL_VALIDATION) and not self.config.known(SEVERAL_VALID):
             yield (
                 f"{FULL_VALIDATION.flag} fails at the first evaluation without "
@@ -387,7 +418,7 @@ class Megatron(MegatronFamily):
     def _evaluation(self, stream: str) -> Evaluation:
         if stream == "valid" and self.config[FULL_VALIDATION]:
             raise SettingError(
-                f"with {FULL_VALIDATION.flag}, evaluations are not modelled: ask by sample id"
+                f"with {FULL_VALIDATION.flag}, evaluations are not modelled. {ASK_BY_SAMPLE}"
             )
         size, step = self._evaluation_batch_size(), self._evaluation_step
         return replace(
@@ -403,8 +434,8 @@ class Megatron(MegatronFamily):
         return MicroBatchLayout(micro, layout.ranks) if micro else layout
 
     def _num_samples(self, stream: str) -> int | None:
-        whole = stream == "valid" and self.config[FULL_VALIDATION]
-        return None if whole else super()._num_samples(stream)
+        reads_all = stream == "valid" and self.config[FULL_VALIDATION]
+        return None if reads_all else super()._num_samples(stream)
 
     # Corpora.
 

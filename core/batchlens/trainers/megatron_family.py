@@ -48,35 +48,40 @@ from batchlens.schedule.evaluations import Evaluation
 from batchlens.trainers.base import Evidence, LoggedArguments, Trainer
 
 DATALOADER_TYPE = Setting(
-    "dataloader_type", choice("single", "cyclic"), "the sampler", Affects.ORDER
+    "dataloader_type",
+    choice("single", "cyclic"),
+    "read samples in order, or permuted each pass",
+    Affects.ORDER,
 )
 NO_DATA_SHARDING = Setting(
-    "no_data_sharding", SWITCH, "cyclic: ranks share a permutation", Affects.ORDER
+    "no_data_sharding", SWITCH, "with cyclic: one permutation for all ranks", Affects.ORDER
 )
 ENCODER_SEQ_LENGTH = Setting(
-    "encoder_seq_length", SEQ_LENGTH.kind, "stands in for --seq-length", Affects.ORDER
+    "encoder_seq_length", SEQ_LENGTH.kind, "used if --seq-length is not given", Affects.ORDER
 )
 TRAIN_TOKENS = Setting(
-    "train_tokens", whole(1, 2**62), "end after so many tokens", Affects.SCHEDULE
+    "train_tokens", whole(1, 2**62), "end the run after this many tokens", Affects.SCHEDULE
 )
-DATA_CACHE_PATH = Setting("data_cache_path", PATH, "where the trainer keeps its index maps")
+DATA_CACHE_PATH = Setting("data_cache_path", PATH, "the folder of the trainer's index maps")
 STREAM_PATHS = {
     stream: Setting(
         f"{stream}_data_path",
         PATHS,
-        f"the {stream} stream's own corpora",
+        f"like --data-path, for the {stream} stream only",
         Affects.CORPORA if stream == "train" else Affects.EVALUATION,
         exclusive_group=("data", "by stream"),
     )
     for stream in STREAMS
 }
-TENSOR_PARALLEL = Setting("tensor_model_parallel_size", whole(1), "ranks that share a layer")
-PIPELINE_PARALLEL = Setting("pipeline_model_parallel_size", whole(1), "pipeline stages")
-CONTEXT_PARALLEL = Setting("context_parallel_size", whole(1), "ranks that share a window")
-SEQUENCE_PARALLEL = Setting("ds_sequence_parallel_size", whole(1), "ranks that share a window")
-STAGES_FIRST = Setting("use_tp_pp_dp_mapping", SWITCH, "number the stages before the copies")
-LOAD = Setting("load", PATH, "the checkpoints that a job starts from")
-FINETUNE = Setting("finetune", SWITCH, "count iterations from 0 again")
+TENSOR_PARALLEL = Setting("tensor_model_parallel_size", whole(1), "ranks that split each layer")
+PIPELINE_PARALLEL = Setting(
+    "pipeline_model_parallel_size", whole(1), "the number of pipeline stages"
+)
+CONTEXT_PARALLEL = Setting("context_parallel_size", whole(1), "ranks that split each window")
+SEQUENCE_PARALLEL = Setting("ds_sequence_parallel_size", whole(1), "ranks that split each window")
+STAGES_FIRST = Setting("use_tp_pp_dp_mapping", SWITCH, "order ranks as tensor, pipeline, data")
+LOAD = Setting("load", PATH, "the checkpoint folder that the job loads")
+FINETUNE = Setting("finetune", SWITCH, "after loading, count iterations from 0 again")
 STREAM_FLAGS = "--train-data-path, --valid-data-path and --test-data-path"
 FAMILY: tuple[Setting[Any], ...] = (
     TRAIN_SAMPLES,
@@ -96,7 +101,7 @@ _NEGATED: dict[tuple[str, ...], tuple[str, ...]] = {("True",): (), ("False",): (
 
 
 def weighted_paths(words: Sequence[str], flag: str) -> list[tuple[float | None, str]]:
-    """One prefix, or pairs of a weight and a prefix."""
+    """Return the weights and prefixes of a list: one prefix, or WEIGHT PREFIX pairs."""
     if len(words) == 1:
         return [(None, words[0])]
     try:
@@ -140,11 +145,13 @@ class LegacyBlend(BlendRule):
 
     def check_at_start(self, blend: Dataset) -> None:
         if self.as_requested and not blend.length:
-            raise TrainerStops("the blend would have no samples, as with --eval-iters 0")
+            raise TrainerStops(
+                "the blend would have no samples. Check that --eval-iters is above 0"
+            )
 
 
 class MegatronFamily(Trainer):
-    """As Megatron-LM behaved before Core. Subclasses override what their fork changed."""
+    """The rules of Megatron-LM before Core. Subclasses override what their fork changed."""
 
     family = "megatron"
 
@@ -154,6 +161,7 @@ class MegatronFamily(Trainer):
             self.config = self.config.with_values({DATA_PARALLEL_SIZE: self._launched_ranks()})
 
     def _launched_ranks(self) -> SettingValue:
+        """Return the data-parallel size that follows from the launcher's flags."""
         config, launcher = self.config, self.config.values[PROCESSES_PER_NODE]
         sizes = TENSOR_PARALLEL, PIPELINE_PARALLEL, CONTEXT_PARALLEL, SEQUENCE_PARALLEL
         for setting in (s for s in (PROCESSES_PER_NODE, NODES, *sizes) if s in config):
@@ -164,9 +172,7 @@ class MegatronFamily(Trainer):
         world = (config[PROCESSES_PER_NODE] or 1) * (config[NODES] or 1)
         ranks, spare = divmod(world, per_copy := math.prod(config.get(size, 1) for size in sizes))
         if spare:
-            why = (
-                f"the launcher's {world} ranks do not divide into copies of the model of {per_copy}"
-            )
+            why = f"the launcher starts {world} ranks, and one copy of the model takes {per_copy}"
             return SettingValue(None, ("?",), launcher.origin, layer=-1, unknown=why)
         return SettingValue(
             ranks, (str(ranks),), f"the launcher's ranks ({launcher.origin})", launcher.layer
@@ -219,15 +225,18 @@ class MegatronFamily(Trainer):
 
     def _refuse_together(self, one: Setting[Any], *others: Setting[Any]) -> None:
         for other in others:
+            # A later source replaces an earlier one, so only one source can contradict itself.
             both = self.config.states(one) and self.config.states(other)
             if both and self.config.values[one].layer == self.config.values[other].layer:
-                raise TrainerStops(f"{one.flag} and {other.flag} cannot be given together")
+                raise TrainerStops(
+                    f"{one.flag} and {other.flag} cannot be given together. Leave one out"
+                )
 
     # Batch sizes.
 
     @property
     def _micro_step(self) -> int:
-        """Micro-batch size × ranks, or as much of it as is known."""
+        """Micro-batch size × data-parallel size. One that is not known counts as 1."""
         micro, ranks = map(self.config.known, (MICRO_BATCH_SIZE, DATA_PARALLEL_SIZE))
         return (micro or 1) * (ranks or 1)
 
@@ -259,7 +268,7 @@ class MegatronFamily(Trainer):
         return iterations + (samples - consumed) // self._global_batch_size()
 
     def _first_past(self, samples: int) -> tuple[int, int]:
-        """Return the first iteration to take the consumed samples past these, and that count."""
+        """Return the first iteration after which more samples are consumed, and how many."""
         plain = lay_out(self._steps, Resume())
         iteration = plain.iteration_consuming(samples)
         return iteration, plain.between(iteration, iteration)[0].consumed_after

@@ -29,18 +29,20 @@ from batchlens.trainers.megatron_family import (
 )
 
 EXACT_EPOCHS = Setting(
-    "train_data_exact_num_epochs", whole(1), "epochs of each train corpus", Affects.ORDER
+    "train_data_exact_num_epochs", whole(1), "epochs to build of each train corpus", Affects.ORDER
 )
 
-
-# For commits between releases, whose logs show these.
+# These two are for commits between releases. A log tells their values.
 BLEND_LENGTH = Setting(
-    "blend_length", choice("parts", "requests"), "for a commit between releases", Affects.ORDER
+    "blend_length",
+    choice("parts", "requests"),
+    "the sum that gives a blend's length",
+    Affects.ORDER,
 )
 EVALUATION_BATCH = Setting(
     "evaluation_batch",
     choice("current", "full"),
-    "for a commit between releases",
+    "the batch size of evaluations during a ramp-up",
     Affects.EVALUATION,
 )
 
@@ -51,16 +53,18 @@ class Release:
     """The argument that first appears in its logs."""
     settings: tuple[Setting[Any], ...] = ()
     overhang: int = 0
+    """See `EpochRule`."""
     blends_as_requested: bool = False
     """A blend is as long as its parts' requests, not as long as the parts."""
     hashed_names: bool = False
+    """Whether its index maps are named by a hash of their description."""
     finetune_resets_counts: bool = False
 
 
-_2023: tuple[Setting[Any], ...] = (*STREAM_PATHS.values(), NO_DATA_SHARDING)
+_FROM_23_04: tuple[Setting[Any], ...] = (*STREAM_PATHS.values(), NO_DATA_SHARDING)
 _23_06 = Release(
     DATA_CACHE_PATH.name,
-    settings=(*_2023, DATA_CACHE_PATH, EVALUATION_BATCH),
+    settings=(*_FROM_23_04, DATA_CACHE_PATH, EVALUATION_BATCH),
     finetune_resets_counts=True,
     overhang=1,
     blends_as_requested=True,
@@ -71,7 +75,7 @@ RELEASES = {
     "2.6": Release("empty_unused_memory_level"),
     "23.04": Release(
         "data_sharding",
-        settings=(*_2023, BLEND_LENGTH),
+        settings=(*_FROM_23_04, BLEND_LENGTH),
         blends_as_requested=True,
         finetune_resets_counts=True,
     ),

@@ -34,11 +34,11 @@ from batchlens.schedule.evaluations import Evaluation
 from batchlens.trainers import megatron as core
 from batchlens.trainers import megatron_family as family
 from batchlens.trainers import unmodelled
-from batchlens.trainers.base import Evidence, another_name
+from batchlens.trainers.base import ASK_BY_SAMPLE, Evidence, another_name
 
 
 def _count_or_fraction(word: str) -> float:
-    """To Lightning, 1 is one batch and 1.0 is a whole epoch."""
+    """Return an int or a float as typed: to Lightning, 1 is one batch and 1.0 a whole epoch."""
     if "." not in word:
         return whole_number(word)
     if not 0 <= (fraction := real_number(word)) < 2**32:
@@ -49,18 +49,26 @@ def _count_or_fraction(word: str) -> float:
 _BATCHES, _EVALUATION = one("N", _count_or_fraction), Affects.EVALUATION
 VAL_INTERVAL = Setting("val_check_interval", _BATCHES, "the same as --eval-interval", _EVALUATION)
 VAL_BATCHES = Setting("limit_val_batches", _BATCHES, "the same as --eval-iters", _EVALUATION)
-TEST_BATCHES = Setting("limit_test_batches", _BATCHES, "batches in the test stream", _EVALUATION)
+TEST_BATCHES = Setting(
+    "limit_test_batches", _BATCHES, "batches to build the test stream for", _EVALUATION
+)
 REQUESTS = {
-    "train": Setting("num_train_samples", whole(1), "a larger train stream", Affects.SCHEDULE),
-    "valid": Setting("num_val_samples", whole(), "a larger valid stream", _EVALUATION),
-    "test": Setting("num_test_samples", whole(), "a larger test stream", _EVALUATION),
+    "train": Setting(
+        "num_train_samples", whole(1), "samples to build the train stream for", Affects.SCHEDULE
+    ),
+    "valid": Setting(
+        "num_val_samples", whole(), "samples to build the valid stream for", _EVALUATION
+    ),
+    "test": Setting(
+        "num_test_samples", whole(), "samples to build the test stream for", _EVALUATION
+    ),
 }
 _REQUEST_FACTORS: tuple[Setting[Any], ...] = (
     *(TRAIN_ITERS, GLOBAL_BATCH_SIZE, VAL_INTERVAL, VAL_BATCHES),
     REQUESTS["train"],
 )
 BLEND_SIZES = Setting(
-    "blend_sizes", choice("0.10", "0.11"), "the Megatron Core whose blends it has"
+    "blend_sizes", choice("0.10", "0.11"), "size blends as this Megatron Core does"
 )
 _OWN_KEYS: Mapping[Setting[Any], Setting[Any]] = {
     another_name("paths", DATA_PATH): DATA_PATH,
@@ -119,7 +127,7 @@ class _Evidence(Evidence):
 
 @dataclass(frozen=True)
 class _OneEpoch(Training):
-    """Training as far as the train stream lasts."""
+    """Training that ends where the train stream runs out."""
 
     length: int | None = None
 
@@ -137,14 +145,14 @@ class _OneEpoch(Training):
             "starts again at the sample where the job began, which depends on the restarts"
         )
         left = max(0, self.length - resume.consumed) // self.steps[0].size
-        if resume.iteration and not resume.consumed:  # It resumed later than that.
+        if resume.iteration and not resume.consumed:  # It resumed after the stream ran out.
             left = 0
         return schedule.until(resume.iteration + left, Ending(why))
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Validation(Evaluation):
-    """One after every `interval` iterations, and one where the train stream ends."""
+    """An evaluation after every `interval` iterations, and one where the train stream ends."""
 
     counts_samples = False
     closes_the_run = False
@@ -168,7 +176,7 @@ class _Validation(Evaluation):
 @dataclass(frozen=True)
 class _NeverRead(Evaluation):
     def schedule(self, training: BatchSchedule, resume: Resume) -> BatchSchedule:
-        return BatchSchedule([], Ending("NeMo's pre-training never reads it. Ask by sample id"))
+        return BatchSchedule([], Ending(f"NeMo's pre-training never reads it. {ASK_BY_SAMPLE}"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,7 +189,7 @@ class _SameSamples(SamplerRule):
         if (length := known(loader_length())) is not None and length < self.count:
             raise SettingError(
                 f"An evaluation takes {self.count:,} samples, and the valid stream has only "
-                f"{length:,}. That is not modelled: ask by sample id"
+                f"{length:,}. That is not modelled. {ASK_BY_SAMPLE}"
             )
         return Wrapping(self.count)
 
@@ -206,7 +214,7 @@ class NeMo(core.Megatron):
         super().__init__(config, version)
         if not self._shares_one_list:
             self.config = self.config.without([SPLIT])
-        # A later log or context has requests of its own, even where it need not state them.
+        # A later log or checkpoint that states no request must not inherit an earlier one's.
         if self.config.values[SEED].implied:
             earlier = [s for s in REQUESTS.values() if self.config.overrides(SEED, s)]
             self.config = self.config.without(earlier)
@@ -250,7 +258,7 @@ class NeMo(core.Megatron):
         if given := self.config.values.get(RAMPUP_BATCH_SIZE):
             raise unmodelled.not_modelled(RAMPUP_BATCH_SIZE.name, given, RAMP_UP_FAULT)
         if (given := self.config.values.get(family.DATALOADER_TYPE)) and given.value != "single":
-            why = f"only NeMo's single sampler is, and this is {given}"
+            why = f"NeMo's {given} sampler reads in another order than single"
             raise unmodelled.not_modelled(family.DATALOADER_TYPE.name, given, why)
         super()._check_settings()
 
@@ -304,14 +312,14 @@ class NeMo(core.Megatron):
         for setting in (VAL_BATCHES, VAL_INTERVAL):
             if isinstance(fraction := self.config.known(setting), float):
                 raise MissingSetting(
-                    f"{setting.name} {fraction} (from {self.config.values[setting].origin}) is not "
-                    "modelled: it is no integer, so it means a fraction of an epoch. The train "
-                    "stream does not depend on it"
+                    f"{setting.name} {fraction} (from {self.config.values[setting].origin}) is a "
+                    "fraction of an epoch, which is not modelled. The train stream can still be "
+                    f"read. If you know the number of batches, give {setting.flag} N"
                 )
 
     def _count(self, setting: Setting[float]) -> int:
         self._refuse_fractions()
-        return int(self.config.require(setting, "for NeMo's evaluations. No log of NeMo gives it"))
+        return int(self.config.require(setting, "for evaluations: NeMo does not log it"))
 
     def _interval(self) -> int:
         if not (interval := self._count(VAL_INTERVAL)):

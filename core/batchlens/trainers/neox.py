@@ -42,7 +42,7 @@ from batchlens.order.blend import MARGIN, weights_of
 from batchlens.order.dataset import Mixture, WeightedCorpus
 from batchlens.order.epochs import EpochRule
 from batchlens.order.map_search import MapSearch, PlainlyNamedMaps
-from batchlens.order.samplers import Sampler, Sequential, Wrapping
+from batchlens.order.samplers import Sampler, Sequential, Wrapping, check_fills_micro_step
 from batchlens.order.trainer_maps import PartLabel
 from batchlens.plan.rules import (
     BlendRule,
@@ -81,14 +81,23 @@ def _for_each_stream(name: str, kind: Kind[Any], help: str) -> dict[str, Setting
 DATA_PATHS = _for_each_stream("data_paths", PATHS, "corpora")
 WEIGHTS = _for_each_stream("data_weights", several("X", real_number, r"[\d.e+-]+"), "weights")
 LABEL_PATHS = _for_each_stream("label_data_paths", PATHS, "label corpora")
-BY_DOCUMENTS = Setting("weight_by_num_documents", SWITCH, "weights follow the sizes", ORDER)
-ALPHA = Setting("weighted_sampler_alpha", REAL, "the exponent for that", ORDER)
+BY_DOCUMENTS = Setting(
+    "weight_by_num_documents", SWITCH, "weight corpora by their numbers of documents", ORDER
+)
+ALPHA = Setting("weighted_sampler_alpha", REAL, "the exponent of --weight-by-num-documents", ORDER)
 PACKING = Setting(
-    "pack_impl", choice("packed", "pack_until_overflow", "unpacked"), "the packing", ORDER
+    "pack_impl",
+    choice("packed", "pack_until_overflow", "unpacked"),
+    "how documents are packed into windows",
+    ORDER,
 )
 ALLOW_CHOPPED = Setting("allow_chopped", SWITCH, "keep documents longer than a window", ORDER)
 TRAIN_EPOCHS = Setting(
-    "train_epochs", whole(1), "length in epochs", SCHEDULE, exclusive_group=("length", "epochs")
+    "train_epochs",
+    whole(1),
+    "the run's length in epochs",
+    SCHEDULE,
+    exclusive_group=("length", "epochs"),
 )
 ACCUMULATION = Setting(
     "gradient_accumulation_steps",
@@ -97,10 +106,14 @@ ACCUMULATION = Setting(
     SCHEDULE,
 )
 GPUS = Setting(
-    "global_num_gpus", whole(1), "all the job's GPUs", SCHEDULE, exclusive_group=("ranks", "GPUs")
+    "global_num_gpus",
+    whole(1),
+    "the number of GPUs in the whole job",
+    SCHEDULE,
+    exclusive_group=("ranks", "GPUs"),
 )
-PIPE_PARALLEL = Setting("pipe_parallel_size", whole(), "pipeline stages", SCHEDULE)
-MODEL_PARALLEL = Setting("model_parallel_size", whole(), "tensor-parallel size", SCHEDULE)
+PIPE_PARALLEL = Setting("pipe_parallel_size", whole(), "the number of pipeline stages", SCHEDULE)
+MODEL_PARALLEL = Setting("model_parallel_size", whole(), "ranks that split each layer", SCHEDULE)
 
 
 @dataclass(frozen=True)
@@ -108,6 +121,7 @@ class Release:
     alpha: str = "0.3"
     settings: tuple[Setting[Any], ...] = ()
     wraps: bool = False
+    """Whether a loader starts again at the end of its stream."""
 
 
 RELEASES = {
@@ -132,7 +146,7 @@ class _Evidence(Evidence):
         return "1.0" if "gas" in arguments and "curriculum_learning" not in arguments else "2.0"
 
     def flags_in_log(self, arguments: LoggedArguments) -> LoggedArguments:
-        """Weights of 1.0 are filled in, and must not get in the way of another list of corpora."""
+        """Drop the weights of 1.0 that NeoX fills in: they would not fit other corpora."""
         even = [s.name for s in WEIGHTS.values() if set(arguments.get(s.name, ())) == {"1.0"}]
         return {**arguments, **dict.fromkeys(even, ())}
 
@@ -167,7 +181,7 @@ class _Blend(BlendRule):
             weights = [power * (1 - size) for power, size in zip(powers, sizes, strict=True)]
             return normalised(normalised(weights))
         except ArithmeticError:
-            raise TrainerStops(f"{ALPHA.name} gives no usable weights") from None
+            raise TrainerStops(f"{ALPHA.name} {alpha} gives no usable weights") from None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -175,11 +189,10 @@ class _WrappingRule(SamplerRule):
     micro_step: int
 
     def over(self, loader_length: Callable[[], int | Missing]) -> Sampler:
-        # Without the corpus, take the loader to last: with train_iters it all but always does.
+        # Without the corpus, assume that the loader never wraps. With train_iters it rarely does.
         if (length := known(loader_length())) is None:
             return Sequential()
-        if length < self.micro_step:
-            raise TrainerStops(f"a stream of {length:,} samples cannot fill one micro-step")
+        check_fills_micro_step(length, self.micro_step)
         return Wrapping(length // self.micro_step * self.micro_step)
 
 
@@ -211,7 +224,7 @@ class _Evaluation(Evaluation):
     counts_samples = False
 
     def start(self, resume: Resume) -> int:
-        """A resumed job works its place out from the iteration, and counts micro-steps for that."""
+        """Return the place that NeoX derives from the iteration, miscounted in micro-steps."""
         evaluations = resume.iteration * self.accumulation // (self.interval or 1)
         return evaluations * self.eval_iters * self.micro_step
 
@@ -247,7 +260,7 @@ class NeoX(Trainer):
         listed = [setting for setting in DATA_PATHS.values() if setting in config]
         if listed and (len(listed) < len(STREAMS) or DATA_PATH in config):
             raise TrainerStops(
-                "it takes either data_path, or all three of train_data_paths, valid_data_paths "
+                "GPT-NeoX takes either data_path, or all three of train_data_paths, valid_data_paths "
                 "and test_data_paths"
             )
         if self._pack_impl == "unpacked" and not all(s in config for s in LABEL_PATHS.values()):
@@ -280,7 +293,10 @@ class NeoX(Trainer):
             return self.config.require(DATA_PARALLEL_SIZE)
         per_copy = (self.config[PIPE_PARALLEL] or 1) * (self.config[MODEL_PARALLEL] or 1)
         if gpus % per_copy:
-            raise TrainerStops(f"{gpus} GPUs do not divide into copies of the model of {per_copy}")
+            raise TrainerStops(
+                f"{gpus} GPUs are not a multiple of pipe_parallel_size × model_parallel_size = "
+                f"{per_copy}"
+            )
         return gpus // per_copy
 
     @cached_property
@@ -309,6 +325,7 @@ class NeoX(Trainer):
         return total, steps
 
     def _factor_changed(self) -> bool:
+        """Return whether a later source changed a factor of the global batch size."""
         logged = GLOBAL_BATCH_SIZE in self.config and self.config.values[GLOBAL_BATCH_SIZE].implied
         factors = (MICRO_BATCH_SIZE, *((ACCUMULATION, DATA_PARALLEL_SIZE, GPUS) if logged else ()))
         return any(self.config.overrides(factor, GLOBAL_BATCH_SIZE) for factor in factors)
@@ -356,6 +373,7 @@ class NeoX(Trainer):
         )
 
     def _sampler(self, stream: str) -> SamplerRule:
+        # Only a blend reports its whole length to the loader.
         unreported = 0 if DATA_PATHS[stream] in self.config else 1
         if RELEASES[self.version].wraps and (step := known(settled(self._micro_step))):
             return _WrappingRule(unreported, micro_step=step)
@@ -375,14 +393,16 @@ class NeoX(Trainer):
             cut = splits.RoundedApart(tuple(shares), STREAMS.index(stream))
             return [WeightedCorpus(words[0], stream, cut=cut)]
         paths = self.config.require(DATA_PATHS[stream])
-        weights = self._beside(WEIGHTS[stream], paths) or [1.0] * len(paths)
-        labels = self._beside(LABEL_PATHS[stream], paths) or [None] * len(paths)
+        weights = self._for_each_corpus(WEIGHTS[stream], paths) or [1.0] * len(paths)
+        labels = self._for_each_corpus(LABEL_PATHS[stream], paths) or [None] * len(paths)
         return [
             WeightedCorpus(path, f"{stream}_{i}", weights[i], labels=labels[i])
             for i, path in enumerate(paths)
         ]
 
-    def _beside(self, setting: Setting[Any], paths: Sequence[object]) -> Sequence[Any] | None:
+    def _for_each_corpus(
+        self, setting: Setting[Any], paths: Sequence[object]
+    ) -> Sequence[Any] | None:
         """Return a list that pairs with the corpora by position."""
         values: Sequence[Any] | None = self.config[setting]
         if values and len(values) != len(paths):

@@ -20,7 +20,10 @@ class Plain(Trainer):
     def _corpora(self, stream: str) -> list[WeightedCorpus]:
         paths = self.config.require(DATA_PATH, "(or a corpus as a source)")
         if len(paths) != 1:
-            raise SettingError(f"--data-path takes one corpus here, and got {len(paths)} words")
+            raise SettingError(
+                f"--data-path takes one corpus here, but got {len(paths)} words. For a blend, give "
+                "the --trainer that built it"
+            )
         return [WeightedCorpus(paths[0], stream)] if stream == "train" else []
 
     def _num_samples(self, stream: str) -> int | None:

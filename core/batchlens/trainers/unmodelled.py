@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from batchlens.config.config import FLAGS, SettingValue, as_flag
 from batchlens.errors import SettingError
@@ -16,9 +17,11 @@ _OFF = ("None", "False", "false", "null", "{}", "[]")
 class Refusal:
     why: str
     names: str
+    """The flags' names, with blanks between them."""
     harmless: tuple[str, ...] = ()
     """Values, besides None and False, that leave the data alone."""
     only_with: str | None = None
+    """Set if the flags do harm only beside this one."""
     harmful: tuple[str, ...] = ()
     """If any are listed, these values alone are refused."""
 
@@ -38,12 +41,14 @@ _REFUSALS = (
     Refusal("layers drop tokens, which are then counted differently", "random_ltd"),
     Refusal("the loader starts over when it runs out", "repeated_dataloader"),
     Refusal(
-        "the maps come from arbitrary files",
+        "the index maps are then loaded from files that it names",
         "train_doc_idx_path train_sample_idx_path train_shuffle_idx_path train_desc_path "
         "train_idx_path",
     ),
-    Refusal("another trainer does the sampling", "use_dataset_only"),
-    Refusal("the counters are rewound", "reset_iteration override_ckpt_iteration"),
+    Refusal("another program then chooses the samples", "use_dataset_only"),
+    Refusal(
+        "it resets the counts of iterations and samples", "reset_iteration override_ckpt_iteration"
+    ),
     Refusal("a file adds iterations to skip", "result_rejected_tracker_filename"),
     Refusal("no pre-training iteration runs", "skip_train eval_only perform_rl_step"),
     Refusal(
@@ -60,7 +65,7 @@ _REFUSALS = (
     Refusal("each phase has its own request and sampler", "phase_transition_iterations"),
     Refusal("the tokens are synthetic", "mock_data"),
     Refusal(
-        "the corpus is in object storage; a local copy gives the same order",
+        "the corpus is in object storage. A local copy gives the same order",
         "s3_cache_path object_storage_cache_path",
     ),
     Refusal(
@@ -102,7 +107,7 @@ _REFUSALS = (
     ),
     Refusal("the settings come from a file with another layout", "yaml_cfg"),
     Refusal("it pairs two corpora, or reads from a server", "dataset_impl", ("gpt2",)),
-    Refusal("it builds other batches", "train_impl", ("normal",)),
+    Refusal("it trains on other data than pre-training windows", "train_impl", ("normal",)),
     Refusal(
         "it feeds preference or reward training",
         f"{_PAIRED} train_reward_data_paths valid_reward_data_paths test_reward_data_paths "
@@ -146,9 +151,7 @@ _OTHER_PROGRAMS = {
 
 
 def refuse_flags(said: Mapping[str, SettingValue]) -> None:
-    def value(name: str) -> str:
-        return str(said[name]) if name in said and not said[name].unknown else "None"
-
+    value = partial(_value, said)
     for name in sorted(said.keys() & _BY_NAME.keys()):
         refusal = _BY_NAME[name]
         on = said[name].unknown or value(name) not in (*_OFF, *refusal.harmless)
@@ -156,15 +159,8 @@ def refuse_flags(said: Mapping[str, SettingValue]) -> None:
             on = value(name) in refusal.harmful
         if on and (not refusal.only_with or value(refusal.only_with) not in _OFF):
             raise not_modelled(name, said[name], refusal.why)
-    # Forks that have no switch turn it on with the rate. A log lists the switch if there is one.
-    release = value("trainer"), value("trainer_version")
-    has_switch = re.fullmatch(r"0\.\d+", release[1]) and not known_flags.undeclared(
-        *release, [_FIM]
-    )
-    rate = said.get(_FIM_RATE)
-    fills_in = rate and (rate.unknown or str(rate).strip("0.") not in ("", *_OFF))
-    if rate and fills_in and _FIM not in said and not has_switch:
-        raise not_modelled(_FIM_RATE, rate, _BY_NAME[_FIM].why)
+    if _rate_turns_fim_on(said):
+        raise not_modelled(_FIM_RATE, said[_FIM_RATE], _BY_NAME[_FIM].why)
     if value("dataloader_type") == "external":
         why = "with external, the training script supplies its own loader"
         raise not_modelled("dataloader_type", said["dataloader_type"], why)
@@ -173,10 +169,24 @@ def refuse_flags(said: Mapping[str, SettingValue]) -> None:
     if shards.isdecimal() and int(shards) > ranks:
         why = _BY_NAME["gtp_weight_remat_size"].why
         raise not_modelled(_WEIGHT_SHARDS, said[_WEIGHT_SHARDS], why)
+    extras = value(DEEPSPEED_EXTRAS).replace('"', "").replace("'", "")
     for name in ("curriculum_learning", "data_efficiency"):
-        extras = value(DEEPSPEED_EXTRAS).replace('"', "").replace("'", "")
         if name in extras and not any(f"{name}: {off}" in extras for off in _OFF):
             raise not_modelled(name, said[DEEPSPEED_EXTRAS], _BY_NAME[name].why)
+
+
+def _value(said: Mapping[str, SettingValue], name: str) -> str:
+    return str(said[name]) if name in said and not said[name].unknown else "None"
+
+
+def _rate_turns_fim_on(said: Mapping[str, SettingValue]) -> bool:
+    """Forks without --fim-data turn it on by the rate. A log lists the switch if there is one."""
+    if _FIM in said or not (rate := said.get(_FIM_RATE)):
+        return False
+    trainer, version = _value(said, "trainer"), _value(said, "trainer_version")
+    if re.fullmatch(r"0\.\d+", version) and not known_flags.undeclared(trainer, version, [_FIM]):
+        return False
+    return bool(rate.unknown) or str(rate).strip("0.") not in ("", *_OFF)
 
 
 def refuse_deepspeed_config(config: object, where: str) -> None:
@@ -196,7 +206,7 @@ def nemo_1(source: str) -> SettingError:
 
 
 def key_not_modelled(key: str, value: object, source: str, why: str) -> SettingError:
-    """For a key of a saved config, which has no flag."""
+    """Return the error for a key of a saved config, which has no flag."""
     return SettingError(f"{key}={str(value)[:200]} in {source} is not modelled: {why}")
 
 
