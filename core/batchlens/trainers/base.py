@@ -91,6 +91,7 @@ class Trainer:
     """From each setting that is only another name, to the setting that it means."""
     most_corpora: ClassVar[int] = 254
     checks_document_table: ClassVar[bool] = False
+    drops_empty_streams: ClassVar[bool] = False
 
     def __init__(self, config: Config, version: str) -> None:
         self.version = version
@@ -147,7 +148,7 @@ class Trainer:
             sampler=settled(partial(self._sampler, stream)),
             layout=known(settled(partial(self._layout, stream))),
             evaluation=None if stream == "train" else settled(evaluation, _STREAM_FAULTS),
-            dropped_if_empty=self._drops_empty_streams(),
+            dropped_if_empty=self.drops_empty_streams,
         )
 
     @property
@@ -172,9 +173,6 @@ class Trainer:
 
     def _corpora(self, stream: str) -> list[WeightedCorpus]:
         return []
-
-    def _drops_empty_streams(self) -> bool:
-        return False
 
     def _num_samples(self, stream: str) -> int | None:
         return None

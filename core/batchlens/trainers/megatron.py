@@ -299,6 +299,7 @@ class Megatron(MegatronFamily):
     evidence: ClassVar[Evidence] = _Evidence()
     most_corpora = limits.BLEND_CORPORA
     checks_document_table = True
+    drops_empty_streams = False
 
     @classmethod
     def settings(cls, version: str) -> Sequence[Setting[Any]]:
@@ -497,9 +498,6 @@ class Megatron(MegatronFamily):
             why = f"{SEVERAL_VALID.flag} with several valid corpora is not modelled"
             return replace(plan, blending=Missing(SettingError(why)))
         return plan
-
-    def _drops_empty_streams(self) -> bool:
-        return False
 
     def _blending(self, stream: str) -> BlendRule:
         surplus = self.config.get(SURPLUS, 0.005) if self._release.blends_by_target else None

@@ -145,15 +145,14 @@ class LegacyBlend(BlendRule):
 
     def check_at_start(self, blend: Dataset) -> None:
         if self.as_requested and not blend.length:
-            raise TrainerStops(
-                "the blend would have no samples. Check that --eval-iters is above 0"
-            )
+            raise TrainerStops("the blend would have no samples, as with --eval-iters 0")
 
 
 class MegatronFamily(Trainer):
     """The rules of Megatron-LM before Core. Subclasses override what their fork changed."""
 
     family = "megatron"
+    drops_empty_streams = True
 
     def __init__(self, config: Config, version: str) -> None:
         super().__init__(config, version)
@@ -323,9 +322,6 @@ class MegatronFamily(Trainer):
         words = self.config[STREAM_PATHS[stream]]
         listed = weighted_paths(words, STREAM_PATHS[stream].flag) if words else []
         return [WeightedCorpus(path, stream, weight) for weight, path in listed]
-
-    def _drops_empty_streams(self) -> bool:
-        return True
 
     def _epoch_rule(self, stream: str) -> EpochRule:
         return EpochRule(separate_below=0.80)

@@ -234,6 +234,7 @@ class NeoX(Trainer):
     versions = tuple(RELEASES)
     default_version = "newest"
     evidence = _Evidence()
+    drops_empty_streams = True
 
     @classmethod
     def settings(cls, version: str) -> Sequence[Setting[Any]]:
@@ -260,8 +261,8 @@ class NeoX(Trainer):
         listed = [setting for setting in DATA_PATHS.values() if setting in config]
         if listed and (len(listed) < len(STREAMS) or DATA_PATH in config):
             raise TrainerStops(
-                "GPT-NeoX takes either data_path, or all three of train_data_paths, valid_data_paths "
-                "and test_data_paths"
+                "GPT-NeoX takes either data_path, or all three of train_data_paths, "
+                "valid_data_paths and test_data_paths"
             )
         if self._pack_impl == "unpacked" and not all(s in config for s in LABEL_PATHS.values()):
             raise TrainerStops("pack_impl unpacked needs label corpora for all three streams")
@@ -408,9 +409,6 @@ class NeoX(Trainer):
         if values and len(values) != len(paths):
             raise TrainerStops(f"{setting.name} has {len(values)} entries for {len(paths)} corpora")
         return values
-
-    def _drops_empty_streams(self) -> bool:
-        return True
 
     def _blending(self, stream: str) -> BlendRule:
         weights = [listed.weight or 0.0 for listed in known(self.corpora(stream)) or ()]
