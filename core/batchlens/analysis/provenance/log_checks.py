@@ -1,17 +1,16 @@
-"""Holding the figures that a log states against those that the settings give."""
+"""Checking the figures that a log states against those that the settings give."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from pathlib import PurePath
-from typing import Any
 
 import numpy as np
 
+from batchlens.analysis.provenance.record_checks import differences
 from batchlens.common.arrays import pieces
-from batchlens.config.config import Affects, Setting, SettingValue
+from batchlens.config.config import Affects, SettingValue
 from batchlens.config.kinds import PATH, PATHS, is_number
 from batchlens.config.missing import known, settled
-from batchlens.config.settings import CONSUMED_TRAIN_SAMPLES, EVAL_ITERS, TRAINER
+from batchlens.config.settings import CONSUMED_TRAIN_SAMPLES, TRAINER
 from batchlens.order.dataset import CorpusDataset
 from batchlens.run.job import Job
 from batchlens.run.run import Run
@@ -26,7 +25,7 @@ Check = Iterator[str | None]
 
 
 def against_log(run: Run, thorough: bool) -> Check:
-    """What cannot be worked out cannot contradict, and is left out."""
+    """Check each figure that the settings are enough to work out, in every job of this view."""
     for number in run.job_numbers:
         job = run.history.jobs[number]
         if not (logged := job.log):
@@ -48,63 +47,40 @@ def against_log(run: Run, thorough: bool) -> Check:
 
 
 def _event_file(run: Run, written: LoggedJob, is_logged: bool) -> Check:
-    """Hold an event file against the log's job by which its iterations are shown."""
+    """Check an event file against the job in the log that ran the same iterations."""
     first = int(written.lines.iteration[:1].max(initial=written.resumed_after + 1))
     number = run.history.number_at(first)
     if number not in run.job_numbers or not (logged := run.history.jobs[number].log):
         return
     advice = "" if is_logged else ". No log holds that job: open the event files alone to follow it"
-    for name, theirs, ours in _differing_arguments(written, logged):
-        stated = f"{written.path.name} gives {name} as {theirs}"
-        yield f"{stated}, but {logged.path.name} gives {ours}{advice}"
+    printed = {BY_NAME[n].name for n in written.arguments if n in logged.arguments and n in BY_NAME}
+    if written.arguments and logged.arguments:
+        for difference in differences(log.settings_of(written), log.settings_of(logged)):
+            # A setting that was not printed is worked out from those that were.
+            if difference.name in printed or difference.name == TRAINER.name:
+                yield f"{difference}{advice}"
     if known(run.stream().schedule_or_missing):
         yield from _consumed(written, run.history.schedules[number])
         yield from _skipped(written, run.history.schedules[number])
 
 
-def _differing_arguments(one: LoggedJob, other: LoggedJob) -> Iterator[tuple[str, str, str]]:
-    """Yield the name and both values. What the trainer worked out from them is left out."""
-    if not (one.arguments and other.arguments):
-        return
-    printed = {BY_NAME[n].name for n in one.arguments if n in other.arguments and n in BY_NAME}
-    if one.arguments.get("full_validation") == "True":  # The trainer then counts them itself.
-        printed.discard(EVAL_ITERS.name)
-    ones, others = log.settings_of(one).values, log.settings_of(other).values
-    for name in sorted((printed | {TRAINER.name}) & ones.keys() & others.keys()):
-        setting, pair = BY_NAME[name], (ones[name], others[name])
-        matters = setting is TRAINER or setting.affects is not Affects.DISPLAY
-        if not matters or setting.kind is PATH or any(given.unknown for given in pair):
-            continue
-        if _essence(setting, pair[0]) != _essence(setting, pair[1]):
-            theirs, ours = (str(given) if given.words else "None" for given in pair)
-            yield name, theirs, ours
-
-
-def _essence(setting: Setting[Any], given: SettingValue) -> object:
-    """Corpora may have moved between two jobs."""
-    if setting.kind is PATHS:
-        return [float(word) if is_number(word) else PurePath(word).name for word in given.words]
-    return given.words
-
-
-def _differs(job: LoggedJob, what: str, logged: object, ours: object) -> str | None:
+def _mismatch(job: LoggedJob, what: str, logged: object, ours: object) -> str | None:
+    """Return the contradiction in words, or None if the two values are equal."""
     if logged == ours:
         return None
     return f"{job.path.name} gives {what} as {logged}, but these settings give {ours}"
 
 
 def _arguments(logged: LoggedJob, job: Job, typed: Mapping[str, SettingValue]) -> Check:
-    """Flags may override the log, but then the view is not of the run that it records."""
+    """Yield each logged argument that a flag overrides: the view then shows another run."""
     if logged.is_event_file and not logged.arguments:
         return
     for name, theirs in log.settings_of(logged).values.items():
         setting = BY_NAME.get(name)
         if not setting or setting.affects is Affects.DISPLAY or name == CONSUMED_TRAIN_SAMPLES.name:
             continue
-        ours, parsed = (
-            job.plan.config.values.get(setting),
-            setting.parse(theirs) if theirs.words else theirs,
-        )
+        ours = job.plan.config.values.get(setting)
+        parsed = setting.parse(theirs) if theirs.words else theirs
         emptied = name in typed and not typed[name].words
         overridden = ours and ours.layer >= 0 and not ours.implied and not ours.unknown
         if (emptied or overridden) and not parsed.unknown:
@@ -112,7 +88,7 @@ def _arguments(logged: LoggedJob, job: Job, typed: Mapping[str, SettingValue]) -
             if setting.kind is PATHS:  # Corpora may have moved, but their weights must be the same.
                 values = _weights_in(theirs), _weights_in(ours)
             if values[0] != values[1] and setting.kind is not PATH:
-                yield _differs(logged, name, theirs if theirs.words else None, ours)
+                yield _mismatch(logged, name, theirs if theirs.words else None, ours)
 
 
 def _weights_in(given: SettingValue | None) -> list[float]:
@@ -121,10 +97,10 @@ def _weights_in(given: SettingValue | None) -> list[float]:
 
 def _lengths(logged: LoggedJob, job: Job) -> Check:
     if logged.train_iters and (train_iters := known(job.train_iters)):
-        yield _differs(logged, "the run's iterations", logged.train_iters, train_iters)
+        yield _mismatch(logged, "the run's iterations", logged.train_iters, train_iters)
     for stream, theirs in logged.requests.items():
         if (ours := known(job.plan.streams[stream].num_samples)) is not None:
-            yield _differs(logged, f"the {stream} samples requested", theirs, ours)
+            yield _mismatch(logged, f"the {stream} samples requested", theirs, ours)
 
 
 def _consumed(job: LoggedJob, schedule: BatchSchedule) -> Check:
@@ -136,7 +112,7 @@ def _consumed(job: LoggedJob, schedule: BatchSchedule) -> Check:
             ours = schedule.consumed_after(lines.iteration)
             for n in np.flatnonzero(ours != lines.consumed):
                 what = f"the consumed samples after iteration {lines.iteration[n]}"
-                yield _differs(job, what, lines.consumed[n], ours[n])
+                yield _mismatch(job, what, lines.consumed[n], ours[n])
                 return
             yield None
 
@@ -145,7 +121,7 @@ def _skipped(job: LoggedJob, schedule: BatchSchedule) -> Check:
     for stretch in (stretch for stretch in schedule.ranges if stretch.thrown_away):
         logged = job.lines.iteration
         for iteration in logged[(logged >= stretch.first) & (logged <= stretch.last)][:1]:
-            yield _differs(job, f"iteration {iteration}", "trained", "it as skipped")
+            yield _mismatch(job, f"iteration {iteration}", "trained", "it as skipped")
 
 
 def _datasets(job: LoggedJob, parts: Sequence[CorpusDataset]) -> list[str | None]:
@@ -154,12 +130,12 @@ def _datasets(job: LoggedJob, parts: Sequence[CorpusDataset]) -> list[str | None
         name, documents = part.corpus.name, part.documents
         if job.document_counts and len(part.corpus) not in job.document_counts:
             logged = " or ".join(map(str, sorted(job.document_counts)[:3]))
-            found.append(_differs(job, f"the documents of {name}", logged, len(part.corpus)))
+            found.append(_mismatch(job, f"the documents of {name}", logged, len(part.corpus)))
         if part.epochs_built is None:
             continue
         if len(job.train_ranges) >= len(parts) and documents not in job.train_ranges:
             theirs, ours = (f"{r.start} to {r.stop}" for r in (job.train_ranges[0], documents))
-            found.append(_differs(job, f"the train documents of {name}", theirs, ours))
+            found.append(_mismatch(job, f"the train documents of {name}", theirs, ours))
         found += _samples_and_epochs(job, part, len(parts))
     return [*found, *(_last_epochs(job, parts[0]) if parts else ())]
 
@@ -175,14 +151,14 @@ def _samples_and_epochs(job: LoggedJob, part: CorpusDataset, parts: int) -> Chec
     elif named or len(logged) >= parts:
         theirs = f"{logged[0].samples - extra} samples in {logged[0].epochs or '?'} epochs"
         what = f"the train data of {part.corpus.name}"
-        yield _differs(job, what, theirs, f"{part.length} in {epochs}")
+        yield _mismatch(job, what, theirs, f"{part.length} in {epochs}")
 
 
 def _last_epochs(job: LoggedJob, part: CorpusDataset) -> Check:
-    """BigScience's fork changed its threshold, and no argument tells when."""
+    """Check the logged threshold. BigScience's fork changed it, and no argument shows that."""
     for logged in job.last_epochs:
         ours = part.epochs and part.epochs.separate_below
         if ours and logged.is_apart(logged.threshold) != logged.is_apart(ours):
             advice = "for 80%, give --trainer megatron-legacy --trainer-version 2.5"
             what = "the threshold for shuffling the last epoch apart"
-            yield _differs(job, what, f"{logged.threshold:.0%}", f"{ours:.0%} ({advice})")
+            yield _mismatch(job, what, f"{logged.threshold:.0%}", f"{ours:.0%} ({advice})")

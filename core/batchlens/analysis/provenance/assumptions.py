@@ -1,7 +1,7 @@
-"""What was assumed, and could change a window of this very run.
+"""What was assumed, and could change a window of this run.
 
-An open question matters only if another answer to it gives other windows. So the run is planned
-again with each other answer, and the plans are compared.
+A setting that no source gave matters only if another value of it gives other windows. So the run
+is planned again with each other value, and the plans are compared.
 """
 
 from collections.abc import Callable, Iterator
@@ -43,7 +43,7 @@ def assumptions_of(run: Run, streams: tuple[str, ...] = settings.STREAMS) -> lis
         for setting, value, others, why in _open_questions(run)
         if any(_changes_a_window(run, streams, setting, other) for other in others)
     ]
-    return [*found, *_lost_defaults(run), *(_valid_start(run) if "valid" in streams else ())]
+    return [*found, *_unconfirmed_defaults(run), *(_valid_start(run) if "valid" in streams else ())]
 
 
 def _open_questions(run: Run) -> Iterator[tuple[Setting[Any], object, list[str], str]]:
@@ -60,13 +60,12 @@ def _open_questions(run: Run) -> Iterator[tuple[Setting[Any], object, list[str],
         why = "Python 3.12 and later add up these weights differently"
         yield settings.TRAINER_PYTHON, "3.11", ["3.12"], why
     layout = plan.streams["train"].layout
-    defaulted = config.known(settings.DATA_PARALLEL_SIZE) and not config.states(
-        settings.DATA_PARALLEL_SIZE
-    )
+    ranks = settings.DATA_PARALLEL_SIZE
+    defaulted = config.known(ranks) and not config.states(ranks)
     logged = run.inputs.log and not run.inputs.log.has_curves_only
     if defaulted and layout and layout.ranks == 1 and not logged:
         why = "no source gives the ranks, and the batches depend on them"
-        yield settings.DATA_PARALLEL_SIZE, 1, list(_OTHER_RANKS), why
+        yield ranks, 1, list(_OTHER_RANKS), why
 
 
 def _changes_a_window(run: Run, streams: tuple[str, ...], setting: Setting[Any], word: str) -> bool:
@@ -79,11 +78,12 @@ def _changes_a_window(run: Run, streams: tuple[str, ...], setting: Setting[Any],
             not _read_alike(run.stream(name), other.stream(name)) for name in streams
         )
 
-    # An answer with which the trainer would have stopped is not the answer.
+    # The run cannot have had a value with which the trainer would have stopped.
     return bool(known(settled(differs, (BatchlensError,))))
 
 
 def _read_alike(ours: Stream, theirs: Stream) -> bool:
+    """Return whether two streams read the same windows, as far as their settings tell."""
     if ours.plan.corpora == ():
         return True
     schedule, other_schedule = known(ours.schedule_or_missing), known(theirs.schedule_or_missing)
@@ -115,7 +115,7 @@ def _built_alike(ours: Stream, theirs: Stream) -> bool:
     def deciding(plan: StreamPlan) -> object:
         corpora, rule = known(plan.corpora) or (), known(plan.sampler)
         blended = len(corpora) > 1 or any(listed.weight is not None for listed in corpora)
-        cuts = list(map(_outcomes, dict.fromkeys(listed.cut for listed in corpora)))
+        cuts = list(map(_sample_cuts, dict.fromkeys(listed.cut for listed in corpora)))
         listed = [(c.path, c.weight, c.labels) for c in corpora]
         sampler = rule if rule and rule.permutes else None
         return listed, cuts, plan.num_samples, plan.packing, blended and plan.blending, sampler
@@ -124,7 +124,7 @@ def _built_alike(ours: Stream, theirs: Stream) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _outcomes(cut: Callable[[int], range]) -> list[range]:
+def _sample_cuts(cut: Callable[[int], range]) -> list[range]:
     return list(map(cut, _SOME_SIZES))
 
 
@@ -140,8 +140,8 @@ def _same_blend(stream: Stream, ours: Dataset, theirs: Dataset) -> bool:
     return choose_alike(ours.mixture, theirs.mixture, stream.reach if in_order else ours.length)
 
 
-def _lost_defaults(run: Run) -> Iterator[Assumption]:
-    """A log without arguments agrees with any seed, and a wrong one gives convincing text."""
+def _unconfirmed_defaults(run: Run) -> Iterator[Assumption]:
+    """Yield the default seed and split if the log has no arguments: it agrees with any values."""
     config, log = run.config, run.inputs.log
     deciding: tuple[Setting[Any], ...] = settings.SEED, settings.SPLIT
     is_excerpt = log and not (log.jobs[0].arguments or log.has_curves_only)
@@ -151,16 +151,14 @@ def _lost_defaults(run: Run) -> Iterator[Assumption]:
 
 
 def _valid_start(run: Run) -> Iterator[Assumption]:
-    if not known(run.plan.streams["valid"].corpora) or not (
-        schedule := run.stream("valid").known_schedule
-    ):
+    """Yield where each job starts in the valid stream, if no source tells."""
+    if not known(run.plan.streams["valid"].corpora):
+        return
+    if not (schedule := run.stream("valid").known_schedule):
         return
     for number, why in run.history.doubts_about_valid_start().items():
         later = schedule.between(run.history.jobs[number].resumed_after + 1, schedule.last)
-        if (
-            later
-            and number < run.job_numbers.stop
-            and run.history.stated_valid_start(number) is None
-        ):
+        in_view = later and number < run.job_numbers.stop
+        if in_view and run.history.stated_valid_start(number) is None:
             job = f"job {number + 1}: " if len(run.history.jobs) > 1 else ""
             yield Assumption(settings.CONSUMED_VALID_SAMPLES.flag, later[0].position, job + why)

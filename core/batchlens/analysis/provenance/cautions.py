@@ -1,0 +1,57 @@
+"""What a user should know before trusting a view, although nothing contradicts it."""
+
+from collections.abc import Iterator
+
+from batchlens.common.phrases import listed
+from batchlens.config.missing import known
+from batchlens.config.settings import CONSUMED_TRAIN_SAMPLES, SKIP
+from batchlens.corpus.paths import short_name
+from batchlens.run.run import Run
+from batchlens.text.padding import may_replace_pad
+
+
+def cautions_about(run: Run) -> Iterator[str]:
+    for source in run.inputs.readings:
+        yield from source.cautions
+    yield from _checkpoint(run)
+    yield from _restarts(run)
+    if may_replace_pad(run.config, run.plan.tokenizers) and run.text.pad_warning:
+        yield run.text.pad_warning
+    if run.plan.index_maps and (siblings := run.plan.index_maps.siblings):
+        yield (
+            f"These maps may be one part of a blend with {listed(map(short_name, siblings), 3)}. "
+            "If so, this shows the order of one corpus. For the run's order, open its log or script"
+        )
+
+
+def _checkpoint(run: Run) -> Iterator[str]:
+    saved, logs, start = run.inputs.checkpoint, run.inputs.log, run.history.checkpoint_start
+    if saved and not (logs and logs.jobs[0].arguments):
+        yield from saved.unseen
+    if saved and start and run.plan.inherits_counts:
+        yield (
+            f"{run.plan} keeps a checkpoint's consumed samples {run.plan.inherits_counts}. "
+            f"Counting back from {saved.path.name}, this run began at sample {start.consumed:,}. "
+            f"If a restart changed its batch sizes, give {CONSUMED_TRAIN_SAMPLES.flag}"
+        )
+
+
+def _restarts(run: Run) -> Iterator[str]:
+    history = run.history
+    for change in history.changes("train"):
+        if change.job == run.job_numbers.stop:
+            yield (
+                f"From iteration {change.iteration} on the run read another order, because a "
+                f"restart changed {change.what}. Iterations are shown in the order that they "
+                f"read. For sample ids in the new order, give --job {change.job + 1}"
+            )
+    if run.inputs.log and known(run.stream().schedule_or_missing):
+        for number in run.job_numbers[1:]:
+            after = history.jobs[number].resumed_after + 1
+            old, new = (history.schedules[n].at(after) for n in (number - 1, number))
+            if old and new and old.position != new.position and SKIP not in run.config:
+                yield (
+                    f"The restart before iteration {after} moved the loader from sample "
+                    f"{old.position} to {new.position}, as the trainer does after skips. This view "
+                    "follows it"
+                )
