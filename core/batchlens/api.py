@@ -1,4 +1,4 @@
-"""The library's way in. Each analysis is imported when it is asked for, so opening stays quick."""
+"""The functions that `batchlens` exports. Each imports its analysis, so opening stays quick."""
 
 import operator
 import os
@@ -66,7 +66,8 @@ def find(
     stream: str | None = None,
 ) -> dict[str, Any]:
     """Return where texts, ids or a document are and when they were read, as `find --json` does."""
-    from batchlens.analysis.find import Search, ids_query, texts_query
+    from batchlens.analysis.find import Query, Search, ids_query, texts_query
+    from batchlens.analysis.find.patterns import Matcher
     from batchlens.analysis.find.query_file import read_queries
 
     texts = [text] if isinstance(text, str) else [] if text is None else list(text)
@@ -80,13 +81,11 @@ def find(
         raise SettingError("max_hits, document and tokens cannot be below 0")
     if texts and run.text.vocabulary and run.text.problem:
         note(run.text.problem)
-    query = (
-        texts_query(run, texts, ignore_case)
-        if texts
-        else ids_query(ids)
-        if ids
-        else operator.index(document or 0)
-    )
+    query: Query | Matcher
+    if texts:
+        query = texts_query(run, texts, ignore_case)
+    else:
+        query = ids_query(ids) if document is None else operator.index(document)
     streams = [run.stream(stream).name] if stream else None
     search = Search(run, query, streams, _ends(iteration_range))
     tally, hits = search.tally(texts, max_hits or None), []

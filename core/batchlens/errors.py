@@ -56,7 +56,7 @@ def file_error(error: OSError | ValueError) -> DataError:
 
 
 def explain(error: BaseException) -> str:
-    """One line for a person, whatever was raised."""
+    """Return one line for a person, whatever was raised."""
     if isinstance(error, BatchlensError):
         return str(error)
     if isinstance(error, OSError):

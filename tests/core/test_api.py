@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import batchlens
-from support import cli
+from support import CORPORA, cli
 
 
 @pytest.mark.parametrize(
@@ -53,3 +53,8 @@ def test_importing_loads_no_analysis():
     code = "import sys, batchlens; batchlens.open_run; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"hyperscan", "numba", "batchlens.analysis.find"}.intersection(loaded)
+
+
+def test_a_negative_sample_id_is_not_called_past_the_end():
+    with pytest.raises(batchlens.RangeError, match="Sample -1 is below 0"):
+        batchlens.open_run(CORPORA / "web").window(-1)

@@ -11,7 +11,7 @@ import numpy as np
 
 from batchlens.analysis.stats.mixture import counts_in
 from batchlens.common import limits
-from batchlens.common.arrays import Ints, groups, ints, numbers
+from batchlens.common.arrays import Ints, groups, ints, numbers, overlap, unbroken
 from batchlens.common.phrases import counted, listed
 from batchlens.common.progress import report
 from batchlens.config import settings
@@ -61,30 +61,25 @@ class _Reading:
 
     def __init__(self, stream: Stream) -> None:
         self.stream, self.dataset = stream, stream.dataset
-        self.runs: list[range] = []
         self.sampler: Sampler = Sequential()
-        schedule = stream.known_schedule
-        for stretch in (s for s in (schedule.ranges if schedule else ()) if not s.thrown_away):
-            follows = bool(self.runs) and self.runs[-1].stop == stretch.position
-            start = self.runs.pop().start if follows else stretch.position
-            self.runs.append(range(start, stretch.positions.stop))
-        if schedule:
+        if schedule := stream.known_schedule:
+            self.stretches = unbroken(s.positions for s in schedule.ranges if not s.thrown_away)
             self.sampler = stream.sampler
         else:
             # Without a batch size, ids are still read in order, unless something skips or permutes.
             stated = {s for s in stream.job.plan.config.values if s.affects is Affects.SCHEDULE}
             if stream.sampler.permutes or stated - _IN_ORDER:
                 need(stream.schedule_or_missing)
-            self.runs = [range(need(stream.plan.num_samples) or self.dataset.length)]
+            self.stretches = [range(need(stream.plan.num_samples) or self.dataset.length)]
         if not self.sampler.repeats or (schedule and schedule.endless):
-            self.runs = [range(run.start, min(run.stop, self.dataset.length)) for run in self.runs]
-        self._starts = [0, *accumulate(map(len, self.runs))]
+            self.stretches = [overlap(each, range(self.dataset.length)) for each in self.stretches]
+        self._starts = [0, *accumulate(map(len, self.stretches))]
         self.length = self._starts[-1]
 
     def positions(self, place: int) -> range:
-        """From this place in the reading to the next jump."""
-        run = bisect_right(self._starts, place) - 1
-        return self.runs[run][place - self._starts[run] :]
+        """Return the loader's positions from this place in the reading to the next skip."""
+        number = bisect_right(self._starts, place) - 1
+        return self.stretches[number][place - self._starts[number] :]
 
 
 def compare(one: Run, other: Run) -> Comparison:
@@ -131,7 +126,7 @@ def _blend_key(reading: _Reading) -> object:
 
 def _corpora_read(reading: _Reading, position: int) -> list[CorpusRead]:
     counts = np.zeros(len(reading.dataset.parts), np.int64)
-    for positions in reading.runs:
+    for positions in reading.stretches:
         counts += counts_in(reading.stream, range(positions.start, min(positions.stop, position)))
         if position in positions:
             break
@@ -155,7 +150,7 @@ def _dataset_key(dataset: Dataset) -> object:
 
 
 def _first_difference(a: _Reading, b: _Reading, both: int) -> int | None:
-    """The first run's position where they part. Windows are read only to settle a doubt."""
+    """Return the first run's position where they differ. Tokens are read only if need be."""
     same_dataset = _dataset_key(a.dataset) == _dataset_key(b.dataset)
     place, size = 0, 16
     while place < both:
@@ -215,7 +210,7 @@ def _causes(a: _Reading, b: _Reading) -> Iterator[str]:
             yield "the cyclic sampler has another length, micro-batch size or number of ranks"
         else:
             yield "the samplers differ"
-    if [run.start for run in a.runs[:9]] != [run.start for run in b.runs[:9]]:
+    if [s.start for s in a.stretches[:9]] != [s.start for s in b.stretches[:9]]:
         yield "they skip different data"
 
 
@@ -250,11 +245,11 @@ def _samples_keeping_order(reading: _Reading) -> tuple[int, int] | None:
     wanted = shape(reading.dataset)
 
     def keeps(samples: int) -> bool:
+        if not 1 <= samples <= limits.SAMPLES:
+            return False
         try:
-            dataset = (
-                job.datasets.build("train", samples) if 1 <= samples <= limits.SAMPLES else None
-            )
-            if not dataset or shape(dataset) != wanted:
+            dataset = job.datasets.build("train", samples)
+            if shape(dataset) != wanted:
                 return False
             return samples <= max(num_samples, dataset.length) or reading.sampler.repeats
         except BatchlensError:
@@ -264,10 +259,11 @@ def _samples_keeping_order(reading: _Reading) -> tuple[int, int] | None:
 
 
 def _furthest(holds: Callable[[int], bool], start: int, direction: int) -> int:
-    """Outwards from where it is known to hold: in doubling steps, then in halving ones."""
+    """Return the furthest number from `start` for which the condition still holds."""
     step = 1
     while holds(start + direction * step):
         start, step = start + direction * step, 2 * step
     while step := step // 2:
-        start += direction * step * holds(start + direction * step)
+        if holds(start + direction * step):
+            start += direction * step
     return start

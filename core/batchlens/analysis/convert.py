@@ -7,7 +7,7 @@ from batchlens.common.arrays import numbers, overlap, pieces
 from batchlens.config.missing import known
 from batchlens.errors import BatchlensError, RangeError
 from batchlens.run.run import Run
-from batchlens.run.stream import Stream
+from batchlens.run.stream import Stream, misplaced
 from batchlens.schedule.batch_schedule import IterationRange
 
 
@@ -28,7 +28,7 @@ class Conversion:
 def convert(
     run: Run, stream: str, question: Callable[[Stream], list[Correspondence]]
 ) -> Conversion:
-    """With no trainer named, the answer counts if all that could have run these flags give it."""
+    """Return the answer. If the trainer is unknown, every likely one must give the same."""
     if not (unknown := run.plan.undecided):
         return Conversion(run.train_iters, question(run.stream(stream)))
     answers: list[Conversion] = []
@@ -61,22 +61,13 @@ def iterations_of(stream: Stream, samples: range) -> list[Correspondence]:
     if stream.sampler.repeats:
         return _joined(_traced(stream, samples))
     reach = stream.schedule.reach
-    if not samples.start <= samples.stop <= reach and not _exist(stream, samples):
-        fault = "reversed" if samples.start > samples.stop else "past the end"
-        raise RangeError(
-            f"The range {samples.start:,} to {samples.stop:,} is {fault}: the run reads ids from "
-            f"0 to {reach - 1}"
-        )
+    if not samples.start <= samples.stop <= reach:
+        if not known(stream.dataset_or_missing):
+            raise RangeError(f"{misplaced(samples)}: the run reads ids from 0 to {reach - 1}")
+        stream.check_samples(samples)  # The stream may hold samples that the run never reads.
     stretches = (s for s in stream.schedule.ranges_reading(samples) if not s.thrown_away)
     overlaps = ((stretch, overlap(samples, stretch.positions)) for stretch in stretches)
     return _joined(_correspondence(stretch, read, read) for stretch, read in overlaps if read)
-
-
-def _exist(stream: Stream, samples: range) -> bool:
-    if known(stream.dataset_or_missing):
-        stream.check_samples(samples)
-        return True
-    return False
 
 
 def _traced(stream: Stream, samples: range) -> Iterator[Correspondence]:

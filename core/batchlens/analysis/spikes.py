@@ -33,7 +33,7 @@ class Spike:
 
 
 def find_spikes(log: TrainingLog) -> list[Spike]:
-    """Those that a rollback undid count too: they are often why it was made."""
+    """Return the log's spikes, including those that were rolled back."""
     spikes: dict[int, Spike] = {}
     earlier = Lines.joined([])
     for lines in log.passes:
@@ -72,7 +72,7 @@ def _spikes_in(lines: Lines) -> list[Spike]:
 
 
 def _levels_despite_nan(loss: Array) -> tuple[Array, Array]:
-    """Lines whose loss is NaN say nothing of the level or of the noise."""
+    """Return what `_levels` does, leaving the lines whose loss is NaN out of the measure."""
     finite = np.isfinite(loss)
     if finite.all():
         return _levels(loss)
@@ -84,7 +84,7 @@ def _levels_despite_nan(loss: Array) -> tuple[Array, Array]:
 
 
 def _has_crept(loss: Array, level: Array, margin: Array) -> Bools:
-    """Where the loss is far above its level of long ago, though no one step was large."""
+    """Return where the loss is far above an earlier level, although no one step was large."""
     lag, crept = _LONGEST // 2, np.zeros(len(loss), bool)
     bound = level[:-lag] + np.maximum(margin[lag:], _SURE_RISE * np.abs(level[:-lag]))
     crept[lag:] = (loss[lag:] > bound) & (level[lag:] > bound)
@@ -92,7 +92,7 @@ def _has_crept(loss: Array, level: Array, margin: Array) -> Bools:
 
 
 def _foot(level: Array, margin: float, start: int, earliest: int) -> int:
-    """Where the loss left its level: long before `start`, if it crept up before it leapt."""
+    """Return where the loss left its level: long before `start`, if it crept up before it leapt."""
     first = max(earliest + _RECENT, start - _LONGEST)
     before = level[first : start + 1]
     if not len(before) or before[-1] <= before.min() + margin:
@@ -102,7 +102,7 @@ def _foot(level: Array, margin: float, start: int, earliest: int) -> int:
 
 
 def _levels(loss: Array) -> tuple[Array, Array]:
-    """For each line, the level before it, and by how much a spike exceeds that."""
+    """Return, for each line, the level before it and how far above that a spike must be."""
     padded = np.concatenate([np.full(_RECENT, loss[0]), loss[:-1]])
     level, noise = np.empty_like(loss), np.empty_like(loss)
     for start in range(0, len(loss), 2**16):
@@ -119,7 +119,7 @@ def _levels(loss: Array) -> tuple[Array, Array]:
 
 
 def _onset(lines: Lines, start: int, earliest: int, raised: float) -> int:
-    """The gradient norm often rises some lines before the loss does."""
+    """Return the line where a spike began. The gradient norm often rises before the loss."""
     norms = lines.gradient[max(0, start - 32) : start]
     norms = norms[np.isfinite(norms) & (norms > 0)]
     calm = np.quantile(norms, 0.5 if len(norms) >= 16 else 0.1) if len(norms) else np.inf

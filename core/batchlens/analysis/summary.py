@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from batchlens.common.phrases import capitalised
 from batchlens.config import settings
 from batchlens.config.missing import Missing, known, settled
 from batchlens.corpus.reader import open_corpus
@@ -87,11 +88,8 @@ def headline(run: Run) -> Headline:
         ranks = config.known(settings.DATA_PARALLEL_SIZE)
         found.data_parallel_size = layout.ranks if layout else ranks
         found.remarks = list(_remarks(run))
-        if (
-            plan.trainer
-            and (packing := known(plan.streams["train"].packing))
-            and not packing.shuffles
-        ):
+        packing = known(plan.streams["train"].packing)
+        if plan.trainer and packing and not packing.shuffles:
             found.seq_length = known(settled(lambda: _stored_window_length(run) - 1))
     if log := run.inputs.log:
         if found.train_iters is None:
@@ -111,7 +109,7 @@ def _remarks(run: Run) -> Iterator[str]:
         )
     schedule = known(run.stream().schedule_or_missing)
     if schedule and schedule.ending and run.job is run.history.jobs[-1]:
-        yield f"{schedule.ending.why[0].upper()}{schedule.ending.why[1:]}."
+        yield f"{capitalised(schedule.ending.why)}."
 
 
 def _stored_window_length(run: Run) -> int:
@@ -119,7 +117,7 @@ def _stored_window_length(run: Run) -> int:
 
 
 def streams_of(run: Run, thorough: bool = True) -> list[StreamSummary]:
-    """Say as much as can be said: the corpora may be absent, and settings missing."""
+    """Return what is known of each stream, even if corpora or settings are missing."""
     names = () if run.plan.undecided else settings.STREAMS
     return [summary for name in names if (summary := _stream_summary(run.stream(name), thorough))]
 
@@ -153,8 +151,8 @@ def over_all_jobs(run: Run) -> dict[Path, Share]:
         for stream in (stream for stream in streams_of(view) if stream.name == "train"):
             for share in stream.shares:
                 before = totals.get(share.prefix, Share(share.prefix, 0.0, epochs=0.0))
-                weight = share.weight and share.weight + (before.weight or 0)
-                epochs = share.epochs and share.epochs + (before.epochs or 0)
+                weight = None if share.weight is None else share.weight + (before.weight or 0)
+                epochs = None if share.epochs is None else share.epochs + (before.epochs or 0)
                 totals[share.prefix] = replace(share, weight=weight, epochs=epochs)
     return totals
 
@@ -180,7 +178,7 @@ def _measure(stream: Stream, summary: StreamSummary, thorough: bool) -> None:
 
 
 def corpus_summary(prefix: Path, exact: bool = True) -> CorpusSummary:
-    """Unless `exact`, the tokens are those in the `.bin`, which takes no scan."""
+    """Describe a corpus. Unless `exact`, the `.bin`'s size gives its tokens, with no scan."""
     try:
         corpus = open_corpus(prefix)
         tokens = count_tokens(corpus, range(len(corpus))) if exact else corpus.stored_tokens

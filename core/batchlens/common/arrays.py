@@ -1,6 +1,6 @@
 """Array types and the few array idioms that every layer uses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -71,6 +71,15 @@ def longest_run(flags: Bools) -> range:
 def pieces(whole: range, size: int) -> Iterator[range]:
     for start in range(whole.start, whole.stop, size):
         yield range(start, min(start + size, whole.stop))
+
+
+def unbroken(ranges: Iterable[range]) -> list[range]:
+    """Return the ranges, with each one that starts where the last one stopped joined to it."""
+    found: list[range] = []
+    for each in ranges:
+        follows = bool(found) and found[-1].stop == each.start
+        found.append(range(found.pop().start, each.stop) if follows else each)
+    return found
 
 
 def overlap(one: range, other: range) -> range:

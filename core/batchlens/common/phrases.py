@@ -1,4 +1,4 @@
-"""Numbers as a person reads them."""
+"""Numbers, lists and names as a person reads them."""
 
 import re
 from collections.abc import Iterable
@@ -35,6 +35,11 @@ def percent(part: float, whole: float = 1) -> str:
 def listed(items: Iterable[object], most: int = 5) -> str:
     words = [f"{item:,}" if isinstance(item, int) else str(item) for item in items]
     return ", ".join(words[:most]) + (", ..." if len(words) > most else "")
+
+
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, this keeps the capitals that follow the first letter."""
+    return text[:1].upper() + text[1:]
 
 
 def distinct_names(paths: Iterable[str]) -> dict[str, str]:

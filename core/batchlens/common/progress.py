@@ -1,4 +1,4 @@
-"""How long work reports, and is cancelled.
+"""Reporting the progress of long work, and cancelling it.
 
 Orders are built lazily, many calls below the one that a front end makes. So the observer travels
 in a context variable and not through every signature.

@@ -70,7 +70,9 @@ class _Mpi(Ranks):
         arrived, deadline = self._world.Ibarrier(), time.monotonic() + self._patience
         while not arrived.Test():
             if time.monotonic() > deadline:
-                raise BatchlensError(f"The other ranks did not answer within {self._patience} s")
+                raise BatchlensError(
+                    f"The other ranks did not answer within {self._patience} s: check their logs"
+                )
             time.sleep(0.002)
         return list(self._world.allgather(value))
 
@@ -92,7 +94,7 @@ class _Torch(Ranks):
         try:
             self._group.all_gather_object(values, value)
         except RuntimeError as error:
-            raise BatchlensError("Lost the connection to another rank") from error
+            raise BatchlensError("Lost the connection to another rank: check its log") from error
         return values
 
     def leave(self, in_step: bool) -> None:

@@ -48,7 +48,7 @@ def document_tails(corpus: Corpus, most: int) -> tuple[Array, Array]:
 
 
 def _tails_of(corpus: Corpus, documents: Ints) -> tuple[Array, Ints]:
-    """The documents count from 1, as the table's entries for their ends do."""
+    """Return the last tokens of some documents, which are numbered from 1 here."""
     table = corpus.index.table
     last = (table.take(documents) if table.length > 1 else documents) - 1
     last = last[(last >= 0) & (last < len(corpus))]

@@ -16,7 +16,7 @@ from batchlens.common.arrays import Array, Ints
 from batchlens.errors import Damage, DataError, explain, file_error
 
 OPEN_FILES = 64
-_LABELS = ("nlink", "mode", "uid", "gid")
+_ATTRIBUTES = ("nlink", "mode", "uid", "gid")
 
 _NEAR, _MOST_READ_OVER = 2**14, 2**21  # Pieces this close are cheaper to read as one.
 
@@ -86,8 +86,8 @@ class File(Bytes):
         """Call this after reading: what was read may belong to neither the old file nor the new."""
         now, then = os.fstat(descriptor.number), self._status
         # A new link, owner or mode moves the change time too, and leaves the content alone.
-        relabelled = any(getattr(now, f"st_{n}") != getattr(then, f"st_{n}") for n in _LABELS)
-        touched = now.st_ctime_ns != then.st_ctime_ns and not relabelled
+        explained = any(getattr(now, f"st_{n}") != getattr(then, f"st_{n}") for n in _ATTRIBUTES)
+        touched = now.st_ctime_ns != then.st_ctime_ns and not explained
         if touched or (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
             raise DataError(f"{self.path} changed while it was open: open it again")
 

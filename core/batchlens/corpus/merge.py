@@ -24,7 +24,7 @@ from batchlens.corpus.files import File
 from batchlens.corpus.index import HEADER
 from batchlens.corpus.paths import index_path, prefix_of
 from batchlens.corpus.reader import Corpus, open_unchecked, size_mismatch
-from batchlens.corpus.repair import doubt_about_lengths
+from batchlens.corpus.repair import doubt_about_lengths, repair_command
 from batchlens.corpus.shards import Shards
 from batchlens.corpus.survey import survey
 from batchlens.corpus.writer import IndexWriter, write_at
@@ -80,7 +80,7 @@ def merge(
         try:
             plan.write_share(temporaries, ranks)
         except OSError as error:
-            raise DataError(f"cannot write {outputs[0]}: {error.strerror or error}") from error
+            raise output.write_error(outputs[0], error) from error
 
     try:
         ranks.together(write)
@@ -98,12 +98,15 @@ def _check_input(corpus: Corpus, first: Corpus, multimodal: bool) -> int | None:
     for what, own, wanted in shared:
         if own != wanted:
             raise DataError(
-                f"{corpus.prefix} has the {what} {own}, and {first.prefix} has {wanted}"
+                f"{corpus.prefix} has the {what} {own}, and {first.prefix} has {wanted}: "
+                f"merge only corpora of one {what}"
             )
     if isinstance(corpus.data, Shards) and corpus.data.missing:
-        raise DataError(f"{corpus.data.missing[0]} is missing")
+        raise DataError(f"{corpus.data.missing[0]} is missing: download it")
     if multimodal and not index.modes:
-        raise DataError(f"--multimodal: {index.file.path} holds no sequence modes")
+        raise DataError(
+            f"--multimodal: {index.file.path} holds no sequence modes. Merge without that flag"
+        )
     found = survey(index)
     if found.negative:
         raise index.negative_length(found.negative.first[0])
@@ -112,17 +115,17 @@ def _check_input(corpus: Corpus, first: Corpus, multimodal: bool) -> int | None:
     if found.table_fault or (found.table_is_zero and found.uniform_length is None):
         raise _damaged_table(corpus, found.table_fault)
     if doubt := doubt_about_lengths(corpus, found):
-        raise DataError(f"Cannot merge: {doubt}")
+        raise DataError(f"Cannot merge: {doubt}. Copy or preprocess that corpus again")
     if found.misplaced:
         note(f"{corpus.prefix} has wrong offsets. The merged index takes them from the lengths")
     return found.uniform_length if found.table_is_zero else None
 
 
 def _damaged_table(corpus: Corpus, fault: str | None) -> DataError:
-    flag = "" if fault else " --one-document-per-sequence"
+    command = repair_command(corpus.prefix) + ("" if fault else " --one-document-per-sequence")
     return DataError(
         f"The document table of {index_path(corpus.prefix)} {fault or 'is just a zero'}. Repair it "
-        f"first: batchlens repair {corpus.prefix} --output-prefix NEW{flag}"
+        f"first: {command}"
     )
 
 

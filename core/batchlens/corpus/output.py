@@ -20,7 +20,7 @@ def files_of(corpus: Corpus) -> list[Path]:
 
 
 def check_outputs(outputs: list[Path], inputs: Iterable[Path], force: bool) -> None:
-    """The guard that every write passes. An input is never replaced, under any name."""
+    """Raise unless these files may be written. An input is never replaced, under any name."""
     existing = {identity: output for output in outputs if (identity := _identity(output))}
     for clash in existing.keys() & filter(None, map(_identity, inputs)) if existing else ():
         raise DataError(
@@ -28,9 +28,9 @@ def check_outputs(outputs: list[Path], inputs: Iterable[Path], force: bool) -> N
         )
     for output in outputs:
         if not output.parent.is_dir():
-            raise DataError(f"the folder {output.parent} does not exist")
+            raise DataError(f"the folder {output.parent} does not exist: create it first")
         if output.is_dir():
-            raise DataError(f"{output} is a folder")
+            raise DataError(f"{output} is a folder: name a file")
         if os.path.lexists(output) and not force:
             raise OutputExists(f"{output} exists")
 
@@ -59,7 +59,14 @@ def new_prefix_of(word: str) -> Path:
 def check_space(folder: Path, needed: int) -> None:
     free = shutil.disk_usage(folder).free
     if free < needed:
-        raise DataError(f"{folder} has {byte_size(free)} free, and this needs {byte_size(needed)}")
+        raise DataError(
+            f"{folder} has {byte_size(free)} free, and this needs {byte_size(needed)}: "
+            "free some space, or write elsewhere"
+        )
+
+
+def write_error(path: Path, error: OSError) -> DataError:
+    return DataError(f"cannot write {path}: {error.strerror or error}")
 
 
 def publish(temporaries: list[Path], outputs: list[Path]) -> None:
@@ -89,7 +96,7 @@ def staged(outputs: list[Path], durable: bool = True) -> Iterator[list[Path]]:
                 _sync(temporary)
         publish(temporaries, outputs)
     except OSError as error:
-        raise DataError(f"cannot write {outputs[-1]}: {error.strerror or error}") from error
+        raise write_error(outputs[-1], error) from error
     finally:
         discard(temporaries)
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from batchlens.common.arrays import Array, Ints, ints
+from batchlens.common.arrays import Array, Ints, ints, unbroken
+from batchlens.common.escaping import as_command
 from batchlens.corpus.columns import FileColumn
 from batchlens.corpus.files import Bytes, File
 from batchlens.corpus.index import Index, read_index
@@ -66,8 +67,8 @@ class Corpus:
         if not isinstance(self.data, File):
             raise DataError(
                 f"{self.prefix} is in shards, which cannot be mapped as one array. Read documents "
-                f"with corpus[i], or join the shards: batchlens merge --datasets {self.prefix} "
-                "--output-prefix NEW"
+                f"with corpus[i], or join the shards: batchlens merge --datasets "
+                f"{as_command([str(self.prefix)])} --output-prefix NEW"
             )
         return FileColumn(self.data, 0, self.dtype, self.stored_tokens).mapped()
 
@@ -104,16 +105,12 @@ class Corpus:
         """Return the token ranges that are on disk: all, unless shards are missing."""
         if not isinstance(self.data, Shards):
             return [range(self.stored_tokens)]
-        extents: list[list[int]] = []
+        held = []
         for number, file in self.data.files.items():
             start = number * self.data.shard_size
-            stop = start + min(file.size, self.data.expected_size(number))
-            if extents and extents[-1][1] == start:
-                extents[-1][1] = stop
-            else:
-                extents.append([start, stop])
+            held.append(range(start, start + min(file.size, self.data.expected_size(number))))
         size = self.dtype.itemsize
-        return [range(-(-start // size), stop // size) for start, stop in extents]
+        return [range(-(-extent.start // size), extent.stop // size) for extent in unbroken(held)]
 
     def starts_of(self, documents: Ints) -> Ints:
         """Return where each document begins in the `.bin`, in tokens."""
@@ -159,8 +156,7 @@ class _NoSuchDocument(RangeError, IndexError):
 def open_corpus(path: str | os.PathLike[str]) -> Corpus:
     """Open a corpus by its prefix, its `.idx` or its `.bin`."""
     corpus = open_unchecked(prefix_of(path))
-    if corpus.dtype.kind == "f":
-        raise Damage("bad-header", f"{corpus.prefix} holds {corpus.dtype} numbers, not tokens")
+    check_holds_tokens(corpus)
     if corpus.data.size < corpus.index.last_byte():
         # Only the lengths can tell a short file from a damaged last pointer.
         needed = corpus.index.count_tokens() * corpus.dtype.itemsize
@@ -177,6 +173,11 @@ def open_unchecked(prefix: Path) -> Corpus:
         )
     index = read_index(index_path(prefix))
     return Corpus(prefix, index, _open_data(prefix, index))
+
+
+def check_holds_tokens(corpus: Corpus) -> None:
+    if corpus.dtype.kind == "f":
+        raise Damage("bad-header", f"{corpus.prefix} holds {corpus.dtype} numbers, not tokens")
 
 
 def size_mismatch(corpus: Corpus, needed: int) -> Damage:

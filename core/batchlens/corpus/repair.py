@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from batchlens.common.arrays import Ints, ints, starts_of
+from batchlens.common.escaping import as_command
 from batchlens.common.phrases import counted
 from batchlens.corpus import output
 from batchlens.corpus.paths import data_path
@@ -16,7 +17,7 @@ from batchlens.corpus.survey import Survey, survey
 from batchlens.corpus.writer import IndexWriter
 from batchlens.errors import DataError
 
-_WITNESSES = 1000
+_MOST_DISPUTED = 1000
 
 
 def repair(
@@ -30,7 +31,9 @@ def repair(
 
     found = survey(corpus.index)
     if fault := fault_in_lengths(corpus, found):
-        raise DataError(f"Cannot repair with certainty: {fault}")
+        raise DataError(
+            f"Cannot repair with certainty: {fault}. Copy or preprocess the corpus again"
+        )
     if not one_document_per_sequence and document_ends_are_lost(corpus, found):
         raise DataError(
             f"Cannot repair with certainty: the document table of {corpus.prefix} "
@@ -51,11 +54,16 @@ def repair(
     return mended
 
 
+def repair_command(prefix: Path) -> str:
+    """Return the command that repairs a corpus, for a message to suggest."""
+    return as_command(["batchlens", "repair", str(prefix), "--output-prefix", "NEW"])
+
+
 def _links(corpus: Corpus, new_prefix: Path) -> dict[Path, str]:
     if not isinstance(corpus.data, Shards):
         return {data_path(new_prefix): os.path.realpath(corpus.data.path)}
     if corpus.data.missing:
-        raise DataError(f"Cannot repair: {corpus.data.missing[0]} is missing")
+        raise DataError(f"Cannot repair: {corpus.data.missing[0]} is missing. Download it")
     old = len(corpus.prefix.name)
     return {
         Path(f"{new_prefix}{shard.name[old:]}"): os.path.realpath(shard)
@@ -94,7 +102,7 @@ def _disputed_starts(corpus: Corpus) -> tuple[Ints, Ints]:
         by_lengths = before + starts_of(lengths)
         pointers = corpus.index.pointers.slice(start, start + len(lengths))
         by_pointers = pointers // corpus.pointer_step
-        if len(disputed := np.flatnonzero(by_lengths != by_pointers)[:_WITNESSES]):
+        if len(disputed := np.flatnonzero(by_lengths != by_pointers)[:_MOST_DISPUTED]):
             return by_lengths[disputed], by_pointers[disputed]
         before += int(lengths.sum(dtype=np.int64))
     return ints(), ints()

@@ -59,6 +59,11 @@ class Survey:
     def uniform_length(self) -> int | None:
         return next(iter(self.lengths)) if len(self.lengths) == 1 else None
 
+    @property
+    def has_table(self) -> bool:
+        """Whether the document table can be trusted to say where documents end."""
+        return not (self.table_fault or self.table_is_zero)
+
     def percentile(self, share: float) -> int:
         values = sorted(self.lengths)
         running = np.cumsum([self.lengths[value] for value in values])

@@ -29,7 +29,7 @@ class IndexWriter:
         self.table(0, np.zeros(1, INT64))
 
     def lengths(self, first: int, lengths: Array, byte: int) -> int:
-        """Write lengths, and pointers that begin at `byte`. Returns the byte after them."""
+        """Write lengths, and pointers that begin at `byte`. Return the byte after them."""
         sizes = lengths.astype(INT64) * self.item_size
         write_at(self.descriptor, HEADER.size + 4 * first, lengths.astype(INT32, copy=False))
         pointers_at = HEADER.size + 4 * self.sequences + 8 * first

@@ -23,10 +23,10 @@ _TOKENIZER_STRIDE = 16  # The tokenizer is trained on one document in so many.
 
 
 def make_demo(folder: Path) -> Path:
-    """Write the corpora, the tokenizer and the log. Returns the log's path."""
+    """Write the corpora, the tokenizer and the log. Return the log's path."""
     _check_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    # This claims the folder, should we be cut off.
+    # This marks the folder as the demo's, so that a retry after an interruption may reuse it.
     (folder / LOG).write_text(training.FIRST_LINE + "\n")
     report("Reading Python's documentation and source", 0, 0)
     documents = texts.collect()

@@ -1,4 +1,4 @@
-"""Placing the job that saved a checkpoint by the checkpoint's count of samples."""
+"""Working out where a job began from the consumed samples in a checkpoint that it saved."""
 
 from batchlens.config.config import Affects
 from batchlens.config.missing import known, need, settled
@@ -38,7 +38,7 @@ def _start(inputs: Inputs, job: Job) -> Resume | None:
 
 
 def _is_overridden(inputs: Inputs, job: Job) -> bool:
-    """The count says nothing about a run with other batch sizes than the checkpoint's."""
+    """Return whether a later source gives a start or batch sizes, which voids the count."""
     layer = max(n for n, reading in enumerate(inputs.readings) if reading.checkpoint)
     own = {name: given.words for name, given in inputs.readings[layer].values.items()}
     return CONSUMED_TRAIN_SAMPLES in job.plan.config or any(

@@ -101,7 +101,7 @@ class Export:
         return "" if step is None else f" ({self._run.plan.step_name} {step})"
 
     def numbered_lines(self, text: bool, tokens: bool, all_tokens: bool) -> Iterator[str]:
-        """As BigScience's sample_idxs_to_text.py prints them."""
+        """Yield the windows as BigScience's sample_idxs_to_text.py prints them."""
         vocabulary = self._run.text.require_vocabulary() if text else None
         for windows, place, _ in self._windows():
             if tokens:

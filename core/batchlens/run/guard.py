@@ -77,6 +77,7 @@ def _corpus_files(prefix: Path) -> list[Path]:
 
 
 def _worth_sparing(path: Path) -> str | None:
+    """Return what kind of file this is, if replacing it would probably be a mistake."""
     if not path.stat().st_mode & 0o222 or not os.access(path, os.W_OK):
         return "write-protected"
     with path.open("rb") as file:
@@ -91,5 +92,5 @@ def _worth_sparing(path: Path) -> str | None:
     if named or head.startswith(_CHECKPOINT_HEADS):
         return "a checkpoint, by its name or its content"
     if "tfevents" in path.name or event_files.is_event_file(path):
-        return "a log of TensorBoard's"
+        return "a TensorBoard event file"
     return "a log" if log.recognises(path, decode(head)) else None

@@ -71,7 +71,7 @@ class History:
 
     @cached_property
     def schedules(self) -> list[BatchSchedule]:
-        """For each job, from where it resumed to the end of the run."""
+        """Each job's schedule, from where it resumed to the end of the run."""
         found: list[BatchSchedule] = []
         for number, job in enumerate(self.jobs):
             carries_on = bool(found and found[-1].at(job.resumed_after))
@@ -81,7 +81,7 @@ class History:
             consumed = self._train_start(number, expected)
             own = job.training(Resume(job.resumed_after, consumed))
             if not found and job.resumed_after and consumed == expected:
-                # Take the jobs that we have no log of to be like it.
+                # Earlier jobs have no log, so assume that they had the same settings.
                 own = BatchSchedule(
                     [*before.between(0, job.resumed_after), *own.ranges], own.ending
                 )
@@ -109,7 +109,7 @@ class History:
         return expected
 
     def _stated(self, count: Setting[int], number: int, default: int) -> int | None:
-        """A count is that of the job that `--job` names, or else of the `default` one."""
+        """Return a given count if it is this job's: `--job` says whose it is, or else `default`."""
         config = self.jobs[number].plan.config
         return config[count] if number == (config[JOB] or default + 1) - 1 else None
 
@@ -165,10 +165,10 @@ class History:
         return schedule
 
     def _job_by_job(self, stream: str, whole: BatchSchedule, count: int) -> BatchSchedule:
-        """Each job evaluates by its own settings, and carries on from its checkpoint's count."""
+        """Return the evaluations. Each job has its own settings, and resumes a saved count."""
         jobs, stated = self.jobs[:count], list(map(self.stated_valid_start, range(count)))
         if jobs[0].resumed_after and stated[0] is None:
-            # Take the jobs that we have no log of to be like the first.
+            # Earlier jobs have no log, so assume that they had the first one's settings.
             jobs, stated = [Job(0, None, jobs[0].plan), *jobs], [None, *stated]
         done, booked = BatchSchedule([]), 0
         for number, (job, following) in enumerate(zip(jobs, [*jobs[1:], None], strict=True)):

@@ -71,6 +71,6 @@ def _keep(parts: Sequence[CorpusDataset]) -> None:
 def _check_kept(parts: Sequence[CorpusDataset]) -> None:
     if lost := [part for part in parts if not part.is_kept()]:
         raise DataError(
-            f"{folder.cache_folder()} lacks {counted(len(lost), 'order')} that it was given, such "
-            f"as that of {lost[0]}: give it more room with --max-size, and let all ranks share it"
+            f"{folder.cache_folder()} lacks {counted(len(lost), 'order')} just built, such as "
+            f"that of {lost[0]}: raise --max-size, and check that all ranks share this folder"
         )

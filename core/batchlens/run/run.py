@@ -54,7 +54,7 @@ class Run:
         windows = source.read(source.samples_of(iteration))
         if len(set(np.diff(windows.bounds).tolist())) > 1:
             raise DataError(
-                f"The windows of iteration {iteration:,} differ in length: run `verify`"
+                f"The windows of iteration {iteration:,} differ in length: run `batchlens verify`"
             )
         width = windows.bounds[1] if len(windows) else source.window_length or 0
         return windows.tokens.reshape(len(windows), width).copy()

@@ -10,7 +10,7 @@ from batchlens.common.arrays import ints
 from batchlens.config.missing import need
 from batchlens.errors import RangeError
 from batchlens.run.run import Run
-from batchlens.run.stream import Reads, Stream
+from batchlens.run.stream import NEVER, Reads, Stream
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Selection:
         for reads in every:
             if self.rank_at:
                 iterations, which = np.unique(reads.iterations, return_inverse=True)
-                wanted = ints([self.rank_at(i) if i > 0 else -2 for i in iterations.tolist()])
-                reads = reads.select(reads.ranks == wanted[which])
+                wanted = ints([self.rank_at(i) if i > 0 else NEVER for i in iterations.tolist()])
+                reads = reads.select((reads.ranks == wanted[which]) & (reads.ranks != NEVER))
             if len(reads.samples):
                 yield reads

@@ -40,7 +40,20 @@ class Reads(NamedTuple):
         return Reads(*(column[places] for column in self))
 
 
+def misplaced(samples: range) -> str:
+    """Return what is wrong with sample ids that a stream does not have."""
+    if samples.start > samples.stop:
+        fault = "reversed"
+    else:
+        fault = "below 0" if samples.start < 0 else "past the end"
+    if samples.stop == samples.start + 1:
+        return f"Sample {samples.start:,} is {fault}"
+    return f"The range {samples.start:,} to {samples.stop:,} is {fault}"
+
+
 class Stream:
+    """The train, valid or test data of some jobs that read it in one order."""
+
     def __init__(self, name: str, history: History, job_numbers: range) -> None:
         self.name = name
         self.job = history.latest(name, job_numbers)
@@ -97,20 +110,20 @@ class Stream:
     # Iterations to samples.
 
     def iteration_ranges(self, first: int, last: int) -> list[IterationRange]:
-        """Iterations first to last, both included."""
-        table = self.schedule
+        """Return iterations first to last, both included, or raise if the run lacks any."""
+        schedule = self.schedule
         if first > last:
             raise self._out_of_range(f"The range {first:,} to {last:,} is reversed")
-        found = table.between(first, last)
-        if self.name == "train" and (first < table.first or last > table.last):
-            outside = first if first < table.first else max(first, table.last + 1)
+        found = schedule.between(first, last)
+        if self.name == "train" and (first < schedule.first or last > schedule.last):
+            outside = first if first < schedule.first else max(first, schedule.last + 1)
             raise self._out_of_range(f"There is no iteration {outside:,}")
-        if self.name != "train" and (not found or first < 1 or last > table.last):
+        if self.name != "train" and (not found or first < 1 or last > schedule.last):
             raise self._no_evaluation(first, last)
         return found
 
     def readable(self, first: int, last: int) -> list[IterationRange]:
-        """The stretches that the model saw, having checked that the stream holds their samples."""
+        """Return the iterations that the model saw, or raise if their samples run out."""
         stretches = [
             stretch for stretch in self.iteration_ranges(first, last) if not stretch.thrown_away
         ]
@@ -126,7 +139,7 @@ class Stream:
         return stretches
 
     def samples_of(self, iteration: int) -> Ints:
-        """By micro-step, then rank, then slot. Empty if the batch was thrown away."""
+        """Return a batch's ids by micro-step, rank and slot, or none if it was thrown away."""
         stretches = self.readable(iteration, iteration)
         return self.sampler.samples(numbers(stretches[0].positions)) if stretches else ints()
 
@@ -149,12 +162,14 @@ class Stream:
         return reads
 
     def layout_at(self, iteration: int) -> MicroBatchLayout | None:
-        """A restart may have changed the ranks."""
+        """Return how the batch was dealt to the ranks then. A restart may have changed that."""
         return self._history.jobs[self._history.number_at(iteration)].plan.streams[self.name].layout
 
     def require_layout(self, iteration: int) -> MicroBatchLayout:
         if not (layout := self.layout_at(iteration)):
-            raise MissingSetting("Ranks need --micro-batch-size and --data-parallel-size")
+            raise MissingSetting(
+                "To tell the ranks apart, give --micro-batch-size and --data-parallel-size"
+            )
         return layout
 
     def ranks_of(self, iteration: int) -> Ints | None:
@@ -187,17 +202,13 @@ class Stream:
     def check_samples(self, samples: range) -> None:
         length = self.dataset.length
         if not 0 <= samples.start <= samples.stop <= length:
-            fault = "reversed" if samples.start > samples.stop else "past the end"
-            asked = f"The range {samples.start:,} to {samples.stop:,}"
-            if len(samples) == 1:
-                asked = f"Sample {samples.start:,}"
             raise RangeError(
-                f"{asked} is {fault}: the {self.name} stream has {length} samples, "
+                f"{misplaced(samples)}: the {self.name} stream has {length} samples, "
                 f"so ids run from 0 to {length - 1}"
             )
 
     def readers(self, samples: Ints) -> tuple[Ints, Ints]:
-        """Pairs of (place in `samples`, an iteration that read it), earliest first."""
+        """Return pairs of (place in `samples`, an iteration that read it), earliest first."""
         places, iterations, _ = self._readings(samples)
         return places, iterations
 
@@ -213,7 +224,7 @@ class Stream:
         return self.dataset.length if self.schedule.endless else self.schedule.reach
 
     def reads_of_samples(self, samples: range, with_iterations: bool = True) -> Iterator[Reads]:
-        """Each with the first iteration that read it."""
+        """Yield these samples, each with the first iteration that read it."""
         self.check_samples(samples)
         for piece in pieces(samples, _IDS_AT_ONCE):
             first, rows = np.full((2, len(piece)), NEVER)
@@ -228,7 +239,7 @@ class Stream:
 
     def read(self, samples: Ints) -> Windows:
         """Read windows. In a blend of many corpora, their dtype is that of those they touch."""
-        return self.read_spans(samples, self.dataset.spans(samples))
+        return self._read_spans(samples, self.dataset.spans(samples))
 
     def read_some(self, samples: Ints, start: int, count: int) -> tuple[Windows, Ints]:
         """Read at most `count` tokens of each stored document, with the documents' lengths."""
@@ -237,31 +248,31 @@ class Stream:
         if not self.window_length:
             skipped = np.minimum(start, spans.length)
             spans = spans._replace(offset=skipped, length=np.minimum(spans.length - skipped, count))
-        return self.read_spans(samples, spans), lengths
+        return self._read_spans(samples, spans), lengths
 
-    def read_spans(self, samples: Ints, spans: Spans) -> Windows:
+    def _read_spans(self, samples: Ints, spans: Spans) -> Windows:
         parts = self.dataset.parts
         touched = np.unique(spans.part).tolist() if self.dataset.has_many_corpora else ()
         dtype = np.result_type(*{parts[n].corpus.dtype for n in touched}) if touched else self.dtype
         return Windows.read(samples, spans, parts, dtype)
 
-    # Saying what there is instead.
+    # Errors that say which iterations there are.
 
     def _no_evaluation(self, first: int, last: int) -> RangeError:
-        table, hint = self.schedule, ""
-        if table.ending and last > table.last:
+        schedule, hint = self.schedule, ""
+        if schedule.ending and last > schedule.last:
             return self._out_of_range(f"No evaluation after iteration {last:,} can be shown")
-        if table.ranges:
-            nearest = sorted({table.at_or_before(first), table.at_or_after(last)})
+        if schedule.ranges:
+            nearest = sorted({schedule.at_or_before(first), schedule.at_or_after(last)})
             hint = f"; the nearest: {' and '.join(f'{n:,}' for n in nearest)}"
         span = f"all of iterations {first:,} to {last:,}" if first < last else f"iteration {last:,}"
         return self._out_of_range(f"No evaluation of the {self.name} stream followed {span}", hint)
 
     def _out_of_range(self, fault: str, hint: str = "") -> RangeError:
-        table = self.schedule
-        if not table.ranges:
-            return RangeError(f"{fault}: {table.ending or 'the run has none'}")
+        schedule = self.schedule
+        if not schedule.ranges:
+            return RangeError(f"{fault}: {schedule.ending or 'the run has none'}")
         what = "iterations run" if self.name == "train" else "evaluations follow iterations"
-        end = "" if table.endless else f" to {table.last}"
-        why = f", and {table.ending}" if table.ending else ""
-        return RangeError(f"{fault}: {what} from {table.first}{end}{why}{hint}")
+        end = "" if schedule.endless else f" to {schedule.last}"
+        why = f", and {schedule.ending}" if schedule.ending else ""
+        return RangeError(f"{fault}: {what} from {schedule.first}{end}{why}{hint}")

@@ -1,12 +1,13 @@
 """The tokenizer of a run, and whether it can be trusted to show the run's corpora."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from batchlens.config.missing import known, settled
 from batchlens.config.settings import EOD_ID
-from batchlens.corpus.reader import open_corpus
+from batchlens.corpus.reader import Corpus, open_corpus
 from batchlens.errors import BatchlensError, SettingError, explain
 from batchlens.plan.run_plan import RunPlan
 from batchlens.text import fit, padding
@@ -22,7 +23,7 @@ class RunText:
     """Why that one could not be loaded."""
     stated_eod_id: int | None
     corpus: Path | None = None
-    """The one to hold the tokenizer against."""
+    """The corpus to check the tokenizer against."""
     replaced_pad_id: int | None = None
     """The stored id in whose place the trainer feeds 0."""
 
@@ -48,35 +49,36 @@ class RunText:
         )
 
     @cached_property
-    def _doubts(self) -> tuple[str | None, str | None]:
-        """Why the tokenizer cannot be the corpus's, and why it may not be."""
+    def _misfit(self) -> str | None:
+        """Why the tokenizer cannot be the corpus's."""
+        return self._checked_by(fit.misfit)
 
-        def look() -> tuple[str | None, str | None]:
-            if not (self.tokenizer and self.corpus):
-                return None, None
-            corpus = open_corpus(self.corpus)
-            doubt = fit.doubt(self.tokenizer, corpus) if self.stated_eod_id is None else None
-            return fit.misfit(self.tokenizer, corpus), doubt
+    @cached_property
+    def _doubt(self) -> str | None:
+        """Why the tokenizer may not be the corpus's."""
+        return self._checked_by(fit.doubt) if self.stated_eod_id is None else None
 
-        return known(settled(look)) or (None, None)
+    def _checked_by(self, check: Callable[[Vocabulary, Corpus], str | None]) -> str | None:
+        if not ((tokenizer := self.tokenizer) and (prefix := self.corpus)):
+            return None
+        return known(settled(lambda: check(tokenizer, open_corpus(prefix))))
 
     @property
     def vocabulary(self) -> Vocabulary | None:
         """The vocabulary to show text with: None if it is missing, or does not fit the data."""
-        return None if self._doubts[0] else self.tokenizer
+        return None if self._misfit else self.tokenizer
 
     @property
     def problem(self) -> str | None:
-        misfit, doubt = self._doubts
         if self.failure:
             return f"No tokenizer found, so token ids are shown: {self.failure}"
-        if misfit:
-            return f"The tokenizer does not fit, so token ids are shown: {misfit}"
-        return doubt and f"The tokenizer may not be the corpus's: {doubt}"
+        if self._misfit:
+            return f"The tokenizer does not fit, so token ids are shown: {self._misfit}"
+        return self._doubt and f"The tokenizer may not be the corpus's: {self._doubt}"
 
     def require_vocabulary(self) -> Vocabulary:
         if self.vocabulary is None:
-            cause = self.failure or self._doubts[0] or "give --tokenizer PATH_OR_NAME"
+            cause = self.failure or self._misfit or "give --tokenizer PATH_OR_NAME"
             raise SettingError(f"Text needs a tokenizer: {cause}")
         return self.vocabulary
 

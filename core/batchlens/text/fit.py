@@ -22,7 +22,7 @@ def misfit(vocabulary: Vocabulary, corpus: Corpus) -> str | None:
         return None
     return (
         f"{percent(len(strange), len(tokens))} of the ids sampled from {corpus.name} are outside "
-        f"the {len(vocabulary):,} of {vocabulary.name}"
+        f"the {len(vocabulary):,} ids of {vocabulary.name}"
     )
 
 

@@ -10,13 +10,13 @@ from typing import TypeVar
 
 from batchlens.common.progress import report
 from batchlens.errors import DataError
+from batchlens.text.huggingface import CONFIGURATIONS
 
 Result = TypeVar("Result")
 
 ANSWER_SECONDS = 4
 DOWNLOAD_SECONDS = 60
 _VOCABULARIES = ("tokenizer.json", "vocab.json", "tokenizer.model", "spiece.model")
-_CONFIGURATIONS = ("tokenizer_config.json", "special_tokens_map.json", "config.json")
 
 
 def folder_of(name: str) -> Path:
@@ -75,7 +75,7 @@ def _downloaded(name: str) -> Path:
         return next((file for file in _VOCABULARIES if file_exists(name, file)), "")
 
     def download(vocabulary: str) -> Path:
-        for file in _CONFIGURATIONS:
+        for file in CONFIGURATIONS:
             with suppress(Exception):  # Few models have all three, and only the EOD needs them.
                 hf_hub_download(name, file)
         return Path(hf_hub_download(name, vocabulary)).parent

@@ -12,6 +12,7 @@ from batchlens.common.textfiles import read_json
 from batchlens.errors import DataError
 from batchlens.text.vocabulary import END_OF_TEXT, Vocabulary
 
+CONFIGURATIONS = ("tokenizer_config.json", "special_tokens_map.json", "config.json")
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
 BYTE_ALPHABET = {byte: chr(byte) for byte in _PRINTABLE} | {
     byte: chr(256 + n) for n, byte in enumerate(b for b in range(256) if b not in _PRINTABLE)
@@ -40,8 +41,7 @@ def from_file(path: Path) -> Vocabulary:
 
 def configured(vocabulary: Vocabulary, folder: Path) -> Vocabulary:
     """Return the vocabulary with the special tokens that the folder's configuration names."""
-    names = "tokenizer_config.json", "special_tokens_map.json", "config.json"
-    contents = [read_json(folder / name) for name in names if (folder / name).is_file()]
+    contents = [read_json(folder / name) for name in CONFIGURATIONS if (folder / name).is_file()]
     configurations = [content for content in contents if isinstance(content, dict)]
     vocabulary = _with_added_tokens(vocabulary, configurations)
 

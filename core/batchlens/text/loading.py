@@ -38,7 +38,7 @@ def load_vocabulary(config: Config, habits: TokenizerHabits) -> Vocabulary | Non
     """Return the run's vocabulary, or None if the settings name no tokenizer."""
     loader = _Loader(config, habits)
     if name := config[settings.TOKENIZER]:
-        return loader.anything(name)
+        return loader.by_name(name)
     if config.states(settings.TOKENIZER_TYPE):
         kind = config.require(settings.TOKENIZER_TYPE)
         if kind.lower() not in _TYPES:
@@ -47,7 +47,7 @@ def load_vocabulary(config: Config, habits: TokenizerHabits) -> Vocabulary | Non
             )
         return _TYPES[kind.lower()](loader)
     name = config[settings.VOCAB_FILE] or config[settings.TOKENIZER_MODEL]
-    return loader.anything(name) if name else None
+    return loader.by_name(name) if name else None
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,13 @@ class _Loader:
     config: Config
     habits: TokenizerHabits
 
-    def file(self, setting: Setting[str]) -> Path:
-        return self.config.locate(self.config.require(setting, "for this type of tokenizer"))
+    def name(self, setting: Setting[str]) -> str:
+        return self.config.require(setting, "for this type of tokenizer")
 
-    def anything(self, name: str) -> Vocabulary:
+    def file(self, setting: Setting[str]) -> Path:
+        return self.config.locate(self.name(setting))
+
+    def by_name(self, name: str) -> Vocabulary:
         """Load the tokenizer from a file, a folder or a hub name, whichever `name` is."""
         path = self.config.locate(name)
         if not path.exists():
@@ -67,7 +70,7 @@ class _Loader:
         with file.open("rb") as stream:
             head = stream.read(256)
         if decode(head).startswith("#version"):  # The merges: the vocabulary lies beside them.
-            return self.anything(str(file.parent))
+            return self.by_name(str(file.parent))
         if other_formats.RANK_LINE.match(decode(head)):
             vocabulary = other_formats.llama3_ranks(file)
         elif not (decode(head).lstrip().startswith(("{", "[")) or head.startswith(LFS_POINTER)):
@@ -83,15 +86,13 @@ class _Loader:
         return huggingface.from_file(self.file(settings.VOCAB_FILE))
 
     def pretrained(self) -> Vocabulary:
-        return self.anything(
-            self.config.require(settings.TOKENIZER_MODEL, "for this type of tokenizer")
-        )
+        return self.by_name(self.name(settings.TOKENIZER_MODEL))
 
     def json_or_pretrained(self) -> Vocabulary:
         return self.pretrained() if settings.TOKENIZER_MODEL in self.config else self.gpt2()
 
     def pretrained_gpt2(self) -> Vocabulary:
-        return self.anything(self.config[settings.VOCAB_FILE] or "gpt2")
+        return self.by_name(self.config[settings.VOCAB_FILE] or "gpt2")
 
     def sentencepiece(self) -> Vocabulary:
         return other_formats.sentencepiece(self.file(settings.TOKENIZER_MODEL))[0]
@@ -132,6 +133,12 @@ class _Loader:
             self.config[settings.SPECIAL_TOKENS] or (*_SPECIALS, *newest)[:count],
         )
 
+    def tiktoken_encoding(self) -> Vocabulary:
+        return other_formats.tiktoken_encoding(self.name(settings.VOCAB_FILE))
+
+    def word_pieces(self) -> Vocabulary:
+        return other_formats.word_pieces(self.file(settings.VOCAB_FILE))
+
     def null(self) -> Vocabulary:
         if not (size := self.config[settings.VOCAB_SIZE]):
             raise MissingSetting("--vocab-size is needed for the NullTokenizer")
@@ -146,11 +153,10 @@ def vocabulary_in(folder: Path) -> Path:
     for pattern in (*exact, "*tokenizer.json", "*vocab.json", "*.model", "*.model.v3"):
         if len(found := list(folder.glob(pattern))) == 1:
             return found[0]
-    raise DataError(f"{folder} does not hold exactly one tokenizer.json, vocab.json or .model file")
-
-
-def _word_pieces(loader: _Loader) -> Vocabulary:
-    return other_formats.word_pieces(loader.file(settings.VOCAB_FILE))
+    raise DataError(
+        f"{folder} does not hold exactly one tokenizer.json, vocab.json or .model file: "
+        "name the file with --tokenizer"
+    )
 
 
 _TYPES: dict[str, Callable[[_Loader], Vocabulary]] = {
@@ -169,11 +175,9 @@ _TYPES: dict[str, Callable[[_Loader], Vocabulary]] = {
     "nullmultimodaltokenizer": _Loader.null,
     "sentencepiecetokenizer": _Loader.sentencepiece_with_eod,
     "tiktokenizer": _Loader.tiktoken,
-    "tiktokentokenizer": lambda loader: other_formats.tiktoken_encoding(
-        loader.config.require(settings.VOCAB_FILE)
-    ),
+    "tiktokentokenizer": _Loader.tiktoken_encoding,
     "charleveltokenizer": lambda _: other_formats.characters(),
     "nulltokenizer": _Loader.null,
-    "bertwordpiecelowercase": _word_pieces,
-    "bertwordpiececase": _word_pieces,
+    "bertwordpiecelowercase": _Loader.word_pieces,
+    "bertwordpiececase": _Loader.word_pieces,
 }

@@ -16,10 +16,6 @@ from batchlens.common.arrays import Array, Bools
 END_OF_TEXT = "<|endoftext|>"
 
 
-def unknown_marker(token: int) -> str:
-    return f"⟦id {token}⟧"
-
-
 @dataclass(frozen=True)
 class Vocabulary:
     name: str
@@ -48,7 +44,7 @@ class Vocabulary:
         """Return each token's bytes, or a marker for an id outside the vocabulary."""
         found: list[bytes] = self._objects.take(tokens, mode="clip").tolist()
         for place in np.flatnonzero(~self.knows(tokens)):
-            found[place] = unknown_marker(tokens[place]).encode()
+            found[place] = f"⟦id {tokens[place]}⟧".encode()
         return found
 
     def decode(self, tokens: Array) -> str:

@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+import written_logs
 from support import CORPORA, DATA, cli, dump, read_corpus, refusal, windows
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -158,3 +159,16 @@ def test_a_global_rank_reads_its_copys_data(trainer, sizes, data_ranks):
     found = [{r["dp_rank"] for r in dump(flags, "--global-rank", rank)} for rank in range(12)]
     assert found == [{int(rank)} for rank in data_ranks]
     assert "ranks 0 to 11" in refusal("dump --global-rank 12", flags)
+
+
+def test_a_corpus_keeps_its_epochs_when_a_restart_sets_its_weight_to_zero():
+    without_code = written_logs.job(8, data_path=["1", "corpora/web", "0", "corpora/code"])
+    log = written_logs.append(
+        written_logs.job(), written_logs.lines(1, 8), without_code, written_logs.lines(9, 10)
+    )
+    train_documents = round(0.8 * len(LENGTHS["corpora/code"]))
+    tokens_read = 8 * 8 * 0.25 * 32  # Iterations, batch size, weight and sequence length.
+    code = cli("info --json", log).json["corpora"][1]
+    assert code["epochs"] == pytest.approx(
+        tokens_read / sum(LENGTHS["corpora/code"][:train_documents]), rel=0.01
+    )

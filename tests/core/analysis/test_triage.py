@@ -13,6 +13,7 @@ from batchlens.analysis.triage import Scope, baseline, triage_range
 from batchlens.analysis.triage.weighing import _log_tail
 from batchlens.text.huggingface import compiled
 from support import cli, dump, read_corpus, refusal, write_corpus
+from written_checkpoints import archive, megatron, write
 
 pytestmark = pytest.mark.usefixtures("here")
 WIDTH = 513
@@ -327,6 +328,24 @@ def job(first, last, spike=None, **changes):
 
 
 LOG = "train.log --trainer megatron --trainer-version 0.16"
+
+
+def test_a_checkpoint_that_was_named_counts_as_saved(documents):
+    Path("train.log").write_text(job(1, 50, spike=30))  # It tells only of 20 and 40.
+    write(
+        Path(),
+        {
+            "iter_0000027/common.pt": archive(
+                megatron(27, seq_length=64, consumed_train_samples=16 * 27)
+            )
+        },
+    )
+    document = dump(LOG, "--iteration 30")[0]["documents"][0]["document"]
+    for named, saved in ("", 20), ("iter_0000027", 27):
+        assert cli("triage --json", named, LOG).json["checkpoint"] == saved
+        (found,) = cli("find --json", named, LOG, "--document", document).json["queries"]
+        assert 27 < found["first_iteration"] <= 30
+        assert found["last_clean_checkpoint"] == saved
 
 
 def test_a_fatal_line_leads_to_that_ranks_windows(documents):

@@ -1,3 +1,5 @@
+import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -50,3 +52,12 @@ def test_the_original_is_never_the_output():
     assert "one of the inputs" in refusal(
         "repair", write_corpus("a", DOCUMENTS), "--output-prefix a --force"
     )
+
+
+@pytest.mark.parametrize("command", ["verify", "merge --output-prefix all --datasets"])
+def test_the_suggested_command_works_as_pasted(command):
+    bad = write_corpus(Path("PREFIX of mine"), DOCUMENTS, table=np.arange(12))
+    outcome = cli(command, bad)
+    suggested = re.search(r"batchlens (repair .* NEW)", outcome.out + outcome.err)[1]
+    assert cli(shlex.split(suggested)).status == 0
+    assert Path("NEW.idx").exists()

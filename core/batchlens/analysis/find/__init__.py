@@ -75,8 +75,9 @@ class Search:
     """Whether to follow restarts that changed the order, and with it the meaning of sample ids."""
 
     def __post_init__(self) -> None:
-        for first, last in [self.iterations] if self.iterations else []:
-            # Each end by itself, since a restart may lie between them.
+        if self.iterations:
+            first, last = self.iterations
+            # Check each end by itself, since a restart may lie between them.
             for ends in [(first, last)] if first > last else [(first, first), (last, last)]:
                 self.run.at(ends[0]).stream().iteration_ranges(*ends)
 
@@ -85,7 +86,7 @@ class Search:
         return self.run.inputs.log.logged_until if self.run.inputs.log else None
 
     def tally(self, texts: Sequence[str], most: int | None) -> Tally:
-        """Return an empty tally for the hits of these texts, or of the one query that is none."""
+        """Return an empty tally for the hits of these texts, or of one query that is not a text."""
         saved = self.run.inputs.saved_iterations
         from_the_start = not self.iterations or self.iterations[0] == 1
         return Tally(texts or [None], most, saved if from_the_start else [])
@@ -93,9 +94,8 @@ class Search:
     def corpora(self) -> list[Corpus]:
         run = self.run
         if not run.inputs.folders:
-            need(
-                run.plan.undecided
-            )  # Settings that name no trainer must not pass for plain corpora.
+            # Settings that name no trainer must not pass for plain corpora.
+            need(run.plan.undecided)
         if run.plan.is_training_run:
             opened = [part.corpus for stream in self._streams() for part in stream.dataset.parts]
         else:
@@ -121,7 +121,7 @@ class Search:
                     return
 
     def _shared(self, corpus: Corpus, room: Ints) -> Iterator[list[Hit]]:
-        """All ranks scan until they hold a parcel of hits, and then hand theirs over in turn."""
+        """Yield every rank's hits. Each scans until it holds a parcel, then waits for its turn."""
         own = iter(partial(_parcel, self._own(corpus, room)), [])
         ahead: list[_Parcel] = []
         self.ranks.together(lambda: ahead.append(next(own, [])))

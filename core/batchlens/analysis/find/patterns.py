@@ -24,7 +24,7 @@ class Pattern(ABC):
 
     @abstractmethod
     def search(self, tokens: Array) -> tuple[Ints, Ints]:
-        """The starts and stops of the matches."""
+        """Return the starts and stops of the matches."""
 
 
 class Matcher(ABC):
@@ -135,7 +135,7 @@ class TextPattern(Pattern):
         return ints([first, last])
 
     def _sifted(self, tokens: Array) -> Ints:
-        """Where the anchoring tokens are. This is nearly all of a search's time."""
+        """Return where the anchoring tokens are. This is nearly all of a search's time."""
         if self._kernels:
             places = np.empty(len(tokens), np.int64)
             return places[: self._kernels.sift(tokens, self._anchoring, places)]
@@ -152,7 +152,7 @@ class TextPattern(Pattern):
         return sieve
 
     def _known(self, tokens: Array) -> Ints:
-        """With one id, which fits nowhere, for all that are outside the vocabulary."""
+        """Return the tokens, with all outside the vocabulary changed to one id that never fits."""
         wide = ints(tokens)
         return np.where((wide < 0) | (wide > self._size), self._size, wide)
 

@@ -42,7 +42,7 @@ class Texts(Matcher):
 
     def __init__(self, texts: Sequence[str], vocabulary: Vocabulary, ignore_case: bool) -> None:
         if not 0 < len(texts) <= limits.QUERIES:
-            raise SettingError(f"Give 1 to {limits.QUERIES:,} texts, and not {len(texts):,}")
+            raise SettingError(f"Give 1 to {limits.QUERIES:,} texts, not {len(texts):,}")
         forms = [forms_of(text, ignore_case) for text in texts]
         self.queries, self._ignore_case = len(texts), ignore_case
         self._forms = [form for some in forms for form in some]

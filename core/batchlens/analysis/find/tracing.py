@@ -81,7 +81,7 @@ def _sightings(
 
 
 def _within(spans: Spans, parts: list[int], stored: Ints) -> tuple[Ints, Ints, Ints, Bools]:
-    """Each hit in each window that it touches: where it starts there, and whether it is whole."""
+    """Return each hit with each window that it touches, its start there, and if it is whole."""
     _, offset, length = stored
     begins = starts_of(spans.length)
     begins -= begins[np.searchsorted(spans.window, spans.window)]
@@ -110,7 +110,7 @@ def _never_read(stream: Stream) -> bool:
 
 
 def _ids_read(stream: Stream) -> int:
-    """A bound on the sample ids that the run reads."""
+    """Return a bound on the sample ids that the run reads."""
     length = stream.dataset.length
     if stream.known_schedule:
         return length if stream.sampler.repeats else min(length, stream.reach)

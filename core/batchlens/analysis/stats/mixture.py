@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from batchlens.common.arrays import Ints, numbers, pieces
+from batchlens.common.arrays import Ints, numbers, pieces, unbroken
 from batchlens.common.progress import report
 from batchlens.config.missing import need
 from batchlens.corpus.columns import CHUNK
@@ -48,13 +48,8 @@ def segments(run: Run, first: int, last: int) -> Iterator[tuple[Stream, range]]:
         run.at(end).stream().readable(end, end)
     for stream in (view.stream() for view in run.views()):
         start, stop = max(first, stream.schedule.first), min(last, stream.schedule.last)
-        joined: list[range] = []
-        for batches in stream.readable(start, stop) if start <= stop else ():
-            follows = bool(joined) and joined[-1].stop == batches.position
-            joined.append(
-                range(joined.pop().start if follows else batches.position, batches.positions.stop)
-            )
-        yield from ((stream, positions) for positions in joined)
+        batches = stream.readable(start, stop) if start <= stop else ()
+        yield from ((stream, positions) for positions in unbroken(b.positions for b in batches))
 
 
 def keys_of(dataset: Dataset) -> list[CorpusKey]:
@@ -84,7 +79,7 @@ def counts_in(stream: Stream, positions: range) -> Ints:
 
 
 def corpora_in(run: Run, first: int, last: int) -> dict[CorpusKey, CorpusStats]:
-    """In the blend's order. A corpus that a restart added follows those before it."""
+    """Return the corpora in the blend's order, and then any that a restart added."""
     found = {key: CorpusStats(key[0]) for key in keys_of(run.at(first).stream().dataset)}
     for stream, positions in segments(run, first, last):
         dataset, counts = stream.dataset, counts_in(stream, positions).tolist()

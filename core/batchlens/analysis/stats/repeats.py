@@ -2,8 +2,10 @@
 
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,45 +39,55 @@ class _Read:
     items: int = 0
 
 
+class _Question(NamedTuple):
+    """At which iteration a part of the blend first gives this sample of its own, or a later one."""
+
+    corpus: CorpusKey
+    milestone: str
+    """The field of `Milestones` that gets the answer."""
+    part: int
+    item: int
+
+
 def milestones_of(run: Run) -> dict[CorpusKey, Milestones]:
     found: dict[CorpusKey, Milestones] = defaultdict(Milestones)
     read: dict[object, _Read] = defaultdict(_Read)
     for stream, whole in segments(run, *whole_run(run)):
-        dataset = stream.dataset
         for positions, samples in _passes(stream, whole):
-            before, after = (
-                dataset.counts_before(end).tolist() for end in (samples.start, samples.stop)
-            )
-            questions = []
-            for number, (key, part) in enumerate(zip(keys_of(dataset), dataset.parts, strict=True)):
-                items = range(before[number], after[number])
-                if not (items and part.listed.cut_known):
-                    continue
-                earlier = read[key[0], part.listed.cut]
-                again = earlier.items and (
-                    earlier.recipe != part.recipe or items.start < earlier.items
-                )
-                if stream.sampler.permutes and earlier.recipe == part.recipe:
-                    again = positions.start >= (stream.sampler.pass_length or 0)
-                earlier.recipe, earlier.items = part.recipe, max(items.stop, earlier.items)
-                firsts = {
-                    "repeats_from": 0 if again else _first_repeating(part),
-                    "last_epoch_from": part.epochs.before_last if part.epochs else None,
-                }
-                questions += [
-                    (found[key], name, number, max(item, items.start))
-                    for name, item in firsts.items()
-                    if item is not None and item < items.stop and getattr(found[key], name) is None
-                ]
-            asked = list(dict.fromkeys((number, item) for _, _, number, item in questions))
-            answers = {}
-            find = partial(_first_reading, stream, positions, samples)
+            every = _questions(stream, positions, samples, read)
+            questions = [q for q in every if getattr(found[q.corpus], q.milestone) is None]
+            asked = list(dict.fromkeys((q.part, q.item) for q in questions))
+            find, answers = partial(_first_reading, stream, positions, samples), {}
             for done, iteration in enumerate(in_threads(find, asked, polite_workers())):
                 report("Finding where the corpora repeat", done, len(asked))
                 answers[asked[done]] = iteration
-            for milestones, name, number, item in questions:
-                setattr(milestones, name, answers[number, item])
+            for q in questions:
+                setattr(found[q.corpus], q.milestone, answers[q.part, q.item])
     return found
+
+
+def _questions(
+    stream: Stream, positions: range, samples: range, read: dict[object, _Read]
+) -> Iterator[_Question]:
+    """Yield the milestones that lie in one pass of the loader, and add that pass to `read`."""
+    dataset = stream.dataset
+    before, after = (dataset.counts_before(end).tolist() for end in (samples.start, samples.stop))
+    for number, (key, part) in enumerate(zip(keys_of(dataset), dataset.parts, strict=True)):
+        items = range(before[number], after[number])
+        if not (items and part.listed.cut_known):
+            continue
+        earlier = read[key[0], part.listed.cut]
+        again = earlier.items and (earlier.recipe != part.recipe or items.start < earlier.items)
+        if stream.sampler.permutes and earlier.recipe == part.recipe:
+            again = positions.start >= (stream.sampler.pass_length or 0)
+        earlier.recipe, earlier.items = part.recipe, max(items.stop, earlier.items)
+        firsts = {
+            "repeats_from": 0 if again else _first_repeating(part),
+            "last_epoch_from": part.epochs.before_last if part.epochs else None,
+        }
+        for milestone, item in firsts.items():
+            if item is not None and item < items.stop:
+                yield _Question(key, milestone, number, max(item, items.start))
 
 
 def _passes(stream: Stream, positions: range) -> list[tuple[range, range]]:
@@ -94,12 +106,14 @@ def _passes(stream: Stream, positions: range) -> list[tuple[range, range]]:
 
 
 def _first_repeating(part: CorpusDataset) -> int:
-    """Epochs are shuffled together, so text can come twice from the first sample on."""
+    """Return the first of a part's samples that can hold text which it has given before."""
     if not (epochs := part.epochs):
         return 0 if part.epochs_read(part.length) > 1 else part.length
     if epochs.count == 1:
         return part.length  # Only GPT-NeoX reads on from there.
-    return epochs.before_last or 0 if epochs.count == 2 else 0
+    if epochs.count == 2 and epochs.before_last:
+        return epochs.before_last
+    return 0  # Two or more epochs are shuffled together.
 
 
 def _first_reading(

@@ -55,7 +55,10 @@ class Measured(NamedTuple):
 
 
 class Baseline:
-    """Controls come from each corpus's own order, so no blend is searched for them."""
+    """Measures windows, and finds controls: other windows of the same corpora to compare with.
+
+    Controls come from each corpus's own order, so no blend is searched for them.
+    """
 
     def __init__(self, run: Run, dataset: Dataset, width: int) -> None:
         self.dataset, self.width = dataset, width

@@ -8,8 +8,7 @@ from itertools import chain, zip_longest
 from batchlens.analysis.spikes import Spike, find_spikes
 from batchlens.analysis.triage.earlier import EarlierRead, LoggedStep, earlier_reads, logged_step
 from batchlens.analysis.triage.results import Suspect, Triage
-from batchlens.analysis.triage.scope import LEAD_IN, Scope
-from batchlens.config.config import as_flag
+from batchlens.analysis.triage.scope import Scope, earliest_cause
 from batchlens.run.run import Run
 from batchlens.run.selection import Selection
 from batchlens.text.vocabulary import text_or_ids
@@ -36,7 +35,7 @@ class Exhibit:
     times_read_before: int | None
     """The earlier iterations that read any of its document. None if it was not trained on."""
     precedents: list[Precedent]
-    """The latest of them, and those that read the same text first."""
+    """A few of those: first the ones that read the same text, and then the latest."""
 
 
 @dataclass
@@ -107,11 +106,11 @@ class Incident:
         words = ["batchlens", "triage", *self.run.inputs.arguments.words]
         if isinstance(scope := self.scope, Selection):
             words += ["--sample-id-range", str(scope.samples.start), str(scope.samples.stop)]
-            return words + ["--stream", self.stream] * (self.stream != "train")
-        words += ["--iteration-range", str(scope.first), str(scope.last)]
-        for name, rank in {"dp_rank": scope.dp_rank, "global_rank": scope.global_rank}.items():
-            words += [] if rank is None else [as_flag(name), str(rank)]
-        return words + ["--stream", self.stream] * (self.stream != "train")
+        else:
+            words += ["--iteration-range", str(scope.first), str(scope.last)]
+            for flag, rank in ("--dp-rank", scope.dp_rank), ("--global-rank", scope.global_rank):
+                words += [] if rank is None else [flag, str(rank)]
+        return words if self.stream == "train" else [*words, "--stream", self.stream]
 
     def as_dict(self, top: int | None = None) -> dict[str, object]:
         """Return the fields of the JSON, with at most `top` suspects and documents."""
@@ -170,11 +169,11 @@ class Incident:
 
 
 def _leads_to(spike: Spike, first: int, last: int) -> bool:
-    return first <= spike.peak and min(spike.onset - LEAD_IN, spike.before + 1) <= last
+    return first <= spike.peak and earliest_cause(spike) <= last
 
 
 def _figure(value: float) -> float | None:
-    """JSON has no NaN."""
+    """Return a rounded value, or None for NaN and infinity, which JSON lacks."""
     return float(f"{value:.6g}") if math.isfinite(value) else None
 
 

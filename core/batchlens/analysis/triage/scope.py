@@ -32,10 +32,15 @@ class Scope:
     """This or the spike is what led here, if the log chose the range."""
 
 
+def earliest_cause(spike: Spike) -> int:
+    """Return the first iteration that may have caused a spike."""
+    # A logged loss is the mean since the line before, so the cause may lie that far back.
+    return min(spike.onset - LEAD_IN, spike.before + 1)
+
+
 def around(spike: Spike, stream: Stream) -> tuple[int, int]:
-    """A logged loss is the mean since the line before, so the range reaches back that far too."""
-    first = min(spike.onset - LEAD_IN, spike.before + 1)
-    return max(stream.schedule.first, first), min(stream.schedule.last, spike.peak)
+    """Return the first and the last iteration to examine for a spike."""
+    return max(stream.schedule.first, earliest_cause(spike)), min(stream.schedule.last, spike.peak)
 
 
 def default_scope(run: Run) -> Scope | None:

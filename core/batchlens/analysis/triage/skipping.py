@@ -32,5 +32,5 @@ def skip_for(run: Run, iterations: list[int]) -> Skip:
     return Skip(
         advice.flag,
         f"{advice.remark} It leaves out iteration {iterations[len(batches)]:,} and later, because "
-        "a restart changed the order before them: triage those apart.",
+        "a restart changed the order before them: triage those separately.",
     )

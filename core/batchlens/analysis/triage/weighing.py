@@ -40,8 +40,6 @@ class Finding:
     others: int
     chance: float
     """About how often a clean range gives such a finding."""
-    signal: int | None = None
-    """A column of the rarities, unless no one signal found them."""
     key: int | None = None
     """Which of `KEYS` they share, if that is what was found."""
 
@@ -86,9 +84,8 @@ class Weighing:
                 best.setdefault(int(batches[crowd.windows[0]]), crowd)
                 if crowd.alike < _ENOUGH_ALIKE or self.controls < self.examined:
                     self._nearest_miss = min(self._nearest_miss, crowd.chance * strictness)
-            if not [
-                crowd for crowd in best.values() if self._admit(crowd, CROWD_CHANCE / strictness)
-            ]:
+            admitted = [self._admit(crowd, CROWD_CHANCE / strictness) for crowd in best.values()]
+            if not any(admitted):
                 return
 
     def _admit(self, finding: Finding, most: float) -> bool:
@@ -100,7 +97,7 @@ class Weighing:
     def _extreme(self, batches: Ints, sizes: Ints) -> Iterator[Finding]:
         """Yield, for each signal and batch, the least likely crowd of its top windows."""
         total = len(self.rarity)
-        for signal, scores in [*enumerate(self.rarity.T), (None, self.overall)]:
+        for scores in (*self.rarity.T, self.overall):
             odd = np.flatnonzero((scores > _ODD) & self._unexplained)
             own = odd[odd < self.examined]
             own = own[np.lexsort((-scores[own], batches[own]))]
@@ -113,7 +110,7 @@ class Weighing:
                 last = likely[places[chance[likely[places]].argmin()]]
                 windows, size = own[last + 1 - count[last] : last + 1], int(sizes[number])
                 alike = int(as_high[last] - count[last])
-                yield Finding(windows, size, alike, total - size, math.exp(chance[last]), signal)
+                yield Finding(windows, size, alike, total - size, math.exp(chance[last]))
 
     def _sharing(self, batches: Ints, sizes: Ints) -> Iterator[Finding]:
         """Yield the windows of a batch that have something in common which few others have."""

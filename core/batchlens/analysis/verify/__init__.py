@@ -1,28 +1,21 @@
 """Whether the data is what the run assumes."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from batchlens.analysis.provenance import provenance_of
-from batchlens.analysis.verify import corpus_checks, run_checks
+from batchlens.analysis.verify import corpus_checks, run_checks, token_checks
 from batchlens.analysis.verify.corpus_checks import CheckedCorpus
 from batchlens.analysis.verify.findings import ERROR, Finding
-from batchlens.analysis.verify.token_scan import Scanner
-from batchlens.common.arrays import ints
+from batchlens.analysis.verify.inspecting import inspect
 from batchlens.common.ranks import Ranks
 from batchlens.config import settings
-from batchlens.config.missing import known, need
-from batchlens.corpus.bos import bos_in_use
-from batchlens.corpus.eod import infer_eod
-from batchlens.corpus.reader import open_unchecked
-from batchlens.corpus.survey import survey
+from batchlens.config.missing import need
+from batchlens.corpus.reader import check_holds_tokens, open_unchecked
 from batchlens.errors import Damage, MissingSetting, SettingError
 from batchlens.run.run import Run
-
-_COULD_BE_SPECIAL = re.compile(r"<.+>|\[.+\]|\d+")  # The NullTokenizer spells every id in digits.
 
 
 @dataclass
@@ -67,7 +60,7 @@ def verify(
         on_corpus(report)
         opened.append(_check_corpus(readers.get(prefix, run), prefix, full, ranks, report))
     if not only and run.plan.is_training_run and not run.inputs.folders:
-        report.findings += corpus_checks.differing_eods(report.corpora)
+        report.findings += token_checks.differing_eods(report.corpora)
     if not only and all(opened):
         _check_run(views, report)
     report.findings = sorted(dict.fromkeys(report.findings), key=lambda f: f.severity != ERROR)
@@ -93,77 +86,21 @@ def _check_run(views: Sequence[Run], report: Verification) -> None:
 
 
 def _check_corpus(run: Run, prefix: Path, full: bool, ranks: Ranks, report: Verification) -> bool:
-    """Returns whether the corpus could be opened at all."""
+    """Add a corpus to the report, and return whether it could be opened at all."""
     try:
         corpus = open_unchecked(prefix)
-        if corpus.dtype.kind == "f":
-            raise Damage("bad-header", f"{prefix} holds {corpus.dtype} numbers, not tokens")
+        check_holds_tokens(corpus)
     except Damage as error:
         report.findings.append(Finding(error.code, str(error), prefix))
         return False
-
-    found, vocabulary = ranks.by_leader(lambda: survey(corpus.index)), run.text.tokenizer
-    checked = CheckedCorpus(
-        corpus, found, run.config.known(settings.SEQ_LENGTH), _vocabulary_size(run)
-    )
-    checked.table_is_checked = run.plan.checks_document_table
-    checked.dtype_is_guessed = settings.SEQUENCE_COUNTS in run.config
+    checked = inspect(run, corpus, full, ranks)
     if checked.dtype_is_guessed and not checked.vocabulary_size:
         report.unchecked.append(
             "The dtype that the trainer guesses: give --tokenizer or --vocab-size"
         )
-    locatable = not (found.negative or found.misplaced) and found.tokens == corpus.stored_tokens
-    checked.likely_eod = infer_eod(corpus) if locatable else None
-    checked.preshuffled = _is_preshuffled(run, checked)
-    checked.eod_id = run.config.known(settings.EOD_ID)
-    if checked.eod_id is None:
-        checked.eod_id = vocabulary.eod_id if vocabulary else None
-    if checked.eod_id is None and not checked.preshuffled:
-        checked.eod_id, checked.eod_inferred = checked.likely_eod, True
-    if locatable:
-        by_table = not (found.table_fault or found.table_is_zero or found.one_sequence_each)
-        _find_bos(run, checked, by_table)
-        scanner = Scanner(corpus, checked.eod_id, checked.vocabulary_size, by_table, checked.bos_id)
-        checked.scan, checked.duplicates = scanner.scan(full, ranks)
-    else:
+    if not checked.scan:
         report.unchecked.append(f"The tokens of {prefix}: its index does not say where they are")
     report.corpora.append(checked)
-    report.findings += (finding for check in corpus_checks.CHECKS for finding in check(checked))
+    for check in (*corpus_checks.CHECKS, *token_checks.CHECKS):
+        report.findings += check(checked)
     return True
-
-
-def _find_bos(run: Run, checked: CheckedCorpus, by_table: bool) -> None:
-    corpus, vocabulary = checked.corpus, run.text.tokenizer
-    if checked.preshuffled or sum(map(len, corpus.readable())) < corpus.stored_tokens:
-        return
-    named = vocabulary.bos_id if vocabulary else None
-    bos_id = bos_in_use(corpus, named, by_table)
-    if bos_id is None or bos_id == checked.eod_id:  # The checks of the EOD speak of that one.
-        return
-    if (
-        named is None
-        and vocabulary
-        and not _COULD_BE_SPECIAL.fullmatch(vocabulary.decode(ints([bos_id])))
-    ):
-        return
-    checked.bos_id, checked.bos_inferred = bos_id, named is None
-
-
-def _vocabulary_size(run: Run) -> int | None:
-    stated, vocabulary = run.config.known(settings.VOCAB_SIZE), run.text.tokenizer
-    # With a tokenizer type, --vocab-size is the trainer's flag, and the tokenizer may add to it.
-    if vocabulary and (not stated or run.config.states(settings.TOKENIZER_TYPE)):
-        return len(vocabulary)
-    return stated
-
-
-def _is_preshuffled(run: Run, checked: CheckedCorpus) -> bool:
-    if run.plan.trainer:
-        packing = known(run.plan.streams["train"].packing)
-        return bool(packing and not packing.shuffles)
-    count = len(checked.corpus)
-    usual = max(checked.survey.lengths.values(), default=0)
-    some_may_be_odd = checked.seq_length or checked.survey.table_is_zero
-    alike = usual > 1 and usual >= (0.9 * count if some_may_be_odd else count)
-    # Documents of one length that each end in an EOD are still documents.
-    return alike and (checked.survey.table_is_zero or checked.likely_eod is None)

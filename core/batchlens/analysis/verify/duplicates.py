@@ -22,9 +22,8 @@ SHORTEST = 8
 """Documents with fewer tokens than this are often alike by chance, and are not compared."""
 SKETCH = np.dtype([("key", np.uint64), ("start", np.int64), ("length", np.int64)])
 _PROBES = 6
-_MIXERS = np.random.default_rng(0).integers(0, 2**63, _PROBES + 1, np.uint64) * np.uint64(
-    2
-) + np.uint64(1)
+_RANDOM = np.random.default_rng(0).integers(0, 2**63, _PROBES + 1, np.uint64)
+_MIXERS = _RANDOM * np.uint64(2) + np.uint64(1)  # Odd, so that a product loses no bit.
 _BUCKET_BITS = 12
 _BUCKETS = 2**_BUCKET_BITS
 _SKETCHES_AT_ONCE = 2**19

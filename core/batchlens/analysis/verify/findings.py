@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from batchlens.corpus.repair import repair_command
+
 ERROR, WARNING = "error", "warning"
 
 
@@ -13,7 +15,8 @@ class Meaning(NamedTuple):
     advice: str
 
 
-REPAIR = "Write a sound index: batchlens repair PREFIX --output-prefix NEW"
+REPAIR_COMMAND = repair_command(Path("PREFIX"))
+REPAIR = f"Write a sound index: {REPAIR_COMMAND}"
 AGAIN = "Copy, download or preprocess the corpus again."
 CODES = {
     "bad-header": Meaning(ERROR, "No trainer can open it.", AGAIN),
@@ -29,7 +32,7 @@ CODES = {
         "Download what is missing; `batchlens merge` joins shards.",
     ),
     "bad-offsets": Meaning(
-        ERROR, "The trainer follows them, and reads other tokens than the documents'.", REPAIR
+        ERROR, "The trainer follows these offsets, and reads the wrong tokens.", REPAIR
     ),
     "bad-lengths": Meaning(
         ERROR,
@@ -78,9 +81,7 @@ CODES = {
     "stream-overrun": Meaning(
         ERROR, "The run crashes there.", "Ask for more samples than you train on, or skip less."
     ),
-    "trainer-stops": Meaning(
-        ERROR, "The run does not get through.", "Change the settings that it names."
-    ),
+    "trainer-stops": Meaning(ERROR, "The run cannot finish.", "Change the settings named here."),
     "doubled-eod": Meaning(
         WARNING,
         "The model learns to predict empty documents.",
@@ -99,12 +100,12 @@ CODES = {
     "doubled-bos": Meaning(
         WARNING,
         "The model learns a beginning that prompts will not have.",
-        "Do not add BOS to text that has it already, as a chat template's does.",
+        "Do not add BOS to text that has it already, such as the output of a chat template.",
     ),
     "duplicate-documents": Meaning(
         WARNING,
         "Copies are memorised sooner, and may fall on both sides of the split.",
-        "Harmless if few or meant; else remove the copies, and check the inputs of any merge.",
+        "A few are harmless. Otherwise remove the copies, and check the inputs of any merge.",
     ),
     "duplicate-corpus": Meaning(
         WARNING,
@@ -114,7 +115,7 @@ CODES = {
     "empty-document": Meaning(
         WARNING,
         "They add no tokens, but count in the split.",
-        "Harmless if few; else look at the preprocessing filters.",
+        "A few are harmless. Otherwise check the preprocessing filters.",
     ),
     "narrow-dtype": Meaning(
         WARNING,
@@ -167,7 +168,9 @@ class Finding:
     @property
     def advice(self) -> str:
         advice = self.remedy or CODES[self.code].advice
-        return advice.replace("PREFIX", str(self.corpus or "PREFIX"))
+        return (
+            advice.replace(REPAIR_COMMAND, repair_command(self.corpus)) if self.corpus else advice
+        )
 
     @property
     def message(self) -> str:

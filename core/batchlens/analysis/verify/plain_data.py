@@ -53,7 +53,7 @@ def _corpus_as_dict(checked: CheckedCorpus) -> dict[str, Any]:
 
 
 def histogram(survey: Survey) -> list[tuple[range, int]]:
-    """Documents by length, in powers of two."""
+    """Return the number of documents by length, in powers of two."""
     by_bits: Counter[int] = Counter()
     for length, count in survey.lengths.items():
         by_bits[length.bit_length()] += count

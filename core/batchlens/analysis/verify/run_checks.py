@@ -10,7 +10,7 @@ from batchlens.analysis.provenance import provenance_of
 from batchlens.analysis.summary import samples_read
 from batchlens.analysis.verify.findings import Finding
 from batchlens.common.arrays import ints, overlap
-from batchlens.common.phrases import listed
+from batchlens.common.phrases import capitalised, listed
 from batchlens.config.missing import known, need, settled
 from batchlens.config.settings import STREAMS
 from batchlens.corpus.reader import open_unchecked
@@ -87,7 +87,7 @@ def _past_the_end(stream: Stream) -> Iterator[Finding]:
         yield Finding(code, str(error))
     ending = stream.schedule.ending
     if stream.name == "train" and ending and ending.trainer_stops:
-        yield Finding("trainer-stops", ending.why.capitalize(), iteration=stream.schedule.last)
+        yield Finding("trainer-stops", capitalised(ending.why), iteration=stream.schedule.last)
 
 
 def _epochs(views: Sequence[Run]) -> Iterator[Finding]:
