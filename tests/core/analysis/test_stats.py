@@ -7,7 +7,18 @@ import numpy as np
 import pytest
 
 import written_logs
-from support import CORPORA, DATA, cli, dump, read_corpus, refusal, windows
+from batchlens.analysis.stats import repeats as milestones
+from support import (
+    CORPORA,
+    DATA,
+    cli,
+    dump,
+    random_documents,
+    read_corpus,
+    refusal,
+    windows,
+    write_corpus,
+)
 
 pytestmark = pytest.mark.usefixtures("here")
 FIELD = DATA.parent.parent / "field/data/trainers"
@@ -172,3 +183,20 @@ def test_a_corpus_keeps_its_epochs_when_a_restart_sets_its_weight_to_zero():
     assert code["epochs"] == pytest.approx(
         tokens_read / sum(LENGTHS["corpora/code"][:train_documents]), rel=0.01
     )
+
+
+def test_a_blend_too_large_to_search_gets_close_estimates_and_says_so(monkeypatch):
+    write_corpus("a", random_documents(0, 30))
+    chance = random.Random(0)
+    flags = "--trainer megatron --split 1 --seq-length 16 --global-batch-size 8 --train-iters 400"
+    flags += " --data-path " + " ".join(f"{chance.uniform(1, 9)} a" for _ in range(70))
+    exact = cli("stats --json --no-windows", flags).json["corpora"]
+    assert not any(corpus["milestones_estimated"] for corpus in exact)
+    monkeypatch.setattr(milestones, "_MOST_BLEND_STEPS", 0)
+    estimated = cli("stats --json --no-windows", flags).json["corpora"]
+    assert any(corpus["last_epoch_from"] for corpus in exact)
+    for ours, true in zip(estimated, exact, strict=True):
+        one_turn = 1 / true["share"] / 8
+        for name in "repeats_from", "last_epoch_from":
+            assert ours[name] == pytest.approx(true[name], abs=one_turn)
+    assert "are estimated" in cli("stats --no-windows", flags).out

@@ -26,7 +26,10 @@ def rows(stats: Stats) -> list[tuple[str, ...]]:
             f"{corpus.samples:,}",
             percent(corpus.share),
             "?" if corpus.epochs is None else f"{corpus.epochs:.2f}",
-            *(f"{at:,}" if at else "-" for at in (marks.repeats_from, marks.last_epoch_from)),
+            *(
+                f"{'~' * marks.milestones_estimated}{at:,}" if at else "-"
+                for at in (marks.repeats_from, marks.last_epoch_from)
+            ),
         )
         for corpus, marks in zip(stats.corpora, stats.milestones, strict=True)
     ]
@@ -44,6 +47,8 @@ def remarks(stats: Stats) -> Iterator[str]:
             f"{percent(windows.cut_share or 0)} of those documents are cut, and "
             f"{percent(windows.cross_document_share or 0)} of the context is from other documents."
         )
+    if any(marks.milestones_estimated for marks in stats.milestones):
+        yield "Iterations with ~ are estimated from the weights: this blend is too large to search."
     if (longest := stats.train_iters_without_repeat) is not None:
         yield f"With these settings, up to {counted(longest, 'iteration')} repeat nothing."
 

@@ -21,6 +21,7 @@ from batchlens.run.run import Run
 from batchlens.run.stream import Stream
 
 _POSITIONS_AT_ONCE = 2**14
+_MOST_BLEND_STEPS = 2**23  # About two seconds of searching a blend of many corpora.
 
 
 @dataclass
@@ -29,6 +30,8 @@ class Milestones:
     """The first iteration at which text of the corpus can be read a second time."""
     last_epoch_from: int | None = None
     """The iteration at which an epoch that was shuffled apart begins."""
+    milestones_estimated: bool = False
+    """Whether they come from the corpus's weight, and may be off by about one of its samples."""
 
 
 @dataclass
@@ -56,13 +59,17 @@ def milestones_of(run: Run) -> dict[CorpusKey, Milestones]:
         for positions, samples in _passes(stream, whole):
             every = _questions(stream, positions, samples, read)
             questions = [q for q in every if getattr(found[q.corpus], q.milestone) is None]
-            asked = list(dict.fromkeys((q.part, q.item) for q in questions))
-            find, answers = partial(_first_reading, stream, positions, samples), {}
+            estimates = _too_slow_to_search(stream, questions)
+            find = partial(
+                _likely_reading if estimates else _first_reading, stream, positions, samples
+            )
+            asked, answers = list(dict.fromkeys((q.part, q.item) for q in questions)), {}
             for done, iteration in enumerate(in_threads(find, asked, polite_workers())):
                 report("Finding where the corpora repeat", done, len(asked))
                 answers[asked[done]] = iteration
             for q in questions:
                 setattr(found[q.corpus], q.milestone, answers[q.part, q.item])
+                found[q.corpus].milestones_estimated |= estimates
     return found
 
 
@@ -129,6 +136,25 @@ def _first_reading(
         if len(places := np.flatnonzero((parts == part) & (items >= item))):
             return _iteration_of(stream, piece[places[0]])
     return None
+
+
+def _too_slow_to_search(stream: Stream, questions: list[_Question]) -> bool:
+    dataset = stream.dataset
+    if stream.sampler.permutes or not (dataset.has_many_corpora and dataset.blend_is_recomputed):
+        return False
+    places = {(q.part, q.item) for q in questions if q.item}
+    # Finding the exact counts at one place in a blend takes about 1 / (the least share) steps.
+    return len(places) / min(filter(None, dataset.shares)) > _MOST_BLEND_STEPS
+
+
+def _likely_reading(
+    stream: Stream, positions: range, samples: range, asked: tuple[int, int]
+) -> int:
+    """Estimate `_first_reading`. Among many parts, each is chosen when half a sample behind."""
+    part, item = asked
+    sample = (item + 0.5) / share if (share := stream.dataset.shares[part]) else 0
+    place = min(max(int(sample) - samples.start, 0), len(samples) - 1)
+    return _iteration_of(stream, positions[place])
 
 
 def _iteration_of(stream: Stream, position: int) -> int:
