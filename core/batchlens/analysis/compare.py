@@ -3,8 +3,8 @@
 import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from itertools import accumulate
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise, product, starmap
 from pathlib import Path
 
 import numpy as np
@@ -88,16 +88,45 @@ def compare(one: Run, other: Run) -> Comparison:
             "Index maps alone do not tell how a changed run would be built: name the run by its "
             "log, its script or its flags"
         )
-    a, b = _Reading(one.stream()), _Reading(other.stream())
-    both = min(a.length, b.length)
-    position = _first_difference(a, b, both)
-    keeping, changed = _samples_keeping_order(a), list(_changed_settings(one, other))
-    if position is None:
-        reason = f"Both runs read the same {counted(both, 'sample')} in the same order"
-        if a.length != b.length:
-            longer = "first" if a.length > b.length else "second"
-            reason += f"; the {longer} goes on to {max(a.length, b.length):,}"
-        return Comparison(both, None, None, reason, keeping, changed)
+    # Flags describe one order, so only two logs are followed through restarts that change it.
+    views = [_orders_of(run) if other.inputs.log else [run] for run in (one, other)]
+    ours, theirs = ([_Reading(view.stream()) for view in own] for own in views)
+    lengths = [sum(reading.length for reading in own) for own in (ours, theirs)]
+    keeping = _samples_keeping_order(ours[0])
+    for a, b, places, shift in _side_by_side(ours, theirs):
+        if (position := _first_difference(a, b, places, shift)) is not None:
+            found = _difference(a, b, position, min(lengths), is_first_order=a is ours[0])
+            return replace(found, keeping_order=keeping)
+    reason = f"Both runs read the same {counted(min(lengths), 'sample')} in the same order"
+    if lengths[0] != lengths[1]:
+        longer = "first" if lengths[0] > lengths[1] else "second"
+        reason += f"; the {longer} goes on to {max(lengths):,}"
+    changed = list(_changed_settings(ours[0], theirs[0]))
+    return Comparison(min(lengths), None, None, reason, keeping, changed)
+
+
+def _orders_of(run: Run) -> list[Run]:
+    return [run, *(view for view in run.views() if view.job_numbers.start > run.job_numbers.start)]
+
+
+def _side_by_side(
+    ours: list[_Reading], theirs: list[_Reading]
+) -> Iterator[tuple[_Reading, _Reading, range, int]]:
+    """Yield two readings, the first one's places that both cover, and the second's lead on it."""
+
+    def spans(readings: list[_Reading]) -> Iterator[tuple[_Reading, range]]:
+        ends = pairwise([0, *accumulate(reading.length for reading in readings)])
+        return zip(readings, starmap(range, ends), strict=True)
+
+    for (a, left), (b, right) in product(spans(ours), spans(theirs)):
+        if both := overlap(left, right):
+            places = range(both.start - left.start, both.stop - left.start)
+            yield a, b, places, left.start - right.start
+
+
+def _difference(
+    a: _Reading, b: _Reading, position: int, compared: int, is_first_order: bool
+) -> Comparison:
     schedule = a.stream.known_schedule
     iteration = int(schedule.readers(ints([position]))[1][0]) if schedule else None
     parts = (*a.dataset.parts, *b.dataset.parts)
@@ -106,14 +135,14 @@ def compare(one: Run, other: Run) -> Comparison:
     reason = "; ".join(dict.fromkeys(_causes(a, b))) or otherwise
     sample = int(a.sampler.samples(ints([position]))[0])
     reblended = (a.dataset.mixture or b.dataset.mixture) and _blend_key(a) != _blend_key(b)
-    read = _corpora_read(a, position) if reblended else []
-    return Comparison(both, sample, iteration, reason, keeping, changed, read)
+    read = _corpora_read(a, position) if reblended and is_first_order else []
+    changed = list(_changed_settings(a, b))
+    return Comparison(compared, sample, iteration, reason, None, changed, read)
 
 
-def _changed_settings(one: Run, other: Run) -> Iterator[ChangedSetting]:
-    before, after = (
-        {s.flag: given for s, given in run.config.values.items()} for run in (one, other)
-    )
+def _changed_settings(a: _Reading, b: _Reading) -> Iterator[ChangedSetting]:
+    configs = (reading.stream.job.plan.config for reading in (a, b))
+    before, after = ({s.flag: given for s, given in config.values.items()} for config in configs)
     for flag in sorted(before | after):
         old, new = before.get(flag), after.get(flag)
         if (old.value if old else None) != (new.value if new else None):
@@ -149,14 +178,14 @@ def _dataset_key(dataset: Dataset) -> object:
     return list(map(_order_key, dataset.parts)), list(dataset.shares), rules
 
 
-def _first_difference(a: _Reading, b: _Reading, both: int) -> int | None:
+def _first_difference(a: _Reading, b: _Reading, places: range, shift: int) -> int | None:
     """Return the first run's position where they differ. Tokens are read only if need be."""
     same_dataset = _dataset_key(a.dataset) == _dataset_key(b.dataset)
-    place, size = 0, 16
-    while place < both:
-        report("Comparing", place, both)
-        left, right = a.positions(place), b.positions(place)
-        count = min(len(left), len(right), both - place)
+    place, size = places.start, 16
+    while place < places.stop:
+        report("Comparing", place, places.stop)
+        left, right = a.positions(place), b.positions(place + shift)
+        count = min(len(left), len(right), places.stop - place)
         if not (same_dataset and left.start == right.start and a.sampler == b.sampler):
             count, size = min(count, size), min(4 * size, 2**18)
             ours = a.sampler.samples(numbers(left[:count]))
@@ -210,7 +239,9 @@ def _causes(a: _Reading, b: _Reading) -> Iterator[str]:
             yield "the cyclic sampler has another length, micro-batch size or number of ranks"
         else:
             yield "the samplers differ"
-    if [s.start for s in a.stretches[:9]] != [s.start for s in b.stretches[:9]]:
+    start = max(reading.stretches[0].start for reading in (a, b))
+    resumes = ([s.start for s in r.stretches if s.start > start][:9] for r in (a, b))
+    if next(resumes) != next(resumes) or not all(start in r.stretches[0] for r in (a, b)):
         yield "they skip different data"
 
 

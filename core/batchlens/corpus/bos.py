@@ -11,9 +11,10 @@ _DOCUMENTS, _HEAD = 500, 256
 _LEAST_OPENINGS = 8
 _SHARE_IF_NAMED, _SHARE_IF_INFERRED = 0.05, 0.4
 _INSIDE_PER_OPENING = 0.05
+_NEAR_THE_EOD = 16  # Tokenizers number their special tokens side by side.
 
 
-def bos_in_use(corpus: Corpus, named: int | None, by_table: bool) -> int | None:
+def bos_in_use(corpus: Corpus, named: int | None, eod_id: int | None, by_table: bool) -> int | None:
     """Return the tokenizer's BOS if documents begin with it.
 
     If none is `named`, return the id that begins many documents and is rare inside them.
@@ -27,7 +28,9 @@ def bos_in_use(corpus: Corpus, named: int | None, by_table: bool) -> int | None:
         same_document = np.diff(owners_of(lengths)) == 0
         inside = found[1:] & ~found[:-1] & same_document  # A doubled BOS does not count.
         common = opened >= max(_LEAST_OPENINGS, _SHARE_IF_INFERRED * len(lengths))
-        if common and token >= 0 and inside.sum() <= _INSIDE_PER_OPENING * opened:
+        # An ordinary word can open most documents too, as `def` does in a corpus of functions.
+        looks_special = eod_id is None or abs(token - eod_id) <= _NEAR_THE_EOD
+        if common and token >= 0 and inside.sum() <= _INSIDE_PER_OPENING * opened * looks_special:
             return int(token)
     return None
 

@@ -85,6 +85,10 @@ class Export:
     def _run(self) -> Run:
         return self.selection.run
 
+    @property
+    def _dtype(self) -> np.dtype[Any]:
+        return np.result_type(*(piece.stream.dtype for piece in self.selection.pieces))
+
     def text(self) -> Iterator[str]:
         vocabulary = self._run.text.vocabulary
         for windows, place, (iteration, _, _) in self._windows():
@@ -139,7 +143,7 @@ class Export:
 
     def npy(self) -> Iterator[bytes | memoryview]:
         width = None
-        for windows, _ in self._chunks(self.selection.stream.dtype, with_iterations=False):
+        for windows, _ in self._chunks(self._dtype, with_iterations=False):
             if width is None:
                 yield self._npy_header(width := int(windows.bounds[1]))
             if (np.diff(windows.bounds) != width).any():
@@ -151,14 +155,14 @@ class Export:
             yield self._npy_header(self.selection.stream.window_length or 0)
 
     def indexed(self, prefix: Path, force: bool) -> None:
-        dtype = self.selection.stream.dtype
+        dtype = self._dtype
         output.check_outputs(output.corpus_outputs(prefix), guard.files_of(self._run), force)
         chunks = (
             (tokens, ints() if number else np.diff(windows.bounds))
             for windows, _ in self._chunks(dtype, with_iterations=False)
             for number, tokens in enumerate(windows.token_stretches())
         )
-        write_corpus(prefix, dtype.newbyteorder("<"), self.selection.count, chunks)
+        write_corpus(prefix, dtype.newbyteorder("<"), self.selection.total, chunks)
 
     def save(self, name: str, pieces: Iterable[str | bytes | memoryview], force: bool) -> None:
         path = Path(os.path.expanduser(name))
@@ -181,8 +185,8 @@ class Export:
             self.save(path, pieces(), force)
 
     def _npy_header(self, width: int) -> bytes:
-        header, dtype = io.BytesIO(), self.selection.stream.dtype
-        shape = {"descr": dtype.str, "fortran_order": False, "shape": (self.selection.count, width)}
+        header, dtype = io.BytesIO(), self._dtype
+        shape = {"descr": dtype.str, "fortran_order": False, "shape": (self.selection.total, width)}
         np.lib.format.write_array_header_1_0(header, shape)
         return header.getvalue()
 
@@ -206,21 +210,24 @@ class Export:
                 )
                 pad_id = None
             yield windows, reads
-            report("Writing the windows", done := done + len(windows), self.selection.count)
+            report("Writing the windows", done := done + len(windows), self.selection.total)
 
     def _groups(
         self, dtype: np.dtype[Any], with_iterations: bool
     ) -> Iterator[tuple[Windows, Reads]]:
-        stream = self.selection.stream
-        dataset = stream.dataset
-        size = max(1, min(_WINDOWS_AT_ONCE, TOKENS_AT_ONCE // (stream.window_length or 1)))
-        for reads in self.selection.reads(with_iterations):
-            samples, done = reads.samples, 0
-            for start in range(0, len(samples), size):
-                some = samples[start : start + size]
-                for group in Windows(some, dataset.spans(some), dataset.parts, dtype).in_groups():
-                    yield group, reads.select(slice(done, done + len(group)))
-                    done += len(group)
+        for piece in self.selection.pieces:
+            dataset = piece.stream.dataset
+            size = max(
+                1, min(_WINDOWS_AT_ONCE, TOKENS_AT_ONCE // (piece.stream.window_length or 1))
+            )
+            for reads in piece.reads(with_iterations):
+                samples, done = reads.samples, 0
+                for start in range(0, len(samples), size):
+                    some = samples[start : start + size]
+                    windows = Windows(some, dataset.spans(some), dataset.parts, dtype)
+                    for group in windows.in_groups():
+                        yield group, reads.select(slice(done, done + len(group)))
+                        done += len(group)
 
     def _windows(self) -> Iterator[tuple[Windows, int, list[int | None]]]:
         """Yield each window, as a group and a place in it, with its iteration, step and rank."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from batchlens.common.arrays import Array, Ints, groups, ints, numbers, pieces
+from batchlens.common.phrases import counted
 from batchlens.config.missing import Missing, known, need, settled
 from batchlens.errors import BatchlensError, MissingSetting, RangeError, TrainerStops
 from batchlens.order.dataset import Dataset, Spans
@@ -118,8 +119,11 @@ class Stream:
         if self.name == "train" and (first < schedule.first or last > schedule.last):
             outside = first if first < schedule.first else max(first, schedule.last + 1)
             raise self._out_of_range(f"There is no iteration {outside:,}")
-        if self.name != "train" and (not found or first < 1 or last > schedule.last):
-            raise self._no_evaluation(first, last)
+        if self.name != "train":
+            # NeMo's last evaluation may come well before its last iteration.
+            ending = schedule if schedule.ending else self._history.training(self._job_numbers)
+            if not found or first < 1 or last > max(schedule.last, ending.last):
+                raise self._no_evaluation(first, last)
         return found
 
     def readable(self, first: int, last: int) -> list[IterationRange]:
@@ -185,8 +189,8 @@ class Stream:
         layout = need(self._history.jobs[self._history.number_at(iteration)].plan.rank_layout)
         if global_rank >= (world := ranks * layout.per_copy):
             raise RangeError(
-                f"There is no global rank {global_rank}: {ranks} data-parallel ranks of "
-                f"{layout.per_copy} each make ranks 0 to {world - 1}"
+                f"There is no global rank {global_rank}: these settings give "
+                f"{counted(world, 'rank')}, numbered from 0"
             )
         return global_rank // layout.stride % ranks
 

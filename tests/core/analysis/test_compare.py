@@ -1,5 +1,6 @@
 import random
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from batchlens import open_run
 from batchlens.order import builder
 from support import DATA, case, cli, dump, random_documents, windows, write_corpus
+from written_logs import OTHER_WEIGHTS, job, lines
 
 pytestmark = pytest.mark.usefixtures("here")
 BASE = "--split 1 --seq-length 32 --micro-batch-size 2 --global-batch-size 8 --train-iters 40"
@@ -129,3 +131,16 @@ def test_it_names_the_changed_settings_and_what_was_read_before_the_change():
     read = Counter(record["documents"][0]["corpus"] for record in before)
     assert len(read) == 2
     assert {corpus["path"]: corpus["samples"] for corpus in answer["corpora_read"]} == read
+
+
+def test_two_logs_are_compared_through_a_restart_that_changes_the_order():
+    Path("a.log").write_text(job() + lines(1, 30))
+    for name, changes in ("b", {"data_path": OTHER_WEIGHTS}), ("c", {"data_path": OTHER_WEIGHTS}):
+        Path(f"{name}.log").write_text(job() + lines(1, 20) + job(20, **changes) + lines(21, 30))
+    assert windows("a.log --iteration 21")[0] != windows("b.log --iteration 21")[0]
+    for first, second in ("ab", "ba"):
+        answer = cli(f"compare {first}.log --json --to {second}.log").json
+        assert (answer["first_difference"], answer["first_different_iteration"]) == (160, 21)
+        assert [setting["flag"] for setting in answer["settings"]] == ["--data-path"]
+        assert "skip" not in answer["reason"]
+    assert cli("compare b.log --json --to c.log").json["samples_compared"] == 8000

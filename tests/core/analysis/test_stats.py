@@ -169,7 +169,7 @@ def test_a_global_rank_reads_its_copys_data(trainer, sizes, data_ranks):
     flags = f"{random_run(trainer, 0)} {sizes} --iteration 2"
     found = [{r["dp_rank"] for r in dump(flags, "--global-rank", rank)} for rank in range(12)]
     assert found == [{int(rank)} for rank in data_ranks]
-    assert "ranks 0 to 11" in refusal("dump --global-rank 12", flags)
+    assert "12 ranks" in refusal("dump --global-rank 12", flags)
 
 
 def test_a_corpus_keeps_its_epochs_when_a_restart_sets_its_weight_to_zero():

@@ -276,6 +276,13 @@ def test_a_common_first_word_is_no_bos():
     assert findings("a") == {}
 
 
+def test_a_first_word_that_is_rare_inside_is_no_bos_if_its_id_is_ordinary():
+    documents = [[2000, *d] if n % 4 else d for n, d in enumerate(SOUND)]
+    documents[1].insert(2, 2000)
+    write_corpus("a", documents)
+    assert findings("a") == {}
+
+
 def test_two_ranges_of_one_corpus():
     flags = "--seq-length 16 --global-batch-size 4 --train-iters 9 --train-weighted-split-paths"
     assert findings(flags, "'t: 1 0:0.5 corpora/web, 2 0.5:1 corpora/web'") == {}

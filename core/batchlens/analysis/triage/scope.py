@@ -67,22 +67,10 @@ def triage_range(run: Run, scope: Scope, on_first: OnFirst | None = None) -> Tri
     def show_first(first: Triage) -> object:
         return on_first and on_first(_merged([*done, first]))
 
-    for piece in _by_order(run, scope):
+    for piece in Selection.of_iterations(run, scope.stream, scope.first, scope.last).pieces:
         reads = _reads(piece, scope)
         done.append(triage(piece.run, piece.stream, reads, show_first if on_first else None))
     return _merged(done)
-
-
-def _by_order(run: Run, scope: Scope) -> list[Selection]:
-    starts = [scope.first]
-    for start in sorted(job.resumed_after + 1 for job in run.history.jobs):
-        if scope.first < start <= scope.last and run.at(start) is not run.at(starts[-1]):
-            starts.append(start)
-    pieces = list(zip(starts, [*(start - 1 for start in starts[1:]), scope.last], strict=True))
-    if scope.stream != "train":  # An order may have held for no evaluation.
-        evaluated = [p for p in pieces if run.at(p[0]).stream(scope.stream).schedule.between(*p)]
-        pieces = evaluated or pieces
-    return [Selection.of_iterations(run, scope.stream, *piece) for piece in pieces]
 
 
 def _reads(piece: Selection, scope: Scope) -> Iterator[Reads]:

@@ -48,7 +48,7 @@ def _find_bos(run: Run, checked: CheckedCorpus, by_table: bool) -> None:
     if checked.preshuffled or sum(map(len, corpus.readable())) < corpus.stored_tokens:
         return
     named = vocabulary.bos_id if vocabulary else None
-    bos_id = bos_in_use(corpus, named, by_table)
+    bos_id = bos_in_use(corpus, named, checked.eod_id, by_table)
     if bos_id is None or bos_id == checked.eod_id:  # The checks of the EOD speak of that one.
         return
     text = vocabulary.decode(ints([bos_id])) if vocabulary and named is None else None
