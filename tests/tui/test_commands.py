@@ -1,5 +1,6 @@
 import os
 import pty
+import re
 import subprocess
 import sys
 import tempfile
@@ -208,3 +209,14 @@ def test_a_file_under_dev_is_still_a_file():
 @pytest.mark.parametrize("typed", ["dump --output x", "triage --topp 3", "verify --ful"])
 def test_a_slip_in_a_commands_own_flag_is_refused(typed):
     assert "did you mean" in refusal(typed, RUN)
+
+
+@pytest.mark.parametrize("ends", ["5 2", "0 999999"])
+def test_a_reversed_or_overlong_document_range_is_refused(ends):
+    assert "reversed or past the end" in refusal("dump corpora/web --document-range", ends)
+
+
+def test_info_begins_with_what_a_folder_holds(tmp_path):
+    assert cli("info", tmp_path).out.startswith("Found no run and no corpus")
+    assert cli("info corpora/web").out.startswith("Found 1 corpus. ")
+    assert re.match(r"Found \d+ runs\. ", cli("info runs").out)

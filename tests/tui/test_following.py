@@ -107,7 +107,7 @@ async def test_a_new_spike_is_announced_once():
     async with using(LOG) as user:
         await user.press("F")
         screen = await gaining(user, lines(201, 220, {210: 9}))
-        assert "A new spike sets in at iteration 210" in screen
+        assert "A new spike starts at iteration 210" in screen
         await user.press("j")
         assert "new spike" not in await gaining(user, lines(221, 230))
         assert "Iteration 210 of" in await user.press("S")

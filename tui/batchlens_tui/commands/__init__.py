@@ -11,28 +11,30 @@ from batchlens.sources.arguments import Arguments
 
 NAMES = (
     "demo",
-    "dump",
-    "convert",
     "info",
-    "stats",
-    "verify",
-    "repair",
+    "dump",
     "triage",
     "find",
+    "stats",
+    "verify",
     "compare",
+    "convert",
+    "repair",
     "merge",
     "cache",
     "completion",
 )
 
 
-# Of the commands that write a corpus, which need nothing that reads a run.
+# These are not in shared.py, because `merge` and `repair` start faster without its imports.
 FORCE = Setting("force", SWITCH, "replace an existing output")
-OUTPUT_PREFIX = Setting("output_prefix", PATH, "the new corpus")
+OUTPUT_PREFIX = Setting("output_prefix", PATH, "the new corpus, without .bin or .idx")
 
 
 @dataclass(frozen=True)
 class Command:
+    """What a command does, and what its --help says."""
+
     run: Callable[[Arguments], int]
     summary: str
     about: str

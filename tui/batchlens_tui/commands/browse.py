@@ -11,9 +11,11 @@ from batchlens.sources.recognising import check_sources
 from batchlens_tui import terminal
 from batchlens_tui.commands import NAMES, Command, shared
 
-NO_MOUSE = Setting("no_mouse", SWITCH, "leave selecting text to the terminal")
-ASCII = Setting("ascii", SWITCH, "draw with ASCII alone")
-DOCUMENT = Setting("document", whole(), "start at this stored document")
+NO_MOUSE = Setting("no_mouse", SWITCH, "ignore the mouse, so that you can select text")
+ASCII = Setting("ascii", SWITCH, "draw with ASCII characters only")
+ITERATION = replace(shared.ITERATION, help="start at this iteration, counted from 1")
+SAMPLE = replace(shared.SAMPLE, help="start at this sample id, counted from 0")
+DOCUMENT = Setting("document", whole(), "open a corpus at this document")
 
 
 def run(arguments: Arguments, hint: str = "") -> int:
@@ -34,8 +36,8 @@ def run(arguments: Arguments, hint: str = "") -> int:
 
     if not (arguments.sources or any("path" in name for name in arguments.flags.values)):
         arguments = replace(arguments, sources=(".",))
-    sample = options[shared.SAMPLE] if shared.SAMPLE in options else options[DOCUMENT]
-    start = Start(options[shared.STREAM], options[shared.ITERATION], sample)
+    sample = options[SAMPLE] if SAMPLE in options else options[DOCUMENT]
+    start = Start(options[shared.STREAM], options[ITERATION], sample)
     terminal.Reporter.make_way(sys.stderr)
     app = Batchlens(arguments, Options(start, hint, bool(options[ASCII]) or terminal.ascii_only()))
     app.run(mouse=not options[NO_MOUSE])
@@ -46,7 +48,7 @@ COMMAND = Command(
     run,
     "open the app",
     "See exactly what a language model read at any iteration of its training. With no command, "
-    "this opens the app; press ? there for the keys.",
+    "batchlens opens the app. Press ? there to see the keys.",
     "batchlens demo\nbatchlens train.log --iteration 7010",
-    (shared.ITERATION, shared.SAMPLE, DOCUMENT, shared.STREAM, ASCII, NO_MOUSE),
+    (ITERATION, SAMPLE, DOCUMENT, shared.STREAM, ASCII, NO_MOUSE),
 )

@@ -13,7 +13,7 @@ from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
 
-MAX_SIZE = Setting("max_size", SIZE, "keep the cache under this from now on, as 50G")
+MAX_SIZE = Setting("max_size", SIZE, "set the cache's size limit, such as 50G")
 CLEAR = Setting("clear", SWITCH, "the same as `cache clear`")
 LIST = Setting("list", SWITCH, "the same as `cache list`")
 _OF_BUILD = (shared.ITERATION, shared.ITERATIONS, shared.STREAM)
@@ -22,12 +22,14 @@ _OF_BUILD = (shared.ITERATION, shared.ITERATIONS, shared.STREAM)
 def run(arguments: Arguments) -> int:
     action, *sources = arguments.sources or ["clear" if arguments.options[CLEAR] else "list"]
     if action not in ("list", "clear", "build"):
-        raise SettingError(f"cache takes list, clear or build, and got {action}")
+        raise SettingError(f"`cache {action}` is not a command: use list, clear or build")
     if action == "build":
         _build(replace(arguments, sources=tuple(sources)))
         return 0
     if misplaced := [option.flag for option in _OF_BUILD if option in arguments.options]:
-        raise SettingError(f"{misplaced[0]} is for `cache build`, and not for `cache {action}`")
+        raise SettingError(
+            f"{misplaced[0]} works with `cache build`, but not with `cache {action}`"
+        )
     _set_limit(arguments)
     if action == "clear":
         for entry in cache_folder.entries():
@@ -47,7 +49,7 @@ def _build(arguments: Arguments) -> None:
         prebuild(_parts_asked(arguments), ranks)
     if ranks.leads:
         terminal.print_err(
-            "Ready. Small orders, and those that the trainer's maps hold, need no entry."
+            "Ready. An order is not cached if it is small, or if the trainer's index maps hold it."
         )
         _list(bool(arguments.options[shared.JSON]))
 
@@ -82,10 +84,11 @@ def _list(as_json: bool) -> None:
 
 COMMAND = Command(
     run,
-    "list, clear or fill the cache of built orders",
-    "List or clear the cache of built orders, or build a run's orders into it, as in a batch job "
-    "when a login node has too little memory. It is safe to delete. BATCHLENS_CACHE_DIR moves it. "
-    "Under mpiexec, srun or torchrun, the ranks share the corpora.",
+    "list, clear or fill the cache of sample orders",
+    "batchlens caches the sample orders that it computes. The cache is safe to delete, and "
+    "BATCHLENS_CACHE_DIR moves it. If a login node has too little memory to compute a run's "
+    "orders, run `cache build` in a batch job. "
+    "Under mpiexec, srun or torchrun, the ranks share the work.",
     "batchlens cache --max-size 50G\nsrun --mem=8G batchlens cache build train.log\n"
     "mpiexec batchlens cache build train.log --range 7001 7010",
     (MAX_SIZE, CLEAR, LIST, *_OF_BUILD, shared.JSON),

@@ -10,12 +10,12 @@ from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
 from batchlens_tui.reports.compare import details, verdict
 
-TO = Setting("to", REST, "all that follows is laid over the first run")
+TO = Setting("to", REST, "the flags and sources that change; put this last")
 
 
 def run(arguments: Arguments) -> int:
     if not arguments.options[TO]:
-        raise SettingError("Say what changes: --to, then flags or sources")
+        raise SettingError("Say what changes with --to, for example: --to --seed 7")
     changes = parse_arguments(arguments.options.require(TO), [shared.JSON])
     first = shared.open_run(arguments)
     result = compare(first, Run(first.inputs.changed(changes)))
@@ -46,14 +46,14 @@ def _show(result: Comparison) -> None:
         terminal.print_out(line)
     if not same:
         way_out = "batchlens dump ... --format indexed"
-        terminal.print_out(f"To keep it whatever the settings, write it out: {way_out}", "dim")
+        terminal.print_out(f"To keep the first order under any settings, save it: {way_out}", "dim")
 
 
 COMMAND = Command(
     run,
-    "whether an order survives a change",
+    "tell whether changed settings keep the order of the data",
     "Tell whether a changed run reads the same windows in the same order, where it first "
-    "differs, and why. Exit status 1 means that it differs.",
+    "differs, and why. The exit status is 1 if the order differs.",
     "batchlens compare train.log --to --global-batch-size 512 --train-iters 286000",
     (TO, shared.JSON),
     usage="SOURCE... [flags] --to [SOURCE...] [flags]",

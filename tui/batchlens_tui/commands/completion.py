@@ -25,7 +25,7 @@ complete -o default -F _batchlens batchlens"""
 
 def run(arguments: Arguments) -> int:
     if arguments.sources not in (("bash",), ("zsh",), ("fish",)):
-        raise SettingError("completion takes the shell's name: bash, zsh or fish")
+        raise SettingError("Name your shell: batchlens completion bash, zsh or fish")
     flags: dict[str, list[str]] = {}
     values = {TRAINER.flag: TRAINER_NAMES}
     for name in (*commands.NAMES, "browse"):

@@ -27,7 +27,7 @@ def run(arguments: Arguments) -> int:
         terminal.print_json({"train_iters": answer.train_iters, "spans": spans})
     elif not answer.spans:
         terminal.print_out(
-            "The model saw nothing there: it was skipped, or the run never gets to it."
+            "The model saw nothing there: the trainer skipped it, or the run ends before it."
         )
     else:
         for span in answer.spans:
@@ -66,9 +66,9 @@ def _inclusive(ends: tuple[int, int]) -> str:
 
 COMMAND = Command(
     run,
-    "iterations to sample ids, or back",
-    "Turn iterations into sample ids, or sample ids into iterations. It needs no corpus unless "
-    "the sampler cycles or wraps.",
+    "turn iterations into sample ids, or back",
+    "Turn iterations into sample ids, or sample ids into iterations. It works without the "
+    "corpus, unless the sampler is cyclic or starts over.",
     "batchlens convert train.log --iteration 7010\n"
     "batchlens convert --global-batch-size 1024 --sample 261314",
     (*shared.RANGES, shared.JSON),

@@ -11,13 +11,14 @@ from batchlens.run.selection import Selection
 from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, browse, info
+from batchlens_tui.reports.overview import overview_of
 
-NO_OPEN = Setting("no_open", SWITCH, "only make it")
+NO_OPEN = Setting("no_open", SWITCH, "make the run, but do not open the app")
 
 
 def run(arguments: Arguments) -> int:
     if len(arguments.sources) > 1:
-        raise SettingError(f"demo takes one folder, and got {len(arguments.sources)}")
+        raise SettingError(f"demo takes one folder, but you gave {len(arguments.sources)}")
     log = make_demo(Path(arguments.sources[0]) if arguments.sources else cache_folder() / "demo")
     if arguments.options[NO_OPEN]:
         terminal.print_out(f"Made the demo. Open it with: batchlens {log}")
@@ -26,7 +27,7 @@ def run(arguments: Arguments) -> int:
         return browse.run(Arguments((str(log),)), hint)
     else:
         demo = open_run(log)
-        info.show(demo)
+        info.show(overview_of(demo))
         terminal.print_out()
         terminal.write_corpus_text(Export(Selection.of_samples(demo, "train", range(1))).text())
     return 0
@@ -34,9 +35,10 @@ def run(arguments: Arguments) -> int:
 
 COMMAND = Command(
     run,
-    "make a small run and open it",
-    "Make a small run offline, from Python's own documentation and source, and open it. It has "
-    "a restart and two loss spikes: junk caused the first, and the learning rate the second.",
+    "make a small example run and open it",
+    "Make a small example run offline, from Python's own documentation and source, and open it. "
+    "It has a restart and two loss spikes: junk data caused the first, and the learning rate the "
+    "second.",
     "batchlens demo\nbatchlens demo my-demo --no-open",
     (NO_OPEN,),
     usage="[FOLDER] [--no-open]",

@@ -15,18 +15,20 @@ from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
 
-FORMAT = Setting("format", choice(*FORMATS), "by default text, or as the file's name suggests")
-OUTPUT_FILE = Setting("output_file", PATH, "by default standard output")
-DOCUMENTS = Setting("document_range", wholes("A", "B"), "stored documents from A, up to but not B")
-PRINT_TEXT = Setting("print_text", SWITCH, "as sample_idxs_to_text.py: ID text")
-PRINT_TOKENS = Setting("print_tokens", SWITCH, "as sample_idxs_to_text.py: ID [ids]")
-ALL_TOKENS = Setting("all_tokens", SWITCH, "do not shorten those ids")
-START_STEP = Setting("start_iteration", whole(), "as batch_viewer.py: first step, from 0")
-END_STEP = Setting("end_iteration", whole(), "as batch_viewer.py: last step, included")
-SAVE_PATH = Setting("save_path", PATH, "as batch_viewer.py: folder of indicies.npy")
-LOAD_PATH = Setting("load_path", PATH, "as batch_viewer.py: the corpus")
+FORMAT = Setting("format", choice(*FORMATS), "default: from the output file's name, else text")
+OUTPUT_FILE = Setting("output_file", PATH, "write here (default: standard output)")
+DOCUMENTS = Setting(
+    "document_range", wholes("A", "B"), "a corpus's documents A to B, with B left out"
+)
+PRINT_TEXT = Setting("print_text", SWITCH, "print ID and text, like sample_idxs_to_text.py")
+PRINT_TOKENS = Setting("print_tokens", SWITCH, "print ID and token ids, like that script")
+ALL_TOKENS = Setting("all_tokens", SWITCH, "with --print-tokens, print every token id")
+START_STEP = Setting("start_iteration", whole(), "Pythia's batch_viewer.py: first step, from 0")
+END_STEP = Setting("end_iteration", whole(), "batch_viewer.py: last step, included")
+SAVE_PATH = Setting("save_path", PATH, "batch_viewer.py: the folder for indicies.npy")
+LOAD_PATH = Setting("load_path", PATH, "batch_viewer.py: the corpus")
 JSON = Setting("json", SWITCH, "the same as --format jsonl")
-FORCE = Setting("force", SWITCH, "replace even a corpus, a log or a checkpoint")
+FORCE = Setting("force", SWITCH, "overwrite even a corpus, a log or a checkpoint")
 _PYTHIA_LAST_STEP = 143_000
 
 
@@ -49,8 +51,10 @@ def run(arguments: Arguments) -> int:
     _remark_on(selection)
 
     if numbered:
-        text, tokens, whole = (bool(options[o]) for o in (PRINT_TEXT, PRINT_TOKENS, ALL_TOKENS))
-        lines = export.numbered_lines(text, tokens, whole)
+        text, tokens, all_tokens = (
+            bool(options[o]) for o in (PRINT_TEXT, PRINT_TOKENS, ALL_TOKENS)
+        )
+        lines = export.numbered_lines(text, tokens, all_tokens)
         if path:
             export.save(path, lines, bool(options[FORCE]))
         else:
@@ -90,11 +94,12 @@ def _select(run: Run, options: Config) -> Selection:
 def _documents(run: Run, documents: range) -> Selection:
     if len(run.prefixes) != 1:
         raise SettingError(
-            f"--document-range needs one corpus, and there are {len(run.prefixes)}: "
-            f"{listed(run.prefixes, 3)}"
+            f"--document-range needs one corpus, but there are {len(run.prefixes)}. "
+            f"Name just one as the source: {listed(run.prefixes, 3)}"
         )
     plain = run.documents_of(run.prefixes[0])
-    if not documents.start <= documents.stop <= (count := plain.stream().dataset.length):
+    count = plain.stream().dataset.length
+    if not documents.start <= documents.stop <= count:
         raise RangeError(
             f"--document-range {documents.start} {documents.stop} is reversed or past the end: "
             f"{run.prefixes[0]} has {count} documents, 0 to {count - 1}"
@@ -121,21 +126,22 @@ def _remark_on(selection: Selection) -> None:
     stretches = stream.iteration_ranges(*selection.iterations)
     if skipped := [i for s in stretches if s.thrown_away for i in range(s.first, s.last + 1)]:
         terminal.print_err(
-            f"Skipped by the trainer, so the model saw nothing there: iteration {listed(skipped)}"
+            f"The trainer skipped iteration {listed(skipped)}, so the model saw nothing there"
         )
     evaluation = known(stream.plan.evaluation)
     closes = stream.name == "valid" and evaluation and evaluation.closes_the_run
     reaches_the_end = closes and stretches[-1].last == stream.schedule.last
     if reaches_the_end and stream.schedule.last == selection.run.stream().schedule.last:
         terminal.print_err(
-            "After the last iteration comes the closing evaluation too; its windows are included"
+            "This includes the windows of the closing evaluation, which follows the last iteration"
         )
 
 
 COMMAND = Command(
     run,
-    "write the windows of a range",
-    "Write the windows of a range as text, JSON Lines, an array or a preshuffled corpus.",
+    "write out what some iterations read, as text or token ids",
+    "Write out what some iterations read: one window of tokens for each sample. The output is "
+    "text, JSON Lines, a numpy array or a preshuffled corpus.",
     "batchlens dump train.log --iteration 7010\n"
     "batchlens dump train.log --range 7001 7010 --output-file spike.jsonl",
     (

@@ -21,14 +21,18 @@ def _ids(word: str) -> list[int]:
     return [whole_number(each, 0, 2**63 - 1) for each in re.findall(r"[^\s,\[\]]+", word)]
 
 
-TEXT = Setting("text", texts("TEXT"), "a text, however it was tokenized; or several")
-QUERIES = Setting("queries", texts("FILE"), "a file of texts, one a line")
-FIELD = Setting("field", text("NAME"), "the text's field, if that file is JSON Lines")
-IGNORE_CASE = Setting("ignore_case", SWITCH, "and the style of white space and quotes")
-TOKENS = Setting("tokens", several("ID", _ids, r"[\d\s,\[\]]+"), "or token ids", aliases=("ids",))
-DOCUMENT = Setting("document", whole(), "or a document's number")
-MAX_HITS = Setting("max_hits", whole(), f"for each query ({limits.USUAL_MAX_HITS}; 0 for all)")
-WORKERS = Setting("workers", whole(1, 256), "threads; by default at most 4")
+TEXT = Setting("text", texts("TEXT"), "a text to find; can be given several times")
+QUERIES = Setting("queries", texts("FILE"), "a file of texts to find, one on each line")
+FIELD = Setting("field", text("NAME"), "the field to use, if that file is JSON Lines")
+IGNORE_CASE = Setting("ignore_case", SWITCH, "ignore case, spacing and the style of quotes")
+TOKENS = Setting(
+    "tokens", several("ID", _ids, r"[\d\s,\[\]]+"), "token ids to find", aliases=("ids",)
+)
+DOCUMENT = Setting("document", whole(), "the number of a document to find")
+MAX_HITS = Setting(
+    "max_hits", whole(), f"hits per query (default: {limits.USUAL_MAX_HITS}; 0 for all)"
+)
+WORKERS = Setting("workers", whole(1, 256), "how many threads to use (default: at most 4)")
 
 
 def run(arguments: Arguments) -> int:
@@ -105,9 +109,10 @@ def _show_as_json(hit: Hit, first: bool) -> None:
 
 COMMAND = Command(
     run,
-    "where a text is stored, and when it was read",
-    "Find texts, token ids or a document, and every sample and iteration in which the run read "
-    "it. It scans, with no index. Under mpiexec, srun or torchrun, the ranks share the scan.",
+    "find a text in the corpora, and the iterations that read it",
+    "Find a text, token ids or a document, and every sample and iteration that read it. A text is "
+    "found however it was tokenized. No search index is needed. Under mpiexec, srun or torchrun, "
+    "the ranks share the work.",
     'batchlens find train.log --text "What is the capital of Assyria?"\n'
     "batchlens find train.log --queries test.jsonl --field question\n"
     "batchlens find train.log --document 1204331 --range 1 50000",

@@ -10,18 +10,24 @@ from batchlens.trainers import TRAINERS
 from batchlens.trainers.choosing import NAMES, UNIVERSAL
 from batchlens_tui import commands
 
-_SOURCES = f"""\
-A SOURCE is a training log, a launch script, GPT-NeoX YAML, a corpus, a folder
-or an index map. A later one overrides an earlier one, and flags override both.
-The trainer's own flags work as they are: --help-flags lists those that matter.
-{textwrap.fill(f"Trainers: {', '.join(NAMES)}.", 79)}"""
+_SOURCES = """\
+A SOURCE is any of these. A later one overrides an earlier one, and flags win.
+  a run's folder, a training log, TensorBoard event files, a checkpoint
+  a launch script, GPT-NeoX YAML, Bridge's run_config.yaml, NeMo's context/
+  a corpus (.bin and .idx), a folder of corpora, the trainer's index maps"""
+_TRAINERS = (
+    f"--trainer is one of {', '.join(NAMES)}. It is usually detected. The trainers' own flags, "
+    "such as --seed, work too: --help-flags lists them."
+)
+_WIDTH, _FLAG_WIDTH = 79, 32
 
 
 def of(name: str | None) -> str:
     command = commands.load(name or "browse")
     sections = [
         f"Usage: batchlens {f'{name} ' if name else ''}{command.usage}",
-        textwrap.fill(command.about, 79),
+        _wrapped(command.about),
+        "Example:\n" + textwrap.indent(command.example, "  "),
     ]
     if not name:
         rows = (f"  {each:<12}{commands.load(each).summary}" for each in commands.NAMES)
@@ -29,8 +35,9 @@ def of(name: str | None) -> str:
         sections.append("Commands (each has its own --help):\n" + "\n".join(rows))
     sections += [f"Flags:\n{_rows(command.options)}"] if command.options else []
     if command.reads_a_run:
-        sections += [f"Naming the run:\n{_rows(settings.OURS)}", _SOURCES]
-    return "\n\n".join([*sections, "Example:\n" + textwrap.indent(command.example, "  ")])
+        sections += [_SOURCES, f"Flags that describe the run:\n{_rows(settings.OURS)}"]
+        sections.append(_wrapped(_TRAINERS))
+    return "\n\n".join(sections)
 
 
 def run_flags() -> str:
@@ -38,7 +45,7 @@ def run_flags() -> str:
     for kind in sorted(TRAINERS, key=lambda kind: kind.name):
         own = dict.fromkeys(s for version in kind.versions for s in kind.settings(version))
         versions = f" (versions {', '.join(kind.versions)})" if kind.default_version else ""
-        sections += [f"{textwrap.fill(kind.name + versions, 79)}:\n{_rows(own)}"] if own else []
+        sections += [f"{_wrapped(kind.name + versions)}:\n{_rows(own)}"] if own else []
     return "\n\n".join(sections)
 
 
@@ -46,6 +53,14 @@ def _rows(declared: Iterable[Setting[Any]]) -> str:
     rows = []
     for setting in declared:
         usage = f"  {setting.flag} {setting.kind.metavar}".rstrip()
-        lead = usage.ljust(32) if len(usage) <= 30 else f"{usage}\n{'':32}"
-        rows.append(lead + setting.help)
+        if len(usage) + 2 > _FLAG_WIDTH:
+            rows.append(usage)
+            usage = ""
+        rows.append(_wrapped(setting.help, usage.ljust(_FLAG_WIDTH)))
     return "\n".join(rows)
+
+
+def _wrapped(text: str, lead: str = "") -> str:
+    return textwrap.fill(
+        text, _WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead), break_on_hyphens=False
+    )

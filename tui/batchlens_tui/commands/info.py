@@ -1,177 +1,122 @@
 import math
 import shlex
 from collections.abc import Iterable
-from dataclasses import asdict
 
-from batchlens.analysis.provenance import Provenance, provenance_of
-from batchlens.analysis.spikes import Spike, find_spikes
-from batchlens.analysis.summary import (
-    CorpusSummary,
-    Headline,
-    Share,
-    StreamSummary,
-    corpus_summary,
-    headline,
-    over_all_jobs,
-    streams_of,
-)
+from batchlens.analysis.spikes import Spike
+from batchlens.analysis.summary import CorpusSummary, Share, StreamSummary, streams_of
 from batchlens.common.phrases import brief, byte_size, counted, percent
 from batchlens.config.missing import need
 from batchlens.errors import DataError, SettingError
 from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
-from batchlens.sources.source_config import Checkpoint
+from batchlens.sources.logs.training_log import TrainingLog
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
+from batchlens_tui.reports.overview import Overview, as_json, first_iteration_of, overview_of
 
 Cells = tuple[str, ...]
 
 _ROWS = 40
-_CORPUS_COLUMNS = "corpus", "documents", "tokens", "dtype", "size"
-_SPIKE_COLUMNS = "onset", "peak", "loss before", "at the peak"
+_PROBLEMS_SHOWN = 3
+_LONGEST_VALUE = 200
 
 
 def run(arguments: Arguments) -> int:
     opened = Run(Inputs.read(arguments))
     if not (arguments.sources or arguments.flags.values):
-        raise SettingError("Name a run or a corpus: batchlens info SOURCE")
+        raise SettingError("Name a run or a corpus, for example: batchlens info train.log")
     if not (opened.plan.candidates or opened.inputs.log or opened.inputs.folders):
         need(opened.plan.undecided)  # A log or a folder has something to tell anyway.
-    show(opened, bool(arguments.options[shared.JSON]))
+    overview = overview_of(opened)
+    for warning in overview.provenance.warnings:
+        terminal.warn(warning)
+    if arguments.options[shared.JSON]:
+        terminal.print_json(as_json(overview))
+    else:
+        show(overview)
     return 0
 
 
-def show(run: Run, as_json: bool = False) -> None:
-    head, streams, trust = headline(run), streams_of(run), provenance_of(run, thorough=True)
-    for warning in trust.warnings:
-        terminal.warn(warning)
-    corpora = [corpus_summary(prefix, exact=not run.inputs.folders) for prefix in run.prefixes]
-    spikes = find_spikes(run.inputs.log) if run.inputs.log else []
-    if as_json:
-        terminal.print_json(_as_json(run, head, trust, streams, corpora, spikes))
-        return
-    _show_headline(run, head, trust)
+def show(overview: Overview) -> None:
+    run, trust = overview.run, overview.provenance
+    _show_headline(overview)
     assumed = [(f"{each.flag} {each.value}", each.why) for each in trust.assumptions]
-    _section("Assumed, and could change a window", ("flag that states it", "why"), assumed)
+    title = "Assumed (if one is wrong, give its flag with the right value)"
+    _section(title, ("assumption", "why"), assumed)
     if trust.unrecognised:
         terminal.print_out(f"\n{trust.notes[-1]}.", "yellow")
     _section("Settings", ("setting", "value", "from"), _setting_rows(run))
-    for view in run.views() if head.trainer or run.inputs.mapped_runs else ():
-        first = view.history.jobs[view.job_numbers.start].resumed_after + 1
-        for stream in streams if view is run else streams_of(view):
-            _show_stream(stream, f" from iteration {first:,}" if run.views()[1:] else "")
-    _section("Corpora", _CORPUS_COLUMNS, map(_corpus_row, corpora), right=(1, 2, 4))
-    for problem in [corpus.problem for corpus in corpora if corpus.problem][:3]:
-        terminal.print_out(f"  {problem}", "yellow")
+    if overview.headline.trainer or run.inputs.mapped_runs:
+        _show_streams(overview)
+    _show_corpora(overview.corpora)
     runs = [(each.name, each.made_of, shlex.join(each.sources)) for each in run.inputs.found_runs]
     _section("Runs", ("run", "made of", "open with"), runs)
     maps = [(str(mapped), str(mapped.source)) for mapped in run.inputs.mapped_runs]
     _section("Index maps", ("run", "open with"), maps)
-    _section("Spikes", _SPIKE_COLUMNS, map(_spike_row, spikes), right=(0, 1, 2, 3))
-    if log := run.inputs.log:
-        failures = [
-            (str(f.iteration or "?"), "?" if f.rank is None else str(f.rank), f.kind)
-            for f in log.failures
-        ]
-        _section("Failures", ("iteration", "rank", "kind"), failures, right=(0, 1))
-        if log.logged_until:
-            saved = (
-                f"; the last checkpoint is of {log.checkpoints[-1]:,}" if log.checkpoints else ""
-            )
-            terminal.print_out(f"\nThe log reaches iteration {log.logged_until:,}{saved}.")
+    if run.inputs.log:
+        _show_log(run.inputs.log, overview.spikes)
 
 
-def _as_json(
-    run: Run,
-    head: Headline,
-    trust: Provenance,
-    streams: list[StreamSummary],
-    corpora: list[CorpusSummary],
-    spikes: list[Spike],
-) -> dict[str, object]:
-    trained, log, fields = over_all_jobs(run), run.inputs.log, asdict(head)
-    return {
-        "trainer": fields.pop("trainer"),
-        "trainer_version": fields.pop("version"),
-        "trainer_version_assumed": fields.pop("version_assumed"),
-        **fields,
-        "provenance": trust.kind,
-        "warnings": trust.warnings,
-        "assumptions": list(map(asdict, trust.assumptions)),
-        "unrecognised": trust.unrecognised,
-        "failures": [
-            {"iteration": f.iteration, "rank": f.rank, "kind": f.kind}
-            for f in (log.failures if log else ())
-        ],
-        "checkpoints": run.inputs.saved_iterations,
-        "checkpoint": _checkpoint_json(run.inputs.checkpoint),
-        "logged_until": log.logged_until if log else None,
-        "found_runs": [{"name": r.name, "sources": r.sources} for r in run.inputs.found_runs],
-        "jobs": [_job_json(view) for view in run.views()],
-        "eod_id": run.text.eod_id,
-        "settings": {
-            s.name: {"value": g.value, "from": g.origin, "unknown": g.unknown}
-            for s, g in run.config.values.items()
-        },
-        "corpora": [
-            {
-                "path": corpus.prefix,
-                **{name: value for name, value in asdict(corpus).items() if name != "prefix"},
-                "weight": (share := trained.get(corpus.prefix)) and share.weight,
-                "epochs": share and share.epochs,
-                "epochs_built": share and share.epochs_built,
-            }
-            for corpus in corpora
-        ],
-        "streams": [
-            {"name": s.name, "samples": s.length, "samples_read": s.read, "problem": s.problem}
-            for s in streams
-        ],
-        "runs": [str(mapped) for mapped in run.inputs.mapped_runs],
-        "spikes": [
-            {"onset": s.onset, "peak": s.peak, "loss": s.loss if math.isfinite(s.loss) else None}
-            for s in spikes
-        ],
-    }
+def _show_streams(overview: Overview) -> None:
+    views = overview.run.views()
+    for view in views:
+        when = f" from iteration {first_iteration_of(view):,}" if len(views) > 1 else ""
+        for stream in overview.streams if view is overview.run else streams_of(view):
+            _show_stream(stream, when)
 
 
-def _checkpoint_json(saved: Checkpoint | None) -> dict[str, object] | None:
-    if not saved:
-        return None
-    return {
-        "path": saved.path,
-        "iteration": saved.iteration,
-        "consumed_samples": saved.consumed_samples,
-    }
+def _show_corpora(corpora: list[CorpusSummary]) -> None:
+    columns = "corpus", "documents", "tokens", "dtype", "size"
+    _section("Corpora", columns, map(_corpus_row, corpora), right=(1, 2, 4))
+    for problem in [corpus.problem for corpus in corpora if corpus.problem][:_PROBLEMS_SHOWN]:
+        terminal.print_out(f"  {problem}", "yellow")
 
 
-def _job_json(view: Run) -> dict[str, object]:
-    """Describe the jobs that read one order."""
-    shares = [share for s in streams_of(view) if s.name == "train" for share in s.shares]
-    return {
-        "job": view.job_numbers.start + 1,
-        "first_iteration": view.history.jobs[view.job_numbers.start].resumed_after + 1,
-        "corpora": [{"path": s.prefix, "weight": s.weight, "epochs": s.epochs} for s in shares],
-    }
+def _show_log(log: TrainingLog, spikes: list[Spike]) -> None:
+    columns = "onset", "peak", "loss before", "loss at peak"
+    _section("Spikes", columns, map(_spike_row, spikes), right=range(4))
+    failures = [
+        (str(each.iteration or "?"), "?" if each.rank is None else str(each.rank), each.kind)
+        for each in log.failures
+    ]
+    _section("Failures", ("iteration", "rank", "kind"), failures, right=(0, 1))
+    if log.logged_until:
+        ending = f"The log reaches iteration {log.logged_until:,}."
+        if log.checkpoints:
+            ending += f" The last checkpoint is of iteration {log.checkpoints[-1]:,}."
+        terminal.print_out(f"\n{ending}")
 
 
-def _show_headline(run: Run, head: Headline, trust: Provenance) -> None:
+def _contents(overview: Overview) -> str:
+    """Return the first line for sources that are not one training run."""
+    inputs = overview.run.inputs
+    runs = len(inputs.found_runs) + len(inputs.mapped_runs)
+    found = [counted(runs, "run")] if runs else []
+    found += [counted(len(overview.corpora), "corpus", "corpora")] if overview.corpora else []
+    if not found:
+        return "Found no run and no corpus"
+    advice = "To open a run, use its 'open with' path" if runs else "No training run was named"
+    return f"Found {' and '.join(found)}. {advice}."
+
+
+def _show_headline(overview: Overview) -> None:
+    run, head = overview.run, overview.headline
     facts = head.facts
     if (run.inputs.log or run.plan.candidates[1:]) and not head.trainer:
         facts.insert(0, "trainer not known")
     facts += [f"batch {head.global_batch_size}"] if head.global_batch_size else []
     facts += [counted(head.train_iters, "iteration")] if head.train_iters else []
-    terminal.print_out(" · ".join(facts) or "No run: corpora as they are stored", "bold")
+    terminal.print_out(" · ".join(facts) or _contents(overview), "bold")
     if not run.plan.undecided and facts:
-        terminal.print_out(f"Order: {trust.phrase}")
+        terminal.print_out(f"Order: {overview.provenance.phrase}")
     if run.plan.undecided and run.plan.candidates:
         terminal.print_out(str(run.plan.undecided), "yellow")
     if saved := run.inputs.checkpoint:
         count = (
             f" and {counted(saved.consumed_samples, 'sample')}" if saved.consumed_samples else ""
         )
-        alone = "" if run.inputs.log else ". It cannot show the settings of earlier or later jobs"
+        alone = "" if run.inputs.log else ". Other jobs may have had other settings"
         terminal.print_out(
             f"Checkpoint: {saved.path}, saved after iteration {saved.iteration:,}{count}{alone}"
         )
@@ -187,7 +132,9 @@ def _setting_rows(run: Run) -> list[Cells]:
     rows: list[Cells] = []
     for setting, given in sorted(run.config.values.items(), key=lambda item: item[0].name):
         value = f"unknown: {given.unknown}" if given.unknown else str(given)
-        rows.append((setting.flag, value if len(value) <= 200 else f"{value[:200]}…", given.origin))
+        if len(value) > _LONGEST_VALUE:
+            value = f"{value[:_LONGEST_VALUE]}…"
+        rows.append((setting.flag, value, given.origin))
     return rows
 
 
@@ -241,9 +188,10 @@ def _section(title: str, columns: Cells, rows: Iterable[Cells], right: Iterable[
 
 COMMAND = Command(
     run,
-    "the run as understood",
-    "Show the run as understood: each setting with its source, the epochs of each corpus, and "
-    "the log's spikes. It works without the corpus.",
+    "show a run's settings, corpora, epochs and loss spikes",
+    "Show each setting of a run and where it came from, what was assumed, the epochs of each "
+    "corpus, and the log's spikes. It works without the corpora. Given a folder, it lists the runs "
+    "and corpora in it.",
     "batchlens info train.log",
     (shared.JSON,),
 )

@@ -12,22 +12,24 @@ from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import FORCE, OUTPUT_PREFIX, Command
 
-DATASETS = Setting("datasets", PATHS, "the corpora, in this order")
-INPUT = Setting("input", PATH, "or every corpus in a folder, sorted by name")
+DATASETS = Setting("datasets", PATHS, "the corpora to join, in this order")
+INPUT = Setting("input", PATH, "join every corpus in this folder, by name")
 HOW = Setting(
-    "merge", choice("serial", "distributed"), "distributed: under mpiexec, srun or torchrun"
+    "merge", choice("serial", "distributed"), "use distributed under mpiexec, srun or torchrun"
 )
 MULTIMODAL = Setting("multimodal", SWITCH, "keep the sequence modes")
-BACKEND = Setting("torch_backend", choice("gloo", "mpi"), "under torchrun; by default gloo")
-LOCAL_RANK = Setting("local_rank", whole(), "set by some launchers, and not needed")
-TIMEOUT = Setting("timeout", whole(1), f"seconds to wait for a silent rank ({PATIENCE})")
+BACKEND = Setting(
+    "torch_backend", choice("gloo", "mpi"), "the backend under torchrun (default: gloo)"
+)
+LOCAL_RANK = Setting("local_rank", whole(), "ignored; some launchers add it")
+TIMEOUT = Setting("timeout", whole(1), f"seconds to wait for a rank (default: {PATIENCE})")
 
 
 def run(arguments: Arguments) -> int:
     options = arguments.options
     named, folder = [*(options[DATASETS] or ()), *arguments.sources], options[INPUT]
     if bool(named) == bool(folder):
-        raise SettingError("Give either --datasets A B... or --input FOLDER")
+        raise SettingError("Name the corpora with either --datasets A B... or --input FOLDER")
     new_prefix = new_prefix_of(options.require(OUTPUT_PREFIX))
     distributed = options[HOW] == "distributed"
     if not distributed and (count := launched()[1]) > 1:
@@ -54,8 +56,8 @@ def run(arguments: Arguments) -> int:
 COMMAND = Command(
     run,
     "join corpora, on one node or several",
-    "Join corpora, or the shards of one, with the bytes that the trainers' own tools write. "
-    "The inputs are checked first, and the output appears only when it is whole.",
+    "Join corpora, or the shards of one, into the same bytes that the trainers' own tools write. "
+    "The inputs are checked first, and the output appears only when it is complete.",
     "batchlens merge --input parts --output-prefix all\n"
     "mpiexec batchlens merge --input parts --output-prefix all --merge distributed",
     (DATASETS, INPUT, OUTPUT_PREFIX, HOW, FORCE, MULTIMODAL, BACKEND, LOCAL_RANK, TIMEOUT),

@@ -8,31 +8,36 @@ from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import FORCE, OUTPUT_PREFIX, Command
 
-DATA_PATH = Setting("data_path", PATHS, "the corpus, as a trainer's flag")
-ONE_EACH = Setting("one_document_per_sequence", SWITCH, "the corpus was not split into sentences")
+DATA_PATH = Setting("data_path", PATHS, "another way to name the corpus")
+ONE_EACH = Setting(
+    "one_document_per_sequence", SWITCH, "state that the corpus was not split into sentences"
+)
 
 
 def run(arguments: Arguments) -> int:
     options = arguments.options
     corpora = [*arguments.sources, *(options[DATA_PATH] or ())]
     if len(corpora) != 1:
-        raise SettingError(f"repair takes one corpus, and got {len(corpora)}")
+        raise SettingError(
+            f"repair takes one corpus, but you gave {len(corpora)}: "
+            "batchlens repair CORPUS --output-prefix NEW"
+        )
     new_prefix = new_prefix_of(options.require(OUTPUT_PREFIX))
     one_each, force = bool(options[ONE_EACH]), bool(options[FORCE])
     mended = repair(prefix_of(corpora[0]), new_prefix, one_each, force)
-    terminal.print_out("\n".join(mended) or "Nothing needed mending.")
+    terminal.print_out("\n".join(mended) or "Nothing needed repair.")
     terminal.print_out(
-        f"Wrote {new_prefix}.idx. Its tokens are a link to the original's, so keep those."
+        f"Wrote {new_prefix}.idx. The new .bin is a link to the original, so keep the original."
     )
     return 0
 
 
 COMMAND = Command(
     run,
-    "write a sound index for a damaged corpus",
-    "Write a sound index under a new prefix, for a corpus whose offsets or document table are "
-    "damaged. The original is not touched, and damage that cannot be mended with certainty is "
-    "refused.",
+    "write a correct index for a damaged corpus",
+    "Write a correct index under a new prefix, for a corpus whose offsets or document table are "
+    "damaged. The original is not changed. If the right index cannot be known for certain, "
+    "nothing is written.",
     "batchlens repair merged --output-prefix mended",
     (OUTPUT_PREFIX, ONE_EACH, FORCE, DATA_PATH),
     usage="CORPUS --output-prefix NEW",

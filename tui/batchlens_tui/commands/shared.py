@@ -17,15 +17,18 @@ from batchlens.sources.inputs import Inputs
 from batchlens_tui import terminal
 
 JSON = Setting("json", SWITCH, "print JSON")
-STREAM = Setting("stream", choice(*STREAMS), "by default train")
+STREAM = Setting("stream", choice(*STREAMS), "the stream to use (default: train)")
 ITERATION = Setting("iteration", whole(), "one iteration, counted from 1")
 ITERATIONS = Setting(
-    "iteration_range", wholes("A", "B"), "iterations A to B, both included", aliases=("range",)
+    "iteration_range",
+    wholes("A", "B"),
+    "iterations A to B, both included (or --range)",
+    aliases=("range",),
 )
 SAMPLE = Setting("sample", whole(), "one sample id, counted from 0")
-SAMPLES = Setting("sample_id_range", wholes("A", "B"), "sample ids from A, up to but not B")
+SAMPLES = Setting("sample_id_range", wholes("A", "B"), "sample ids A to B, with B left out")
 DP_RANK = Setting("dp_rank", whole(), "only what this data-parallel rank read")
-GLOBAL_RANK = Setting("global_rank", whole(), "the same, by the rank in an error line")
+GLOBAL_RANK = Setting("global_rank", whole(), "the same, for the rank that an error line names")
 RANKS = (DP_RANK, GLOBAL_RANK)
 EXTENTS: tuple[Setting[Any], ...] = (ITERATION, ITERATIONS, SAMPLE, SAMPLES)
 RANGES = (*EXTENTS, STREAM)
@@ -38,7 +41,7 @@ def open_run(arguments: Arguments, corpora_will_do: bool = False) -> Run:
     if wants_a_run and run.inputs.folders and not known(run.stream().schedule_or_missing):
         run = _sole_run_beside_the_data(run)
     first = options[ITERATION] or (options[ITERATIONS] or (None,))[0]
-    tell_doubts(run, *([run.at(first)] if first else []), stream=stream_name(run, options))
+    _warn_of_doubts(run, *([run.at(first)] if first else []), stream=stream_name(run, options))
     return run
 
 
@@ -49,7 +52,7 @@ def _sole_run_beside_the_data(listing: Run) -> Run:
     return Run(Inputs.read(listing.inputs.naming(found[0])))
 
 
-def tell_doubts(*views: Run, stream: str) -> None:
+def _warn_of_doubts(*views: Run, stream: str) -> None:
     trusts = [provenance_of(view, stream) for view in dict.fromkeys(views)]
     for warning in dict.fromkeys(warning for trust in trusts for warning in trust.warnings):
         terminal.warn(warning)
@@ -96,5 +99,6 @@ def of_rank_asked(selection: Selection, options: Config) -> Selection:
 
 def no_range() -> SettingError:
     return SettingError(
-        "Say which: --iteration N, --iteration-range A B, --sample N or --sample-id-range A B"
+        "No range was given. Add --iteration N, --iteration-range A B, --sample N or "
+        "--sample-id-range A B"
     )

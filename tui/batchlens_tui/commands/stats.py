@@ -6,8 +6,8 @@ from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
 from batchlens_tui.reports import stats as wording
 
-AGAINST = Setting("against", wholes("C", "D"), "a second range, to put beside the first")
-NO_WINDOWS = Setting("no_windows", SWITCH, "leave the windows out, so no order is built")
+AGAINST = Setting("against", wholes("C", "D"), "compare with iterations C to D")
+NO_WINDOWS = Setting("no_windows", SWITCH, "skip the figures on windows, which is faster")
 
 
 def run(arguments: Arguments) -> int:
@@ -36,7 +36,7 @@ def _show(found: Stats, lead: str) -> None:
 
 COMMAND = Command(
     run,
-    "what a range held, and how it differs from another",
+    "count how much of each corpus some iterations read",
     "Count exactly how much of each corpus some iterations read, and tell when each corpus "
     "begins to repeat. With no range, it covers the whole run.",
     "batchlens stats train.log\nbatchlens stats train.log --range 1 5000 --against 5001 8000",

@@ -12,8 +12,8 @@ from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
 from batchlens_tui.reports import triage as words
 
-TOP = Setting("top", whole(1), "list so many suspects (20; all with --json)")
-MARKDOWN = Setting("markdown", SWITCH, "print a report for pasting")
+TOP = Setting("top", whole(1), "how many suspects to list (default: 20, or all with --json)")
+MARKDOWN = Setting("markdown", SWITCH, "print the report as Markdown, for pasting")
 _LISTED, _LISTED_IF_ORDINARY, _LISTED_FIRST = 20, 5, 3
 _ROWS = 40
 _EXCERPT = 70
@@ -38,7 +38,9 @@ def _examine(run: Run, options: Config) -> Incident:
     has_rank = any(option in options for option in shared.RANKS)
     if (samples := shared.samples_asked(options)) is not None:
         if has_rank:
-            raise SettingError("Triage takes a rank with iterations: give --iteration-range A B")
+            raise SettingError(
+                "A rank cannot be combined with sample ids: give --iteration-range A B instead"
+            )
         chosen = Selection.of_samples(run, stream, samples)
         return Incident(run, chosen, triage(run, chosen.stream, chosen.reads(), _show_first))
     scope = Scope(*iterations, stream=stream) if iterations else _scope_from_log(run)
@@ -55,8 +57,8 @@ def _scope_from_log(run: Run) -> Scope:
         raise SettingError("The log shows no spike. Say where to look: --iteration-range A B")
     if scope.spike:
         terminal.print_err(
-            f"The largest spike sets in at iteration {scope.spike.onset}: "
-            f"looking at {scope.first} to {scope.last}"
+            f"The largest spike starts at iteration {scope.spike.onset}: "
+            f"looking at iterations {scope.first} to {scope.last}"
         )
     else:
         terminal.print_err(f"The log ends in a failure: looking at iteration {scope.last}")
@@ -123,10 +125,11 @@ def _show_iterations(result: Triage, run: Run) -> None:
 
 COMMAND = Command(
     run,
-    "tell whether a range's data is unusual for the run",
+    "tell whether the data at a loss spike or a NaN is unusual",
     "Compare the windows of a range with the run's other windows, and say whether they are "
-    "unusual. Given a log and no range, it takes the failure that ends the log, or else the "
-    "largest spike, from ten iterations before its onset. A suspect is a lead, not a proven cause.",
+    "unusual. With no range, it looks at the failure that ends the log. If there is none, it looks "
+    "at the largest spike and the ten iterations before it. A suspect is a lead, "
+    "not a proven cause.",
     "batchlens triage train.log\nbatchlens triage train.log --range 7001 7010 --markdown",
     (*shared.RANGES, *shared.RANKS, TOP, shared.JSON, MARKDOWN),
 )

@@ -16,7 +16,7 @@ from batchlens_tui.reports.corpora import CorpusRow, columns_with_figures, rows_
 from batchlens_tui.reports.verify import describe, verdict
 
 _MOST_HISTOGRAMS = 8
-FULL = Setting("full", SWITCH, "read every token, not an even sample")
+FULL = Setting("full", SWITCH, "read every token, instead of a sample")
 
 
 def run(arguments: Arguments) -> int:
@@ -38,7 +38,9 @@ def _show_table(rows: list[CorpusRow]) -> None:
     heading = ["corpus", *(column.name for column in columns), "status"]
     terminal.print_table([heading, *table], right=range(1, 1 + len(columns)))
     if any(row.checked and row.checked.is_sampled for row in rows):
-        terminal.print_out("The EODs and ids are from an even sample. --full reads all.", "dim")
+        terminal.print_out(
+            "EODs and token ids were checked on a sample. --full reads every token.", "dim"
+        )
     terminal.print_out()
 
 
@@ -64,10 +66,10 @@ def _show(opened: Run, report: Verification) -> None:
 
 COMMAND = Command(
     run,
-    "check corpora and a run",
+    "check corpora and a run's settings for faults",
     "Check that the data is what the run assumes: files, EODs, lengths, index maps, the log and "
-    "the blend. Exit status 1 means an error was found. Under mpiexec, srun or torchrun, the ranks "
-    "share the reading.",
+    "the blend. The exit status is 1 if it finds an error. Under mpiexec, srun or torchrun, the "
+    "ranks share the work.",
     "batchlens verify corpus_text_document --tokenizer tokenizer.json\n"
     "batchlens verify launch.slurm --full --json",
     (FULL, shared.JSON),

@@ -27,7 +27,7 @@ def details(result: Comparison) -> Iterator[str]:
         yield f"  {names[read.path]}: {counted(read.samples, 'sample')}, {read.epochs:.2f} epochs"
     if result.keeping_order:
         low, high = result.keeping_order
-        yield f"The first run keeps its order with {low:,} to {high:,} train samples."
+        yield f"The first run keeps its order at any length from {low:,} to {high:,} samples."
 
 
 def _shown(value: str | None) -> str:

@@ -90,7 +90,7 @@ def answer_rows(answers: Sequence[Answer]) -> list[Sequence[str]]:
 def first_read(answer: Answer) -> str:
     among = "Among these hits, first" if answer.stopped_at_max_hits else "First"
     clean = answer.last_clean_checkpoint
-    saved = "" if clean is None else f" The last checkpoint before that is {clean}."
+    saved = "" if clean is None else f" The last checkpoint before that is of iteration {clean}."
     return f"{among} trained on in iteration {answer.first_iteration}.{saved}"
 
 
@@ -105,9 +105,9 @@ def caveats(search: Search, answers: Sequence[Answer]) -> Iterator[str]:
             "left out may have been read earlier: give --max-hits 0 to be sure"
         )
     if search.iterations and search.iterations[0] > 1:
-        yield f"Reads before iteration {search.iterations[0]} were not looked for"
+        yield f"Iterations before {search.iterations[0]} were not searched"
     if search.streams and "train" not in search.streams:
-        yield "Reads by the train stream were not looked for"
+        yield "The train stream was not searched"
 
 
 def count(answers: Sequence[Answer]) -> str:

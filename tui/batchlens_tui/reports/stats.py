@@ -35,17 +35,17 @@ def rows(stats: Stats) -> list[tuple[str, ...]]:
 def remarks(stats: Stats) -> Iterator[str]:
     if (windows := stats.windows) and windows.measured:
         eods = "" if windows.eods_per_window is None else f" and {windows.eods_per_window:.2f} EODs"
-        sample = "All" if windows.measured == stats.samples else "An even sample of"
+        sample = "all" if windows.measured == stats.samples else "an even sample of"
         yield (
-            f"{sample} {counted(windows.measured, 'window')}: "
-            f"{windows.documents_per_window:.2f} documents{eods} in each."
+            f"A window holds {windows.documents_per_window:.2f} documents{eods} on average "
+            f"({sample} {counted(windows.measured, 'window')})."
         )
-        yield (
-            f"{percent(windows.cut_share or 0)} of those documents are cut, and "
-            f"{percent(windows.cross_document_share or 0)} of the context is from other documents."
-        )
+        cut, foreign = windows.cut_share or 0, windows.cross_document_share or 0
+        yield f"{percent(cut)} of these documents are cut by the window's edge."
+        yield f"{percent(foreign)} of a token's context comes from other documents."
     if (longest := stats.train_iters_without_repeat) is not None:
-        yield f"With these settings, up to {counted(longest, 'iteration')} repeat nothing."
+        length = counted(longest, "iteration")
+        yield f"A run with these settings repeats no text if it has at most {length}."
 
 
 def changes(before: Stats, after: Stats) -> str:

@@ -27,7 +27,9 @@ def verdict(result: Triage) -> str:
         return f"{counted(len(result.suspects), 'suspect')} so far in {examined}. Still comparing."
     if result.verdict == "ordinary":
         if result.suspects and not result.suspects[0].frequency.alike:
-            return f"Nothing unusual in {examined}, but the oddest is rare: have a look at it."
+            return (
+                f"Nothing unusual in {examined}, but the oddest one is of a rare kind: look at it."
+            )
         return f"Nothing unusual in {examined}. The cause is probably not in this data."
     odd = counted(sum(suspect.stands_out for suspect in result.suspects), "odd window")
     if not (iterations := result.standing_out):
@@ -40,7 +42,7 @@ def evidence(result: Triage) -> list[str]:
     """Return the sentences that support the verdict."""
     lines = [f"{found}." for found in result.evidence[:_EVIDENCE_SHOWN]]
     if more := result.evidence[_EVIDENCE_SHOWN:]:
-        lines.append(f"There are {counted(len(more), 'more such finding')}.")
+        lines.append(f"Not shown: {counted(len(more), 'more finding')}.")
     if result.suspects and not result.evidence:
         worst = result.suspects[0]
         lines.append(f"The oddest window is sample {worst.sample:,}: {worst.frequency}.")
@@ -62,7 +64,7 @@ def occasion(incident: Incident) -> list[str]:
         lines.append(f"{who} stopped on {_FAILURES[failure.kind]} at iteration {scope.last:,}.")
     if spike := incident.spike:
         line = (
-            f"A spike sets in at iteration {spike.onset:,} and peaks at {spike.peak:,}: "
+            f"A spike starts at iteration {spike.onset:,} and peaks at {spike.peak:,}: "
             f"loss {_figure(spike.level)} to {_figure(spike.loss)}"
         )
         if norms := incident.gradient_norms:
@@ -127,7 +129,7 @@ def history(exhibit: Exhibit) -> list[str]:
         return [f"This text was read before, at {_then(earlier)}." for earlier in same]
     times = counted(exhibit.times_read_before, "earlier iteration")
     return [
-        f"This text was not read before. Other parts of its document were, in {times}, "
+        f"This text was not read before. Other parts of its document were read in {times}, "
         f"last at {_then(exhibit.precedents[0])}."
     ]
 

@@ -26,7 +26,7 @@ def describe(checked: CheckedCorpus, with_histogram: bool = True) -> Iterator[st
     size, index = counted(count, noun), checked.corpus.index
     if index.split_into_sentences and not survey.table_fault:
         documents = counted(index.table.length - 1, "document")
-        size = f"{documents} in {count:,} sequences (whose lengths follow)"
+        size = f"{documents} in {count:,} sequences (the lengths below are of sequences)"
     yield f"{size}, {brief(survey.tokens)} tokens, {checked.corpus.dtype}"
     if checked.scan:
         yield _coverage(checked.scan, survey)
@@ -43,8 +43,8 @@ def describe(checked: CheckedCorpus, with_histogram: bool = True) -> Iterator[st
     if checked.seq_length and checked.cut_share is not None:
         longer = sum(n for length, n in survey.lengths.items() if length > checked.seq_length + 1)
         yield (
-            f"{percent(longer, count)} are longer than a window of {checked.seq_length}+1; packed, "
-            f"about {percent(checked.cut_share)} are cut"
+            f"{percent(longer, count)} are longer than a window of {checked.seq_length}+1 tokens, "
+            f"and packing cuts about {percent(checked.cut_share)}"
         )
 
 
@@ -53,7 +53,7 @@ def _coverage(scan: TokenScan, survey: Survey) -> str:
         return "Read the whole index and every token"
     return (
         f"Read the whole index and an even sample of {percent(scan.tokens, survey.tokens)} of the "
-        "tokens (--full reads all that are here)"
+        "tokens (--full reads them all)"
     )
 
 
@@ -65,15 +65,15 @@ def _eods(scan: TokenScan, checked: CheckedCorpus) -> str:
     if checked.preshuffled:
         holding = percent(min(scan.documents_with_eod, scan.documents), scan.documents)
         return (
-            f"{checked.eod_phrase}: {scan.eods / scan.documents:.2f} a window; {holding} of the "
-            "windows read hold one"
+            f"{checked.eod_phrase}: {scan.eods / scan.documents:.2f} per window, and {holding} "
+            "of the windows read hold one"
         )
     ended = percent(scan.documents - scan.unended.count, scan.documents)
     return f"{checked.eod_phrase} ends {ended} of the documents read"
 
 
 def _percentiles(survey: Survey) -> str:
-    sampling = f" (from every {survey.every}th)" if survey.every > 1 else ""
+    sampling = f" (of one in {survey.every})" if survey.every > 1 else ""
     names = {p: "max" if p == 100 else f"p{p}" for p in PERCENTILES}
     figures = (f"{name} {survey.percentile(p / 100):,}" for p, name in names.items())
     return f"Lengths{sampling}: {', '.join(figures)}"

@@ -79,7 +79,7 @@ def _news(old: Timeline, session: Session, cursor: int | None) -> str:
     if onsets := {spike.onset for spike in new.spikes} - {spike.onset for spike in old.spikes}:
         onset, at = max(onsets), cursor or 0
         offer = "z triages it" if at == onset else f"{'S' if at > onset else 's'} leads there"
-        return f"A new spike sets in at iteration {onset:,}. {offer}"
+        return f"A new spike starts at iteration {onset:,}. {offer}"
     return (
         f"A new job begins at iteration {events[RESTART].iteration:,}" if RESTART in events else ""
     )
