@@ -14,6 +14,7 @@ from batchlens import open_run
 from batchlens_tui.commands import NAMES
 from support import (
     CORPORA,
+    DATA,
     PROGRAM,
     cli,
     dump,
@@ -216,7 +217,8 @@ def test_a_reversed_or_overlong_document_range_is_refused(ends):
     assert "reversed or past the end" in refusal("dump corpora/web --document-range", ends)
 
 
-def test_info_begins_with_what_a_folder_holds(tmp_path):
-    assert cli("info", tmp_path).out.startswith("Found no run and no corpus")
+def test_info_begins_with_what_a_folder_holds():
+    Path("empty").mkdir()
+    assert cli("info empty").out.startswith("Found no run and no corpus")
     assert cli("info corpora/web").out.startswith("Found 1 corpus. ")
-    assert re.match(r"Found \d+ runs\. ", cli("info runs").out)
+    assert re.match(r"Found \d+ runs\. ", cli("info", DATA / "runs").out)

@@ -1,5 +1,7 @@
 """Opening checkpoints, event files and the folders that hold them."""
 
+from pathlib import Path
+
 import pytest
 
 from driving import using
@@ -14,6 +16,8 @@ async def test_a_checkpoint_opens_at_its_iteration():
         assert "Iteration 28 of 28" in user.screen
         shown = user.app.state.frame.layout.shown.window.tokens.tolist()
         assert shown == windows(RUNS / "checkpoint-0.19-dist", "--iteration 28")[0]
+        assert "0 EOD ✗ 1 missing · text" in user.screen
+        assert "◆ checkpoint at 28" in await user.press("2")
 
 
 async def test_nemos_step_stands_beside_the_iteration():
@@ -25,7 +29,8 @@ async def test_a_folder_of_runs_offers_them():
     async with using(RUNS, size=(120, 35)) as user:
         assert "bridge-0.6-blend       1 log, 1 TensorBoard folder, 1 checkpoint" in user.screen
         screen = await user.press(*"events", "enter")
-        assert ("seed 9" in screen, "Iteration 1 of 20" in screen) == (True, True)
+        assert "seed 9" in screen
+        assert "Iteration 1 of 20" in screen
         assert "run: nemo-2.1-blend" in await user.press("shift+tab", "end")
 
 
@@ -34,4 +39,27 @@ async def test_a_run_beside_its_corpora_is_offered_and_so_are_they(demo):
         assert "Iteration 1 of 200" in await user.press("enter")
     async with using(demo.parent) as user:
         assert "3 corpora" in await user.press("down", "enter")
-        assert "Documents of code" in await user.press("1")
+        screen = await user.press("1")
+        assert "Documents of code" in screen
+        assert " tokens · uint16" in screen  # It was laid out while the view was hidden.
+
+
+async def test_a_listed_run_that_cannot_be_read_is_reported_by_verify():
+    Path("jobs").mkdir()
+    for name in "a.log", "b.log":
+        Path("jobs", name).write_bytes((RUNS / "bridge-0.6-blend/train.log").read_bytes())
+    async with using("jobs") as user:
+        assert "Choose a run in Datasets" in await user.press("escape")
+        for log in Path("jobs").iterdir():
+            log.unlink()
+        assert "does not exist" in await user.press("v")
+
+
+async def test_a_log_that_names_no_data_opens_on_its_timeline():
+    row = " iteration {}/ 100 | consumed samples: {} | global batch size: 4 | lm loss: {} |\n"
+    Path("rows.log").write_text("".join(row.format(n, 4 * n, 6 - n / 10) for n in range(11, 21)))
+    async with using("rows.log") as user:
+        assert "Timeline · iterations 11–20" in user.screen
+        assert "loss 4.900" in user.screen
+        assert "Press o" in user.screen
+        assert "needs the run's settings" in await user.press("z")

@@ -25,7 +25,7 @@ def main() -> NoReturn:
 
 
 def execute(words: Sequence[str]) -> int:
-    """Returns the exit status: 0 done, 1 a fault or a difference was found, 2 unusable input."""
+    """Return the exit status: 0 done, 1 a fault or a difference was found, 2 unusable input."""
     from batchlens.common.progress import observed_by
     from batchlens.errors import BatchlensError
     from batchlens_tui import terminal

@@ -19,8 +19,7 @@ from batchlens_tui.app.model.timeline import Event, Span
 from batchlens_tui.app.model.view import Place, View
 
 BATCH, TIMELINE, CORPORA, DOCUMENT = "batch", "timeline", "corpora", "document"
-WHEREABOUTS = "tab panel place highlight page browsed listing cursor zoom document"
-"""The fields that Backspace restores."""
+_RESTORED = "tab panel place highlight page browsed listing cursor zoom document"
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ class State:
     document: Document | None = None
     readers: Readers | None = None
     pieces: list[Piece] = field(default_factory=list)
-    """Those under the cursor."""
+    """The parts of windows that hold the line under the cursor."""
 
     # Results.
     suspects: Suspects | None = None
@@ -112,6 +111,11 @@ class State:
                 callback()
 
     @property
+    def bookmark(self) -> dict[str, Any]:
+        """The fields that Backspace restores, as they are now."""
+        return {name: getattr(self, name) for name in _RESTORED.split()}
+
+    @property
     def datasets(self) -> list[DatasetRow]:
         return self.datasets_around(self.place)
 
@@ -123,12 +127,12 @@ class State:
         return [*self.session.streams.get(run.job_numbers, ()), *self.library]
 
     def view_of(self, run: Run, stream: str) -> View:
-        """It may take time, the first time."""
+        """Return a stream's view. Opening it is slow, so call this off the UI thread."""
         key = run.job_numbers, stream
         return self.views.get(key) or self.views.setdefault(key, View.open(run, stream))
 
     def documents_of(self, run: Run, prefix: Path) -> View:
-        """It may take time, the first time."""
+        """Return a view of a corpus's documents. Call this off the UI thread too."""
         return self.views.get(prefix) or self.views.setdefault(
             prefix, View.open((run.origin or run).documents_of(prefix))
         )

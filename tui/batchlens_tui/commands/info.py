@@ -1,4 +1,3 @@
-import math
 import shlex
 from collections.abc import Iterable
 
@@ -14,6 +13,7 @@ from batchlens.sources.logs.training_log import TrainingLog
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
 from batchlens_tui.reports.overview import Overview, as_json, first_iteration_of, overview_of
+from batchlens_tui.reports.triage import figure
 
 Cells = tuple[str, ...]
 
@@ -174,8 +174,7 @@ def _corpus_row(corpus: CorpusSummary) -> Cells:
 
 
 def _spike_row(spike: Spike) -> Cells:
-    peak = f"{spike.loss:.3f}" if math.isfinite(spike.loss) else "NaN"
-    return str(spike.onset), str(spike.peak), f"{spike.level:.3f}", peak
+    return str(spike.onset), str(spike.peak), figure(spike.level), figure(spike.loss)
 
 
 def _section(title: str, columns: Cells, rows: Iterable[Cells], right: Iterable[int] = ()) -> None:

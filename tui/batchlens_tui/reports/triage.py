@@ -65,10 +65,10 @@ def occasion(incident: Incident) -> list[str]:
     if spike := incident.spike:
         line = (
             f"A spike starts at iteration {spike.onset:,} and peaks at {spike.peak:,}: "
-            f"loss {_figure(spike.level)} to {_figure(spike.loss)}"
+            f"loss {figure(spike.level)} to {figure(spike.loss)}"
         )
         if norms := incident.gradient_norms:
-            line += f", gradient norm {_figure(norms[0])} to {_figure(norms[1])}"
+            line += f", gradient norm {figure(norms[0])} to {figure(norms[1])}"
         lines.append(f"{line}.")
     return lines
 
@@ -138,9 +138,9 @@ def _then(earlier: Precedent) -> str:
     when, logged = f"iteration {earlier.read.iteration:,}", earlier.logged
     if not logged or math.isnan(logged.loss):
         return when
-    before = "" if math.isnan(logged.loss_before) else f", after {_figure(logged.loss_before)}"
+    before = "" if math.isnan(logged.loss_before) else f", after {figure(logged.loss_before)}"
     outcome = "near a spike" if earlier.spiked else "no spike"
-    return f"{when} (loss {_figure(logged.loss)}{before}: {outcome})"
+    return f"{when} (loss {figure(logged.loss)}{before}: {outcome})"
 
 
 def markdown(incident: Incident, skip: Skip | None = None) -> str:
@@ -192,7 +192,7 @@ def _more_ticks_than(text: str, least: int) -> str:
     return "`" * max([least, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
 
 
-def _figure(value: float) -> str:
+def figure(value: float) -> str:
     return f"{value:.3f}" if math.isfinite(value) else "NaN"
 
 
@@ -203,4 +203,4 @@ def loss_at(curve: Lines | None, iteration: int) -> str:
     place = int(curve.iteration.searchsorted(iteration))
     if iteration not in curve.iteration[place : place + 1] or math.isnan(loss := curve.loss[place]):
         return ""
-    return _figure(loss)
+    return figure(loss)

@@ -27,12 +27,16 @@ def verify_selected(context: Context) -> None:
     entry, session = context.state.selected, context.state.session
     if not session:
         return
-    run = entry.run if entry else session.run
-    if entry and entry.other_run:
-        run = Run(Inputs.read(entry.arguments))
     only = [entry.corpus] if entry and entry.corpus else None
     what = f"{entry.label} alone · V verifies everything" if entry and only else "the run"
-    context.work(partial(verify, run, only=only), partial(_show, context, run, what))
+
+    def work() -> tuple[Run, Verification]:
+        run = entry.run if entry else session.run
+        if entry and entry.other_run:
+            run = Run(Inputs.read(entry.other_run))
+        return run, verify(run, only=only)
+
+    context.work(work, lambda done: _show(context, what, *done))
 
 
 def verify_everything(context: Context) -> None:
@@ -109,7 +113,7 @@ def _go(context: Context, run: Run, finding: Finding) -> None:
     context.reader.submit("go", locate, arrive, context.fail)
 
 
-def _show(context: Context, run: Run, what: str, outcome: Verification) -> None:
+def _show(context: Context, what: str, run: Run, outcome: Verification) -> None:
     lines = [Line(verdict(outcome), "good" if outcome.ok else "bad"), Line()]
     lines += lines_of(outcome.findings, partial(way_to, context, run))
     for shown in outcome.corpora[:_MOST_DESCRIBED]:
@@ -123,8 +127,8 @@ def show_trust(context: Context) -> None:
     """Say where the order comes from, and all that was assumed."""
     view = context.place.view
     found = view.provenance
-    lines = [Line(" · ".join(view.head.facts), "strong"), Line(f"The order: {found.phrase}.")]
+    lines = [Line(" · ".join(view.head.facts), "strong"), Line(f"Order: {found.phrase}.")]
     lines += [Line(f"✗ {warning}", "bad") for warning in found.warnings]
     lines += [Line(notice, "warn") for notice in view.notices]
-    lines += [Line(), *(map(Line, found.notes) if found.notes else [Line("Nothing was assumed.")])]
+    lines += map(Line, ["", *(found.notes or ["Nothing was assumed that could change a window."])])
     context.ask(Report("How far to trust this", lines))

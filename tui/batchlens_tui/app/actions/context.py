@@ -11,7 +11,7 @@ from batchlens_tui.app.model.dialogs import Choice, Form, Menu, Prompt, Report
 from batchlens_tui.app.model.frame import PAGE_TOKENS
 from batchlens_tui.app.model.session import DatasetRow
 from batchlens_tui.app.model.view import Place
-from batchlens_tui.app.state import BATCH, TIMELINE, WHEREABOUTS, State
+from batchlens_tui.app.state import BATCH, TIMELINE, State
 
 Result = TypeVar("Result")
 CANCELLED = "Cancelled. Move, or press r, to try again."
@@ -86,8 +86,7 @@ class Context(ABC):
 
     def remember(self) -> None:
         state = self.state
-        here = {name: getattr(state, name) for name in WHEREABOUTS.split()}
-        if here not in state.way_back[-1:]:
+        if (here := state.bookmark) not in state.way_back[-1:]:
             state.way_back = [*state.way_back[-_MOST_REMEMBERED:], here]
 
     def work(self, job: Callable[[], Result], done: Callable[[Result], object]) -> None:

@@ -1,20 +1,20 @@
 """Going places: iterations, spikes, views and panels, and back."""
 
-import math
 import re
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from batchlens.config.kinds import whole_number
-from batchlens.errors import BatchlensError, RangeError
+from batchlens.errors import BatchlensError
 from batchlens_tui.app.actions import documents
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.dialogs import Prompt
 from batchlens_tui.app.model.layouts import LAYOUTS
 from batchlens_tui.app.model.session import Session
 from batchlens_tui.app.model.view import Place, View
-from batchlens_tui.app.state import BATCH, CORPORA, TIMELINE, WHEREABOUTS, State
+from batchlens_tui.app.state import BATCH, CORPORA, TIMELINE, State
+from batchlens_tui.reports.triage import figure
 
 PANELS = ("datasets", "batch", "window")
 _COUNT = r"\s*(\d[\d,_]{0,20})"
@@ -110,7 +110,15 @@ def to_last(context: Context) -> None:
     elif state.place:
         go_to(context, state.place.view, "100%")
     else:
-        context.fail(RangeError("Nothing is open yet"))
+        context.say(why_nothing_is_open(state))
+
+
+def why_nothing_is_open(state: State) -> str:
+    if not state.session:
+        return "Nothing is open yet"
+    if state.session.run.inputs.found_runs:
+        return "No run is open yet: choose one in Datasets"
+    return "This needs the run's settings: press o"
 
 
 def to_spike(context: Context, direction: int) -> None:
@@ -122,7 +130,7 @@ def to_spike(context: Context, direction: int) -> None:
     spike = (ahead or spikes[::direction])[0]
     arrived = to_iteration(context, spike.onset)
     onward = "z triages it" if arrived else "To go there, press o and give the run's settings"
-    peak = f"{spike.loss:.3f}" if math.isfinite(spike.loss) else "NaN"
+    peak = figure(spike.loss)
     number = f"Spike {spikes.index(spike) + 1} of {len(spikes)}"
     context.say(f"{number}: loss {spike.level:.3f} to {peak} at {spike.peak:,}. {onward}", "accent")
 
@@ -131,7 +139,11 @@ def _why_no_spike(session: Session | None) -> str:
     if session and session.unfinished:
         return "The log is still being read"
     has_loss = session and session.timeline.loss
-    return "The log shows no spike" if has_loss else "Spikes need a training log"
+    return (
+        "The log shows no spike"
+        if has_loss
+        else "Spikes need a training log or TensorBoard event files"
+    )
 
 
 def to_tab(context: Context, tab: str) -> None:
@@ -146,9 +158,8 @@ def to_tab(context: Context, tab: str) -> None:
 
 def back(context: Context) -> None:
     state = context.state
-    here = {name: getattr(state, name) for name in WHEREABOUTS.split()}
     while state.way_back:
-        if (earlier := state.way_back.pop()) != here:
+        if (earlier := state.way_back.pop()) != state.bookmark:
             state.update(**earlier)
             return
     context.say("This is where you began. q quits", "quiet")

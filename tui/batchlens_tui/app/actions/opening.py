@@ -15,7 +15,7 @@ from batchlens_tui.app.model.batch import Listing
 from batchlens_tui.app.model.dialogs import Choice, Menu
 from batchlens_tui.app.model.session import DatasetRow, Session
 from batchlens_tui.app.model.view import Place, View
-from batchlens_tui.app.state import BATCH, CORPORA, DOCUMENT, Start, State
+from batchlens_tui.app.state import BATCH, CORPORA, DOCUMENT, TIMELINE, Start, State
 
 
 @dataclass
@@ -33,7 +33,7 @@ def open_sources(
     done: Callable[[Opened], object],
     failed: Callable[[Exception], object],
 ) -> None:
-    context.reader.submit("open", partial(_open, arguments, start, True), done, failed)
+    context.reader.submit("open", partial(_open, arguments, start, quickly=True), done, failed)
 
 
 def show(context: Context, opened: Opened) -> None:
@@ -49,9 +49,20 @@ def show(context: Context, opened: Opened) -> None:
         context.say(problem or hint, "warn" if problem else "accent")
     if is_folder:
         state.update(tab=CORPORA)
+    elif not opened.place and run.inputs.found_runs:
+        state.update(panel="datasets")
+    _fall_back_on_timeline(context, opened)
     if opened.session.unfinished:
         # In line behind the first window, which reading the log would slow down.
         context.reader.submit("log", lambda: None, lambda _: reload(context), lambda _: None)
+
+
+def _fall_back_on_timeline(context: Context, opened: Opened) -> None:
+    """A log that names no data has only its curves to show."""
+    state, session = context.state, opened.session
+    if state.tab == BATCH and session.timeline.loss and not (opened.place or session.run.prefixes):
+        state.update(tab=TIMELINE)
+        context.say(state.notice, "warn")
 
 
 def show_again(context: Context, opened: Opened) -> None:
@@ -62,7 +73,8 @@ def show_again(context: Context, opened: Opened) -> None:
         earlier |= {"place": _carried_over(earlier["place"], opened), "browsed": None}
     cursor, zoom = state.cursor, state.zoom
     _take_over(context, replace(opened, place=here))
-    state.update(cursor=cursor, zoom=zoom, tab=BATCH if state.tab == DOCUMENT else state.tab)
+    tab = BATCH if state.tab == DOCUMENT else state.tab
+    state.update(cursor=cursor or state.cursor, zoom=zoom, tab=tab)
 
 
 def _take_over(context: Context, opened: Opened) -> None:
@@ -79,8 +91,15 @@ def _take_over(context: Context, opened: Opened) -> None:
     )
     if opened.place:
         context.go(opened.place)
+        return
+    if session.timeline.logged:
+        state.update(cursor=session.timeline.logged[0])
+    if session.run.inputs.found_runs:
+        state.update(notice="Choose a run in Datasets, and press Enter.")
     elif opened.problem:
-        state.update(notice=f"{explain(opened.problem).rstrip('.')}. Press o for the settings.")
+        problem = explain(opened.problem)
+        stop = "" if problem.endswith(".") else "."
+        state.update(notice=f"{problem}{stop} Press o for the settings.")
 
 
 def choose(context: Context, row: DatasetRow) -> None:
@@ -132,10 +151,12 @@ def reload(context: Context) -> None:
         if state.arguments is not arguments:  # Another run has been opened meanwhile.
             return
         show_again(context, opened)
-        if asked_for and (reached := opened.session.timeline.reached):
+        if not asked_for:
+            _fall_back_on_timeline(context, opened)
+        elif reached := opened.session.timeline.reached:
             context.say(f"The log reaches iteration {reached:,}")
 
-    work = partial(_open, arguments, same_stream(state), False)
+    work = partial(_open, arguments, same_stream(state), quickly=False)
     context.worker.submit("reload", work, reloaded, context.fail)
 
 

@@ -1,4 +1,4 @@
-"""What leaves the app: a command, a file of windows, or merged corpora."""
+"""What leaves the app: a command, a file of windows, or a report."""
 
 import os
 import re
@@ -6,18 +6,13 @@ from functools import partial
 from pathlib import Path
 
 from batchlens.common.escaping import as_command
-from batchlens.common.phrases import byte_size, counted
-from batchlens.common.ranks import Ranks
-from batchlens.corpus.merge import merge
-from batchlens.corpus.output import new_prefix_of, staged
-from batchlens.corpus.paths import prefix_of
+from batchlens.common.phrases import counted
+from batchlens.corpus.output import staged
 from batchlens.errors import OutputExists
 from batchlens.run.export import Export, format_of
 from batchlens.run.selection import Selection
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.dialogs import Prompt, Report
-from batchlens_tui.app.model.session import library_of
-from batchlens_tui.app.state import CORPORA
 
 
 def copy_command(context: Context) -> None:
@@ -85,38 +80,7 @@ def write_report(context: Context, report: Report) -> None:
 
 
 def _unused(typed: str) -> Path:
-    """The app replaces nothing."""
+    """Return the path, or refuse one that exists: the app replaces nothing."""
     if os.path.lexists(path := os.path.expanduser(typed)):
         raise OutputExists(f"{typed} exists")
     return Path(path)
-
-
-def mark(context: Context) -> None:
-    state = context.state
-    corpus = state.corpus if state.tab == CORPORA else state.selected and state.selected.corpus
-    if corpus:
-        others = [other for other in state.marked if other != corpus]
-        state.update(marked=others if corpus in state.marked else [*state.marked, corpus])
-        context.perform("down")
-
-
-def merge_marked(context: Context) -> None:
-    marked, session = context.state.marked, context.state.session
-    if not (marked and session):
-        context.say("Mark corpora first: Space, in Datasets or Corpora")
-        return
-
-    def work(path: str) -> str:
-        return byte_size(merge(marked, new_prefix_of(path), Ranks()).size)
-
-    def done(path: str, size: str) -> None:
-        merged = [row for row in library_of(session.run, [prefix_of(path)]) if row.corpus]
-        context.state.update(marked=[], library=[*context.state.library, *merged])
-        count = counted(len(marked), "corpus", "corpora")
-        context.say(f"Merged {count} into {path}: {size}", "good")
-
-    def answered(path: str) -> None:
-        context.write(partial(work, path.strip()), partial(done, path.strip()))
-
-    label = f"Merge {len(marked)}, in the order marked, into"
-    context.ask(Prompt(label, answered, hint="a new prefix"))

@@ -12,6 +12,7 @@ from batchlens_tui.app.actions import (
     documents,
     following,
     listing,
+    merging,
     moving,
     opening,
     results,
@@ -44,7 +45,7 @@ class Action:
 
     def __call__(self, context: Context) -> None:
         if self.needs_place and not context.state.place:
-            context.say("Nothing is open yet")
+            context.say(moving.why_nothing_is_open(context.state))
         elif isinstance(self.run, str):
             context.perform(self.run)
         elif self.run:
@@ -54,7 +55,7 @@ class Action:
 def _help(context: Context) -> None:
     here, lines = whereabouts(context.state), []
     for heading, actions in sorted(SECTIONS.items(), key=lambda s: here not in s[1][0].where):
-        rows = (f"  {a.keys:<11}{a.name:<20}{a.detail}" for a in actions)
+        rows = (f"  {a.keys:<10} {a.name:<20}{a.detail}" for a in actions)
         lines += [Line(heading, "accent strong"), *(Line(row, is_cut=True) for row in rows), Line()]
     context.ask(Report("Keys", [*lines, *(Line(text, "quiet") for text in _SIGNS)]))
 
@@ -82,7 +83,7 @@ def _pair(
 ) -> tuple[Action, Action]:
     """Return the actions that go to the next of something, and to the one before."""
     forth, back = (partial(run, direction=direction) for direction in (1, -1))
-    needs_place = where != ANYWHERE and where != (TIMELINE,)
+    needs_place = where != ANYWHERE
     return (
         Action(keys[0], f"next {noun}", detail, forth, where, needs_place),
         Action(keys[1], f"previous {noun}", "", back, where, needs_place),
@@ -110,7 +111,7 @@ SECTIONS = {
         _placed("&", "filter", "rank:5, corpus:code, eod:0, flagged, text", listing.ask, PANELS),
         _placed("u", "unusual first", "sort the batch by triage", triaging.toggle_sorting, PANELS),
         _placed("U", "sort", "by corpus, rank, documents or EODs", listing.next_sorting, PANELS),
-        _placed("t", "tokens", "text, ids, or input beside target", moving.next_layout, (*PANELS, DOCUMENT)),
+        _placed("t", "tokens", "show text, ids, or input beside target", moving.next_layout, (*PANELS, DOCUMENT)),
         Action("Tab", "next panel", "", partial(moving.to_panel, direction=1), PANELS),
         Action("Shift+Tab", "previous panel", "", partial(moving.to_panel, direction=-1), PANELS),
         Action("f", "fill", "the screen with this panel", "fill", PANELS),
@@ -130,9 +131,10 @@ SECTIONS = {
     "Corpora": (
         Action("U u", "sort", "by the next column", checking.next_sorting, (CORPORA,)),
         Action("Enter", "browse", "its documents, or go to a finding", "choose", (CORPORA,)),
-        Action("Tab Shift+Tab", "findings", "and back to the table", "other_panel", (CORPORA,)),
-        Action("Space", "mark", "a corpus for merging; also in Datasets", saving.mark, (CORPORA, *DATASETS)),
-        Action("m", "merge", "the marked corpora", saving.merge_marked, (CORPORA, *PANELS)),
+        Action("Tab", "findings", "of this corpus, or back to the table", "other_panel", (CORPORA,)),
+        Action("Shift+Tab", "previous panel", "", "other_panel", (CORPORA,)),
+        Action("Space", "mark", "a corpus for merging; also in Datasets", merging.mark, (CORPORA, *DATASETS)),
+        Action("m", "merge", "the marked corpora", merging.merge_marked, (CORPORA, *PANELS)),
     ),
     "Document": (
         Action("Enter", "open window", "that read the line at the cursor", documents.open_window, (DOCUMENT,)),
@@ -147,7 +149,7 @@ SECTIONS = {
         _placed("g", "go to", "7005, +10, s261314, d417, t535M or 50%", moving.ask),
         Action("G", "last iteration", "that the log has reached", moving.to_last),
         Action("F", "follow", "the log as it grows", following.toggle),
-        Action("!", "failure", "what the rank read that ended the log", following.to_failure),
+        Action("!", "failure", "what the rank that failed was reading", following.to_failure),
         *_pair(("s", "S"), "spike", "", moving.to_spike, ANYWHERE),
         _placed("z", "triage", "the windows here; again for the report", triaging.here, IN_RUN),
         _placed("Z", "triage a range", "", triaging.ask),
@@ -182,6 +184,7 @@ _FOOTERS = {
 
 
 def whereabouts(state: State) -> str:
+    """Return the panel or the view whose keys apply now."""
     return state.panel if state.tab == BATCH else state.tab
 
 

@@ -1,19 +1,14 @@
-"""A whole batch: its summary, and the rows that a filter and a sorting leave of it."""
+"""The rows of a batch that pass a filter, in the order of a sorting."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from batchlens.analysis.find import text_query
-from batchlens.common.arrays import ints, numbers, pieces
-from batchlens.common.progress import report
+from batchlens.common.arrays import numbers
 from batchlens.config.kinds import whole_number
 from batchlens.errors import SettingError
-from batchlens.run.window import TOKENS_AT_ONCE, Window
 from batchlens_tui.app.model.packing import Packing
 from batchlens_tui.app.model.suspects import Suspects
 from batchlens_tui.app.model.view import Place
@@ -21,36 +16,6 @@ from batchlens_tui.app.model.view import Place
 UNUSUAL = "most unusual first"
 SORTINGS = ("", "by corpus", "by rank", "most documents first", "most EODs first")
 FILTERS = "rank:5, corpus:code, eod:0, flagged, or a text"
-_MOST_SUMMED = 2**25  # Tokens. The summary of a larger batch covers its first windows.
-_SUMMED_AT_ONCE = 2**17  # Few, so that a key press never waits for the summary.
-
-
-@dataclass
-class BatchSummary:
-    place: Place
-    corpora: Counter[Path]
-    read: int = 0
-    wrong_lengths: int = 0
-    eods: int = 0
-    unended: int = 0
-
-
-def summarise(place: Place, wanted: Callable[[], bool]) -> BatchSummary:
-    """Build no order for it: the windows of corpora that have none yet are left out."""
-    dataset = place.view.stream.dataset
-    parts = [dataset.parts[n] for n in dataset.choose(place.samples(np.arange(place.size)))[0]]
-    summary = BatchSummary(place, Counter(part.corpus.prefix for part in parts))
-    ready = [row for row, part in enumerate(parts) if part.corpus.is_open and part.ready]
-    most = max(1, _MOST_SUMMED // (place.view.window_length or _MOST_SUMMED))
-    for _, window in _windows(place, ready[:most], _SUMMED_AT_ONCE):
-        if not wanted():
-            break
-        packing = Packing.of(place.view, window, len(window.tokens))
-        summary.read += 1
-        summary.wrong_lengths += packing.has_wrong_length
-        summary.eods += 0 if packing.eods is None else len(packing.eods)
-        summary.unended += len(packing.unended)
-    return summary
 
 
 @dataclass(frozen=True)
@@ -85,7 +50,7 @@ def list_rows(place: Place, listing: Listing, suspects: Suspects | None) -> List
     if words:
         patterns = text_query(place.view.run, " ".join(words))
         assert not isinstance(patterns, int)
-        windows = _windows(place, rows)
+        windows = place.windows(rows)
         rows = [r for r, w in windows if any(len(p.search(w.tokens)[0]) for p in patterns)]
     keys = _sort_keys(place, rows, listing.sorting, suspects)
     rows.sort(key=lambda row: keys.get(row, 0))
@@ -100,14 +65,9 @@ def _of_rank(place: Place, rows: list[int], typed: str) -> list[int]:
 
 
 def _of_corpus(place: Place, rows: list[int], typed: str) -> list[int]:
-    names, wanted = _corpus_names(place), typed.lower()
+    names, wanted = [name.lower() for name in _corpus_names(place)], typed.lower()
     exact = wanted in (name.lower() for name in place.view.legend.names.values())
-    matches = wanted.__eq__ if exact else partial(_holds, wanted)
-    return [row for row in rows if matches(names[row].lower())]
-
-
-def _holds(part: str, name: str) -> bool:
-    return part in name
+    return [row for row in rows if (wanted == names[row] if exact else wanted in names[row])]
 
 
 def _with_eods(place: Place, rows: list[int], typed: str) -> list[int]:
@@ -181,14 +141,4 @@ def _eod_counts(place: Place, rows: list[int]) -> dict[int, int]:
 
 
 def _packings(place: Place, rows: list[int]) -> dict[int, Packing]:
-    return {row: Packing.of(place.view, w, len(w.tokens)) for row, w in _windows(place, rows)}
-
-
-def _windows(
-    place: Place, rows: list[int], tokens_at_once: int = TOKENS_AT_ONCE
-) -> Iterator[tuple[int, Window]]:
-    at_once = max(1, tokens_at_once // (place.view.window_length or tokens_at_once))
-    for piece in pieces(range(len(rows)), at_once):
-        report("Reading the batch", piece.start, len(rows))
-        some = rows[piece.start : piece.stop]
-        yield from zip(some, place.view.stream.read(place.samples(ints(some))), strict=True)
+    return {row: Packing.of(place.view, w, len(w.tokens)) for row, w in place.windows(rows)}

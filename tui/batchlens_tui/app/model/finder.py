@@ -66,7 +66,7 @@ class Finder:
             return None, f"Stored in {places}, but never read by this stream"
         ahead = [match for match in matches[::direction] if match.is_beyond(start, direction)]
         match = (ahead or matches[::direction])[0]
-        wrapped = "" if ahead else ", wrapped round"
+        wrapped = "" if ahead else ", after wrapping around"
         return match, f"Match {matches.index(match) + 1:,} of {len(matches):,}{wrapped} · {_KEYS}"
 
     def listed(self, most: int) -> list[tuple[Match, str]]:
@@ -124,7 +124,7 @@ class Finder:
         for place, rows in _rows_from(start.place, direction):
             if budget is not None and read >= budget:
                 break
-            report(f"Searching on: {read:,} windows", 0, 0)
+            report(f"Searching: {read:,} windows read", 0, 0)
             for match in _matches_in(place, rows, self._query):
                 if match.is_beyond(start, direction):
                     return match

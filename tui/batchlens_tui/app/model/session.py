@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from batchlens.analysis.summary import StreamSummary, corpus_summary, streams_of
@@ -127,8 +127,6 @@ def _rows(run: Run, stream: StreamSummary, legend: Legend) -> list[DatasetRow]:
     rows = [DatasetRow(stream.name, detail, run, stream.name)]
     for share in stream.shares:
         weight = share.weight if len(stream.shares) > 1 else None
-        name = legend.name(share.prefix)
-        rows.append(
-            DatasetRow(name, "", run, stream.name, share.prefix, None, weight, share.epochs)
-        )
+        row = DatasetRow(legend.name(share.prefix), "", run, stream.name, share.prefix)
+        rows.append(replace(row, weight=weight, epochs=share.epochs))
     return rows

@@ -71,6 +71,7 @@ class Timeline:
         if log:
             timeline.spikes, timeline.events = find_spikes(log), list(_logged_events(log))
             timeline.reached = log.logged_until
+        timeline.events += (Event(at, CHECKPOINT) for at in run.inputs.saved_iterations)
         if len(lines.iteration):
             timeline.logged = int(lines.iteration[0]), int(lines.iteration[-1])
         for view in run.views():
@@ -140,7 +141,6 @@ def repeats_of(run: Run, legend: Legend) -> list[Event]:
 
 
 def _logged_events(log: TrainingLog) -> Iterator[Event]:
-    yield from (Event(iteration, CHECKPOINT) for iteration in log.checkpoints)
     yield from (Event(job.resumed_after + 1, RESTART) for job in log.jobs[1:])
     for failure in log.failures:
         if failure.iteration:

@@ -67,7 +67,8 @@ def _chart(found: Suspects, timeline: Timeline, width: int) -> list[Row]:
 
 def _suspect(found: Suspects, number: int) -> str:
     suspect = found.result.suspects[number]
-    when = f"sample {suspect.sample:,}" if suspect.iteration is None else f"{suspect.iteration:,}"
+    at = suspect.iteration
+    when = f"sample {suspect.sample:,}" if at is None else f"iteration {at:,}"
     source = f"{found.view.legend.name(suspect.corpus.prefix)} document {suspect.document:,}"
     box = "[x]" if number in found.ticked else "[ ]"
     return f"{box} {when}  {source}: {suspect.reasons[0].message}"

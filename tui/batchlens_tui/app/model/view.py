@@ -1,5 +1,6 @@
 """A stream that has been opened for browsing, and a place in it."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,7 +9,8 @@ import numpy as np
 
 from batchlens.analysis.provenance import Provenance, provenance_of
 from batchlens.analysis.summary import Headline, headline
-from batchlens.common.arrays import Ints, ints
+from batchlens.common.arrays import Ints, ints, pieces
+from batchlens.common.progress import report
 from batchlens.config.kinds import is_number, whole_number
 from batchlens.config.missing import Missing, known, need
 from batchlens.config.settings import EOD_MASK_LOSS, SEQ_LENGTH
@@ -16,12 +18,13 @@ from batchlens.corpus.eod import infer_eod
 from batchlens.errors import RangeError, SettingError
 from batchlens.run.run import Run
 from batchlens.run.stream import BatchSlot, Stream
+from batchlens.run.window import TOKENS_AT_ONCE, Window
 from batchlens.schedule.batch_schedule import BatchSchedule, IterationRange
 from batchlens.text.vocabulary import Vocabulary
 from batchlens_tui.app.model.legend import Legend
 
 PAGE = 100
-"""What stands in for an iteration where there are none."""
+"""How many rows ] and [ move in a list that has no iterations."""
 
 
 @dataclass(eq=False)
@@ -92,7 +95,7 @@ class View:
 
     @property
     def of_training(self) -> bool:
-        """As opposed to an evaluation's stream."""
+        """Whether this is the train stream, and not an evaluation's."""
         return self.stream.name == "train"
 
     @property
@@ -128,14 +131,13 @@ class View:
         if not self.schedule:
             raise RangeError("There are no iterations without a run's settings: press o")
         if self.of_training and not self.schedule.first <= iteration <= self.schedule.last:
-            self.stream.iteration_ranges(
-                iteration, iteration
-            )  # It says why, unless the data ran out.
+            # This raises with the reason, unless the reason is that the data ran out.
+            self.stream.iteration_ranges(iteration, iteration)
             raise RangeError(f"The data ends with iteration {self.schedule.last:,}")
         return Place(self, self.schedule.at_or_before(iteration))
 
     def at_sample(self, sample: int, iteration: int | None = None) -> "Place":
-        """At the given reading of it, or else the first. Not instant if the sampler cycles."""
+        """Return where this iteration, or else the first, read it. Slow if the sampler cycles."""
         if self.length:
             self.stream.check_samples(range(sample, sample + 1))
         if self.schedule:
@@ -210,6 +212,16 @@ class Place:
     def samples(self, rows: Ints) -> Ints:
         stretch = self.batch
         return self.view.stream.sampler.samples(stretch.position + rows) if stretch else rows
+
+    def windows(
+        self, rows: list[int], tokens_at_once: int = TOKENS_AT_ONCE
+    ) -> Iterator[tuple[int, Window]]:
+        """Yield these rows of the batch, each with its window."""
+        at_once = max(1, tokens_at_once // (self.view.window_length or tokens_at_once))
+        for piece in pieces(range(len(rows)), at_once):
+            report("Reading the batch", piece.start, len(rows))
+            some = rows[piece.start : piece.stop]
+            yield from zip(some, self.view.stream.read(self.samples(ints(some))), strict=True)
 
     def slot(self, row: int) -> BatchSlot | None:
         if not self.batch or self.iteration is None:

@@ -10,13 +10,16 @@ from batchlens.common.arrays import ints
 from batchlens.errors import BatchlensError, Cancelled, explain
 from batchlens_tui.app.actions import documents, opening
 from batchlens_tui.app.actions.context import CANCELLED, Context
-from batchlens_tui.app.model.batch import BatchSummary, Listed, Listing, list_rows, summarise
+from batchlens_tui.app.model.batch import Listed, Listing, list_rows
+from batchlens_tui.app.model.batch_summary import BatchSummary, summarise
 from batchlens_tui.app.model.frame import Frame, Request, RowPreview, load_frame, load_previews
 from batchlens_tui.app.model.layouts import LAYOUTS
 from batchlens_tui.app.model.view import Place
 from batchlens_tui.app.panels.datasets import Datasets
 from batchlens_tui.app.panels.navigation import Navigation
 from batchlens_tui.app.panels.window import WindowPanel
+
+_WIDTH_BEFORE_LAYOUT = 78
 
 
 class BatchView(Container):
@@ -41,13 +44,17 @@ class BatchView(Container):
         yield Container(self.datasets, self.navigation, id="top")
         yield self.window
 
+    @property
+    def _text_width(self) -> int:
+        return self.window.size.width or _WIDTH_BEFORE_LAYOUT
+
     def refit(self) -> None:
         """Load the frame again if the panels no longer have the sizes that it was made for."""
         frame, place = self._state.frame, self._state.place
         # A cancelled build must not start again unasked.
         if frame and place and self.display and frame.problem != CANCELLED:
             listed = len(self._state.order_of(place) or ())
-            room = min(self.navigation.rows.room, listed), self.window.size.width or 78
+            room = min(self.navigation.rows.room, listed), self._text_width
             if (len(frame.request.rows), frame.request.width) != room:
                 self._load_frame()
 
@@ -79,7 +86,7 @@ class BatchView(Container):
             place,
             self.navigation.rows.aim_at(place, order),
             LAYOUTS[state.layout],
-            self.window.size.width or 78,
+            self._text_width,
             state.options.ascii_only,
             state.highlight,
             state.page,

@@ -36,13 +36,12 @@ class BatchList(Scrolled):
         return max(1, self.size.height - 1)
 
     def aim_at(self, place: Place, order: Sequence[int]) -> Sequence[int]:
-        """Returns the rows that will be visible."""
+        """Return the rows that will be visible."""
         self._wanted, self._order = place, order
         top = self._tops.pop(place.whole_batch, 0)
         self._top = scrolled_to(order.index(place.row) if order else 0, top, self.room, len(order))
-        self._tops = dict([*self._tops.items()][-_MOST_REMEMBERED:]) | {
-            place.whole_batch: self._top
-        }
+        self._tops = dict([*self._tops.items()][-_MOST_REMEMBERED:])
+        self._tops[place.whole_batch] = self._top
         return order[self._top : self._top + self.room]
 
     @property
@@ -80,10 +79,8 @@ class BatchList(Scrolled):
         if not y:
             heading = "".join(text for text, _ in self._line({n: [(n, "")] for n in self._widths}))
             return [(f" {heading}text", "quiet")]
-        place, sample = (
-            replace(frame.request.place, row=frame.request.rows[y - 1]),
-            frame.samples[y - 1],
-        )
+        place = replace(frame.request.place, row=frame.request.rows[y - 1])
+        sample = frame.samples[y - 1]
         preview = frame.previews.get(sample, RowPreview(text="…"))
         line = self._line(self._cells(place, sample, preview))
         text = fitted(preview.text, self.size.width - width_of(line) - 1)

@@ -1,21 +1,19 @@
 """The Corpora view: a row for each corpus, and below it the selected one in detail."""
 
-from collections.abc import Iterator
 from functools import partial
 
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
 from batchlens.analysis.verify.corpus_checks import CheckedCorpus
-from batchlens.analysis.verify.plain_data import histogram
 from batchlens.common.escaping import escape
-from batchlens.common.phrases import brief, counted, percent
+from batchlens.common.phrases import brief, counted
 from batchlens_tui.app.actions import checking
 from batchlens_tui.app.actions.context import Context
-from batchlens_tui.app.model.chart import BARS
 from batchlens_tui.app.model.corpora import Corpora
 from batchlens_tui.app.model.dialogs import Line
 from batchlens_tui.app.model.findings import lines_of
+from batchlens_tui.app.model.length_chart import length_chart
 from batchlens_tui.app.model.rows import Row
 from batchlens_tui.app.panels.drawing import Chooser, fitted, position, retitle
 from batchlens_tui.app.panels.lines import LinesPanel
@@ -25,7 +23,7 @@ from batchlens_tui.reports.verify import describe, verdict
 
 _DROPPED_FIRST = ("median", "cut", "documents", "cross-doc", "tokens")
 _STATUS, _LEAST_FOR_NAME = 16, 24
-_LEAST_FOR_REASON, _LEAST_FOR_SHARE = 30, 7
+_LEAST_FOR_REASON = 30
 _LOWEST_BARS, _TALLEST_BARS = 3, 10
 _BESIDE_BARS = 11  # Rows that the histogram's labels and the description take.
 
@@ -147,35 +145,15 @@ class CorporaView(Vertical):
 
     def _histogram(self, checked: CheckedCorpus, look: str, width: int) -> list[Row]:
         height = max(_LOWEST_BARS, min(_TALLEST_BARS, self.details.size.height - _BESIDE_BARS))
-        return _histogram(checked, look, width, height)
+        return length_chart(checked, look, width, height)
 
 
 def _heading(corpora: Corpora) -> str:
     count, checked = len(corpora.rows), [row.checked for row in corpora.rows if row.checked]
+    if not count:
+        return "No corpora"
     if not corpora.finished:
         return f"Corpora · {len(checked):,} of {count:,} checked{'' if corpora.problem else '…'}"
     tokens = brief(sum(each.survey.tokens for each in checked))
     corpora_phrase = counted(count, "corpus", "corpora")
     return f"{corpora_phrase} · {tokens} tokens · {verdict(corpora.report).rstrip('.')}"
-
-
-def _histogram(checked: CheckedCorpus, look: str, width: int, height: int) -> list[Row]:
-    """Documents by length, in powers of two."""
-    bins = histogram(checked.survey)
-    step, tallest = max(2, min(8, width // len(bins))), max(count for _, count in bins)
-
-    def bars(level: int) -> Iterator[str]:
-        for _, count in bins:
-            eighths = -(-count * 8 * height // tallest) - 8 * level
-            yield BARS[max(0, min(8, eighths))] * (step - 1) + " "
-
-    rows: list[Row] = [[("".join(bars(level)), look)] for level in reversed(range(height))]
-    every = -(-6 // step)
-    starts = [lengths.start for lengths, _ in bins[::every]]
-    labels = (f"{start >> 10}K" if start >> 10 else str(start) for start in starts)
-    ruler = "".join(label.ljust(step * every) for label in labels)
-    rows = [[("Documents by length, in tokens", "quiet")], *rows, [(ruler, "quiet")]]
-    if step >= _LEAST_FOR_SHARE:
-        total = sum(count for _, count in bins)
-        rows.append([("".join(percent(count, total).ljust(step) for _, count in bins), "")])
-    return rows

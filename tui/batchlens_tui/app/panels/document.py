@@ -57,10 +57,8 @@ class DocumentPanel(Chooser):
 
         width = max(20, min(_WIDEST_TEXT, self.size.width - self._gutter - 3))
         place, layout = Place(document.view, None, document.number), LAYOUTS[state.layout]
-        ascii_only, patterns = (
-            state.options.ascii_only,
-            state.finder.patterns if state.finder else (),
-        )
+        ascii_only = state.options.ascii_only
+        patterns = state.finder.patterns if state.finder else ()
         request = Request(
             place, (), layout, width, ascii_only, document.marked, page, "slice", patterns
         )
@@ -76,15 +74,10 @@ class DocumentPanel(Chooser):
             return
         (document, frame), before = self._shown, self.cursor
         super().move(by)
-        if (
-            by
-            and self.cursor == before
-            and frame.has_page(frame.request.page + (1 if by > 0 else -1))
-        ):
-            start = frame.request.page * PAGE_TOKENS
-            self._load(
-                document, start + PAGE_TOKENS if by > 0 else start - 1, self.cursor - self.top
-            )
+        page = frame.request.page + (1 if by > 0 else -1)
+        if by and self.cursor == before and frame.has_page(page):
+            nearest_token = page * PAGE_TOKENS + (0 if by > 0 else PAGE_TOKENS - 1)
+            self._load(document, nearest_token, self.cursor - self.top)
         self._left[document] = self._token(self.cursor), self.cursor - self.top
         self._state.pieces = self._pieces(self.cursor)
         retitle(self, self._heading(document), position(self.top, self.room, self.count))
@@ -128,7 +121,7 @@ class DocumentPanel(Chooser):
         assert self._shown and self._shown[1].layout
         pieces, marked = self._pieces(index), self._shown[0].marked
         is_new = index in (self.top, self.cursor) or pieces != self._pieces(index - 1)
-        label = " ".join(piece.label for piece in pieces) if is_new else ""
+        label = " · ".join(piece.label for piece in pieces) if is_new else ""
         label = fitted(label, self._gutter).rstrip().rjust(self._gutter)
         in_slice = self._token(index) in marked or (
             self._shown[1].layout.row_of(marked.start - self._token(0)) == index

@@ -26,9 +26,9 @@ _LOOKS = [
 ]
 
 
-def key(keys: str, action: str, description: str = "", shown_as: str | None = None) -> Binding:
+def key(keys: str, action: str) -> Binding:
     """With priority, keys are handled strictly in the order typed, however fast they arrive."""
-    return Binding(keys, action, description, priority=True, key_display=shown_as)
+    return Binding(keys, action, priority=True)
 
 
 def title(text: str) -> Content:
@@ -58,7 +58,7 @@ def position(top: int, room: int, count: int) -> str:
 
 
 def wrapped(text: str, width: int, most_lines: int | None = None) -> list[str]:
-    """Escaped, with its indent kept, and never broken inside a flag."""
+    """Return the text escaped and wrapped. Its indent is kept, and no flag is broken."""
     indent = " " * (len(text) - len(text.lstrip()))
     return textwrap.wrap(
         escape(text),
@@ -73,15 +73,15 @@ def wrapped(text: str, width: int, most_lines: int | None = None) -> list[str]:
 class Drawn(Widget):
     COMPONENT_CLASSES: ClassVar[set[str]] = {f"look--{look}" for look in _LOOKS}
 
-    def row_at(self, y: int) -> Row:
-        raise NotImplementedError
-
     def __init__(self) -> None:
         super().__init__()
         self._on_screen: dict[int, Row] = {}
 
+    def row_at(self, y: int) -> Row:
+        raise NotImplementedError
+
     def repaint(self) -> None:
-        """Only the rows that have changed, which spares a slow link."""
+        """Repaint only the rows that have changed, which spares a slow link."""
         for y in range(self.size.height):
             if self.row_at(y) != self._on_screen.get(y):
                 self.refresh(Region(0, y, self.size.width, 1))

@@ -8,7 +8,7 @@ from textual import events
 from batchlens.common.escaping import escape
 from batchlens_tui.app.model.dialogs import Prompt
 from batchlens_tui.app.model.line_editor import LineEditor
-from batchlens_tui.app.model.rows import Row
+from batchlens_tui.app.model.rows import Row, width_of
 from batchlens_tui.app.panels.drawing import Drawn, wrapped
 
 _MOST_LINES = 3
@@ -32,7 +32,7 @@ class StatusBar(Drawn):
         """By the prompt's label, oldest first."""
 
     def say(self, text: str, look: str = "") -> None:
-        """Until the next key."""
+        """Show a message until the next key."""
         if (text, look) != self._message:
             self._message = text, look
             self._changed()
@@ -111,14 +111,10 @@ def _hints_row(hints: Mapping[str, str], width: int) -> Row:
     ]
     left: Row = []
     right = [piece for hint in each[-_HINTS_THAT_STAY:] for piece in hint]
-    room = width - _cells(right)
+    room = width - width_of(right)
     for hint in each[:-_HINTS_THAT_STAY]:
-        if _cells(hint) > room:
+        if width_of(hint) > room:
             break
         left += hint
-        room -= _cells(hint)
+        room -= width_of(hint)
     return [*left, (" " * room, ""), *right]
-
-
-def _cells(row: Row) -> int:
-    return sum(cell_len(text) for text, _ in row)

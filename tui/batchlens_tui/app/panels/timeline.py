@@ -54,7 +54,8 @@ class TimelinePanel(Scrolled):
         below += [*gap, tracks.event_marks(), tracks.bracket(), tracks.ruler(), tracks.key()]
         if timeline.loss:
             return [tracks.figures(), *tracks.loss(max(1, height - len(below) - 1)), *below]
-        return [tracks.figures(), [], [(_why_no_loss(session), "quiet")], [], *below]
+        why = " " * GUTTER + _why_no_loss(session)
+        return [tracks.figures(), [], [(why, "quiet")], [], *below]
 
     def row_at(self, y: int) -> Row:
         return self._rows[y] if y < len(self._rows) else []
@@ -100,9 +101,6 @@ def _why_empty(session: Session | None) -> str:
 
 
 def _why_no_loss(session: Session) -> str:
-    why = (
-        "The log is still being read."
-        if session.unfinished
-        else "A training log would add the loss."
-    )
-    return " " * GUTTER + why
+    if session.unfinished:
+        return "The log is still being read."
+    return "A training log or TensorBoard event files would add the loss."

@@ -11,6 +11,7 @@ from batchlens.common.escaping import escape
 from batchlens.common.phrases import counted
 from batchlens_tui.app.model.frame import PAGE_TOKENS, Frame
 from batchlens_tui.app.model.layouts import Layout
+from batchlens_tui.app.model.packing import Packing
 from batchlens_tui.app.model.rows import Row
 from batchlens_tui.app.panels.drawing import Scrolled, fitted, position, retitle, wrapped
 from batchlens_tui.app.state import State
@@ -90,7 +91,7 @@ class WindowPanel(Scrolled):
         )
         remarks += filter(None, [position(self._top, self.room, len(layout.firsts))])
         assert self._frame.packing
-        retitle(self, _heading(layout, self._frame.packing.length), " · ".join(remarks))
+        retitle(self, _heading(layout, self._frame.packing), " · ".join(remarks))
         self.repaint()
 
     def go_to_section(self, direction: int) -> None:
@@ -114,7 +115,7 @@ class WindowPanel(Scrolled):
         return max(0, bisect_right(list(self._layout.rules if self._layout else ()), y) - 1)
 
     def go_to_eod(self, direction: int) -> str:
-        """Returns what to tell the user."""
+        """Return what to tell the user."""
         if not (layout := self._layout):
             return ""
         eods = np.flatnonzero(layout.shown.eods).tolist()
@@ -146,8 +147,8 @@ class WindowPanel(Scrolled):
         return self._frame.packing.strip(self.size.width, look, in_view)
 
 
-def _heading(layout: Layout, length: int) -> str:
-    shown = layout.shown
+def _heading(layout: Layout, packing: Packing) -> str:
+    shown, length = layout.shown, packing.length
     view = shown.view
     facts = [f"{view.noun.capitalize()} {shown.window.sample:,}", f"{length} tokens"]
     if wanted := view.window_length:
@@ -156,6 +157,7 @@ def _heading(layout: Layout, length: int) -> str:
         facts.append("EOD unknown")
     else:
         facts.append(f"{shown.eods.sum()} EOD{' (id inferred)' if view.eod_inferred else ''}")
+        facts[-1] += f" ✗ {len(packing.unended):,} missing" if len(packing.unended) else ""
     if masked := int(shown.without_loss.sum()):
         facts.append(f"{counted(masked, 'target')} without loss")
     return " · ".join([*facts, layout.name if view.vocabulary or layout.name != "text" else "ids"])

@@ -1,4 +1,4 @@
-"""A list that is narrowed by typing: the palette."""
+"""A list that is narrowed by typing: the palette, or a folder's runs."""
 
 from collections.abc import Callable
 

@@ -1,0 +1,44 @@
+"""Marking corpora, and merging them."""
+
+from functools import partial
+
+from batchlens.common.phrases import byte_size, counted
+from batchlens.common.ranks import Ranks
+from batchlens.corpus.merge import merge
+from batchlens.corpus.output import new_prefix_of
+from batchlens.corpus.paths import prefix_of
+from batchlens_tui.app.actions.context import Context
+from batchlens_tui.app.model.dialogs import Prompt
+from batchlens_tui.app.model.session import library_of
+from batchlens_tui.app.state import CORPORA
+
+
+def mark(context: Context) -> None:
+    state = context.state
+    corpus = state.corpus if state.tab == CORPORA else state.selected and state.selected.corpus
+    if corpus:
+        others = [other for other in state.marked if other != corpus]
+        state.update(marked=others if corpus in state.marked else [*state.marked, corpus])
+        context.perform("down")
+
+
+def merge_marked(context: Context) -> None:
+    marked, session = context.state.marked, context.state.session
+    if not (marked and session):
+        context.say("Mark corpora first: Space, in Datasets or Corpora")
+        return
+
+    def work(path: str) -> str:
+        return byte_size(merge(marked, new_prefix_of(path), Ranks()).size)
+
+    def done(path: str, size: str) -> None:
+        merged = [row for row in library_of(session.run, [prefix_of(path)]) if row.corpus]
+        context.state.update(marked=[], library=[*context.state.library, *merged])
+        count = counted(len(marked), "corpus", "corpora")
+        context.say(f"Merged {count} into {path}: {size}", "good")
+
+    def answered(path: str) -> None:
+        context.write(partial(work, path.strip()), partial(done, path.strip()))
+
+    label = f"Merge {len(marked)}, in the order marked, into"
+    context.ask(Prompt(label, answered, hint="a new prefix"))

@@ -1,0 +1,42 @@
+"""The checks of a whole batch: its windows' lengths, its EODs and its corpora."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from batchlens_tui.app.model.packing import Packing
+from batchlens_tui.app.model.view import Place
+
+_MOST_SUMMED = 2**25  # Tokens. The summary of a larger batch covers its first windows.
+_SUMMED_AT_ONCE = 2**17  # Few, so that a key press never waits for the summary.
+
+
+@dataclass
+class BatchSummary:
+    place: Place
+    corpora: Counter[Path]
+    read: int = 0
+    wrong_lengths: int = 0
+    eods: int = 0
+    unended: int = 0
+
+
+def summarise(place: Place, wanted: Callable[[], bool]) -> BatchSummary:
+    """Build no order for it: the windows of corpora that have none yet are left out."""
+    dataset = place.view.stream.dataset
+    parts = [dataset.parts[n] for n in dataset.choose(place.samples(np.arange(place.size)))[0]]
+    summary = BatchSummary(place, Counter(part.corpus.prefix for part in parts))
+    ready = [row for row, part in enumerate(parts) if part.corpus.is_open and part.ready]
+    most = max(1, _MOST_SUMMED // (place.view.window_length or _MOST_SUMMED))
+    for _, window in place.windows(ready[:most], _SUMMED_AT_ONCE):
+        if not wanted():
+            break
+        packing = Packing.of(place.view, window, len(window.tokens))
+        summary.read += 1
+        summary.wrong_lengths += packing.has_wrong_length
+        summary.eods += 0 if packing.eods is None else len(packing.eods)
+        summary.unended += len(packing.unended)
+    return summary
