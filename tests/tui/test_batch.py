@@ -159,6 +159,9 @@ async def test_matches_are_listed_and_lead_to_their_windows():
     async with using(RUN, size=WIDE) as user:
         await user.answer("/", "77")
         assert f"{len(records)} matches of 77" in await user.press("L")
+        rows = [row for row in user.screen.splitlines() if "▸" in row]
+        assert rows
+        assert all(" 77 " in row for row in rows)
         assert f"Sample {records[2]['sample']} " in await user.press("j", "j", "enter")
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from batchlens.common.phrases import counted, listed
 from batchlens.config.missing import need
-from batchlens.errors import BatchlensError, explain
+from batchlens.errors import BatchlensError, DataError, explain
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
 from batchlens_tui.app.actions.context import Context
@@ -46,6 +46,9 @@ def show(context: Context, opened: Opened) -> None:
     _take_over(context, opened)
     if opened.place:
         problem = explain(opened.problem) if opened.problem else ""
+        if isinstance(opened.problem, DataError) and not opened.place.view.length:
+            # The window's panel names the file.
+            problem = "The data cannot be read. If it has moved, press o and fill in the path map"
         context.say(problem or hint, "warn" if problem else "accent")
     if is_folder:
         state.update(tab=CORPORA)

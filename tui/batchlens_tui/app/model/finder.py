@@ -87,9 +87,12 @@ class Finder:
         self.matches, self._hits = sorted(matches, key=lambda match: match.key), hits
 
     def _around(self, match: Match) -> str:
-        sample, start = match.place.samples(ints([match.place.row])), match.tokens.start
-        window = self.view.stream.read_some(sample, max(0, start - _LEAD), _EXCERPT)[0][0]
-        return " ".join(text_or_ids(window.tokens, self.view.vocabulary).split())
+        stream, sample = self.view.stream, match.place.samples(ints([match.place.row]))
+        start = max(0, match.tokens.start - _LEAD)
+        tokens = stream.read_some(sample, start, _EXCERPT)[0][0].tokens
+        if stream.window_length:  # Only a stored document is read in part.
+            tokens = tokens[start : start + _EXCERPT]
+        return " ".join(text_or_ids(tokens, self.view.vocabulary).split())
 
     @cached_property
     def _query(self) -> Query:
