@@ -189,7 +189,7 @@ async def test_without_a_log_the_settings_give_the_tracks():
     )
     async with using(flags) as user:
         screen = await user.press("2")
-        for text in "iterations 1–60", "batch ┤", "mixture ┤", "web 75%", "log would add the loss":
+        for text in "iterations 1–60", "batch ┤", "mixture ┤", "web 75%", "would add the loss":
             assert text in screen
         assert "Iteration 60 of" in await user.press("end", "enter")
 
