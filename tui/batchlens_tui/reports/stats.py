@@ -26,7 +26,10 @@ def rows(stats: Stats) -> list[tuple[str, ...]]:
             f"{corpus.samples:,}",
             percent(corpus.share),
             "?" if corpus.epochs is None else f"{corpus.epochs:.2f}",
-            *(f"{at:,}" if at else "-" for at in (marks.repeats_from, marks.last_epoch_from)),
+            *(
+                f"{'~' * marks.milestones_estimated}{at:,}" if at else "-"
+                for at in (marks.repeats_from, marks.last_epoch_from)
+            ),
         )
         for corpus, marks in zip(stats.corpora, stats.milestones, strict=True)
     ]
@@ -43,6 +46,8 @@ def remarks(stats: Stats) -> Iterator[str]:
         cut, foreign = windows.cut_share or 0, windows.cross_document_share or 0
         yield f"{percent(cut)} of these documents are cut by the window's edge."
         yield f"{percent(foreign)} of a token's context comes from other documents."
+    if any(marks.milestones_estimated for marks in stats.milestones):
+        yield "Iterations with ~ are estimated from the weights: this blend is too large to search."
     if (longest := stats.train_iters_without_repeat) is not None:
         length = counted(longest, "iteration")
         yield f"A run with these settings repeats no text if it has at most {length}."
