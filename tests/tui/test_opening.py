@@ -6,6 +6,7 @@ import pytest
 
 from driving import using
 from support import DATA, windows
+from written_logs import job, lines
 
 pytestmark = pytest.mark.usefixtures("here")
 RUNS = DATA / "runs"
@@ -63,3 +64,10 @@ async def test_a_log_that_names_no_data_opens_on_its_timeline():
         assert "loss 4.900" in user.screen
         assert "Press o" in user.screen
         assert "needs the run's settings" in await user.press("z")
+
+
+async def test_a_caution_is_not_shown_as_a_contradiction():
+    Path("a.log").write_text(job() + lines(1, 20) + job(20, seed=7) + lines(21, 30))
+    async with using("a.log") as user:
+        assert "⚠ From iteration 21 on" in user.screen
+        assert "✗" not in "".join(user.screen.splitlines()[:3])

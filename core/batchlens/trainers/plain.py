@@ -36,7 +36,7 @@ class Plain(Trainer):
     def _training(self) -> Training:
         if GLOBAL_BATCH_SIZE not in self.config:
             raise MissingSetting(
-                "Iterations need a run's settings, such as --global-batch-size: give flags, a "
-                "script, or a log that holds the arguments"
+                "A corpus alone has no iterations. Name the run's log or script, or give its "
+                "flags. For data like Pythia's, give --trainer preshuffled"
             )
         return super()._training()

@@ -57,7 +57,7 @@ def _build(arguments: Arguments) -> None:
 def _parts_asked(arguments: Arguments) -> list[CorpusDataset]:
     run, options = shared.open_run(arguments), arguments.options
     if selection := shared.selection_asked(run, options):
-        return parts_read(selection)
+        return [part for piece in selection.pieces for part in parts_read(piece)]
     streams = [run.stream(name)] if (name := options[shared.STREAM]) else run.streams()
     return [part for stream in streams for part in stream.dataset.parts]
 

@@ -8,6 +8,8 @@ from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
 
+_MOST_WITH_TOKENS = 5  # Spans. A cyclic sampler gives one for each sample.
+
 
 def run(arguments: Arguments) -> int:
     options, opened = arguments.options, shared.open_run(arguments)
@@ -36,7 +38,8 @@ def run(arguments: Arguments) -> int:
                 original += f" ({opened.plan.step_name} {_inclusive(steps)})"
             plural = "s" * (span.iterations[0] != span.iterations[1])
             ids = f"--sample-id-range {span.samples.start} {span.samples.stop}"
-            if seq_length:  # Not in the line itself, which programs paste into other commands.
+            # Not in the line itself, which programs paste into other commands.
+            if seq_length and len(answer.spans) <= _MOST_WITH_TOKENS:
                 start, stop = (end * seq_length for end in (span.samples.start, span.samples.stop))
                 terminal.print_err(f"Tokens {start:,} to {stop:,}:", "dim")
             terminal.print_out(f"iteration{plural} {_inclusive(span.iterations)}{original}: {ids}")

@@ -48,7 +48,8 @@ def run(arguments: Arguments) -> int:
     numbered = form == "text" and bool(options[PRINT_TEXT] or options[PRINT_TOKENS])
     if form in ("text", "jsonl") and not numbered and (problem := selection.run.text.problem):
         terminal.print_err(problem, "yellow")
-    _remark_on(selection)
+    for piece in selection.pieces:
+        _remark_on(piece)
 
     if numbered:
         text, tokens, all_tokens = (
@@ -61,7 +62,7 @@ def run(arguments: Arguments) -> int:
             terminal.write_corpus_text(lines)
     elif path:
         export.write(path, form, bool(options[FORCE]))
-        terminal.print_err(f"Wrote {counted(selection.count, 'window')} to {path}")
+        terminal.print_err(f"Wrote {counted(selection.total, 'window')} to {path}")
     elif form == "indexed" or (form == "npy" and sys.stdout.isatty()):
         raise SettingError(f"--format {form} needs --output-file")
     elif form == "npy":
@@ -131,7 +132,11 @@ def _remark_on(selection: Selection) -> None:
     evaluation = known(stream.plan.evaluation)
     closes = stream.name == "valid" and evaluation and evaluation.closes_the_run
     reaches_the_end = closes and stretches[-1].last == stream.schedule.last
-    if reaches_the_end and stream.schedule.last == selection.run.stream().schedule.last:
+    if (
+        reaches_the_end
+        and not selection.rest
+        and stream.schedule.last == selection.run.stream().schedule.last
+    ):
         terminal.print_err(
             "This includes the windows of the closing evaluation, which follows the last iteration"
         )

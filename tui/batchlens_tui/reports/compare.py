@@ -27,7 +27,8 @@ def details(result: Comparison) -> Iterator[str]:
         yield f"  {names[read.path]}: {counted(read.samples, 'sample')}, {read.epochs:.2f} epochs"
     if result.keeping_order:
         low, high = result.keeping_order
-        yield f"The first run keeps its order at any length from {low:,} to {high:,} samples."
+        lengths = f"at any length from {low:,} to {high:,}" if low < high else f"only at {low:,}"
+        yield f"The first run keeps its order {lengths} samples."
 
 
 def _shown(value: str | None) -> str:

@@ -14,6 +14,7 @@ _CONTEXT = 8
 _SIGHTINGS_A_BLOCK = 1000
 _SIGHTINGS_SHOWN = 20
 _READ_WIDTH = 34
+_QUERIES_ON_A_SCREEN = 20
 _TEXT_SHOWN = 60
 _CUT_CHARACTER = "\ufffd"
 
@@ -71,7 +72,10 @@ def answer_rows(answers: Sequence[Answer]) -> list[Sequence[str]]:
     rows: list[Sequence[str]] = [
         ("query", "hits", "first iteration", "last clean checkpoint", "text")
     ]
-    for number, answer in enumerate(answers):
+    numbered = list(enumerate(answers))
+    if len(numbered) > _QUERIES_ON_A_SCREEN:  # Those with hits must not scroll out of sight.
+        numbered.sort(key=lambda pair: pair[1].hits > 0)
+    for number, answer in numbered:
         cut, text = answer.stopped_at_max_hits, answer.text or ""
         first, clean = answer.first_iteration, answer.last_clean_checkpoint
         doubt = " or earlier" if cut else ""

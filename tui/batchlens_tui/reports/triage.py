@@ -47,8 +47,8 @@ def evidence(result: Triage) -> list[str]:
         worst = result.suspects[0]
         lines.append(f"The oddest window is sample {worst.sample:,}: {worst.frequency}.")
     if result.control_windows:
-        others = counted(result.control_windows, "other window")
-        lines.append(f"Compared with {others} of the same corpora.")
+        more_windows = f"{result.control_windows:,} more of the same corpora"
+        lines.append(f"Compared with the range's own windows, and {more_windows}.")
     if 0 < result.control_windows < result.examined:
         lines.append("Few windows lie outside this range. A narrower one gives a surer verdict.")
     elif result.examined and not result.control_windows:

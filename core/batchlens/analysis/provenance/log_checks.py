@@ -7,6 +7,7 @@ import numpy as np
 
 from batchlens.analysis.provenance.record_checks import differences
 from batchlens.common.arrays import pieces
+from batchlens.common.phrases import counted
 from batchlens.config.config import Affects, SettingValue
 from batchlens.config.kinds import PATH, PATHS, is_number
 from batchlens.config.missing import known, settled
@@ -149,7 +150,8 @@ def _samples_and_epochs(job: LoggedJob, part: CorpusDataset, parts: int) -> Chec
     if any(d.samples == part.length + extra and d.epochs in (None, epochs) for d in logged):
         yield None
     elif named or len(logged) >= parts:
-        theirs = f"{logged[0].samples - extra} samples in {logged[0].epochs or '?'} epochs"
+        theirs = counted(logged[0].samples - extra, "sample")
+        theirs += f" in {counted(logged[0].epochs, 'epoch')}" if logged[0].epochs else ""
         what = f"the train data of {part.corpus.name}"
         yield _mismatch(job, what, theirs, f"{part.length} in {epochs}")
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import starmap
 from time import monotonic
 
 from batchlens.analysis.verify import Verification, verify
@@ -13,7 +14,7 @@ from batchlens.sources.inputs import Inputs
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.corpora import Corpora
 from batchlens_tui.app.model.dialogs import Line, Report
-from batchlens_tui.app.model.findings import lines_of
+from batchlens_tui.app.model.findings import lines_of, marked_warnings
 from batchlens_tui.app.model.view import Place
 from batchlens_tui.app.state import BATCH, CORPORA
 from batchlens_tui.reports.corpora import rows_of, shares_of
@@ -128,7 +129,7 @@ def show_trust(context: Context) -> None:
     view = context.place.view
     found = view.provenance
     lines = [Line(" · ".join(view.head.facts), "strong"), Line(f"Order: {found.phrase}.")]
-    lines += [Line(f"✗ {warning}", "bad") for warning in found.warnings]
+    lines += starmap(Line, marked_warnings(found))
     lines += [Line(notice, "warn") for notice in view.notices]
     lines += map(Line, ["", *(found.notes or ["Nothing was assumed that could change a window."])])
     context.ask(Report("How far to trust this", lines))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from batchlens.analysis.provenance import Provenance
 from batchlens.analysis.verify.findings import ERROR, Finding
 from batchlens_tui.app.model.dialogs import Line
 
@@ -15,3 +16,11 @@ def lines_of(findings: Iterable[Finding], way_to: WayTo) -> Iterator[Line]:
         yield Line(f"  {finding.what.rstrip('.')}.")
         yield Line(f"  {finding.effect} {finding.advice}", "quiet")
         yield Line()
+
+
+def marked_warnings(trust: Provenance) -> list[tuple[str, str]]:
+    """Return each warning with its look. Only a contradiction gets a cross."""
+    return [
+        (f"✗ {warning}", "bad") if warning in trust.contradictions else (f"⚠ {warning}", "warn")
+        for warning in trust.warnings
+    ]

@@ -10,6 +10,7 @@ from textual import events
 from batchlens.analysis.provenance import MAPS, MATCHES_LOG, RECOMPUTED, Provenance
 from batchlens.common.escaping import escape
 from batchlens.common.phrases import counted
+from batchlens_tui.app.model.findings import marked_warnings
 from batchlens_tui.app.model.rows import Row, dotted, width_of
 from batchlens_tui.app.panels.drawing import Drawn, fitted, wrapped
 from batchlens_tui.app.state import BATCH, CORPORA, TIMELINE, State
@@ -92,7 +93,7 @@ class Masthead(Drawn):
             notices.append((f"✗ The log ends in {where}. Press ! to see what was read.", "bad"))
         if state.frame and state.tab != CORPORA:
             view = state.frame.request.place.view
-            notices += [(f"✗ {warning}", "bad") for warning in view.provenance.warnings]
+            notices += marked_warnings(view.provenance)
             notices += [(notice, "warn") for notice in view.notices]
         width = max(20, self.size.width - 2)
         lines = [(f" {line}", look) for text, look in notices for line in wrapped(text, width, 2)]
