@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from batchlens.sources import event_files
+from batchlens.sources.readers import event_files
 from batchlens.sources.source_config import ReadOptions
 from benchmarks.measuring import batchlens, judge, settle, show
 from pseudo_terminal import Terminal

@@ -16,9 +16,9 @@ from batchlens.order.dataset import CorpusDataset
 from batchlens.run.job import Job
 from batchlens.run.run import Run
 from batchlens.schedule.batch_schedule import BatchSchedule
-from batchlens.sources import log
 from batchlens.sources.logs.combined import CombinedLog
 from batchlens.sources.logs.training_log import LoggedJob
+from batchlens.sources.readers import log
 from batchlens.trainers.choosing import BY_NAME
 
 Check = Iterator[str | None]

@@ -12,7 +12,7 @@ from batchlens.config.missing import known, settled
 from batchlens.errors import BatchlensError
 from batchlens.run.run import Run
 from batchlens.schedule.batch_sizes import Resume
-from batchlens.sources import log
+from batchlens.sources.readers import log
 from batchlens.sources.source_config import SourceConfig
 from batchlens.trainers.bigscience import SKIP_RANGES
 from batchlens.trainers.choosing import BY_NAME

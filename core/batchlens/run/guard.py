@@ -16,7 +16,7 @@ from batchlens.errors import DataError, OutputExists
 from batchlens.order.trainer_maps import stem_of
 from batchlens.plan.run_plan import RunPlan
 from batchlens.run.run import Run
-from batchlens.sources import event_files, log
+from batchlens.sources.readers import event_files, log
 
 _EXPORT_HEADS = (b"=== sample ", b'{"sample": ', b"\x93NUMPY")
 _CHECKPOINT_SUFFIXES = (".bin", ".pt", ".pth", ".ckpt", ".safetensors", ".distcp", ".nemo", ".pkl")

@@ -13,10 +13,10 @@ from batchlens.config.config import FLAGS, Affects, Config, SettingValue
 from batchlens.config.missing import known, settled
 from batchlens.errors import SettingError
 from batchlens.plan.run_plan import RunPlan
-from batchlens.sources import index_maps, log
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.flags import is_unrecognised
 from batchlens.sources.logs.training_log import LoggedJob, TrainingLog
+from batchlens.sources.readers import index_maps, log
 from batchlens.sources.recognising import CORPUS_ORIGIN, read_sources
 from batchlens.sources.source_config import FoundRun, ReadOptions, SourceConfig
 from batchlens.trainers import unmodelled

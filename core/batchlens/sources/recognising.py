@@ -9,7 +9,10 @@ from batchlens.common.textfiles import LFS_POINTER, decode
 from batchlens.config.settings import DATA_PATH
 from batchlens.corpus.paths import data_path, is_absent, is_corpus, prefix_of
 from batchlens.errors import DataError, explain
-from batchlens.sources import (
+from batchlens.sources.checkpoints.torch_file import is_torch_file
+from batchlens.sources.flags import is_launcher
+from batchlens.sources.folders.folder import Folder
+from batchlens.sources.readers import (
     bridge_config,
     checkpoint,
     event_files,
@@ -21,10 +24,7 @@ from batchlens.sources import (
     script,
     tokenizer_file,
 )
-from batchlens.sources.flags import is_launcher
-from batchlens.sources.folder import Folder
 from batchlens.sources.source_config import Reader, ReadOptions, SourceConfig
-from batchlens.sources.torch_file import is_torch_file
 
 CORPUS_ORIGIN = "corpus named"
 _FILE_KINDS = (

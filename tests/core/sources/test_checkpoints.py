@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 import pytest
 
 from batchlens.common import limits
-from batchlens.sources.checkpoint import recognises_folder
+from batchlens.sources.readers.checkpoint import recognises_folder
 from support import CORPORA, DATA, case, cli, digest, dump, refusal, windows
 from written_checkpoints import archive, megatron, metadata, old_row, write
 

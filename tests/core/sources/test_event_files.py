@@ -13,9 +13,9 @@ import pytest
 import written_logs
 from batchlens.analysis.spikes import find_spikes
 from batchlens.errors import BatchlensError, DataError
-from batchlens.sources import event_files
 from batchlens.sources.arguments import parse_arguments
 from batchlens.sources.inputs import Inputs
+from batchlens.sources.readers import event_files
 from batchlens.sources.source_config import ReadOptions
 from support import DATA, case, cli, digest, refusal, windows
 from written_events import (

@@ -14,8 +14,8 @@ import pytest
 
 from batchlens.common import limits
 from batchlens.errors import BatchlensError, DataError
-from batchlens.sources.inert_pickle import StandIn
-from batchlens.sources.torch_file import read_torch_file
+from batchlens.sources.checkpoints.inert_pickle import StandIn
+from batchlens.sources.checkpoints.torch_file import read_torch_file
 from written_checkpoints import archive, old_row
 
 PLAIN = {"a": [1, -300, 2**40, 1.5, None, True], "b": ("é", b"x", (), (1, 2, 3, 4)), 7: {}}

@@ -2,8 +2,8 @@
 
 import re
 
+from batchlens.common.yaml_text import parse_yaml
 from batchlens.config.missing import known, settled
-from batchlens.sources.yaml_text import parse_yaml
 
 HEADING = "------- Task Configuration -------"
 _FIRST = re.compile(r"^(.*)_target_: megatron\.bridge\.", re.MULTILINE)

@@ -19,7 +19,7 @@ from batchlens.common import limits
 from batchlens.common.phrases import byte_size
 from batchlens.common.textfiles import LFS_POINTER
 from batchlens.errors import DataError, file_error
-from batchlens.sources.inert_pickle import Refused, StandIn, unpickle
+from batchlens.sources.checkpoints.inert_pickle import Refused, StandIn, unpickle
 
 if TYPE_CHECKING:
     from zipfile import ZipFile

@@ -13,7 +13,7 @@ from batchlens.config.settings import (
 )
 from batchlens.sources.logs import dialects
 from batchlens.sources.logs.training_log import LoggedJob
-from batchlens.sources.saved_keys import SavedKeys, count_in
+from batchlens.sources.recorded.saved_keys import SavedKeys, count_in
 from batchlens.sources.source_config import SourceConfig
 from batchlens.trainers import megatron_family as family
 from batchlens.trainers.nemo import BLEND_SIZES, RAMP_UP_FAULT, REQUESTS, NeMo

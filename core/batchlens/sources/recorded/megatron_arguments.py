@@ -1,11 +1,9 @@
-"""A training log as a source."""
+"""The settings in the arguments that Megatron, its forks and GPT-NeoX print or save."""
 
 import ast
 import re
 import warnings
-from pathlib import Path
 
-from batchlens.common import limits
 from batchlens.config.kinds import PATH
 from batchlens.config.settings import (
     CONSUMED_TRAIN_SAMPLES,
@@ -16,17 +14,11 @@ from batchlens.config.settings import (
     TRAINER_PYTHON,
     TRAINER_VERSION,
 )
-from batchlens.sources import bridge_log, nemo_log
-from batchlens.sources.logs import dialects
-from batchlens.sources.logs.iteration_lines import ITERATION
-from batchlens.sources.logs.log_file import chunks_of
-from batchlens.sources.logs.setup import ARGUMENTS_START
 from batchlens.sources.logs.training_log import CUT_VALUE, LoggedJob
-from batchlens.sources.source_config import ReadOptions, SourceConfig, as_words
-from batchlens.trainers import TRAINERS, unmodelled
+from batchlens.sources.source_config import SourceConfig, as_words
+from batchlens.trainers import TRAINERS
 from batchlens.trainers.choosing import BY_NAME
 
-_BLANK_CHUNK = 2**20  # What a chunk counts for if it held nothing but NULs.
 _WHOLE_BLOCK = 30  # Rows. A trainer prints over a hundred.
 # What another rank appended to a row before its newline came.
 _INTRUSION = re.compile(r"(?<=\S)(\[(Rank |rank|default|\d{4}-)| *> ).*")
@@ -34,42 +26,8 @@ _AFTER_A_CONSTANT = re.compile(r"^(True|False|None)[A-Z\d\[>].*")
 _SPLIT = re.compile(r"[\d.,/ ]+|None")
 
 
-def recognises(path: Path, head: str) -> bool:
-    # A script may quote an iteration line, and a job may print its script before it starts.
-    signs = [ARGUMENTS_START, *dialects.SIGNS, *(() if head.startswith("#!") else [ITERATION])]
-    searched = 0
-    for chunk in chunks_of(path):
-        if any(sign.search(chunk) for sign in signs):
-            return True
-        if (searched := searched + (len(chunk) or _BLANK_CHUNK)) > limits.LOG_PREAMBLE_BYTES:
-            break
-    return False
-
-
-def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
-    from batchlens.sources.logs.follower import read_logs  # Most commands are given no log.
-
-    log = read_logs(paths, beginning_only=options.quickly)
-    reading = SourceConfig(log=log)
-    if any(map(dialects.writer_of, log.jobs)):  # These have no row for the ranks.
-        reading.lacks_ranks = paths[0].name
-    reading.cautions = list(dict.fromkeys(filter(None, map(bridge_log.caution_for, log.jobs))))
-    for path in paths:
-        reading.lies_at(path)
-    return reading
-
-
 def settings_of(job: LoggedJob) -> SourceConfig:
     reading, origin = SourceConfig(), job.path.name
-    unmodelled.refuse_programs([job.program])
-    unmodelled.refuse_dataset_kind(job.dataset_kind, origin)
-    if writer := dialects.writer_of(job):
-        if writer == dialects.NEMO_1:
-            raise unmodelled.nemo_1(origin)
-        is_bridge = writer == dialects.BRIDGE
-        reading = bridge_log.settings_of(job) if is_bridge else nemo_log.settings_of(job)
-        reading.set(TRAINER_CPU.name, as_words(job.cpu), origin, implied=True)
-        return reading
     reading.flags_seen = {name for name in job.arguments if name.isidentifier()}
     arguments = {name: _words(name, printed) for name, printed in job.arguments.items()}
     writers = (

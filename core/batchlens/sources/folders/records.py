@@ -7,14 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from batchlens.sources import (
-    bridge_config,
-    checkpoint,
-    checkpoint_layout,
-    event_files,
-    log,
-    nemo_context,
-)
+from batchlens.sources.checkpoints import layout
+from batchlens.sources.readers import bridge_config, checkpoint, event_files, log, nemo_context
 from batchlens.sources.source_config import Reader
 
 LOG, EVENTS, CHECKPOINT = "log", "TensorBoard folder", "checkpoint"
@@ -73,5 +67,5 @@ def without_earlier_saves(records: list[Record]) -> list[Record]:
 
 
 def _is_part(name: str) -> bool:
-    folders = checkpoint_layout.ITERATION_FOLDER, checkpoint_layout.RANK_FOLDER
+    folders = layout.ITERATION_FOLDER, layout.RANK_FOLDER
     return name in _PARTS or any(pattern.fullmatch(name) for pattern in folders)

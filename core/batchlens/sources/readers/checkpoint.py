@@ -9,10 +9,12 @@ from batchlens.common.phrases import listed
 from batchlens.common.progress import note
 from batchlens.config.settings import DATA_PARALLEL_SIZE, TRAIN_ITERS, TRAIN_SAMPLES, TRAINER
 from batchlens.errors import DataError
-from batchlens.sources import checkpoint_layout as layout
-from batchlens.sources import log, neox_yaml
-from batchlens.sources.inert_pickle import StandIn
+from batchlens.sources.checkpoints import layout
+from batchlens.sources.checkpoints.inert_pickle import StandIn
+from batchlens.sources.checkpoints.torch_file import INSTEAD, is_torch_file
 from batchlens.sources.logs.training_log import LoggedJob
+from batchlens.sources.readers import neox_yaml
+from batchlens.sources.recorded import megatron_arguments
 from batchlens.sources.source_config import (
     ASK_FOR_LOGS,
     Checkpoint,
@@ -20,7 +22,6 @@ from batchlens.sources.source_config import (
     SourceConfig,
     earlier_jobs,
 )
-from batchlens.sources.torch_file import INSTEAD, is_torch_file
 from batchlens.trainers.bigscience import SKIP_RANGES, BigScience
 
 _OF_BRIDGE_OR_NEMO = (
@@ -119,7 +120,7 @@ def _of_megatron(path: Path, iteration: int, arguments: dict[Any, Any]) -> Sourc
     printed = _as_printed(arguments, path)
     if arguments.get(TRAIN_SAMPLES.name):
         printed[TRAIN_ITERS.name] = "None"  # The trainer filled it in.
-    reading = log.settings_of(LoggedJob(path, printed, arguments_whole=True))
+    reading = megatron_arguments.settings_of(LoggedJob(path, printed, arguments_whole=True))
     reading.flags_seen -= _ADDED_IN_TRAINING
     trainer = reading.values.get(TRAINER.name)
     is_bigscience = bool(trainer and trainer.words == (BigScience.name,))

@@ -7,9 +7,9 @@ from pathlib import Path
 from batchlens.corpus.paths import folders_under, is_corpus_index
 from batchlens.errors import explain
 from batchlens.order.trainer_maps import stem_of
-from batchlens.sources import index_maps
-from batchlens.sources.found_runs import runs_of
-from batchlens.sources.records import CHECKPOINT, Record, records_in, without_earlier_saves
+from batchlens.sources.folders.found_runs import runs_of
+from batchlens.sources.folders.records import CHECKPOINT, Record, records_in, without_earlier_saves
+from batchlens.sources.readers import index_maps
 from batchlens.sources.source_config import FoundRun, ReadOptions, SourceConfig
 
 

@@ -16,8 +16,8 @@ from batchlens.common.textfiles import decode
 from batchlens.config.missing import known, settled
 from batchlens.config.settings import TRAINER
 from batchlens.errors import BatchlensError, explain
-from batchlens.sources import log
-from batchlens.sources.records import CHECKPOINT, EVENTS, LOG, Record
+from batchlens.sources.folders.records import CHECKPOINT, EVENTS, LOG, Record
+from batchlens.sources.readers import log
 from batchlens.sources.source_config import FoundRun, ReadOptions
 
 _KINDS = (CHECKPOINT, EVENTS, LOG)  # Of sources that disagree, the last counts.

@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from batchlens.common.textfiles import read_json
+from batchlens.common.yaml_text import read_yaml
 from batchlens.config import settings
 from batchlens.config.config import Setting
 from batchlens.config.kinds import is_number
 from batchlens.config.missing import Missing, known, need, settled
 from batchlens.errors import DataError
+from batchlens.sources.checkpoints.torch_file import read_torch_file
 from batchlens.sources.logs.dialects import UNREADABLE
-from batchlens.sources.saved_keys import SavedKeys, count_in, last_jobs_checkpoint
+from batchlens.sources.recorded.saved_keys import SavedKeys, count_in, last_jobs_checkpoint
 from batchlens.sources.source_config import Checkpoint, ReadOptions, SourceConfig
-from batchlens.sources.torch_file import read_torch_file
-from batchlens.sources.yaml_text import read_yaml
 from batchlens.trainers import megatron_family as family
 from batchlens.trainers import nemo
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from batchlens.common.phrases import listed
+from batchlens.common.yaml_text import read_yaml
 from batchlens.config.settings import GLOBAL_BATCH_SIZE, MICRO_BATCH_SIZE, OURS, TRAINER
 from batchlens.errors import DataError, TrainerStops
 from batchlens.sources.flags import matters
 from batchlens.sources.source_config import ReadOptions, SourceConfig, as_words
-from batchlens.sources.yaml_text import read_yaml
 from batchlens.trainers.neox import ACCUMULATION, NeoX
 
 SUFFIXES = (".yml", ".yaml", ".json")

@@ -13,7 +13,8 @@ from batchlens.common.progress import note
 from batchlens.config.config import as_flag
 from batchlens.config.kinds import SWITCH, is_number
 from batchlens.errors import DataError
-from batchlens.sources import flags, neox_yaml
+from batchlens.sources import flags
+from batchlens.sources.readers import neox_yaml
 from batchlens.sources.shell.files import Files
 from batchlens.sources.shell.state import UNKNOWN, State, agreed
 from batchlens.sources.source_config import ReadOptions, SourceConfig

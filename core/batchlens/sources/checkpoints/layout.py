@@ -12,8 +12,8 @@ from batchlens.common import limits
 from batchlens.common.phrases import byte_size
 from batchlens.common.progress import note
 from batchlens.errors import DataError
-from batchlens.sources.inert_pickle import Refused, scalars_in
-from batchlens.sources.torch_file import INSTEAD, opened, read_torch_file
+from batchlens.sources.checkpoints.inert_pickle import Refused, scalars_in
+from batchlens.sources.checkpoints.torch_file import INSTEAD, opened, read_torch_file
 
 TRACKER, DEEPSPEED_TRACKER = TRACKERS = "latest_checkpointed_iteration.txt", "latest"
 METADATA = ".metadata"

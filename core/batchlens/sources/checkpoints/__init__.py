@@ -1,0 +1,1 @@
+"""Finding the files of a checkpoint, and reading them without torch."""

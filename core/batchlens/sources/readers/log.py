@@ -1,0 +1,56 @@
+"""A training log as a source."""
+
+from pathlib import Path
+
+from batchlens.common import limits
+from batchlens.config.settings import (
+    TRAINER_CPU,
+)
+from batchlens.sources.logs import dialects
+from batchlens.sources.logs.iteration_lines import ITERATION
+from batchlens.sources.logs.log_file import chunks_of
+from batchlens.sources.logs.setup import ARGUMENTS_START
+from batchlens.sources.logs.training_log import LoggedJob
+from batchlens.sources.recorded import bridge_log, megatron_arguments, nemo_log
+from batchlens.sources.source_config import ReadOptions, SourceConfig, as_words
+from batchlens.trainers import unmodelled
+
+_BLANK_CHUNK = 2**20  # What a chunk counts for if it held nothing but NULs.
+
+
+def recognises(path: Path, head: str) -> bool:
+    # A script may quote an iteration line, and a job may print its script before it starts.
+    signs = [ARGUMENTS_START, *dialects.SIGNS, *(() if head.startswith("#!") else [ITERATION])]
+    searched = 0
+    for chunk in chunks_of(path):
+        if any(sign.search(chunk) for sign in signs):
+            return True
+        if (searched := searched + (len(chunk) or _BLANK_CHUNK)) > limits.LOG_PREAMBLE_BYTES:
+            break
+    return False
+
+
+def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
+    from batchlens.sources.logs.follower import read_logs  # Most commands are given no log.
+
+    log = read_logs(paths, beginning_only=options.quickly)
+    reading = SourceConfig(log=log)
+    if any(map(dialects.writer_of, log.jobs)):  # These have no row for the ranks.
+        reading.lacks_ranks = paths[0].name
+    reading.cautions = list(dict.fromkeys(filter(None, map(bridge_log.caution_for, log.jobs))))
+    for path in paths:
+        reading.lies_at(path)
+    return reading
+
+
+def settings_of(job: LoggedJob) -> SourceConfig:
+    origin, writer = job.path.name, dialects.writer_of(job)
+    unmodelled.refuse_programs([job.program])
+    unmodelled.refuse_dataset_kind(job.dataset_kind, origin)
+    if not writer:
+        return megatron_arguments.settings_of(job)
+    if writer == dialects.NEMO_1:
+        raise unmodelled.nemo_1(origin)
+    reading = (bridge_log if writer == dialects.BRIDGE else nemo_log).settings_of(job)
+    reading.set(TRAINER_CPU.name, as_words(job.cpu), origin, implied=True)
+    return reading

@@ -1,0 +1,1 @@
+"""Turning what a trainer printed or saved into settings."""
