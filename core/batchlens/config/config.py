@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from batchlens.common.progress import in_threads
 from batchlens.config.kinds import Kind
+from batchlens.config.moves import Move, moved
 from batchlens.corpus.paths import is_corpus, prefix_of
 from batchlens.errors import MissingSetting, SettingError
 
@@ -89,8 +90,7 @@ class Config:
     values: Mapping[Setting[Any], SettingValue] = field(default_factory=dict)
     folders: tuple[Path, ...] = ()
     """Where relative paths are tried after the working directory."""
-    moves: tuple[tuple[str, str], ...] = ()
-    """(old, new) beginnings of paths."""
+    moves: tuple[Move, ...] = ()
     map_folders: tuple[Path, ...] = ()
     """Folders of index maps that were named as sources."""
     unparsed: Mapping[str, SettingValue] = field(default_factory=dict)
@@ -166,21 +166,16 @@ class Config:
         return replace(self, values={s: g for s, g in self.values.items() if s not in dropped})
 
     def moved(self, path: str) -> str:
-        def preference(move: tuple[str, str]) -> tuple[bool, int]:
-            old = move[0].rstrip("/")
-            return path == old or path.startswith(old + "/"), len(old)
-
-        fitting = [move for move in self.moves if path.startswith(move[0].rstrip("/"))]
-        if not fitting:
-            return os.path.expanduser(path)
-        old, new = max(reversed(fitting), key=preference)
-        return os.path.expanduser((new.rstrip("/") if new else ".") + path[len(old.rstrip("/")) :])
+        return moved(path, self.moves)
 
     def locate(self, path: str, exists: Callable[[Path], bool] = os.path.exists) -> Path:
         """Where a path of the run's is now. If it is nowhere, where it was expected."""
-        moved = Path(self.moved(path))
-        candidates = [moved, *(folder / moved for folder in self.folders)]
-        return next(filter(exists, candidates), moved) if self.folders else moved
+        places = self._places(path)
+        return next(filter(exists, places), places[0]) if self.folders else places[0]
+
+    def _places(self, path: str) -> list[Path]:
+        own = Path(self.moved(path))
+        return list(dict.fromkeys([own, *(folder / own for folder in self.folders)]))
 
     def absent_corpora(self, paths: Sequence[str]) -> list[str]:
         """Look for all at once: on a network file system each look takes milliseconds."""
@@ -199,9 +194,8 @@ class Config:
                 f"{path} is in object storage, which is not modelled. A local copy gives the "
                 "same order: name it with --path-map"
             )
-        moved = Path(self.moved(path))
-        for candidate in dict.fromkeys([moved, *(folder / moved for folder in self.folders)]):
+        for candidate in (places := self._places(path)):
             if is_corpus(candidate):
                 plain = candidate.suffix not in (".idx", ".bin")
                 return candidate if plain else prefix_of(candidate), True
-        return prefix_of(moved), False
+        return prefix_of(places[0]), False

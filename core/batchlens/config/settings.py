@@ -19,17 +19,11 @@ from batchlens.config.kinds import (
     whole_number,
     wholes,
 )
+from batchlens.config.moves import Move
 
 STREAMS = ("train", "valid", "test")
 _BATCH = whole(1, limits.BATCH_SIZE)
 _TOKEN_ID = whole(0, 2**32)
-
-
-def _move(word: str) -> tuple[str, str]:
-    old, equals, new = word.partition("=")
-    if not (old and equals):
-        raise ValueError(f"{word!r} is not OLD=NEW")
-    return old, new
 
 
 def _python(word: str) -> tuple[int, int]:
@@ -59,7 +53,7 @@ CONSUMED_VALID_SAMPLES = Setting(
     "consumed_valid_samples", whole(), "where it began in the valid stream"
 )
 SKIP = Setting("skip", RANGES, "leave these iterations out of the plain run", Affects.SCHEDULE)
-PATH_MAP = Setting("path_map", several("OLD=NEW", _move, ".+=.*"), "find data that has moved")
+PATH_MAP = Setting("path_map", several("OLD=NEW", Move.read, ".+=.*"), "find data that has moved")
 SCRIPT_ARGS = Setting(
     "script_args",
     one('"A B C"', lambda text: tuple(shlex.split(text))),

@@ -10,6 +10,7 @@ from batchlens.config import settings
 from batchlens.config.config import FLAGS, Config, Setting, SettingValue, as_flag
 from batchlens.errors import SettingError
 from batchlens.sources import flags
+from batchlens.sources.recognising import is_source
 from batchlens.sources.source_config import SourceConfig
 from batchlens.trainers import TRAINERS
 from batchlens.trainers.choosing import UNIVERSAL
@@ -20,7 +21,7 @@ _ACCEPTED_FOR_ANY_TRAINER = {setting.name for setting in UNIVERSAL}
 
 @dataclass(frozen=True)
 class Arguments:
-    """A command line, parsed. No file has been touched yet."""
+    """A command line, parsed. Its sources have not been read yet."""
 
     sources: tuple[str, ...] = ()
     flags: SourceConfig = field(default_factory=SourceConfig)
@@ -40,9 +41,9 @@ class Arguments:
 def parse_arguments(
     words: Sequence[str], options: Sequence[Setting[Any]] = (), names_a_run: bool = True
 ) -> Arguments:
-    """Unless the words may name a run, any flag but the `options` is refused."""
+    """Parse a command line. Without `names_a_run`, any flag but the `options` is refused."""
     by_name = {name: option for option in options for name in (option.name, *option.aliases)}
-    line = flags.split_flags(words, by_name)
+    line = flags.split_flags(words, by_name, is_source)
     reading, ignored = SourceConfig(), []
     chosen: dict[Setting[Any], SettingValue] = {}
     for flag in line.flags:
@@ -55,8 +56,7 @@ def parse_arguments(
                 value, given = chosen[option].value + value, chosen[option].words + given
             chosen[option] = SettingValue(value, given, FLAGS)
         elif not names_a_run:
-            typed = flag.name if flag.name.startswith("-") else as_flag(flag.name)
-            raise SettingError(f"This command has no {typed}. Its --help lists its flags")
+            raise SettingError(f"This command has no {flag.typed}. Its --help lists its flags")
         elif flags.matters(flag.name):
             values = flags.words_of(flag)
             if flag.name == settings.PATH_MAP.name and flag.name in reading.values:
@@ -67,7 +67,7 @@ def parse_arguments(
                 f"{as_flag(flag.name)} is not a flag: did you mean {as_flag(meant)}?"
             )
         elif flag.of_launcher or not flags.is_unrecognised(flag.name):
-            ignored.append(flag.name if flag.name.startswith("-") else as_flag(flag.name))
+            ignored.append(flag.typed)
     if ignored:
         count = counted(len(ignored), "flag")
         note(f"Ignored {count} that cannot change the data: {listed(ignored, 3)}")

@@ -1,12 +1,13 @@
 """Flags, as the trainers spell them and as people paste them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from batchlens.common.progress import note
 from batchlens.config.config import Setting, as_flag
-from batchlens.config.kinds import REST, SWITCH
+from batchlens.config.kinds import REST, SWITCH, is_number
 from batchlens.errors import SettingError
 from batchlens.trainers import TRAINERS, known_flags, unmodelled
 from batchlens.trainers.choosing import BY_NAME
@@ -16,9 +17,12 @@ _SHORT_FLAG = re.compile(r"-[A-Za-z][\w=-]*")
 _LAUNCHER = re.compile(
     r"(.*/)?(python[\d.]*|torchrun|deepspeed|srun|mpirun|mpiexec|.*\.py)|[A-Z_][A-Z\d_]*=.*"
 )
-# Real flags of the trainers that look like a misspelling of one that matters.
-_INNOCENT = {"deepspeed", "iteration", "kl_impl", "merge_files", "pipeline_parallel_size"}
-_INNOCENT |= {"s3_path", "samples", "titles_data_path", "top_k", "top_p"}
+# Of the flags that we ignore, those whose value may be a file or a folder, or be named like one.
+_TAKES_A_PATH = re.compile(
+    r"(.*_)?(paths?|dirs?|directory|folder|prefix|config|cfg|project|names?|output|(host)?files?)"
+    r"|.*(filename|workdir)|save|((bert|ict|export_kd_teacher)_)?load|load_teacher"
+    r"|pretrained_checkpoint|ckpt_convert_save|tokenizer_metadata|-[dHo]"
+)
 _SHORT_NAME, _SHORTEST_ABBREVIATION = 7, 6
 
 
@@ -28,6 +32,10 @@ class Flag:
     words: list[str] = field(default_factory=list)
     of_launcher: bool = False
 
+    @property
+    def typed(self) -> str:
+        return self.name if self.name.startswith("-") else as_flag(self.name)
+
 
 @dataclass
 class CommandLine:
@@ -36,15 +44,28 @@ class CommandLine:
     """The words that belong to no flag."""
 
 
-def split_flags(words: Iterable[str], options: Mapping[str, Setting[Any]]) -> CommandLine:
-    """Give each word to its flag. One that we do not know takes all up to the next flag."""
+def split_flags(
+    words: Iterable[str],
+    options: Mapping[str, Setting[Any]],
+    is_source: Callable[[str], bool] = lambda word: False,
+) -> CommandLine:
+    """Give each word to its flag. One that we ignore takes all up to the next flag or source."""
     line = CommandLine()
     current: Flag | None = None
-    launched: int | None = None  # The flags that came before the launcher's name.
+    launched: int | None = None  # The number of flags before the launcher's name.
+    in_launcher = False
     remaining = iter(words)
     for word in remaining:
         setting = current and (options.get(current.name) or BY_NAME.get(current.name))
-        if match := _FLAG.fullmatch(word.lstrip()):
+        if current and not in_launcher and _may_end(current, options, word) and is_source(word):
+            if not (current.words or setting):
+                note(
+                    f"Took {word} for a source. If it is the value of {current.typed}, write "
+                    f"{current.typed}={word}"
+                )
+            current = None
+            line.loose.append(word)
+        elif match := _FLAG.fullmatch(word.lstrip()):
             current = Flag(match[1].replace("-", "_"), [] if match[2] is None else [match[2]])
             line.flags.append(current)
             if current.name in options and options[current.name].kind is REST:
@@ -65,9 +86,22 @@ def split_flags(words: Iterable[str], options: Mapping[str, Setting[Any]]) -> Co
             if word.endswith(".py") and launched is not None:
                 for flag in line.flags[launched:]:
                     flag.of_launcher = True
-            launched = len(line.flags) if launched is None and is_launcher(word) else launched
+            if is_launcher(word):
+                launched = len(line.flags) if launched is None else launched
+                in_launcher = not word.endswith(".py")
     unmodelled.refuse_programs(line.loose)
     return line
+
+
+def _may_end(flag: Flag, options: Mapping[str, Setting[Any]], word: str) -> bool:
+    """Return whether the flag can do without this word, which may then be a source."""
+    if flag.name in options:  # Our switches also take 0 and 1, which may be the names of runs.
+        return options[flag.name].kind is SWITCH and SWITCH.takes(0, word)
+    if flag.name in BY_NAME or is_number(word) or word.startswith("-") or is_launcher(word):
+        return False
+    if flag.words:
+        return not flag.name.endswith(("paths", "dirs", "files", "names"))
+    return not _TAKES_A_PATH.fullmatch(flag.name)
 
 
 def _belongs(word: str, flag: Flag, setting: Setting[Any] | None) -> bool:
@@ -90,7 +124,7 @@ def is_unrecognised(name: str) -> bool:
 
 
 def words_of(flag: Flag) -> list[str]:
-    """With the value that a bare switch stands for."""
+    """Return the flag's words, or `true` for a bare switch."""
     if flag.words:
         return flag.words
     if flag.name in BY_NAME and BY_NAME[flag.name].kind is not SWITCH:

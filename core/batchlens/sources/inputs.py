@@ -19,6 +19,7 @@ from batchlens.sources.logs.training_log import LoggedJob, TrainingLog
 from batchlens.sources.readers import index_maps, log
 from batchlens.sources.recognising import CORPUS_ORIGIN, read_sources
 from batchlens.sources.source_config import FoundRun, ReadOptions, SourceConfig
+from batchlens.sources.unmatched_moves import note_unmatched
 from batchlens.trainers import unmodelled
 from batchlens.trainers.choosing import (
     BY_NAME,
@@ -45,6 +46,7 @@ class Inputs:
         self.readings = readings = _with_one_log(readings)
         self._logged: dict[int, SourceConfig] = {}
         self._corpora_found: dict[str, tuple[Path, bool]] = {}
+        self._moves_checked = False
         self.log: TrainingLog | None = next((r.log for r in reversed(readings) if r.log), None)
         self.checkpoint = next((r.checkpoint for r in reversed(readings) if r.checkpoint), None)
         self.folders = [reading.listed_folder for reading in readings if reading.listed_folder]
@@ -81,6 +83,7 @@ class Inputs:
             later.set(name, [word] if word else [], FLAGS)
         assumed = Inputs(self.arguments, [*self.readings, later])
         assumed._logged, assumed._corpora_found = self._logged, self._corpora_found
+        assumed._moves_checked = True
         return assumed
 
     @cached_property
@@ -138,6 +141,14 @@ class Inputs:
         return replace(config, other_files=paths)
 
     def plan(self, job: LoggedJob | None) -> RunPlan:
+        plan = self._plan(job)
+        if not self._moves_checked and (not self.log or self.log.complete):
+            self._moves_checked = True
+            moves = ReadOptions.of(self.arguments.flags, quickly=False).moves
+            note_unmatched(moves, plan, self.readings)
+        return plan
+
+    def _plan(self, job: LoggedJob | None) -> RunPlan:
         config, mapped = self.config(job), None
         given = declared(config)
         names_corpora = any(setting.affects is Affects.CORPORA for setting in given)

@@ -8,7 +8,7 @@ from pathlib import Path
 from batchlens.common.textfiles import LFS_POINTER, decode
 from batchlens.config.settings import DATA_PATH
 from batchlens.corpus.paths import data_path, is_absent, is_corpus, prefix_of
-from batchlens.errors import DataError, explain
+from batchlens.errors import BatchlensError, DataError, explain
 from batchlens.sources.checkpoints.torch_file import is_torch_file
 from batchlens.sources.flags import is_launcher
 from batchlens.sources.folders.folder import Folder
@@ -56,11 +56,20 @@ def read_sources(words: Sequence[str], options: ReadOptions) -> list[SourceConfi
 
 
 def check_sources(words: Sequence[str]) -> None:
-    """Refuse a name that is nothing at all, without reading anything."""
+    """Refuse a source that does not exist, without reading anything."""
     for word in words:
         forms = (f"{prefix_of(word)}{ending}" for ending in ("", ".idx", ".bin", ".yml"))
         if not is_launcher(word) and all(map(is_absent, forms)):
             raise DataError(f"{word} does not exist, as a file, a folder or a corpus prefix")
+
+
+def is_source(word: str) -> bool:
+    """Return whether the word names a folder, a corpus or a file of a kind that we read."""
+    try:
+        check_sources([word])
+        return bool(word) and (os.path.isdir(os.path.expanduser(word)) or bool(_recognise(word)))
+    except (BatchlensError, OSError, ValueError):
+        return False
 
 
 def _recognise(word: str) -> list[tuple[Reader, Path]]:
@@ -88,14 +97,16 @@ def _recognise_file(word: str, path: Path) -> tuple[Reader, Path]:
         head = file.read(_HEAD)
     if head.startswith(LFS_POINTER):
         raise DataError(f"{word} is a Git LFS pointer, not the file itself: run `git lfs pull`")
+    text = decode(head)
     for kind in _FILE_KINDS:
-        if kind.recognises(path, decode(head)):
+        if kind.recognises(path, text):
             return kind.read, path
     if not head:
         raise DataError(f"{word} is empty")
     raise DataError(
-        f"{word} is not a corpus, a training log, an event file, a checkpoint, a launch script, "
-        "a trainer's YAML file or an index map"
+        f"{word} is not a corpus, nor a file that describes a run. Give a training log, an event "
+        "file, a checkpoint, a launch script, GPT-NeoX's YAML files, Megatron-Bridge's "
+        "run_config.yaml, NeMo's io.json or an index map"
     )
 
 

@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from batchlens.config.config import Config, SettingValue
+from batchlens.config.config import SettingValue
+from batchlens.config.moves import Move
 from batchlens.config.settings import PATH_MAP, SCRIPT_ARGS
 from batchlens.order.trainer_maps import MappedRun
 from batchlens.sources.logs.training_log import TrainingLog
 from batchlens.trainers import unmodelled
 from batchlens.trainers.choosing import BY_NAME
-
-ASK_FOR_LOGS = "Name the run's logs or event files too"
 
 
 @dataclass(frozen=True)
@@ -26,22 +25,6 @@ class Checkpoint:
     """Cautions that a log or an event file makes needless."""
 
 
-def earlier_jobs(path: Path, iteration: int, began: int | None) -> list[str]:
-    """Return the caution that a checkpoint cannot show the jobs before its own."""
-    if not iteration:
-        return [
-            f"{path.name} was not saved in training, so its settings may be a converter's and "
-            "not a run's"
-        ]
-    if began == 0:
-        return []
-    when = f", which resumed after iteration {began:,}" if began else ""
-    return [
-        f"{path.name} holds only the settings of the job that saved it{when}. If an earlier job "
-        f"had other data or another seed, its windows here are wrong. {ASK_FOR_LOGS}"
-    ]
-
-
 @dataclass
 class SourceConfig:
     values: dict[str, SettingValue] = field(default_factory=dict)
@@ -51,6 +34,8 @@ class SourceConfig:
     """Where its relative paths may start from."""
     files: list[Path] = field(default_factory=list)
     """Every script, template and YAML file that reading it opened or looked for."""
+    paths_named: list[str] = field(default_factory=list)
+    """The files that a script looked for, as it names them."""
     corpora: list[Path] = field(default_factory=list)
     mapped_runs: list[MappedRun] = field(default_factory=list)
     map_folders: list[Path] = field(default_factory=list)
@@ -95,7 +80,7 @@ class ReadOptions:
 
     quickly: bool = False
     """Whether to read no more than opening a run needs."""
-    moves: tuple[tuple[str, str], ...] = ()
+    moves: tuple[Move, ...] = ()
     script_arguments: tuple[str, ...] | None = None
 
     @staticmethod
@@ -106,9 +91,6 @@ class ReadOptions:
             PATH_MAP.read(moves.words) if moves and moves.words else (),
             SCRIPT_ARGS.read(arguments.words) if arguments and arguments.words else None,
         )
-
-    def moved(self, path: str) -> str:
-        return Config(moves=self.moves).moved(path)
 
 
 Reader = Callable[[list[Path], ReadOptions], SourceConfig]

@@ -1,27 +1,24 @@
-"""Where a checkpoint keeps its arguments: which folder, which file, and which of its bytes."""
+"""The names of a checkpoint's folders and files, and which of them holds the latest arguments."""
 
 import os
 import re
-from contextlib import suppress
-from io import BytesIO
-from itertools import islice, pairwise
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
-from batchlens.common import limits
-from batchlens.common.phrases import byte_size
 from batchlens.common.progress import note
+from batchlens.common.textfiles import decode
 from batchlens.errors import DataError
-from batchlens.sources.checkpoints.inert_pickle import Refused, scalars_in
-from batchlens.sources.checkpoints.torch_file import INSTEAD, opened, read_torch_file
+from batchlens.sources.checkpoints.torch_file import INSTEAD
 
 TRACKER, DEEPSPEED_TRACKER = TRACKERS = "latest_checkpointed_iteration.txt", "latest"
 METADATA = ".metadata"
+BRIDGE_CONFIG, BRIDGE_STATE = "run_config.yaml", "train_state.pt"
+BRIDGE_TRACKER = "latest_train_state.pt"
+NEMO_CONTEXT = "context/io.json"
 ITERATION_FOLDER = re.compile(r"(?:iter_|global_step)(\d{1,15})|release")
 RANK_FOLDER = re.compile(r"mp_rank_\d+(_\d+)*")
 _RANK_FILES = ("model_optim_rng.pt", "model_rng.pt")
-_COMMON_STATE = "common_state/shard_0_1"
-_PLACE = {"relative_path": str, "offset": int, "length": int}
+_TRACKER_BYTES = 256
 
 
 def names_in(folder: Path) -> list[str]:
@@ -29,6 +26,21 @@ def names_in(folder: Path) -> list[str]:
         return sorted(os.listdir(folder))
     except (NotADirectoryError, FileNotFoundError):
         return []
+
+
+def above(folder: Path) -> Path:
+    """Return the parent, also of `.` and `..`."""
+    return Path(os.path.normpath(folder / ".."))
+
+
+def with_name(folder: Path) -> Path:
+    """Return the folder under its own name, if it was given as `.` or `..`."""
+    return folder.resolve() if folder.name in ("", "..") else folder
+
+
+def is_of_bridge_or_nemo(folder: Path) -> bool:
+    signs = BRIDGE_CONFIG, BRIDGE_STATE, BRIDGE_TRACKER, NEMO_CONTEXT, f"../{NEMO_CONTEXT}"
+    return any(os.path.exists(folder / name) for name in signs)
 
 
 def arguments_file(folder: Path) -> Path | None:
@@ -51,7 +63,7 @@ def tracked_names(save: Path) -> list[str]:
     names = []
     for tracker in filter(os.path.isfile, (save / name for name in TRACKERS)):
         with tracker.open("rb") as file:
-            word = file.read(256).decode("utf-8-sig", "replace").strip()
+            word = decode(file.read(_TRACKER_BYTES)).strip()
         if re.fullmatch(r"[0-9]{1,15}", word) and tracker.name == TRACKER:
             names += [f"iter_{int(word):07}", f"global_step{int(word)}"]
         elif re.fullmatch(r"\w[\w.-]{0,60}", word):
@@ -59,12 +71,17 @@ def tracked_names(save: Path) -> list[str]:
     return names
 
 
-def latest_in(save: Path) -> Path | None:
-    """Return the iteration's folder that a tracker names, or else the last that has arguments."""
+def latest_in(
+    save: Path, is_whole: Callable[[Path], object] = arguments_file, tracked: Sequence[str] = ()
+) -> Path | None:
+    """Return the iteration's folder that a tracker names, or else the last that is whole.
+
+    A later folder than the tracker's may be one that was never finished.
+    """
     saved = filter(None, map(ITERATION_FOLDER.fullmatch, names_in(save)))
     newest_first = sorted(saved, key=lambda match: -int(match[1] or 0))
-    names = [*tracked_names(save), *(match[0] for match in newest_first)]
-    return next((save / name for name in names if arguments_file(save / name)), None)
+    names = [*tracked_names(save), *tracked, *(match[0] for match in newest_first)]
+    return next((save / name for name in names if is_whole(save / name)), None)
 
 
 def locate(path: Path) -> Path:
@@ -87,62 +104,5 @@ def locate(path: Path) -> Path:
 
 def folder_of(file: Path) -> Path:
     """Return the iteration's folder."""
-    folder = _with_name(file.parent)
-    return _with_name(folder.parent) if RANK_FOLDER.fullmatch(folder.name) else folder
-
-
-def _with_name(folder: Path) -> Path:
-    return folder.resolve() if folder.name in ("", "..") else folder
-
-
-def saved_in(file: Path) -> object:
-    """Return the dictionary that holds the arguments, if the file is what it seems."""
-    if file.name != METADATA:
-        return read_torch_file(file)
-    with opened(file) as stream:
-        size = os.fstat(stream.fileno()).st_size
-        head = stream.read(min(size, limits.METADATA_BYTES))
-        with suppress(ValueError, DataError):
-            match _read_place(file, *_likely_place(head)):
-                case {"args": _} as saved:
-                    return saved
-        if _COMMON_STATE.encode() in head and (place := _scanned_place(head)):
-            return _read_place(file, *place)
-        if size > len(head):
-            raise Refused(f"places no arguments within the limit of {byte_size(len(head))}")
-    raise DataError(
-        f"{file} places no arguments, and no common.pt is beside it. The checkpoint is "
-        f"incomplete, or has the format torch_dcp or fsdp_dtensor, which is not read. {INSTEAD}"
-    )
-
-
-def _read_place(metadata: Path, name: str, offset: int, length: int) -> object:
-    if Path(name).is_absolute() or ".." in Path(name).parts or not name.isprintable():
-        raise DataError(f"{metadata} places the arguments outside the checkpoint. {INSTEAD}")
-    saved = read_torch_file(metadata.parent / name, range(offset, offset + length))
-    return saved[0] if isinstance(saved, list) and len(saved) == 1 else saved
-
-
-def _likely_place(head: bytes) -> tuple[str, int, int]:
-    """Read the entry alone, since a large model's list of shards takes seconds to scan.
-
-    A pickle spells each file's name only once, and torch lists the entries file by file.
-    """
-    start = head.index(_COMMON_STATE.encode(), head.index(b"storage_data")) + len(_COMMON_STATE)
-    entry = BytesIO(head[start : start + 1024])
-    offset, length = islice((each for each in scalars_in(entry) if type(each) is int), 2)
-    end = head.rindex(b".distcp", 0, start + entry.tell()) + len(".distcp")
-    return head[head.rindex(b"__", max(0, end - 64), end) : end].decode(), offset, length
-
-
-def _scanned_place(head: bytes) -> tuple[str, int, int] | None:
-    """Each key of `storage_data` has an `fqn`, and is followed by the fields of its value."""
-    place: dict[str, Any] | None = None
-    for field, value in pairwise(scalars_in(BytesIO(head))):
-        if field == "fqn":
-            place = {} if value == _COMMON_STATE else None
-        elif place is not None and field in _PLACE and type(value) is _PLACE[field]:
-            place[field] = value
-            if len(place) == len(_PLACE):
-                return place["relative_path"], place["offset"], place["length"]
-    return None
+    folder = with_name(file.parent)
+    return with_name(folder.parent) if RANK_FOLDER.fullmatch(folder.name) else folder

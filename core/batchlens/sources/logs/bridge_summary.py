@@ -1,6 +1,10 @@
 """The summary of its configuration that Megatron-Bridge prints from release 0.3."""
 
 import re
+from itertools import pairwise
+
+from batchlens.sources.logs.cut_numbers import is_cut
+from batchlens.sources.logs.training_log import CUT_VALUE
 
 HEADING = "Configuration Summary (Non-Default Values vs Megatron Core)"
 _OTHERS = "Other Configuration Values:"
@@ -19,12 +23,12 @@ def keys_in(text: str) -> dict[str, str]:
     others = block.find(_OTHERS) if heading else -1
     keys: dict[str, str] = {}
     section = ""
-    for line in _LINE.finditer(block) if others >= 0 else ():
-        if line["end"] and line.start() > others:
-            return keys
+    for line, following in pairwise(_LINE.finditer(block) if others >= 0 else ()):
         section = line["section"] or section
         if line["key"]:
-            keys.setdefault(
-                f"{section}.{line['key']}", line["value"].partition(_DEFAULT)[0].strip()
-            )
+            value = line["value"].partition(_DEFAULT)[0].strip()
+            cut = is_cut(value, block[line.end() : following.start()])
+            keys.setdefault(f"{section}.{line['key']}", CUT_VALUE if cut else value)
+        if following["end"] and following.start() > others:
+            return keys
     return {}

@@ -4,11 +4,14 @@ import re
 
 from batchlens.common.yaml_text import parse_yaml
 from batchlens.config.missing import known, settled
+from batchlens.sources.logs.cut_numbers import is_cut
 
 HEADING = "------- Task Configuration -------"
 _FIRST = re.compile(r"^(.*)_target_: megatron\.bridge\.", re.MULTILINE)
 _LAST = "-" * 34
 _OWN_LINE = re.compile(r"  +\S.*|[a-z_]\w*:( \S+)?")
+_ROW = re.compile(r"(?P<key> *(?:\w+:|-(?: -)*) )(?P<value>.*)")
+_DAMAGED = "{damaged: true}"  # No setting takes a mapping.
 _CLOCK = re.compile(r"\d\d:\d\d:\d\d")
 
 
@@ -38,4 +41,6 @@ def _lines(block: str, prefix: str) -> list[str]:
             return lines
         if _OWN_LINE.fullmatch(line.rstrip()):
             lines.append(line)
+        elif lines and (row := _ROW.fullmatch(lines[-1])) and is_cut(row["value"], line):
+            lines[-1] = row["key"] + _DAMAGED
     return []

@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import Any
 
 from batchlens.sources.logs import bridge_summary, bridge_yaml, builder_line
+from batchlens.sources.logs.cut_numbers import UNCUT
 from batchlens.sources.logs.training_log import LoggedJob
 
 BRIDGE, NEMO, NEMO_1 = "bridge", "nemo", "nemo 1"
@@ -35,7 +36,7 @@ SETUP_PHRASES = (
 """Each is printed before a job's first iteration only. They hold no sign of a regex."""
 
 _NEMO = re.compile(r"\[NeMo [IWE] ")
-_MICROBATCHES = re.compile(r"setting number of microbatches to constant (\d{1,9})\s")
+_MICROBATCHES = re.compile(r"setting number of microbatches to constant (\d{1,9})" + UNCUT + r"\s")
 _RAMP_UP = re.compile(r"will use batch size rampup starting from global batch size (\d{1,9})")
 _GROUP = re.compile(
     r"Rank \d+ has (data|context|tensor model|pipeline model) parallel group ?: \[([\d, ]+)\]"
@@ -105,11 +106,12 @@ def sections_of(job: LoggedJob) -> dict[str, dict[str, Any]]:
     sections: dict[str, dict[str, Any]] = {}
     for name, printed in job.arguments.items():
         section, _, key = name.partition(".")
-        sections.setdefault(section, {})[key] = _literal(printed)
+        sections.setdefault(section, {})[key] = literal(printed)
     return sections
 
 
-def _literal(printed: str) -> object:
+def literal(printed: str) -> object:
+    """Return the value that has this `repr`, or `UNREADABLE`."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

@@ -1,9 +1,11 @@
 """What a job prints between its iteration lines: evaluations, saves and failures."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from batchlens.common.arrays import Ints
 from batchlens.sources.logs import failures
 from batchlens.sources.logs.iteration_lines import measure
 from batchlens.sources.logs.setup import python_in
@@ -12,9 +14,9 @@ from batchlens.trainers.base import CLOSING_ON_SET
 
 _SAVING = b"saving checkpoint at iteration"
 _SAVED = re.compile(
-    rb"successfully saved (?:local )?checkpoint (?:at|from) iteration +(\d{1,15})\s"
+    rb"successfully saved (local )?checkpoint (?:at|from) iteration +(?P<at>\d{1,15})(?(1)\s| to )"
 )
-_SAVED_BY_NEMO = re.compile(rb"Global Checkpoint Save : Rank: \d+ : Iteration: (\d{1,15}) ")
+_SAVED_BY_NEMO = re.compile(rb"Global Checkpoint Save : Rank: \d+ : Iteration: (?P<at>\d{1,15}) ")
 _DEEPSPEED_SAVED = re.compile(
     rb"(?:Saving|Saved|saved|Saving model checkpoint:) \S{0,4096}global_step(\d{1,15})/"
     rb"|Checkpoint global_step(\d{1,15}) is ready"
@@ -26,10 +28,11 @@ _EVALUATION = re.compile(
 )
 _ON_SET = re.compile(rb"loss at iteration +\d+ on validation set")
 _OUT_OF_TIME = b"Exiting during evaluation, timelimit reached"
+_NEMO_EVALUATES = b"Validation: iteration"
 _PYTHON = b"/python3."
 _PHRASES = (
     *(_SAVING, b"successfully saved", b"global_step", b" value: ", _OUT_OF_TIME, _PYTHON),
-    b"Global Checkpoint Save",
+    *(b"Global Checkpoint Save", _NEMO_EVALUATES),
     *failures.PHRASES,
 )
 
@@ -45,6 +48,8 @@ class Events:
     saved_by_deepspeed: set[int] = field(default_factory=set)
     announces_saves: bool = False
     validation: dict[int, float] = field(default_factory=dict)
+    evaluated_after: set[int] = field(default_factory=set)
+    """The iterations after which NeMo began an evaluation."""
     closing_loss: float | None = None
     closing_on_set: bool = False
     cut_in_evaluation: bool = False
@@ -75,9 +80,16 @@ class Events:
         for start in sorted(lines):
             self._read_line(lines[start], after)
 
+    def read_carried(self, iterations: Ints, losses: Sequence[bytes]) -> None:
+        """NeMo prints an evaluation's loss only on the iteration lines that follow it."""
+        for iteration, loss in zip(iterations.tolist() if losses else (), losses, strict=True):
+            if loss and iteration - 1 in self.evaluated_after:
+                self.validation.setdefault(iteration - 1, measure(loss))
+
     def _read_line(self, line: bytes, after: int | None) -> None:
         self.announces_saves |= _SAVING in line
-        self.saved.update(map(int, _SAVED.findall(line) + _SAVED_BY_NEMO.findall(line)))
+        for pattern in (_SAVED, _SAVED_BY_NEMO):
+            self.saved.update(int(saved["at"]) for saved in pattern.finditer(line))
         if saved := _DEEPSPEED_SAVED.search(line):
             self.saved_by_deepspeed.add(int(saved[1] or saved[2]))
         # Of several validation sets, or of two evaluations after one iteration, the first counts.
@@ -86,6 +98,8 @@ class Events:
                 self.validation.setdefault(int(evaluation["at"]), measure(evaluation["loss"]))
             elif self.closing_loss is None:
                 self.closing_loss = measure(evaluation["loss"])
+        if after and _NEMO_EVALUATES in line:
+            self.evaluated_after.add(after)
         self.closing_on_set |= bool(_ON_SET.search(line))
         self.cut_in_evaluation |= _OUT_OF_TIME in line
         if not self.python and _PYTHON in line:

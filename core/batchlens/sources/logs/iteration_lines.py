@@ -35,6 +35,8 @@ class Parsed(NamedTuple):
     others: list[bytes]
     """The text before each iteration line, and that after the last."""
     has_loss: bool
+    validation_losses: Sequence[bytes] = ()
+    """In NeMo's logs, the latest one that each line carries."""
 
 
 def parse(text: bytes) -> Parsed:
@@ -70,11 +72,12 @@ def _parse(text: bytes) -> Parsed:
 
 
 def _parse_nemo(text: bytes) -> Parsed:
-    others, step, consumed, loss, gradient, rate = nemo_lines.columns(text)
+    others, step, consumed, loss, gradient, rate, validation = nemo_lines.columns(text)
     if not step:
         return Parsed(Lines.joined([]), others, False)
     measures = map(_measures, (loss, gradient, rate))
-    return Parsed(Lines(_counts(step) + 1, _counts(consumed), *measures), others, any(loss))
+    lines = Lines(_counts(step) + 1, _counts(consumed), *measures)
+    return Parsed(lines, others, any(loss), validation)
 
 
 def _hides_nan(fields: bytes) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from batchlens.sources.logs import dialects, nemo_lines
+from batchlens.sources.logs.cut_numbers import UNCUT
 from batchlens.sources.logs.events import Events, telling_phrases
 from batchlens.sources.logs.iteration_lines import ITERATION, GrowingLines, Parsed, parse
 from batchlens.sources.logs.setup import ARGUMENTS_START, read_setup
@@ -17,6 +18,7 @@ _FIRST_LINE_BYTES = 2000
 _JOB_START = re.compile(
     ARGUMENTS_START.pattern + rb"|(?:successfully loaded checkpoint from .{0,4200} at"
     rb"|checkpoint and starting from|Starting training loop at) iteration +(?P<checkpoint>\d{1,15})"
+    rb"(?P<whole>" + UNCUT.encode() + rb"(?!\Z))?"
     rb"|(?P<setup>" + b"|".join(dialects.SETUP_PHRASES) + rb")"
 )
 _JOB_START_PHRASES = (
@@ -60,6 +62,7 @@ class JobReader:
                 if any(map(other.__contains__, phrases)):
                     self.events.read(other, phrases, after)
         if len(parsed.lines.iteration):
+            self.events.read_carried(parsed.lines.iteration, parsed.validation_losses)
             self.lines.extend(parsed.lines)
             self.job.prints_loss |= parsed.has_loss
 
@@ -127,7 +130,7 @@ class FileReader:
                 self._begin_job(False)
             elif not start["checkpoint"]:
                 self._begin_job(self.jobs[-1].printed_arguments).begin_arguments()
-            elif start.end() < len(text):  # Else the number may be cut.
+            elif start["whole"] is not None:
                 self._begin_job(False).job.checkpoint = int(start["checkpoint"])
         self._take(text[done:])
 

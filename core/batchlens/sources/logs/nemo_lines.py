@@ -2,13 +2,16 @@
 
 import re
 
+from batchlens.sources.logs.cut_numbers import UNCUT
+
 _OPENING = re.compile(rb"Training epoch \d{1,9}, \Z")
 _LONGEST_OPENING = 32
+_LINE_END = rb"(?= *\n)" + UNCUT.encode()
 
 
 def _field(name: bytes, value: bytes = rb"[^ |\n]{1,24}") -> bytes:
     """A value counts only with a bar or the line's end after it: the line may have been cut."""
-    return rb"(?=.{0,2000}\| " + name + rb": (" + value + rb")(?: \|| *\n))"
+    return rb"(?=.{0,2000}\| " + name + rb": (" + value + rb")(?: \||" + _LINE_END + rb"))"
 
 
 _COUNT = rb"\d{1,15}"
@@ -23,6 +26,7 @@ _LINE = re.compile(
             _field(b"reduced_train_loss"),
             _field(b"grad_norm"),
             _field(b"lr"),
+            _field(b"val_loss"),
         )
     )
     + rb".*"
@@ -35,6 +39,6 @@ def is_at(text: bytes, place: int) -> bool:
 
 
 def columns(text: bytes) -> list[list[bytes]]:
-    """Return the text between the lines, and their steps, samples, losses, norms and rates."""
+    """Return the text between the lines, and then a column for each field of `_LINE`."""
     parts, stride = _LINE.split(text), _LINE.groups + 1
     return [parts[column::stride] for column in range(stride)]

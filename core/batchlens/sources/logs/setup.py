@@ -3,6 +3,7 @@
 import re
 
 from batchlens.sources.logs import dialects
+from batchlens.sources.logs.cut_numbers import UNCUT, is_cut
 from batchlens.sources.logs.training_log import CUT_VALUE, LastEpoch, LoggedDataset, LoggedJob
 from batchlens.trainers.base import BLEND_SIZE, BUILDS_BLEND, SPLIT_MATRIX
 
@@ -16,15 +17,17 @@ _VERSION = re.compile(r"(Megatron-Core version) \.* *(\S+)")
 _TIME = re.compile(r"(?:datetime:|\[NeMo I) (\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)")
 _PROGRAM = re.compile(r"(?:pretrain|finetune)_\w+\.py(?=\s+--)")
 _REQUESTS = re.compile(
-    r"datasets target sizes.*\n+.*train: +(\w+)\s*\n.*validation: +(\w+)\s*\n.*test: +(\w+)\s*\n"
+    r"datasets target sizes.*\n+.*train: +(\w+)\s*\n.*validation: +(\w+)\s*\n.*test: +(\w+)"
+    rf"{UNCUT}\s*\n"
 )
 _DOCUMENTS = re.compile(
-    r"finished creating indexed dataset.*\n+.*number of documents: (\d{1,15})\s*\n"
+    r"finished creating indexed dataset.*\n+.*number of documents: (\d{1,15})"
+    rf"{UNCUT}\s*\n"
 )
 _DATASET = re.compile(
     r"loading doc-idx mapping from (?P<maps>.*_doc_idx\.npy)"
-    r"|total number of samples: (?P<samples>\d{1,15})[ \t]*\n+(?:.*total number of epochs: "
-    r"(?P<epochs>\d{1,15})\s*\n)?"
+    r"|total number of samples: (?P<samples>\d{1,15})" + UNCUT + r"[ \t]*\n+"
+    r"(?:.*total number of epochs: (?P<epochs>\d{1,15})" + UNCUT + r"\s*\n)?"
 )
 _TRAIN_RANGE = re.compile(r" train:\s*\n.*document indices in \[(\d{1,15}), (\d{1,15})\)")
 _LAST_EPOCH = re.compile(
@@ -41,9 +44,6 @@ _SIGNS = {
     BUILDS_BLEND: "building indices for blendable datasets",
     BLEND_SIZE: "> size of blendable dataset:",
 }
-_NUMBER = re.compile(r"-?\d[\d.,e+-]*(?:, [\d.]+)*")
-# A row's last digits, pushed to a line of their own by another rank's output.
-_STRAY_DIGITS = re.compile(r"^\d[\d., ]*(?:updated|default)?$", re.MULTILINE)
 
 
 def read_setup(job: LoggedJob, text: str) -> None:
@@ -105,7 +105,7 @@ def _rows(block: str, whole: bool) -> dict[str, str]:
         name, dots, value = row[1], row[2], row[3].strip()
         after = block[row.end() : following.start() if following else None]
         is_last = not following and not whole
-        if _is_cut_number(value, after, is_last):
+        if not _NEOX_ENDING.search(value) and is_cut(value, after, is_last):
             value = CUT_VALUE
         elif is_last and not after and not _NEOX_ENDING.search(value):
             continue  # The file ends inside it.
@@ -115,15 +115,3 @@ def _rows(block: str, whole: bool) -> dict[str, str]:
     if 2 * sum(bool(_NEOX_ENDING.search(value)) for value in rows.values()) > len(rows):
         return {name: _NEOX_ENDING.sub("", value).rstrip(".") for name, value in rows.items()}
     return rows
-
-
-def _is_cut_number(value: str, after: str, is_last: bool) -> bool:
-    """Judge by the text up to the next row, and by whether the block breaks off after this one."""
-    number = _NUMBER.match(value)
-    if not number or _NEOX_ENDING.search(value):
-        return False
-    intrusion = value[number.end() :]
-    if is_last and (intrusion or not after):
-        return True
-    stray = _STRAY_DIGITS.search(after)
-    return bool(stray and (intrusion or after[: stray.start()].strip()))

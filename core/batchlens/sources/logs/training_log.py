@@ -12,6 +12,14 @@ import numpy as np
 from batchlens.common.arrays import Array, Ints
 
 CUT_VALUE = "?"  # In place of an argument whose number was cut.
+SET_WHILE_RUNNING = {
+    *("iteration", "curr_iteration", "do_train", "do_valid", "do_test", "model_type"),
+    *("num_floating_point_operations_so_far", "parameters_in_billions_no_embedding"),
+    *("padded_vocab_size", "actual_seq_length", "consumed_train_tokens", "gigaflos_no_embeds"),
+    *("deepspeed_config_dict", "curriculum_seqlen", "attn_mask", "teacher_forward"),
+    *("teacher_model", "tensorboard_writer", "tokenizer"),
+}
+"""Event files and checkpoints hold these among the arguments, though no flag gave them."""
 
 
 class Lines(NamedTuple):

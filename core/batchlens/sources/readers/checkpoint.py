@@ -10,48 +10,36 @@ from batchlens.common.progress import note
 from batchlens.config.settings import DATA_PARALLEL_SIZE, TRAIN_ITERS, TRAIN_SAMPLES, TRAINER
 from batchlens.errors import DataError
 from batchlens.sources.checkpoints import layout
+from batchlens.sources.checkpoints.cautions import ASK_FOR_LOGS, earlier_jobs, last_jobs_checkpoint
 from batchlens.sources.checkpoints.inert_pickle import StandIn
+from batchlens.sources.checkpoints.saved_state import saved_in
 from batchlens.sources.checkpoints.torch_file import INSTEAD, is_torch_file
-from batchlens.sources.logs.training_log import LoggedJob
+from batchlens.sources.logs.training_log import SET_WHILE_RUNNING, LoggedJob
 from batchlens.sources.readers import neox_yaml
 from batchlens.sources.recorded import megatron_arguments
 from batchlens.sources.source_config import (
-    ASK_FOR_LOGS,
     Checkpoint,
     ReadOptions,
     SourceConfig,
-    earlier_jobs,
 )
 from batchlens.trainers.bigscience import SKIP_RANGES, BigScience
-
-_OF_BRIDGE_OR_NEMO = (
-    *("run_config.yaml", "train_state.pt", "latest_train_state.pt"),
-    *("context/io.json", "../context/io.json"),
-)
-# What the trainers add to their arguments as they run. These are no flags of an unknown fork.
-_ADDED_IN_TRAINING = {
-    *("iteration", "curr_iteration", "do_train", "do_valid", "do_test", "model_type"),
-    *("num_floating_point_operations_so_far", "padded_vocab_size", "actual_seq_length"),
-    *("consumed_train_tokens", "gigaflos_no_embeds", "parameters_in_billions_no_embedding"),
-    *("deepspeed_config_dict", "curriculum_seqlen", "attn_mask", "teacher_forward"),
-}
 
 
 def recognises(path: Path, head: str) -> bool:
     if path.name in layout.TRACKERS:
         return recognises_folder(path.parent)
     named = path.suffix in (".pt", ".distcp") or path.name == layout.METADATA
-    return (named or is_torch_file(path)) and not _of_bridge_or_nemo(path.parent)
+    return (named or is_torch_file(path)) and not layout.is_of_bridge_or_nemo(path.parent)
 
 
 def recognises_folder(path: Path) -> bool:
-    if _of_bridge_or_nemo(path) or not os.access(path, os.R_OK | os.X_OK):
+    if layout.is_of_bridge_or_nemo(path) or not os.access(path, os.R_OK | os.X_OK):
         return False
     if file := layout.arguments_file(path):
         # Other programs have a .metadata too.
         return file.name != layout.METADATA or (file.is_file() and any(path.glob("*.distcp")))
     latest = layout.latest_in(path)
-    if latest and _of_bridge_or_nemo(latest):
+    if latest and layout.is_of_bridge_or_nemo(latest):
         return False
     if os.path.isfile(path / layout.TRACKER) or any(path.glob("*.distcp")):
         return True
@@ -62,17 +50,13 @@ def recognises_folder(path: Path) -> bool:
     return bool(latest) and not any(p.suffix == ".idx" or os.path.isdir(p) for p in others)
 
 
-def _of_bridge_or_nemo(folder: Path) -> bool:
-    return any(os.path.exists(folder / name) for name in _OF_BRIDGE_OR_NEMO)
-
-
 def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
     *others, file = files = [layout.locate(path) for path in paths]
     folder = layout.folder_of(file)
     if ignored := [other for other in others if layout.folder_of(other) != folder]:
         note(f"Only the last checkpoint named is read, and not {listed(ignored, 3)}")
     named = file if file == paths[-1] and not _is_iteration_folder(folder) else folder
-    saved: Any = layout.saved_in(file)
+    saved: Any = saved_in(file)
     match saved:
         case {"args": StandIn(state=dict(arguments))} if "seq_length" in arguments:
             reading = _of_megatron(named, _iteration(saved, folder), arguments)
@@ -121,7 +105,7 @@ def _of_megatron(path: Path, iteration: int, arguments: dict[Any, Any]) -> Sourc
     if arguments.get(TRAIN_SAMPLES.name):
         printed[TRAIN_ITERS.name] = "None"  # The trainer filled it in.
     reading = megatron_arguments.settings_of(LoggedJob(path, printed, arguments_whole=True))
-    reading.flags_seen -= _ADDED_IN_TRAINING
+    reading.flags_seen -= SET_WHILE_RUNNING
     trainer = reading.values.get(TRAINER.name)
     is_bigscience = bool(trainer and trainer.words == (BigScience.name,))
     # That fork keeps the current iteration here.
@@ -150,8 +134,7 @@ def _of_neox(folder: Path, iteration: int, ranks: int | None, options: ReadOptio
     if ranks:
         reading.set(DATA_PARALLEL_SIZE.name, [str(ranks)], folder.name, implied=True)
         reading.lacks_ranks = None
-    unseen = tuple(earlier_jobs(folder, iteration, None))
-    reading.checkpoint = Checkpoint(folder, iteration, None, unseen=unseen)
+    reading.checkpoint = last_jobs_checkpoint(folder, iteration, None)
     return reading
 
 

@@ -51,6 +51,7 @@ def settings_of(job: LoggedJob) -> SourceConfig:
         return megatron_arguments.settings_of(job)
     if writer == dialects.NEMO_1:
         raise unmodelled.nemo_1(origin)
-    reading = (bridge_log if writer == dialects.BRIDGE else nemo_log).settings_of(job)
+    is_bridge = writer == dialects.BRIDGE
+    reading = bridge_log.settings_of(job) if is_bridge else nemo_log.settings_of(job)
     reading.set(TRAINER_CPU.name, as_words(job.cpu), origin, implied=True)
     return reading

@@ -39,12 +39,12 @@ def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
     reading = SourceConfig(lacks_ranks=paths[0].name)
     for path in paths:
         reading.lies_at(path)
-        files = Files([Path(), *reading.folders], options.moved, [path])
+        files = Files([Path(), *reading.folders], options.moves, [path])
         walker = Interpreter(state := State("", files=files))
         try:
             walker.run_script(path, options.script_arguments)
         except RecursionError:
-            raise DataError(f"{path} nests deeper than we can follow") from None
+            raise DataError(f"{path} is nested too deeply. Give the run's log or flags") from None
         reading.folders = files.folders
         if configurations := _neox_configurations(walker.commands, state):
             neox = neox_yaml.read(configurations, options)
@@ -58,6 +58,7 @@ def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
                 for text in [*walker.here_documents, *_deepspeed_configs(walker.commands, files)]:
                     _check_deepspeed_config(text, path.name)
         reading.files += files.included
+        reading.paths_named += files.named
     return reading
 
 
@@ -97,7 +98,10 @@ def _training_command(commands: list[list[str]], state: State) -> tuple[list[str
 
     best = max(commands, key=weight, default=[])
     if not weight(best):
-        raise DataError(f"{state.script} runs no command with a trainer's flags")
+        raise DataError(
+            f"{state.script} runs no command with a trainer's flags. Give the script that "
+            "starts the trainer, or the run's log"
+        )
     rivals = [c for c in commands if program(c) == program(best) and 2 * weight(c) > weight(best)]
     unmodelled.refuse_programs([program(best)])
     state.line = 1

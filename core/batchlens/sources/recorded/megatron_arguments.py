@@ -1,24 +1,26 @@
 """The settings in the arguments that Megatron, its forks and GPT-NeoX print or save."""
 
-import ast
 import re
-import warnings
 
 from batchlens.config.kinds import PATH
 from batchlens.config.settings import (
     CONSUMED_TRAIN_SAMPLES,
     CONSUMED_VALID_SAMPLES,
     SPLIT,
+    TOKENIZER_TYPE,
     TRAINER,
     TRAINER_CPU,
     TRAINER_PYTHON,
     TRAINER_VERSION,
 )
+from batchlens.errors import SettingError
+from batchlens.sources.logs.dialects import UNREADABLE, literal
 from batchlens.sources.logs.training_log import CUT_VALUE, LoggedJob
 from batchlens.sources.source_config import SourceConfig, as_words
 from batchlens.trainers import TRAINERS
 from batchlens.trainers.choosing import BY_NAME
 
+_LONGEST_LIST = 2**24
 _WHOLE_BLOCK = 30  # Rows. A trainer prints over a hundred.
 # What another rank appended to a row before its newline came.
 _INTRUSION = re.compile(r"(?<=\S)(\[(Rank |rank|default|\d{4}-)| *> ).*")
@@ -27,6 +29,7 @@ _SPLIT = re.compile(r"[\d.,/ ]+|None")
 
 
 def settings_of(job: LoggedJob) -> SourceConfig:
+    _refuse_bert(job)
     reading, origin = SourceConfig(), job.path.name
     reading.flags_seen = {name for name in job.arguments if name.isidentifier()}
     arguments = {name: _words(name, printed) for name, printed in job.arguments.items()}
@@ -51,7 +54,7 @@ def settings_of(job: LoggedJob) -> SourceConfig:
 
     expected = kind.evidence.always_logged if kind and len(arguments) > _WHOLE_BLOCK else ()
     lost = [setting.name for setting in expected if setting.name not in arguments]
-    lost += [name for name, printed in job.arguments.items() if printed == CUT_VALUE]
+    lost += [name for name, printed in job.arguments.items() if _is_cut(printed)]
     if not _SPLIT.fullmatch("".join(arguments.get(SPLIT.name) or ["None"])):
         lost.append(SPLIT.name)
     for name in lost:
@@ -61,15 +64,25 @@ def settings_of(job: LoggedJob) -> SourceConfig:
     return reading
 
 
+def _is_cut(printed: str) -> bool:
+    return printed == CUT_VALUE or (printed.startswith("['") and "']" not in printed)
+
+
+def _refuse_bert(job: LoggedJob) -> None:
+    """Where no line names the kind of dataset, as in a checkpoint, only the tokenizer tells."""
+    tokenizer = job.arguments.get(TOKENIZER_TYPE.name, "")
+    if not job.dataset_kind and tokenizer.startswith("BertWordPiece"):
+        raise SettingError(
+            f"{job.path.name} is of a BERT or T5 run, judging by its {tokenizer} tokenizer, and "
+            "only GPT datasets are modelled. If it is a GPT run, give its log or its flags instead"
+        )
+
+
 def _words(name: str, printed: str) -> tuple[str, ...]:
     if not (name in BY_NAME and BY_NAME[name].kind is PATH):
         printed = _INTRUSION.sub("", printed)
     printed = _AFTER_A_CONSTANT.sub(r"\1", printed)
-    if printed.startswith("[") and len(printed) < 2**24:
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                return as_words(ast.literal_eval(printed))
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            pass  # The setting's own reader will say what is wrong, if it is needed.
+    is_list = printed.startswith("[") and len(printed) < _LONGEST_LIST
+    if is_list and (value := literal(printed)) is not UNREADABLE:
+        return as_words(value)
     return () if printed in ("None", "") else (printed,)

@@ -18,7 +18,7 @@ from batchlens.sources.source_config import SourceConfig
 from batchlens.trainers import megatron_family as family
 from batchlens.trainers.nemo import BLEND_SIZES, RAMP_UP_FAULT, REQUESTS, NeMo
 
-_BATCH = re.compile(r"\| global_batch_size: (\d{1,9})(?: \||\s*$)")
+_BATCH = re.compile(r"\| global_batch_size: (\d{1,9}) \|")
 _GROUPS = {
     "data": DATA_PARALLEL_SIZE,
     "tensor model": family.TENSOR_PARALLEL,

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from batchlens.config.config import Setting
@@ -16,7 +15,7 @@ from batchlens.config.settings import (
     STREAMS,
 )
 from batchlens.sources.logs.dialects import UNREADABLE
-from batchlens.sources.source_config import Checkpoint, SourceConfig, as_words, earlier_jobs
+from batchlens.sources.source_config import SourceConfig, as_words
 from batchlens.trainers import unmodelled
 from batchlens.trainers.megatron import SURPLUS
 from batchlens.trainers.megatron_family import DATA_CACHE_PATH, STREAM_PATHS
@@ -101,13 +100,6 @@ def _words(blend: object) -> object:
         case [[*prefixes], [*weights]] if len(prefixes) == len(weights):
             return [word for pair in zip(weights, prefixes, strict=True) for word in pair]
     return UNREADABLE
-
-
-def last_jobs_checkpoint(folder: Path, iteration: int, consumed: int | None) -> Checkpoint:
-    """Neither trainer saves where the job began, so earlier jobs cannot be ruled out."""
-    folder = folder if folder.name not in ("", "..") else folder.resolve()
-    unseen = tuple(earlier_jobs(folder, iteration, None))
-    return Checkpoint(folder, iteration, consumed, unseen=unseen)
 
 
 def count_in(saved: object, *keys: str) -> int | None:

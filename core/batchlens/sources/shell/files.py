@@ -2,24 +2,27 @@
 
 import os
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from batchlens.common.textfiles import read_text
+from batchlens.config.moves import Move, moved
 
 
 @dataclass
 class Files:
     folders: list[Path] = field(default_factory=list)
     """Where a relative path may start from."""
-    moved: Callable[[str], str] = os.path.expanduser
+    moves: tuple[Move, ...] = ()
     included: list[Path] = field(default_factory=list)
     """Every file that was opened, or looked for."""
+    named: list[str] = field(default_factory=list)
+    """Every name that was looked up, before it was moved."""
     _written: dict[str, list[str]] = field(default_factory=dict)
 
     def located(self, name: str) -> Path:
-        path = Path(self.moved(name.replace("\0", "")))
+        self.named.append(name)
+        path = Path(moved(name.replace("\0", ""), self.moves))
         return next((f / path for f in self.folders if os.path.exists(f / path)), path)
 
     def include(self, name: str) -> Path:

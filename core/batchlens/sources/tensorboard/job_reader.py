@@ -8,7 +8,7 @@ from batchlens.common import limits
 from batchlens.common.arrays import Array, Ints
 from batchlens.common.phrases import byte_size
 from batchlens.errors import DataError
-from batchlens.sources.logs.training_log import Lines, LoggedJob
+from batchlens.sources.logs.training_log import SET_WHILE_RUNNING, Lines, LoggedJob
 from batchlens.sources.tensorboard.kernels import PATTERN, START, STEP, STOP, TAG_START, TAG_STOP
 from batchlens.sources.tensorboard.records import Values
 from batchlens.sources.tensorboard.tags import TAGS, TEXT_ENDING, VALIDATION_LOSS, Role
@@ -18,14 +18,6 @@ _LAGS = np.array([tag.lag for tag in TAGS], np.int64)
 _SCALAR = np.dtype([("role", np.int8), ("step", np.int64), ("value", np.float32)], align=True)
 _EXACT_BELOW = 2**24  # For a count that is kept as a float32.
 _FOLLOWS_THE_FLAGS = "consumed_valid_samples"  # Megatron adds it after all that it has parsed.
-_SET_WHILE_RUNNING = frozenset(
-    {
-        *("iteration", "curr_iteration", "do_train", "do_valid", "do_test", "model_type"),
-        *("num_floating_point_operations_so_far", "parameters_in_billions_no_embedding"),
-        *("attn_mask", "teacher_model", "actual_seq_length", "tensorboard_writer", "tokenizer"),
-    }
-)
-"""These are written among the arguments, though no flag gave them."""
 
 
 class JobReader:
@@ -91,7 +83,7 @@ class JobReader:
         """Return the job as a new object."""
         lines, written = Lines.joined(self._pieces), self._arguments
         self._pieces = [lines] if self._pieces else []
-        arguments = {name: text for name, text in written.items() if name not in _SET_WHILE_RUNNING}
+        arguments = {name: text for name, text in written.items() if name not in SET_WHILE_RUNNING}
         if _count(written, "train_samples"):  # The trainer has worked the iterations out by now.
             arguments["train_iters"] = "None"
         if _FOLLOWS_THE_FLAGS in written or self._step_of_arguments:

@@ -1,0 +1,17 @@
+"""Numbers that another rank's output cut in two. Their last digits then start a later line."""
+
+import re
+
+UNCUT = r"(?!.*\n+(?:.+\n+){0,2}\d[\d.e+-]*(?: \||\n))"
+"""In a pattern, after a number: none of the next three lines starts with such digits."""
+
+_NUMBER = re.compile(r"-?\d[\d.,e+-]*(?:, [\d.]+)*")
+_STRAY_DIGITS = re.compile(r"^\d[\d., ]*(?:updated|default)?$", re.MULTILINE)
+
+
+def is_cut(value: str, after: str, breaks_off: bool = False) -> bool:
+    """Judge a row's value by the text up to the next row, and by whether its block ends early."""
+    if not (number := _NUMBER.match(value)):
+        return False
+    has_intrusion = number.end() < len(value)
+    return (breaks_off and (has_intrusion or not after)) or bool(_STRAY_DIGITS.search(after))
