@@ -169,7 +169,7 @@ class Config:
         return moved(path, self.moves)
 
     def locate(self, path: str, exists: Callable[[Path], bool] = os.path.exists) -> Path:
-        """Where a path of the run's is now. If it is nowhere, where it was expected."""
+        """Return where one of the run's paths is now or, if nowhere, where it was expected."""
         places = self._places(path)
         return next(filter(exists, places), places[0]) if self.folders else places[0]
 

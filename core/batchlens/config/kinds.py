@@ -31,7 +31,7 @@ class Kind(Generic[Value]):
 
 
 def whole_number(word: str, least: int = 0, most: int = limits.SAMPLES) -> int:
-    """300000000, 300_000_000, 300,000,000, 3e8 or 300M."""
+    """Read a number such as 300000000, 300_000_000, 300,000,000, 3e8 or 300M."""
     plain = word.strip().lower().replace("_", "")
     match = _NUMBER.fullmatch(plain.replace(",", "") if _GROUPED.fullmatch(plain) else plain)
     number = Decimal(match[1]).scaleb(_EXPONENTS[match[2]]) if match and len(plain) < 40 else None
@@ -124,7 +124,7 @@ def _truth(words: Sequence[str]) -> bool:
 def _inclusive_range(word: str) -> tuple[int, int]:
     ends = [whole_number(end) for end in re.split("[-–]", word.rstrip(","), maxsplit=1)]
     if ends[0] > ends[-1]:
-        raise ValueError(f"{word} is reversed")
+        raise ValueError(f"{word} is reversed: write the smaller number first")
     return ends[0], ends[-1]
 
 

@@ -23,6 +23,7 @@ _TAKES_A_PATH = re.compile(
     r"|.*(filename|workdir)|save|((bert|ict|export_kd_teacher)_)?load|load_teacher"
     r"|pretrained_checkpoint|ckpt_convert_save|tokenizer_metadata|-[dHo]"
 )
+_SWITCH_OPENINGS = ("no_", "disable_", "use_")
 _SHORT_NAME, _SHORTEST_ABBREVIATION = 7, 6
 
 
@@ -101,7 +102,7 @@ def _may_end(flag: Flag, options: Mapping[str, Setting[Any]], word: str) -> bool
         return False
     if flag.words:
         return not flag.name.endswith(("paths", "dirs", "files", "names"))
-    return not _TAKES_A_PATH.fullmatch(flag.name)
+    return flag.name.startswith(_SWITCH_OPENINGS) or not _TAKES_A_PATH.fullmatch(flag.name)
 
 
 def _belongs(word: str, flag: Flag, setting: Setting[Any] | None) -> bool:

@@ -30,6 +30,7 @@ from batchlens.trainers.choosing import (
 )
 
 Said = dict[str, SettingValue]
+"""The unparsed values, by setting name."""
 
 
 class Ambiguous(SettingError):
@@ -60,7 +61,7 @@ class Inputs:
         return Inputs(arguments, [*readings, arguments.flags])
 
     def changed(self, changes: Arguments) -> "Inputs":
-        """The run that these changes would make. A log's figures say nothing about that run."""
+        """Return the inputs with these changes, and without the figures of the run as it was."""
         later = Inputs.read(changes).readings
         # Another trainer need not have the flags of this one.
         droppable = any(
@@ -88,12 +89,12 @@ class Inputs:
 
     @cached_property
     def corpora(self) -> list[Path]:
-        """Those named as sources, or found in folders."""
+        """The corpora that were named as sources, or found in folders."""
         return list(dict.fromkeys(corpus for r in self.readings for corpus in r.corpora))
 
     @cached_property
     def found_runs(self) -> list[FoundRun]:
-        """Those that the logs, event files and checkpoints under the folders make."""
+        """The runs that the logs, event files and checkpoints under the folders make."""
         return [run for reading in self.readings for run in reading.find_runs()]
 
     def naming(self, run: FoundRun) -> Arguments:
@@ -103,7 +104,7 @@ class Inputs:
 
     @property
     def saved_iterations(self) -> list[int]:
-        """Those of the logs' checkpoints and of the one that was named, ascending."""
+        """The iterations at which a checkpoint is known to have been saved, ascending."""
         named = [self.checkpoint.iteration] if self.checkpoint and self.checkpoint.iteration else []
         return sorted({*named, *(self.log.checkpoints if self.log else ())})
 
@@ -112,7 +113,7 @@ class Inputs:
         return self._overlaid(None)
 
     def config(self, job: LoggedJob | None = None) -> Config:
-        """With this job's arguments where the log is; by default, the first job's."""
+        """Return the settings of one job of the log: by default, the first."""
         said = self._overlaid(job)
         unmodelled.refuse_flags(said)
         # A log prints every switch that is off, which is not worth listing.
@@ -227,14 +228,14 @@ def _logs_over_checkpoints(readings: list[SourceConfig]) -> list[SourceConfig]:
 
 def _not_displaced(earlier: Said, later: Said) -> Said:
     """Drop the values that `later` gives in another form, such as a length in samples."""
-    ways = {_answer(name): given for name, given in later.items() if given.words}
-    asked = {answer[0]: given for answer, given in ways.items() if answer}
+    later_forms = {_exclusive_group(name): given for name, given in later.items() if given.words}
+    later_groups = {group[0]: given for group, given in later_forms.items() if group}
     kept = {}
     for name, given in earlier.items():
-        answer = _answer(name)
-        if not answer or answer in ways or answer[0] not in asked:
+        group = _exclusive_group(name)
+        if not group or group in later_forms or group[0] not in later_groups:
             kept[name] = given
-        elif given.words and asked[answer[0]].origin == CORPUS_ORIGIN:
+        elif given.words and later_groups[group[0]].origin == CORPUS_ORIGIN:
             note(
                 f"The corpus named replaces the lists in {given.origin}, so the split applies and "
                 "the order is another. For data that has only moved, give --path-map OLD=NEW"
@@ -246,5 +247,5 @@ def _not_displaced(earlier: Said, later: Said) -> Said:
     return kept
 
 
-def _answer(name: str) -> tuple[str, str] | None:
+def _exclusive_group(name: str) -> tuple[str, str] | None:
     return BY_NAME[name].exclusive_group if name in BY_NAME else None

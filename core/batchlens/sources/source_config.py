@@ -109,7 +109,7 @@ class FoundRun:
 
 
 def as_words(value: object) -> tuple[str, ...]:
-    """A parsed value as the words that its flag would take."""
+    """Return a parsed value as the words that its flag would take."""
     if isinstance(value, list | tuple):
         return tuple(map(str, value))
     return () if value is None else (str(value),)

@@ -14,7 +14,7 @@ from batchlens.text import hub
 from batchlens.text.huggingface import sentencepiece_bytes
 from batchlens.text.vocabulary import Vocabulary
 
-RANK_LINE = re.compile(r"([A-Za-z0-9+/]+={0,2}) ([0-9]{1,9})\r?$", re.MULTILINE)
+RANK_LINE = re.compile(r"([A-Za-z0-9+/]+={0,2}) ([0-9]{1,9})[ \t]*\r?$", re.MULTILINE)
 """A line of Llama 3's tokenizer.model: a token's bytes in base64, and its rank."""
 _LLAMA3_SPECIALS = 256
 
@@ -40,7 +40,8 @@ def sentencepiece(path: Path) -> tuple[Vocabulary, int]:
 
 def llama3_ranks(path: Path) -> Vocabulary:
     """Read a rank file. Only the first two special tokens have one name in every model."""
-    lines = list(filter(None, read_text(path, limits.TOKENIZER_FILE_BYTES).splitlines()))
+    lines = read_text(path, limits.TOKENIZER_FILE_BYTES).splitlines()
+    lines = list(filter(None, map(str.strip, lines)))
     ranked: dict[int, bytes] = {}
     for line in lines:
         if not (match := RANK_LINE.fullmatch(line)) or len(match[1]) % 4:
@@ -89,7 +90,9 @@ def tiktoken_encoding(name: str) -> Vocabulary:
 
 def word_pieces(path: Path) -> Vocabulary:
     pieces = read_text(path, limits.TOKENIZER_FILE_BYTES).removesuffix("\n").split("\n")
-    texts = (piece[2:] if piece.startswith("##") else f" {piece}" for piece in pieces)
+    texts = (
+        piece[2:] if piece.startswith("##") else f" {piece}" for piece in map(str.strip, pieces)
+    )
     return Vocabulary(str(path), [text.encode() for text in texts])
 
 

@@ -438,3 +438,17 @@ def test_damaged_bytes(file, tmp_path):
             content[at : at + chance.randrange(9)] = chance.choices(b"\n'[(),:=0 \xff", k=2)
         path.write_bytes(content[: chance.choice([None, chance.randrange(len(content))])])
         ends_well(path)
+
+
+def test_nemos_validation_loss_is_that_of_its_event_file():
+    run = RUNS / "nemo-2.4-defaults"
+    printed = read_logs([run / "train.log"]).jobs[0].validation
+    events = Inputs.read(Arguments((str(run / "tb_logs/default"),))).log.jobs[0].validation
+    assert printed == {10: 6.944, 20: 6.991}
+    assert printed == pytest.approx({at: events[at] for at in printed}, abs=1e-3)
+
+
+def test_a_damaged_model_yaml_is_told(tmp_path):
+    context = shutil.copytree(RUNS / "nemo-2.1-blend/context", tmp_path / "context")
+    written(context, "config:\n\tx: 1", "model.yaml")
+    assert "model.yaml, line 2, is not valid YAML" in cli("info", context / "io.json").err

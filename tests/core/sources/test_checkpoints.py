@@ -270,3 +270,20 @@ def test_fuzzed_metadata_and_arguments_give_a_result_or_a_message(tmp_path):
             outcome = cli("info", source)
             assert outcome.status in (0, 2), changes
             assert "Unexpected" not in outcome.err, changes
+
+
+def test_a_checkpoint_of_bert_or_t5_is_refused(tmp_path):
+    bert = saved_in(tmp_path / "a", tokenizer_type="BertWordPieceLowerCase")
+    assert "BERT or T5" in refusal("dump", bert, ALL)
+    assert "decoder_seq_length" in refusal("dump", saved_in(tmp_path / "b", decoder_seq_length=8))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_tracker_counts_in_any_encoding(tmp_path, encoding):
+    later = {"iter_0000020/common.pt": archive(state(seed=8))}
+    write(saved_in(tmp_path), {**later, TRACKER: "10\r\n".encode(encoding)})
+    assert windows(tmp_path, ALL) == windows(saved_in(tmp_path / "alone"), ALL)
+
+
+def test_an_empty_tracker_is_told(tmp_path):
+    assert "names no iteration" in cli("info", write(saved_in(tmp_path), {TRACKER: ""})).err

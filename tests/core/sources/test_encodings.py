@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from batchlens import open_run
+from batchlens.analysis.find.query_file import read_queries
 from support import DATA, random_documents, refusal, windows, write_corpus
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -40,3 +42,26 @@ def test_a_log_that_starts_with_junk(start):
 )
 def test_a_mistyped_flag_is_refused(typed, meant):
     assert f"did you mean --{meant}?" in refusal(f"info corpora/web --{typed} 1")
+
+
+def test_blanks_that_end_a_query_are_not_searched_for():
+    Path("q").write_text("12 13  \n 5\t\n")
+    assert read_queries(Path("q")) == ["12 13", " 5"]
+
+
+@pytest.mark.parametrize("field", ["", "--field q"])
+def test_a_json_array_is_not_searched_for_line_by_line(field):
+    Path("q").write_text('[\n {"q": "12"},\n {"q": "5"}\n]\n')
+    assert "JSON array" in refusal("find corpora/web --queries q", field)
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "text"),
+    [
+        ("YQ== 0 \n  \nYg== 1\t\n", "--tokenizer v", "ab"),
+        ("a \n##b \n", "--tokenizer-type BertWordPieceCase --vocab-file v", " ab"),
+    ],
+)
+def test_blanks_that_end_the_lines_of_a_vocabulary(content, flags, text):
+    Path("v").write_text(content)
+    assert open_run([write_corpus("c", [[0, 1]]), *flags.split()]).decode([0, 1]) == text

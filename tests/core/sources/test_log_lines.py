@@ -123,7 +123,7 @@ def test_a_job_that_is_nan_from_its_first_line():
         ("\nWARNING: hello\n34\n" + END, "?"),
         ("[2031-01-01] a new job\n", "?"),
         ("\n", "12"),
-        ("\n3\n" + END, "12"),
+        ("\n3\n" + END, "?"),
         ("\nWARNING: hello\n" + END, "12"),
     ],
 )

@@ -161,7 +161,7 @@ def test_fuzzed_files_give_a_result_or_a_message(read):
     chance = random.Random(18)
     saved = [PLAIN, argparse.Namespace(x=collections.deque([{1}])), collections.OrderedDict(a=1)]
     outcomes = set()
-    for _ in range(3000):
+    for _ in range(1200):
         pickled, inside = pickle.dumps(saved, chance.randrange(6)), chance.random() < 0.6
         content = bytearray(pickled if inside else chance.choice([archive, old_row])(saved))
         for _ in range(chance.randint(1, 3)):

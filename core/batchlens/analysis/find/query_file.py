@@ -13,8 +13,8 @@ from batchlens.errors import DataError, SettingError
 
 def read_queries(path: Path, field: str | None = None) -> list[str]:
     texts: list[str] = []
-    for number, line in enumerate(read_text(path, limits.QUERY_FILE_BYTES).split("\n"), 1):
-        if not line.strip():
+    for number, line in enumerate(_lines(path), 1):
+        if not line:
             continue
         if field is None and not texts and (record := _record(line)):
             raise SettingError(f"{path} is JSON Lines: give --field, one of {listed(record, 12)}")
@@ -30,12 +30,25 @@ def read_queries(path: Path, field: str | None = None) -> list[str]:
     return texts
 
 
-def _record(line: str) -> dict[str, Any] | None:
+def _lines(path: Path) -> list[str]:
+    """Return the lines without blanks at their ends, which nobody sees and few texts match."""
+    text = read_text(path, limits.QUERY_FILE_BYTES)
+    if text.lstrip().startswith("[") and isinstance(_json(text), list):
+        raise DataError(
+            f"{path} is one JSON array. Put each item on a line, as `jq -rc '.[]'` does"
+        )
+    return [line.rstrip() for line in text.split("\n")]
+
+
+def _json(text: str) -> object:
     try:
-        value = json.loads(line)
+        return json.loads(text)
     except (ValueError, RecursionError):
         return None
-    return value if isinstance(value, dict) else None
+
+
+def _record(line: str) -> dict[str, Any] | None:
+    return value if isinstance(value := _json(line), dict) else None
 
 
 def _field_of(line: str, field: str) -> str:

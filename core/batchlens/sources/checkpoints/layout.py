@@ -10,7 +10,8 @@ from batchlens.common.textfiles import decode
 from batchlens.errors import DataError
 from batchlens.sources.checkpoints.torch_file import INSTEAD
 
-TRACKER, DEEPSPEED_TRACKER = TRACKERS = "latest_checkpointed_iteration.txt", "latest"
+TRACKER = "latest_checkpointed_iteration.txt"
+TRACKERS = TRACKER, "latest"  # The second is DeepSpeed's.
 METADATA = ".metadata"
 BRIDGE_CONFIG, BRIDGE_STATE = "run_config.yaml", "train_state.pt"
 BRIDGE_TRACKER = "latest_train_state.pt"
@@ -99,6 +100,8 @@ def locate(path: Path) -> Path:
         )
     if (tracked := tracked_names(path)) and latest.name not in tracked:
         note(f"{path / tracked[0]} is missing or incomplete, so {latest.name} is read instead")
+    elif not tracked and (path / TRACKER).is_file():
+        note(f"{path / TRACKER} names no iteration, so the last one, {latest.name}, is read")
     return file
 
 

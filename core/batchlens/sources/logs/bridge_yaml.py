@@ -10,7 +10,7 @@ HEADING = "------- Task Configuration -------"
 _FIRST = re.compile(r"^(.*)_target_: megatron\.bridge\.", re.MULTILINE)
 _LAST = "-" * 34
 _OWN_LINE = re.compile(r"  +\S.*|[a-z_]\w*:( \S+)?")
-_ROW = re.compile(r"(?P<key> *(?:\w+:|-(?: -)*) )(?P<value>.*)")
+_ROW = re.compile(r"(?P<key> *(?:\w+:|-(?: -)*) )(?P<value>.{1,2000})")
 _DAMAGED = "{damaged: true}"  # No setting takes a mapping.
 _CLOCK = re.compile(r"\d\d:\d\d:\d\d")
 

@@ -70,7 +70,10 @@ class LogFollower:
         files = list(filter(None, map(_jobs_in, readers)))
         if not files:
             path = self._files[0][0].path
-            raise DataError(f"{path} holds neither a trainer's arguments nor an iteration line")
+            raise DataError(
+                f"{path} holds neither a trainer's arguments nor an iteration line. If the job "
+                "has just begun, try again later"
+            )
         in_order = [pair for jobs in _as_they_ran(files) for pair in jobs]
         jobs = [job for job, _ in in_order]
         dialects.join_halves(jobs)

@@ -14,7 +14,7 @@ from batchlens.sources.checkpoints.layout import (
     BRIDGE_TRACKER,
     TRACKER,
 )
-from batchlens.sources.checkpoints.torch_file import read_torch_file
+from batchlens.sources.checkpoints.torch_file import INSTEAD, read_torch_file
 from batchlens.sources.logs import bridge_yaml
 from batchlens.sources.recorded.bridge_sections import release_of, take_config
 from batchlens.sources.recorded.saved_keys import SavedKeys, count_in
@@ -74,7 +74,7 @@ def _checkpoint(folder: Path) -> Checkpoint | None:
     if (folder / BRIDGE_STATE).is_file():
         state = read_torch_file(folder / BRIDGE_STATE)
         if (step := count_in(state, "step")) is None:
-            raise DataError(f"{folder / BRIDGE_STATE} is not Megatron-Bridge's: it holds no step")
+            raise DataError(f"{folder / BRIDGE_STATE} holds no step. {INSTEAD}")
         return last_jobs_checkpoint(folder, step, count_in(state, "consumed_train_samples"))
     number = layout.ITERATION_FOLDER.fullmatch(folder.absolute().name)
     return last_jobs_checkpoint(folder, int(number[1] or 0), None) if number else None

@@ -34,7 +34,10 @@ def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
     ]
     named += [b for b in found.blends if b.choices and stem_of(b.choices[0]) == stem_of(path)]
     if not named:
-        raise DataError(f"{path} is not one of a complete, readable set of index maps")
+        raise DataError(
+            f"{path} belongs to a set of index maps that is incomplete or unreadable. Give the "
+            "run's log or flags instead"
+        )
     # A part of a blend stands for the whole blend.
     label = next((blend for blend in found.blends if named[0] in blend.parts), named[0])
     reading.mapped_runs = runs_in(path.parent, [label])
@@ -43,7 +46,7 @@ def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
 
 
 def runs_in(folder: Path, only: Iterable[Label] | None = None) -> list[MappedRun]:
-    """A run for each train set of maps, with the valid and test sets that can only be its own."""
+    """Return a run for each train set of maps, with valid and test sets where only one fits."""
     found = read_folder(folder)
     blended = {part for blend in found.blends for part in blend.parts}
     labels: list[Label] = [*found.blends, *(part for part in found.parts if part not in blended)]
@@ -52,18 +55,20 @@ def runs_in(folder: Path, only: Iterable[Label] | None = None) -> list[MappedRun
     for label in only or (label for label in labels if _stream(label) == "train"):
         streams = {_stream(label): label}
         for stream in settings.STREAMS[1:] if "train" in streams else ():
-            fellows = [o for o in labels if _stream(o) == stream and _kin(o) == _kin(label)]
-            streams |= {stream: fellows[0]} if len(fellows) == 1 else {}
+            matching = [
+                o for o in labels if _stream(o) == stream and _data_of(o) == _data_of(label)
+            ]
+            streams |= {stream: matching[0]} if len(matching) == 1 else {}
         moved = {stream: _relocated_all(each, folder) for stream, each in streams.items()}
         runs.append(MappedRun(moved, files, _siblings(label, labels)))
     return runs
 
 
 def in_place_of_settings(run: MappedRun, config: Config) -> tuple[MappedRun, Config]:
-    """The settings that the maps fix, which no flag may then contradict."""
+    """Add the settings that the maps fix to the config. No flag may contradict them."""
     advice = "name the run by its log, its script or all its flags"
     if config[settings.RECOMPUTE]:
-        raise SettingError(f"--recompute needs more than index maps tell: {advice}")
+        raise SettingError(f"Index maps do not hold the settings that --recompute needs: {advice}")
     part, train = run.first_part, run.streams.get("train")
     fixed: dict[Setting[Any], object] = {
         settings.SEED: part.seed,
@@ -112,7 +117,7 @@ def _stream(label: Label) -> str:
     return next((stream for stream in settings.STREAMS if name.startswith(stream)), "train")
 
 
-def _kin(label: Label) -> list[object]:
+def _data_of(label: Label) -> list[object]:
     return [(part.path, part.seed, part.seq_length, part.split) for part in label.parts]
 
 

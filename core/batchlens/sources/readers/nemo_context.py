@@ -10,7 +10,7 @@ from batchlens.config.missing import Missing, need, settled
 from batchlens.errors import DataError
 from batchlens.sources.checkpoints.cautions import last_jobs_checkpoint
 from batchlens.sources.checkpoints.layout import NEMO_CONTEXT, above
-from batchlens.sources.checkpoints.torch_file import read_torch_file
+from batchlens.sources.checkpoints.torch_file import INSTEAD, read_torch_file
 from batchlens.sources.recorded.nemo_io import DATA_MODULE, take_blend_sizes, take_context
 from batchlens.sources.recorded.saved_keys import SavedKeys, count_in
 from batchlens.sources.source_config import Checkpoint, ReadOptions, SourceConfig
@@ -64,8 +64,8 @@ def _contexts_of(path: Path) -> list[Path]:
         return [path]
     if not path.with_name(_IO).is_file():
         raise DataError(
-            f"{path} is NeMo's, and says nothing of the data: give a checkpoint's {NEMO_CONTEXT}, or "
-            "the log"
+            f"{path} is NeMo's, and says nothing of the data. Give a checkpoint's "
+            f"{NEMO_CONTEXT}, or the log"
         )
     return [path.with_name(_IO)]
 
@@ -88,7 +88,7 @@ def _checkpoint(file: Path) -> Checkpoint | None:
     if (folder / _COMMON).is_file():
         state = read_torch_file(folder / _COMMON)
         if (step := count_in(state, "global_step")) is None:
-            raise DataError(f"{folder / _COMMON} is not from training: it holds no global_step")
+            raise DataError(f"{folder / _COMMON} holds no global_step. {INSTEAD}")
         return last_jobs_checkpoint(folder, step, count_in(state, DATA_MODULE, "consumed_samples"))
     named = _STEP.search(os.path.basename(os.path.abspath(folder)))
     return last_jobs_checkpoint(folder, int(named[1]) + 1, None) if named else None

@@ -14,6 +14,7 @@ from batchlens.sources.source_config import ReadOptions, SourceConfig, as_words
 from batchlens.trainers.neox import ACCUMULATION, NeoX
 
 SUFFIXES = (".yml", ".yaml", ".json")
+_INSTEAD = "Give the run's log, script, run_config.yaml, io.json or flags instead"
 _KEY = re.compile(r"""(?:^|[{,])\s*["']?([A-Za-z][\w-]*)["']?\s*:[\s"\[\d]""", re.MULTILINE)
 _NOT_KEYS = {setting.name for setting in (*OURS, GLOBAL_BATCH_SIZE, MICRO_BATCH_SIZE)}
 # Keys that GPT-NeoX takes, at least one of which is in any of its runs' files.
@@ -52,7 +53,7 @@ def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
     if not seen & _SIGNS:
         raise DataError(
             f"{listed(paths)} is not a GPT-NeoX configuration: it has no top-level key such as "
-            "seq_length, train_iters or data_path. Give the run's log, script or flags instead"
+            f"seq_length, train_iters or data_path. {_INSTEAD}"
         )
     reading.flags_seen = seen
     return reading
@@ -78,5 +79,5 @@ def read_in_any_order(paths: list[Path], options: ReadOptions) -> SourceConfig:
 
 def _load(path: Path) -> dict[object, Any]:
     if not isinstance(content := read_yaml(path), dict):
-        raise DataError(f"{path} is not a GPT-NeoX configuration: it has no keys")
+        raise DataError(f"{path} is not a GPT-NeoX configuration: it has no keys. {_INSTEAD}")
     return content

@@ -11,7 +11,7 @@ from batchlens.common.yaml_text import read_yaml
 from batchlens.config import settings
 from batchlens.config.config import Setting
 from batchlens.config.kinds import is_number
-from batchlens.config.missing import known, settled
+from batchlens.config.missing import Missing, settled
 from batchlens.errors import DataError
 from batchlens.sources.logs.dialects import UNREADABLE
 from batchlens.sources.recorded.saved_keys import SavedKeys
@@ -96,7 +96,7 @@ def take_context(keys: SavedKeys, file: Path) -> None:
         case {"root": root, "objects": dict(objects)}:
             context = _Node(objects, {}).at(root)
         case _:
-            raise DataError(f"{file} is not a context of NeMo 2: it lacks root or objects")
+            raise DataError(f"{file} is not NeMo 2's io.json: it lacks root or objects")
     data, trainer = context["extra"]["datamodule"], context["trainer"]
     if not (data.kind and trainer.items):
         raise DataError(
@@ -167,6 +167,8 @@ def _take_tokenizer(keys: SavedKeys, tokenizer: _Node) -> None:
 
 def take_blend_sizes(keys: SavedKeys, file: Path) -> None:
     """Without the model's description, the release is an assumption like any other."""
-    match known(settled(partial(read_yaml, file))):
+    match settled(partial(read_yaml, file)):
         case {"config": dict(config)}:
             keys.take(nemo.BLEND_SIZES, "0.11" if "attention_backend" in config else "0.10")
+        case Missing(error) if file.exists():
+            keys.reading.cautions.append(f"{error}. So it does not tell NeMo's release")

@@ -36,10 +36,10 @@ def place_of_script(words: list[str], files: Files) -> int | None:
                     r"[-+]\w*o", words[later - 1]
                 ):
                     return later
-        elif (programs[0] in _LAUNCHERS or "/" in word or word.endswith(SUFFIXES)) and (
-            _is_script(word, files) if not place or programs[0] in _LAUNCHERS else False
-        ):
-            return place
+        else:
+            is_called = place == 0 and ("/" in word or word.endswith(SUFFIXES))
+            if (is_called or programs[0] in _LAUNCHERS) and _is_script(word, files):
+                return place
     return None
 
 
