@@ -3,15 +3,15 @@
 import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from itertools import accumulate
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise, product, starmap
 from pathlib import Path
 
 import numpy as np
 
 from batchlens.analysis.stats.mixture import counts_in
 from batchlens.common import limits
-from batchlens.common.arrays import Ints, groups, ints, numbers
+from batchlens.common.arrays import Ints, groups, ints, numbers, overlap, unbroken
 from batchlens.common.phrases import counted, listed
 from batchlens.common.progress import report
 from batchlens.config import settings
@@ -61,30 +61,25 @@ class _Reading:
 
     def __init__(self, stream: Stream) -> None:
         self.stream, self.dataset = stream, stream.dataset
-        self.runs: list[range] = []
         self.sampler: Sampler = Sequential()
-        schedule = stream.known_schedule
-        for stretch in (s for s in (schedule.ranges if schedule else ()) if not s.thrown_away):
-            follows = bool(self.runs) and self.runs[-1].stop == stretch.position
-            start = self.runs.pop().start if follows else stretch.position
-            self.runs.append(range(start, stretch.positions.stop))
-        if schedule:
+        if schedule := stream.known_schedule:
+            self.stretches = unbroken(s.positions for s in schedule.ranges if not s.thrown_away)
             self.sampler = stream.sampler
         else:
             # Without a batch size, ids are still read in order, unless something skips or permutes.
             stated = {s for s in stream.job.plan.config.values if s.affects is Affects.SCHEDULE}
             if stream.sampler.permutes or stated - _IN_ORDER:
                 need(stream.schedule_or_missing)
-            self.runs = [range(need(stream.plan.num_samples) or self.dataset.length)]
+            self.stretches = [range(need(stream.plan.num_samples) or self.dataset.length)]
         if not self.sampler.repeats or (schedule and schedule.endless):
-            self.runs = [range(run.start, min(run.stop, self.dataset.length)) for run in self.runs]
-        self._starts = [0, *accumulate(map(len, self.runs))]
+            self.stretches = [overlap(each, range(self.dataset.length)) for each in self.stretches]
+        self._starts = [0, *accumulate(map(len, self.stretches))]
         self.length = self._starts[-1]
 
     def positions(self, place: int) -> range:
-        """From this place in the reading to the next jump."""
-        run = bisect_right(self._starts, place) - 1
-        return self.runs[run][place - self._starts[run] :]
+        """Return the loader's positions from this place in the reading to the next skip."""
+        number = bisect_right(self._starts, place) - 1
+        return self.stretches[number][place - self._starts[number] :]
 
 
 def compare(one: Run, other: Run) -> Comparison:
@@ -93,16 +88,45 @@ def compare(one: Run, other: Run) -> Comparison:
             "Index maps alone do not tell how a changed run would be built: name the run by its "
             "log, its script or its flags"
         )
-    a, b = _Reading(one.stream()), _Reading(other.stream())
-    both = min(a.length, b.length)
-    position = _first_difference(a, b, both)
-    keeping, changed = _samples_keeping_order(a), list(_changed_settings(one, other))
-    if position is None:
-        reason = f"Both runs read the same {counted(both, 'sample')} in the same order"
-        if a.length != b.length:
-            longer = "first" if a.length > b.length else "second"
-            reason += f"; the {longer} goes on to {max(a.length, b.length):,}"
-        return Comparison(both, None, None, reason, keeping, changed)
+    # Flags describe one order, so only two logs are followed through restarts that change it.
+    views = [_orders_of(run) if other.inputs.log else [run] for run in (one, other)]
+    ours, theirs = ([_Reading(view.stream()) for view in own] for own in views)
+    lengths = [sum(reading.length for reading in own) for own in (ours, theirs)]
+    keeping = _samples_keeping_order(ours[0])
+    for a, b, places, shift in _side_by_side(ours, theirs):
+        if (position := _first_difference(a, b, places, shift)) is not None:
+            found = _difference(a, b, position, min(lengths), is_first_order=a is ours[0])
+            return replace(found, keeping_order=keeping)
+    reason = f"Both runs read the same {counted(min(lengths), 'sample')} in the same order"
+    if lengths[0] != lengths[1]:
+        longer = "first" if lengths[0] > lengths[1] else "second"
+        reason += f"; the {longer} goes on to {max(lengths):,}"
+    changed = list(_changed_settings(ours[0], theirs[0]))
+    return Comparison(min(lengths), None, None, reason, keeping, changed)
+
+
+def _orders_of(run: Run) -> list[Run]:
+    return [run, *(view for view in run.views() if view.job_numbers.start > run.job_numbers.start)]
+
+
+def _side_by_side(
+    ours: list[_Reading], theirs: list[_Reading]
+) -> Iterator[tuple[_Reading, _Reading, range, int]]:
+    """Yield two readings, the first one's places that both cover, and the second's lead on it."""
+
+    def spans(readings: list[_Reading]) -> Iterator[tuple[_Reading, range]]:
+        ends = pairwise([0, *accumulate(reading.length for reading in readings)])
+        return zip(readings, starmap(range, ends), strict=True)
+
+    for (a, left), (b, right) in product(spans(ours), spans(theirs)):
+        if both := overlap(left, right):
+            places = range(both.start - left.start, both.stop - left.start)
+            yield a, b, places, left.start - right.start
+
+
+def _difference(
+    a: _Reading, b: _Reading, position: int, compared: int, is_first_order: bool
+) -> Comparison:
     schedule = a.stream.known_schedule
     iteration = int(schedule.readers(ints([position]))[1][0]) if schedule else None
     parts = (*a.dataset.parts, *b.dataset.parts)
@@ -111,14 +135,14 @@ def compare(one: Run, other: Run) -> Comparison:
     reason = "; ".join(dict.fromkeys(_causes(a, b))) or otherwise
     sample = int(a.sampler.samples(ints([position]))[0])
     reblended = (a.dataset.mixture or b.dataset.mixture) and _blend_key(a) != _blend_key(b)
-    read = _corpora_read(a, position) if reblended else []
-    return Comparison(both, sample, iteration, reason, keeping, changed, read)
+    read = _corpora_read(a, position) if reblended and is_first_order else []
+    changed = list(_changed_settings(a, b))
+    return Comparison(compared, sample, iteration, reason, None, changed, read)
 
 
-def _changed_settings(one: Run, other: Run) -> Iterator[ChangedSetting]:
-    before, after = (
-        {s.flag: given for s, given in run.config.values.items()} for run in (one, other)
-    )
+def _changed_settings(a: _Reading, b: _Reading) -> Iterator[ChangedSetting]:
+    configs = (reading.stream.job.plan.config for reading in (a, b))
+    before, after = ({s.flag: given for s, given in config.values.items()} for config in configs)
     for flag in sorted(before | after):
         old, new = before.get(flag), after.get(flag)
         if (old.value if old else None) != (new.value if new else None):
@@ -131,7 +155,7 @@ def _blend_key(reading: _Reading) -> object:
 
 def _corpora_read(reading: _Reading, position: int) -> list[CorpusRead]:
     counts = np.zeros(len(reading.dataset.parts), np.int64)
-    for positions in reading.runs:
+    for positions in reading.stretches:
         counts += counts_in(reading.stream, range(positions.start, min(positions.stop, position)))
         if position in positions:
             break
@@ -154,14 +178,14 @@ def _dataset_key(dataset: Dataset) -> object:
     return list(map(_order_key, dataset.parts)), list(dataset.shares), rules
 
 
-def _first_difference(a: _Reading, b: _Reading, both: int) -> int | None:
-    """The first run's position where they part. Windows are read only to settle a doubt."""
+def _first_difference(a: _Reading, b: _Reading, places: range, shift: int) -> int | None:
+    """Return the first run's position where they differ. Tokens are read only if need be."""
     same_dataset = _dataset_key(a.dataset) == _dataset_key(b.dataset)
-    place, size = 0, 16
-    while place < both:
-        report("Comparing", place, both)
-        left, right = a.positions(place), b.positions(place)
-        count = min(len(left), len(right), both - place)
+    place, size = places.start, 16
+    while place < places.stop:
+        report("Comparing", place, places.stop)
+        left, right = a.positions(place), b.positions(place + shift)
+        count = min(len(left), len(right), places.stop - place)
         if not (same_dataset and left.start == right.start and a.sampler == b.sampler):
             count, size = min(count, size), min(4 * size, 2**18)
             ours = a.sampler.samples(numbers(left[:count]))
@@ -215,7 +239,9 @@ def _causes(a: _Reading, b: _Reading) -> Iterator[str]:
             yield "the cyclic sampler has another length, micro-batch size or number of ranks"
         else:
             yield "the samplers differ"
-    if [run.start for run in a.runs[:9]] != [run.start for run in b.runs[:9]]:
+    start = max(reading.stretches[0].start for reading in (a, b))
+    resumes = ([s.start for s in r.stretches if s.start > start][:9] for r in (a, b))
+    if next(resumes) != next(resumes) or not all(start in r.stretches[0] for r in (a, b)):
         yield "they skip different data"
 
 
@@ -250,11 +276,11 @@ def _samples_keeping_order(reading: _Reading) -> tuple[int, int] | None:
     wanted = shape(reading.dataset)
 
     def keeps(samples: int) -> bool:
+        if not 1 <= samples <= limits.SAMPLES:
+            return False
         try:
-            dataset = (
-                job.datasets.build("train", samples) if 1 <= samples <= limits.SAMPLES else None
-            )
-            if not dataset or shape(dataset) != wanted:
+            dataset = job.datasets.build("train", samples)
+            if shape(dataset) != wanted:
                 return False
             return samples <= max(num_samples, dataset.length) or reading.sampler.repeats
         except BatchlensError:
@@ -264,10 +290,11 @@ def _samples_keeping_order(reading: _Reading) -> tuple[int, int] | None:
 
 
 def _furthest(holds: Callable[[int], bool], start: int, direction: int) -> int:
-    """Outwards from where it is known to hold: in doubling steps, then in halving ones."""
+    """Return the furthest number from `start` for which the condition still holds."""
     step = 1
     while holds(start + direction * step):
         start, step = start + direction * step, 2 * step
     while step := step // 2:
-        start += direction * step * holds(start + direction * step)
+        if holds(start + direction * step):
+            start += direction * step
     return start

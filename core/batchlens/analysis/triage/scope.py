@@ -32,10 +32,15 @@ class Scope:
     """This or the spike is what led here, if the log chose the range."""
 
 
+def earliest_cause(spike: Spike) -> int:
+    """Return the first iteration that may have caused a spike."""
+    # A logged loss is the mean since the line before, so the cause may lie that far back.
+    return min(spike.onset - LEAD_IN, spike.before + 1)
+
+
 def around(spike: Spike, stream: Stream) -> tuple[int, int]:
-    """A logged loss is the mean since the line before, so the range reaches back that far too."""
-    first = min(spike.onset - LEAD_IN, spike.before + 1)
-    return max(stream.schedule.first, first), min(stream.schedule.last, spike.peak)
+    """Return the first and the last iteration to examine for a spike."""
+    return max(stream.schedule.first, earliest_cause(spike)), min(stream.schedule.last, spike.peak)
 
 
 def default_scope(run: Run) -> Scope | None:
@@ -62,22 +67,10 @@ def triage_range(run: Run, scope: Scope, on_first: OnFirst | None = None) -> Tri
     def show_first(first: Triage) -> object:
         return on_first and on_first(_merged([*done, first]))
 
-    for piece in _by_order(run, scope):
+    for piece in Selection.of_iterations(run, scope.stream, scope.first, scope.last).pieces:
         reads = _reads(piece, scope)
         done.append(triage(piece.run, piece.stream, reads, show_first if on_first else None))
     return _merged(done)
-
-
-def _by_order(run: Run, scope: Scope) -> list[Selection]:
-    starts = [scope.first]
-    for start in sorted(job.resumed_after + 1 for job in run.history.jobs):
-        if scope.first < start <= scope.last and run.at(start) is not run.at(starts[-1]):
-            starts.append(start)
-    pieces = list(zip(starts, [*(start - 1 for start in starts[1:]), scope.last], strict=True))
-    if scope.stream != "train":  # An order may have held for no evaluation.
-        evaluated = [p for p in pieces if run.at(p[0]).stream(scope.stream).schedule.between(*p)]
-        pieces = evaluated or pieces
-    return [Selection.of_iterations(run, scope.stream, *piece) for piece in pieces]
 
 
 def _reads(piece: Selection, scope: Scope) -> Iterator[Reads]:

@@ -66,7 +66,7 @@ class Finder:
             return None, f"Stored in {places}, but never read by this stream"
         ahead = [match for match in matches[::direction] if match.is_beyond(start, direction)]
         match = (ahead or matches[::direction])[0]
-        wrapped = "" if ahead else ", wrapped round"
+        wrapped = "" if ahead else ", after wrapping around"
         return match, f"Match {matches.index(match) + 1:,} of {len(matches):,}{wrapped} · {_KEYS}"
 
     def listed(self, most: int) -> list[tuple[Match, str]]:
@@ -87,9 +87,12 @@ class Finder:
         self.matches, self._hits = sorted(matches, key=lambda match: match.key), hits
 
     def _around(self, match: Match) -> str:
-        sample, start = match.place.samples(ints([match.place.row])), match.tokens.start
-        window = self.view.stream.read_some(sample, max(0, start - _LEAD), _EXCERPT)[0][0]
-        return " ".join(text_or_ids(window.tokens, self.view.vocabulary).split())
+        stream, sample = self.view.stream, match.place.samples(ints([match.place.row]))
+        start = max(0, match.tokens.start - _LEAD)
+        tokens = stream.read_some(sample, start, _EXCERPT)[0][0].tokens
+        if stream.window_length:  # Only a stored document is read in part.
+            tokens = tokens[start : start + _EXCERPT]
+        return " ".join(text_or_ids(tokens, self.view.vocabulary).split())
 
     @cached_property
     def _query(self) -> Query:
@@ -124,7 +127,7 @@ class Finder:
         for place, rows in _rows_from(start.place, direction):
             if budget is not None and read >= budget:
                 break
-            report(f"Searching on: {read:,} windows", 0, 0)
+            report(f"Searching: {read:,} windows read", 0, 0)
             for match in _matches_in(place, rows, self._query):
                 if match.is_beyond(start, direction):
                     return match
