@@ -8,6 +8,7 @@ from batchlens.config.kinds import SWITCH
 from batchlens.sources.arguments import parse_arguments
 from batchlens.trainers.choosing import BY_NAME
 from batchlens_tui import commands
+from driving import User, make_app
 from support import DATA, cli, refusal, windows
 from written_checkpoints import write
 from written_logs import append, job, lines
@@ -99,3 +100,9 @@ def test_a_path_map_that_matches_any_path_says_nothing(words):
         UNMATCHED
         not in cli("info", words, "" if "-map" in words else "--path-map /old=corpora").err
     )
+
+
+async def test_the_app_keeps_the_source_and_tells_of_the_path_map():
+    app = make_app("--fp16 train.log --path-map /old=new")
+    async with app.run_test(size=(140, 40)) as pilot:
+        await User(pilot).wait_for("/old=new matches nothing")

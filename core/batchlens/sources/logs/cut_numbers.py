@@ -2,7 +2,8 @@
 
 import re
 
-UNCUT = r"(?!.{0,2000}\n+(?:.{1,2000}\n+){0,2}\d[\d.e+-]*(?: \||\n))"
+LAST_DIGITS = r"\d[\d.e+-]*(?: \||\n)"
+UNCUT = r"(?!.{0,2000}\n+(?:.{1,2000}\n+){0,2}" + LAST_DIGITS + ")"
 """In a pattern, after a number: none of the next three lines starts with such digits."""
 
 _NUMBER = re.compile(r"-?\d[\d.,e+-]*(?:, [\d.]+)*")

@@ -2,35 +2,33 @@
 
 import re
 
-from batchlens.sources.logs.cut_numbers import UNCUT
+from batchlens.sources.logs.cut_numbers import LAST_DIGITS, UNCUT
 
 _OPENING = re.compile(rb"Training epoch \d{1,9}, \Z")
 _LONGEST_OPENING = 32
-_LINE_END = rb"(?= *\n)" + UNCUT.encode()
+_STRAY_DIGITS = re.compile(rb"\n" + LAST_DIGITS.encode())
+_COUNT, _MEASURE = rb"\d{1,15}", rb"[^ |\n]{1,24}"
 
 
-def _field(name: bytes, value: bytes = rb"[^ |\n]{1,24}") -> bytes:
-    """A value counts only with a bar or the line's end after it: the line may have been cut."""
-    return rb"(?=.{0,2000}\| " + name + rb": (" + value + rb")(?: \||" + _LINE_END + rb"))"
+def _line_pattern(line_end: bytes) -> re.Pattern[bytes]:
+    def field(name: bytes, value: bytes) -> bytes:
+        """A value counts only with a bar or the line's end after it: the line may be cut."""
+        return rb"(?=.{0,2000}\| " + name + rb": (" + value + rb")(?: \||" + line_end + rb"))"
 
-
-_COUNT = rb"\d{1,15}"
-# The number after `iteration` restarts with each epoch, so it is not read.
-_LINE = re.compile(
-    rb"Training epoch \d{1,9}, iteration \d{1,15}/\d{1,15} "
-    + _field(b"global_step", _COUNT)
-    + b"".join(
-        b"(?:" + field + b"|)"
-        for field in (
-            _field(b"consumed_samples", _COUNT),
-            _field(b"reduced_train_loss"),
-            _field(b"grad_norm"),
-            _field(b"lr"),
-            _field(b"val_loss"),
-        )
+    optional = [field(b"consumed_samples", _COUNT)]
+    for name in (b"reduced_train_loss", b"grad_norm", b"lr", b"val_loss"):
+        optional.append(field(name, _MEASURE))
+    # The number after `iteration` restarts with each epoch, so it is not read.
+    return re.compile(
+        rb"Training epoch \d{1,9}, iteration \d{1,15}/\d{1,15} "
+        + field(b"global_step", _COUNT)
+        + b"".join(b"(?:" + each + b"|)" for each in optional)
+        + rb".*"
     )
-    + rb".*"
-)
+
+
+_LINE = _line_pattern(rb" *\n")
+_UNCUT_LINE = _line_pattern(rb"(?= *\n)" + UNCUT.encode())  # It takes twice as long.
 
 
 def is_at(text: bytes, place: int) -> bool:
@@ -40,5 +38,6 @@ def is_at(text: bytes, place: int) -> bool:
 
 def columns(text: bytes) -> list[list[bytes]]:
     """Return the text between the lines, and then a column for each field of `_LINE`."""
-    parts, stride = _LINE.split(text), _LINE.groups + 1
+    line = _UNCUT_LINE if _STRAY_DIGITS.search(text) else _LINE
+    parts, stride = line.split(text), line.groups + 1
     return [parts[column::stride] for column in range(stride)]

@@ -49,7 +49,8 @@ def show(context: Context, opened: Opened) -> None:
         if isinstance(opened.problem, DataError) and not opened.place.view.length:
             # The window's panel names the file.
             problem = "The data cannot be read. If it has moved, press o and fill in the path map"
-        context.say(problem or hint, "warn" if problem else "accent")
+        if problem or hint:  # Otherwise a note from reading the sources stays.
+            context.say(problem or hint, "warn" if problem else "accent")
     if is_folder:
         state.update(tab=CORPORA)
     elif not opened.place and run.inputs.found_runs:
