@@ -117,7 +117,9 @@ def test_a_restart_with_another_seed_is_followed_and_said():
     job_log("a", 1, 35), job_log("b", 31, 60, resumed=30, seed=7)
     assert windows("a b --iteration 30") == windows(FLAGS, "--iteration 30")
     assert windows("a b --iteration 31") == windows(FLAGS, "--seed 7 --iteration 31")
-    assert "from iteration 31" in refusal("dump a b --range 29 32")
+    across = windows(FLAGS, "--range 29 30") + windows(FLAGS, "--seed 7 --range 31 32")
+    assert windows("a b --range 29 32") == across
+    assert "From iteration 31" in cli("dump a b --range 29 32").err
     assert windows("a b --job 2 --sample 5") == windows(FLAGS, "--seed 7 --sample 5")
 
 
