@@ -13,12 +13,13 @@ from batchlens.config.config import FLAGS, Affects, Config, SettingValue
 from batchlens.config.missing import known, settled
 from batchlens.errors import SettingError
 from batchlens.plan.run_plan import RunPlan
-from batchlens.sources import index_maps, log
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.flags import is_unrecognised
 from batchlens.sources.logs.training_log import LoggedJob, TrainingLog
+from batchlens.sources.readers import index_maps, log
 from batchlens.sources.recognising import CORPUS_ORIGIN, read_sources
 from batchlens.sources.source_config import FoundRun, ReadOptions, SourceConfig
+from batchlens.sources.unmatched_moves import note_unmatched
 from batchlens.trainers import unmodelled
 from batchlens.trainers.choosing import (
     BY_NAME,
@@ -29,6 +30,7 @@ from batchlens.trainers.choosing import (
 )
 
 Said = dict[str, SettingValue]
+"""The unparsed values, by setting name."""
 
 
 class Ambiguous(SettingError):
@@ -45,6 +47,7 @@ class Inputs:
         self.readings = readings = _with_one_log(readings)
         self._logged: dict[int, SourceConfig] = {}
         self._corpora_found: dict[str, tuple[Path, bool]] = {}
+        self._moves_checked = False
         self.log: TrainingLog | None = next((r.log for r in reversed(readings) if r.log), None)
         self.checkpoint = next((r.checkpoint for r in reversed(readings) if r.checkpoint), None)
         self.folders = [reading.listed_folder for reading in readings if reading.listed_folder]
@@ -58,7 +61,7 @@ class Inputs:
         return Inputs(arguments, [*readings, arguments.flags])
 
     def changed(self, changes: Arguments) -> "Inputs":
-        """The run that these changes would make. A log's figures say nothing about that run."""
+        """Return the inputs with these changes, and without the figures of the run as it was."""
         later = Inputs.read(changes).readings
         # Another trainer need not have the flags of this one.
         droppable = any(
@@ -81,16 +84,17 @@ class Inputs:
             later.set(name, [word] if word else [], FLAGS)
         assumed = Inputs(self.arguments, [*self.readings, later])
         assumed._logged, assumed._corpora_found = self._logged, self._corpora_found
+        assumed._moves_checked = True
         return assumed
 
     @cached_property
     def corpora(self) -> list[Path]:
-        """Those named as sources, or found in folders."""
+        """The corpora that were named as sources, or found in folders."""
         return list(dict.fromkeys(corpus for r in self.readings for corpus in r.corpora))
 
     @cached_property
     def found_runs(self) -> list[FoundRun]:
-        """Those that the logs, event files and checkpoints under the folders make."""
+        """The runs that the logs, event files and checkpoints under the folders make."""
         return [run for reading in self.readings for run in reading.find_runs()]
 
     def naming(self, run: FoundRun) -> Arguments:
@@ -100,7 +104,7 @@ class Inputs:
 
     @property
     def saved_iterations(self) -> list[int]:
-        """Those of the logs' checkpoints and of the one that was named, ascending."""
+        """The iterations at which a checkpoint is known to have been saved, ascending."""
         named = [self.checkpoint.iteration] if self.checkpoint and self.checkpoint.iteration else []
         return sorted({*named, *(self.log.checkpoints if self.log else ())})
 
@@ -109,7 +113,7 @@ class Inputs:
         return self._overlaid(None)
 
     def config(self, job: LoggedJob | None = None) -> Config:
-        """With this job's arguments where the log is; by default, the first job's."""
+        """Return the settings of one job of the log: by default, the first."""
         said = self._overlaid(job)
         unmodelled.refuse_flags(said)
         # A log prints every switch that is off, which is not worth listing.
@@ -138,6 +142,14 @@ class Inputs:
         return replace(config, other_files=paths)
 
     def plan(self, job: LoggedJob | None) -> RunPlan:
+        plan = self._plan(job)
+        if not self._moves_checked and (not self.log or self.log.complete):
+            self._moves_checked = True
+            moves = ReadOptions.of(self.arguments.flags, quickly=False).moves
+            note_unmatched(moves, plan, self.readings)
+        return plan
+
+    def _plan(self, job: LoggedJob | None) -> RunPlan:
         config, mapped = self.config(job), None
         given = declared(config)
         names_corpora = any(setting.affects is Affects.CORPORA for setting in given)
@@ -216,14 +228,14 @@ def _logs_over_checkpoints(readings: list[SourceConfig]) -> list[SourceConfig]:
 
 def _not_displaced(earlier: Said, later: Said) -> Said:
     """Drop the values that `later` gives in another form, such as a length in samples."""
-    ways = {_answer(name): given for name, given in later.items() if given.words}
-    asked = {answer[0]: given for answer, given in ways.items() if answer}
+    later_forms = {_exclusive_group(name): given for name, given in later.items() if given.words}
+    later_groups = {group[0]: given for group, given in later_forms.items() if group}
     kept = {}
     for name, given in earlier.items():
-        answer = _answer(name)
-        if not answer or answer in ways or answer[0] not in asked:
+        group = _exclusive_group(name)
+        if not group or group in later_forms or group[0] not in later_groups:
             kept[name] = given
-        elif given.words and asked[answer[0]].origin == CORPUS_ORIGIN:
+        elif given.words and later_groups[group[0]].origin == CORPUS_ORIGIN:
             note(
                 f"The corpus named replaces the lists in {given.origin}, so the split applies and "
                 "the order is another. For data that has only moved, give --path-map OLD=NEW"
@@ -235,5 +247,5 @@ def _not_displaced(earlier: Said, later: Said) -> Said:
     return kept
 
 
-def _answer(name: str) -> tuple[str, str] | None:
+def _exclusive_group(name: str) -> tuple[str, str] | None:
     return BY_NAME[name].exclusive_group if name in BY_NAME else None

@@ -13,12 +13,12 @@ from batchlens.config.settings import (
 )
 from batchlens.sources.logs import dialects
 from batchlens.sources.logs.training_log import LoggedJob
-from batchlens.sources.saved_keys import SavedKeys, count_in
+from batchlens.sources.recorded.saved_keys import SavedKeys, count_in
 from batchlens.sources.source_config import SourceConfig
 from batchlens.trainers import megatron_family as family
 from batchlens.trainers.nemo import BLEND_SIZES, RAMP_UP_FAULT, REQUESTS, NeMo
 
-_BATCH = re.compile(r"\| global_batch_size: (\d{1,9})(?: \||\s*$)")
+_BATCH = re.compile(r"\| global_batch_size: (\d{1,9}) \|")
 _GROUPS = {
     "data": DATA_PARALLEL_SIZE,
     "tensor model": family.TENSOR_PARALLEL,

@@ -1,32 +1,26 @@
-"""A training log as a source."""
+"""The settings in the arguments that Megatron, its forks and GPT-NeoX print or save."""
 
-import ast
 import re
-import warnings
-from pathlib import Path
 
-from batchlens.common import limits
 from batchlens.config.kinds import PATH
 from batchlens.config.settings import (
     CONSUMED_TRAIN_SAMPLES,
     CONSUMED_VALID_SAMPLES,
     SPLIT,
+    TOKENIZER_TYPE,
     TRAINER,
     TRAINER_CPU,
     TRAINER_PYTHON,
     TRAINER_VERSION,
 )
-from batchlens.sources import bridge_log, nemo_log
-from batchlens.sources.logs import dialects
-from batchlens.sources.logs.iteration_lines import ITERATION
-from batchlens.sources.logs.log_file import chunks_of
-from batchlens.sources.logs.setup import ARGUMENTS_START
+from batchlens.errors import SettingError
+from batchlens.sources.logs.dialects import UNREADABLE, literal
 from batchlens.sources.logs.training_log import CUT_VALUE, LoggedJob
-from batchlens.sources.source_config import ReadOptions, SourceConfig, as_words
-from batchlens.trainers import TRAINERS, unmodelled
+from batchlens.sources.source_config import SourceConfig, as_words
+from batchlens.trainers import TRAINERS
 from batchlens.trainers.choosing import BY_NAME
 
-_BLANK_CHUNK = 2**20  # What a chunk counts for if it held nothing but NULs.
+_LONGEST_LIST = 2**24
 _WHOLE_BLOCK = 30  # Rows. A trainer prints over a hundred.
 # What another rank appended to a row before its newline came.
 _INTRUSION = re.compile(r"(?<=\S)(\[(Rank |rank|default|\d{4}-)| *> ).*")
@@ -34,42 +28,9 @@ _AFTER_A_CONSTANT = re.compile(r"^(True|False|None)[A-Z\d\[>].*")
 _SPLIT = re.compile(r"[\d.,/ ]+|None")
 
 
-def recognises(path: Path, head: str) -> bool:
-    # A script may quote an iteration line, and a job may print its script before it starts.
-    signs = [ARGUMENTS_START, *dialects.SIGNS, *(() if head.startswith("#!") else [ITERATION])]
-    searched = 0
-    for chunk in chunks_of(path):
-        if any(sign.search(chunk) for sign in signs):
-            return True
-        if (searched := searched + (len(chunk) or _BLANK_CHUNK)) > limits.LOG_PREAMBLE_BYTES:
-            break
-    return False
-
-
-def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
-    from batchlens.sources.logs.follower import read_logs  # Most commands are given no log.
-
-    log = read_logs(paths, beginning_only=options.quickly)
-    reading = SourceConfig(log=log)
-    if any(map(dialects.writer_of, log.jobs)):  # These have no row for the ranks.
-        reading.lacks_ranks = paths[0].name
-    reading.cautions = list(dict.fromkeys(filter(None, map(bridge_log.caution_for, log.jobs))))
-    for path in paths:
-        reading.lies_at(path)
-    return reading
-
-
 def settings_of(job: LoggedJob) -> SourceConfig:
+    _refuse_bert(job)
     reading, origin = SourceConfig(), job.path.name
-    unmodelled.refuse_programs([job.program])
-    unmodelled.refuse_dataset_kind(job.dataset_kind, origin)
-    if writer := dialects.writer_of(job):
-        if writer == dialects.NEMO_1:
-            raise unmodelled.nemo_1(origin)
-        is_bridge = writer == dialects.BRIDGE
-        reading = bridge_log.settings_of(job) if is_bridge else nemo_log.settings_of(job)
-        reading.set(TRAINER_CPU.name, as_words(job.cpu), origin, implied=True)
-        return reading
     reading.flags_seen = {name for name in job.arguments if name.isidentifier()}
     arguments = {name: _words(name, printed) for name, printed in job.arguments.items()}
     writers = (
@@ -93,7 +54,7 @@ def settings_of(job: LoggedJob) -> SourceConfig:
 
     expected = kind.evidence.always_logged if kind and len(arguments) > _WHOLE_BLOCK else ()
     lost = [setting.name for setting in expected if setting.name not in arguments]
-    lost += [name for name, printed in job.arguments.items() if printed == CUT_VALUE]
+    lost += [name for name, printed in job.arguments.items() if _is_cut(printed)]
     if not _SPLIT.fullmatch("".join(arguments.get(SPLIT.name) or ["None"])):
         lost.append(SPLIT.name)
     for name in lost:
@@ -103,15 +64,25 @@ def settings_of(job: LoggedJob) -> SourceConfig:
     return reading
 
 
+def _is_cut(printed: str) -> bool:
+    return printed == CUT_VALUE or (printed.startswith("['") and "']" not in printed)
+
+
+def _refuse_bert(job: LoggedJob) -> None:
+    """Where no line names the kind of dataset, as in a checkpoint, only the tokenizer tells."""
+    tokenizer = job.arguments.get(TOKENIZER_TYPE.name, "")
+    if not job.dataset_kind and tokenizer.startswith("BertWordPiece"):
+        raise SettingError(
+            f"{job.path.name} is of a BERT or T5 run, judging by its {tokenizer} tokenizer, and "
+            "only GPT datasets are modelled. If it is a GPT run, give its log or its flags instead"
+        )
+
+
 def _words(name: str, printed: str) -> tuple[str, ...]:
     if not (name in BY_NAME and BY_NAME[name].kind is PATH):
         printed = _INTRUSION.sub("", printed)
     printed = _AFTER_A_CONSTANT.sub(r"\1", printed)
-    if printed.startswith("[") and len(printed) < 2**24:
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                return as_words(ast.literal_eval(printed))
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            pass  # The setting's own reader will say what is wrong, if it is needed.
+    is_list = printed.startswith("[") and len(printed) < _LONGEST_LIST
+    if is_list and (value := literal(printed)) is not UNREADABLE:
+        return as_words(value)
     return () if printed in ("None", "") else (printed,)

@@ -1,6 +1,5 @@
-"""NeMo 2's context/io.json as a source, alone or in its checkpoint. Nothing in it is imported."""
+"""The settings in NeMo 2's io.json and model.yaml. Nothing that they name is imported."""
 
-import os
 import re
 from dataclasses import dataclass
 from functools import partial
@@ -8,27 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from batchlens.common.textfiles import read_json
+from batchlens.common.yaml_text import read_yaml
 from batchlens.config import settings
 from batchlens.config.config import Setting
 from batchlens.config.kinds import is_number
-from batchlens.config.missing import Missing, known, need, settled
+from batchlens.config.missing import Missing, settled
 from batchlens.errors import DataError
 from batchlens.sources.logs.dialects import UNREADABLE
-from batchlens.sources.saved_keys import SavedKeys, count_in, last_jobs_checkpoint
-from batchlens.sources.source_config import Checkpoint, ReadOptions, SourceConfig
-from batchlens.sources.torch_file import read_torch_file
-from batchlens.sources.yaml_text import read_yaml
+from batchlens.sources.recorded.saved_keys import SavedKeys
 from batchlens.trainers import megatron_family as family
 from batchlens.trainers import nemo
 
-_IO, _MODEL, _COMMON = "io.json", "model.yaml", "weights/common.pt"
-_CONTEXT = f"context/{_IO}"
-_IO_START = re.compile(r'\s*\{\s*"(?:root"\s*:\s*\{\s*"(?:type|key)|objects"\s*:\s*\{)')
-_MODEL_SIGN = re.compile(r"^_target_: nemo\.", re.MULTILINE)
 _LABEL = re.compile(r"(?:Attr\(name|Key\(key)='(\w+)'\)")
-_STEP = re.compile(r"(?<![a-z_])step=(\d{1,15})")
-_DATA_MODULE = "PreTrainingDataModule"
-_FOR_GPT = f"nemo.collections.llm.gpt.data.pre_training.{_DATA_MODULE}"  # T5's has the same name.
+DATA_MODULE = "PreTrainingDataModule"
+_FOR_GPT = f"nemo.collections.llm.gpt.data.pre_training.{DATA_MODULE}"  # T5's has the same name.
 
 _DATA_KEYS: tuple[Setting[Any], ...] = (
     *(settings.SEED, settings.SEQ_LENGTH, settings.SPLIT, settings.EOD_MASK_LOSS),
@@ -47,88 +39,6 @@ _TOKENIZER_FILES = {
     "model_path": settings.TOKENIZER_MODEL,
     "vocab_file": settings.VOCAB_FILE,
 }
-
-
-def recognises(path: Path, head: str) -> bool:
-    if path.name == "common.pt":
-        return os.path.isfile(_above(path.parent) / _CONTEXT)
-    is_empty_hparams = path.name == "hparams.yaml" and head.strip() == "{}"
-    describes_model = path.suffix == ".yaml" and _MODEL_SIGN.search(head)
-    return path.name == _IO or bool(is_empty_hparams or describes_model or _IO_START.match(head))
-
-
-def recognises_folder(path: Path) -> bool:
-    return bool(_contexts_in(path))
-
-
-def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
-    file, checkpoint = _latest(_contexts_of(paths[-1]))
-    folder = _above(file.parent)
-    reading = SourceConfig(checkpoint=checkpoint, lacks_ranks=file.name, records_run=True)
-    reading.files = [file, file.with_name(_MODEL), folder / _COMMON]
-    reading.lies_at(file)
-    if checkpoint:
-        reading.lies_at(folder)
-    keys = SavedKeys(reading, file.name)
-    keys.take(settings.TRAINER, nemo.NeMo.name)
-    keys.take(settings.TRAINER_VERSION, None)
-    _take_context(keys, file)
-    _take_blend_sizes(SavedKeys(reading, _MODEL), file.with_name(_MODEL))
-    return reading
-
-
-# Finding the checkpoint.
-
-
-def _above(folder: Path) -> Path:
-    return Path(os.path.normpath(folder / ".."))
-
-
-def _contexts_in(folder: Path) -> list[Path]:
-    own = [file for file in (folder / _IO, folder / _CONTEXT) if os.path.isfile(file)]
-    return own[:1] or sorted(folder.glob(f"*/{_CONTEXT}"))
-
-
-def _contexts_of(path: Path) -> list[Path]:
-    if path.is_dir():
-        return _contexts_in(path)
-    if path.name == "common.pt":
-        return [_above(path.parent) / _CONTEXT]
-    if path.suffix != ".yaml":
-        return [path]
-    if not path.with_name(_IO).is_file():
-        raise DataError(
-            f"{path} is NeMo's, and says nothing of the data: give a checkpoint's {_CONTEXT}, or "
-            "the log"
-        )
-    return [path.with_name(_IO)]
-
-
-def _latest(files: list[Path]) -> tuple[Path, Checkpoint | None]:
-    """One that is still being written, or was left damaged, does not hide the others."""
-    found = {file: settled(partial(_checkpoint, file)) for file in files}
-
-    def progress(file: Path) -> int:
-        if isinstance(checkpoint := found[file], Missing):
-            return -2
-        return checkpoint.iteration if checkpoint else -1
-
-    latest = max(files, key=progress)
-    return latest, need(found[latest])
-
-
-def _checkpoint(file: Path) -> Checkpoint | None:
-    folder = _above(file.parent)
-    if (folder / _COMMON).is_file():
-        state = read_torch_file(folder / _COMMON)
-        if (step := count_in(state, "global_step")) is None:
-            raise DataError(f"{folder / _COMMON} is not from training: it holds no global_step")
-        return last_jobs_checkpoint(folder, step, count_in(state, _DATA_MODULE, "consumed_samples"))
-    named = _STEP.search(os.path.basename(os.path.abspath(folder)))
-    return last_jobs_checkpoint(folder, int(named[1]) + 1, None) if named else None
-
-
-# Reading io.json.
 
 
 @dataclass(frozen=True)
@@ -181,12 +91,12 @@ class _Node:
         return self.content.get("value", UNREADABLE) if is_leaf else UNREADABLE
 
 
-def _take_context(keys: SavedKeys, file: Path) -> None:
+def take_context(keys: SavedKeys, file: Path) -> None:
     match read_json(file):
         case {"root": root, "objects": dict(objects)}:
             context = _Node(objects, {}).at(root)
         case _:
-            raise DataError(f"{file} is not a context of NeMo 2: it lacks root or objects")
+            raise DataError(f"{file} is not NeMo 2's io.json: it lacks root or objects")
     data, trainer = context["extra"]["datamodule"], context["trainer"]
     if not (data.kind and trainer.items):
         raise DataError(
@@ -194,7 +104,7 @@ def _take_context(keys: SavedKeys, file: Path) -> None:
             "checkpoint that training saved, or the log"
         )
     if data.kind != _FOR_GPT:
-        keys.refuse("datamodule", data.kind, f"only GPT's {_DATA_MODULE} is")
+        keys.refuse("datamodule", data.kind, f"only GPT's {DATA_MODULE} is")
     strategy = trainer["strategy"]
     for node, own in (data, _DATA_KEYS), (trainer, _TRAINER_KEYS), (strategy, _STRATEGY_KEYS):
         for setting in own:
@@ -255,8 +165,10 @@ def _take_tokenizer(keys: SavedKeys, tokenizer: _Node) -> None:
             keys.take(setting, name)
 
 
-def _take_blend_sizes(keys: SavedKeys, file: Path) -> None:
+def take_blend_sizes(keys: SavedKeys, file: Path) -> None:
     """Without the model's description, the release is an assumption like any other."""
-    match known(settled(partial(read_yaml, file))):
+    match settled(partial(read_yaml, file)):
         case {"config": dict(config)}:
             keys.take(nemo.BLEND_SIZES, "0.11" if "attention_backend" in config else "0.10")
+        case Missing(error) if file.exists():
+            keys.reading.cautions.append(f"{error}. So it does not tell NeMo's release")
