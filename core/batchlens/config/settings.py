@@ -52,7 +52,9 @@ CONSUMED_TRAIN_SAMPLES = Setting(
 CONSUMED_VALID_SAMPLES = Setting(
     "consumed_valid_samples", whole(), "where it began in the valid stream"
 )
-SKIP = Setting("skip", RANGES, "leave these iterations out of the plain run", Affects.SCHEDULE)
+SKIP = Setting(
+    "skip", RANGES, "show the run as if these iterations' batches were dropped", Affects.SCHEDULE
+)
 PATH_MAP = Setting("path_map", several("OLD=NEW", Move.read, ".+=.*"), "find data that has moved")
 SCRIPT_ARGS = Setting(
     "script_args",
@@ -60,7 +62,7 @@ SCRIPT_ARGS = Setting(
     "a launch script's $1, $2, …",
 )
 RECOMPUTE = Setting("recompute", SWITCH, "ignore the trainer's index maps")
-JOB = Setting("job", whole(1), "use the settings of this job of the logs")
+JOB = Setting("job", whole(1), "after restarts: which job's order sample ids refer to, from 1")
 TOKENIZER = Setting("tokenizer", text("PATH_OR_NAME"), "a tokenizer file, folder or hub name")
 EOD_ID = Setting("eod_id", _TOKEN_ID, "the end-of-document id")
 VOCAB_SIZE = Setting("vocab_size", whole(1, 2**32), "the number of token ids")

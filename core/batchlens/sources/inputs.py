@@ -174,7 +174,12 @@ class Inputs:
         found = f"{listed(self.folders)} holds {corpora} and {runs}"
         names: list[object] = [shlex.join(run.sources) for run in self.found_runs]
         names += [*self.corpora, *(run.source for run in self.mapped_runs)]
-        return Ambiguous(f"{found}. Name one: {listed(names, 3)}" if names else found)
+        if not names:
+            return Ambiguous(
+                f"{listed(self.folders)} holds no corpus, log, checkpoint or event file. Name "
+                "another folder, or the run's script"
+            )
+        return Ambiguous(f"{found}. Name one: {listed(names, 3)}")
 
     def _of_job(self, reading: SourceConfig, job: LoggedJob | None) -> SourceConfig:
         if not reading.log:

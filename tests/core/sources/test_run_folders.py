@@ -90,6 +90,15 @@ def test_of_nemos_checkpoints_the_latest_counts():
         assert cli("info --json", folder).json["checkpoint"]["iteration"] == 23
 
 
+def test_the_logs_that_nemo_keeps_for_its_ranks_are_of_the_same_run():
+    shutil.copytree(RUNS / "nemo-2.4-defaults", "x")
+    own = re.sub(r"Training epoch.*\n", "", Path("x/train.log").read_text())
+    for rank in range(2):
+        write(f"x/nemo_log_globalrank-{rank}_localrank-{rank}.txt", own)
+    answer = cli("info --json x").json
+    assert (answer["provenance"], answer["logged_until"]) == ("matches-log", 23)
+
+
 def test_a_damaged_checkpoint_does_not_hide_the_log():
     write("x/train.log", log(1, 20))
     write("x/saved/iter_0000010/common.pt", "PK\x03\x04 damaged")

@@ -98,7 +98,9 @@ def _clues_in(record: Record) -> _Clues:
         None if (folder := job.arguments.get(name)) in (None, "None") else os.path.normpath(folder)
         for name in ("save", "tensorboard_dir")
     )
-    from_scratch = bool(job.arguments or record.kind == EVENTS) and not job.resumed_after
+    # A log with no iterations, such as one that NeMo keeps for a rank, does not show its start.
+    shows_start = len(job.lines.iteration) and (job.arguments or record.kind == EVENTS)
+    from_scratch = bool(shows_start) and not job.resumed_after
     trainer = said[TRAINER.name].words if job.arguments and TRAINER.name in said else ()
     return _Clues(record, trainer, save, tensorboard, from_scratch)
 
