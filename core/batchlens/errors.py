@@ -40,6 +40,14 @@ class Damage(DataError):
         self.code = code
 
 
+class MissingCorpus(DataError):
+    """A corpus's index is not where the run says."""
+
+    def __init__(self, index: object) -> None:
+        self.what = f"{index} does not exist"
+        super().__init__(f"{self.what}. If the data has moved, give --path-map OLD=NEW")
+
+
 class RangeError(BatchlensError):
     """An iteration, sample or document that the run does not have."""
 

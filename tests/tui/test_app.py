@@ -190,7 +190,7 @@ async def test_marking_and_merging():
     for name, token in ("a", 1), ("b", 2):
         write_corpus(f"parts/{name}", [[token, 0]])
     async with using("parts") as user:
-        await user.press("j", "space", "k", "space")
+        assert "2 marked: b, a" in await user.press("j", "space", "k", "space")
         assert "Merged 2 corpora" in await user.answer("m", "all")
     assert read_corpus("all") == [[2, 0], [1, 0]]
 

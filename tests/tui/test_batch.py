@@ -177,7 +177,7 @@ async def test_the_triage_report_can_be_ticked_copied_and_written(demo):
         await user.press("y")
         assert user.app.clipboard.startswith("## Triage of iterations")
         assert "--skip" not in user.app.clipboard
-        await user.press("z")
+        assert "Sent to the clipboard" in user.screen
         await user.answer("w", "report.md")
         assert Path("report.md").read_text() == user.app.clipboard
 
@@ -194,3 +194,15 @@ async def test_the_palette_runs_an_action_and_changes_the_theme():
         await user.press(*":nord", "enter")
         assert user.app.theme == "nord"
         assert re.search(r"\+ = +zoom in", await user.press("?"))
+
+
+async def test_the_app_doubts_a_verdict_on_windows_that_the_log_contradicts(demo):
+    async with using(demo, "--global-batch-size 16 --rampup-batch-size 8 8 8", size=WIDE) as user:
+        assert "Do not rely on this verdict" in await user.press("z")
+        assert "✗ " in await user.press("z")
+
+
+async def test_the_footer_offers_only_keys_that_have_something_to_work_on(demo):
+    for source, offered in (demo, {"s", "&"}), (RUN, {"&"}), ("corpora/web", set()):
+        async with using(source) as user:
+            assert user.app.browser.status.hints.keys() & {"s", "&"} == offered

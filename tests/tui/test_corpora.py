@@ -1,5 +1,6 @@
 """Many corpora at once: their names and weights, the Corpora view, and `verify`'s table."""
 
+import os
 import re
 import threading
 from pathlib import Path
@@ -13,7 +14,7 @@ from batchlens.sources.arguments import parse_arguments
 from batchlens.sources.inputs import Inputs
 from batchlens_tui.app.actions import checking
 from driving import using
-from support import cli, random_documents, read_corpus, words_of, write_corpus
+from support import cli, random_documents, read_corpus, refusal, words_of, write_corpus
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -230,6 +231,41 @@ async def test_verify_prints_the_same_table(blend):
 def test_verify_details_only_the_corpora_with_findings(blend):
     lines = cli("verify", blend).out.splitlines()
     assert [name for name in WEIGHTS if prefix_of(name) in lines] == ["eu"]
+
+
+async def test_a_missing_corpus_is_one_row_and_the_others_are_checked(blend):
+    Path(f"{prefix_of('code')}.idx").unlink()
+    report = cli("verify --json", blend)
+    assert report.status == 1
+    errors = [(f["code"], f["corpus"]) for f in report.json["findings"] if f["severity"] == "error"]
+    assert errors == [("missing-corpus", prefix_of("code")), ("missing-eod", prefix_of("eu"))]
+    async with using(blend, size=WIDE) as user:
+        assert "✗ missing-corpus" in line_with("■ code", await user.press("3"))
+        assert "✓ ok" in line_with("■ indic-as", user.screen)
+
+
+def test_with_no_corpus_at_all_verify_points_to_the_path_map():
+    assert "--path-map" in refusal("verify", blend_of(WEIGHTS))
+
+
+@pytest.mark.parametrize("suffix", [".idx", ".bin"])
+def test_verify_says_what_a_cut_file_keeps_it_from_checking(blend, suffix):
+    assert not cli("verify --json", blend).json["unchecked"]
+    os.truncate(prefix_of("code") + suffix, 20)
+    assert cli("verify --json", blend).json["unchecked"][-1].startswith("Epochs")
+
+
+def test_findings_of_one_kind_share_their_advice(blend):
+    printed = cli("verify", blend, "--train-iters 4000").out
+    assert printed.count(" is read for ") == 3
+    assert printed.count("Lower its weight") == 1
+
+
+async def test_a_cut_corpus_is_not_called_missing(blend):
+    os.truncate(f"{prefix_of('code')}.bin", 20)
+    async with using(blend, size=(200, 35)) as user:
+        assert "✗ a corpus cannot be read" in user.screen
+        assert re.search(r"✗ \S+_code_\S+ is shorter", await user.press("a"))
 
 
 @pytest.mark.parametrize("window", [1, 5, 32, 100])

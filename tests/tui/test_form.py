@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from batchlens.common.progress import report
+from batchlens.config.settings import DATA_PATH, SEED
 from batchlens.trainers.choosing import NAMES
 from batchlens_tui.app.actions import comparing
 from batchlens_tui.app.model.form import FIELDS
@@ -92,6 +93,15 @@ async def test_a_refused_edit_comes_back_with_every_value(demo):
         assert field(screen, "trainer version") == ["99", "edited"]
         for name in "seed", "seq length", "split", "data path":
             assert field(screen, name) == field(before, name)
+
+
+async def test_a_missing_corpus_refuses_only_an_edit_that_names_it():
+    async with using(RUN.replace("corpora/web", "--data-path 1 corpora/web 1 gone")) as user:
+        await user.press(*TO_THE_SEED, "7", "enter")
+        assert user.app.state.session.run.config[SEED] == 7
+    async with using(RUN) as user:
+        await user.press("o", *["tab"] * FIELDS.index(DATA_PATH), "ctrl+u", *"gone", "enter")
+        assert field(user.screen, "data path") == ["gone", "edited"]
 
 
 async def test_the_form_fits_a_small_screen_with_a_problem_and_hides_the_rest():

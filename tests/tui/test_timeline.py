@@ -231,6 +231,27 @@ async def test_a_range_across_a_restart_is_triaged_in_both_orders(restarted):
         assert re.search(r"\b48\b", await user.press("z")), user.screen
 
 
+@pytest.mark.parametrize("most_hits", [2, 2000])
+async def test_a_search_goes_over_a_restart_both_ways(restarted, most_hits, monkeypatch):
+    monkeypatch.setattr("batchlens_tui.app.model.finder._MOST_HITS", most_hits)
+    rows = dump(LOG, "--range 1 600")
+    reads = [(r["iteration"], r["sample"]) for r in rows for token in r["tokens"] if token == 77]
+    before = [read for read in reads if read[0] <= 300][-1]
+    after = next(read for read in reads if read[0] > 300)
+
+    def shown():
+        return user.app.state.place.iteration, user.app.state.frame.sample
+
+    async with using(restarted) as user:
+        await user.answer("g", "301")
+        await user.answer("/", "77")
+        assert shown() == after
+        await user.press("N")
+        assert shown() == before
+        await user.press("n")
+        assert shown() == after
+
+
 async def test_enter_after_a_restart_opens_the_later_order(restarted):
     async with using(restarted) as user:
         await user.press("2", "end", "enter")

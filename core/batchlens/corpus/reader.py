@@ -15,7 +15,7 @@ from batchlens.corpus.files import Bytes, File
 from batchlens.corpus.index import Index, read_index
 from batchlens.corpus.paths import data_path, index_path, is_absent, prefix_of, short_name
 from batchlens.corpus.shards import Shards, is_lfs_pointer, shard_paths
-from batchlens.errors import Damage, DataError, RangeError
+from batchlens.errors import Damage, DataError, MissingCorpus, RangeError
 
 
 class Corpus:
@@ -168,9 +168,7 @@ def open_corpus(path: str | os.PathLike[str]) -> Corpus:
 def open_unchecked(prefix: Path) -> Corpus:
     """Open both files without checking that their sizes agree."""
     if is_absent(index_path(prefix)):
-        raise DataError(
-            f"{index_path(prefix)} does not exist. If the data has moved, give --path-map OLD=NEW"
-        )
+        raise MissingCorpus(index_path(prefix))
     index = read_index(index_path(prefix))
     return Corpus(prefix, index, _open_data(prefix, index))
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from batchlens.common import limits
 from batchlens.common.arrays import Ints, ints
+from batchlens.common.phrases import listed
 from batchlens.common.textfiles import read_json, read_text
 from batchlens.config.config import Affects, Setting
 from batchlens.config.kinds import NUMBERS, PATH, REAL, SWITCH, choice, is_number, text, whole
@@ -349,9 +350,12 @@ class Megatron(MegatronFamily):
                 f"Release {self.version} accepts --rampup-batch-size and ignores it: the batch is "
                 "full from the start."
             )
-        if self.config.known(TO_SKIP):
-            which = "iteration V" if self._skips_from() else "iteration V + 1, not V"
-            yield f"{TO_SKIP.flag} V throws away the batch of {which}. No other batch moves."
+        if values := self.config.known(TO_SKIP):
+            first = self._skips_from()
+            yield (
+                f"{TO_SKIP.flag} counts from {first}, so it throws away the batch of iteration "
+                f"{listed(value + 1 - first for value in values)}. No other batch moves."
+            )
         if self.config.known(FULL_VALIDATION) and not self.config.known(SEVERAL_VALID):
             yield (
                 f"{FULL_VALIDATION.flag} fails at the first evaluation without "

@@ -362,6 +362,21 @@ def test_a_fatal_line_leads_to_that_ranks_windows(documents):
     assert asked["suspects"] == answer["suspects"]
 
 
+def test_a_spike_just_before_the_failure_is_pointed_at(documents):
+    fatal = "AssertionError: Rank 5: found NaN in local forward loss calculation. Device: 5\n"
+    Path("train.log").write_text(job(1, 61, spike=58) + fatal)
+    assert cli("triage --json", LOG).json["checkpoint"] == 40  # That of 60 is after the spike.
+    assert "A spike started just before, at iteration 58" in cli("triage", LOG).out
+
+
+@pytest.mark.parametrize("form", ["", "--markdown"])
+def test_a_verdict_on_windows_that_the_log_contradicts_is_doubted(form, documents):
+    Path("train.log").write_text(job(1, 99, spike=60))
+    assert "Do not rely" not in cli("triage", form, LOG).out
+    assert "Do not rely" in cli("triage", form, LOG, "--global-batch-size 8").out
+    assert cli("triage --json", LOG, "--global-batch-size 8").json["contradictions"]
+
+
 def test_a_range_is_followed_across_a_restart_that_changed_the_order(documents):
     Path("train.log").write_text(job(1, 40) + job(41, 60, seed=2))
     junk = dump(LOG, "--iteration 38")[:4] + dump(LOG, "--iteration 43")[:4]

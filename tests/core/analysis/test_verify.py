@@ -79,6 +79,7 @@ FAULTS = {
     "bad-header": lambda: overwritten(17, b"\x09"),
     "size-mismatch": cut_bin,
     "missing-shard": lost_shard,
+    "missing-corpus": lambda: f"{RUN} --train-iters 9 --data-path 1 corpora/web 1 gone",
     "bad-offsets": lambda: overwritten(34 + 4 * 200 + 8 * 7, b"\1"),
     "bad-lengths": lambda: overwritten(34, struct.pack("<i", -5)),
     "bad-document-index": lambda: write_corpus("a", SOUND, table=[0, 9, 5, 200]),
@@ -118,9 +119,8 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize(
-    "code", [code for code in CODES if code != "unreadable"]
-)  # See test_no_harm.
+# test_no_harm plants the unreadable.
+@pytest.mark.parametrize("code", [code for code in CODES if code != "unreadable"])
 def test_a_planted_fault_is_the_one_finding(code):
     assert list(findings(FAULTS[code]())) == [code]
 

@@ -124,7 +124,8 @@ def test_a_flag_that_only_one_trainer_has_names_it(flags, trainer, assumed):
     ("flags", "remark"),
     [
         ("--skip-train-iteration-range 1-2", "skips no iteration"),
-        ("--trainer-version 0.16 --iterations-to-skip 3", "V + 1"),
+        ("--trainer-version 0.16 --iterations-to-skip 3 7", "batch of iteration 4, 8."),
+        ("--trainer-version 0.17 --iterations-to-skip 3 7", "batch of iteration 3, 7."),
         ("--trainer megatron --rampup-batch-size 2 2 8", "ignores it"),
     ],
 )

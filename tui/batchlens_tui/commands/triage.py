@@ -74,6 +74,10 @@ def _show_first(first: Triage) -> None:
 
 def _show(incident: Incident, top: int | None) -> None:
     result = incident.result
+    if warning := words.doubt(incident):
+        terminal.print_out(warning, "bold red")
+        for contradiction in incident.contradictions:
+            terminal.print_out(f"  {contradiction}")
     terminal.print_out(words.verdict(result), "bold")
     examined = f"Examined {words.extent(incident)}."
     for line in [*words.occasion(incident), examined, *words.evidence(result)]:

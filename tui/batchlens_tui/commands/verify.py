@@ -1,7 +1,7 @@
 import textwrap
 
 from batchlens.analysis.verify import Verification, verify
-from batchlens.analysis.verify.findings import ERROR
+from batchlens.analysis.verify.findings import ERROR, Finding
 from batchlens.analysis.verify.plain_data import as_dict
 from batchlens.common.ranks import joined_ranks
 from batchlens.config.config import Setting
@@ -44,6 +44,19 @@ def _show_table(rows: list[CorpusRow]) -> None:
     terminal.print_out()
 
 
+def _show_findings(findings: list[Finding]) -> None:
+    """Findings of one kind share a heading, and the sentences on their effect and remedy."""
+    kinds: dict[tuple[str, str], list[Finding]] = {}
+    for finding in findings:
+        kinds.setdefault((finding.code, finding.advice), []).append(finding)
+    for alike in kinds.values():
+        first = alike[0]
+        style = "bold red" if first.severity == ERROR else "bold yellow"
+        terminal.print_out(f"{first.severity}: {first.code}", style)
+        lines = [*(f"{each.what.rstrip('.')}." for each in alike), first.effect, first.advice, ""]
+        terminal.print_out(textwrap.indent("\n".join(lines), "  "))
+
+
 def _show(opened: Run, report: Verification) -> None:
     described = report.corpora
     if len(opened.prefixes) > 1:
@@ -54,11 +67,7 @@ def _show(opened: Run, report: Verification) -> None:
         for line in describe(checked, with_histogram=len(described) <= _MOST_HISTOGRAMS):
             terminal.print_out(f"  {line}")
         terminal.print_out()
-    for finding in report.findings:
-        style = "bold red" if finding.severity == ERROR else "bold yellow"
-        terminal.print_out(f"{finding.severity}: {finding.code}", style)
-        account = f"{finding.what.rstrip('.')}.\n{finding.effect}\n{finding.advice}\n"
-        terminal.print_out(textwrap.indent(account, "  "))
+    _show_findings(report.findings)
     for omission in report.unchecked:
         terminal.print_out(f"Not checked. {omission}", "dim")
     terminal.print_out(verdict(report), "bold green" if report.ok else "bold red")

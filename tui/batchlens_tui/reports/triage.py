@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from batchlens.analysis.triage import Exhibit, Incident, Precedent, Skip, Suspect, Triage
+from batchlens.analysis.triage.scope import earliest_cause
 from batchlens.common.escaping import as_command, escape
 from batchlens.common.phrases import counted, listed
 from batchlens.sources.logs.training_log import Failure, Lines
@@ -36,6 +37,13 @@ def verdict(result: Triage) -> str:
         return f"Unusual data: {odd} in {result.examined:,}."
     which = f"iteration{'s' * (len(iterations) > 1)} {listed(iterations)}"
     return f"Unusual data in {which}: {odd}. This is a lead, not a proven cause."
+
+
+def doubt(incident: Incident) -> str:
+    """Return the warning that goes before the verdict, or nothing."""
+    if not incident.contradictions:
+        return ""
+    return "Do not rely on this verdict: the run may have read other windows than these."
 
 
 def evidence(result: Triage) -> list[str]:
@@ -94,7 +102,12 @@ def extent(incident: Incident) -> str:
 def next_steps(incident: Incident) -> list[str]:
     """Return the advice that goes before the skip flag."""
     lines, scope = [], incident.iterations
-    if scope and scope.failure and incident.result.verdict == "ordinary":
+    if scope and (spike := incident.spike_before_failure):
+        lines.append(
+            f"A spike started just before, at iteration {spike.onset:,}. "
+            f"Triage it too: --range {max(1, earliest_cause(spike))} {scope.last}"
+        )
+    elif scope and scope.failure and incident.result.verdict == "ordinary":
         lines.append("An earlier batch may have done the harm: triage the iterations before too.")
     if incident.checkpoint is not None:
         lines.append(f"Resume from the checkpoint of iteration {incident.checkpoint:,}.")
@@ -151,9 +164,14 @@ def markdown(incident: Incident, skip: Skip | None = None) -> str:
 def _paragraphs(incident: Incident, skip: Skip) -> Iterator[str]:
     result, run = incident.result, incident.run
     yield f"## Triage of {extent(incident)}"
+    if warning := doubt(incident):
+        yield f"**{warning}**"
+        yield _list(list(map(_code, incident.contradictions)))
     yield f"**{verdict(result)}**"
     named = as_command(run.inputs.arguments.sources or run.inputs.arguments.words)
-    yield _list([f"Run: {_code(named)}, read as {_code(str(run.plan))}.", *occasion(incident)])
+    notes = dict.fromkeys(_code(note) for trust in incident.trusts for note in trust.notes)
+    facts = [f"Run: {_code(named)}, read as {_code(str(run.plan))}.", *notes, *occasion(incident)]
+    yield _list(facts)
     yield from _section("Evidence", _list(evidence(result)))
     if incident.exhibits:
         yield "### Suspects" if result.evidence else "### The oddest windows"

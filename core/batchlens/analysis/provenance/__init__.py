@@ -37,7 +37,8 @@ class Provenance:
     unrecognised: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
     """Places that may hold corpora or index maps, and that we may not read."""
-    lacks_corpus: bool = False
+    lacks_corpus: str = ""
+    """Why a corpus of the stream cannot be opened, if one cannot."""
 
     @property
     def contradictions(self) -> list[str]:
@@ -49,7 +50,7 @@ class Provenance:
             return "contradicts the checkpoint"
         if self.against_log or self.against_corpus:
             return f"contradicts the {'log' if self.against_log else 'corpus'}"
-        return "a corpus is missing" if self.lacks_corpus else _PHRASES[self.kind]
+        return "a corpus cannot be read" if self.lacks_corpus else _PHRASES[self.kind]
 
     @property
     def notes(self) -> list[str]:
@@ -90,7 +91,7 @@ def provenance_of(run: Run, stream: str | None = None, thorough: bool = False) -
         found.kind = MATCHES_LOG
     viewed = run.stream(stream or run.plan.default_stream)
     if isinstance(dataset := viewed.dataset_or_missing, Missing):
-        found.lacks_corpus = isinstance(dataset.error, DataError)
+        found.lacks_corpus = str(dataset) if isinstance(dataset.error, DataError) else ""
         found.kind = RECOMPUTED if found.lacks_corpus else found.kind
         return found
     opens_all = thorough or not dataset.has_many_corpora

@@ -5,10 +5,11 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import chain, zip_longest
 
+from batchlens.analysis.provenance import Provenance, provenance_of
 from batchlens.analysis.spikes import Spike, find_spikes
 from batchlens.analysis.triage.earlier import EarlierRead, LoggedStep, earlier_reads, logged_step
 from batchlens.analysis.triage.results import Suspect, Triage
-from batchlens.analysis.triage.scope import Scope, earliest_cause
+from batchlens.analysis.triage.scope import LEAD_IN, Scope, earliest_cause
 from batchlens.run.run import Run
 from batchlens.run.selection import Selection
 from batchlens.text.vocabulary import text_or_ids
@@ -62,6 +63,28 @@ class Incident:
         return scope.spike or max(near, key=lambda spike: spike.rise, default=None)
 
     @cached_property
+    def spike_before_failure(self) -> Spike | None:
+        """A spike that peaked shortly before the failure, whose cause lies outside the range."""
+        if not (scope := self.iterations) or not scope.failure:
+            return None
+        recent = (s for s in self._spikes if s.onset < scope.first <= s.peak + LEAD_IN)
+        return next(recent, None)
+
+    @cached_property
+    def trusts(self) -> list[Provenance]:
+        """How far each order that was examined can be trusted."""
+        scope, orders = self.iterations, [self.run]
+        if scope:
+            pieces = Selection.of_iterations(self.run, self.stream, scope.first, scope.last).pieces
+            orders = [piece.run for piece in pieces]
+        return [provenance_of(order, self.stream) for order in orders]
+
+    @property
+    def contradictions(self) -> list[str]:
+        """The signs that the run read other windows than those examined."""
+        return list(dict.fromkeys(each for trust in self.trusts for each in trust.contradictions))
+
+    @cached_property
     def gradient_norms(self) -> tuple[float, float] | None:
         """The gradient norm before the spike, and its highest in it."""
         if not (self.spike and (log := self.run.inputs.log)):
@@ -76,7 +99,8 @@ class Incident:
     @property
     def checkpoint(self) -> int | None:
         """The last that was saved before the trouble, and before any batch that stands out."""
-        starts = [*self.result.standing_out[:1], *([self.spike.onset] if self.spike else [])]
+        spikes = filter(None, [self.spike, self.spike_before_failure])
+        starts = [*self.result.standing_out[:1], *(spike.onset for spike in spikes)]
         if self.iterations and self.iterations.failure:
             starts.append(self.iterations.first)
         if not (starts and self.stream == "train"):
@@ -117,6 +141,7 @@ class Incident:
         scope = self.iterations
         return {
             **self.result.as_dict(top),
+            "contradictions": self.contradictions,
             "iteration_range": scope and [scope.first, scope.last],
             "dp_rank": scope and scope.dp_rank,
             "failure": scope and scope.failure and scope.failure._asdict(),

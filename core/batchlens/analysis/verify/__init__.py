@@ -12,9 +12,10 @@ from batchlens.analysis.verify.findings import ERROR, Finding
 from batchlens.analysis.verify.inspecting import inspect
 from batchlens.common.ranks import Ranks
 from batchlens.config import settings
-from batchlens.config.missing import need
+from batchlens.config.missing import Missing, need
+from batchlens.corpus.paths import index_path, is_absent
 from batchlens.corpus.reader import check_holds_tokens, open_unchecked
-from batchlens.errors import Damage, MissingSetting, SettingError
+from batchlens.errors import Damage, MissingCorpus, MissingSetting, SettingError
 from batchlens.run.run import Run
 
 
@@ -55,6 +56,8 @@ def verify(
         if settings.TOKENIZER in run.config:  # It was asked for, so a pipeline must not pass.
             raise SettingError(f"{settings.TOKENIZER.flag}: {problem}")
         report.unchecked.append(f"Ids against the tokenizer: {problem}")
+    if prefixes and all(is_absent(index_path(prefix)) for prefix in prefixes):
+        raise MissingCorpus(index_path(prefixes[0]))  # A wrong path, and nothing to check.
     opened = []
     for prefix in prefixes:
         on_corpus(report)
@@ -63,9 +66,16 @@ def verify(
         report.findings += token_checks.differing_eods(report.corpora)
     if not only and all(opened):
         _check_run(views, report)
+    if not only and run.plan.is_training_run and (not all(opened) or _lacks_data(views)):
+        report.unchecked.append("Epochs, overruns and index maps: mend the corpora first")
     report.findings = sorted(dict.fromkeys(report.findings), key=lambda f: f.severity != ERROR)
     report.unchecked = list(dict.fromkeys(report.unchecked))
     return report
+
+
+def _lacks_data(views: Sequence[Run]) -> bool:
+    datasets = (view.stream().dataset_or_missing for view in views)
+    return any(isinstance(each, Missing) and isinstance(each.error, Damage) for each in datasets)
 
 
 def _check_run(views: Sequence[Run], report: Verification) -> None:
@@ -90,6 +100,9 @@ def _check_corpus(run: Run, prefix: Path, full: bool, ranks: Ranks, report: Veri
     try:
         corpus = open_unchecked(prefix)
         check_holds_tokens(corpus)
+    except MissingCorpus as error:
+        report.findings.append(Finding("missing-corpus", error.what, prefix))
+        return False
     except Damage as error:
         report.findings.append(Finding(error.code, str(error), prefix))
         return False

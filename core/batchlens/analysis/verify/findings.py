@@ -23,6 +23,11 @@ CODES = {
     "unreadable": Meaning(
         ERROR, "What it holds was not checked.", "Get permission to read it, or leave it out."
     ),
+    "missing-corpus": Meaning(
+        ERROR,
+        "The trainer stops as it starts.",
+        "Check the path. If the data has moved, give --path-map OLD=NEW.",
+    ),
     "size-mismatch": Meaning(
         ERROR, "The trainer crashes on reaching the gap, or reads shifted tokens.", AGAIN
     ),

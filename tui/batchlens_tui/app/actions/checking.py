@@ -129,6 +129,7 @@ def show_trust(context: Context) -> None:
     view = context.place.view
     found = view.provenance
     lines = [Line(" · ".join(view.head.facts), "strong"), Line(f"Order: {found.phrase}.")]
+    lines += [Line(f"✗ {found.lacks_corpus}", "bad")] if found.lacks_corpus else []
     lines += starmap(Line, marked_warnings(found))
     lines += [Line(notice, "warn") for notice in view.notices]
     lines += map(Line, ["", *(found.notes or ["Nothing was assumed that could change a window."])])

@@ -4,8 +4,8 @@ import shlex
 from functools import partial
 
 from batchlens.config.missing import known, settled
-from batchlens.config.settings import DATA_PATH, TOKENIZER
-from batchlens.errors import Cancelled, explain
+from batchlens.config.settings import DATA_PATH, PATH_MAP, TOKENIZER
+from batchlens.errors import Cancelled, DataError, explain
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
 from batchlens.text.loading import vocabulary_in
@@ -89,14 +89,16 @@ def _ask(
                 _ask(context, arguments, before, Filling(dict(now), origins), explain(error))
 
         def opened(result: Opened) -> None:
-            if result.problem:
+            # A damaged or missing corpus is no reason to refuse a setting that does not name it.
+            only_the_data = isinstance(result.problem, DataError) and result.place
+            if result.problem and (not only_the_data or changes.keys() & {DATA_PATH, PATH_MAP}):
                 failed(result.problem)
             else:
                 opening.show(context, result)
                 context.state.update(panel="batch")
 
-        edited = with_edits(arguments, edits(before, now))
-        opening.open_sources(context, edited, Start(), opened, failed)
+        changes = edits(before, now)
+        opening.open_sources(context, with_edits(arguments, changes), Start(), opened, failed)
 
     session = context.state.session
     has_order = session and any(session.streams.values()) and not session.run.plan.undecided

@@ -12,6 +12,8 @@ from batchlens_tui.app.model.dialogs import Prompt
 from batchlens_tui.app.model.session import library_of
 from batchlens_tui.app.state import CORPORA
 
+_NAMED = 4
+
 
 def mark(context: Context) -> None:
     state = context.state
@@ -20,6 +22,10 @@ def mark(context: Context) -> None:
         others = [other for other in state.marked if other != corpus]
         state.update(marked=others if corpus in state.marked else [*state.marked, corpus])
         context.perform("down")
+        if session := state.session:
+            names = ", ".join(map(session.legend.name, state.marked[-_NAMED:]))
+            more = "…, " * (len(state.marked) > _NAMED)
+            context.say(f"{len(state.marked):,} marked: {more}{names} · m merges" if names else "")
 
 
 def merge_marked(context: Context) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -58,10 +59,10 @@ def write(context: Context, whole_batch: bool = False) -> None:
     context.ask(prompt)
 
 
-def copy_report(context: Context, report: Report) -> None:
+def copy_report(context: Context, report: Report, copied: Callable[[], object]) -> None:
     def copy(text: str) -> None:
         context.copy(text)
-        context.say("Sent to the clipboard as Markdown. w writes a file instead", "good")
+        copied()
 
     context.work(report.as_markdown, copy)
 

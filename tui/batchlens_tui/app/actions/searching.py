@@ -19,7 +19,7 @@ def ask(context: Context) -> None:
 
 
 def _begin(context: Context, view: View, typed: str) -> None:
-    context.state.update(results=(finder := Finder(view, typed)))
+    context.state.update(results=(finder := Finder(view, typed, context.state.view_of)))
     step(context, finder, 1)
 
 
@@ -35,7 +35,7 @@ def step(context: Context, finder: Finder, direction: int) -> None:
 
     state, view = context.state, finder.view
     place = state.left_at.get(view) or view.first_place()
-    if context.place.view is view:
+    if finder.covers(context.place.view):
         place = context.place
     marked = state.highlight if place is context.place else range(0)
     start = Match(place, marked) if marked else Match.before(place)

@@ -192,6 +192,12 @@ def action_for(key: str, where: str) -> Action | None:
     return next((a for a in ACTIONS if key in a.keys.split() and where in a.where), None)
 
 
-def footer(where: str) -> dict[str, str]:
-    actions = {key: action_for(key, where) for key in f"{_FOOTERS[where]} : ? q".split()}
-    return {key: action.name for key, action in actions.items() if action}
+def footer(state: State) -> dict[str, str]:
+    """Return the keys to offer, without those that have nothing to work on."""
+    where, idle = whereabouts(state), []
+    if state.session and not state.session.run.inputs.log:
+        idle += ["s", "F", "G"]
+    if state.place and state.place.iteration is None:
+        idle += ["&", "U"]
+    keys = (key for key in f"{_FOOTERS[where]} : ? q".split() if key not in idle)
+    return {key: action.name for key in keys if (action := action_for(key, where))}

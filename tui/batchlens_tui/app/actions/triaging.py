@@ -99,11 +99,12 @@ def _examine(context: Context, view: View, scope: Scope | range, only_sorts: boo
 
     def examined(found: Suspects) -> None:
         state.update(suspects=found, results=found, anchor=None, result=-1)
+        keys, look = "z report", "good"
         if found.places and (found.result.verdict == "unusual" or only_sorts):
             visit(context, found, 0, tab=BATCH)
-            context.say(f"{verdict(found.result)} n next · z report", "accent")
-        else:
-            context.say(f"{verdict(found.result)} z report", "good")
+            keys, look = "n next · z report", "accent"
+        said = f"{verdict(found.result)} {keys}"
+        context.say(f"{found.doubt} {said}".lstrip(), "bad" if found.doubt else look)
 
     context.work(work, examined)
 

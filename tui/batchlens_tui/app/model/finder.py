@@ -1,6 +1,6 @@
 """The next time that a stream read a text, from some place on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,6 +11,7 @@ from batchlens.common.phrases import counted
 from batchlens.common.progress import report
 from batchlens.config.kinds import whole_number
 from batchlens.errors import SettingError
+from batchlens.run.run import Run
 from batchlens.text.vocabulary import text_or_ids
 from batchlens_tui.app.model.view import Place, View
 
@@ -43,11 +44,15 @@ class Match:
 class Finder:
     """A rare text is found by scanning the corpora, and a common one by reading on."""
 
-    def __init__(self, view: View, typed: str) -> None:
-        self.view, self.typed = view, typed
+    def __init__(self, view: View, typed: str, open_view: Callable[[Run, str], View]) -> None:
+        """`open_view` leads to the same stream beyond a restart that changed its order."""
+        self.view, self.typed, self._open_view = view, typed, open_view
         self.matches: list[Match] = []
         self.patterns: Sequence[Pattern] = ()
         self._hits: list[Hit] | None = None
+
+    def covers(self, view: View) -> bool:
+        return view.run in self._orders and view.stream.name == self.view.stream.name
 
     def next(self, start: Match, direction: int) -> tuple[Match | None, str]:
         """The match beyond `start`, and what to say."""
@@ -80,14 +85,25 @@ class Finder:
         """Whether `matches` holds only those of the first places that store it."""
         return len(self._hits or ()) >= _MOST_HITS
 
+    @cached_property
+    def _orders(self) -> list[Run]:
+        """Without iterations, nothing tells which order read a sample, so only one is searched."""
+        return self.view.run.views() if self.view.schedule else [self.view.run]
+
+    def _view_in(self, order: Run) -> View:
+        if order is self.view.run:
+            return self.view
+        return self._open_view(order, self.view.stream.name)
+
     def _scan(self) -> None:
-        search = Search(self.view.run, self._query, [self.view.stream.name], every_job=False)
+        run, streams = self.view.run, [self.view.stream.name]
+        search = Search(run, self._query, streams, every_job=len(self._orders) > 1)
         hits = list(search.hits(_MOST_HITS))
         matches = (match for hit in hits for match in self._readings_of(hit))
         self.matches, self._hits = sorted(matches, key=lambda match: match.key), hits
 
     def _around(self, match: Match) -> str:
-        stream, sample = self.view.stream, match.place.samples(ints([match.place.row]))
+        stream, sample = match.place.view.stream, match.place.samples(ints([match.place.row]))
         start = max(0, match.tokens.start - _LEAD)
         tokens = stream.read_some(sample, start, _EXCERPT)[0][0].tokens
         if stream.window_length:  # Only a stored document is read in part.
@@ -117,14 +133,15 @@ class Finder:
             place = self.view.at_sample(hit.document)
             yield Match(place, range(hit.offset, hit.offset + hit.length))
         for seen in hit.seen:
-            place = self.view.at_sample(seen.sample, seen.iteration)
+            order = self.view.run.at(seen.iteration) if seen.iteration else self.view.run
+            place = self._view_in(order).at_sample(seen.sample, seen.iteration)
             yield Match(place, range(seen.position, seen.position + hit.length))
 
     def _read_on(self, start: Match, direction: int, budget: int | None) -> Match | None:
         if isinstance(self._query, int):
             return None
         read = 0
-        for place, rows in _rows_from(start.place, direction):
+        for place, rows in self._rows_from(start.place, direction):
             if budget is not None and read >= budget:
                 break
             report(f"Searching: {read:,} windows read", 0, 0)
@@ -134,16 +151,24 @@ class Finder:
             read += len(rows)
         return None
 
+    def _rows_from(self, start: Place, direction: int) -> Iterator[tuple[Place, range]]:
+        """Yield the rows from this one to an end of the run, some at a time."""
+        place: Place | None = start
+        while place:
+            rows = range(place.row, place.size if direction > 0 else -1, direction)
+            if not (place.batch and place.batch.thrown_away):
+                for first in range(0, len(rows), _WINDOWS_AT_ONCE):
+                    yield place, rows[first : first + _WINDOWS_AT_ONCE]
+            place = place.over_the_edge(direction) or self._over_the_restart(place, direction)
 
-def _rows_from(start: Place, direction: int) -> Iterator[tuple[Place, range]]:
-    """The rows from this one to an end of the run, some at a time."""
-    place: Place | None = start
-    while place:
-        rows = range(place.row, place.size if direction > 0 else -1, direction)
-        if not (place.batch and place.batch.thrown_away):
-            for first in range(0, len(rows), _WINDOWS_AT_ONCE):
-                yield place, rows[first : first + _WINDOWS_AT_ONCE]
-        place = place.over_the_edge(direction)
+    def _over_the_restart(self, place: Place, direction: int) -> Place | None:
+        """Return the nearest row of the next or the previous order that has iterations."""
+        orders = self._orders[::direction]
+        for view in map(self._view_in, orders[orders.index(place.view.run) + 1 :]):
+            if view.schedule:
+                last = Place(view, view.schedule.last)
+                return view.first_place() if direction > 0 else replace(last, row=last.size - 1)
+        return None
 
 
 def _matches_in(place: Place, rows: range, patterns: Sequence[Pattern]) -> Iterator[Match]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from batchlens.analysis.triage import Incident, Skip, Suspect, Triage
 from batchlens_tui.app.model.view import Place, View
+from batchlens_tui.reports.triage import doubt
 
 
 @dataclass(eq=False)
@@ -17,9 +18,11 @@ class Suspects:
     """Whether it was asked for as a triage, and not only to sort a batch."""
     ticked: set[int] = field(default_factory=set)
     """The numbers of those that the skip flag covers."""
+    doubt: str = field(init=False)
 
     def __post_init__(self) -> None:
         self.ticked = {n for n, suspect in enumerate(self.result.suspects) if suspect.stands_out}
+        self.doubt = doubt(self.incident)  # This opens files, so not while the report is drawn.
         self._by_place = dict(zip(self.places[::-1], self.result.suspects[::-1], strict=True))
 
     @property

@@ -40,6 +40,9 @@ def report_on(found: Suspects, timeline: Timeline, go: Callable[[int], object]) 
 
 def _account(found: Suspects, timeline: Timeline) -> Iterator[Line]:
     incident, skip = found.incident, found.skip
+    if found.doubt:
+        yield Line(found.doubt, "bad strong")
+        yield from (Line(f"✗ {each}", "bad") for each in incident.contradictions)
     yield Line(
         wording.verdict(found.result), "warn strong" if found.result.evidence else "good strong"
     )

@@ -39,6 +39,7 @@ class Browser(Screen[None]):
         self._actions, self.state, self.status = context, context.state, status
         self._filled = self._warned = False
         self.state.follow("tab panel", self._arrange)
+        self.state.follow("tab panel session place", self._offer_keys)
         self.masthead = Masthead(self.state, partial(moving.to_tab, context))
         self.batch_view, self.corpora = BatchView(context), CorporaView(context)
         self._views: dict[str, Widget] = {
@@ -54,6 +55,7 @@ class Browser(Screen[None]):
 
     def on_mount(self) -> None:
         self._arrange()
+        self._offer_keys()
         configuring.begin(self._actions)
 
     def on_resize(self) -> None:
@@ -109,6 +111,9 @@ class Browser(Screen[None]):
         self.set_class(state.panel == "datasets", "-in-datasets")
         focused = {BATCH: self.batch_view.panels[state.panel], CORPORA: self.corpora.table}
         self.set_focus(focused.get(state.tab, self._views[state.tab]))
-        self.status.hints = table.footer(table.whereabouts(state))
-        self.status.repaint()
         self.call_after_refresh(self.batch_view.refit)
+
+    def _offer_keys(self) -> None:
+        if self.status.hints != (hints := table.footer(self.state)):
+            self.status.hints = hints
+            self.status.repaint()

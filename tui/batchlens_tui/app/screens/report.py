@@ -61,8 +61,14 @@ class ReportDialog(ModalScreen[None]):
         self._lines.tick()
 
     def action_copy(self) -> None:
-        if self._close():
-            saving.copy_report(self._actions, self._report)
+        # It stays open, since a terminal may ignore the clipboard, and then w is the way.
+        saving.copy_report(self._actions, self._report, self._show_copied)
+
+    def _show_copied(self) -> None:
+        if self.app.screen is self:
+            instead = " · w writes a file" if self._can_write else ""
+            self._lines.keys = f"Sent to the clipboard{instead} · q closes"
+            self._lines.on_resize()
 
     def action_write(self) -> None:
         if self._can_write and self._close():
