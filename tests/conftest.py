@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import inspect
 import os
 import socket
@@ -11,6 +12,8 @@ for name in ("NO_COLOR", "TEXTUAL_THEME", "BATCHLENS_ASCII", "BATCHLENS_CACHE_SI
     os.environ.pop(name, None)
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["GLOO_SOCKET_IFNAME"] = socket.if_indextoname(1)  # Loopback.
+# As the command line does. With the default, a quarter of the run goes to collecting garbage.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)
