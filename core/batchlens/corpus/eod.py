@@ -1,17 +1,19 @@
 """Inferring the end-of-document id from the data, where no tokenizer names it."""
 
 from collections import Counter
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from batchlens.common.arrays import Array, Ints, joined, numbers, owners_of
+from batchlens.common.progress import in_threads
 from batchlens.corpus.reader import Corpus
 from batchlens.corpus.sampling import spread
 from batchlens.errors import DataError
 
 _DOCUMENTS = 2000
-_NEIGHBOURS = 20  # They are read together: on a shared file system, every read costs milliseconds.
+# On a shared file system every read waits for milliseconds, so we make few, and several at once.
+_NEIGHBOURS, _RUNS_AT_ONCE = 20, 8
 _TAIL = 256
 
 
@@ -42,7 +44,8 @@ def document_tails(corpus: Corpus, most: int) -> tuple[Array, Array]:
     count = table.length - 1 if table.length > 1 else len(corpus)
     run_length = min(most, _NEIGHBOURS)
     runs = spread([range(1, count + 1)], most // run_length, run_length)
-    tails = [_tails_of(corpus, numbers(run)) for run in runs]
+    workers = _RUNS_AT_ONCE if count > most else 1
+    tails = list(in_threads(partial(_tails_of, corpus), map(numbers, runs), workers))
     tokens = np.concatenate([np.empty(0, corpus.dtype), *(tokens for tokens, _ in tails)])
     return tokens, joined([lengths for _, lengths in tails])
 

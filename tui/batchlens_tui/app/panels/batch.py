@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from threading import Event
 
 from textual.app import ComposeResult
 from textual.containers import Container
@@ -20,6 +21,7 @@ from batchlens_tui.app.panels.navigation import Navigation
 from batchlens_tui.app.panels.window import WindowPanel
 
 _WIDTH_BEFORE_LAYOUT = 78
+_SECONDS_FOR_DRAWING = 0.1
 
 
 class BatchView(Container):
@@ -147,10 +149,14 @@ class BatchView(Container):
             self._sum_up(request.place.whole_batch)
 
     def _sum_up(self, batch: Place) -> None:
-        state = self._state
+        state, drawn = self._state, Event()
 
         def wanted() -> bool:
             return bool(state.place and state.place.whole_batch == batch)
+
+        def work() -> BatchSummary:
+            drawn.wait(_SECONDS_FOR_DRAWING)  # Or the two would take turns at the interpreter.
+            return summarise(batch, wanted)
 
         def summed(summary: BatchSummary) -> None:
             if wanted():
@@ -165,6 +171,5 @@ class BatchView(Container):
             self.navigation.sum_up(self._summary)
         else:
             self.navigation.sum_up(None)
-            self._actions.filler.submit(
-                "summary", partial(summarise, batch, wanted), summed, failed
-            )
+            self.call_after_refresh(drawn.set)
+            self._actions.filler.submit("summary", work, summed, failed)

@@ -76,26 +76,32 @@ class Drawn(Widget):
     def __init__(self) -> None:
         super().__init__()
         self._on_screen: dict[int, Row] = {}
+        self._looks: dict[str, Style] = {}
 
     def row_at(self, y: int) -> Row:
         raise NotImplementedError
 
     def repaint(self) -> None:
         """Repaint only the rows that have changed, which spares a slow link."""
-        for y in range(self.size.height):
-            if self.row_at(y) != self._on_screen.get(y):
-                self.refresh(Region(0, y, self.size.width, 1))
+        width, height = self.size
+        changed = (y for y in range(height) if self.row_at(y) != self._on_screen.get(y))
+        if regions := [Region(0, y, width, 1) for y in changed]:
+            self.refresh(*regions)
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._looks.clear()  # The theme or the focus may have changed since the last painting.
+        return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
         row = self._on_screen[y] = self.row_at(y)
-        base = self.rich_style
-        looks = {look: base + self._look(look) for look in {look for _, look in row}}
-        strip = Strip([Segment(text, looks[look]) for text, look in row])
-        return strip.adjust_cell_length(self.size.width, base).simplify()
+        strip = Strip([Segment(text, self._look(look)) for text, look in row])
+        return strip.adjust_cell_length(self.size.width, self._look("")).simplify()
 
     def _look(self, names: str) -> Style:
-        styles = (self.get_component_rich_style(f"look--{n}", partial=True) for n in names.split())
-        return sum(styles, Style())
+        if names not in self._looks:
+            own = (self.get_component_rich_style(f"look--{n}", partial=True) for n in names.split())
+            self._looks[names] = sum(own, self.rich_style)
+        return self._looks[names]
 
 
 class Rows(Drawn):
