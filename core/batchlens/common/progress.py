@@ -30,6 +30,11 @@ class Observer:
         logging.getLogger("batchlens").warning("%s", text)
 
 
+class Silent(Observer):
+    def note(self, text: str) -> None:
+        pass
+
+
 _observer: ContextVar[Observer | None] = ContextVar("observer", default=None)
 _abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
 

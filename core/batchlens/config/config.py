@@ -80,6 +80,8 @@ class SettingValue:
     """Whether a trainer that lacks the setting may leave it out."""
     unknown: str | None = None
     """Why the source could not tell the value."""
+    assumed: str | None = None
+    """Why the run may have had another value."""
 
     def __str__(self) -> str:
         return shlex.join(self.words) if len(self.words) > 1 else "".join(self.words) or "true"

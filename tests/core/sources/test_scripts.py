@@ -226,3 +226,40 @@ def test_another_shell_sees_only_what_was_exported(lines, seed):
 def test_what_might_hide_more_flags_is_mentioned(line):
     Path("run.sh").write_text(line)
     assert "run.sh, line 1" in cli("info run.sh --trainer neox").err
+
+
+DEFAULTS = """#!/bin/bash
+: ${GPUS:=2}
+length() { SEQ=${1:-64}; }
+length
+if [ "${DEBUG:-0}" = 1 ]; then ITERS=3; else ITERS=50; fi
+torchrun --nproc_per_node $GPUS --master_port ${PORT:-6000} pretrain_gpt.py --seed ${SEED:-7} \\
+    --global-batch-size ${1:-8} --micro-batch-size ${MBS:-2} --lr ${LR:-3e-4} --seq-length $SEQ \\
+    --train-iters $ITERS --split ${SPLIT:-8,1,1} --data-path corpora/web ${EXTRA:-}
+"""
+
+
+@pytest.mark.parametrize(
+    ("flags", "environment", "assumed"),
+    [
+        ("", {}, "--seed --global-batch-size --train-iters --split"),
+        ("--script-args 4 --seed 7", {}, "--train-iters --split"),
+        ("--script-args=", {"DEBUG": "0", "SEED": "1", "SPLIT": "1"}, ""),
+        (
+            "--script-args 8 --seed 7 --split 1 --train-iters 9 --dataloader-type cyclic",
+            {},
+            "--nproc-per-node --micro-batch-size",
+        ),
+    ],
+)
+def test_a_default_that_decides_the_windows_is_an_assumption(
+    flags, environment, assumed, monkeypatch
+):
+    for name in "GPUS", "DEBUG", "SEED", "MBS", "SPLIT", "EXTRA":
+        monkeypatch.delenv(name, raising=False)
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    Path("run.sh").write_text(DEFAULTS)
+    answer = cli("info run.sh --json --trainer megatron --trainer-version 0.16", flags)
+    assert {each["flag"] for each in answer.json["assumptions"]} == set(assumed.split())
+    assert "may have been set" not in answer.err

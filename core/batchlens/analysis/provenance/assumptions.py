@@ -11,7 +11,7 @@ from typing import Any
 
 from batchlens.common import limits
 from batchlens.config import settings
-from batchlens.config.config import Setting
+from batchlens.config.config import Affects, Setting
 from batchlens.config.missing import known, settled
 from batchlens.errors import BatchlensError
 from batchlens.order.blend import choose_alike
@@ -22,6 +22,7 @@ from batchlens.run.run import Run
 from batchlens.run.stream import Stream
 
 _SOME_SIZES = range(1000, 3000)  # Two ways to round a split differ on one of these, or never.
+_WORDS_SHOWN = 4  # A data path may have thousands.
 _OTHER_RANKS = ("2", "3", "5", "7")  # A batch may not divide by the first.
 
 
@@ -32,7 +33,9 @@ class Assumption:
     why: str
 
     def __str__(self) -> str:
-        return f"{self.flag} {self.value} ({self.why})"
+        words = str(self.value).split()
+        more = " …" * (len(words) > _WORDS_SHOWN)
+        return f"{self.flag} {' '.join(words[:_WORDS_SHOWN])}{more} ({self.why})"
 
 
 def assumptions_of(run: Run, streams: tuple[str, ...] = settings.STREAMS) -> list[Assumption]:
@@ -43,7 +46,8 @@ def assumptions_of(run: Run, streams: tuple[str, ...] = settings.STREAMS) -> lis
         for setting, value, others, why in _open_questions(run)
         if any(_changes_a_window(run, streams, setting, other) for other in others)
     ]
-    return [*found, *_unconfirmed_defaults(run), *(_valid_start(run) if "valid" in streams else ())]
+    found += [*_unconfirmed_defaults(run), *_doubted_by_source(run, streams)]
+    return [*found, *(_valid_start(run) if "valid" in streams else ())]
 
 
 def _open_questions(run: Run) -> Iterator[tuple[Setting[Any], object, list[str], str]]:
@@ -148,6 +152,23 @@ def _unconfirmed_defaults(run: Run) -> Iterator[Assumption]:
     for setting in deciding if is_excerpt and run.prefixes else ():
         if (value := config.known(setting)) is not None and not config.states(setting):
             yield Assumption(setting.flag, value, "the default, as the log holds no arguments")
+
+
+def _doubted_by_source(run: Run, streams: tuple[str, ...]) -> Iterator[Assumption]:
+    """Yield the values that their source is unsure of, unless a log has the run's arguments."""
+    if run.inputs.log and run.inputs.log.jobs[0].arguments:
+        return
+    harmless = {Affects.DISPLAY, *([Affects.EVALUATION] if streams == ("train",) else [])}
+    for setting, given in run.config.values.items():
+        if not given.assumed:
+            continue
+        if type(count := given.value) is int:
+            others = map(str, (2 * count, count // 2, count + 1))
+            matters = any(_changes_a_window(run, streams, setting, other) for other in others)
+        else:
+            matters = setting.affects not in harmless
+        if matters:
+            yield Assumption(setting.flag, str(given), given.assumed)
 
 
 def _valid_start(run: Run) -> Iterator[Assumption]:

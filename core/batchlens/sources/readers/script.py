@@ -5,14 +5,15 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
 from batchlens.common.phrases import listed
-from batchlens.common.progress import note
-from batchlens.config.config import as_flag
+from batchlens.common.progress import Silent, note, observed_by
+from batchlens.config.config import SettingValue, as_flag
 from batchlens.config.kinds import SWITCH, is_number
-from batchlens.errors import DataError
+from batchlens.errors import BatchlensError, DataError
 from batchlens.sources import flags
 from batchlens.sources.readers import neox_yaml
 from batchlens.sources.shell.files import Files
@@ -34,13 +35,34 @@ def recognises(path: Path, head: str) -> bool:
 
 
 def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
+    reading, took_default = _follow(paths, options, doubts_defaults=False)
+    if took_default:
+        certain = _values_without_defaults(paths, options)
+        for name, given in reading.values.items():
+            if name not in certain or certain[name].words != given.words:
+                why = "it follows a default in the script"
+                reading.values[name] = replace(given, assumed=why)
+    return reading
+
+
+def _values_without_defaults(paths: list[Path], options: ReadOptions) -> dict[str, SettingValue]:
+    """Return the values as they are known if the job may have overridden any `${NAME:-default}`."""
+    with suppress(BatchlensError), observed_by(Silent()):  # Its notes are not about this run.
+        return _follow(paths, options, doubts_defaults=True)[0].values
+    return {}
+
+
+def _follow(
+    paths: list[Path], options: ReadOptions, doubts_defaults: bool
+) -> tuple[SourceConfig, bool]:
+    """Return what the scripts say, and whether they fell back on a default."""
     from batchlens.sources.shell.interpreter import Interpreter  # It loads tree-sitter.
 
-    reading = SourceConfig(lacks_ranks=paths[0].name)
+    reading, took_default = SourceConfig(lacks_ranks=paths[0].name), False
     for path in paths:
         reading.lies_at(path)
         files = Files([Path(), *reading.folders], options.moves, [path])
-        walker = Interpreter(state := State("", files=files))
+        walker = Interpreter(state := State("", files=files, doubts_defaults=doubts_defaults))
         try:
             walker.run_script(path, options.script_arguments)
         except RecursionError:
@@ -59,7 +81,8 @@ def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
                     _check_deepspeed_config(text, path.name)
         reading.files += files.included
         reading.paths_named += files.named
-    return reading
+        took_default |= state.took_default
+    return reading, took_default
 
 
 def _deepspeed_configs(commands: list[list[str]], files: Files) -> Iterator[str]:

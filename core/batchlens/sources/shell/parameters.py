@@ -127,6 +127,10 @@ class Parameters:
             return self.state.either([other, None], unknown) or ""
         if sign == "+":
             return ([] if value == [] else "") if absent else Operand(word)
+        if absent and sign in "-=" and word.strip("'\"") and self.state.is_left_to_caller(name):
+            self.state.took_default = True
+            if self.state.doubts_defaults:
+                return self.state.unknown(f"${name} may have been set for the job")
         if absent and sign == "-":
             return Operand(word)
         if absent and sign == "=":

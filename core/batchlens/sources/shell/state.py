@@ -48,6 +48,9 @@ class State:
     unknowns: list[Unknown] = field(default_factory=list)
     scheduled: bool = False
     """Whether Slurm sets variables for the script."""
+    doubts_defaults: bool = False
+    """Whether `${NAME:-default}` is unknown where the script's caller may have set NAME."""
+    took_default: bool = False
     _work: int = 0
 
     @property
@@ -83,6 +86,10 @@ class State:
         if argument:
             what = "an argument of the script, which --script-args states"
         return self._marker(Unknown(f"{self.where}: ${name} is {what}", True, argument))
+
+    def is_left_to_caller(self, name: str) -> bool:
+        """Return whether nothing here tells what the caller gave for a variable or argument."""
+        return name not in self.variables if name.isidentifier() else self.lookup("@") is None
 
     def derived_from(self, text: str) -> str | None:
         """Return a marker for a value computed from this text, if part of the text is unknown."""
