@@ -7,12 +7,13 @@ from pathlib import Path
 
 from batchlens.common.phrases import counted, listed
 from batchlens.common.progress import note
-from batchlens.common.textfiles import read_json
+from batchlens.common.textfiles import read_text
 from batchlens.config import settings
 from batchlens.config.config import FLAGS, Affects, Config, SettingValue
 from batchlens.config.missing import known, settled
 from batchlens.errors import SettingError
 from batchlens.plan.run_plan import RunPlan
+from batchlens.sources import deepspeed_config
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.flags import is_unrecognised
 from batchlens.sources.logs.training_log import LoggedJob, TrainingLog
@@ -134,11 +135,11 @@ class Inputs:
             unparsed={n: given for n, given in said.items() if n in BY_NAME and n not in off},
         ).reading(UNIVERSAL)
         config = replace(config, moves=config[settings.PATH_MAP] or ())
-        deepspeed_config = said.get(unmodelled.DEEPSPEED_CONFIG)
-        paths = tuple(map(config.locate, deepspeed_config.words if deepspeed_config else ()))
+        named = said.get(unmodelled.DEEPSPEED_CONFIG)
+        paths = tuple(map(config.locate, named.words if named else ()))
         for path in paths:
             # Launch scripts write it at run time, and remove it.
-            unmodelled.refuse_deepspeed_config(known(settled(partial(read_json, path))), str(path))
+            deepspeed_config.check(known(settled(partial(read_text, path))) or "", str(path))
         return replace(config, other_files=paths)
 
     def plan(self, job: LoggedJob | None) -> RunPlan:

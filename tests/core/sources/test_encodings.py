@@ -4,7 +4,7 @@ import pytest
 
 from batchlens import open_run
 from batchlens.analysis.find.query_file import read_queries
-from support import DATA, random_documents, refusal, windows, write_corpus
+from support import DATA, cli, random_documents, refusal, windows, write_corpus
 
 pytestmark = pytest.mark.usefixtures("here")
 FLAGS = "--split 1 --seq-length 4 --train-samples 9"
@@ -65,3 +65,21 @@ def test_a_json_array_is_not_searched_for_line_by_line(field):
 def test_blanks_that_end_the_lines_of_a_vocabulary(content, flags, text):
     Path("v").write_text(content)
     assert open_run([write_corpus("c", [[0, 1]]), *flags.split()]).decode([0, 1]) == text
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        '{"curriculum_learning": {"enabled": %s,},}',
+        '// {for tr11}\n{"url": "s3://a", "curriculum_learning": {"enabled": %s  # Why\n}}',
+        '```json\n{"curriculum_learning": {"enabled": %s}}\n```',
+    ],
+)
+def test_curriculum_learning_is_seen_in_a_config_that_is_not_quite_json(config):
+    command = f"info corpora/web {FLAGS} --trainer bigscience --deepspeed_config ds.json"
+    Path("ds.json").write_text(config % "true")
+    assert "curriculum" in refusal(command)
+    Path("ds.json").write_text(config % "false")
+    assert "curriculum" not in cli(command).err
+    Path("ds.json").write_text((config % "true").partition("}}")[0].rstrip(",}"))
+    assert cli(command).err.count("Cannot tell whether ds.json") == 1

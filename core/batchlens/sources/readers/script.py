@@ -1,6 +1,5 @@
 """A launch script as a source. It is parsed, and never executed."""
 
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from batchlens.common.progress import Silent, note, observed_by
 from batchlens.config.config import SettingValue, as_flag
 from batchlens.config.kinds import SWITCH, is_number
 from batchlens.errors import BatchlensError, DataError
-from batchlens.sources import flags
+from batchlens.sources import deepspeed_config, flags
 from batchlens.sources.readers import neox_yaml
 from batchlens.sources.shell.files import Files
 from batchlens.sources.shell.state import UNKNOWN, State, agreed
@@ -24,8 +23,6 @@ from batchlens.trainers.choosing import BY_NAME
 
 _TORCH_LAUNCHER = re.compile(r"(.*/)?torchrun|torch\.distributed\.(launch|run)")
 _RANK_FLAGS = ("nproc_per_node", "nnodes")
-_JSON_TOKEN = re.compile(r'"(?:\\.|[^"\\\n])*"|(?:\$\{\w+\}|\{\{[\w ]+\}\}|[^\s,:\[\]{}"])+')
-_JSON_VALUE = re.compile(r'".*"|true|false|-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?')
 
 
 def recognises(path: Path, head: str) -> bool:
@@ -78,7 +75,7 @@ def _follow(
             _take_flags(trainer, state, reading)
             if unmodelled.DEEPSPEED_CONFIG in reading.values:
                 for text in [*walker.here_documents, *_deepspeed_configs(walker.commands, files)]:
-                    _check_deepspeed_config(text, path.name)
+                    deepspeed_config.check(text, path.name)
         reading.files += files.included
         reading.paths_named += files.named
         took_default |= state.took_default
@@ -92,21 +89,6 @@ def _deepspeed_configs(commands: list[list[str]], files: Files) -> Iterator[str]
             flag, _, name = word.partition("=") if word.startswith("--") else (before, "", word)
             if flag.replace("-", "_") == f"__{unmodelled.DEEPSPEED_CONFIG}" and name:
                 yield from files.texts(name)
-
-
-def _check_deepspeed_config(text: str, script: str) -> None:
-    """Refuse curriculum learning, also in a template whose blanks are not all filled in."""
-
-    def valid(token: re.Match[str]) -> str:
-        return token[0] if _JSON_VALUE.fullmatch(token[0]) else "null"
-
-    repaired = re.sub(r",(?=\s*[]}])", "", _JSON_TOKEN.sub(valid, text[text.find("{") :]))
-    with suppress(ValueError, RecursionError):  # It is some other text.
-        config = json.JSONDecoder().raw_decode(repaired)[0]
-        unmodelled.refuse_deepspeed_config(config, script)
-        match config:
-            case {"curriculum_learning": {"enabled": None}}:
-                note(f"Cannot tell whether {script} turns curriculum learning on. Taken as off")
 
 
 def _training_command(commands: list[list[str]], state: State) -> tuple[list[str], list[str]]:
