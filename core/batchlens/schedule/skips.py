@@ -36,9 +36,12 @@ class ThrownAway(SkipRule):
     values: tuple[int, ...]
     counts_from: int
 
+    @property
+    def iterations(self) -> list[int]:
+        return [value + 1 - self.counts_from for value in self.values]
+
     def apply(self, schedule: BatchSchedule, resume: Resume) -> BatchSchedule:
-        iterations = (value + 1 - self.counts_from for value in self.values)
-        marked = _marked(schedule, ((iteration, iteration) for iteration in iterations))
+        marked = _marked(schedule, ((iteration, iteration) for iteration in self.iterations))
         return BatchSchedule((replace(s, thrown_away=mark) for s, mark in marked), schedule.ending)
 
     def values_with(self, batches: list[int]) -> list[int]:

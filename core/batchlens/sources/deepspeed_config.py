@@ -16,9 +16,9 @@ def check(text: str, where: str) -> None:
     """Refuse curriculum learning, also in a template whose blanks are not all filled in."""
     if "curriculum_learning" not in text:
         return
-    config = _parsed(text)
-    unmodelled.refuse_deepspeed_config(config, where)
-    match config:
+    match _parsed(text):
+        case {"curriculum_learning": {"enabled": enabled}} if enabled:
+            raise unmodelled.curriculum_learning(where)
         case None | {"curriculum_learning": {"enabled": None}}:
             note(f"Cannot tell whether {where} turns curriculum learning on. Taken as off")
 

@@ -350,11 +350,11 @@ class Megatron(MegatronFamily):
                 f"Release {self.version} accepts --rampup-batch-size and ignores it: the batch is "
                 "full from the start."
             )
-        if values := self.config.known(TO_SKIP):
-            first = self._skips_from()
+        if self.config.known(TO_SKIP):
+            rule = self._thrown_away()
             yield (
-                f"{TO_SKIP.flag} counts from {first}, so it throws away the batch of iteration "
-                f"{listed(value + 1 - first for value in values)}. No other batch moves."
+                f"{rule.flag} counts from {rule.counts_from}, so it throws away the batch of "
+                f"iteration {listed(rule.iterations)}. No other batch moves."
             )
         if self.config.known(FULL_VALIDATION) and not self.config.known(SEVERAL_VALID):
             yield (
@@ -405,6 +405,9 @@ class Megatron(MegatronFamily):
     def _skipping(self) -> SkipRule:
         if TO_SKIP not in self._release.settings and TO_SKIP not in self.config:
             return SkipRule()
+        return self._thrown_away()
+
+    def _thrown_away(self) -> ThrownAway:
         return ThrownAway(TO_SKIP.flag, self.config[TO_SKIP] or (), self._skips_from())
 
     # Evaluation.

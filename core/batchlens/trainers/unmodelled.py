@@ -189,11 +189,9 @@ def _rate_turns_fim_on(said: Mapping[str, SettingValue]) -> bool:
     return bool(rate.unknown) or str(rate).strip("0.") not in ("", *_OFF)
 
 
-def refuse_deepspeed_config(config: object, where: str) -> None:
-    curriculum = config.get("curriculum_learning") if isinstance(config, dict) else None
-    if isinstance(curriculum, dict) and curriculum.get("enabled"):
-        name = "curriculum_learning"
-        raise not_modelled(name, SettingValue(None, (), where), _BY_NAME[name].why)
+def curriculum_learning(source: str) -> SettingError:
+    name = "curriculum_learning"
+    return not_modelled(name, SettingValue(None, (), source), _BY_NAME[name].why)
 
 
 def refuse_dataset_kind(kind: str, log: str) -> None:

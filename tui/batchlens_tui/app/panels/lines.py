@@ -36,6 +36,10 @@ class LinesPanel(Chooser):
         self.heading, self._lines = heading, lines
         self.on_resize()
 
+    def show_keys(self, keys: str) -> None:
+        self.keys = keys
+        self._settle()
+
     def on_resize(self) -> None:
         first_time, width = not self._rows, max(20, self.size.width - 2)
         self._rows = []

@@ -67,8 +67,7 @@ class ReportDialog(ModalScreen[None]):
     def _show_copied(self) -> None:
         if self.app.screen is self:
             instead = " · w writes a file" if self._can_write else ""
-            self._lines.keys = f"Sent to the clipboard{instead} · q closes"
-            self._lines.on_resize()
+            self._lines.show_keys(f"Sent to the clipboard{instead} · q closes")
 
     def action_write(self) -> None:
         if self._can_write and self._close():
