@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from batchlens.analysis.provenance import provenance_of
+from batchlens.analysis.provenance import provenance_along
 from batchlens.common import limits
 from batchlens.common.progress import note
 from batchlens.config.config import as_flag
@@ -33,7 +33,7 @@ def open_run(*sources: Source | Sequence[Source], **flags: object) -> Run:
             words += [as_flag(name), *as_words(value)]
     run = Run(Inputs.read(parse_arguments(words)))
     need(run.plan.undecided)  # Fail here, and not at the first window.
-    trust = provenance_of(run, run.plan.default_stream)
+    trust = provenance_along(run, run.plan.default_stream)
     for warning in (*trust.warnings, *trust.notes):
         note(warning)
     return run
@@ -48,6 +48,7 @@ def stats(
     """Return what some iterations held, or the whole run, as `batchlens stats --json` does."""
     from batchlens.analysis import stats as analysis
 
+    run = _line_of(run, iteration_range)
     ranges = [_ends(iteration_range) or analysis.whole_run(run), *filter(None, [_ends(against)])]
     return analysis.stats_as_dict(*analysis.stats(run, ranges, windows))
 
@@ -86,8 +87,8 @@ def find(
         query = texts_query(run, texts, ignore_case)
     else:
         query = ids_query(ids) if document is None else operator.index(document)
-    streams = [run.stream(stream).name] if stream else None
-    search = Search(run, query, streams, _ends(iteration_range))
+    streams = [run.segment.stream(stream).name] if stream else None
+    search = Search(_line_of(run, iteration_range), query, streams, _ends(iteration_range))
     tally, hits = search.tally(texts, max_hits or None), []
     for hit in search.hits(max_hits or None):
         tally.add(hit)
@@ -102,8 +103,9 @@ def triage(run: Run, iteration_range: tuple[int, int] | None = None) -> dict[str
     """
     from batchlens.analysis.triage import Incident, Scope, default_scope, triage_range
 
-    ends = _ends(iteration_range)
-    if not (scope := Scope(*ends) if ends else default_scope(run)):
+    run, ends = _line_of(run, iteration_range), _ends(iteration_range)
+    scope = Scope(*ends) if ends else default_scope(run)
+    if not scope:
         raise SettingError("No log shows a spike. Say where to look: iteration_range=(A, B)")
     return Incident(run, scope, triage_range(run, scope)).as_dict()
 
@@ -114,6 +116,11 @@ def verify(run: Run, full: bool = False) -> dict[str, Any]:
     from batchlens.analysis.verify.plain_data import as_dict
 
     return as_dict(analysis.verify(run, full))
+
+
+def _line_of(run: Run, iterations: tuple[int, int] | None) -> Run:
+    ends = _ends(iterations)
+    return run.for_iterations(*ends) if ends else run
 
 
 def _ends(iterations: tuple[int, int] | None) -> tuple[int, int] | None:

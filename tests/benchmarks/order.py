@@ -81,7 +81,7 @@ def _compare(folder, corpus, flags, samples, judged):
     jumps = []
     for iteration in random.Random(0).sample(range(1, opened.train_iters), 50):
         start = time.perf_counter()
-        opened.stream().read(opened.samples(iteration)[:40])  # A screenful.
+        opened.segment.stream().read(opened.samples(iteration)[:40])  # A screenful.
         jumps.append(time.perf_counter() - start)
     judge("a jump to any iteration, the worst of 50", 1000 * max(jumps), " ms", "<", 50)
 

@@ -18,7 +18,7 @@ BATCH, SEQ_LENGTH = 2048, 8192
 _WHICH_CORPORA = """
 import sys, batchlens
 run = batchlens.open_run(sys.argv[1:])
-print(len(set(run.stream().dataset.choose(run.samples(run.train_iters))[0].tolist())))
+print(len(set(run.segment.stream().dataset.choose(run.samples(run.train_iters))[0].tolist())))
 """
 
 

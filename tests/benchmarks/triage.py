@@ -159,7 +159,7 @@ class _Windows:
     def triage(self, run, batches):
         iterations = 1 + np.arange(batches.size) // batches.shape[1]
         ranks = np.zeros_like(iterations)
-        return triage(run, run.stream(), [Reads(batches.ravel(), iterations, ranks, ranks)])
+        return triage(run, run.segment.stream(), [Reads(batches.ravel(), iterations, ranks, ranks)])
 
 
 def _files(folder, pattern):

@@ -43,7 +43,7 @@ def test_the_batch_ramps_up(demo):
 def test_the_second_job_resumes_from_a_checkpoint_in_the_same_order(demo):
     run = open_run(demo)
     assert [job.resumed_after for job in run.history.jobs] == [0, 125]
-    assert len(run.views()) == 1
+    assert len(run.segments) == 1
     assert list(run.inputs.log.checkpoints) == list(range(25, 201, 25))
 
 

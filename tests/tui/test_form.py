@@ -54,7 +54,7 @@ async def test_a_click_picks_the_trainer_and_enter_opens_the_run():
         y = next(y for y, line in enumerate(lines) if "megatron-legacy" in line)
         await user.pilot.click(offset=(lines[y].index("megatron-legacy"), y))
         await user.press("enter")
-        assert user.app.state.session.run.plan.trainer == "megatron-legacy"
+        assert user.app.state.workspace.run.plan.trainer == "megatron-legacy"
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ async def test_a_refused_edit_comes_back_with_every_value(demo):
 async def test_a_missing_corpus_refuses_only_an_edit_that_names_it():
     async with using(RUN.replace("corpora/web", "--data-path 1 corpora/web 1 gone")) as user:
         await user.press(*TO_THE_SEED, "7", "enter")
-        assert user.app.state.session.run.config[SEED] == 7
+        assert user.app.state.workspace.run.config[SEED] == 7
     async with using(RUN) as user:
         await user.press("o", *["tab"] * FIELDS.index(DATA_PATH), "ctrl+u", *"gone", "enter")
         assert field(user.screen, "data path") == ["gone", "edited"]
@@ -122,13 +122,13 @@ async def test_comparing_tells_what_the_command_tells_and_keeps_the_edits(keys, 
     first = cli("compare", RUN, "--json --to", change).json["first_difference"]
     flag, value = change.split()
     async with using(RUN) as user:
-        run = user.app.state.session.run
+        run = user.app.state.workspace.run
         await user.press("o")
         screen = await user.press(*keys, "ctrl+t")
         assert ("Same order" if first is None else f"first differ at sample {first} ") in screen
         assert re.search(rf"{flag}: \d → {value}", screen)
         assert field(await user.press("escape"), flag[2:].replace("-", " ")) == [value, "edited"]
-        assert user.app.state.session.run is run
+        assert user.app.state.workspace.run is run
         assert "Run settings" not in await user.press("enter")
         assert change in " ".join(user.app.state.arguments.words)
 
@@ -154,7 +154,7 @@ async def test_escape_cancels_a_comparison_and_keeps_the_form(monkeypatch):
             started.set()
             report("Comparing", 1, 2)
 
-    monkeypatch.setattr(comparing, "compare", endless)
+    monkeypatch.setattr(comparing, "compare_with_changes", endless)
     async with using(RUN) as user:
         await user.pilot.press(*TO_THE_SEED, "6", "ctrl+t")
         while not started.is_set():

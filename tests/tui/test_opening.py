@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from driving import using
-from support import DATA, windows
+from support import DATA, random_documents, windows, write_corpus
 from written_logs import job, lines
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -35,11 +35,19 @@ async def test_a_folder_of_runs_offers_them():
         assert "run: nemo-2.1-blend" in await user.press("shift+tab", "end")
 
 
-async def test_a_run_beside_its_corpora_is_offered_and_so_are_they(demo):
+async def test_a_run_beside_its_corpora_opens(demo):
     async with using(demo.parent) as user:
-        assert "Iteration 1 of 200" in await user.press("enter")
-    async with using(demo.parent) as user:
-        assert "3 corpora" in await user.press("down", "enter")
+        assert "Iteration 1 of 200" in user.screen
+
+
+async def test_two_runs_beside_a_corpus_are_offered_and_so_is_it():
+    write_corpus("both/code", random_documents(0, 9))
+    for name in "ab":
+        Path("both", f"{name}.log").write_text(job(save=name) + lines(1, 5))
+    async with using("both") as user:
+        assert "Iteration 1 of 1,000" in await user.press("enter")
+    async with using("both") as user:
+        assert "1 corpus" in await user.press("down", "down", "enter")
         screen = await user.press("1")
         assert "Documents of code" in screen
         assert " tokens · uint16" in screen  # It was laid out while the view was hidden.
@@ -47,8 +55,8 @@ async def test_a_run_beside_its_corpora_is_offered_and_so_are_they(demo):
 
 async def test_a_listed_run_that_cannot_be_read_is_reported_by_verify():
     Path("jobs").mkdir()
-    for name in "a.log", "b.log":
-        Path("jobs", name).write_bytes((RUNS / "bridge-0.6-blend/train.log").read_bytes())
+    for name in "ab":
+        Path("jobs", f"{name}.log").write_text(job(save=name) + lines(1, 5))
     async with using("jobs") as user:
         assert "Choose a run in Datasets" in await user.press("escape")
         for log in Path("jobs").iterdir():

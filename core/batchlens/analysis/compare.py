@@ -22,6 +22,7 @@ from batchlens.order.dataset import CorpusDataset, Dataset
 from batchlens.order.samplers import Sampler, Sequential
 from batchlens.run.run import Run
 from batchlens.run.stream import Stream
+from batchlens.sources.arguments import Arguments
 
 _WINDOWS_AT_ONCE = 256
 _IN_ORDER = {*settings.SHARED, settings.TRAIN_SAMPLES, settings.DATA_PARALLEL_SIZE}
@@ -59,7 +60,7 @@ class Comparison:
 class _Reading:
     """The train stream in the order in which the model saw it."""
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: Stream, start: int = 0) -> None:
         self.stream, self.dataset = stream, stream.dataset
         self.sampler: Sampler = Sequential()
         if schedule := stream.known_schedule:
@@ -73,6 +74,9 @@ class _Reading:
             self.stretches = [range(need(stream.plan.num_samples) or self.dataset.length)]
         if not self.sampler.repeats or (schedule and schedule.endless):
             self.stretches = [overlap(each, range(self.dataset.length)) for each in self.stretches]
+        if start:
+            later = (each[max(0, start - each.start) :] for each in self.stretches)
+            self.stretches = list(filter(None, later)) or [range(start, start)]
         self._starts = [0, *accumulate(map(len, self.stretches))]
         self.length = self._starts[-1]
 
@@ -82,15 +86,32 @@ class _Reading:
         return self.stretches[number][place - self._starts[number] :]
 
 
-def compare(one: Run, other: Run) -> Comparison:
-    if one.plan.index_maps and other.plan.index_maps and not other.inputs.arguments.sources:
+def compare_with_changes(run: Run, changes: Arguments) -> Comparison:
+    """Compare a run with itself under other flags, or with the run that other sources name."""
+    in_force = run.segment if run.inputs.chosen_job else run.segments[-1]
+    job = in_force.job
+    for candidate in in_force.jobs:
+        if candidate.number == run.inputs.chosen_job:
+            job = candidate
+    other = Run(run.inputs.changed(changes, job.log))
+    if run.plan.index_maps and other.plan.index_maps and not changes.sources:
         raise MissingSetting(
             "Index maps alone do not tell how a changed run would be built: name the run by its "
             "log, its script or its flags"
         )
-    # Flags describe one order, so only two logs are followed through restarts that change it.
-    views = [_orders_of(run) if other.inputs.log else [run] for run in (one, other)]
-    ours, theirs = ([_Reading(view.stream()) for view in own] for own in views)
+    if other.log:
+        return _compare(_readings_of(run), _readings_of(other))
+    # Flags describe one order, which is held against the one in force, from where that began.
+    ours = _Reading(in_force.stream())
+    start = ours.stretches[0].start if in_force.change else 0
+    return _compare([ours], [_Reading(other.segment.stream(), start)])
+
+
+def _readings_of(run: Run) -> list[_Reading]:
+    return [_Reading(segment.stream()) for segment in run.segments]
+
+
+def _compare(ours: list[_Reading], theirs: list[_Reading]) -> Comparison:
     lengths = [sum(reading.length for reading in own) for own in (ours, theirs)]
     keeping = _samples_keeping_order(ours[0])
     for a, b, places, shift in _side_by_side(ours, theirs):
@@ -103,10 +124,6 @@ def compare(one: Run, other: Run) -> Comparison:
         reason += f"; the {longer} goes on to {max(lengths):,}"
     changed = list(_changed_settings(ours[0], theirs[0]))
     return Comparison(min(lengths), None, None, reason, keeping, changed)
-
-
-def _orders_of(run: Run) -> list[Run]:
-    return [run, *(view for view in run.views() if view.job_numbers.start > run.job_numbers.start)]
 
 
 def _side_by_side(

@@ -7,6 +7,7 @@ from batchlens.common.arrays import numbers, overlap, pieces
 from batchlens.config.missing import known
 from batchlens.errors import BatchlensError, RangeError
 from batchlens.run.run import Run
+from batchlens.run.selection import by_segment
 from batchlens.run.stream import Stream, misplaced
 from batchlens.schedule.batch_schedule import IterationRange
 
@@ -25,18 +26,29 @@ class Conversion:
     spans: list[Correspondence]
 
 
-def convert(
-    run: Run, stream: str, question: Callable[[Stream], list[Correspondence]]
-) -> Conversion:
+def convert_iterations(run: Run, stream: str, first: int, last: int) -> Conversion:
+    def spans(run: Run) -> Iterator[Correspondence]:
+        for segment, start, stop in by_segment(run, stream, first, last):
+            yield from _samples_of(segment.stream(stream), start, stop)
+
+    return _convert(run, spans)
+
+
+def convert_samples(run: Run, stream: str, samples: range) -> Conversion:
+    return _convert(run, lambda run: _iterations_of(run.segment.stream(stream), samples))
+
+
+def _convert(run: Run, question: Callable[[Run], Iterable[Correspondence]]) -> Conversion:
     """Return the answer. If the trainer is unknown, every likely one must give the same."""
-    if not (unknown := run.plan.undecided):
-        return Conversion(run.train_iters, question(run.stream(stream)))
+    unknown = run.plan.undecided
+    if not unknown:
+        return Conversion(run.train_iters, list(question(run)))
     answers: list[Conversion] = []
     failures: list[BatchlensError] = []
     for name, version in run.plan.candidates:
         try:
-            assumed = Run(run.inputs.assuming(trainer=name, trainer_version=version))
-            answers.append(convert(assumed, stream, question))
+            assumed = run.inputs.assuming(trainer=name, trainer_version=version)
+            answers.append(_convert(Run(assumed, run.last_job), question))
         except BatchlensError as error:
             failures.append(error)
     if not answers and failures:
@@ -47,7 +59,7 @@ def convert(
     return answers[0]
 
 
-def samples_of(stream: Stream, first: int, last: int) -> list[Correspondence]:
+def _samples_of(stream: Stream, first: int, last: int) -> list[Correspondence]:
     def spans() -> Iterator[Correspondence]:
         for stretch in stream.iteration_ranges(first, last):
             if not stretch.thrown_away:
@@ -57,7 +69,7 @@ def samples_of(stream: Stream, first: int, last: int) -> list[Correspondence]:
     return _joined(spans())
 
 
-def iterations_of(stream: Stream, samples: range) -> list[Correspondence]:
+def _iterations_of(stream: Stream, samples: range) -> list[Correspondence]:
     if stream.sampler.repeats:
         return _joined(_traced(stream, samples))
     reach = stream.schedule.reach

@@ -6,7 +6,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from batchlens.common.arrays import Array, Bools
-from batchlens.sources.logs.training_log import Lines, TrainingLog
+from batchlens.sources.logs.lines import Lines
+from batchlens.sources.logs.logged_job import LoggedJob
+from batchlens.sources.logs.training_log import TrainingLog
 
 _RECENT = 5  # Lines whose median is the level that a spike rises from.
 _NOISE_BLOCK = 64
@@ -26,6 +28,9 @@ class Spike:
     level: float
     loss: float
     """At the peak. Infinite if it was NaN."""
+    job: int = 1
+    """The job that ran its onset."""
+    rolled_back: bool = False
 
     @property
     def rise(self) -> float:
@@ -33,24 +38,53 @@ class Spike:
 
 
 def find_spikes(log: TrainingLog) -> list[Spike]:
-    """Return the log's spikes, including those that were rolled back."""
-    spikes: dict[int, Spike] = {}
-    earlier = Lines.joined([])
-    for lines in log.passes:
-        logged = ~np.isnan(lines.loss)
-        lines = lines if logged.all() else lines.select(logged)
-        if len(lines.iteration):
-            stop = int(np.searchsorted(earlier.iteration, lines.iteration[0]))
-            lead = earlier.select(slice(max(0, stop - _NOISE_BLOCK), stop))
-            earlier = Lines.joined([lead, lines]) if stop else lines
-            spikes |= {s.onset: s for s in _spikes_in(earlier) if s.peak >= lines.iteration[0]}
-    return [
-        replace(spike, before=onset - 1) if log.has_own_loss(onset) else spike
-        for onset, spike in sorted(spikes.items())
-    ]
+    """Return the spikes of every job, in the order that they happened."""
+    surviving = log.along(None)
+    spikes: dict[tuple[int, int], Spike] = {}
+    for spike in _spikes_in(_with_a_loss(surviving.curve)):
+        job = surviving.job_at(spike.onset)
+        spikes[job.number, spike.onset] = _of_job(spike, job, rolled_back=False)
+    for job in log.jobs:
+        kept = max(log.kept_until(job.number), job.resumed_after)
+        if kept >= (job.curve.last or 0):
+            continue
+        for spike in _spikes_in(_with_a_loss(_from_before(job, int(kept)))):
+            if spike.peak > kept:
+                spikes[job.number, spike.onset] = _of_job(spike, job, rolled_back=True)
+    return [spikes[key] for key in sorted(spikes)]
+
+
+def is_on_line(spike: Spike, log: TrainingLog) -> bool:
+    at = spike.peak if spike.rolled_back else spike.onset
+    return log.job_at(at).number == spike.job
+
+
+def _of_job(spike: Spike, job: LoggedJob, rolled_back: bool) -> Spike:
+    before = spike.onset - 1 if job.has_own_loss(spike.onset) else spike.before
+    return replace(spike, before=before, job=job.number, rolled_back=rolled_back)
+
+
+def _with_a_loss(lines: Lines) -> Lines:
+    logged = ~np.isnan(lines.loss)
+    return lines if logged.all() else lines.select(logged)
+
+
+def _from_before(job: LoggedJob, iteration: int) -> Lines:
+    """Return a job's lines after an iteration, behind enough earlier ones to judge them by."""
+    later = job.curve.select(job.curve.iteration > iteration)
+    parts, wanted = [later], _LONGEST
+    ancestor: LoggedJob | None = job
+    while ancestor and wanted:
+        earlier = ancestor.curve.until(iteration).select(slice(-wanted, None))
+        parts.append(earlier)
+        wanted -= len(earlier.iteration)
+        iteration, ancestor = ancestor.resumed_after, ancestor.parent
+    return Lines.joined(parts[::-1])
 
 
 def _spikes_in(lines: Lines) -> list[Spike]:
+    if not len(lines.iteration):
+        return []
     loss, spikes, resume = lines.loss, [], 1
     level, margin = _levels_despite_nan(loss)
     for start in np.flatnonzero((loss > level + margin) | _has_crept(loss, level, margin)).tolist():

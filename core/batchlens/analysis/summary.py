@@ -13,6 +13,7 @@ from batchlens.order.epochs import count_tokens
 from batchlens.order.splits import plain_sum
 from batchlens.plan.datasets import NoSuchStream
 from batchlens.run.run import Run
+from batchlens.run.segment import Segment
 from batchlens.run.stream import Stream
 
 
@@ -74,52 +75,58 @@ class Headline:
         return facts
 
 
-def headline(run: Run) -> Headline:
-    config = run.config
+def headline(segment: Segment) -> Headline:
+    config = segment.config
     found = Headline(seed=config.known(settings.SEED), seq_length=config.known(settings.SEQ_LENGTH))
     found.global_batch_size = config.known(settings.GLOBAL_BATCH_SIZE)
     found.train_iters = config.known(settings.TRAIN_ITERS)
-    if not (plan := run.plan).undecided:
+    if not (plan := segment.plan).undecided:
         found.trainer, found.version = plan.trainer or None, plan.version or None
         found.version_assumed = plan.version_assumed
         found.global_batch_size = known(plan.global_batch_size)
-        found.train_iters = known(run.job.train_iters)
+        found.train_iters = known(segment.run.segments[-1].job.train_iters)
         layout = plan.streams["train"].layout
         ranks = config.known(settings.DATA_PARALLEL_SIZE)
         found.data_parallel_size = layout.ranks if layout else ranks
-        found.remarks = list(_remarks(run))
+        found.remarks = list(_remarks(segment))
         packing = known(plan.streams["train"].packing)
         if plan.trainer and packing and not packing.shuffles:
-            found.seq_length = known(settled(lambda: _stored_window_length(run) - 1))
-    if log := run.inputs.log:
+            found.seq_length = known(settled(lambda: _stored_window_length(segment) - 1))
+    if log := segment.run.log:
         if found.train_iters is None:
-            found.train_iters = log.jobs[-1].train_iters
-        if not config.states(settings.SEED) and not run.prefixes:
+            found.train_iters = log.last_job.train_iters
+        if not config.states(settings.SEED) and not segment.run.prefixes:
             found.seed = None  # An excerpt does not tell, and no window rests on the default.
     return found
 
 
-def _remarks(run: Run) -> Iterator[str]:
-    yield from run.plan.remarks
-    maps = run.plan.index_maps
-    if maps and not run.plan.trainer and len(maps.streams[run.plan.default_stream].parts) == 1:
+def _remarks(segment: Segment) -> Iterator[str]:
+    yield from segment.plan.remarks
+    maps = segment.plan.index_maps
+    if (
+        maps
+        and not segment.plan.trainer
+        and len(maps.streams[segment.plan.default_stream].parts) == 1
+    ):
         yield (
             "Maps alone do not tell whether this corpus was one of a blend. If it was, these "
             "sample ids are the corpus's own: open the log or the script for the run's."
         )
-    schedule = known(run.stream().schedule_or_missing)
-    if schedule and schedule.ending and run.job is run.history.jobs[-1]:
+    schedule = known(segment.stream().schedule_or_missing)
+    if schedule and schedule.ending and not segment.next_change:
         yield f"{capitalised(schedule.ending.why)}."
 
 
-def _stored_window_length(run: Run) -> int:
-    return run.stream().dataset.parts[0].corpus.length_of(0)
+def _stored_window_length(segment: Segment) -> int:
+    return segment.stream().dataset.parts[0].corpus.length_of(0)
 
 
-def streams_of(run: Run, thorough: bool = True) -> list[StreamSummary]:
+def streams_of(segment: Segment, thorough: bool = True) -> list[StreamSummary]:
     """Return what is known of each stream, even if corpora or settings are missing."""
-    names = () if run.plan.undecided else settings.STREAMS
-    return [summary for name in names if (summary := _stream_summary(run.stream(name), thorough))]
+    names = () if segment.plan.undecided else settings.STREAMS
+    return [
+        summary for name in names if (summary := _stream_summary(segment.stream(name), thorough))
+    ]
 
 
 def _stream_summary(stream: Stream, thorough: bool) -> StreamSummary | None:
@@ -145,10 +152,10 @@ def _stream_summary(stream: Stream, thorough: bool) -> StreamSummary | None:
 def over_all_jobs(run: Run) -> dict[Path, Share]:
     """Return each train corpus with its last weight, and its epochs over the whole run."""
     totals: dict[Path, Share] = {}
-    for view in [run] if settings.JOB in run.config else run.views():
+    for segment in [run.segment] if run.inputs.chosen_job else run.segments:
         for total in totals.values():
             total.weight = 0.0
-        for stream in (stream for stream in streams_of(view) if stream.name == "train"):
+        for stream in (stream for stream in streams_of(segment) if stream.name == "train"):
             for share in stream.shares:
                 before = totals.get(share.prefix, Share(share.prefix, 0.0, epochs=0.0))
                 weight = None if share.weight is None else share.weight + (before.weight or 0)

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 from batchlens.common.progress import in_threads
 from batchlens.config.kinds import Kind
 from batchlens.config.moves import Move, moved
-from batchlens.corpus.paths import is_corpus, prefix_of
+from batchlens.corpus.paths import index_path, is_corpus, prefix_of
 from batchlens.errors import MissingSetting, SettingError
 
 Value = TypeVar("Value")
@@ -91,7 +91,9 @@ class SettingValue:
 class Config:
     values: Mapping[Setting[Any], SettingValue] = field(default_factory=dict)
     folders: tuple[Path, ...] = ()
-    """Where relative paths are tried after the working directory."""
+    """Where the relative paths of the sources are tried before the working directory."""
+    typed_words: frozenset[str] = frozenset()
+    """The values on the command line. A path among them starts from the working directory."""
     moves: tuple[Move, ...] = ()
     map_folders: tuple[Path, ...] = ()
     """Folders of index maps that were named as sources."""
@@ -172,12 +174,28 @@ class Config:
 
     def locate(self, path: str, exists: Callable[[Path], bool] = os.path.exists) -> Path:
         """Return where one of the run's paths is now or, if nowhere, where it was expected."""
-        places = self._places(path)
-        return next(filter(exists, places), places[0]) if self.folders else places[0]
+        expected = Path(self.moved(path))
+        found = next(filter(exists, self._places(path)), expected) if self.folders else expected
+        return _as_given(found, expected)
 
     def _places(self, path: str) -> list[Path]:
         own = Path(self.moved(path))
-        return list(dict.fromkeys([own, *(folder / own for folder in self.folders)]))
+        beside_sources = [folder / own for folder in self.folders]
+        # The new side of a path map is typed too.
+        if path in self.typed_words or self.moved(path) != path:
+            return list(dict.fromkeys([own, *beside_sources]))
+        return list(dict.fromkeys([*beside_sources, own]))
+
+    def other_match(self, path: str) -> Path | None:
+        """Return a second corpus that a source's relative path could name, if there is one."""
+        if path in self.typed_words or self.moved(path) != path:
+            return None
+        chosen = index_path(self.corpus_prefix(path))
+        for place in self._places(path)[1:]:
+            other = index_path(prefix_of(place))
+            if is_corpus(place) and not _is_same(other, chosen):
+                return prefix_of(place)
+        return None
 
     def absent_corpora(self, paths: Sequence[str]) -> list[str]:
         """Look for all at once: on a network file system each look takes milliseconds."""
@@ -196,8 +214,24 @@ class Config:
                 f"{path} is in object storage, which is not modelled. A local copy gives the "
                 "same order: name it with --path-map"
             )
-        for candidate in (places := self._places(path)):
+        expected = Path(self.moved(path))
+        for candidate in self._places(path):
             if is_corpus(candidate):
-                plain = candidate.suffix not in (".idx", ".bin")
-                return candidate if plain else prefix_of(candidate), True
-        return prefix_of(places[0]), False
+                if candidate.suffix in (".idx", ".bin"):
+                    candidate, expected = prefix_of(candidate), prefix_of(expected)
+                if candidate != expected and _is_same(index_path(candidate), index_path(expected)):
+                    return expected, True
+                return candidate, True
+        return prefix_of(expected), False
+
+
+def _as_given(found: Path, given: Path) -> Path:
+    """Keep the name that the source uses, where that leads to the same file from here."""
+    return given if found == given or _is_same(found, given) else found
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    try:
+        return one.samefile(other)
+    except OSError:
+        return False

@@ -62,7 +62,7 @@ SCRIPT_ARGS = Setting(
     "a launch script's $1, $2, …",
 )
 RECOMPUTE = Setting("recompute", SWITCH, "ignore the trainer's index maps")
-JOB = Setting("job", whole(1), "after restarts: which job's order sample ids refer to, from 1")
+JOB = Setting("job", whole(1), "after restarts: the job to follow, counted from 1")
 TOKENIZER = Setting("tokenizer", text("PATH_OR_NAME"), "a tokenizer file, folder or hub name")
 EOD_ID = Setting("eod_id", _TOKEN_ID, "the end-of-document id")
 VOCAB_SIZE = Setting("vocab_size", whole(1, 2**32), "the number of token ids")

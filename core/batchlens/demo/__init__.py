@@ -42,7 +42,7 @@ def make_demo(folder: Path) -> Path:
     corpora = {name: _documents(map(encode, some)) for name, some in documents.items()}
     _write(folder, corpora)
     # The trainer asserts against a few sizes of a repeated corpus, and ours vary with the Python.
-    while _open(folder).job.datasets.startup_fault:
+    while _open(folder).segment.job.datasets.startup_fault:
         corpora = {name: some[1:] for name, some in corpora.items()}
         _write(folder, corpora)
 

@@ -28,6 +28,17 @@ class Passes(NamedTuple):
 
 
 @dataclass(frozen=True)
+class OrderKey:
+    """The values that a restart must keep for sample ids to name the same windows."""
+
+    values: Mapping[str, object]
+
+    def differences(self, other: "OrderKey") -> list[str]:
+        names = {**self.values, **other.values}
+        return [name for name in names if self.values.get(name) != other.values.get(name)]
+
+
+@dataclass(frozen=True)
 class StreamPlan:
     corpora: tuple[WeightedCorpus, ...] | Missing
     """Empty if the run has no such stream."""
@@ -93,22 +104,21 @@ class RunPlan:
         """Return the number that the trainer's logs give an iteration, if that is another."""
         return iteration - 1 + (self.first_step or 0) if self.step_name else None
 
-    def order_fingerprint(self, stream: str) -> dict[str, object]:
-        """Return the values that a restart must keep for sample ids to name the same windows."""
+    def order_key(self, stream: str) -> OrderKey:
         kinds = {Affects.ORDER, Affects.CORPORA}
-        kinds |= set() if stream == "train" else {Affects.EVALUATION}
-        own, sampler = self.streams[stream], known(self.streams[stream].sampler)
-        return {
-            "the trainer": str(self),
-            **{
-                setting.flag: given.value
-                for setting, given in self.config.values.items()
-                if setting.affects in kinds and given.value is not False
-            },
-            "the samples requested": own.num_samples,
-            "the processor": self.fused_blend and len(known(own.corpora) or ()) > 1,
-            "the micro-batch size and ranks": own.layout if sampler and sampler.permutes else None,
-        }
+        if stream != "train":
+            kinds.add(Affects.EVALUATION)
+        values: dict[str, object] = {"the trainer": str(self)}
+        for setting, given in self.config.values.items():
+            if setting.affects in kinds and given.value is not False:
+                values[setting.flag] = given.value
+        own = self.streams[stream]
+        values["the samples requested"] = own.num_samples
+        values["the processor"] = self.fused_blend and len(known(own.corpora) or ()) > 1
+        sampler = known(own.sampler)
+        if sampler and sampler.permutes:
+            values["the micro-batch size and ranks"] = own.layout
+        return OrderKey(values)
 
     def __str__(self) -> str:
         return f"{self.trainer} {self.version}".strip()

@@ -79,15 +79,19 @@ def _json(value: object, ascii_only: bool) -> str:
 
 @dataclass(frozen=True)
 class Export:
-    selection: Selection
+    selections: list[Selection]
+
+    @property
+    def count(self) -> int:
+        return sum(selection.count for selection in self.selections)
 
     @property
     def _run(self) -> Run:
-        return self.selection.run
+        return self.selections[0].segment.run
 
     @property
     def _dtype(self) -> np.dtype[Any]:
-        return np.result_type(*(piece.stream.dtype for piece in self.selection.pieces))
+        return np.result_type(*(piece.stream.dtype for piece in self.selections))
 
     def text(self) -> Iterator[str]:
         vocabulary = self._run.text.vocabulary
@@ -152,7 +156,7 @@ class Export:
                 )
             yield from (tokens.data for tokens in windows.token_stretches())
         if width is None:
-            yield self._npy_header(self.selection.stream.window_length or 0)
+            yield self._npy_header(self.selections[0].stream.window_length or 0)
 
     def indexed(self, prefix: Path, force: bool) -> None:
         dtype = self._dtype
@@ -162,7 +166,7 @@ class Export:
             for windows, _ in self._chunks(dtype, with_iterations=False)
             for number, tokens in enumerate(windows.token_stretches())
         )
-        write_corpus(prefix, dtype.newbyteorder("<"), self.selection.total, chunks)
+        write_corpus(prefix, dtype.newbyteorder("<"), self.count, chunks)
 
     def save(self, name: str, pieces: Iterable[str | bytes | memoryview], force: bool) -> None:
         path = Path(os.path.expanduser(name))
@@ -186,7 +190,7 @@ class Export:
 
     def _npy_header(self, width: int) -> bytes:
         header, dtype = io.BytesIO(), self._dtype
-        shape = {"descr": dtype.str, "fortran_order": False, "shape": (self.selection.total, width)}
+        shape = {"descr": dtype.str, "fortran_order": False, "shape": (self.count, width)}
         np.lib.format.write_array_header_1_0(header, shape)
         return header.getvalue()
 
@@ -210,12 +214,12 @@ class Export:
                 )
                 pad_id = None
             yield windows, reads
-            report("Writing the windows", done := done + len(windows), self.selection.total)
+            report("Writing the windows", done := done + len(windows), self.count)
 
     def _groups(
         self, dtype: np.dtype[Any], with_iterations: bool
     ) -> Iterator[tuple[Windows, Reads]]:
-        for piece in self.selection.pieces:
+        for piece in self.selections:
             dataset = piece.stream.dataset
             size = max(
                 1, min(_WINDOWS_AT_ONCE, TOKENS_AT_ONCE // (piece.stream.window_length or 1))

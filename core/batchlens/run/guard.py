@@ -46,12 +46,14 @@ def check_export(run: Run, path: Path, force: bool) -> None:
 def files_of(run: Run) -> Iterator[Path]:
     """Yield every file that the run names, in any of its jobs."""
     if run.origin:
-        yield from files_of(run.origin)
+        yield from files_of(run.origin.run)
     yield from (Path(os.path.expanduser(word)) for word in run.inputs.arguments.sources)
     for source in run.inputs.readings:
         yield from source.files
     for prefix in run.inputs.corpora:
         yield from _corpus_files(prefix)
+    if run.log:
+        yield from (job.path for job in run.log.jobs)
     for job in run.history.jobs:
         yield from _named_by(job.plan)
     if vocabulary := run.text.tokenizer:

@@ -1,105 +1,119 @@
-"""A run as a list of jobs: which job's plan held at which iteration."""
+"""One line of jobs: which job ran each iteration, and where each began in the train stream."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from batchlens.common.phrases import listed
-from batchlens.config.config import Affects, Setting
-from batchlens.config.missing import known
-from batchlens.config.settings import CONSUMED_TRAIN_SAMPLES, CONSUMED_VALID_SAMPLES, JOB, SKIP
-from batchlens.errors import MissingSetting, SettingError
+from batchlens.config.config import Affects
+from batchlens.config.settings import CONSUMED_TRAIN_SAMPLES, SKIP
+from batchlens.errors import MissingSetting
 from batchlens.run.checkpoint_start import start_by_checkpoint
 from batchlens.run.job import Job
 from batchlens.schedule import skips
 from batchlens.schedule.batch_schedule import BatchSchedule, Ending
 from batchlens.schedule.batch_sizes import Resume
 from batchlens.sources.inputs import Inputs
+from batchlens.sources.logs.training_log import TrainingLog
 
 
-@dataclass(frozen=True)
-class Change:
+class OrderChange(NamedTuple):
     """A restart after which sample ids name other windows."""
 
-    job: int
-    iteration: int
+    job: Job
     what: str
+
+    @property
+    def iteration(self) -> int:
+        return self.job.resumed_after + 1
 
     def __str__(self) -> str:
         return (
             f"from iteration {self.iteration:,} the run read another order, because a restart "
-            f"changed {self.what}; --job {self.job + 1} follows the run from there"
+            f"changed {self.what}; --job {self.job.number} follows the run from there"
         )
+
+
+class Gap(NamedTuple):
+    """Iterations that no log covers, and the job whose settings are assumed for them."""
+
+    first: int
+    last: int
+    job: Job
 
 
 class History:
-    """Jobs are named by their numbers in `jobs`, which leaves out any that were rolled back."""
+    """A job's place is its index in `jobs`. Its number counts the other lines' jobs too."""
 
-    def __init__(self, inputs: Inputs) -> None:
-        logged = inputs.log.surviving if inputs.log else [(0, None)]
-        self.jobs = [Job(resumed, log, inputs.plan(log)) for resumed, log in logged]
-        self.checkpoint_start = start = start_by_checkpoint(inputs, self.jobs[0])
-        if start and start.iteration:
-            self.jobs.append(Job(start.iteration, None, self.jobs[0].plan))
+    def __init__(self, inputs: Inputs, log: TrainingLog | None) -> None:
+        self.inputs = inputs
+        self.checkpoint_start: Resume | None = None
+        if log:
+            self.jobs = [Job(inputs, leg.job.number, leg.after, leg.job) for leg in log.line]
+        else:
+            self.jobs = [Job(inputs, 1, 0, None)]
+            self.checkpoint_start = start_by_checkpoint(inputs, self.jobs[0])
+        if self.checkpoint_start and self.checkpoint_start.iteration:
+            self.jobs.append(Job(inputs, 2, self.checkpoint_start.iteration, None))
+        self.starts = [job.resumed_after for job in self.jobs]
+        self._schedules: list[BatchSchedule] = []
 
-    def changes(self, stream: str) -> list[Change]:
-        found = []
-        values = [job.plan.order_fingerprint(stream) for job in self.jobs]
-        for number, (before, after) in enumerate(pairwise(values), 1):
-            if differing := [key for key in before | after if before.get(key) != after.get(key)]:
-                found.append(Change(number, self.jobs[number].resumed_after + 1, listed(differing)))
-        return found
+    def place_at(self, iteration: int) -> int:
+        return max(0, bisect_left(self.starts, iteration) - 1)
 
-    def jobs_with_same_order(self, number: int) -> range:
-        """Return the jobs around this one that read the same train stream."""
-        if not 0 <= number < len(self.jobs):
-            raise SettingError(
-                f"--job {number + 1}: the logs hold jobs 1 to {len(self.jobs)}, not counting any "
-                "that were rolled back"
-            )
-        starts = [0, *(change.job for change in self.changes("train")), len(self.jobs)]
-        return next(range(*ends) for ends in pairwise(starts) if ends[0] <= number < ends[1])
+    def job_at(self, iteration: int) -> Job:
+        return self.jobs[self.place_at(iteration)]
 
-    def number_at(self, iteration: int) -> int:
-        begun = (n for n, job in enumerate(self.jobs) if job.resumed_after < iteration)
-        return max(begun, default=0)
+    def change_at(self, place: int, stream: str) -> OrderChange | None:
+        """Return how the job at this place left the order of the job before it, if it did."""
+        if not 0 < place < len(self.jobs):
+            return None
+        before, job = self.jobs[place - 1 : place + 1]
+        changed = before.plan.order_key(stream).differences(job.plan.order_key(stream))
+        return OrderChange(job, listed(changed)) if changed else None
 
-    def latest(self, stream: str, numbers: range) -> Job:
-        """Return the last of these jobs that kept the first one's order of this stream."""
-        changes = [c.job for c in self.changes(stream) if numbers.start < c.job < numbers.stop]
-        return self.jobs[min(changes, default=numbers.stop) - 1]
+    def gaps(self) -> Iterator[Gap]:
+        first = self.jobs[0]
+        if first.log and first.resumed_after:
+            yield Gap(1, first.resumed_after, first)
+        for job, following in zip(self.jobs, self.starts[1:], strict=False):
+            if job.log and job.log.may_have_reached < following:
+                yield Gap(job.log.reached + 1, following, job)
 
-    @cached_property
-    def schedules(self) -> list[BatchSchedule]:
-        """Each job's schedule, from where it resumed to the end of the run."""
-        found: list[BatchSchedule] = []
-        for number, job in enumerate(self.jobs):
-            carries_on = bool(found and found[-1].at(job.resumed_after))
-            before = found[-1] if carries_on else job.training(Resume())
-            reached = before.at(job.resumed_after)
-            expected = reached.consumed_after if reached else 0
-            consumed = self._train_start(number, expected)
-            own = job.training(Resume(job.resumed_after, consumed))
-            if not found and job.resumed_after and consumed == expected:
-                # Earlier jobs have no log, so assume that they had the same settings.
-                own = BatchSchedule(
-                    [*before.between(0, job.resumed_after), *own.ranges], own.ending
-                )
-            found.append(own)
-        return found
+    def schedule(self, place: int) -> BatchSchedule:
+        """Return a job's schedule, from where it resumed to the end of the run."""
+        while len(self._schedules) <= place:
+            done = len(self._schedules)
+            self._schedules[done : done + 1] = [self._schedule_of(done)]  # Threads may race here.
+        return self._schedules[place]
 
-    def _train_start(self, number: int, expected: int) -> int:
+    def _schedule_of(self, place: int) -> BatchSchedule:
+        job = self.jobs[place]
+        if place and self._schedules[place - 1].at(job.resumed_after):
+            before = self._schedules[place - 1]
+        else:
+            before = job.training(Resume())
+        reached = before.at(job.resumed_after)
+        expected = reached.consumed_after if reached else 0
+        consumed = self._train_start(job, expected)
+        own = job.training(Resume(job.resumed_after, consumed))
+        if not place and job.resumed_after and consumed == expected:
+            # Earlier jobs have no log, so assume that they had the same settings.
+            return BatchSchedule([*before.between(0, job.resumed_after), *own.ranges], own.ending)
+        return own
+
+    def _train_start(self, job: Job, expected: int) -> int:
         """Return the samples consumed before a job: as stated, as logged, or as expected."""
-        job = self.jobs[number]
-        if (stated := self._stated(CONSUMED_TRAIN_SAMPLES, number, default=0)) is not None:
+        stated = job.plan.config[CONSUMED_TRAIN_SAMPLES]
+        if stated is not None and job.number == (self.inputs.chosen_job or self.jobs[0].number):
             return stated
         if self.checkpoint_start and self.checkpoint_start.iteration == job.resumed_after:
             return self.checkpoint_start.consumed
-        loaded = (
-            job.resumed_after or job.plan.inherits_counts or (job.log and job.log.checkpoint == 0)
-        )
-        if loaded and (logged := _logged_start(job)) is not None:
-            return logged
+        loaded_at_0 = job.plan.inherits_counts or (job.log and job.log.checkpoint == 0)
+        if job.resumed_after or loaded_at_0:
+            logged = _logged_start(job, expected)
+            if logged is not None:
+                return logged
         if job.plan.inherits_counts and not job.resumed_after:
             raise MissingSetting(
                 f"{job.plan} keeps the checkpoint's consumed samples {job.plan.inherits_counts}, "
@@ -108,97 +122,28 @@ class History:
             )
         return expected
 
-    def _stated(self, count: Setting[int], number: int, default: int) -> int | None:
-        """Return a given count if it is this job's: `--job` says whose it is, or else `default`."""
-        config = self.jobs[number].plan.config
-        return config[count] if number == (config[JOB] or default + 1) - 1 else None
-
-    def doubts_about_valid_start(self) -> dict[int, str]:
-        """Return, by job, why its place in the valid stream is not certain."""
-        doubts = {}
-        for number, job in enumerate(self.jobs):
-            evaluation = known(job.plan.streams["valid"].evaluation)
-            if not (evaluation and evaluation.eval_iters and evaluation.counts_samples):
-                continue
-            earlier = self.jobs[number - 1].log if number else None
-            if earlier and earlier.cut_in_evaluation and evaluation.eval_iters > 1:
-                doubts[number] = "the job before it ran out of time inside an evaluation"
-            elif job.resumed_after > (earlier.lines.iteration.max(initial=0) if earlier else 0):
-                doubts[number] = "the evaluations before this job are in no log"
-            elif not job.resumed_after and self.schedules[number].consumed_before:
-                doubts[number] = "the job began with a checkpoint's counts"
-        return doubts
-
-    def stated_valid_start(self, number: int) -> int | None:
-        first_in_doubt = min(self.doubts_about_valid_start(), default=0)
-        stated = self._stated(CONSUMED_VALID_SAMPLES, number, first_in_doubt)
-        logged = self.jobs[number].log
-        return logged.valid_consumed_before if logged and stated is None else stated
-
-    def training(self, numbers: range) -> BatchSchedule:
+    def training(self, places: range) -> BatchSchedule:
+        """Return the iterations that these jobs give to the line."""
         ranges = []
-        for number in numbers:
-            own, later = self.schedules[number], self.jobs[number + 1 :]
-            ranges += own.between(0, later[0].resumed_after if later else own.last)
-        change = next((c for c in self.changes("train") if c.job == numbers.stop), None)
-        ending = Ending(str(change)) if change else self.schedules[numbers[-1]].ending
+        for place in places:
+            own = self.schedule(place)
+            is_last = place == len(self.jobs) - 1
+            ranges += own.between(0, own.last if is_last else self.starts[place + 1])
+        change = self.change_at(places.stop, "train")
+        ending = Ending(str(change)) if change else self.schedule(places[-1]).ending
         schedule = BatchSchedule(ranges, ending)
-        left_out = self.jobs[numbers[-1]].plan.config[SKIP]
+        left_out = self.jobs[places[-1]].plan.config[SKIP]
         return skips.leave_out(schedule, left_out) if left_out else schedule
 
-    def evaluations(self, stream: str, numbers: range) -> BatchSchedule:
-        # The valid loader's place depends on every evaluation since the first iteration.
-        whole = self.training(range(numbers.stop))
-        if whole.first > 1 and stream == "valid" and self.stated_valid_start(0) is None:
-            raise MissingSetting(
-                "earlier evaluations are not in the logs, so the place in the valid stream is "
-                f"unknown: give {CONSUMED_VALID_SAMPLES.flag}"
-            )
-        schedule = self._job_by_job(stream, whole, numbers.stop)
-        start = self.jobs[numbers.start].resumed_after + 1 if numbers.start else 0
-        schedule = BatchSchedule(schedule.between(start, schedule.last), schedule.ending)
-        for change in self.changes(stream):
-            if numbers.start < change.job < numbers.stop:
-                return schedule.until(
-                    change.iteration - 1, Ending(f"a restart changed {change.what}")
-                )
-        return schedule
 
-    def _job_by_job(self, stream: str, whole: BatchSchedule, count: int) -> BatchSchedule:
-        """Return the evaluations. Each job has its own settings, and resumes a saved count."""
-        jobs, stated = self.jobs[:count], list(map(self.stated_valid_start, range(count)))
-        if jobs[0].resumed_after and stated[0] is None:
-            # Earlier jobs have no log, so assume that they had the first one's settings.
-            jobs, stated = [Job(0, None, jobs[0].plan), *jobs], [None, *stated]
-        done, booked = BatchSchedule([]), 0
-        for number, (job, following) in enumerate(zip(jobs, [*jobs[1:], None], strict=True)):
-            last = following.resumed_after if following else whole.last
-            ending = Ending("a restart follows") if following else whole.ending
-            training = BatchSchedule(whole.between(job.resumed_after + 1, last), ending)
-            evaluation = job.evaluation(stream)
-            assert evaluation
-            start = stated[number]
-            booked = booked if start is None else start
-            own = evaluation.schedule(training, Resume(job.resumed_after, booked))
-            booked += evaluation.booked(sum(len(each.positions) for each in own.ranges))
-            done = BatchSchedule([*done.ranges, *own.ranges], own.ending)
-            extended = following and job.train_iters == last and stated[number + 1] is None
-            if stream == "valid" and extended:
-                why = (
-                    "a finished run was extended, and its closing evaluation may or may not count: "
-                    f"give {JOB.flag} and {CONSUMED_VALID_SAMPLES.flag}"
-                )
-                return BatchSchedule(done.ranges, Ending(why))
-        return done
-
-
-def _logged_start(job: Job) -> int | None:
+def _logged_start(job: Job, expected: int) -> int | None:
     """Return the count from which the job's batches lead to its first line's consumed samples."""
-    given = job.plan.config.without([SKIP]).values
-    overridden = any(
-        s.affects is Affects.SCHEDULE and g.layer >= 0 and not g.implied for s, g in given.items()
-    )
-    if overridden or not job.log or not (job.log.lines.consumed[:1] >= 0).any():
+    for setting, given in job.plan.config.without([SKIP]).values.items():
+        if setting.affects is Affects.SCHEDULE and given.layer >= 0 and not given.implied:
+            return None  # The user asks about other batches than those logged.
+    if not job.log or not (job.log.lines.consumed[:1] >= 0).any():
         return None
     iteration, logged = int(job.log.lines.iteration[0]), int(job.log.lines.consumed[0])
+    if job.consumed_after(iteration, Resume(job.resumed_after, expected)) == logged:
+        return expected
     return job.start_leading_to(job.resumed_after, iteration, logged)

@@ -11,14 +11,21 @@ from batchlens.plan.run_plan import Passes, RunPlan
 from batchlens.schedule.batch_schedule import BatchSchedule
 from batchlens.schedule.batch_sizes import Resume
 from batchlens.schedule.evaluations import Evaluation
-from batchlens.sources.logs.training_log import LoggedJob
+from batchlens.sources.inputs import Inputs
+from batchlens.sources.logs.logged_job import LoggedJob
 
 
 @dataclass(eq=False)
 class Job:
+    inputs: Inputs
+    number: int
+    """As `--job` counts: from 1, in the order that the jobs started."""
     resumed_after: int
     log: LoggedJob | None
-    plan: RunPlan
+
+    @cached_property
+    def plan(self) -> RunPlan:
+        return self.inputs.plan(self.log)
 
     @cached_property
     def datasets(self) -> DatasetBuilder:
@@ -51,15 +58,19 @@ class Job:
         rule = need(self.plan.streams[stream].evaluation)
         return rule and rule.over(partial(self.loader_length, "train"))
 
+    def consumed_after(self, iteration: int, resume: Resume) -> int:
+        """Return -1 if the job does not reach the iteration."""
+        batch = self.without_skips(resume).at(iteration)
+        return batch.consumed_after if batch else -1
+
     def start_leading_to(self, resumed_after: int, iteration: int, consumed: int) -> int | None:
         """Return the count from which the job's batches lead to this one after an iteration."""
 
-        def consumed_after(start: int) -> int:
-            batch = self.without_skips(Resume(resumed_after, start)).at(iteration)
-            return batch.consumed_after if batch else -1
+        def reached_from(start: int) -> int:
+            return self.consumed_after(iteration, Resume(resumed_after, start))
 
-        start = bisect_left(range(consumed), consumed, key=consumed_after)
-        return start if consumed_after(start) == consumed else None
+        start = bisect_left(range(consumed), consumed, key=reached_from)
+        return start if reached_from(start) == consumed else None
 
     def training(self, resume: Resume) -> BatchSchedule:
         """Return the iterations from where the job resumed to the end of the run."""

@@ -1,46 +1,74 @@
 """Run: what the app, the commands and notebooks talk to."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from batchlens.common.arrays import Array, ints
-from batchlens.config import settings
 from batchlens.config.config import Config
 from batchlens.config.missing import known, need
 from batchlens.corpus.paths import prefix_of
 from batchlens.errors import DataError, SettingError
 from batchlens.plan.run_plan import RunPlan
 from batchlens.run.history import History
-from batchlens.run.job import Job
+from batchlens.run.segment import Segment
 from batchlens.run.stream import Stream
 from batchlens.run.text import RunText
 from batchlens.run.window import Window
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
+from batchlens.sources.logs.training_log import TrainingLog
 
 
 class Run:
-    """A training run's data. Nothing is opened or built until something is asked of it."""
+    """A training run's data, along one line of its tree of jobs.
 
-    def __init__(
-        self, inputs: Inputs, history: History | None = None, job: int | None = None
-    ) -> None:
+    Nothing is opened or built until something is asked of it.
+    """
+
+    def __init__(self, inputs: Inputs, last_job: int | None = None) -> None:
         self.inputs = inputs
-        self.history = history or History(inputs)
-        chosen = (self.history.jobs[0].plan.config[settings.JOB] or 1) - 1 if job is None else job
-        self.job_numbers = self.history.jobs_with_same_order(chosen)
-        """The jobs that this view follows: by default the first, and those that kept its order."""
-        self.job: Job = self.history.jobs[self.job_numbers[-1]]
-        self.plan: RunPlan = self.job.plan
+        self.log: TrainingLog | None = inputs.log
+        """Seen along this run's line."""
+        self.last_job = last_job
+        """The number of the job in which the line ends. None for the line that survives."""
+        chosen = last_job or inputs.chosen_job
+        if inputs.log:
+            _check_job(chosen, len(inputs.log.jobs))
+            if chosen and not inputs.log.kept_until(chosen):
+                self.last_job = chosen
+            self.log = inputs.log.along(self.last_job)
+        self.history = History(inputs, self.log)
+        if not inputs.log:
+            _check_job(chosen, len(self.history.jobs))
+        self.segments = self._segments()
+        """One for each order that the line read, from first to last."""
+        self.segment = self._segment_of(chosen)
+        """The one whose sample ids are meant where no iteration tells: the first, or `--job`'s."""
+        self.plan: RunPlan = self.segment.plan
         self.config: Config = self.plan.config
-        self.origin: Run | None = None
-        """For the stored documents of a corpus, the run that they were opened from."""
-        self._streams: dict[str, Stream] = {}
-        self._views = {self.job_numbers: self}
+        self.origin: Segment | None = None
+        """For the stored documents of a corpus, where they were opened from."""
+        self._lines: dict[int | None, Run] = {self.last_job: self}
+
+    def _segments(self) -> list[Segment]:
+        history, starts = self.history, [0]
+        for place in range(1, len(history.jobs)):
+            if history.change_at(place, "train"):
+                starts.append(place)
+        ends = pairwise([*starts, len(history.jobs)])
+        return [Segment(self, history, range(start, stop)) for start, stop in ends]
+
+    def _segment_of(self, number: int | None) -> Segment:
+        for segment in self.segments:
+            if any(job.number == number for job in segment.jobs):
+                return segment
+        return self.segments[0]
 
     # The public API.
 
@@ -50,7 +78,7 @@ class Run:
 
     def batch(self, iteration: int, stream: str = "train") -> Array:
         """The windows of an iteration (from 1), one a row: by micro-step, then rank, then slot."""
-        source = self.at(iteration).stream(stream)
+        source = self._stream_at(iteration, stream)
         windows = source.read(source.samples_of(iteration))
         if len(set(np.diff(windows.bounds).tolist())) > 1:
             raise DataError(
@@ -61,12 +89,13 @@ class Run:
 
     def samples(self, iteration: int, stream: str = "train") -> Array:
         """The sample ids of the rows of `batch`."""
-        return self.at(iteration).stream(stream).samples_of(iteration)
+        return self._stream_at(iteration, stream).samples_of(iteration)
 
     def iterations(self, sample: int, stream: str = "train") -> list[int]:
         """Every iteration that read a sample id."""
-        self.stream(stream).check_samples(range(sample, sample + 1))
-        return [int(iteration) for iteration in self.stream(stream).readers(ints([sample]))[1]]
+        source = self.segment.stream(stream)
+        source.check_samples(range(sample, sample + 1))
+        return [int(iteration) for iteration in source.readers(ints([sample]))[1]]
 
     def read(self, sample: int, stream: str = "train", iteration: int | None = None) -> Window:
         """A window, with the documents that it was cut from.
@@ -74,7 +103,10 @@ class Run:
         After a restart that changed the order, a sample id names another window. `iteration`
         picks the order that held then.
         """
-        source = (self if iteration is None else self.at(iteration)).stream(stream)
+        if iteration is None:
+            source = self.segment.stream(stream)
+        else:
+            source = self._stream_at(iteration, stream)
         source.check_samples(range(sample, sample + 1))
         return source.read(ints([sample]))[0]
 
@@ -86,42 +118,83 @@ class Run:
     def train_iters(self) -> int | None:
         """None if the run's length is not known."""
         need(self.plan.undecided)
-        return need(self.job.train_iters)
+        return need(self.segments[-1].job.train_iters)
 
     def __repr__(self) -> str:
-        return f"<Run {' '.join(self.inputs.arguments.words)}>"
+        return f"<Run {' '.join(self.words)}>"
 
     # For the analyses and the front ends.
 
-    def at(self, iteration: int) -> "Run":
-        """Return the view that holds at an iteration, which a restart may have changed."""
-        number = self.history.number_at(iteration)
-        if (numbers := self.history.jobs_with_same_order(number)) not in self._views:
-            self._views[numbers] = view = Run(self.inputs, self.history, number)
-            view._views = self._views
-        return self._views[numbers]
+    def segment_at(self, iteration: int) -> Segment:
+        place = self.history.place_at(iteration)
+        return self.segments[bisect_right(self.segments, place, key=lambda s: s.places.stop)]
 
-    def views(self) -> list["Run"]:
-        """Return a view for each order that the run read, from first to last."""
-        return list(dict.fromkeys(self.at(job.resumed_after + 1) for job in self.history.jobs))
+    def along(self, job: int | None) -> "Run":
+        """Return the line that ends in this job, or with None the line that survives."""
+        log = self.inputs.log
+        if not log:
+            return self
+        if job == log.latest.number:
+            job = None
+        if job not in self._lines:
+            inputs = self.inputs
+            if job is None and inputs.chosen_job and not log.kept_until(inputs.chosen_job):
+                inputs = inputs.without_job()
+            self._lines[job] = Run(inputs, job)
+            self._lines[job]._lines = self._lines
+        return self._lines[job]
 
-    def stream(self, name: str = "train") -> Stream:
-        if name not in settings.STREAMS:
-            raise SettingError(f"{name!r} is not one of the streams {', '.join(settings.STREAMS)}")
-        if name not in self._streams:
-            self._streams[name] = Stream(name, self.history, self.job_numbers)
-        return self._streams[name]
+    def for_iterations(self, first: int, last: int) -> "Run":
+        """Return `--job`'s own line if that job ran any of these, and they were rolled back."""
+        chosen, log = self.inputs.chosen_job, self.log
+        if self.last_job or not (chosen and log):
+            return self
+        if log.kept_until(chosen) < last and first <= log.jobs[chosen - 1].may_have_reached:
+            return self.along(chosen)
+        return self
 
-    def streams(self) -> list[Stream]:
-        """Return the streams that exist, and that the settings are enough for."""
-        need(self.stream(self.plan.default_stream).dataset_or_missing)
-        streams = map(self.stream, settings.STREAMS)
-        return [stream for stream in streams if known(stream.dataset_or_missing)]
+    def _stream_at(self, iteration: int, name: str) -> Stream:
+        return self.for_iterations(iteration, iteration).segment_at(iteration).stream(name)
 
-    def documents_of(self, prefix: Path) -> "Run":
+    def take_lines(self, log: TrainingLog) -> bool:
+        """Take in the log as it has grown. Return False if it needs a new `Run`."""
+        if not self.inputs.log or log.shape != self.inputs.log.shape:
+            return False
+        for line in self._lines.values():
+            line.inputs.log = log
+            line.log = log.along(line.last_job)
+        return True
+
+    @property
+    def words(self) -> list[str]:
+        """The sources and flags that open this line again."""
+        return self._words_with(self.last_job) if self.last_job else self.inputs.arguments.words
+
+    def words_for(self, first: int, last: int) -> list[str]:
+        """Return the same, made to give this line's windows for these iterations."""
+        if self.for_iterations(first, last) is self:
+            return self.words
+        return self._words_with(self.history.jobs[-1].number)
+
+    def _words_with(self, job: int) -> list[str]:
+        return [*self.inputs.arguments.without_job().words, "--job", str(job)]
+
+    @property
+    def checkpoints(self) -> list[int]:
+        """The iterations at which this line is known to have saved one, ascending."""
+        saved = set(self.log.checkpoints if self.log else ())
+        named, saver = self.inputs.checkpoint, self.inputs.saver
+        if not (named and named.iteration):
+            return sorted(saved)
+        if not saver or saver.number == self.history.job_at(named.iteration).number:
+            saved.add(named.iteration)
+        return sorted(saved)
+
+    def documents_of(self, prefix: Path, origin: Segment | None = None) -> "Run":
         """Return a corpus's own documents in stored order, shown with this run's tokenizer."""
         plain = Run(Inputs.read(Arguments((str(prefix),))))
-        plain.text, plain.origin = replace(self.text, corpus=prefix), self
+        plain.text = replace(self.text, corpus=prefix)
+        plain.origin = origin or self.segment
         return plain
 
     @cached_property
@@ -137,3 +210,8 @@ class Run:
     @cached_property
     def text(self) -> RunText:
         return RunText.of(self.plan, next(iter(self.prefixes), None))
+
+
+def _check_job(number: int | None, count: int) -> None:
+    if number and number > count:
+        raise SettingError(f"--job {number}: the logs hold jobs 1 to {count}")

@@ -13,6 +13,7 @@ from batchlens.errors import BatchlensError, MissingSetting, RangeError, Trainer
 from batchlens.order.dataset import Dataset, Spans
 from batchlens.order.samplers import Sampler, Sequential
 from batchlens.plan.rules import MicroBatchLayout
+from batchlens.run.evaluation_history import EvaluationHistory
 from batchlens.run.history import History
 from batchlens.run.window import Windows
 from batchlens.schedule.batch_schedule import BatchSchedule, IterationRange
@@ -55,11 +56,16 @@ def misplaced(samples: range) -> str:
 class Stream:
     """The train, valid or test data of some jobs that read it in one order."""
 
-    def __init__(self, name: str, history: History, job_numbers: range) -> None:
+    def __init__(self, name: str, history: History, places: range) -> None:
         self.name = name
-        self.job = history.latest(name, job_numbers)
+        self.job = history.jobs[places.start]
+        """The last of the jobs that kept the first one's order of this stream."""
+        for place in places[1:]:
+            if history.change_at(place, name):
+                break
+            self.job = history.jobs[place]
         self.plan = self.job.plan.streams[name]
-        self._history, self._job_numbers = history, job_numbers
+        self._history, self._places = history, places
 
     @cached_property
     def dataset_or_missing(self) -> Dataset | Missing:
@@ -72,9 +78,9 @@ class Stream:
     @cached_property
     def schedule_or_missing(self) -> BatchSchedule | Missing:
         if self.name == "train":
-            work = partial(self._history.training, self._job_numbers)
+            work = partial(self._history.training, self._places)
         else:
-            work = partial(self._history.evaluations, self.name, self._job_numbers)
+            work = partial(EvaluationHistory(self._history).schedule, self.name, self._places)
         return settled(work, (BatchlensError,))
 
     @property
@@ -121,7 +127,7 @@ class Stream:
             raise self._out_of_range(f"There is no iteration {outside:,}")
         if self.name != "train":
             # NeMo's last evaluation may come well before its last iteration.
-            ending = schedule if schedule.ending else self._history.training(self._job_numbers)
+            ending = schedule if schedule.ending else self._history.training(self._places)
             if not found or first < 1 or last > max(schedule.last, ending.last):
                 raise self._no_evaluation(first, last)
         return found
@@ -132,7 +138,9 @@ class Stream:
             stretch for stretch in self.iteration_ranges(first, last) if not stretch.thrown_away
         ]
         length = need(self.job.datasets.startup_fault or self.job.loader_length(self.name))
-        for stretch in stretches if not self.sampler.repeats else ():
+        if self.sampler.repeats:
+            return stretches
+        for stretch in stretches:
             if stretch.positions.stop > length:
                 whole_batches = max(0, length - stretch.position) // stretch.size
                 failing = stretch.first + whole_batches * stretch.every
@@ -157,8 +165,7 @@ class Stream:
 
     def _reads(self, samples: Ints, iterations: Ints, rows: Ints) -> Reads:
         reads = Reads(samples, iterations, *np.full((2, len(samples)), NEVER))
-        starts = [job.resumed_after for job in self._history.jobs]
-        for number, places in groups(np.searchsorted(starts, iterations) - 1):
+        for number, places in groups(np.searchsorted(self._history.starts, iterations) - 1):
             if layout := self._history.jobs[max(0, number)].plan.streams[self.name].layout:
                 places = places[iterations[places] != NEVER]
                 reads.micro_steps[places], within = np.divmod(rows[places], layout.micro_step)
@@ -167,7 +174,7 @@ class Stream:
 
     def layout_at(self, iteration: int) -> MicroBatchLayout | None:
         """Return how the batch was dealt to the ranks then. A restart may have changed that."""
-        return self._history.jobs[self._history.number_at(iteration)].plan.streams[self.name].layout
+        return self._history.job_at(iteration).plan.streams[self.name].layout
 
     def require_layout(self, iteration: int) -> MicroBatchLayout:
         if not (layout := self.layout_at(iteration)):
@@ -186,7 +193,7 @@ class Stream:
     def data_rank(self, global_rank: int, iteration: int) -> int:
         """Return the data-parallel rank whose data a global rank read."""
         ranks = self.require_layout(iteration).ranks
-        layout = need(self._history.jobs[self._history.number_at(iteration)].plan.rank_layout)
+        layout = need(self._history.job_at(iteration).plan.rank_layout)
         if global_rank >= (world := ranks * layout.per_copy):
             raise RangeError(
                 f"There is no global rank {global_rank}: these settings give "

@@ -1,7 +1,7 @@
 """A command line, split into sources, the run's flags and the command's own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from batchlens.common.phrases import counted, listed
@@ -36,6 +36,11 @@ class Arguments:
             if given.words:
                 words += [as_flag(name), *(() if given.words == ("true",) else given.words)]
         return words
+
+    def without_job(self) -> "Arguments":
+        values = dict(self.flags.values)
+        values.pop(settings.JOB.name, None)
+        return replace(self, flags=replace(self.flags, values=values))
 
 
 def parse_arguments(

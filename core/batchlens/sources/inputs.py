@@ -16,7 +16,9 @@ from batchlens.plan.run_plan import RunPlan
 from batchlens.sources import deepspeed_config
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.flags import is_unrecognised
-from batchlens.sources.logs.training_log import LoggedJob, TrainingLog
+from batchlens.sources.logs.job_tree import saver_of
+from batchlens.sources.logs.logged_job import LoggedJob
+from batchlens.sources.logs.training_log import TrainingLog
 from batchlens.sources.readers import index_maps, log
 from batchlens.sources.recognising import CORPUS_ORIGIN, read_sources
 from batchlens.sources.source_config import FoundRun, ReadOptions, SourceConfig
@@ -46,9 +48,11 @@ class Inputs:
         """The sources that a trainer wrote, each as it was read."""
         self.arguments = arguments
         self.readings = readings = _with_one_log(readings)
-        self._logged: dict[int, SourceConfig] = {}
+        self._logged: dict[LoggedJob, SourceConfig] = {}
         self._corpora_found: dict[str, tuple[Path, bool]] = {}
         self._moves_checked = False
+        self._plans: dict[LoggedJob | None, RunPlan] = {}
+        self._shared_plans: dict[object, RunPlan] | None = None
         self.log: TrainingLog | None = next((r.log for r in reversed(readings) if r.log), None)
         self.checkpoint = next((r.checkpoint for r in reversed(readings) if r.checkpoint), None)
         self.folders = [reading.listed_folder for reading in readings if reading.listed_folder]
@@ -61,8 +65,8 @@ class Inputs:
         readings = _logs_over_checkpoints(read_sources(arguments.sources, options))
         return Inputs(arguments, [*readings, arguments.flags])
 
-    def changed(self, changes: Arguments) -> "Inputs":
-        """Return the inputs with these changes, and without the figures of the run as it was."""
+    def changed(self, changes: Arguments, job: LoggedJob | None) -> "Inputs":
+        """Return one job's settings with these changes, and without the figures that it logged."""
         later = Inputs.read(changes).readings
         # Another trainer need not have the flags of this one.
         droppable = any(
@@ -71,8 +75,9 @@ class Inputs:
         )
         earlier = []
         for reading in self.readings:
-            said = self._of_job(reading, None).values
+            said = self._of_job(reading, job).values
             said = {name: replace(g, droppable=droppable) for name, g in said.items()}
+            said.pop(settings.JOB.name, None)
             earlier.append(
                 replace(reading, values=said, log=None, checkpoint=None, records_run=False)
             )
@@ -86,6 +91,7 @@ class Inputs:
         assumed = Inputs(self.arguments, [*self.readings, later])
         assumed._logged, assumed._corpora_found = self._logged, self._corpora_found
         assumed._moves_checked = True
+        assumed._shared_plans = {}
         return assumed
 
     @cached_property
@@ -103,11 +109,33 @@ class Inputs:
         others = (w for w in self.arguments.sources if Path(w).expanduser() not in self.folders)
         return replace(self.arguments, sources=(*run.sources, *others))
 
-    @property
-    def saved_iterations(self) -> list[int]:
-        """The iterations at which a checkpoint is known to have been saved, ascending."""
-        named = [self.checkpoint.iteration] if self.checkpoint and self.checkpoint.iteration else []
-        return sorted({*named, *(self.log.checkpoints if self.log else ())})
+    def with_log(self, log: TrainingLog) -> "Inputs":
+        """Return the same inputs, with the log as it has grown."""
+        readings = [replace(r, log=log) if r.log else r for r in self.readings]
+        return Inputs(self.arguments, readings)
+
+    def without_job(self) -> "Inputs":
+        arguments = self.arguments.without_job()
+        readings = [arguments.flags if r is self.arguments.flags else r for r in self.readings]
+        return Inputs(arguments, readings)
+
+    @cached_property
+    def saver(self) -> LoggedJob | None:
+        """The logged job that saved the checkpoint that was named."""
+        if not (self.log and self.checkpoint):
+            return None
+        began = self.checkpoint.resumed_after
+        jobs = [job for job in self.log.jobs if job.resumed_after == began]
+        return saver_of(self.checkpoint.iteration, jobs or self.log.jobs)
+
+    @cached_property
+    def chosen_job(self) -> int | None:
+        """The number that `--job` gives."""
+        for reading in reversed(self.readings):
+            given = reading.values.get(settings.JOB.name)
+            if given:
+                return settings.JOB.read(given.words) if given.words else None
+        return None
 
     def said(self) -> Said:
         """Return each setting's words by its name, unparsed, so that none is refused."""
@@ -130,7 +158,8 @@ class Inputs:
             corpora_found=self._corpora_found,
             flags_seen=frozenset(seen),
             unrecognised=tuple(sorted(filter(is_unrecognised, seen | rows))),
-            folders=tuple(dict.fromkeys(f for r in reversed(self.readings) for f in r.folders)),
+            folders=self._source_folders,
+            typed_words=self._typed_words,
             map_folders=tuple(folder for r in self.readings for folder in r.map_folders),
             unparsed={n: given for n, given in said.items() if n in BY_NAME and n not in off},
         ).reading(UNIVERSAL)
@@ -142,13 +171,41 @@ class Inputs:
             deepspeed_config.check(known(settled(partial(read_text, path))) or "", str(path))
         return replace(config, other_files=paths)
 
+    @cached_property
+    def _source_folders(self) -> tuple[Path, ...]:
+        folders = (folder for source in reversed(self.readings) for folder in source.folders)
+        return tuple(dict.fromkeys(folders))
+
+    @cached_property
+    def _typed_words(self) -> frozenset[str]:
+        typed = set(map(str, self.corpora))
+        for source in self.readings:
+            for given in source.values.values():
+                if given.origin == FLAGS:
+                    typed.update(given.words)
+        return frozenset(typed)
+
     def plan(self, job: LoggedJob | None) -> RunPlan:
-        plan = self._plan(job)
+        if job not in self._plans:
+            self._plans[job] = self._plan_if_new(job)
+        plan = self._plans[job]
         if not self._moves_checked and (not self.log or self.log.complete):
             self._moves_checked = True
             moves = ReadOptions.of(self.arguments.flags, quickly=False).moves
             note_unmatched(moves, plan, self.readings)
         return plan
+
+    def _plan_if_new(self, job: LoggedJob | None) -> RunPlan:
+        """Where only the windows are wanted, jobs with the same settings can share a plan."""
+        if self._shared_plans is None:
+            return self._plan(job)
+        key: list[object] = []
+        for source in self.readings:
+            if source.log:
+                key += [(n, g.words) for n, g in self._of_job(source, job).values.items()]
+        if tuple(key) not in self._shared_plans:
+            self._shared_plans[tuple(key)] = self._plan(job)
+        return self._shared_plans[tuple(key)]
 
     def _plan(self, job: LoggedJob | None) -> RunPlan:
         config, mapped = self.config(job), None
@@ -185,12 +242,14 @@ class Inputs:
     def _of_job(self, reading: SourceConfig, job: LoggedJob | None) -> SourceConfig:
         if not reading.log:
             return reading
-        job = job or reading.log.surviving[0][1]
+        return self.settings_logged(job or reading.log.line[0].job)
+
+    def settings_logged(self, job: LoggedJob) -> SourceConfig:
         if job.is_event_file and not job.arguments:
             return SourceConfig()
-        if id(job) not in self._logged:
-            self._logged[id(job)] = log.settings_of(job)
-        return self._logged[id(job)]
+        if job not in self._logged:
+            self._logged[job] = log.settings_of(job)
+        return self._logged[job]
 
     def _overlaid(self, job: LoggedJob | None) -> Said:
         said: Said = {}
@@ -215,7 +274,7 @@ def _with_one_log(readings: list[SourceConfig]) -> list[SourceConfig]:
     from batchlens.sources.logs.combined import combine
 
     (of_log, text), (of_events, events) = logs[False], logs[True]
-    place = of_log if text.jobs[0].arguments or events.has_curves_only else of_events
+    place = of_log if text.has_arguments or events.has_curves_only else of_events
     readings = [replace(reading, log=None) if reading.log else reading for reading in readings]
     readings[place].log = combine(text, events)
     if place == of_log:  # The arguments that an event file may lack are not missed.
@@ -225,9 +284,7 @@ def _with_one_log(readings: list[SourceConfig]) -> list[SourceConfig]:
 
 def _logs_over_checkpoints(readings: list[SourceConfig]) -> list[SourceConfig]:
     """A checkpoint has one job's settings, which must not replace those of every logged job."""
-    logs = (
-        n for n, reading in enumerate(readings) if reading.log and reading.log.jobs[0].arguments
-    )
+    logs = (n for n, reading in enumerate(readings) if reading.log and reading.log.has_arguments)
     first = next(logs, len(readings))
     return readings[:first] + sorted(readings[first:], key=lambda reading: not reading.checkpoint)
 

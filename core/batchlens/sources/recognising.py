@@ -3,6 +3,8 @@
 import os
 import stat
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from batchlens.common.textfiles import LFS_POINTER, decode
@@ -12,6 +14,7 @@ from batchlens.errors import BatchlensError, DataError, explain
 from batchlens.sources.checkpoints.torch_file import is_torch_file
 from batchlens.sources.flags import is_launcher
 from batchlens.sources.folders.folder import Folder
+from batchlens.sources.folders.records import is_named_like_a_log
 from batchlens.sources.readers import (
     bridge_config,
     checkpoint,
@@ -42,17 +45,44 @@ _FILE_KINDS = (
 _HEAD = 2**18
 
 
+class _Unrecognised(DataError):
+    def __init__(self, path: Path, message: str) -> None:
+        super().__init__(message)
+        self.path = path
+
+
 def read_sources(words: Sequence[str], options: ReadOptions) -> list[SourceConfig]:
     """One reading for each kind of source, in the order in which each kind was last named."""
     check_sources(words)
     kinds: dict[Reader, list[Path]] = {}
+    folders: list[Folder] = []
+    blank: list[_Unrecognised] = []
     try:
-        for word in (word for word in words if is_corpus(word) or not is_launcher(word)):
-            for reader, path in _recognise(word):
-                kinds[reader] = [*kinds.pop(reader, []), path]
+        for word in words:
+            if is_launcher(word) and not is_corpus(word):
+                continue
+            try:
+                found = _recognise(word, folders)
+            except _Unrecognised as error:
+                blank.append(error)
+                continue
+            for reader, path in found:
+                kinds[reader] = kinds.pop(reader, [])
+                kinds[reader].append(path)
+        for error_of_file in blank:
+            # Most nodes print nothing that we read, and standard error is often empty.
+            path = error_of_file.path
+            if log.read not in kinds or not is_named_like_a_log(path.parent, path.name):
+                raise error_of_file
+            kinds[log.read].append(path)
+        options = replace(options, new_logs=partial(_new_logs, folders))
         return [reader(paths, options) for reader, paths in kinds.items()]
     except OSError as error:
         raise DataError(explain(error)) from error
+
+
+def _new_logs(folders: list[Folder]) -> list[Path]:
+    return [path for folder in folders if folder.own_run for path in folder.new_logs()]
 
 
 def check_sources(words: Sequence[str]) -> None:
@@ -67,12 +97,14 @@ def is_source(word: str) -> bool:
     """Return whether the word names a folder, a corpus or a file of a kind that we read."""
     try:
         check_sources([word])
-        return bool(word) and (os.path.isdir(os.path.expanduser(word)) or bool(_recognise(word)))
+        if os.path.isdir(os.path.expanduser(word)):
+            return True
+        return bool(word and _recognise(word, []))
     except (BatchlensError, OSError, ValueError):
         return False
 
 
-def _recognise(word: str) -> list[tuple[Reader, Path]]:
+def _recognise(word: str, folders: list[Folder]) -> list[tuple[Reader, Path]]:
     """Return what a word names, each with its reader. A run's folder names several sources."""
     path = Path(os.path.expanduser(word))
     if path.suffix == ".bin" and not is_corpus(word) and path.is_file() and is_torch_file(path):
@@ -82,7 +114,9 @@ def _recognise(word: str) -> list[tuple[Reader, Path]]:
         return [(_read_corpora, prefix_of(word))]
     if os.path.isdir(path):
         folder = Folder.at(path)
-        return [(folder.read, path), *(run.parts if (run := folder.own_run) else ())]
+        folders.append(folder)
+        parts = folder.own_run.parts if folder.own_run else ()
+        return [(folder.read, path), *parts]
     return [_recognise_file(word, path)]
 
 
@@ -102,11 +136,12 @@ def _recognise_file(word: str, path: Path) -> tuple[Reader, Path]:
         if kind.recognises(path, text):
             return kind.read, path
     if not head:
-        raise DataError(f"{word} is empty")
-    raise DataError(
+        raise _Unrecognised(path, f"{word} is empty")
+    raise _Unrecognised(
+        path,
         f"{word} is not a corpus, nor a file that describes a run. Give a training log, an event "
         "file, a checkpoint, a launch script, GPT-NeoX's YAML files, Megatron-Bridge's "
-        "run_config.yaml, NeMo's io.json or an index map"
+        "run_config.yaml, NeMo's io.json or an index map",
     )
 
 

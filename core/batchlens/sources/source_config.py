@@ -23,6 +23,7 @@ class Checkpoint:
     """The iteration at which the job that saved it began, if it tells."""
     unseen: tuple[str, ...] = ()
     """Cautions that a log or an event file makes needless."""
+    consumed_valid_samples: int | None = None
 
 
 @dataclass
@@ -82,6 +83,8 @@ class ReadOptions:
     """Whether to read no more than opening a run needs."""
     moves: tuple[Move, ...] = ()
     script_arguments: tuple[str, ...] | None = None
+    new_logs: Callable[[], list[Path]] = list
+    """Lists the logs that the run's folders have gained."""
 
     @staticmethod
     def of(flags: SourceConfig, quickly: bool) -> "ReadOptions":

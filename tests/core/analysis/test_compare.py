@@ -30,7 +30,7 @@ CHANGES = [
 
 
 def everything_read(*flags):
-    last = open_run(" ".join(flags).split()).stream().schedule.last
+    last = open_run(" ".join(flags).split()).segment.stream().schedule.last
     return dump(*flags, "--range 1", last)
 
 

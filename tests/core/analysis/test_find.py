@@ -43,7 +43,7 @@ def test_find_agrees_with_searching_what_dump_gives(flags, monkeypatch):
     run = open_run(flags.split())
     records = [
         (s.name, r)
-        for s in run.streams()
+        for s in run.segment.streams()
         for r in dump(flags, "--stream", s.name, "--range 1", s.schedule.last)
     ]
     chance = random.Random(0)

@@ -116,7 +116,7 @@ def test_queries_agree_with_brute_force(flags, ignore_case, kernels, table, toke
     run = open_run(flags.split())
     records = [
         (stream.name, record)
-        for stream in run.streams()
+        for stream in run.segment.streams()
         for record in dump(flags, "--stream", stream.name, "--range 1", stream.schedule.last)
     ]
     expected = {

@@ -130,7 +130,7 @@ def test_preshuffled_windows_and_bad_ranges():
     assert (
         cli("stats --json", flags).json["samples"] == len(read_corpus("corpora/windows")) // 4 * 4
     )
-    assert "There is no iteration 99" in refusal("stats --range 1 99", flags)
+    assert "iterations run from 1 to 6" in refusal("stats --range 1 99", flags)
     assert "reversed" in refusal("stats --range 3 2", flags)
 
 

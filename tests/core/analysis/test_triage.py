@@ -269,14 +269,14 @@ def test_only_the_orders_that_the_range_reads_are_built():
         train_iters=500,
     )
     assert triage_range(run, Scope(7, 8)).control_windows > 200
-    assert sum(part._maps is not None for part in run.stream().dataset.parts) == 8
+    assert sum(part._maps is not None for part in run.segment.stream().dataset.parts) == 8
 
 
 def test_copies_of_a_corpus_give_different_controls():
     write_corpus("a", noise(2000).tolist())
     flags = {"split": "1", "seq_length": 64, "global_batch_size": 4, "train_iters": 50}
     run = open_run(trainer="megatron", data_path=["1", "a"] * 20, **flags)
-    usual, examined = baseline.baseline_of(run, run.stream(), 65), np.array([0])
+    usual, examined = baseline.baseline_of(run, run.segment.stream(), 65), np.array([0])
     controls = [some.item for part in range(20) for some in usual.controls(part, 3, examined)]
     assert len(set(np.concatenate(controls).tolist())) > 50
 

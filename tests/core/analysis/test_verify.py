@@ -13,8 +13,8 @@ import pytest
 
 import reference
 from batchlens import open_run
+from batchlens.analysis.findings import CODES
 from batchlens.analysis.verify import duplicates, token_scan, verify
-from batchlens.analysis.verify.findings import CODES
 from batchlens.common.ranks import Ranks
 from support import CORPORA, DATA, case, cli, random_documents, refusal, write_corpus
 
@@ -119,8 +119,10 @@ FAULTS = {
 }
 
 
-# test_no_harm plants the unreadable.
-@pytest.mark.parametrize("code", [code for code in CODES if code != "unreadable"])
+# test_no_harm plants the unreadable, and test_checkpoints a checkpoint of another run.
+@pytest.mark.parametrize(
+    "code", [code for code in CODES if code not in ("unreadable", "checkpoint-mismatch")]
+)
 def test_a_planted_fault_is_the_one_finding(code):
     assert list(findings(FAULTS[code]())) == [code]
 

@@ -83,7 +83,7 @@ def test_tokens_past_two_to_the_31(tmp_path):
     )
     hits = cli("find --json --document 4", run.inputs.arguments.words).json["hits"]
     assert [hit["length"] for hit in hits] == [2**30]
-    spans = run.stream().dataset.spans(batchlens.common.arrays.numbers(range(5119)))
+    spans = run.segment.stream().dataset.spans(batchlens.common.arrays.numbers(range(5119)))
     ends = (spans.offset + spans.length == 2**30).nonzero()[0]
     assert len(ends) == 4  # The last document's end lies past the last whole window.
     for end in ends:

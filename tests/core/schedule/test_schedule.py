@@ -66,7 +66,7 @@ def test_bigscience_drops_micro_steps_and_not_iterations():
 def test_rank_micro_step_and_slot():
     stream = open_run(
         trainer="bigscience", micro_batch_size=2, data_parallel_size=3, global_batch_size=12
-    ).stream()
+    ).segment.stream()
     assert list(map(stream.slot, range(12))) == list(product(range(2), range(3), range(2)))
 
 

@@ -121,7 +121,7 @@ def test_a_restart_is_a_job_with_its_own_settings(run, after, tmp_path):
     second = "".join(job(lambda iteration: iteration > after))
     second = second.replace("loop at iteration 0", f"loop at iteration {after}")
     log = written(tmp_path, first + second)
-    assert [resumed for resumed, _ in read_logs([log]).surviving] == [0, after]
+    assert [leg.after for leg in read_logs([log]).surviving] == [0, after]
     assert_gives_its_case(run, log)
     written(tmp_path, first + re.sub(r"random_seed=\d+", "random_seed=3", second))
     assert f"From iteration {after + 1} on" in info(log)["warnings"][0]
@@ -382,7 +382,7 @@ def test_no_file_is_taken_for_gpt_neox():
 def ends_well(path):
     try:
         run = Run(Inputs.read(Arguments((str(path),))))
-        provenance_of(run)
+        provenance_of(run.segment)
         run.samples(2)
     except BatchlensError:
         pass

@@ -287,3 +287,23 @@ def test_a_tracker_counts_in_any_encoding(tmp_path, encoding):
 
 def test_an_empty_tracker_is_told(tmp_path):
     assert "names no iteration" in cli("info", write(saved_in(tmp_path), {TRACKER: ""})).err
+
+
+def test_a_checkpoint_is_held_to_the_job_that_saved_it(tmp_path):
+    write(tmp_path, {"a.log": job_log(1, 12) + job_log(6, 8, 20, seed=9)})
+    assert not cli("verify", tmp_path / "a.log", saved_in(tmp_path / "save")).status
+    other = saved_in(tmp_path / "other", seed=9)
+    found = cli("verify --json", tmp_path / "a.log", other).json["findings"]
+    assert [finding["code"] for finding in found] == ["checkpoint-mismatch"]
+
+
+@pytest.mark.parametrize("with_log", [False, True])
+def test_a_checkpoints_valid_count_places_its_jobs_evaluations(tmp_path, with_log):
+    # By iteration 10 one evaluation read 4 samples, so the job began with 8.
+    sources = [saved_in(tmp_path / "save", began=5, consumed_valid_samples=12)]
+    if with_log:
+        loaded = " successfully loaded checkpoint from c at iteration 5\n iteration 6/"
+        write(tmp_path, {"a.log": job_log(6, 12, 20).replace(" iteration 6/", loaded)})
+        sources.append(tmp_path / "a.log")
+    read = dump(sources, "--stream valid --iteration 10")
+    assert [record["sample"] for record in read] == [8, 9, 10, 11]

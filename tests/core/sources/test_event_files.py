@@ -138,7 +138,7 @@ def test_a_neox_job_resumed_before_its_first_loss():
     append(2, written, *(scalar(i, "train/lm_loss", 2) for i in range(51, 60)))
     append(2, scalar(55, "validation/lm_loss", 2.5), scalar(59, "test/lm_loss", 9))
     log = log_of(FOLDER)
-    assert [resumed for resumed, _ in log.surviving] == [0, 50]
+    assert [leg.after for leg in log.surviving] == [0, 50]
     assert log.validation.iteration.tolist() == [55]
 
 
@@ -165,7 +165,7 @@ def test_files_are_jobs_in_the_order_of_their_times():
     append(4, arguments(50))
     written_logs.append(written_logs.job(), written_logs.lines(1, 150))
     log = written_logs.append(written_logs.job(100, seed=5), written_logs.lines(101, 130))
-    assert [job.path for job in log_of(second, FOLDER).jobs] == [first, second]
+    assert [leg.job.path for leg in log_of(second, FOLDER).surviving] == [first, second]
     assert [spike["peak"] for spike in info(FOLDER)["spikes"]] == [120]
     assert losses(log_of(FOLDER))[120] == 3
     for iteration in (100, 101):
@@ -225,7 +225,8 @@ def test_the_curve_of_a_job_whose_log_is_lost_is_kept():
     assert list(losses(log_of(log, FOLDER))) == list(range(1, 71))
     assert info(log, FOLDER)["warnings"] == []
     append(4, arguments(70, seed=5), steps(71, 80))
-    assert "open the event files alone" in info(log, FOLDER)["warnings"][0]
+    assert "--job 4" in info(log, FOLDER)["warnings"][0]
+    assert windows(log, FOLDER, "--iteration 75") == windows(log, "--seed 5 --iteration 75")
 
 
 def test_a_log_without_arguments_takes_those_of_the_event_file():

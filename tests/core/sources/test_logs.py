@@ -137,7 +137,7 @@ def test_evaluation_carries_on_over_a_restart_that_changes_it():
 def test_evaluation_that_cannot_be_placed_is_refused():
     job_log("a", 1, 35), job_log("b", 31, 60, resumed=30, eval_iters=1)
     assert "a restart changed" in refusal("dump a b --stream valid --iteration 40")
-    job_log("c", 1, 60), job_log("d", 51, 60, resumed=60, train_samples=2400)
+    job_log("c", 1, 60), job_log("d", 51, 59, resumed=60, train_samples=2400)
     Path("d").write_text(re.sub(r"iteration +5(\d)/", r"iteration 6\1/", Path("d").read_text()))
     assert "closing evaluation" in refusal("dump c d --stream valid --iteration 80")
 

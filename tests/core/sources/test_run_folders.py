@@ -109,11 +109,11 @@ def test_a_damaged_checkpoint_does_not_hide_the_log():
 
 
 @pytest.mark.parametrize("record", ["bridge-0.2-cyclic", "checkpoint-0.16-torch"])
-def test_a_folder_with_corpora_still_stands_for_them(record):
+def test_a_folder_with_corpora_opens_as_its_run(record):
     shutil.copytree(RUNS / record, "x")
     for ending in ("idx", "bin"):
         shutil.copy(f"corpora/gaps.{ending}", "x")
-    assert [corpus["path"] for corpus in cli("verify --json x").json["corpora"]] == ["x/gaps"]
-    assert windows("x --sample 1") == windows("x/gaps --sample 1")
+    assert "x/gaps" in [corpus["path"] for corpus in cli("verify --json x").json["corpora"]]
+    assert windows("x --sample 1") == windows(RUNS / record, "--sample 1")
     asked = "--iteration 3 --data-parallel-size 2"
     assert windows("x", asked) == windows(RUNS / record, asked)

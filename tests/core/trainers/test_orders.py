@@ -116,7 +116,7 @@ def test_a_samples_iterations_are_those_that_read_it(flags):
         f"--global-batch-size 8 {flags}"
     )
     run, read = open_run(words.split()), {}
-    for record in dump(words, "--range 1", run.stream().schedule.last):
+    for record in dump(words, "--range 1", run.segment.stream().schedule.last):
         read.setdefault(record["sample"], []).append(record["iteration"])
     assert len(read) > 90
     assert {sample: run.iterations(sample) for sample in read} == read

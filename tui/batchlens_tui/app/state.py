@@ -1,25 +1,24 @@
 """All that the app knows. Actions change it, and screens follow it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments
 from batchlens_tui.app.model import timeline
 from batchlens_tui.app.model.batch import Listed, Listing
+from batchlens_tui.app.model.batch_summary import BatchSummary
 from batchlens_tui.app.model.corpora import Corpora
 from batchlens_tui.app.model.document import Document, Piece, Readers
 from batchlens_tui.app.model.finder import Finder
 from batchlens_tui.app.model.frame import Frame
-from batchlens_tui.app.model.session import DatasetRow, Session
 from batchlens_tui.app.model.suspects import Suspects
 from batchlens_tui.app.model.timeline import Event, Span
-from batchlens_tui.app.model.view import Place, View
+from batchlens_tui.app.model.view import Place
+from batchlens_tui.app.model.workspace import DatasetRow, Workspace
+from batchlens_tui.app.watched import Observable, Watched
 
 BATCH, TIMELINE, CORPORA, DOCUMENT = "batch", "timeline", "corpora", "document"
-_RESTORED = "tab panel place highlight page browsed listing cursor zoom document"
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,8 @@ class Start:
     stream: str | None = None
     iteration: int | None = None
     sample: int | None = None
+    line: int | None = None
+    """The job in which the line to show ends, if that is not the one that survives."""
 
 
 @dataclass(frozen=True)
@@ -36,84 +37,121 @@ class Options:
     ascii_only: bool = False
 
 
-@dataclass
-class State:
-    arguments: Arguments
-    options: Options
-    session: Session | None = None
-    views: dict[object, View] = field(default_factory=dict)
-    """Those opened so far, so that returning to one is instant."""
-    left_at: dict[View, Place] = field(default_factory=dict)
-    way_back: list[dict[str, Any]] = field(default_factory=list)
-    tab: str = BATCH
-    following: bool = False
+@dataclass(frozen=True)
+class Whereabouts:
+    """What Backspace restores."""
 
-    library: list[DatasetRow] = field(default_factory=list)
-    browsed: DatasetRow | None = None
+    tab: str
+    panel: str
+    place: Place | None
+    highlight: range
+    page: int
+    browsed: DatasetRow | None
+    listing: Listing
+    cursor: int | None
+    zoom: Span | None
+    document: Document | None
+
+
+class State(Observable):
+    workspace = Watched[Workspace | None](None)
+    tab = Watched(BATCH)
+    following = Watched(False)
+
+    library = Watched[Sequence[DatasetRow]](())
+    browsed = Watched[DatasetRow | None](None)
     selected: DatasetRow | None = None
-    marked: list[Path] = field(default_factory=list)
+    marked = Watched[Sequence[Path]](())
 
     # The batch.
-    place: Place | None = None
-    highlight: range = range(0)
-    page: int = 0
+    place = Watched[Place | None](None)
+    highlight = range(0)
+    page = Watched(0)
     """Of a stored document too long to lay out at once."""
-    section: int = 0
+    section = 0
     """Which of the window's documents Enter opens."""
-    layout: int = 0
-    listing: Listing = field(default_factory=Listing)
+    layout = Watched(0)
+    listing = Watched(Listing())
     listed: Listed | None = None
-    frame: Frame | None = None
+    frame = Watched[Frame | None](None)
     """What is on screen. It catches up with the place."""
-    notice: str = ""
+    previews_filled = Watched(0)
+    """This counts the rows of the frame that were read after it was first shown."""
+    summary = Watched[BatchSummary | None](None)
+    notice = Watched("")
     """Shown in place of a window."""
-    panel: str = "batch"
+    panel = Watched("batch")
 
     # The timeline.
-    cursor: int | None = None
-    zoom: Span | None = None
-    anchor: int | None = None
+    cursor = Watched[int | None](None)
+    zoom = Watched[Span | None](None)
+    anchor = Watched[int | None](None)
     """With the cursor, it bounds the marked range."""
-    columns: int = 70
-    repeats: list[Event] | None = None
+    columns = 70
+    repeats = Watched[Sequence[Event] | None](None)
 
     # The corpora.
-    corpora: Corpora | None = None
-    corpora_sorting: str = ""
-    corpus: Path | None = None
+    corpora = Watched[Corpora | None](None)
+    corpora_sorting = Watched("")
+    corpus = Watched[Path | None](None)
     """The one under the cursor."""
 
     # A document.
-    document: Document | None = None
-    readers: Readers | None = None
-    pieces: list[Piece] = field(default_factory=list)
+    document = Watched[Document | None](None)
+    readers = Watched[Readers | None](None)
+    pieces: Sequence[Piece] = ()
     """The parts of windows that hold the line under the cursor."""
 
     # Results.
-    suspects: Suspects | None = None
-    finder: Finder | None = None
+    suspects = Watched[Suspects | None](None)
+    finder = Watched[Finder | None](None)
     results: Suspects | Finder | None = None
     """The later of the two, through which `n` steps."""
-    result: int = 0
+    result = 0
 
-    _followers: list[tuple[set[str], Callable[[], object]]] = field(default_factory=list)
-
-    def follow(self, names: str, callback: Callable[[], object]) -> None:
-        """Call back after each update of any of these fields."""
-        self._followers.append((set(names.split()), callback))
-
-    def update(self, **changes: Any) -> None:
-        for name, value in changes.items():
-            assert hasattr(self, name), name
-            setattr(self, name, value)
-        for names, callback in self._followers:
-            if names & changes.keys():
-                callback()
+    def __init__(self, arguments: Arguments, options: Options) -> None:
+        super().__init__()
+        self.arguments, self.options = arguments, options
+        self.way_back: list[Whereabouts] = []
 
     @property
-    def bookmark(self) -> dict[str, Any]:
-        """The fields that Backspace restores, as they are now."""
-        return {name: getattr(self, name) for name in _RESTORED.split()}
+    def whereabouts(self) -> Whereabouts:
+        return Whereabouts(
+            self.tab,
+            self.panel,
+            self.place,
+            self.highlight,
+            self.page,
+            self.browsed,
+            self.listing,
+            self.cursor,
+            self.zoom,
+            self.document,
+        )
+
+    def return_to(self, earlier: Whereabouts) -> None:
+        with self.together():
+            self.tab = earlier.tab
+            self.panel = earlier.panel
+            self.place = earlier.place
+            self.highlight = earlier.highlight
+            self.page = earlier.page
+            self.browsed = earlier.browsed
+            self.listing = earlier.listing
+            self.cursor = earlier.cursor
+            self.zoom = earlier.zoom
+            self.document = earlier.document
+
+    def enter(self, workspace: Workspace) -> None:
+        """Show another workspace, and drop all that belonged to the last."""
+        with self.together():
+            if not self.workspace or workspace.run.inputs.folders:
+                self.library = workspace.library
+            self.workspace = workspace
+            self.arguments = workspace.run.inputs.arguments
+            self.place = self.frame = self.listed = self.browsed = None
+            self.repeats = self.corpora = None
+            self.suspects = self.finder = self.results = None
 
     @property
     def datasets(self) -> list[DatasetRow]:
@@ -121,21 +159,13 @@ class State:
 
     def datasets_around(self, place: Place | None) -> list[DatasetRow]:
         """Return the rows of the Datasets panel, with the weights that held at this place."""
-        if not self.session:
-            return self.library
-        run = (place.view.run.origin or place.view.run) if place else self.session.run
-        return [*self.session.streams.get(run.job_numbers, ()), *self.library]
-
-    def view_of(self, run: Run, stream: str) -> View:
-        """Return a stream's view. Opening it is slow, so call this off the UI thread."""
-        key = run.job_numbers, stream
-        return self.views.get(key) or self.views.setdefault(key, View.open(run, stream))
-
-    def documents_of(self, run: Run, prefix: Path) -> View:
-        """Return a view of a corpus's documents. Call this off the UI thread too."""
-        return self.views.get(prefix) or self.views.setdefault(
-            prefix, View.open((run.origin or run).documents_of(prefix))
-        )
+        if not self.workspace:
+            return list(self.library)
+        segment = self.workspace.run.segment
+        if place:
+            origin = place.view.run.origin
+            segment = origin or place.view.segment
+        return [*self.workspace.streams.get(segment, ()), *self.library]
 
     def order_of(self, place: Place) -> Sequence[int] | None:
         """Return the rows as the list shows them, or None if they are still to be worked out."""
@@ -148,7 +178,7 @@ class State:
     @property
     def shown(self) -> Span | None:
         """The iterations that the timeline has in view."""
-        return self.session.timeline.shown(self.zoom, self.cursor) if self.session else None
+        return self.workspace.timeline.shown(self.zoom, self.cursor) if self.workspace else None
 
     @property
     def marked_range(self) -> Span | None:
@@ -158,18 +188,18 @@ class State:
 
     def zoom_holding(self, iteration: int) -> Span | None:
         """Return the zoom, panned so that an iteration is in view."""
-        if not (self.zoom and self.session) or self.zoom[0] <= iteration <= self.zoom[1]:
+        if not (self.zoom and self.workspace) or self.zoom[0] <= iteration <= self.zoom[1]:
             return self.zoom
         count = self.zoom[1] - self.zoom[0] + 1
         behind = count * (1 if iteration < self.zoom[0] else 3) // 4
-        return self.session.timeline.fitted(iteration - behind, count)
+        return self.workspace.timeline.fitted(iteration - behind, count)
 
     @property
     def events(self) -> list[Event]:
         hits = {match.place.iteration for match in self.finder.matches} if self.finder else ()
         suspects = self.suspects.result.standing_out if self.suspects else ()
         return [
-            *(self.session.timeline.events if self.session else ()),
+            *(self.workspace.timeline.events if self.workspace else ()),
             *(self.repeats or ()),
             *(Event(iteration, timeline.HIT) for iteration in hits if iteration),
             *(Event(iteration, timeline.SUSPECT) for iteration in suspects),

@@ -56,10 +56,15 @@ def _build(arguments: Arguments) -> None:
 
 def _parts_asked(arguments: Arguments) -> list[CorpusDataset]:
     run, options = shared.open_run(arguments), arguments.options
-    if selection := shared.selection_asked(run, options):
-        return [part for piece in selection.pieces for part in parts_read(piece)]
-    streams = [run.stream(name)] if (name := options[shared.STREAM]) else run.streams()
-    return [part for stream in streams for part in stream.dataset.parts]
+    selections = shared.selections_asked(run, options)
+    if selections:
+        return [part for selection in selections for part in parts_read(selection)]
+    parts: list[CorpusDataset] = []
+    name = options[shared.STREAM]
+    for segment in run.segments:
+        for stream in [segment.stream(name)] if name else segment.streams():
+            parts += stream.dataset.parts
+    return parts
 
 
 def _list(as_json: bool) -> None:

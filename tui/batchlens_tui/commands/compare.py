@@ -1,10 +1,9 @@
 from dataclasses import asdict
 
-from batchlens.analysis.compare import Comparison, compare
+from batchlens.analysis.compare import Comparison, compare_with_changes
 from batchlens.config.config import Setting
 from batchlens.config.kinds import REST
 from batchlens.errors import SettingError
-from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments, parse_arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
@@ -17,8 +16,7 @@ def run(arguments: Arguments) -> int:
     if not arguments.options[TO]:
         raise SettingError("Say what changes with --to, for example: --to --seed 7")
     changes = parse_arguments(arguments.options.require(TO), [shared.JSON])
-    first = shared.open_run(arguments)
-    result = compare(first, Run(first.inputs.changed(changes)))
+    result = compare_with_changes(shared.open_run(arguments), changes)
     if arguments.options[shared.JSON] or changes.options[shared.JSON]:
         terminal.print_json(_as_json(result))
     else:

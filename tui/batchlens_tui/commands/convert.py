@@ -1,9 +1,8 @@
-from functools import partial
-
-from batchlens.analysis.convert import Correspondence, convert, iterations_of, samples_of
+from batchlens.analysis.convert import Correspondence, convert_iterations, convert_samples
 from batchlens.analysis.summary import headline
 from batchlens.config.settings import SKIP
 from batchlens.plan.run_plan import RunPlan
+from batchlens.run.segment import Segment
 from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
@@ -14,36 +13,44 @@ _MOST_WITH_TOKENS = 5  # Spans. A cyclic sampler gives one for each sample.
 def run(arguments: Arguments) -> int:
     options, opened = arguments.options, shared.open_run(arguments)
     stream = shared.stream_name(opened, options)
-    if iterations := shared.iterations_asked(options):
-        first, last = iterations
-        opened = opened.at(first)
-        answer = convert(opened, stream, partial(samples_of, first=first, last=last))
-    elif (samples := shared.samples_asked(options)) is not None:
-        answer = convert(opened, stream, partial(iterations_of, samples=samples))
+    iterations, samples = shared.iterations_asked(options), shared.samples_asked(options)
+    if iterations:
+        answer = convert_iterations(opened, stream, *iterations)
+    elif samples is not None:
+        answer = convert_samples(opened, stream, samples)
     else:
         raise shared.no_range()
 
-    renumbered, seq_length = SKIP in opened.config, headline(opened).seq_length
+    spans = [(span, opened.segment_at(span.iterations[0])) for span in answer.spans]
+    seq_lengths = {segment: headline(segment).seq_length for segment in {s for _, s in spans}}
     if options[shared.JSON]:
-        spans = [_as_json(span, opened.plan, seq_length) for span in answer.spans]
-        terminal.print_json({"train_iters": answer.train_iters, "spans": spans})
-    elif not answer.spans:
+        listed = [_as_json(span, segment, seq_lengths[segment]) for span, segment in spans]
+        terminal.print_json({"train_iters": answer.train_iters, "spans": listed})
+        return 0
+    if not spans:
         terminal.print_out(
             "The model saw nothing there: the trainer skipped it, or the run ends before it."
         )
-    else:
-        for span in answer.spans:
-            original = f" (originally {_inclusive(span.original_iterations)})" if renumbered else ""
-            if steps := _steps(span, opened.plan):
-                original += f" ({opened.plan.step_name} {_inclusive(steps)})"
-            plural = "s" * (span.iterations[0] != span.iterations[1])
-            ids = f"--sample-id-range {span.samples.start} {span.samples.stop}"
-            # Not in the line itself, which programs paste into other commands.
-            if seq_length and len(answer.spans) <= _MOST_WITH_TOKENS:
-                start, stop = (end * seq_length for end in (span.samples.start, span.samples.stop))
-                terminal.print_err(f"Tokens {start:,} to {stop:,}:", "dim")
-            terminal.print_out(f"iteration{plural} {_inclusive(span.iterations)}{original}: {ids}")
+    for span, segment in spans:
+        seq_length = seq_lengths[segment]
+        # Not in the line itself, which programs paste into other commands.
+        if seq_length and len(spans) <= _MOST_WITH_TOKENS:
+            start, stop = span.samples.start * seq_length, span.samples.stop * seq_length
+            terminal.print_err(f"Tokens {start:,} to {stop:,}:", "dim")
+        terminal.print_out(_line(span, segment))
     return 0
+
+
+def _line(span: Correspondence, segment: Segment) -> str:
+    noun = "iteration" if span.iterations[0] == span.iterations[1] else "iterations"
+    when = f"{noun} {_inclusive(span.iterations)}"
+    if SKIP in segment.config:
+        when += f" (originally {_inclusive(span.original_iterations)})"
+    steps = _steps(span, segment.plan)
+    if steps:
+        when += f" ({segment.plan.step_name} {_inclusive(steps)})"
+    flags = ["--sample-id-range", str(span.samples.start), str(span.samples.stop)]
+    return f"{when}: {' '.join([*flags, *segment.job_flag(span.iterations[0])])}"
 
 
 def _steps(span: Correspondence, plan: RunPlan) -> tuple[int, int] | None:
@@ -51,13 +58,15 @@ def _steps(span: Correspondence, plan: RunPlan) -> tuple[int, int] | None:
     return None if first is None or last is None else (first, last)
 
 
-def _as_json(span: Correspondence, plan: RunPlan, seq_length: int | None) -> dict[str, object]:
+def _as_json(span: Correspondence, segment: Segment, seq_length: int | None) -> dict[str, object]:
+    plan, job_flag = segment.plan, segment.job_flag(span.iterations[0])
     ids = span.samples.start, span.samples.stop
     fields = {
         "iterations": span.iterations,
         "original_iterations": SKIP in plan.config and span.original_iterations,
         "steps": _steps(span, plan),
         "sample_ids": ids,
+        "job": int(job_flag[-1]) if job_flag else None,
         "tokens": seq_length and [end * seq_length for end in ids],
     }
     return {name: value for name, value in fields.items() if value}

@@ -7,7 +7,7 @@ from batchlens.config.kinds import SWITCH
 from batchlens.demo import make_demo
 from batchlens.errors import SettingError
 from batchlens.run.export import Export
-from batchlens.run.selection import Selection
+from batchlens.run.selection import select_samples
 from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, browse, info
@@ -29,7 +29,8 @@ def run(arguments: Arguments) -> int:
         demo = open_run(log)
         info.show(overview_of(demo))
         terminal.print_out()
-        terminal.write_corpus_text(Export(Selection.of_samples(demo, "train", range(1))).text())
+        first = select_samples(demo.segment, "train", range(1))
+        terminal.write_corpus_text(Export([first]).text())
     return 0
 
 

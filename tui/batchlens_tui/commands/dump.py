@@ -10,7 +10,7 @@ from batchlens.config.missing import known, need
 from batchlens.errors import RangeError, SettingError
 from batchlens.run.export import FORMATS, Export, format_of
 from batchlens.run.run import Run
-from batchlens.run.selection import Selection
+from batchlens.run.selection import Selection, select_samples
 from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
@@ -36,9 +36,9 @@ def run(arguments: Arguments) -> int:
     options = arguments.options
     if corpus := options[LOAD_PATH]:
         arguments = replace(arguments, sources=(*arguments.sources, corpus))
-    opened = shared.open_run(arguments, corpora_will_do=True)
-    selection = shared.of_rank_asked(_select(opened, options), options)
-    export, path = Export(selection), options[OUTPUT_FILE]
+    opened = shared.open_run(arguments)
+    selections = [shared.of_rank_asked(each, options) for each in _select(opened, options)]
+    export, path = Export(selections), options[OUTPUT_FILE]
     form = options[FORMAT] or ("jsonl" if options[JSON] else None)
     if _as_batch_viewer(options) and not (path or form):
         folder = Path(os.path.expanduser(options[SAVE_PATH] or "token_indicies"))
@@ -46,10 +46,14 @@ def run(arguments: Arguments) -> int:
         path = str(folder / "indicies.npy")
     form = form or format_of(path or "")
     numbered = form == "text" and bool(options[PRINT_TEXT] or options[PRINT_TOKENS])
-    if form in ("text", "jsonl") and not numbered and (problem := selection.run.text.problem):
+    if (
+        form in ("text", "jsonl")
+        and not numbered
+        and (problem := selections[0].segment.run.text.problem)
+    ):
         terminal.print_err(problem, "yellow")
-    for piece in selection.pieces:
-        _remark_on(piece)
+    for selection in selections:
+        _remark_on(selection)
 
     if numbered:
         text, tokens, all_tokens = (
@@ -62,7 +66,7 @@ def run(arguments: Arguments) -> int:
             terminal.write_corpus_text(lines)
     elif path:
         export.write(path, form, bool(options[FORCE]))
-        terminal.print_err(f"Wrote {counted(selection.total, 'window')} to {path}")
+        terminal.print_err(f"Wrote {counted(export.count, 'window')} to {path}")
     elif form == "indexed" or (form == "npy" and sys.stdout.isatty()):
         raise SettingError(f"--format {form} needs --output-file")
     elif form == "npy":
@@ -78,18 +82,20 @@ def _as_batch_viewer(options: Config) -> bool:
     return any(option in options for option in (START_STEP, END_STEP, SAVE_PATH))
 
 
-def _select(run: Run, options: Config) -> Selection:
+def _select(run: Run, options: Config) -> list[Selection]:
     for own in (DOCUMENTS, START_STEP, END_STEP):
         shared.at_most_one(options, own, *shared.EXTENTS)
-    if documents := options[DOCUMENTS]:
-        return _documents(run, range(*documents))
-    if selection := shared.selection_asked(run, options):
-        return selection
+    documents = options[DOCUMENTS]
+    if documents:
+        return [_documents(run, range(*documents))]
+    asked = shared.selections_asked(run, options)
+    if asked:
+        return asked
     if _as_batch_viewer(options):
-        return _steps(run, options[START_STEP] or 0, options[END_STEP])
+        return [_steps(run, options[START_STEP] or 0, options[END_STEP])]
     if run.plan.is_training_run:
         raise shared.no_range()
-    return Selection.of_samples(run, "train", range(run.stream().dataset.length))
+    return [select_samples(run.segment, "train", range(run.segment.stream().dataset.length))]
 
 
 def _documents(run: Run, documents: range) -> Selection:
@@ -98,26 +104,26 @@ def _documents(run: Run, documents: range) -> Selection:
             f"--document-range needs one corpus, but there are {len(run.prefixes)}. "
             f"Name just one as the source: {listed(run.prefixes, 3)}"
         )
-    plain = run.documents_of(run.prefixes[0])
+    plain = run.documents_of(run.prefixes[0]).segment
     count = plain.stream().dataset.length
     if not documents.start <= documents.stop <= count:
         raise RangeError(
             f"--document-range {documents.start} {documents.stop} is reversed or past the end: "
             f"{run.prefixes[0]} has {count} documents, 0 to {count - 1}"
         )
-    return Selection.of_samples(plain, "train", documents)
+    return select_samples(plain, "train", documents)
 
 
 def _steps(run: Run, first: int, last: int | None) -> Selection:
     """Pythia's steps count from 0, and a range that runs past the end is clipped."""
     last = _PYTHIA_LAST_STEP if last is None else last
-    size, length = need(run.plan.global_batch_size), run.stream().dataset.length
+    size, length = need(run.plan.global_batch_size), run.segment.stream().dataset.length
     if first > last or first * size >= length:
         raise RangeError(
             f"Steps {first} to {last} are reversed or past the end: steps run from 0 to "
             f"{(length - 1) // size}"
         )
-    return Selection.of_samples(run, "train", range(first * size, min((last + 1) * size, length)))
+    return select_samples(run.segment, "train", range(first * size, min((last + 1) * size, length)))
 
 
 def _remark_on(selection: Selection) -> None:
@@ -130,13 +136,10 @@ def _remark_on(selection: Selection) -> None:
             f"The trainer skipped iteration {listed(skipped)}, so the model saw nothing there"
         )
     evaluation = known(stream.plan.evaluation)
-    closes = stream.name == "valid" and evaluation and evaluation.closes_the_run
-    reaches_the_end = closes and stretches[-1].last == stream.schedule.last
-    if (
-        reaches_the_end
-        and not selection.rest
-        and stream.schedule.last == selection.run.stream().schedule.last
-    ):
+    if stream.name != "valid" or not (evaluation and evaluation.closes_the_run):
+        return
+    last = selection.segment.stream().schedule.last
+    if stretches[-1].last == stream.schedule.last == last and not selection.segment.next_change:
         terminal.print_err(
             "This includes the windows of the closing evaluation, which follows the last iteration"
         )

@@ -40,7 +40,7 @@ def run(arguments: Arguments) -> int:
     most, as_json = options.get(MAX_HITS, limits.USUAL_MAX_HITS) or None, options[shared.JSON]
     with joined_ranks(terminal.complain) as ranks:
         wanted = ranks.by_leader(lambda: _texts(options))  # Only one rank can read a pipe.
-        opened = shared.open_run(arguments, corpora_will_do=True)
+        opened = shared.open_run(arguments)
         stream, iterations = options[shared.STREAM], shared.iterations_asked(options)
         query, workers = _query(opened, wanted, options), options[WORKERS] or polite_workers()
         search = Search(opened, query, [stream] if stream else None, iterations, workers, ranks)

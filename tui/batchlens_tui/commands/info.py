@@ -9,10 +9,12 @@ from batchlens.errors import DataError, SettingError
 from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
+from batchlens.sources.logs.logged_job import Failure
 from batchlens.sources.logs.training_log import TrainingLog
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
-from batchlens_tui.reports.overview import Overview, as_json, first_iteration_of, overview_of
+from batchlens_tui.reports import jobs
+from batchlens_tui.reports.overview import Overview, as_json, overview_of
 from batchlens_tui.reports.triage import figure
 
 Cells = tuple[str, ...]
@@ -41,7 +43,7 @@ def run(arguments: Arguments) -> int:
 def show(overview: Overview) -> None:
     run, trust = overview.run, overview.provenance
     _show_headline(overview)
-    assumed = [(f"{each.flag} {each.value}", each.why) for each in trust.assumptions]
+    assumed = [(each.assumed, each.what) for each in trust.assumptions]
     title = "Assumed (if one is wrong, give its flag with the right value)"
     _section(title, ("assumption", "why"), assumed)
     if trust.unrecognised:
@@ -54,15 +56,15 @@ def show(overview: Overview) -> None:
     _section("Runs", ("run", "made of", "open with"), runs)
     maps = [(str(mapped), str(mapped.source)) for mapped in run.inputs.mapped_runs]
     _section("Index maps", ("run", "open with"), maps)
-    if run.inputs.log:
-        _show_log(run.inputs.log, overview.spikes)
+    if run.log:
+        _show_log(run.log, overview.spikes, overview.headline.train_iters)
 
 
 def _show_streams(overview: Overview) -> None:
-    views = overview.run.views()
-    for view in views:
-        when = f" from iteration {first_iteration_of(view):,}" if len(views) > 1 else ""
-        for stream in overview.streams if view is overview.run else streams_of(view):
+    run = overview.run
+    for segment in run.segments:
+        when = f" from iteration {segment.first_iteration:,}" if len(run.segments) > 1 else ""
+        for stream in overview.streams if segment is run.segment else streams_of(segment):
             _show_stream(stream, when)
 
 
@@ -73,19 +75,21 @@ def _show_corpora(corpora: list[CorpusSummary]) -> None:
         terminal.print_out(f"  {problem}", "yellow")
 
 
-def _show_log(log: TrainingLog, spikes: list[Spike]) -> None:
-    columns = "onset", "peak", "loss before", "loss at peak"
-    _section("Spikes", columns, map(_spike_row, spikes), right=range(4))
-    failures = [
-        (str(each.iteration or "?"), "?" if each.rank is None else str(each.rank), each.kind)
-        for each in log.failures
-    ]
-    _section("Failures", ("iteration", "rank", "kind"), failures, right=(0, 1))
-    if log.logged_until:
-        ending = f"The log reaches iteration {log.logged_until:,}."
-        if log.checkpoints:
-            ending += f" The last checkpoint is of iteration {log.checkpoints[-1]:,}."
-        terminal.print_out(f"\n{ending}")
+def _show_log(log: TrainingLog, spikes: list[Spike], train_iters: int | None) -> None:
+    if len(log.jobs) > 1:
+        _section("Jobs", jobs.COLUMNS, (jobs.row(log, job) for job in log.jobs), right=[0])
+    columns = "onset", "peak", "loss before", "loss at peak", ""
+    _section("Spikes", columns, (_spike_row(log, spike) for spike in spikes), right=range(4))
+    failures = (_failure_row(log, failure) for failure in log.failures)
+    _section("Failures", ("iteration", "rank", "kind", ""), failures, right=(0, 1))
+    if not log.logged_until:
+        return
+    ending = f"The log reaches iteration {log.logged_until:,}."
+    if log.checkpoints:
+        ending += f" The last checkpoint is of iteration {log.checkpoints[-1]:,}."
+    if log.logged_until < (train_iters or 0):
+        ending += " Samples and epochs are those of the whole run, as planned."
+    terminal.print_out(f"\n{ending}")
 
 
 def _contents(overview: Overview) -> str:
@@ -103,7 +107,7 @@ def _contents(overview: Overview) -> str:
 def _show_headline(overview: Overview) -> None:
     run, head = overview.run, overview.headline
     facts = head.facts
-    if (run.inputs.log or run.plan.candidates[1:]) and not head.trainer:
+    if (run.log or run.plan.candidates[1:]) and not head.trainer:
         facts.insert(0, "trainer not known")
     facts += [f"batch {head.global_batch_size}"] if head.global_batch_size else []
     facts += [counted(head.train_iters, "iteration")] if head.train_iters else []
@@ -116,7 +120,7 @@ def _show_headline(overview: Overview) -> None:
         count = (
             f" and {counted(saved.consumed_samples, 'sample')}" if saved.consumed_samples else ""
         )
-        alone = "" if run.inputs.log else ". Other jobs may have had other settings"
+        alone = "" if run.log else ". Other jobs may have had other settings"
         terminal.print_out(
             f"Checkpoint: {saved.path}, saved after iteration {saved.iteration:,}{count}{alone}"
         )
@@ -173,8 +177,15 @@ def _corpus_row(corpus: CorpusSummary) -> Cells:
     )
 
 
-def _spike_row(spike: Spike) -> Cells:
-    return str(spike.onset), str(spike.peak), figure(spike.level), figure(spike.loss)
+def _spike_row(log: TrainingLog, spike: Spike) -> Cells:
+    whose = jobs.label(log, spike.job, spike.rolled_back)
+    return str(spike.onset), str(spike.peak), figure(spike.level), figure(spike.loss), whose
+
+
+def _failure_row(log: TrainingLog, failure: Failure) -> Cells:
+    rank = "?" if failure.rank is None else str(failure.rank)
+    whose = jobs.label(log, failure.job, log.is_rolled_back(failure.job, failure.iteration))
+    return str(failure.iteration or "?"), rank, failure.kind, whose
 
 
 def _section(title: str, columns: Cells, rows: Iterable[Cells], right: Iterable[int] = ()) -> None:

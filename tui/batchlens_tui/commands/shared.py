@@ -2,19 +2,18 @@
 
 from typing import Any
 
-from batchlens.analysis.provenance import provenance_of
-from batchlens.common.phrases import listed
+from batchlens.analysis.provenance import provenance_along
 from batchlens.common.progress import note
 from batchlens.config.config import Config, Setting
 from batchlens.config.kinds import SWITCH, choice, whole, wholes
-from batchlens.config.missing import known
 from batchlens.config.settings import STREAMS
 from batchlens.errors import SettingError
 from batchlens.run.run import Run
-from batchlens.run.selection import Selection
+from batchlens.run.selection import Selection, by_segment, select_iterations, select_samples
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
 from batchlens_tui import terminal
+from batchlens_tui.reports.jobs import rollback_remark
 
 JSON = Setting("json", SWITCH, "print JSON")
 STREAM = Setting("stream", choice(*STREAMS), "the stream to use (default: train)")
@@ -34,30 +33,24 @@ EXTENTS: tuple[Setting[Any], ...] = (ITERATION, ITERATIONS, SAMPLE, SAMPLES)
 RANGES = (*EXTENTS, STREAM)
 
 
-def open_run(arguments: Arguments, corpora_will_do: bool = False) -> Run:
-    """Open the run, and say what contradicts it and what was assumed."""
+def open_run(arguments: Arguments) -> Run:
+    """Open the run, and say what contradicts the iterations asked for and what was assumed."""
     run, options = Run(Inputs.read(arguments)), arguments.options
-    wants_a_run = not corpora_will_do or ITERATION in options or ITERATIONS in options
-    if wants_a_run and run.inputs.folders and not known(run.stream().schedule_or_missing):
-        run = _sole_run_beside_the_data(run)
-    first = options[ITERATION] or (options[ITERATIONS] or (None,))[0]
-    _warn_of_doubts(run, *([run.at(first)] if first else []), stream=stream_name(run, options))
-    return run
-
-
-def _sole_run_beside_the_data(listing: Run) -> Run:
-    if len(found := listing.inputs.found_runs) != 1:
-        return listing
-    note(f"Opened the run in {listed(listing.inputs.folders)}: {listed(found[0].sources, 3)}")
-    return Run(Inputs.read(listing.inputs.naming(found[0])))
-
-
-def _warn_of_doubts(*views: Run, stream: str) -> None:
-    trusts = [provenance_of(view, stream) for view in dict.fromkeys(views)]
-    for warning in dict.fromkeys(warning for trust in trusts for warning in trust.warnings):
+    segments = run.segments
+    iterations = iterations_asked(options)
+    if iterations:
+        run = run.for_iterations(*iterations)
+        segments = [segment for segment, _, _ in by_segment(run, "train", *iterations)]
+    elif samples_asked(options) is not None:
+        segments = [run.segment]
+    trust = provenance_along(run, stream_name(run, options), only=segments)
+    for warning in trust.warnings:
         terminal.warn(warning)
-    for line in trusts[-1].notes:
+    for line in trust.notes:
         note(line)
+    if run.log and run.last_job:
+        note(rollback_remark(run.log, run.last_job))
+    return run
 
 
 def stream_name(run: Run, options: Config) -> str:
@@ -82,18 +75,20 @@ def samples_asked(options: Config) -> range | None:
     return range(*ends) if (ends := options[SAMPLES]) else None
 
 
-def selection_asked(run: Run, options: Config) -> Selection | None:
-    if iterations := iterations_asked(options):
-        return Selection.of_iterations(run, stream_name(run, options), *iterations)
-    if (samples := samples_asked(options)) is not None:
-        return Selection.of_samples(run, stream_name(run, options), samples)
-    return None
+def selections_asked(run: Run, options: Config) -> list[Selection]:
+    iterations, samples = iterations_asked(options), samples_asked(options)
+    if iterations:
+        return select_iterations(run, stream_name(run, options), *iterations)
+    if samples is not None:
+        return [select_samples(run.segment, stream_name(run, options), samples)]
+    return []
 
 
 def of_rank_asked(selection: Selection, options: Config) -> Selection:
     at_most_one(options, *RANKS)
-    for option in (option for option in RANKS if option in options):
-        return selection.of_rank(options.require(option), is_global=option is GLOBAL_RANK)
+    for option in RANKS:
+        if option in options:
+            return selection.of_rank(options.require(option), is_global=option is GLOBAL_RANK)
     return selection
 
 

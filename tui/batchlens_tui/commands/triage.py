@@ -6,7 +6,7 @@ from batchlens.config.config import Config, Setting
 from batchlens.config.kinds import SWITCH, whole
 from batchlens.errors import SettingError
 from batchlens.run.run import Run
-from batchlens.run.selection import Selection
+from batchlens.run.selection import select_samples
 from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
@@ -41,7 +41,7 @@ def _examine(run: Run, options: Config) -> Incident:
             raise SettingError(
                 "A rank cannot be combined with sample ids: give --iteration-range A B instead"
             )
-        chosen = Selection.of_samples(run, stream, samples)
+        chosen = select_samples(run.segment, stream, samples)
         return Incident(run, chosen, triage(run, chosen.stream, chosen.reads(), _show_first))
     scope = Scope(*iterations, stream=stream) if iterations else _scope_from_log(run)
     if has_rank:
@@ -51,7 +51,7 @@ def _examine(run: Run, options: Config) -> Incident:
 
 
 def _scope_from_log(run: Run) -> Scope:
-    if not run.inputs.log:
+    if not run.log:
         raise shared.no_range()
     if not (scope := default_scope(run)):
         raise SettingError("The log shows no spike. Say where to look: --iteration-range A B")
@@ -116,7 +116,7 @@ def _show_documents(result: Triage) -> None:
 def _show_iterations(result: Triage, run: Run) -> None:
     standing_out = result.standing_out
     shown = list(result.iterations) if len(result.iterations) <= _ROWS else standing_out
-    curve = run.inputs.log.curve if run.inputs.log else None
+    curve = run.log.curve if run.log else None
     rows = [("iteration", "loss" if curve else "", "suspects", "")]
     for iteration in shown[:_ROWS]:
         count = result.iterations[iteration]

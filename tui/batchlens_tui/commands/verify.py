@@ -1,7 +1,7 @@
 import textwrap
 
+from batchlens.analysis.findings import ERROR, Finding
 from batchlens.analysis.verify import Verification, verify
-from batchlens.analysis.verify.findings import ERROR, Finding
 from batchlens.analysis.verify.plain_data import as_dict
 from batchlens.common.ranks import joined_ranks
 from batchlens.config.config import Setting

@@ -3,7 +3,8 @@
 import math
 from dataclasses import asdict, dataclass
 
-from batchlens.analysis.provenance import Provenance, provenance_of
+from batchlens.analysis.findings import Finding
+from batchlens.analysis.provenance import Provenance, provenance_along
 from batchlens.analysis.spikes import Spike, find_spikes
 from batchlens.analysis.summary import (
     CorpusSummary,
@@ -15,6 +16,9 @@ from batchlens.analysis.summary import (
     streams_of,
 )
 from batchlens.run.run import Run
+from batchlens.run.segment import Segment
+from batchlens.sources.logs.logged_job import Failure, LoggedJob
+from batchlens.sources.logs.training_log import TrainingLog
 from batchlens.sources.source_config import Checkpoint
 
 
@@ -31,22 +35,17 @@ class Overview:
 def overview_of(run: Run) -> Overview:
     return Overview(
         run,
-        headline(run),
-        streams_of(run),
-        provenance_of(run, thorough=True),
+        headline(run.segment),
+        streams_of(run.segment),
+        provenance_along(run, thorough=True),
         [corpus_summary(prefix, exact=not run.inputs.folders) for prefix in run.prefixes],
-        find_spikes(run.inputs.log) if run.inputs.log else [],
+        find_spikes(run.log) if run.log else [],
     )
-
-
-def first_iteration_of(view: Run) -> int:
-    """Return where the jobs that read this view's order begin."""
-    return view.history.jobs[view.job_numbers.start].resumed_after + 1
 
 
 def as_json(overview: Overview) -> dict[str, object]:
     run, trust = overview.run, overview.provenance
-    trained, log, fields = over_all_jobs(run), run.inputs.log, asdict(overview.headline)
+    trained, log, fields = over_all_jobs(run), run.log, asdict(overview.headline)
     return {
         "trainer": fields.pop("trainer"),
         "trainer_version": fields.pop("version"),
@@ -54,17 +53,15 @@ def as_json(overview: Overview) -> dict[str, object]:
         **fields,
         "provenance": trust.kind,
         "warnings": trust.warnings,
-        "assumptions": list(map(asdict, trust.assumptions)),
+        "assumptions": list(map(_assumption_json, trust.assumptions)),
         "unrecognised": trust.unrecognised,
-        "failures": [
-            {"iteration": f.iteration, "rank": f.rank, "kind": f.kind}
-            for f in (log.failures if log else ())
-        ],
-        "checkpoints": run.inputs.saved_iterations,
+        "failures": [_failure_json(log, failure) for failure in log.failures] if log else [],
+        "checkpoints": run.checkpoints,
         "checkpoint": _checkpoint_json(run.inputs.checkpoint),
         "logged_until": log.logged_until if log else None,
         "found_runs": [{"name": r.name, "sources": r.sources} for r in run.inputs.found_runs],
-        "jobs": [_job_json(view) for view in run.views()],
+        "jobs": list(map(_job_json, run.segments)),
+        "job_tree": [_tree_json(log, job) for job in log.jobs] if log else [],
         "eod_id": run.text.eod_id,
         "settings": {
             s.name: {"value": g.value, "from": g.origin, "unknown": g.unknown}
@@ -85,10 +82,45 @@ def as_json(overview: Overview) -> dict[str, object]:
             for s in overview.streams
         ],
         "runs": [str(mapped) for mapped in run.inputs.mapped_runs],
-        "spikes": [
-            {"onset": s.onset, "peak": s.peak, "loss": s.loss if math.isfinite(s.loss) else None}
-            for s in overview.spikes
-        ],
+        "spikes": list(map(_spike_json, overview.spikes)),
+    }
+
+
+def _assumption_json(assumed: Finding) -> dict[str, object]:
+    fields = {"flag": assumed.flag, "value": assumed.value, "why": assumed.what}
+    return fields | ({"job": assumed.job} if assumed.job else {})
+
+
+def _failure_json(log: TrainingLog, failure: Failure) -> dict[str, object]:
+    return {
+        "iteration": failure.iteration,
+        "rank": failure.rank,
+        "kind": failure.kind,
+        "job": failure.job,
+        "rolled_back": log.is_rolled_back(failure.job, failure.iteration),
+    }
+
+
+def _spike_json(spike: Spike) -> dict[str, object]:
+    return {
+        "onset": spike.onset,
+        "peak": spike.peak,
+        "loss": spike.loss if math.isfinite(spike.loss) else None,
+        "job": spike.job,
+        "rolled_back": spike.rolled_back,
+    }
+
+
+def _tree_json(log: TrainingLog, job: LoggedJob) -> dict[str, object]:
+    return {
+        "job": job.number,
+        "parent": job.parent.number if job.parent else None,
+        "started": job.started or None,
+        "log": job.path,
+        "resumed_after": job.resumed_after,
+        "reached": job.reached,
+        "kept_until": int(min(job.reached, log.kept_until(job.number))) or None,
+        "changed": {name: list(values) for name, values in job.changed_arguments.items()},
     }
 
 
@@ -102,11 +134,11 @@ def _checkpoint_json(saved: Checkpoint | None) -> dict[str, object] | None:
     }
 
 
-def _job_json(view: Run) -> dict[str, object]:
+def _job_json(segment: Segment) -> dict[str, object]:
     """Describe the jobs that read one order."""
-    shares = [share for s in streams_of(view) if s.name == "train" for share in s.shares]
+    shares = [share for s in streams_of(segment) if s.name == "train" for share in s.shares]
     return {
-        "job": view.job_numbers.start + 1,
-        "first_iteration": first_iteration_of(view),
+        "job": segment.jobs[0].number,
+        "first_iteration": segment.first_iteration,
         "corpora": [{"path": s.prefix, "weight": s.weight, "epochs": s.epochs} for s in shares],
     }

@@ -36,7 +36,13 @@ def rows(stats: Stats) -> list[tuple[str, ...]]:
 
 
 def remarks(stats: Stats) -> Iterator[str]:
-    if (windows := stats.windows) and windows.measured:
+    if stats.logged_until and stats.logged_until < stats.iteration_range[1]:
+        yield (
+            f"The log ends at iteration {stats.logged_until:,}. Later iterations are counted as "
+            "the run would read them."
+        )
+    windows = stats.windows
+    if windows and windows.measured:
         eods = "" if windows.eods_per_window is None else f" and {windows.eods_per_window:.2f} EODs"
         sample = "all" if windows.measured == stats.samples else "an even sample of"
         yield (

@@ -8,7 +8,8 @@ from batchlens.analysis.triage import Exhibit, Incident, Precedent, Skip, Suspec
 from batchlens.analysis.triage.scope import earliest_cause
 from batchlens.common.escaping import as_command, escape
 from batchlens.common.phrases import counted, listed
-from batchlens.sources.logs.training_log import Failure, Lines
+from batchlens.sources.logs.lines import Lines
+from batchlens.sources.logs.logged_job import Failure
 
 _EVIDENCE_SHOWN = 10
 _REASONS_SHOWN = 3
@@ -78,6 +79,10 @@ def occasion(incident: Incident) -> list[str]:
         if norms := incident.gradient_norms:
             line += f", gradient norm {figure(norms[0])} to {figure(norms[1])}"
         lines.append(f"{line}.")
+    if incident.is_rolled_back:
+        lines.append(
+            f"This was in job {incident.job}, and was rolled back. The windows are that job's."
+        )
     return lines
 
 
@@ -169,7 +174,7 @@ def _paragraphs(incident: Incident, skip: Skip) -> Iterator[str]:
         yield _list(list(map(_code, incident.contradictions)))
     yield f"**{verdict(result)}**"
     named = as_command(run.inputs.arguments.sources or run.inputs.arguments.words)
-    notes = dict.fromkeys(_code(note) for trust in incident.trusts for note in trust.notes)
+    notes = map(_code, incident.provenance.notes)
     facts = [f"Run: {_code(named)}, read as {_code(str(run.plan))}.", *notes, *occasion(incident)]
     yield _list(facts)
     yield from _section("Evidence", _list(evidence(result)))

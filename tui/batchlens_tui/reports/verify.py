@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from batchlens.analysis.findings import ERROR
 from batchlens.analysis.verify import Verification
 from batchlens.analysis.verify.corpus_checks import CheckedCorpus
 from batchlens.analysis.verify.duplicates import SHORTEST
-from batchlens.analysis.verify.findings import ERROR
 from batchlens.analysis.verify.plain_data import PERCENTILES, histogram
 from batchlens.analysis.verify.token_scan import TokenScan
 from batchlens.common.phrases import brief, counted, percent

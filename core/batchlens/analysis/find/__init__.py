@@ -21,6 +21,7 @@ from batchlens.config.missing import need
 from batchlens.corpus.reader import Corpus, open_corpus
 from batchlens.errors import MissingSetting, RangeError
 from batchlens.run.run import Run
+from batchlens.run.segment import Segment
 from batchlens.run.stream import Stream
 
 __all__ = [
@@ -71,23 +72,23 @@ class Search:
     """If given, only hits that were read in this range count."""
     workers: int = field(default_factory=polite_workers)
     ranks: Ranks = field(default_factory=Ranks)
-    every_job: bool = True
-    """Whether to follow restarts that changed the order, and with it the meaning of sample ids."""
+    segments: Sequence[Segment] = ()
+    """Those to trace the hits in: by default, all of the run's."""
 
     def __post_init__(self) -> None:
         if self.iterations:
             first, last = self.iterations
             # Check each end by itself, since a restart may lie between them.
             for ends in [(first, last)] if first > last else [(first, first), (last, last)]:
-                self.run.at(ends[0]).stream().iteration_ranges(*ends)
+                self.run.segment_at(ends[0]).stream().iteration_ranges(*ends)
 
     @property
     def logged_until(self) -> int | None:
-        return self.run.inputs.log.logged_until if self.run.inputs.log else None
+        return self.run.log.logged_until if self.run.log else None
 
     def tally(self, texts: Sequence[str], most: int | None) -> Tally:
         """Return an empty tally for the hits of these texts, or of one query that is not a text."""
-        saved = self.run.inputs.saved_iterations
+        saved = self.run.checkpoints
         from_the_start = not self.iterations or self.iterations[0] == 1
         return Tally(texts or [None], most, saved if from_the_start else [])
 
@@ -163,8 +164,8 @@ class Search:
         run = self.run
         if not run.plan.is_training_run:
             return []
-        views = run.views() if self.every_job else [run]
-        streams = (stream for view in views for stream in view.streams())
+        segments = self.segments or run.segments
+        streams = (stream for segment in segments for stream in segment.streams())
         return [stream for stream in streams if not self.streams or stream.name in self.streams]
 
 

@@ -1,9 +1,10 @@
-"""How far a view can be trusted: where its order came from, and what contradicts it."""
+"""How far a segment can be trusted: where its order came from, and what contradicts it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from batchlens.analysis.provenance.assumptions import Assumption, assumptions_of
+from batchlens.analysis.findings import ASSUMED, CAUTION, UNKNOWN_FLAG, Finding
+from batchlens.analysis.provenance.assumptions import assumptions_of, uncovered
 from batchlens.analysis.provenance.cautions import cautions_about
 from batchlens.analysis.provenance.checkpoint_checks import against_checkpoint
 from batchlens.analysis.provenance.log_checks import against_log
@@ -15,6 +16,7 @@ from batchlens.config.settings import SEQ_LENGTH, STREAMS
 from batchlens.errors import BatchlensError, DataError
 from batchlens.order.dataset import Dataset
 from batchlens.run.run import Run
+from batchlens.run.segment import Segment
 from batchlens.run.stream import Stream
 
 MAPS, MATCHES_LOG, STORED, RECOMPUTED = "trainer-index-maps", "matches-log", "stored", "recomputed"
@@ -24,32 +26,45 @@ _PHRASES = {
     STORED: "as stored",
     RECOMPUTED: "recomputed",
 }
+_CONTRADICTED = {
+    "checkpoint-mismatch": "checkpoint",
+    "log-mismatch": "log",
+    "window-length": "corpus",
+    "stale-index-map": "corpus",
+}
 
 
 @dataclass
 class Provenance:
     kind: str = RECOMPUTED
-    against_log: list[str] = field(default_factory=list)
-    against_checkpoint: list[str] = field(default_factory=list)
-    against_corpus: list[str] = field(default_factory=list)
-    cautions: list[str] = field(default_factory=list)
-    assumptions: list[Assumption] = field(default_factory=list)
-    unrecognised: list[str] = field(default_factory=list)
-    unreadable: list[str] = field(default_factory=list)
-    """Places that may hold corpora or index maps, and that we may not read."""
-    lacks_corpus: str = ""
-    """Why a corpus of the stream cannot be opened, if one cannot."""
+    findings: list[Finding] = field(default_factory=list)
+
+    def of(self, *codes: str) -> list[Finding]:
+        """Return the findings with these codes, in the codes' order and each once."""
+        found = (each for code in codes for each in self.findings if each.code == code)
+        return list(dict.fromkeys(found))
 
     @property
     def contradictions(self) -> list[str]:
-        return [*self.against_checkpoint, *self.against_log, *self.against_corpus]
+        return [finding.what for finding in self.of(*_CONTRADICTED)]
+
+    @property
+    def assumptions(self) -> list[Finding]:
+        return self.of(ASSUMED)
+
+    @property
+    def unrecognised(self) -> list[str]:
+        return [finding.what for finding in self.of(UNKNOWN_FLAG)]
+
+    @property
+    def lacks_corpus(self) -> str:
+        """Why a corpus of the stream cannot be opened, if one cannot."""
+        return "".join(finding.what for finding in self.of("missing-corpus")[:1])
 
     @property
     def phrase(self) -> str:
-        if self.against_checkpoint:
-            return "contradicts the checkpoint"
-        if self.against_log or self.against_corpus:
-            return f"contradicts the {'log' if self.against_log else 'corpus'}"
+        for finding in self.of(*_CONTRADICTED):
+            return f"contradicts the {_CONTRADICTED[finding.code]}"
         return "a corpus cannot be read" if self.lacks_corpus else _PHRASES[self.kind]
 
     @property
@@ -57,7 +72,8 @@ class Provenance:
         """A line on what was assumed, and one on the flags that we do not know."""
         notes = []
         if self.assumptions:
-            notes.append(f"Assumed: {'; '.join(map(str, self.assumptions))}")
+            assumed = (f"{each.assumed} ({each.what})" for each in self.assumptions)
+            notes.append(f"Assumed: {'; '.join(assumed)}")
         if self.unrecognised:
             notes.append(
                 f"No known trainer has {listed(self.unrecognised, 12)}. If your fork changes the "
@@ -67,58 +83,94 @@ class Provenance:
 
     @property
     def warnings(self) -> list[str]:
-        unseen = (f"{why}, so any corpus or index map there is left out" for why in self.unreadable)
-        return [*self.contradictions, *self.cautions, *unseen]
+        warnings = [finding.what for finding in self.of(*_CONTRADICTED, CAUTION)]
+        for finding in self.of("unreadable"):
+            warnings.append(f"{finding.what}, so any corpus or index map there is left out")
+        return warnings
 
 
-def provenance_of(run: Run, stream: str | None = None, thorough: bool = False) -> Provenance:
+def provenance_of(
+    segment: Segment, stream: str | None = None, thorough: bool = False
+) -> Provenance:
     """Return how far one stream can be trusted, or all of them. No order is built.
 
     The corpora may be missing. Those of a large blend are opened only if `thorough`.
     """
-    found = Provenance(unrecognised=list(map(as_flag, run.config.unrecognised)))
-    found.unreadable = [why for source in run.inputs.readings for why in source.unreadable]
-    if run.plan.undecided:
+    run = segment.run
+    found = Provenance()
+    found.findings += (Finding(UNKNOWN_FLAG, as_flag(name)) for name in segment.config.unrecognised)
+    for source in run.inputs.readings:
+        found.findings += (Finding("unreadable", why) for why in source.unreadable)
+    if segment.plan.undecided:
         return found
-    outcomes = list(against_log(run, thorough))
-    found.against_log = list(dict.fromkeys(filter(None, outcomes)))
-    found.against_log += between_records(run, with_checkpoint=False)
-    found.against_checkpoint = against_checkpoint(run)
-    found.against_checkpoint += between_records(run, with_checkpoint=True)
-    found.cautions = list(cautions_about(run))
-    found.assumptions = assumptions_of(run, (stream,) if stream else STREAMS)
-    if outcomes and not found.contradictions:
+    compared = list(against_log(segment, thorough))
+    found.findings += filter(None, compared)
+    found.findings += against_checkpoint(run)
+    found.findings += between_records(run)
+    found.findings += (Finding(CAUTION, what) for what in cautions_about(segment))
+    found.findings += assumptions_of(segment, (stream,) if stream else STREAMS)
+    found.findings += uncovered(run)
+    if compared and not found.contradictions:
         found.kind = MATCHES_LOG
-    viewed = run.stream(stream or run.plan.default_stream)
-    if isinstance(dataset := viewed.dataset_or_missing, Missing):
-        found.lacks_corpus = str(dataset) if isinstance(dataset.error, DataError) else ""
-        found.kind = RECOMPUTED if found.lacks_corpus else found.kind
-        return found
-    opens_all = thorough or not dataset.has_many_corpora
-    if not viewed.window_length:
-        found.kind = STORED
-    elif (opens_all or not dataset.blend_is_recomputed) and _is_read_from_maps(viewed):
-        found.kind = MAPS
-    found.unreadable += run.plan.maps.unreadable()
-    if opens_all:
-        contradictions = settled(lambda: list(_against_corpus(run, dataset)), (BatchlensError,))
-        found.against_corpus = known(contradictions) or []
+    _add_the_data(found, segment, segment.stream(stream or segment.plan.default_stream), thorough)
     return found
 
 
-def _against_corpus(run: Run, dataset: Dataset) -> Iterator[str]:
-    wanted, first = run.config.known(SEQ_LENGTH), dataset.parts[0]
-    stored = first.corpus.length_of(0) if not first.window_length and len(first.corpus) else None
-    if wanted and stored not in (None, wanted + 1):
-        yield (
-            f"{first.corpus.prefix} holds windows of {stored} tokens, not --seq-length {wanted} + 1"
-        )
+def provenance_along(
+    run: Run, stream: str | None = None, thorough: bool = False, only: Sequence[Segment] = ()
+) -> Provenance:
+    """Return the same for a whole line, or for some segments of it.
+
+    Every job is held to its log. What takes longer is done for the first and the last order.
+    """
+    segments = only or run.segments
+    first, last = segments[0], segments[-1]
+    if run.segment in segments:
+        first = run.segment
+    found = provenance_of(first, stream, thorough)
+    if last is not first:
+        found.findings += provenance_of(last, stream, thorough).findings
+    for segment in segments:
+        if segment not in (first, last) and not segment.plan.undecided:
+            found.findings += filter(None, against_log(segment, thorough))
+    if found.contradictions and found.kind == MATCHES_LOG:
+        found.kind = RECOMPUTED
+    return found
+
+
+def _add_the_data(found: Provenance, segment: Segment, stream: Stream, thorough: bool) -> None:
+    dataset = stream.dataset_or_missing
+    if isinstance(dataset, Missing):
+        if isinstance(dataset.error, DataError):
+            found.findings.append(Finding("missing-corpus", str(dataset)))
+            found.kind = RECOMPUTED
+        return
+    opens_all = thorough or not dataset.has_many_corpora
+    if not stream.window_length:
+        found.kind = STORED
+    elif (opens_all or not dataset.blend_is_recomputed) and _is_read_from_maps(stream):
+        found.kind = MAPS
+    found.findings += (Finding("unreadable", why) for why in segment.plan.maps.unreadable())
+    if opens_all:
+        faults = settled(lambda: list(_against_corpus(segment, dataset)), (BatchlensError,))
+        found.findings += known(faults) or []
+
+
+def _against_corpus(segment: Segment, dataset: Dataset) -> Iterator[Finding]:
+    wanted, first = segment.config.known(SEQ_LENGTH), dataset.parts[0]
+    if wanted and not first.window_length and len(first.corpus):
+        prefix, stored = first.corpus.prefix, first.corpus.length_of(0)
+        if stored != wanted + 1:
+            what = f"{prefix} holds windows of {stored} tokens, not --seq-length {wanted} + 1"
+            yield Finding("window-length", what, prefix)
     for part in dataset.parts:
-        if why := part.staleness(thorough=False):
-            yield (
+        why = part.staleness(thorough=False)
+        if why:
+            what = (
                 f"{why}. The trainer loads stale maps unchecked, and so does this view. To "
                 "ignore them, give --recompute"
             )
+            yield Finding("stale-index-map", what, part.corpus.prefix)
 
 
 def _is_read_from_maps(stream: Stream) -> bool:

@@ -7,14 +7,16 @@ from batchlens.config.missing import known
 from batchlens.config.settings import CONSUMED_TRAIN_SAMPLES, SKIP
 from batchlens.corpus.paths import short_name
 from batchlens.run.run import Run
+from batchlens.run.segment import Segment
 from batchlens.text.padding import may_replace_pad
 
 
-def cautions_about(run: Run) -> Iterator[str]:
+def cautions_about(segment: Segment) -> Iterator[str]:
+    run = segment.run
     for source in run.inputs.readings:
         yield from source.cautions
     yield from _checkpoint(run)
-    yield from _restarts(run)
+    yield from _restarts(segment)
     if may_replace_pad(run.config, run.plan.tokenizers) and run.text.pad_warning:
         yield run.text.pad_warning
     if run.plan.index_maps and (siblings := run.plan.index_maps.siblings):
@@ -25,8 +27,8 @@ def cautions_about(run: Run) -> Iterator[str]:
 
 
 def _checkpoint(run: Run) -> Iterator[str]:
-    saved, logs, start = run.inputs.checkpoint, run.inputs.log, run.history.checkpoint_start
-    if saved and not (logs and logs.jobs[0].arguments):
+    saved, logs, start = run.inputs.checkpoint, run.log, run.history.checkpoint_start
+    if saved and not (logs and logs.has_arguments):
         yield from saved.unseen
     if saved and start and run.plan.inherits_counts:
         yield (
@@ -36,22 +38,24 @@ def _checkpoint(run: Run) -> Iterator[str]:
         )
 
 
-def _restarts(run: Run) -> Iterator[str]:
-    history = run.history
-    for change in history.changes("train"):
-        if change.job == run.job_numbers.stop:
+def _restarts(segment: Segment) -> Iterator[str]:
+    history, change = segment.history, segment.next_change
+    if change:
+        yield (
+            f"From iteration {change.iteration} on the run read another order, because a "
+            f"restart changed {change.what}. Iterations are shown in the order that they "
+            f"read. For sample ids in the new order, give --job {change.job.number}"
+        )
+    if not segment.run.log or SKIP in segment.config:
+        return
+    if not known(segment.stream().schedule_or_missing):
+        return
+    for place in segment.places[1:]:
+        first = history.starts[place] + 1
+        old, new = history.schedule(place - 1).at(first), history.schedule(place).at(first)
+        if old and new and old.position != new.position:
             yield (
-                f"From iteration {change.iteration} on the run read another order, because a "
-                f"restart changed {change.what}. Iterations are shown in the order that they "
-                f"read. For sample ids in the new order, give --job {change.job + 1}"
+                f"The restart before iteration {first} moved the loader from sample "
+                f"{old.position} to {new.position}, as the trainer does after skips. This view "
+                "follows it"
             )
-    if run.inputs.log and known(run.stream().schedule_or_missing):
-        for number in run.job_numbers[1:]:
-            after = history.jobs[number].resumed_after + 1
-            old, new = (history.schedules[n].at(after) for n in (number - 1, number))
-            if old and new and old.position != new.position and SKIP not in run.config:
-                yield (
-                    f"The restart before iteration {after} moved the loader from sample "
-                    f"{old.position} to {new.position}, as the trainer does after skips. This view "
-                    "follows it"
-                )

@@ -2,27 +2,35 @@
 
 from collections.abc import Iterator
 
+from batchlens.analysis.findings import Finding
 from batchlens.config import settings
 from batchlens.config.missing import known, settled
 from batchlens.errors import BatchlensError
 from batchlens.run.run import Run
 from batchlens.schedule.batch_sizes import Resume
+from batchlens.sources.logs.logged_job import LoggedJob
 
 
-def against_checkpoint(run: Run) -> list[str]:
-    """Return the contradictions. There are none if the settings give no schedule to check."""
-    return known(settled(lambda: list(_contradictions(run)), (BatchlensError,))) or []
+def against_checkpoint(run: Run) -> list[Finding]:
+    """Hold the job that saved it to its counts, if the settings give a schedule to check."""
+    saver = run.inputs.saver
+    found = settled(lambda: list(_contradictions(run, saver)), (BatchlensError,))
+    job = saver.number if saver else None
+    return [Finding("checkpoint-mismatch", what, job=job) for what in known(found) or ()]
 
 
-def _contradictions(run: Run) -> Iterator[str]:
-    saved, logs, history = run.inputs.checkpoint, run.inputs.log, run.history
+def _contradictions(run: Run, saver: LoggedJob | None) -> Iterator[str]:
+    saved, logs = run.inputs.checkpoint, run.log
     if not (saved and saved.iteration) or (logs and not logs.complete):
         return
+    if saver and saver.number != run.history.job_at(saved.iteration).number:
+        run = run.along(saver.number)
+    history = run.history
     start = None if run.plan.inherits_counts else history.checkpoint_start
     if start:
         schedule = history.jobs[0].training(Resume())
     else:
-        schedule = history.schedules[history.number_at(saved.iteration)]
+        schedule = history.schedule(history.place_at(saved.iteration))
     if saved.iteration > schedule.last and not schedule.ending:
         yield (
             f"{saved.path.name} was saved after iteration {saved.iteration:,}, but these settings "

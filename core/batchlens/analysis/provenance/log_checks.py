@@ -1,10 +1,12 @@
 """Checking the figures that a log states against those that the settings give."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from batchlens.analysis.findings import Finding
 from batchlens.analysis.provenance.record_checks import differences
 from batchlens.common.arrays import pieces
 from batchlens.common.phrases import counted
@@ -14,69 +16,71 @@ from batchlens.config.missing import known, settled
 from batchlens.config.settings import CONSUMED_TRAIN_SAMPLES, TRAINER
 from batchlens.order.dataset import CorpusDataset
 from batchlens.run.job import Job
-from batchlens.run.run import Run
+from batchlens.run.segment import Segment
 from batchlens.schedule.batch_schedule import BatchSchedule
-from batchlens.sources.logs.combined import CombinedLog
-from batchlens.sources.logs.training_log import LoggedJob
+from batchlens.sources.logs.logged_job import LoggedJob
 from batchlens.sources.readers import log
 from batchlens.trainers.choosing import BY_NAME
 
-Check = Iterator[str | None]
+Check = Iterator[Finding | None]
 """One item for each figure compared: None where it agrees."""
 
 
-def against_log(run: Run, thorough: bool) -> Check:
-    """Check each figure that the settings are enough to work out, in every job of this view."""
-    for number in run.job_numbers:
-        job = run.history.jobs[number]
-        if not (logged := job.log):
+def against_log(segment: Segment, thorough: bool) -> Check:
+    """Check each figure that the settings are enough to work out, in every job of a segment."""
+    run = segment.run
+    has_schedule = bool(known(segment.stream().schedule_or_missing))
+    for place, job in zip(segment.places, segment.jobs, strict=True):
+        logged = job.log
+        if not logged:
             continue
         yield from _arguments(logged, job, run.inputs.arguments.flags.values)
         yield from _lengths(logged, job)
-        stated = logged.datasets or logged.document_counts or logged.train_ranges
-        if (stated or logged.last_epochs) and not job.datasets.startup_fault:
-            dataset = known(job.datasets.dataset("train"))
-            parts = dataset.parts if dataset and (thorough or not dataset.has_many_corpora) else ()
-            yield from known(settled(partial(_datasets, logged, parts))) or ()
-        if known(run.stream().schedule_or_missing):
-            yield from _consumed(logged, run.history.schedules[number])
-            yield from _skipped(logged, run.history.schedules[number])
-    # Until both are read to the end, a job of one may seem to be missing from the other.
-    if isinstance(combined := run.inputs.log, CombinedLog) and combined.complete:
-        for written, is_logged in combined.surviving_events():
-            yield from _event_file(run, written, is_logged)
+        yield from _stated_data(logged, job, thorough)
+        files = [logged]
+        # Until both are read to the end, an event file may seem to be another job's.
+        if logged.event_file and run.log and run.log.complete:
+            written = logged.event_file
+            kept = written.curve.until(run.log.line[place].until)
+            files.append(replace(written, lines=kept))
+            yield from _event_file(logged, logged.event_file)
+        if has_schedule:
+            for file in files:
+                yield from _consumed(file, segment.history.schedule(place))
+                yield from _skipped(file, segment.history.schedule(place))
 
 
-def _event_file(run: Run, written: LoggedJob, is_logged: bool) -> Check:
-    """Check an event file against the job in the log that ran the same iterations."""
-    first = int(written.lines.iteration[:1].max(initial=written.resumed_after + 1))
-    number = run.history.number_at(first)
-    if number not in run.job_numbers or not (logged := run.history.jobs[number].log):
+def _stated_data(logged: LoggedJob, job: Job, thorough: bool) -> Check:
+    stated = logged.datasets or logged.document_counts or logged.train_ranges or logged.last_epochs
+    if not stated or job.datasets.startup_fault:
         return
-    advice = "" if is_logged else ". No log holds that job: open the event files alone to follow it"
-    printed = {BY_NAME[n].name for n in written.arguments if n in logged.arguments and n in BY_NAME}
-    if written.arguments and logged.arguments:
-        for difference in differences(log.settings_of(written), log.settings_of(logged)):
-            # A setting that was not printed is worked out from those that were.
-            if difference.name in printed or difference.name == TRAINER.name:
-                yield f"{difference}{advice}"
-    if known(run.stream().schedule_or_missing):
-        yield from _consumed(written, run.history.schedules[number])
-        yield from _skipped(written, run.history.schedules[number])
+    dataset = known(job.datasets.dataset("train"))
+    if dataset and (thorough or not dataset.has_many_corpora):
+        yield from known(settled(partial(_datasets, logged, dataset.parts))) or ()
 
 
-def _mismatch(job: LoggedJob, what: str, logged: object, ours: object) -> str | None:
-    """Return the contradiction in words, or None if the two values are equal."""
+def _event_file(logged: LoggedJob, written: LoggedJob) -> Check:
+    if not (written.arguments and logged.arguments):
+        return
+    names = written.arguments.keys() & logged.arguments.keys() & BY_NAME.keys()
+    printed = {BY_NAME[name].name for name in names}
+    for difference in differences(log.settings_of(written), log.settings_of(logged)):
+        # A setting that was not printed is worked out from those that were.
+        if difference.name in printed or difference.name == TRAINER.name:
+            yield Finding("log-mismatch", str(difference), job=logged.number)
+
+
+def _mismatch(job: LoggedJob, what: str, logged: object, ours: object) -> Finding | None:
+    """Return None if the two values are equal."""
     if logged == ours:
         return None
-    return f"{job.path.name} gives {what} as {logged}, but these settings give {ours}"
+    words = f"{job.path.name} gives {what} as {logged}, but these settings give {ours}"
+    return Finding("log-mismatch", words)
 
 
 def _arguments(logged: LoggedJob, job: Job, typed: Mapping[str, SettingValue]) -> Check:
     """Yield each logged argument that a flag overrides: the view then shows another run."""
-    if logged.is_event_file and not logged.arguments:
-        return
-    for name, theirs in log.settings_of(logged).values.items():
+    for name, theirs in job.inputs.settings_logged(logged).values.items():
         setting = BY_NAME.get(name)
         if not setting or setting.affects is Affects.DISPLAY or name == CONSUMED_TRAIN_SAMPLES.name:
             continue
@@ -125,8 +129,8 @@ def _skipped(job: LoggedJob, schedule: BatchSchedule) -> Check:
             yield _mismatch(job, f"iteration {iteration}", "trained", "it as skipped")
 
 
-def _datasets(job: LoggedJob, parts: Sequence[CorpusDataset]) -> list[str | None]:
-    found: list[str | None] = []
+def _datasets(job: LoggedJob, parts: Sequence[CorpusDataset]) -> list[Finding | None]:
+    found: list[Finding | None] = []
     for part in parts:
         name, documents = part.corpus.name, part.documents
         if job.document_counts and len(part.corpus) not in job.document_counts:

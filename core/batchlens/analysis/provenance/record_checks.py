@@ -5,13 +5,13 @@ from itertools import combinations, product
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
+from batchlens.analysis.findings import Finding
 from batchlens.config import settings
 from batchlens.config.config import Affects, Setting, SettingValue
 from batchlens.config.kinds import PATH, PATHS, is_number
 from batchlens.config.missing import known, settled
 from batchlens.errors import BatchlensError
 from batchlens.run.run import Run
-from batchlens.sources.readers import log
 from batchlens.sources.source_config import SourceConfig
 from batchlens.trainers.bigscience import SKIP_RANGES
 from batchlens.trainers.choosing import BY_NAME
@@ -38,28 +38,31 @@ class Difference(NamedTuple):
         )
 
 
-def between_records(run: Run, with_checkpoint: bool) -> Iterator[str]:
-    """Yield what two sources disagree on, for the pairs with a checkpoint or for the others."""
+def between_records(run: Run) -> Iterator[Finding]:
+    """Yield what two sources disagree on."""
     for one, other in combinations(run.inputs.records, 2):
-        if bool(one.checkpoint or other.checkpoint) == with_checkpoint:
-            jobs = product(_jobs_to_compare(one, other), _jobs_to_compare(other, one))
-            # Unless a checkpoint says which job is meant, it is enough that one job agrees.
-            for difference in min((differences(*pair) for pair in jobs), key=len, default=[]):
-                yield (
-                    f"{difference}. They are from different runs, or a restart changed it: name "
-                    "only sources of one run, with the logs of all its jobs"
-                )
+        if one.log and other.log:  # A log and its event files are compared job by job.
+            continue
+        code = "checkpoint-mismatch" if one.checkpoint or other.checkpoint else "log-mismatch"
+        jobs = product(_jobs_to_compare(run, one, other), _jobs_to_compare(run, other, one))
+        # Unless a checkpoint says which job is meant, it is enough that one job agrees.
+        for difference in min((differences(*pair) for pair in jobs), key=len, default=[]):
+            yield Finding(
+                code,
+                f"{difference}. They are from different runs, or a restart changed it: name "
+                "only sources of one run, with the logs of all its jobs",
+            )
 
 
-def _jobs_to_compare(record: SourceConfig, other: SourceConfig) -> list[SourceConfig]:
+def _jobs_to_compare(run: Run, record: SourceConfig, other: SourceConfig) -> list[SourceConfig]:
     if not record.log:
         return [record]
     if not record.log.complete:  # The job that is meant may not have been read yet.
         return []
-    jobs = record.log.surviving
+    jobs = record.log.jobs
     if other.checkpoint:
-        jobs = [(began, job) for began, job in jobs if began < other.checkpoint.iteration][-1:]
-    return [log.settings_of(job) for _, job in jobs if job.arguments]
+        jobs = [run.inputs.saver] if run.inputs.saver else []
+    return [run.inputs.settings_logged(job) for job in jobs if job.arguments]
 
 
 def differences(one: SourceConfig, other: SourceConfig) -> list[Difference]:

@@ -30,6 +30,8 @@ class Stats:
     """Of the same corpora, over the whole run."""
     train_iters_without_repeat: int | None
     windows: WindowStats | None
+    logged_until: int | None
+    """Where the log ends. Figures beyond that are what the run would read."""
 
     def as_dict(self) -> dict[str, Any]:
         corpora = zip(self.corpora, self.milestones, strict=True)
@@ -39,6 +41,7 @@ class Stats:
             "tokens": self.tokens,
             "corpora": [{**asdict(c), "path": str(c.path), **asdict(m)} for c, m in corpora],
             "train_iters_without_repeat": self.train_iters_without_repeat,
+            "logged_until": self.logged_until,
             **({"windows": asdict(self.windows)} if self.windows else {}),
         }
 
@@ -50,7 +53,7 @@ def stats_as_dict(first: Stats, against: Stats | None = None) -> dict[str, Any]:
 def stats(run: Run, ranges: list[tuple[int, int]], windows: bool = True) -> list[Stats]:
     """Describe each of these ranges of iterations. Without `windows`, no order is built."""
     mixtures = [corpora_in(run, first, last) for first, last in ranges]
-    milestones, seq_length = milestones_of(run), headline(run).seq_length
+    milestones, seq_length = milestones_of(run), headline(run.segment).seq_length
     found = []
     for (first, last), corpora in zip(ranges, mixtures, strict=True):
         samples = sum(corpus.samples for corpus in corpora.values())
@@ -61,8 +64,9 @@ def stats(run: Run, ranges: list[tuple[int, int]], windows: bool = True) -> list
                 tokens=seq_length and samples * seq_length,
                 corpora=list(corpora.values()),
                 milestones=[milestones.get(key, Milestones()) for key in corpora],
-                train_iters_without_repeat=longest_without_repeat(run.at(last)),
+                train_iters_without_repeat=longest_without_repeat(run.segment_at(last)),
                 windows=measure_windows(run, first, last) if windows else None,
+                logged_until=run.log.logged_until if run.log else None,
             )
         )
     return found

@@ -14,6 +14,7 @@ from batchlens.corpus.columns import CHUNK
 from batchlens.errors import RangeError
 from batchlens.order.dataset import Dataset
 from batchlens.run.run import Run
+from batchlens.run.selection import by_segment
 from batchlens.run.stream import Stream
 
 CorpusKey = tuple[Path, int]
@@ -32,7 +33,7 @@ class CorpusStats:
 def whole_run(run: Run) -> tuple[int, int]:
     """Return the first and the last iteration that can be shown."""
     need(run.plan.undecided)
-    first, last = run.views()[0].stream(), run.views()[-1].stream()
+    first, last = run.segments[0].stream(), run.segments[-1].stream()
     schedule, length = last.schedule, need(last.job.loader_length("train"))
     beyond = [] if last.sampler.repeats else schedule.ranges_reading(range(length, schedule.reach))
     if schedule.endless and not beyond:
@@ -40,16 +41,15 @@ def whole_run(run: Run) -> tuple[int, int]:
     return first.schedule.first, beyond[0].first - 1 if beyond else schedule.last
 
 
-def segments(run: Run, first: int, last: int) -> Iterator[tuple[Stream, range]]:
+def positions_read(run: Run, first: int, last: int) -> Iterator[tuple[Stream, range]]:
     """Yield the unbroken runs of loader positions that these iterations trained on."""
     if first > last:
         raise RangeError(f"The range {first:,} to {last:,} is reversed")
-    for end in (first, last):
-        run.at(end).stream().readable(end, end)
-    for stream in (view.stream() for view in run.views()):
-        start, stop = max(first, stream.schedule.first), min(last, stream.schedule.last)
-        batches = stream.readable(start, stop) if start <= stop else ()
-        yield from ((stream, positions) for positions in unbroken(b.positions for b in batches))
+    for segment, start, stop in by_segment(run, "train", first, last):
+        stream = segment.stream()
+        batches = stream.readable(start, stop)
+        for positions in unbroken(each.positions for each in batches):
+            yield stream, positions
 
 
 def keys_of(dataset: Dataset) -> list[CorpusKey]:
@@ -80,8 +80,8 @@ def counts_in(stream: Stream, positions: range) -> Ints:
 
 def corpora_in(run: Run, first: int, last: int) -> dict[CorpusKey, CorpusStats]:
     """Return the corpora in the blend's order, and then any that a restart added."""
-    found = {key: CorpusStats(key[0]) for key in keys_of(run.at(first).stream().dataset)}
-    for stream, positions in segments(run, first, last):
+    found = {key: CorpusStats(key[0]) for key in keys_of(run.segment_at(first).stream().dataset)}
+    for stream, positions in positions_read(run, first, last):
         dataset, counts = stream.dataset, counts_in(stream, positions).tolist()
         for key, part, count in zip(keys_of(dataset), dataset.parts, counts, strict=True):
             corpus = found.setdefault(key, CorpusStats(key[0]))

@@ -9,15 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batchlens.analysis.stats.mixture import CorpusKey, keys_of, segments, whole_run
+from batchlens.analysis.stats.mixture import CorpusKey, keys_of, positions_read, whole_run
 from batchlens.common import limits
 from batchlens.common.arrays import ints, numbers, pieces
 from batchlens.common.progress import in_threads, polite_workers, report
-from batchlens.config.missing import known, settled
+from batchlens.config.missing import known, need, settled
 from batchlens.config.settings import TRAIN_SAMPLES
 from batchlens.errors import TrainerStops
 from batchlens.order.dataset import CorpusDataset
 from batchlens.run.run import Run
+from batchlens.run.segment import Segment
 from batchlens.run.stream import Stream
 
 _POSITIONS_AT_ONCE = 2**14
@@ -55,7 +56,7 @@ class _Question(NamedTuple):
 def milestones_of(run: Run) -> dict[CorpusKey, Milestones]:
     found: dict[CorpusKey, Milestones] = defaultdict(Milestones)
     read: dict[object, _Read] = defaultdict(_Read)
-    for stream, whole in segments(run, *whole_run(run)):
+    for stream, whole in positions_read(run, *whole_run(run)):
         for positions, samples in _passes(stream, whole):
             every = _questions(stream, positions, samples, read)
             questions = [q for q in every if getattr(found[q.corpus], q.milestone) is None]
@@ -161,19 +162,19 @@ def _iteration_of(stream: Stream, position: int) -> int:
     return int(stream.schedule.readers(ints([position]))[1].max())
 
 
-def longest_without_repeat(run: Run) -> int | None:
+def longest_without_repeat(segment: Segment) -> int | None:
     """Return the most iterations for which these settings build every corpus with one epoch."""
-    stream, batch = run.stream(), known(run.plan.global_batch_size)
+    stream, batch = segment.stream(), known(segment.plan.global_batch_size)
     first = stream.dataset.parts[0]
-    if not batch or run.plan.index_maps or (first.window_length and not first.epochs):
+    if not batch or segment.plan.index_maps or (first.window_length and not first.epochs):
         return None
 
     def repeats(samples: int) -> bool:
-        dataset = run.job.datasets.build("train", samples)
+        dataset = segment.job.datasets.build("train", samples)
         return any(part.epochs and part.epochs.count > 1 for part in dataset.parts)
 
     if first.num_samples is None:  # Its corpora are built with one epoch, however long the run.
-        samples = run.job.datasets.build("train", None).length
+        samples = segment.job.datasets.build("train", None).length
     else:
         held = sum(1 / part.epochs_read(1) for part in stream.dataset.parts)
         tried = range(1, min(limits.SAMPLES, int(held) + 2))
@@ -181,7 +182,7 @@ def longest_without_repeat(run: Run) -> int | None:
         samples = bisect_left(
             tried, True, key=lambda n: settled(partial(repeats, n), (TrainerStops,)) is not False
         )
-    if TRAIN_SAMPLES not in run.config or not samples:
+    if TRAIN_SAMPLES not in segment.config or not samples:
         return samples // batch
-    inputs = run.inputs.assuming(train_samples=str(samples))
-    return max(0, Run(inputs, job=run.job_numbers.start).train_iters or 0)
+    shorter = segment.assuming(train_samples=str(samples))
+    return max(0, need(shorter.job.train_iters) or 0)

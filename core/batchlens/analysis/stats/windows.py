@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from batchlens.analysis.stats.mixture import segments
+from batchlens.analysis.stats.mixture import positions_read
 from batchlens.common.arrays import groups, numbers, pieces, starts_of
 from batchlens.common.progress import report
 from batchlens.corpus.eod import infer_eod
@@ -58,7 +58,7 @@ class _Totals:
 
 
 def measure_windows(run: Run, first: int, last: int) -> WindowStats:
-    parts, totals, eod_id = list(segments(run, first, last)), _Totals(), run.text.eod_id
+    parts, totals, eod_id = list(positions_read(run, first, last)), _Totals(), run.text.eod_id
     whole = sum(len(positions) for _, positions in parts)
     for stream, positions in parts:
         dataset = stream.dataset

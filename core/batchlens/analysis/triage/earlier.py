@@ -9,7 +9,7 @@ from batchlens.analysis.triage.results import Suspect
 from batchlens.common.arrays import Ints, ints, matches, overlap, pieces, starts_of
 from batchlens.run.run import Run
 from batchlens.run.stream import Stream
-from batchlens.sources.logs.training_log import Lines
+from batchlens.sources.logs.lines import Lines
 
 _RECENT = 5  # Lines whose median is the level before an iteration.
 _SAMPLES_AT_ONCE = 2048
@@ -49,18 +49,20 @@ def earlier_reads(run: Run, suspects: Sequence[Suspect]) -> list[list[EarlierRea
     texts = [_text_of(run, suspect) for suspect in suspects]
     found: list[dict[int, bool]] = [{} for _ in suspects]
     last = max((suspect.iteration or 0 for suspect in suspects), default=0)
-    for view in run.views():
-        if run.history.jobs[view.job_numbers[0]].resumed_after < last:
-            for n, iteration, text in _reads(view.stream(), suspects, last):
-                if iteration < (suspects[n].iteration or 0) and run.at(iteration) is view:
-                    shared = len(overlap(text, texts[n]))
-                    found[n][iteration] = found[n].get(iteration) or 4 * shared > len(texts[n])
+    for segment in run.segments:
+        if segment.first_iteration > last:
+            break
+        for n, iteration, text in _reads(segment.stream(), suspects, last):
+            if iteration < (suspects[n].iteration or 0):
+                shared = len(overlap(text, texts[n]))
+                found[n][iteration] = found[n].get(iteration) or 4 * shared > len(texts[n])
     return [[EarlierRead(*read) for read in sorted(reads.items())] for reads in found]
 
 
 def _text_of(run: Run, suspect: Suspect) -> range:
     """Return the part of its document that the suspect's first reason points at."""
-    spans = run.read(suspect.sample, iteration=suspect.iteration).documents
+    stream = run.segment_at(suspect.iteration or 1).stream()
+    spans = stream.read(ints([suspect.sample]))[0].documents
     starts, texts = starts_of(ints([span.length for span in spans])).tolist(), []
     for span, start in zip(spans, starts, strict=True):
         if span.document == suspect.document:

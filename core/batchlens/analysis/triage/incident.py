@@ -5,13 +5,14 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import chain, zip_longest
 
-from batchlens.analysis.provenance import Provenance, provenance_of
-from batchlens.analysis.spikes import Spike, find_spikes
+from batchlens.analysis.provenance import Provenance, provenance_along
+from batchlens.analysis.spikes import Spike, find_spikes, is_on_line
 from batchlens.analysis.triage.earlier import EarlierRead, LoggedStep, earlier_reads, logged_step
 from batchlens.analysis.triage.results import Suspect, Triage
 from batchlens.analysis.triage.scope import LEAD_IN, Scope, earliest_cause
+from batchlens.common.arrays import ints
 from batchlens.run.run import Run
-from batchlens.run.selection import Selection
+from batchlens.run.selection import Selection, by_segment
 from batchlens.text.vocabulary import text_or_ids
 
 _EXHIBITS = 5
@@ -46,6 +47,23 @@ class Incident:
     """What was examined: iterations, or a selection of sample ids."""
     result: Triage
 
+    def __post_init__(self) -> None:
+        if isinstance(self.scope, Scope):
+            self.run = self.scope.line_in(self.run)
+
+    @property
+    def job(self) -> int | None:
+        """The job that ran the last of the iterations."""
+        if not (self.iterations and self.run.log):
+            return None
+        return self.run.history.job_at(self.iterations.last).number
+
+    @property
+    def is_rolled_back(self) -> bool:
+        if not (self.job and self.iterations and self.run.log):
+            return False
+        return self.run.log.is_rolled_back(self.job, self.iterations.last)
+
     @property
     def stream(self) -> str:
         return self.scope.stream if isinstance(self.scope, Scope) else self.scope.stream.name
@@ -71,23 +89,24 @@ class Incident:
         return next(recent, None)
 
     @cached_property
-    def trusts(self) -> list[Provenance]:
-        """How far each order that was examined can be trusted."""
-        scope, orders = self.iterations, [self.run]
-        if scope:
-            pieces = Selection.of_iterations(self.run, self.stream, scope.first, scope.last).pieces
-            orders = [piece.run for piece in pieces]
-        return [provenance_of(order, self.stream) for order in orders]
+    def provenance(self) -> Provenance:
+        """Of the orders that were examined."""
+        if isinstance(self.scope, Selection):
+            segments = [self.scope.segment]
+        else:
+            parts = by_segment(self.run, self.stream, self.scope.first, self.scope.last)
+            segments = [segment for segment, _, _ in parts]
+        return provenance_along(self.run, self.stream, only=segments)
 
     @property
     def contradictions(self) -> list[str]:
         """The signs that the run read other windows than those examined."""
-        return list(dict.fromkeys(each for trust in self.trusts for each in trust.contradictions))
+        return self.provenance.contradictions
 
     @cached_property
     def gradient_norms(self) -> tuple[float, float] | None:
         """The gradient norm before the spike, and its highest in it."""
-        if not (self.spike and (log := self.run.inputs.log)):
+        if not (self.spike and (log := self.run.log)):
             return None
         curve, onset = log.curve, logged_step(log.curve, self.spike.onset)
         during = (self.spike.onset <= curve.iteration) & (curve.iteration <= self.spike.peak)
@@ -105,9 +124,7 @@ class Incident:
             starts.append(self.iterations.first)
         if not (starts and self.stream == "train"):
             return None
-        return max(
-            (at for at in self.run.inputs.saved_iterations if at < min(starts)), default=None
-        )
+        return max((at for at in self.run.checkpoints if at < min(starts)), default=None)
 
     @cached_property
     def exhibits(self) -> list[Exhibit]:
@@ -120,21 +137,29 @@ class Incident:
     def excerpt(self, suspect: Suspect) -> str:
         """Return the text that the suspect's first reason is about, or its ids."""
         start = suspect.reasons[0].shown_from
-        followed = suspect.iteration if self.iterations else None
-        tokens = self.run.window(suspect.sample, self.stream, followed)
+        segment = self.run.segment
+        if self.iterations and suspect.iteration:
+            segment = self.run.segment_at(suspect.iteration)
+        tokens = segment.stream(self.stream).read(ints([suspect.sample]))[0].tokens
         return text_or_ids(tokens[start : start + _EXCERPT_TOKENS], self.run.text.vocabulary)
 
     @property
     def command(self) -> list[str]:
         """The words of the command that gives this result again."""
-        words = ["batchlens", "triage", *self.run.inputs.arguments.words]
-        if isinstance(scope := self.scope, Selection):
+        words, scope = ["batchlens", "triage"], self.scope
+        if isinstance(scope, Selection):
+            words += [*self.run.words, *scope.segment.job_flag(None)]
             words += ["--sample-id-range", str(scope.samples.start), str(scope.samples.stop)]
         else:
+            words += self.run.words_for(scope.first, scope.last)
             words += ["--iteration-range", str(scope.first), str(scope.last)]
-            for flag, rank in ("--dp-rank", scope.dp_rank), ("--global-rank", scope.global_rank):
-                words += [] if rank is None else [flag, str(rank)]
-        return words if self.stream == "train" else [*words, "--stream", self.stream]
+            if scope.dp_rank is not None:
+                words += ["--dp-rank", str(scope.dp_rank)]
+            if scope.global_rank is not None:
+                words += ["--global-rank", str(scope.global_rank)]
+        if self.stream != "train":
+            words += ["--stream", self.stream]
+        return words
 
     def as_dict(self, top: int | None = None) -> dict[str, object]:
         """Return the fields of the JSON, with at most `top` suspects and documents."""
@@ -143,6 +168,8 @@ class Incident:
             **self.result.as_dict(top),
             "contradictions": self.contradictions,
             "iteration_range": scope and [scope.first, scope.last],
+            "job": self.job,
+            "rolled_back": self.is_rolled_back,
             "dp_rank": scope and scope.dp_rank,
             "failure": scope and scope.failure and scope.failure._asdict(),
             "spike": self._spike_as_dict(),
@@ -153,7 +180,11 @@ class Incident:
 
     @cached_property
     def _spikes(self) -> list[Spike]:
-        return find_spikes(self.run.inputs.log) if self.run.inputs.log else []
+        """Those of this line."""
+        log = self.run.log
+        if not log:
+            return []
+        return [spike for spike in find_spikes(log) if is_on_line(spike, log)]
 
     def _shown(self) -> list[Suspect]:
         suspects = self.result.suspects
@@ -171,10 +202,11 @@ class Incident:
         return Exhibit(suspect, self.excerpt(suspect), times, precedents)
 
     def _precedent(self, read: EarlierRead) -> Precedent:
-        log = self.run.inputs.log
+        log = self.run.log
         if not (log and (logged := logged_step(log.curve, read.iteration))):
             return Precedent(read, None, None)
-        if logged.iteration != read.iteration and log.has_own_loss(logged.iteration):
+        is_own = log.job_at(logged.iteration).has_own_loss(logged.iteration)
+        if is_own and logged.iteration != read.iteration:
             return Precedent(read, None, None)  # This read has no part in that loss.
         spiked = any(_leads_to(spike, read.iteration, read.iteration) for spike in self._spikes)
         return Precedent(read, logged, spiked)

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from batchlens.analysis.spikes import Spike, find_spikes
+from batchlens.analysis.spikes import Spike, find_spikes, is_on_line
 from batchlens.analysis.triage.examining import OnFirst, triage
 from batchlens.analysis.triage.results import Triage
 from batchlens.config.missing import known
 from batchlens.run.run import Run
-from batchlens.run.selection import Selection
-from batchlens.run.stream import Reads, Stream
-from batchlens.sources.logs.training_log import Failure
+from batchlens.run.selection import Selection, select_iterations
+from batchlens.run.stream import Reads
+from batchlens.sources.logs.logged_job import Failure
 
 LEAD_IN = 10
 """Iterations before a spike's onset that may have caused it."""
@@ -31,6 +31,15 @@ class Scope:
     failure: Failure | None = None
     """This or the spike is what led here, if the log chose the range."""
 
+    def line_in(self, run: Run) -> Run:
+        """Return the line that ran these iterations. A spike is judged on its own job's windows."""
+        log = run.log
+        if log and self.spike and not is_on_line(self.spike, log):
+            return run.along(self.spike.job if self.spike.rolled_back else None)
+        if log and self.failure and log.job_at(self.last).number != self.failure.job:
+            return run.along(self.failure.job)
+        return run
+
 
 def earliest_cause(spike: Spike) -> int:
     """Return the first iteration that may have caused a spike."""
@@ -38,26 +47,44 @@ def earliest_cause(spike: Spike) -> int:
     return min(spike.onset - LEAD_IN, spike.before + 1)
 
 
-def around(spike: Spike, stream: Stream) -> tuple[int, int]:
-    """Return the first and the last iteration to examine for a spike."""
-    return max(stream.schedule.first, earliest_cause(spike)), min(stream.schedule.last, spike.peak)
+def around(spike: Spike, run: Run) -> Scope:
+    """Return the iterations to examine for a spike."""
+    scope = Scope(max(1, earliest_cause(spike)), spike.peak, spike=spike)
+    run = scope.line_in(run)
+    first = run.segment_at(scope.first).stream().schedule.first
+    last = run.segment_at(scope.last).stream().schedule.last
+    return replace(scope, first=max(first, scope.first), last=min(last, scope.last))
 
 
 def default_scope(run: Run) -> Scope | None:
-    """Return the windows of the failure that ended the log, or else of its largest spike."""
-    if not (log := run.inputs.log):
+    """Return the windows of the failure that ended the log, or else of its largest spike.
+
+    With `--job`, only that job's failure and spikes count.
+    """
+    if not run.log:
         return None
-    if (failure := log.final_failure) and (iteration := failure.iteration):
-        stream, dp_rank = run.at(iteration).stream(), None
-        plan = run.history.jobs[run.history.number_at(iteration)].plan
-        if failure.rank is not None and stream.layout_at(iteration) and known(plan.rank_layout):
-            dp_rank = stream.data_rank(failure.rank, iteration)
-        return Scope(iteration, iteration, dp_rank, failure=failure)
-    if not (spikes := find_spikes(log)):
-        return None
-    spike = max(spikes, key=lambda spike: spike.rise)
-    first = around(spike, run.at(max(1, spike.onset - LEAD_IN)).stream())[0]
-    return Scope(first, around(spike, run.at(spike.peak).stream())[1], spike=spike)
+    chosen = run.last_job or run.inputs.chosen_job
+    failure = run.log.jobs[chosen - 1].final_failure if chosen else run.log.final_failure
+    if failure and failure.iteration:
+        return _of_failure(run, failure, failure.iteration)
+    spikes = [spike for spike in find_spikes(run.log) if chosen in (None, spike.job)]
+    if spikes:
+        # A job that replays a spike has it again, and then the one that stands is meant.
+        return around(max(spikes, key=lambda spike: (spike.rise, not spike.rolled_back)), run)
+    for job in reversed(run.log.jobs):
+        if not chosen and job.final_failure and job.final_failure.iteration:
+            return _of_failure(run, job.final_failure, job.final_failure.iteration)
+    return None
+
+
+def _of_failure(run: Run, failure: Failure, iteration: int) -> Scope:
+    scope = Scope(iteration, iteration, failure=failure)
+    run = scope.line_in(run)
+    stream = run.segment_at(iteration).stream()
+    knows_ranks = known(run.history.job_at(iteration).plan.rank_layout)
+    if failure.rank is not None and stream.layout_at(iteration) and knows_ranks:
+        return replace(scope, dp_rank=stream.data_rank(failure.rank, iteration))
+    return scope
 
 
 def triage_range(run: Run, scope: Scope, on_first: OnFirst | None = None) -> Triage:
@@ -67,9 +94,10 @@ def triage_range(run: Run, scope: Scope, on_first: OnFirst | None = None) -> Tri
     def show_first(first: Triage) -> object:
         return on_first and on_first(_merged([*done, first]))
 
-    for piece in Selection.of_iterations(run, scope.stream, scope.first, scope.last).pieces:
+    run = scope.line_in(run)
+    for piece in select_iterations(run, scope.stream, scope.first, scope.last):
         reads = _reads(piece, scope)
-        done.append(triage(piece.run, piece.stream, reads, show_first if on_first else None))
+        done.append(triage(run, piece.stream, reads, show_first if on_first else None))
     return _merged(done)
 
 

@@ -18,15 +18,17 @@ NO_SKIP = Skip(None, None)
 
 def skip_for(run: Run, iterations: list[int]) -> Skip:
     """Return the flag that keeps these iterations' batches from the model. They are ascending."""
-    view = run.at(iterations[0])
-    if not view.plan.trainer:
+    segment = run.segment_at(iterations[0])
+    if not segment.plan.trainer:
         return Skip(None, "Give --trainer to get the flag that skips them.")
     # The trainer's flag counts the iterations of the plain run, whatever --skip has left out.
-    schedule = view.stream().schedule
-    batches = [schedule.between(i, i)[0].original for i in iterations if run.at(i) is view]
-    advice = need(view.plan.skipping).flag_for(batches, view.job.without_skips(Resume()))
+    schedule = segment.stream().schedule
+    batches = [
+        schedule.between(i, i)[0].original for i in iterations if run.segment_at(i) is segment
+    ]
+    advice = need(segment.plan.skipping).flag_for(batches, segment.job.without_skips(Resume()))
     if not advice:
-        return Skip(None, f"{view.plan} has no flag that skips iterations.")
+        return Skip(None, f"{segment.plan} has no flag that skips iterations.")
     if len(batches) == len(iterations):
         return Skip(*advice)
     return Skip(

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from batchlens.analysis.findings import ERROR, Finding
 from batchlens.analysis.provenance import provenance_of
 from batchlens.analysis.verify import corpus_checks, run_checks, token_checks
 from batchlens.analysis.verify.corpus_checks import CheckedCorpus
-from batchlens.analysis.verify.findings import ERROR, Finding
 from batchlens.analysis.verify.inspecting import inspect
 from batchlens.common.ranks import Ranks
 from batchlens.config import settings
@@ -17,6 +17,7 @@ from batchlens.corpus.paths import index_path, is_absent
 from batchlens.corpus.reader import check_holds_tokens, open_unchecked
 from batchlens.errors import Damage, MissingCorpus, MissingSetting, SettingError
 from batchlens.run.run import Run
+from batchlens.run.segment import Segment
 
 
 @dataclass
@@ -40,13 +41,10 @@ def verify(
 ) -> Verification:
     """Check the run and all its corpora, or `only` some. `on_corpus` sees the report grow."""
     report, ranks = Verification(), ranks or Ranks()
-    views = run.views()
-    readers: dict[Path, Run] = {}
-    for view in (run, *views):
-        readers |= {prefix: view for prefix in view.prefixes if prefix not in readers}
-    unreadable = [] if only else provenance_of(run).unreadable
-    report.findings += (Finding("unreadable", why) for why in unreadable)
-    if not (prefixes := only or list(readers)) and not unreadable:
+    segments = run.segments
+    unreadable = [] if only else provenance_of(run.segment).of("unreadable")
+    report.findings += unreadable
+    if not (prefixes := only or run.prefixes) and not unreadable:
         if run.inputs.folders:
             raise run.inputs.ambiguity()
         if run.plan.is_training_run:
@@ -61,29 +59,29 @@ def verify(
     opened = []
     for prefix in prefixes:
         on_corpus(report)
-        opened.append(_check_corpus(readers.get(prefix, run), prefix, full, ranks, report))
+        opened.append(_check_corpus(run, prefix, full, ranks, report))
     if not only and run.plan.is_training_run and not run.inputs.folders:
         report.findings += token_checks.differing_eods(report.corpora)
     if not only and all(opened):
-        _check_run(views, report)
-    if not only and run.plan.is_training_run and (not all(opened) or _lacks_data(views)):
+        _check_run(segments, report)
+    if not only and run.plan.is_training_run and (not all(opened) or _lacks_data(segments)):
         report.unchecked.append("Epochs, overruns and index maps: mend the corpora first")
     report.findings = sorted(dict.fromkeys(report.findings), key=lambda f: f.severity != ERROR)
     report.unchecked = list(dict.fromkeys(report.unchecked))
     return report
 
 
-def _lacks_data(views: Sequence[Run]) -> bool:
-    datasets = (view.stream().dataset_or_missing for view in views)
+def _lacks_data(segments: Sequence[Segment]) -> bool:
+    datasets = (segment.stream().dataset_or_missing for segment in segments)
     return any(isinstance(each, Missing) and isinstance(each.error, Damage) for each in datasets)
 
 
-def _check_run(views: Sequence[Run], report: Verification) -> None:
-    checks: list[Callable[[], Iterator[Finding]]] = [partial(run_checks.listed_twice, views)]
-    if not any(view.plan.undecided for view in views):
-        checks += [partial(check, view) for view in views for check in run_checks.CHECKS]
-        checks += [partial(check, views) for check in run_checks.WHOLE_RUN_CHECKS]
-    elif any(views[0].config.states(s) for s in (settings.TRAIN_ITERS, settings.TRAIN_SAMPLES)):
+def _check_run(segments: Sequence[Segment], report: Verification) -> None:
+    checks: list[Callable[[], Iterator[Finding]]] = [partial(run_checks.listed_twice, segments)]
+    if not any(segment.plan.undecided for segment in segments):
+        checks += [partial(check, segment) for segment in segments for check in run_checks.CHECKS]
+        checks += [partial(check, segments) for check in run_checks.WHOLE_RUN_CHECKS]
+    elif any(segments[0].config.states(s) for s in (settings.TRAIN_ITERS, settings.TRAIN_SAMPLES)):
         report.unchecked.append("The run's settings: give --trainer")
     for check in checks:
         try:

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from batchlens.analysis.findings import AGAIN, REPAIR, REPAIR_COMMAND, Finding
 from batchlens.analysis.verify.duplicates import Duplicates
-from batchlens.analysis.verify.findings import AGAIN, REPAIR, REPAIR_COMMAND, Finding
 from batchlens.analysis.verify.token_scan import TokenScan
 from batchlens.common.arrays import Array
 from batchlens.common.phrases import counted, listed

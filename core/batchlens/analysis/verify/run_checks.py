@@ -6,9 +6,9 @@ from functools import cache, partial
 from itertools import pairwise, product
 from pathlib import Path
 
-from batchlens.analysis.provenance import provenance_of
+from batchlens.analysis.findings import Finding
+from batchlens.analysis.provenance import provenance_along
 from batchlens.analysis.summary import samples_read
-from batchlens.analysis.verify.findings import Finding
 from batchlens.common.arrays import ints, overlap
 from batchlens.common.phrases import capitalised, listed
 from batchlens.config.missing import known, need, settled
@@ -16,38 +16,39 @@ from batchlens.config.settings import STREAMS
 from batchlens.corpus.reader import open_unchecked
 from batchlens.errors import TrainerStops
 from batchlens.order.dataset import CorpusDataset, Dataset, Overrun
-from batchlens.run.run import Run
+from batchlens.run.segment import Segment
 from batchlens.run.stream import Stream
 from batchlens.schedule.batch_schedule import BatchSchedule
 
 MANY_EPOCHS = 4
 
 
-def _datasets(run: Run) -> Iterator[tuple[Stream, Dataset]]:
-    for stream in map(run.stream, STREAMS):
+def _datasets(segment: Segment) -> Iterator[tuple[Stream, Dataset]]:
+    for stream in map(segment.stream, STREAMS):
         if dataset := known(stream.job.datasets.dataset(stream.name)):
             yield stream, dataset
 
 
-def _log(run: Run) -> Iterator[Finding]:
-    provenance = provenance_of(run, thorough=True)
-    for contradiction in (*provenance.against_log, *provenance.against_checkpoint):
-        yield Finding("log-mismatch", contradiction)
+def _sources(segments: Sequence[Segment]) -> Iterator[Finding]:
+    provenance = provenance_along(segments[0].run, thorough=True)
+    yield from provenance.of("log-mismatch", "checkpoint-mismatch")
 
 
-def _index_maps(run: Run) -> Iterator[Finding]:
-    for _, dataset in _datasets(run):
+def _index_maps(segment: Segment) -> Iterator[Finding]:
+    for _, dataset in _datasets(segment):
         for part in dataset.parts:
             if why := known(settled(partial(part.staleness, thorough=True), (TrainerStops,))):
                 yield Finding("stale-index-map", why, part.corpus.prefix)
 
 
-def _overruns(run: Run) -> Iterator[Finding]:
-    found = [finding for stream, dataset in _datasets(run) for finding in _overrun(stream, dataset)]
+def _overruns(segment: Segment) -> Iterator[Finding]:
+    found = [
+        finding for stream, dataset in _datasets(segment) for finding in _overrun(stream, dataset)
+    ]
     yield from found
     try:
-        need(None if found else run.job.datasets.find_startup_fault(thorough=True))
-        for stream in run.streams() if not found else ():
+        need(None if found else segment.job.datasets.find_startup_fault(thorough=True))
+        for stream in segment.streams() if not found else ():
             schedule = stream.known_schedule if stream.dataset.parts[0].length else None
             if schedule and not schedule.endless:
                 yield from _past_the_end(stream)
@@ -90,11 +91,11 @@ def _past_the_end(stream: Stream) -> Iterator[Finding]:
         yield Finding("trainer-stops", capitalised(ending.why), iteration=stream.schedule.last)
 
 
-def _epochs(views: Sequence[Run]) -> Iterator[Finding]:
+def _epochs(segments: Sequence[Segment]) -> Iterator[Finding]:
     # A corpus may be listed twice, and a restart may give it another weight or another range.
     passes: dict[object, dict[range, float]] = defaultdict(lambda: defaultdict(float))
     prefixes: dict[object, Path] = {}
-    for stream in (view.stream() for view in views):
+    for stream in (segment.stream() for segment in segments):
         dataset, read = known(stream.dataset_or_missing), samples_read(stream)
         if not (dataset and read):
             continue
@@ -109,13 +110,13 @@ def _epochs(views: Sequence[Run]) -> Iterator[Finding]:
             yield Finding("many-epochs", f"{prefix} is read for {epochs:.1f} epochs", prefix)
 
 
-def listed_twice(views: Sequence[Run]) -> Iterator[Finding]:
+def listed_twice(segments: Sequence[Segment]) -> Iterator[Finding]:
     """Yield one finding for each corpus that a stream lists twice, under whatever paths."""
     opened, found = cache(open_unchecked), dict[object, Finding]()
-    for view, name in product(views, STREAMS):
+    for segment, name in product(segments, STREAMS):
         entries: dict[object, list[tuple[range, Path]]] = defaultdict(list)
-        for entry in known(view.plan.streams[name].corpora) or ():
-            corpus = opened(view.config.corpus_prefix(entry.path))
+        for entry in known(segment.plan.streams[name].corpora) or ():
+            corpus = opened(segment.config.corpus_prefix(entry.path))
             if entry.cut_known and (documents := entry.cut(len(corpus))):
                 entries[corpus.identity].append((documents, corpus.prefix))
         for identity, own in entries.items():
@@ -130,9 +131,9 @@ def listed_twice(views: Sequence[Run]) -> Iterator[Finding]:
     yield from found.values()
 
 
-def _overlaps(views: Sequence[Run]) -> Iterator[Finding]:
+def _overlaps(segments: Sequence[Segment]) -> Iterator[Finding]:
     ranges: dict[tuple[str, object], dict[range, CorpusDataset]] = {}
-    for stream, dataset in (each for view in views for each in _datasets(view)):
+    for stream, dataset in (each for segment in segments for each in _datasets(segment)):
         for part in (part for part in dataset.parts if part.listed.cut_known):
             ranges.setdefault((stream.name, part.corpus.identity), {})[part.documents] = part
     for (name, corpus), held_out in ranges.items():
@@ -144,6 +145,10 @@ def _overlaps(views: Sequence[Run]) -> Iterator[Finding]:
                 yield Finding("train-valid-overlap", what, prefix, (both.start,), len(both))
 
 
-CHECKS: tuple[Callable[[Run], Iterator[Finding]], ...] = (_log, _index_maps, _overruns)
+CHECKS: tuple[Callable[[Segment], Iterator[Finding]], ...] = (_index_maps, _overruns)
 """These are made for each order that the run read: a restart may have begun another."""
-WHOLE_RUN_CHECKS: tuple[Callable[[Sequence[Run]], Iterator[Finding]], ...] = (_epochs, _overlaps)
+WHOLE_RUN_CHECKS: tuple[Callable[[Sequence[Segment]], Iterator[Finding]], ...] = (
+    _sources,
+    _epochs,
+    _overlaps,
+)

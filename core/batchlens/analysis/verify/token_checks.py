@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from batchlens.analysis.findings import Finding
 from batchlens.analysis.verify.corpus_checks import Check, CheckedCorpus
-from batchlens.analysis.verify.findings import Finding
 from batchlens.analysis.verify.token_scan import TokenScan
 from batchlens.common.phrases import counted, listed, percent
 from batchlens.corpus.survey import Tally

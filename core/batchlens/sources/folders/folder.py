@@ -1,14 +1,21 @@
 """A folder as a source: the corpora, index maps and runs under it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from batchlens.corpus.paths import folders_under, is_corpus_index
-from batchlens.errors import explain
+from batchlens.errors import BatchlensError, explain
 from batchlens.order.trainer_maps import stem_of
-from batchlens.sources.folders.found_runs import runs_of
-from batchlens.sources.folders.records import CHECKPOINT, Record, records_in, without_earlier_saves
+from batchlens.sources.folders.found_runs import is_log, runs_of
+from batchlens.sources.folders.records import (
+    CHECKPOINT,
+    LOG,
+    Record,
+    records_in,
+    without_earlier_saves,
+)
 from batchlens.sources.readers import index_maps
 from batchlens.sources.source_config import FoundRun, ReadOptions, SourceConfig
 
@@ -20,6 +27,7 @@ class Folder:
     map_folders: list[Path] = field(default_factory=list)
     records: list[Record] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
+    _sizes_seen: dict[Path, int] = field(default_factory=dict)
 
     @staticmethod
     def at(path: Path) -> "Folder":
@@ -37,23 +45,40 @@ class Folder:
 
     @cached_property
     def runs(self) -> list[FoundRun]:
-        return runs_of(self.path, self.records, [*self.corpora, *self.map_folders])
+        return runs_of(self.path, self.records)
 
-    @property
+    @cached_property
     def own_run(self) -> FoundRun | None:
-        """The run that the folder stands for. One with corpora stands for those."""
-        if self.corpora:
-            return None
+        """The run that the folder stands for, if it holds only one."""
         for record in self.records:
             if record.kind == CHECKPOINT and record.path == self.path:
                 return next(run for run in self.runs if (record.read, record.path) in run.parts)
-        return self.runs[0] if not self.map_folders and len(self.runs) == 1 else None
+        return self.runs[0] if len(self.runs) == 1 else None
+
+    def new_logs(self) -> list[Path]:
+        """Return the logs that have come since the folder was opened, or were still blank then."""
+        known = {path for run in self.runs for _, path in run.parts}
+        found = []
+        for record in Folder.at(self.path).records:
+            if record.kind == LOG and record.path not in known:
+                with suppress(OSError, BatchlensError):
+                    if self._has_become_a_log(record.path):
+                        found.append(record.path)
+        return found
+
+    def _has_become_a_log(self, path: Path) -> bool:
+        size = path.stat().st_size
+        if self._sizes_seen.get(path) == size:
+            return False
+        self._sizes_seen[path] = size
+        return is_log(path)
 
     def read(self, paths: list[Path], options: ReadOptions) -> SourceConfig:
         reading = SourceConfig(map_folders=self.map_folders, unreadable=self.unreadable)
         reading.folders = [self.path, *list(self.path.absolute().parents)[:3]]
+        reading.corpora = self.corpora
         if not self.own_run:
-            reading.listed_folder, reading.corpora = self.path, self.corpora
+            reading.listed_folder = self.path
             reading.mapped_runs = [r for maps in self.map_folders for r in index_maps.runs_in(maps)]
             reading.find_runs = lambda: self.runs
         return reading

@@ -6,7 +6,7 @@ that disagree on the seed must meet, so that the user sees the contradiction.
 
 import os
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path, PurePath
 
@@ -17,6 +17,8 @@ from batchlens.config.missing import known, settled
 from batchlens.config.settings import TRAINER
 from batchlens.errors import BatchlensError, explain
 from batchlens.sources.folders.records import CHECKPOINT, EVENTS, LOG, Record
+from batchlens.sources.logs.training_log import TrainingLog
+from batchlens.sources.logs.logged_job import LoggedJob
 from batchlens.sources.readers import log
 from batchlens.sources.source_config import FoundRun, ReadOptions
 
@@ -32,17 +34,21 @@ class _Clues:
     """The folder that the job was told to save to."""
     tensorboard: str | None = None
     from_scratch: bool = False
+    log: TrainingLog | None = field(default=None, compare=False)
+
+    @property
+    def started(self) -> str:
+        return self.log.jobs[0].started if self.log else ""
 
 
 Group = list[_Clues]
 
 
-def runs_of(folder: Path, records: list[Record], data: list[Path]) -> list[FoundRun]:
-    """`data` is the corpora and index maps under the folder."""
+def runs_of(folder: Path, records: list[Record]) -> list[FoundRun]:
     if len(records) == 1 and records[0].kind != LOG:  # If it is damaged, opening it says so.
         groups = [[_Clues(records[0])]]
     else:
-        groups = _grouped(_examined(folder, records), len(folder.parts))
+        groups = _joined_if_moved(_grouped(_examined(folder, records), len(folder.parts)))
     runs = []
     for group in groups:
         own = sorted((clues.record for clues in group), key=lambda r: _KINDS.index(r.kind))
@@ -50,13 +56,12 @@ def runs_of(folder: Path, records: list[Record], data: list[Path]) -> list[Found
         others = (clues.record.path for other in groups if other is not group for clues in other)
         shared = any(path.is_relative_to(home) for path in others)
         name = os.path.relpath(own[-1].path if shared else home, folder)
-        home_will_do = not (shared or any(path.is_relative_to(home) for path in data))
         kinds = Counter(record.kind for record in reversed(own))
         run = FoundRun(
             name=folder.absolute().name if name == "." else name,
             made_of=", ".join(counted(count, kind) for kind, count in kinds.items()),
             parts=tuple((record.read, record.path) for record in own),
-            sources=tuple(map(str, [home] if home_will_do else _sources(own, folder))),
+            sources=tuple(map(str, _sources(own, folder) if shared else [home])),
         )
         runs.append(run)
     return sorted(runs, key=lambda run: run.name)
@@ -74,7 +79,7 @@ def _examined(folder: Path, records: list[Record]) -> Group:
     for done, record in enumerate(records):
         report(f"Looking for runs in {folder}", done, len(records))
         try:
-            if record.kind != LOG or _is_log(record.path):
+            if record.kind != LOG or is_log(record.path):
                 found.append(_clues_in(record))
         except (BatchlensError, OSError) as error:
             if record.path == folder and record.kind == CHECKPOINT:
@@ -83,7 +88,7 @@ def _examined(folder: Path, records: list[Record]) -> Group:
     return found
 
 
-def _is_log(path: Path) -> bool:
+def is_log(path: Path) -> bool:
     with path.open("rb") as file:
         return log.recognises(path, decode(file.read(_HEAD)))
 
@@ -94,15 +99,12 @@ def _clues_in(record: Record) -> _Clues:
         return _Clues(record, reading.values[TRAINER.name].words)
     job = reading.log.jobs[0]
     said = known(settled(lambda: log.settings_of(job).values, (BatchlensError,))) or {}
-    save, tensorboard = (
-        None if (folder := job.arguments.get(name)) in (None, "None") else os.path.normpath(folder)
-        for name in ("save", "tensorboard_dir")
-    )
+    save, tensorboard = job.folder("save"), job.folder("tensorboard_dir")
     # A log with no iterations, such as one that NeMo keeps for a rank, does not show its start.
     shows_start = len(job.lines.iteration) and (job.arguments or record.kind == EVENTS)
     from_scratch = bool(shows_start) and not job.resumed_after
     trainer = said[TRAINER.name].words if job.arguments and TRAINER.name in said else ()
-    return _Clues(record, trainer, save, tensorboard, from_scratch)
+    return _Clues(record, trainer, save, tensorboard, from_scratch, reading.log)
 
 
 def _grouped(records: Group, depth: int) -> list[Group]:
@@ -148,6 +150,38 @@ def _joined_if_unambiguous(groups: list[Group]) -> list[Group]:
     return list(joined.values())
 
 
+def _joined_if_moved(groups: list[Group]) -> list[Group]:
+    """A run may go on in a new save folder, from the last checkpoint of the old one."""
+    for later in list(groups):
+        earlier = [group for group in groups if group is not later and _goes_on(group, later)]
+        if len(earlier) != 1:
+            continue
+        if sum(_goes_on(earlier[0], group) for group in groups if group is not earlier[0]) == 1:
+            later += earlier[0]
+            groups = [group for group in groups if group is not earlier[0]]
+    return groups
+
+
+def _goes_on(earlier: Group, later: Group) -> bool:
+    both = [*earlier, *later]
+    if sum(clues.record.kind == CHECKPOINT for clues in both) > 1:
+        return False
+    old, new = _jobs_of(earlier), _jobs_of(later)
+    if not (old and new and all(job.started for job in (*old, *new))):
+        return False
+    if not all(clues.log.complete for clues in earlier if clues.log):
+        return False
+    last_saved = max((iteration for job in old for iteration in job.saved), default=None)
+    first = min(new, key=lambda job: job.started)
+    ended = max(max(job.started, job.last_line_at) for job in old)
+    return first.resumed_after == last_saved and first.started >= ended
+
+
+def _jobs_of(group: Group) -> list[LoggedJob]:
+    logs = (clues.log for clues in group if clues.record.kind == LOG)
+    return [job for log in logs if log for job in log.jobs]
+
+
 def _names(one: _Clues, other: _Clues) -> bool:
     """Return whether one's arguments point to the other. A run may have been moved since."""
     folder = {CHECKPOINT: one.save, EVENTS: one.tensorboard}.get(other.record.kind)
@@ -168,7 +202,10 @@ def _exclude_each_other(a: _Clues, b: _Clues) -> bool:
         return False
     if a.record.kind == CHECKPOINT:
         return True
+    is_copy = bool(a.started) and a.started == b.started
+    if is_copy or not (a.from_scratch and b.from_scratch):
+        return False
     # Two jobs from iteration 0 are a first and a second try only if they saved to one place.
     neighbours = a.record.path.parent == b.record.path.parent
     saved_together = bool(a.save and b.save and (neighbours or os.path.isabs(a.save)))
-    return a.from_scratch and b.from_scratch and not saved_together
+    return not saved_together

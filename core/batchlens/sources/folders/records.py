@@ -45,11 +45,14 @@ def records_in(folder: Path, subfolders: list[str], names: list[str]) -> Iterato
     if events := tuple(folder / name for name in visible if "tfevents" in name):
         alone = event_files.recognises_folder(folder)
         yield Record(EVENTS, folder, event_files.read, (folder,) if alone else events)
-    in_logs = folder.name.lower() in ("log", "logs")
     for name in visible:
-        is_named_so = _LOG_NAME.fullmatch(name) or (in_logs and name.endswith(".txt"))
-        if is_named_so and os.path.isfile(folder / name):
+        if is_named_like_a_log(folder, name) and os.path.isfile(folder / name):
             yield Record(LOG, folder / name, log.read, (folder / name,))
+
+
+def is_named_like_a_log(folder: Path, name: str) -> bool:
+    in_logs = folder.name.lower() in ("log", "logs")
+    return bool(_LOG_NAME.fullmatch(name)) or (in_logs and name.endswith(".txt"))
 
 
 def without_earlier_saves(records: list[Record]) -> list[Record]:

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from batchlens.sources.logs.cut_numbers import is_cut
-from batchlens.sources.logs.training_log import CUT_VALUE
+from batchlens.sources.logs.logged_job import CUT_VALUE
 
 HEADING = "Configuration Summary (Non-Default Values vs Megatron Core)"
 _OTHERS = "Other Configuration Values:"

@@ -1,54 +1,13 @@
 """A log and the event files of the same run, as one."""
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 
-import numpy as np
-
-from batchlens.common.arrays import Array
-from batchlens.sources.logs.training_log import Evaluations, Lines, LoggedJob, TrainingLog
+from batchlens.sources.logs.job_tree import inherit_arguments, link
+from batchlens.sources.logs.logged_job import LoggedJob
+from batchlens.sources.logs.training_log import TrainingLog
 
 
-@dataclass(kw_only=True)
-class CombinedLog(TrainingLog):
-    """The log's jobs, checkpoints and failures. The curves are the event files' where they can."""
-
-    events: TrainingLog
-    partners: dict[int, int]
-    """For the log's jobs that have an event file: its place in `events.jobs`."""
-    curves: TrainingLog = field(repr=False)
-    """The jobs of both, each with the lines of both."""
-
-    @property
-    def logged_until(self) -> int | None:
-        return self.curves.logged_until
-
-    @property
-    def job_count(self) -> int:
-        return len(self.jobs) + len(self.events.jobs)
-
-    @cached_property
-    def validation(self) -> Evaluations:
-        return self.curves.validation
-
-    @cached_property
-    def passes(self) -> list[Lines]:
-        return self.curves.passes
-
-    def has_own_loss(self, iteration: int) -> bool:
-        return self.events.has_own_loss(iteration)
-
-    def surviving_events(self) -> list[tuple[LoggedJob, bool]]:
-        """Return each event file's job as far as no rollback undid it, and if the log has it."""
-        ends = {job.path: end for job, end in self.curves.surviving_until}
-        return [
-            (replace(job, lines=job.lines.until(ends[job.path])), n in self.partners.values())
-            for n, job in enumerate(self.events.jobs)
-            if job.path in ends
-        ]
-
-
-def combine(log: TrainingLog, events: TrainingLog) -> CombinedLog:
+def combine(log: TrainingLog, events: TrainingLog) -> TrainingLog:
     """Return the two as one log, whose follower follows both."""
     return _BothFollower(log, events).latest()
 
@@ -67,26 +26,21 @@ class _BothFollower:
                 self._logs[number], self._has_news = grown, True
         return self.latest() if self._has_news else None
 
-    def latest(self) -> CombinedLog:
+    def latest(self) -> TrainingLog:
         log, events = self._logs
-        partners = _partners(log.jobs, events.jobs)
-        jobs = [
-            _completed(job, events.jobs[partners[n]] if n in partners else None, events.jobs)
-            for n, job in enumerate(log.jobs)
-        ]
-        shared = {name: getattr(log, name) for name in TrainingLog.__dataclass_fields__}
-        shared |= {"jobs": jobs, "complete": log.complete and events.complete, "follower": self}
-        curves = TrainingLog(_interleaved(log.jobs, events.jobs, partners))
+        jobs = _interleaved(log.jobs, events.jobs, _partners(log.jobs, events.jobs))
+        inherit_arguments(jobs)
         self._has_news = False
-        return CombinedLog(**shared, events=events, partners=partners, curves=curves)
+        return TrainingLog(link(jobs), log.complete and events.complete, self)
 
 
 def _partners(logged: list[LoggedJob], written: list[LoggedJob]) -> dict[int, int]:
     """Pair the jobs that begin and end most alike. Either list may lack some."""
-    ours, theirs = list(map(_span, logged)), list(map(_span, written))
+    theirs = [(job.resumed_after, job.reached) for job in written]
     candidates = []
-    for n, (start, stop) in enumerate(ours):
-        is_sure = logged[n].checkpoint is not None or bool(logged[n].arguments and not start)
+    for n, job in enumerate(logged):
+        start, stop = job.resumed_after, job.reached
+        is_sure = job.checkpoint is not None or bool(job.arguments and not start)
         for m, (other_start, other_stop) in enumerate(theirs):
             overlap = max(start, other_start) < min(stop, other_stop)
             if start == other_start or (overlap and not (is_sure and written[m].arguments)):
@@ -98,62 +52,35 @@ def _partners(logged: list[LoggedJob], written: list[LoggedJob]) -> dict[int, in
     return partners
 
 
-def _span(job: LoggedJob) -> tuple[int, int]:
-    return job.resumed_after, int(job.lines.iteration[-1:].max(initial=job.resumed_after))
-
-
-def _completed(job: LoggedJob, partner: LoggedJob | None, written: list[LoggedJob]) -> LoggedJob:
-    """Add to a log's job what only the event files know."""
-    if partner:
-        job = replace(job, valid_consumed_before=partner.valid_consumed_before)
-    earlier = [other for other in written if other.resumed_after <= job.resumed_after]
-    other = partner or (earlier or written[:1])[-1]
-    if job.arguments or not other.arguments:
-        return job
-    job = replace(job, arguments=other.arguments, arguments_whole=other.arguments_whole)
-    if partner:
-        job.checkpoint, job.began_after = partner.checkpoint, partner.began_after
-    return job
-
-
 def _interleaved(
     logged: list[LoggedJob], written: list[LoggedJob], partners: dict[int, int]
 ) -> list[LoggedJob]:
-    """Return the jobs of both lists, each once, in the order that they ran."""
+    """Return a copy of each job of both lists, once, in the order that they started."""
     jobs = []
-    alone = [m for m in range(len(written)) if m not in partners.values()]
+    paired = set(partners.values())
+    alone = [m for m, job in enumerate(written) if m not in paired and job.has_trained]
+
+    def started_before(m: int, n: int) -> bool:
+        if n in partners:
+            return m < partners[n]
+        return written[m].resumed_after < logged[n].resumed_after
+
     for n, job in enumerate(logged):
-        m = partners.get(n)
-        while alone and (
-            written[alone[0]].resumed_after < job.resumed_after if m is None else alone[0] < m
-        ):
-            jobs.append(written[alone.pop(0)])
-        jobs.append(job if m is None else _merged(job, written[m]))
-    return jobs + [written[m] for m in alone]
+        while alone and started_before(alone[0], n):
+            jobs.append(replace(written[alone.pop(0)]))
+        jobs.append(_completed(job, written[partners[n]]) if n in partners else replace(job))
+    jobs += [replace(written[m]) for m in alone]
+    if not jobs[0].arguments:  # The first job's were lost, so take the earliest that there are.
+        earliest = next((job for job in (*jobs, *written) if job.arguments), jobs[0])
+        jobs[0].arguments, jobs[0].arguments_whole = earliest.arguments, earliest.arguments_whole
+    return jobs
 
 
-def _merged(logged: LoggedJob, written: LoggedJob) -> LoggedJob:
-    return replace(
-        written,
-        began_after=(written if written.arguments else logged).resumed_after,
-        lines=_overlaid(TrainingLog([logged]).curve, TrainingLog([written]).curve),
-        validation=written.validation | logged.validation,
-    )
-
-
-def _overlaid(logged: Lines, written: Lines) -> Lines:
-    """Return a line for every iteration in either, with the event file's figures if it has any."""
-    iteration = np.concatenate([written.iteration, logged.iteration])
-    iteration.sort(kind="stable")  # This kind merges two ascending runs in one pass.
-    iteration = iteration[np.diff(iteration, prepend=-1) != 0]
-    below, above = (np.searchsorted(iteration, lines.iteration) for lines in (logged, written))
-
-    def column(lower: Array, upper: Array) -> Array:
-        is_count = upper.dtype.kind == "i"
-        figures = np.full(len(iteration), -1 if is_count else np.nan, upper.dtype)
-        figures[below] = lower
-        stated = upper >= 0 if is_count else ~np.isnan(upper)
-        figures[above[stated]] = upper[stated]
-        return figures
-
-    return Lines(iteration, *map(column, logged[1:], written[1:]))
+def _completed(job: LoggedJob, written: LoggedJob) -> LoggedJob:
+    """Add to a log's job what only its event file knows."""
+    job = replace(job, event_file=written, valid_consumed_before=written.valid_consumed_before)
+    job.validation = written.validation | job.validation
+    if written.arguments and not job.arguments:
+        job.arguments, job.arguments_whole = written.arguments, written.arguments_whole
+        job.checkpoint, job.began_after = written.checkpoint, written.began_after
+    return job

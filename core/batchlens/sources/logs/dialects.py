@@ -11,7 +11,7 @@ from typing import Any
 
 from batchlens.sources.logs import bridge_summary, bridge_yaml, builder_line
 from batchlens.sources.logs.cut_numbers import UNCUT
-from batchlens.sources.logs.training_log import LoggedJob
+from batchlens.sources.logs.logged_job import LoggedJob
 
 BRIDGE, NEMO, NEMO_1 = "bridge", "nemo", "nemo 1"
 UNREADABLE = object()

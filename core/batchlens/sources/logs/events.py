@@ -8,8 +8,8 @@ from typing import Any
 from batchlens.common.arrays import Ints
 from batchlens.sources.logs import failures
 from batchlens.sources.logs.iteration_lines import measure
+from batchlens.sources.logs.logged_job import LoggedJob
 from batchlens.sources.logs.setup import python_in
-from batchlens.sources.logs.training_log import LoggedJob
 from batchlens.trainers.base import CLOSING_ON_SET
 
 _SAVING = b"saving checkpoint at iteration"
@@ -66,6 +66,33 @@ class Events:
         }
         return replace(self, **containers)
 
+    def joined(self, other: "Events") -> "Events":
+        """Return what two files hold of one job."""
+        return Events(
+            saved=self.saved | other.saved,
+            saved_by_deepspeed=self.saved_by_deepspeed | other.saved_by_deepspeed,
+            announces_saves=self.announces_saves or other.announces_saves,
+            validation=other.validation | self.validation,
+            closing_loss=other.closing_loss if self.closing_loss is None else self.closing_loss,
+            closing_on_set=self.closing_on_set or other.closing_on_set,
+            cut_in_evaluation=self.cut_in_evaluation or other.cut_in_evaluation,
+            python=self.python or other.python,
+            reports=self.reports | other.reports,
+        )
+
+    def cut(self, last: int) -> tuple["Events", "Events"]:
+        """Return the events up to an iteration, and the rest."""
+        early, late = Events(python=self.python), self.copy()
+        for iteration in self.validation:
+            if iteration <= last:
+                early.validation[iteration] = late.validation.pop(iteration)
+        for report in self.reports:
+            if (report.after or 0) <= last:
+                early.reports[report] = late.reports.pop(report)
+        early.saved = {iteration for iteration in self.saved if iteration <= last}
+        late.saved -= early.saved
+        return early, late
+
     def read(self, text: bytes, phrases: list[bytes], after: int | None) -> None:
         """Take in text that follows the line of iteration `after`."""
         lines: dict[int, bytes] = {}
@@ -118,7 +145,8 @@ class Events:
         job.signs = job.signs | ({CLOSING_ON_SET} if self.closing_on_set else set())
         job.cut_in_evaluation = self.cut_in_evaluation
         job.python = job.python or self.python
-        job.failures = failures.failures_of(job, self.reports)
-        last = int(job.lines.iteration[-1]) if len(job.lines.iteration) else None
-        ending = [report for report in self.reports if report.fatal and report.after == last]
+        last = job.lines.last
+        reports = [report.placed_after(last) for report in self.reports]
+        job.failures = failures.failures_of(job, reports)
+        ending = [report for report in reports if report.fatal and report.after == last]
         job.final_failure = next(iter(failures.failures_of(job, ending)), None)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batchlens.sources.logs.training_log import Failure, LoggedJob
+from batchlens.sources.logs.logged_job import Failure, LoggedJob
 
 _KINDS = {
     b"found NaN in local": "nan",
@@ -31,7 +31,7 @@ _RERUN_BEFORE_0_14 = re.compile(
 _RERUN = re.compile(
     rb" on rank " + _RANK + rb" at iteration " + _ITERATION + rb" invocation #\d{1,9}" + _QUOTED
 )
-_FORMS = (_ASSERTED, _NOT_RERUN, _RERUN_BEFORE_0_14, _RERUN)
+FORMS = (_ASSERTED, _NOT_RERUN, _RERUN_BEFORE_0_14, _RERUN)
 _RERUN_VERDICT = re.compile(_ON_NODE + rb"(?:, iteration #?\d{1,15})?: " + _VERDICT)
 _TORCH_PREFIX = re.compile(rb"\[rank" + _RANK + rb"\]:")
 _FIRST_IN_0_17 = "use_mup"
@@ -51,9 +51,16 @@ class Report(NamedTuple):
     def fatal(self) -> bool:
         return self.kind in _FATAL
 
+    def placed_after(self, last: int | None) -> "Report":
+        """A file without iteration lines cannot show that a fatal failure follows the last one."""
+        is_later = self.iteration is None or self.iteration > (last or 0)
+        if self.fatal and self.after is None and is_later:
+            return self._replace(after=last)
+        return self
+
 
 def report_in(line: bytes, after: int | None, previous: Report | None) -> Report | None:
-    for form in _FORMS:
+    for form in FORMS:
         if match := form.search(line):
             prefix = _TORCH_PREFIX.search(line)
             fields = (prefix.groupdict() if prefix else {}) | match.groupdict()

@@ -1,34 +1,45 @@
 """Reading the logs of a run, once or again and again while they grow."""
 
-from collections.abc import Iterable
-from itertools import pairwise
+import os
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-import numpy as np
-
 from batchlens.errors import DataError
-from batchlens.sources.logs import dialects, log_file
-from batchlens.sources.logs.events import Events
+from batchlens.sources.logs import log_file
+from batchlens.sources.logs.assembly import Part, assemble
 from batchlens.sources.logs.job_reader import FileReader
-from batchlens.sources.logs.training_log import LoggedJob, TrainingLog
+from batchlens.sources.logs.job_tree import link, refuse_two_runs
+from batchlens.sources.logs.training_log import TrainingLog
 
-_Jobs = list[tuple[LoggedJob, Events]]
+Listing = Callable[[], Iterable[Path]]
 
 
-def read_logs(paths: list[Path], beginning_only: bool = False) -> TrainingLog:
+def read_logs(
+    paths: list[Path], beginning_only: bool = False, newcomers: Listing = list
+) -> TrainingLog:
     """Return the logs as they stand. The result's `follower` goes on from there."""
-    return LogFollower(paths).read_as_finished(beginning_only)
+    return LogFollower(paths, newcomers).read_as_finished(beginning_only)
 
 
 class LogFollower:
     """Reads each byte of some logs once. Use it from one thread at a time.
 
-    Several files are restarts of one run, in the order that their contents suggest.
+    `newcomers` is asked at every later look for the files of jobs that have begun since.
     """
 
-    def __init__(self, paths: Iterable[Path]) -> None:
-        self._files = [(log_file.LogFile(path), FileReader(path)) for path in paths]
+    def __init__(self, paths: Iterable[Path], newcomers: Listing = list) -> None:
+        self._files: list[tuple[log_file.LogFile, FileReader]] = []
+        self._real_paths: set[str] = set()
+        self._newcomers = newcomers
         self._has_news = False  # Kept here, so that a cancelled read loses nothing.
+        self._add(paths)
+
+    def _add(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            real = os.path.realpath(path)
+            if real not in self._real_paths:
+                self._real_paths.add(real)
+                self._files.append((log_file.LogFile(path), FileReader(path)))
 
     def read(self) -> TrainingLog:
         """Return everything so far. An unfinished last line waits for its end."""
@@ -50,6 +61,7 @@ class LogFollower:
         return self._log(readers, complete)
 
     def _catch_up(self) -> None:
+        self._add(self._newcomers())
         for file, reader in self._files:
             self._advance(file, reader)
 
@@ -67,53 +79,18 @@ class LogFollower:
         return True
 
     def _log(self, readers: list[FileReader], complete: bool = True) -> TrainingLog:
-        files = list(filter(None, map(_jobs_in, readers)))
-        if not files:
+        jobs = assemble(list(map(_parts_in, readers)))
+        if not jobs:
             path = self._files[0][0].path
             raise DataError(
                 f"{path} holds neither a trainer's arguments nor an iteration line. If the job "
                 "has just begun, try again later"
             )
-        in_order = [pair for jobs in _as_they_ran(files) for pair in jobs]
-        jobs = [job for job, _ in in_order]
-        dialects.join_halves(jobs)
-        for earlier, job in pairwise(jobs):
-            if not job.arguments:
-                job.arguments, job.arguments_whole = earlier.arguments, earlier.arguments_whole
-        prints_loss = any(job.prints_loss for job in jobs)
-        for job, events in in_order:
-            events.add_to(job)
-            if not prints_loss:  # Then a line without one is no sign of a NaN.
-                job.lines = job.lines._replace(loss=np.full_like(job.lines.loss, np.nan))
-        trained = [job for job in jobs if len(job.lines.iteration)]  # The others changed nothing.
-        failures = list(dict.fromkeys(failure for job in jobs for failure in job.failures))
+        refuse_two_runs(jobs)
         self._has_news = not complete
-        return TrainingLog(trained or jobs[-1:], complete, failures, jobs[-1].final_failure, self)
+        return TrainingLog(link(jobs), complete, self)
 
 
-def _jobs_in(reader: FileReader) -> _Jobs:
-    jobs = [(job.so_far(), job.events) for job in reader.jobs]
-    return [
-        (job, events)
-        for job, events in jobs
-        if job.arguments or len(job.lines.iteration) or events.reports
-    ]
-
-
-def _as_they_ran(files: list[_Jobs]) -> list[_Jobs]:
-    times = [jobs[0][0].started for jobs in files]
-    if all(times) and len(set(times)) == len(times):
-        return sorted(files, key=lambda jobs: jobs[0][0].started)
-    if len(files) == 1 or _could_have_run_in_order([[job for job, _ in jobs] for jobs in files]):
-        return files
-    return sorted(files, key=lambda jobs: jobs[0][0].resumed_after)
-
-
-def _could_have_run_in_order(files: list[list[LoggedJob]]) -> bool:
-    """Each must resume from an iteration that those before it passed through."""
-    start = reached = files[0][0].resumed_after
-    for jobs in files:
-        if not start <= jobs[0].resumed_after <= reached:
-            return False
-        reached = max(reached, *(int(job.lines.iteration.max(initial=0)) for job in jobs))
-    return True
+def _parts_in(reader: FileReader) -> list[Part]:
+    parts = [Part(job.so_far(), job.events) for job in reader.jobs]
+    return [part for part in parts if part.job.arguments or part.has_lines or part.events.reports]

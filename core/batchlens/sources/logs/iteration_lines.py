@@ -8,7 +8,7 @@ import numpy as np
 
 from batchlens.common.arrays import Array
 from batchlens.sources.logs import nemo_lines
-from batchlens.sources.logs.training_log import Lines
+from batchlens.sources.logs.lines import Lines
 
 ITERATION = re.compile(rb"iteration[ =] *\d{1,15}/ *(?P<total>\d{1,15}) \|")
 # A value counts only with the bar after it: the line may have been cut inside the number.
@@ -53,6 +53,27 @@ def parse(text: bytes) -> Parsed:
     if len(ITERATION.findall(text)) > len(parsed.lines.iteration):  # Ranks wrote two on one line.
         return _parse(ITERATION.sub(rb"\n\g<0>", text))
     return parsed
+
+
+def restarts_in(text: bytes, parsed: Parsed, last: int | None) -> list[int]:
+    """Return the places in the text where the iterations go back, and then carry on from there.
+
+    Where they jump forward again at once, two writers share the file.
+    """
+    iteration = parsed.lines.iteration
+    steps = np.diff(iteration, prepend=last or 0)
+    if not (steps < 0).any():
+        return []
+    restarts = []
+    for back in np.flatnonzero(steps < 0).tolist():
+        if back + 1 == len(steps) or steps[back + 1] <= -steps[back]:
+            restarts.append(back)
+    starts = [line.start() for line in ITERATION.finditer(text)] if restarts else []
+    if len(starts) != len(iteration):  # Some line is damaged, so count only the whole ones.
+        starts = [line.start() for line in _LINE.finditer(text)]
+    if len(starts) != len(iteration):
+        return []
+    return [text.rfind(b"\n", 0, starts[back]) + 1 for back in restarts]
 
 
 def _parse(text: bytes) -> Parsed:

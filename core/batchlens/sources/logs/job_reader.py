@@ -3,14 +3,21 @@
 import re
 from copy import copy
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from batchlens.sources.logs import dialects, nemo_lines
 from batchlens.sources.logs.cut_numbers import UNCUT
 from batchlens.sources.logs.events import Events, telling_phrases
-from batchlens.sources.logs.iteration_lines import ITERATION, GrowingLines, Parsed, parse
-from batchlens.sources.logs.setup import ARGUMENTS_START, read_setup
-from batchlens.sources.logs.training_log import LoggedJob
+from batchlens.sources.logs.iteration_lines import (
+    ITERATION,
+    GrowingLines,
+    Parsed,
+    parse,
+    restarts_in,
+)
+from batchlens.sources.logs.logged_job import LoggedJob
+from batchlens.sources.logs.setup import ARGUMENTS_START, read_setup, time_in
 
 _SETUP_BYTES = 2**25
 _PREAMBLE_BYTES = 2**20
@@ -65,6 +72,8 @@ class JobReader:
             self.events.read_carried(parsed.lines.iteration, parsed.validation_losses)
             self.lines.extend(parsed.lines)
             self.job.prints_loss |= parsed.has_loss
+            prefix = parsed.others[-2].rpartition(b"\n")[2]
+            self.job.last_line_at = time_in(prefix.decode(errors="replace"))
 
     def _take_setup(self, text: bytes) -> None:
         first = ITERATION.search(text)
@@ -79,6 +88,7 @@ class JobReader:
             self.job.first_line = line.decode(errors="replace")
             self.job.first_prefix = before.rpartition(b"\n")[2].decode(errors="replace")
             self.end_setup()
+            self.job.started = self.job.started or time_in(self.job.first_prefix)
 
     def end_setup(self) -> None:
         self._read_setup_into(self.job)
@@ -117,7 +127,7 @@ class FileReader:
         parsed = parse(text)
         others = b"".join(parsed.others)
         if not any(others.rfind(phrase) >= 0 for phrase in _JOB_START_PHRASES):
-            self.jobs[-1].take(text, parsed)
+            self._take_parsed(text, parsed)
             return
         done = 0
         for start in _JOB_START.finditer(text):
@@ -135,7 +145,18 @@ class FileReader:
         self._take(text[done:])
 
     def _take(self, text: bytes) -> None:
-        self.jobs[-1].take(text, parse(text))
+        self._take_parsed(text, parse(text))
+
+    def _take_parsed(self, text: bytes, parsed: Parsed) -> None:
+        """On most nodes a job prints no header, and only its iterations show that it is new."""
+        restarts = restarts_in(text, parsed, self.jobs[-1].lines.last_iteration)
+        if not restarts:
+            self.jobs[-1].take(text, parsed)
+            return
+        for number, (start, stop) in enumerate(pairwise([0, *restarts, len(text)])):
+            if number:
+                self._begin_job(surely_new=True)
+            self.jobs[-1].take(text[start:stop], parse(text[start:stop]))
 
     def _begin_job(self, surely_new: bool) -> JobReader:
         last = self.jobs[-1]

@@ -36,6 +36,7 @@ class LogFile:
         self.path = path
         self._location = path.absolute()
         self._inode: int | None = None
+        self._is_gone = False
         self._unfinished = b""
         self._joiner = PieceJoiner()
         self._rewind()
@@ -49,7 +50,11 @@ class LogFile:
         """Yield the whole lines that were added. The caller may stop early, and ask again."""
         if self._inode is not None and not self._location.exists():
             yield from self._lines_before_renaming()
+            if not self._is_gone:
+                note(f"{self.path} is gone. What was read of it stays in view")
+            self._is_gone = True
             return
+        self._is_gone = False
         with self._location.open("rb") as file:
             inode = os.fstat(file.fileno()).st_ino
             if not self._continues_in(file):

@@ -4,7 +4,7 @@ import re
 
 from batchlens.sources.logs import dialects
 from batchlens.sources.logs.cut_numbers import UNCUT, is_cut
-from batchlens.sources.logs.training_log import CUT_VALUE, LastEpoch, LoggedDataset, LoggedJob
+from batchlens.sources.logs.logged_job import CUT_VALUE, LastEpoch, LoggedDataset, LoggedJob
 from batchlens.trainers.base import BLEND_SIZE, BUILDS_BLEND, SPLIT_MATRIX
 
 ARGUMENTS_START = re.compile(rb"--- arguments ---")
@@ -15,6 +15,7 @@ _ROW_WIDTHS = (48, 32)  # A name and its dots, in Megatron and in GPT-NeoX.
 _NEOX_ENDING = re.compile(r"(updated|default)\s*$")
 _VERSION = re.compile(r"(Megatron-Core version) \.* *(\S+)")
 _TIME = re.compile(r"(?:datetime:|\[NeMo I) (\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)")
+_LINE_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)")
 _PROGRAM = re.compile(r"(?:pretrain|finetune)_\w+\.py(?=\s+--)")
 _REQUESTS = re.compile(
     r"datasets target sizes.*\n+.*train: +(\w+)\s*\n.*validation: +(\w+)\s*\n.*test: +(\w+)"
@@ -76,6 +77,12 @@ def read_setup(job: LoggedJob, text: str) -> None:
             epochs = int(match["epochs"]) if match["epochs"] else None
             job.datasets.append(LoggedDataset(maps, int(match["samples"]), epochs))
         maps = match["maps"] or ""
+
+
+def time_in(prefix: str) -> str:
+    """Return the time before an iteration line. Of several, the last is the trainer's own."""
+    times = _LINE_TIME.findall(prefix)
+    return " ".join(times[-1]) if times else ""
 
 
 def _read_program(job: LoggedJob, text: str) -> None:

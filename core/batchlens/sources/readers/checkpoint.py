@@ -14,7 +14,7 @@ from batchlens.sources.checkpoints.cautions import ASK_FOR_LOGS, earlier_jobs, l
 from batchlens.sources.checkpoints.inert_pickle import StandIn
 from batchlens.sources.checkpoints.saved_state import saved_in
 from batchlens.sources.checkpoints.torch_file import INSTEAD, is_torch_file
-from batchlens.sources.logs.training_log import SET_WHILE_RUNNING, LoggedJob
+from batchlens.sources.logs.logged_job import SET_WHILE_RUNNING, LoggedJob
 from batchlens.sources.readers import neox_yaml
 from batchlens.sources.recorded import megatron_arguments
 from batchlens.sources.source_config import (
@@ -118,7 +118,8 @@ def _of_megatron(path: Path, iteration: int, arguments: dict[Any, Any]) -> Sourc
             f"skipped, and each of those shifts all later windows. {ASK_FOR_LOGS}"
         )
     consumed = _count(arguments.get("consumed_train_samples"))
-    reading.checkpoint = Checkpoint(path, iteration, consumed, began, tuple(unseen))
+    valid = _count(arguments.get("consumed_valid_samples"))
+    reading.checkpoint = Checkpoint(path, iteration, consumed, began, tuple(unseen), valid)
     return reading
 
 

@@ -6,11 +6,11 @@ from batchlens.common import limits
 from batchlens.config.settings import (
     TRAINER_CPU,
 )
-from batchlens.sources.logs import dialects
+from batchlens.sources.logs import dialects, failures
 from batchlens.sources.logs.iteration_lines import ITERATION
 from batchlens.sources.logs.log_file import chunks_of
+from batchlens.sources.logs.logged_job import LoggedJob
 from batchlens.sources.logs.setup import ARGUMENTS_START
-from batchlens.sources.logs.training_log import LoggedJob
 from batchlens.sources.recorded import bridge_log, megatron_arguments, nemo_log
 from batchlens.sources.source_config import ReadOptions, SourceConfig, as_words
 from batchlens.trainers import unmodelled
@@ -20,7 +20,9 @@ _BLANK_CHUNK = 2**20  # What a chunk counts for if it held nothing but NULs.
 
 def recognises(path: Path, head: str) -> bool:
     # A script may quote an iteration line, and a job may print its script before it starts.
-    signs = [ARGUMENTS_START, *dialects.SIGNS, *(() if head.startswith("#!") else [ITERATION])]
+    signs = [ARGUMENTS_START, *dialects.SIGNS]
+    if not head.startswith("#!"):
+        signs += [ITERATION, *failures.FORMS]
     searched = 0
     for chunk in chunks_of(path):
         if any(sign.search(chunk) for sign in signs):
@@ -33,7 +35,7 @@ def recognises(path: Path, head: str) -> bool:
 def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
     from batchlens.sources.logs.follower import read_logs  # Most commands are given no log.
 
-    log = read_logs(paths, beginning_only=options.quickly)
+    log = read_logs(paths, options.quickly, options.new_logs)
     reading = SourceConfig(log=log)
     if any(map(dialects.writer_of, log.jobs)):  # These have no row for the ranks.
         reading.lacks_ranks = paths[0].name

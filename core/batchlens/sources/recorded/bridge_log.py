@@ -4,7 +4,7 @@ import re
 
 from batchlens.config.settings import DATA_PARALLEL_SIZE
 from batchlens.sources.logs import dialects
-from batchlens.sources.logs.training_log import LoggedJob
+from batchlens.sources.logs.logged_job import LoggedJob
 from batchlens.sources.recorded.bridge_sections import Sections, release_of, take_config
 from batchlens.sources.recorded.saved_keys import SavedKeys, count_in
 from batchlens.sources.source_config import SourceConfig

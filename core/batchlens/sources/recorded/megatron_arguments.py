@@ -15,7 +15,7 @@ from batchlens.config.settings import (
 )
 from batchlens.errors import SettingError
 from batchlens.sources.logs.dialects import UNREADABLE, literal
-from batchlens.sources.logs.training_log import CUT_VALUE, LoggedJob
+from batchlens.sources.logs.logged_job import CUT_VALUE, LoggedJob
 from batchlens.sources.source_config import SourceConfig, as_words
 from batchlens.trainers import TRAINERS
 from batchlens.trainers.choosing import BY_NAME

@@ -12,7 +12,7 @@ from batchlens.config.settings import (
     TRAINER_VERSION,
 )
 from batchlens.sources.logs import dialects
-from batchlens.sources.logs.training_log import LoggedJob
+from batchlens.sources.logs.logged_job import LoggedJob
 from batchlens.sources.recorded.saved_keys import SavedKeys, count_in
 from batchlens.sources.source_config import SourceConfig
 from batchlens.trainers import megatron_family as family

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterable
-from itertools import pairwise
 from pathlib import Path
 
 from batchlens.errors import DataError
+from batchlens.sources.logs.job_tree import inherit_arguments, link, refuse_two_runs
+from batchlens.sources.logs.logged_job import LoggedJob
 from batchlens.sources.logs.training_log import TrainingLog
 from batchlens.sources.tensorboard.job_reader import JobReader
 from batchlens.sources.tensorboard.records import FIRST_CHUNK, RecordFile
@@ -53,20 +54,28 @@ class EventFollower:
         return complete
 
     def _log(self, complete: bool = True) -> TrainingLog:
-        files = sorted(self._files.values(), key=lambda pair: (pair[0].opened_at, pair[0].path))
-        jobs = [reader.so_far() for _, reader in files]
-        # Profilers and DeepSpeed write files of their own into the same folder.
-        jobs = [job for job in jobs if job.arguments or len(job.lines.iteration)]
+        jobs = self._jobs()
         if not jobs:
             where = self.paths[0].parent if self.paths[1:] else self.paths[0]
             raise DataError(
                 f"{where} holds neither a trainer's arguments nor its loss. If the job has just "
                 "begun, try again when it has written some"
             )
-        for earlier, job in pairwise(jobs):
-            if not job.arguments:
-                job.arguments, job.arguments_whole = earlier.arguments, earlier.arguments_whole
-        trained = [job for job in jobs if len(job.lines.iteration)]  # The others changed nothing.
-        whole = [job for job in jobs if job.arguments_whole]
+        inherit_arguments(jobs)
+        refuse_two_runs(jobs)
         self._has_news = not complete
-        return TrainingLog(trained or (whole or jobs)[-1:], complete, follower=self)
+        return TrainingLog(link(jobs), complete, self)
+
+    def _jobs(self) -> list[LoggedJob]:
+        """Return the jobs as they started. Of a file's copies, the longest counts."""
+        by_start: dict[object, LoggedJob] = {}
+        files = sorted(self._files.values(), key=lambda pair: (pair[0].opened_at, pair[0].path))
+        for file, reader in files:
+            job = reader.so_far()
+            # Profilers and DeepSpeed write files of their own into the same folder.
+            if not (job.arguments or job.has_trained):
+                continue
+            start = file.opened_at, job.resumed_after, str(job.arguments)
+            if start not in by_start or by_start[start].reached < job.reached:
+                by_start[start] = job
+        return list(by_start.values())

@@ -8,7 +8,8 @@ from batchlens.common import limits
 from batchlens.common.arrays import Array, Ints
 from batchlens.common.phrases import byte_size
 from batchlens.errors import DataError
-from batchlens.sources.logs.training_log import SET_WHILE_RUNNING, Lines, LoggedJob
+from batchlens.sources.logs.lines import Lines
+from batchlens.sources.logs.logged_job import SET_WHILE_RUNNING, LoggedJob
 from batchlens.sources.tensorboard.kernels import PATTERN, START, STEP, STOP, TAG_START, TAG_STOP
 from batchlens.sources.tensorboard.records import Values
 from batchlens.sources.tensorboard.tags import TAGS, TEXT_ENDING, VALIDATION_LOSS, Role

@@ -8,25 +8,27 @@ from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.chart import Axis
 from batchlens_tui.app.model.dialogs import Line, Report
 from batchlens_tui.app.model.timeline import Event, repeats_of
-from batchlens_tui.app.state import BATCH
+from batchlens_tui.app.state import BATCH, TIMELINE
 from batchlens_tui.reports import stats as wording
 from batchlens_tui.terminal import table_lines
 
 
 def point_at(context: Context, iteration: int) -> None:
     state = context.state
-    if state.session and (whole := state.session.timeline.whole):
+    if state.workspace and (whole := state.workspace.timeline.whole):
         iteration = max(whole[0], min(iteration, whole[1]))
-        state.update(cursor=iteration, zoom=state.zoom_holding(iteration))
+        with state.together():
+            state.cursor = iteration
+            state.zoom = state.zoom_holding(iteration)
 
 
 def point_at_column(context: Context, column: int) -> None:
     """Land on the spike or the event in that column, which a column's middle would miss."""
     state = context.state
-    if not (state.session and state.shown):
+    if not (state.workspace and state.shown):
         return
     axis = Axis(*state.shown, state.columns)
-    notable = [spike.peak for spike in state.session.timeline.spikes]
+    notable = [spike.peak for spike in state.workspace.timeline.spikes]
     notable += [event.iteration for event in reversed(state.events)]
     inside = (iteration for iteration in notable if axis.column(iteration) == column)
     point_at(context, next(inside, axis.iteration(column)))
@@ -46,13 +48,13 @@ def move(context: Context, columns: int) -> None:
 
 def zoom(context: Context, factor: float) -> None:
     state = context.state
-    if state.session and (span := state.shown):
-        state.update(zoom=state.session.timeline.zoomed(span, factor, state.cursor or span[0]))
+    if state.workspace and (span := state.shown):
+        state.zoom = state.workspace.timeline.zoomed(span, factor, state.cursor or span[0])
 
 
 def mark(context: Context) -> None:
     state = context.state
-    state.update(anchor=state.cursor if state.anchor is None else None)
+    state.anchor = state.cursor if state.anchor is None else None
     if state.anchor is not None:
         context.say("Move to the other end. Then z triages the range, and i sums it up", "accent")
 
@@ -66,7 +68,7 @@ def sum_up(context: Context) -> None:
     """Show the stats of the marked range, or else of all that is in view."""
     state, view = context.state, moving.training_view(context.state)
     span = state.marked_range or state.shown
-    if not (state.session and span and view and view.length):
+    if not (state.workspace and span and view and view.length):
         context.say("Stats need a run's settings: press o", "warn")
         return
 
@@ -77,20 +79,26 @@ def sum_up(context: Context) -> None:
             Report(wording.heading(found[0]), [*lines, *map(Line, wording.remarks(found[0]))])
         )
 
-    context.work(partial(stats, state.session.run, [span]), show)
+    context.work(partial(stats, state.workspace.run, [span]), show)
 
 
 def find_repeats(context: Context) -> None:
     """Mark where each corpus begins to repeat. A blend of very many would take minutes."""
-    state, session, view = context.state, context.state.session, moving.training_view(context.state)
-    if not (session and view and view.length) or state.repeats is not None:
+    state, workspace, view = (
+        context.state,
+        context.state.workspace,
+        moving.training_view(context.state),
+    )
+    if state.tab != TIMELINE or state.repeats is not None:
+        return
+    if not (workspace and view and view.length):
         return
 
     def found(repeats: list[Event]) -> None:
-        if state.session and state.session.run is session.run:
-            state.update(repeats=repeats)
+        if state.workspace and state.workspace.run is workspace.run:
+            state.repeats = repeats
 
     state.repeats = []
     if not view.stream.dataset.has_many_corpora:
-        work = partial(repeats_of, session.run, session.legend)
+        work = partial(repeats_of, workspace.run, workspace.legend)
         context.checker.submit("repeats", work, found, context.fail)

@@ -6,8 +6,8 @@ from functools import partial
 from itertools import starmap
 from time import monotonic
 
+from batchlens.analysis.findings import Finding
 from batchlens.analysis.verify import Verification, verify
-from batchlens.analysis.verify.findings import Finding
 from batchlens.errors import Cancelled, explain
 from batchlens.run.run import Run
 from batchlens.sources.inputs import Inputs
@@ -25,14 +25,14 @@ _SECONDS_BETWEEN_ROWS = 0.2
 
 
 def verify_selected(context: Context) -> None:
-    entry, session = context.state.selected, context.state.session
-    if not session:
+    entry, workspace = context.state.selected, context.state.workspace
+    if not workspace:
         return
     only = [entry.corpus] if entry and entry.corpus else None
     what = f"{entry.label} alone · V verifies everything" if entry and only else "the run"
 
     def work() -> tuple[Run, Verification]:
-        run = entry.run if entry else session.run
+        run = entry.run if entry else workspace.run
         if entry and entry.other_run:
             run = Run(Inputs.read(entry.other_run))
         return run, verify(run, only=only)
@@ -46,19 +46,21 @@ def verify_everything(context: Context) -> None:
     if state.tab != CORPORA:
         context.remember()
     busy = state.corpora and not (state.corpora.finished or state.corpora.problem)
-    state.update(tab=CORPORA, corpora=state.corpora if busy else None)
+    with state.together():
+        state.tab = CORPORA
+        state.corpora = state.corpora if busy else None
 
 
 def fill_table(context: Context) -> None:
     """Check the corpora, showing each as it is done."""
-    state, session = context.state, context.state.session
-    if not session or state.corpora:
+    state, workspace = context.state, context.state.workspace
+    if state.tab != CORPORA or not workspace or state.corpora:
         return
-    run, due = session.run, 0.0
+    run, due = workspace.run, 0.0
 
     def show(corpora: Corpora) -> None:
         if state.corpora and state.corpora.run is run:
-            state.update(corpora=corpora)
+            state.corpora = corpora
 
     def work() -> Corpora:
         shares = shares_of(run)
@@ -78,7 +80,7 @@ def fill_table(context: Context) -> None:
             why = "Cancelled. V checks again." if isinstance(error, Cancelled) else explain(error)
             show(replace(state.corpora, problem=why))
 
-    state.update(corpora=Corpora(run, rows_of(run.prefixes, {}, Verification()), Verification()))
+    state.corpora = Corpora(run, rows_of(run.prefixes, {}, Verification()), Verification())
     context.checker.submit("verify", work, show, failed)
 
 
@@ -86,7 +88,7 @@ def next_sorting(context: Context) -> None:
     state = context.state
     sortings = state.corpora.sortings if state.corpora else [""]
     now = sortings.index(state.corpora_sorting) if state.corpora_sorting in sortings else 0
-    state.update(corpora_sorting=sortings[(now + 1) % len(sortings)])
+    state.corpora_sorting = sortings[(now + 1) % len(sortings)]
 
 
 def browse(context: Context) -> None:
@@ -101,16 +103,20 @@ def way_to(context: Context, run: Run, finding: Finding) -> Callable[[], None] |
 
 
 def _go(context: Context, run: Run, finding: Finding) -> None:
-    state = context.state
+    state, workspace = context.state, context.workspace
 
     def locate() -> Place:
         if finding.iteration or not finding.corpus:
             iteration = finding.iteration or 1
-            return state.view_of(run.at(iteration), "train").at_iteration(iteration)
-        documents = state.documents_of(run, finding.corpus)
+            return workspace.view_of(run.segment_at(iteration), "train").at_iteration(iteration)
+        documents = workspace.documents_of(run.segment, finding.corpus)
         return documents.at_sample(next(iter(finding.documents), 0))
 
-    arrive = partial(context.jump_to_window, highlight=None, tab=BATCH, panel="batch")
+    def arrive(place: Place) -> None:
+        with state.together():
+            context.jump_to_window(place, tab=BATCH)
+            state.panel = "batch"
+
     context.reader.submit("go", locate, arrive, context.fail)
 
 

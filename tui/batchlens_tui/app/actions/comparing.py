@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from threading import Event
 
-from batchlens.analysis.compare import Comparison, compare
+from batchlens.analysis.compare import Comparison, compare_with_changes
 from batchlens.errors import SettingError, explain
-from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.dialogs import Line, Report, Typed
@@ -15,13 +14,13 @@ from batchlens_tui.reports.compare import details, verdict
 
 def start(context: Context, typed: Typed, ended: Callable[[str], object]) -> Callable[[], None]:
     """Compare in the background, and return a way to stop. `ended` is told of any problem."""
-    assert context.state.session
-    run, stopped = context.state.session.run, Event()
+    assert context.state.workspace
+    run, stopped = context.state.workspace.run, Event()
 
     def work() -> Comparison:
         if not (changes := edits(Filling.of_config(run.config).typed, typed)):
             raise SettingError("Change a setting first: these are the open run's")
-        return compare(run, Run(run.inputs.changed(with_edits(Arguments(), changes))))
+        return compare_with_changes(run, with_edits(Arguments(), changes))
 
     def done(result: Comparison) -> None:
         if not stopped.is_set():

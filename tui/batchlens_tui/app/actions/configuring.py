@@ -23,35 +23,35 @@ def begin(context: Context) -> None:
 
     def opened(result: Opened) -> None:
         opening.show(context, result)
-        run = result.session.run
-        if run.inputs.found_runs and not known(run.stream().schedule_or_missing):
+        run = result.workspace.run
+        if run.inputs.found_runs and not known(run.segment.stream().schedule_or_missing):
             opening.offer_runs(context, run.inputs)
         elif isinstance(result.problem, TrainerUnknown):
             edit_settings(context, "Which trainer ran this? They order data differently.")
 
     state = context.state
-    state.update(notice="Opening…")
+    state.notice = "Opening…"
     opening.open_sources(
         context, state.arguments, state.options.start, opened, context.fail_in_place
     )
 
 
 def edit_settings(context: Context, problem: str = "") -> None:
-    state, session = context.state, context.state.session
-    if not session:
+    state, workspace = context.state, context.state.workspace
+    if not workspace:
         _mend_settings(context, problem)
         return
     row = state.selected if state.panel == "datasets" else state.browsed
     if state.tab == CORPORA:
         row = next((row for row in state.library if row.corpus == state.corpus), row)
-    arguments, filling = state.arguments, Filling.of_config(session.run.config)
+    arguments, filling = state.arguments, Filling.of_config(workspace.run.config)
     if row and row.corpus and not row.stream and row.run.inputs.corpora:
         arguments = row.arguments
         filling.put(DATA_PATH, shlex.quote(str(row.corpus)), "selected")
-        if session.run is not row.run:  # The last run's settings are a fair start.
+        if workspace.run is not row.run:  # The last run's settings are a fair start.
             arguments = with_edits(arguments, filling.typed)
     before = dict(filling.typed)
-    if row and not (session.run.text.tokenizer or session.run.text.failure):
+    if row and not (workspace.run.text.tokenizer or workspace.run.text.failure):
         for corpus in [row.corpus] if row.corpus else row.run.prefixes[:1]:
             # One beside the data is offered, and never assumed.
             if beside := known(settled(partial(vocabulary_in, corpus.parent))):
@@ -64,7 +64,7 @@ def _mend_settings(context: Context, problem: str) -> None:
     arguments = context.state.arguments
 
     def ask(filling: Filling, problem: str) -> None:
-        if context.state.session:  # It was only slow to open.
+        if context.state.workspace:  # It was only slow to open.
             edit_settings(context)
         else:
             _ask(context, arguments, filling.typed, filling, problem)
@@ -95,12 +95,12 @@ def _ask(
                 failed(result.problem)
             else:
                 opening.show(context, result)
-                context.state.update(panel="batch")
+                context.state.panel = "batch"
 
         changes = edits(before, now)
         opening.open_sources(context, with_edits(arguments, changes), Start(), opened, failed)
 
-    session = context.state.session
-    has_order = session and any(session.streams.values()) and not session.run.plan.undecided
+    workspace = context.state.workspace
+    has_order = workspace and any(workspace.streams.values()) and not workspace.run.plan.undecided
     compare = partial(comparing.start, context) if has_order else None
     context.ask(Form(filling.typed, problem, submitted, filling.origins, compare))

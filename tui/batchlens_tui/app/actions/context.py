@@ -7,10 +7,11 @@ from typing import TypeVar
 
 from batchlens.errors import Cancelled, OutputExists, explain
 from batchlens_tui.app.loader import Loader
+from batchlens_tui.app.model.batch import Listing
 from batchlens_tui.app.model.dialogs import Choice, Form, Menu, Prompt, Report
 from batchlens_tui.app.model.frame import PAGE_TOKENS
-from batchlens_tui.app.model.session import DatasetRow
 from batchlens_tui.app.model.view import Place
+from batchlens_tui.app.model.workspace import DatasetRow, Workspace
 from batchlens_tui.app.state import BATCH, TIMELINE, State
 
 Result = TypeVar("Result")
@@ -61,33 +62,56 @@ class Context(ABC):
         assert self.state.place
         return self.state.place
 
-    def go(self, place: Place, highlight: range | None = None, **also: object) -> None:
+    @property
+    def workspace(self) -> Workspace:
+        """There is one wherever there is a place."""
+        assert self.state.workspace
+        return self.state.workspace
+
+    def go(self, place: Place, highlight: range | None = None) -> None:
         """Step to a place, leaving no mark on the way back."""
         state = self.state
-        if not state.place or place.view is not state.place.view:
-            also = {"browsed": _row_of(state, place), **also}
-        if place.iteration is not None:
-            also = {"cursor": place.iteration, "zoom": state.zoom_holding(place.iteration), **also}
         suspect = state.suspects.at(place) if state.suspects else None
-        marked = highlight or (suspect.reasons[0].span if suspect else range(0))
-        page = 0 if place.view.head.seq_length else max(0, marked.start) // PAGE_TOKENS
-        state.left_at[place.view] = place
-        state.update(place=place, highlight=marked, page=page, **also)
+        if not highlight:
+            highlight = suspect.reasons[0].span if suspect else range(0)
+        self.workspace.left_at[place.view] = place
+        with state.together():
+            if not state.place or place.view is not state.place.view:
+                state.browsed = _row_of(state, place)
+            if place.iteration is not None:
+                state.zoom = state.zoom_holding(place.iteration)
+                state.cursor = place.iteration
+            state.place = place
+            state.highlight = highlight
+            state.page = 0 if place.view.head.seq_length else max(0, highlight.start) // PAGE_TOKENS
 
-    def jump(self, place: Place, highlight: range | None = None, **also: object) -> None:
+    def jump(
+        self,
+        place: Place,
+        highlight: range | None = None,
+        tab: str | None = None,
+        listing: Listing | None = None,
+    ) -> None:
         """Go to a place, so that Backspace returns. The timeline stays in view, if it is."""
+        state = self.state
         self.remember()
-        stays = self.state.tab == TIMELINE and place.iteration is not None
-        self.go(place, highlight, **{"tab": TIMELINE if stays else BATCH, **also})
+        stays = state.tab == TIMELINE and place.iteration is not None
+        with state.together():
+            self.go(place, highlight)
+            state.tab = tab or (TIMELINE if stays else BATCH)
+            if listing is not None:
+                state.listing = listing
 
-    def jump_to_window(self, place: Place, highlight: range | None = None, **also: object) -> None:
+    def jump_to_window(
+        self, place: Place, highlight: range | None = None, tab: str | None = None
+    ) -> None:
         """Jump to one window, which no filter may then hide."""
-        self.jump(place, highlight, **{"listing": replace(self.state.listing, filter=""), **also})
+        self.jump(place, highlight, tab, replace(self.state.listing, filter=""))
 
     def remember(self) -> None:
         state = self.state
-        if (here := state.bookmark) not in state.way_back[-1:]:
-            state.way_back = [*state.way_back[-_MOST_REMEMBERED:], here]
+        if state.whereabouts not in state.way_back[-1:]:
+            state.way_back = [*state.way_back[-_MOST_REMEMBERED:], state.whereabouts]
 
     def work(self, job: Callable[[], Result], done: Callable[[Result], object]) -> None:
         self.worker.submit("tool", job, done, self.fail)
@@ -104,7 +128,7 @@ class Context(ABC):
             self.say(explain(error), "bad")
 
     def fail_in_place(self, error: Exception) -> None:
-        self.state.update(notice=CANCELLED if isinstance(error, Cancelled) else explain(error))
+        self.state.notice = CANCELLED if isinstance(error, Cancelled) else explain(error)
 
 
 def _row_of(state: State, place: Place) -> DatasetRow | None:

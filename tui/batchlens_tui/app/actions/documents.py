@@ -1,12 +1,15 @@
 """From a window to a whole document, and from a piece of that to its window."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from batchlens.errors import explain
 from batchlens.run.window import Span
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.dialogs import Line, Report
-from batchlens_tui.app.model.document import Document, Piece, readers_of
+from batchlens_tui.app.model.document import Document, Piece, Readers, readers_of
+from batchlens_tui.app.model.frame import Frame, Request, load_frame
 from batchlens_tui.app.model.view import Place
 from batchlens_tui.app.state import DOCUMENT, State
 
@@ -44,28 +47,43 @@ def _selected(state: State) -> Span | None:
 
 
 def _open(context: Context, prefix: Path, number: int, marked: range = range(0)) -> None:
-    state, run = context.state, context.place.view.run
+    state, workspace, segment = context.state, context.workspace, context.place.view.segment
 
     def locate() -> Document:
-        view = state.documents_of(run, prefix)
+        view = workspace.documents_of(segment, prefix)
         view.check_document(number)
         return Document(view, number, marked)
 
     def arrive(document: Document) -> None:
         context.remember()
-        state.update(document=document, tab=DOCUMENT)
+        with state.together():
+            state.document = document
+            state.tab = DOCUMENT
 
     context.reader.submit("go", locate, arrive, context.fail)
 
 
-def trace(context: Context) -> None:
-    """Find the windows that read the document in view."""
+def lay_out(context: Context, request: Request, show: Callable[[Frame], object]) -> None:
+    """Load a page of the document in view, and then find the windows that read it."""
+
+    def loaded(frame: Frame) -> None:
+        show(frame)
+        _trace(context)
+
+    def failed(error: Exception) -> None:
+        loaded(Frame(request, problem=explain(error)))
+
+    context.reader.submit("document", partial(load_frame, request), loaded, failed)
+
+
+def _trace(context: Context) -> None:
     state, document = context.state, context.state.document
+
+    def found(readers: Readers) -> None:
+        state.readers = readers
+
     if document and not (state.readers and state.readers.document == document):
-        work = partial(readers_of, document)
-        context.worker.submit(
-            "trace", work, lambda found: state.update(readers=found), context.fail
-        )
+        context.worker.submit("trace", partial(readers_of, document), found, context.fail)
 
 
 def open_window(context: Context) -> None:
@@ -86,7 +104,9 @@ def _visit(context: Context, piece: Piece) -> None:
     seen, start = piece.seen, max(0, piece.seen.position)
 
     def locate() -> Place:
-        return context.state.view_of(piece.run, seen.stream).at_sample(seen.sample, seen.iteration)
+        return context.workspace.view_of(piece.segment, seen.stream).at_sample(
+            seen.sample, seen.iteration
+        )
 
     arrive = partial(context.jump_to_window, highlight=range(start, start + 1))
     context.reader.submit("go", locate, arrive, context.fail)

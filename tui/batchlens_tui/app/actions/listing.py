@@ -11,7 +11,7 @@ def ask(context: Context) -> None:
     state = context.state
 
     def answered(typed: str) -> None:
-        state.update(listing=replace(state.listing, filter=typed.strip()))
+        state.listing = replace(state.listing, filter=typed.strip())
 
     if context.place.batch:
         context.ask(Prompt("Filter", answered, state.listing.filter, FILTERS, may_be_empty=True))
@@ -26,4 +26,4 @@ def next_sorting(context: Context) -> None:
         return
     sortings, now = sortings_for(place), state.listing.sorting
     following = sortings[((sortings.index(now) if now in sortings else 0) + 1) % len(sortings)]
-    state.update(listing=replace(state.listing, sorting=following))
+    state.listing = replace(state.listing, sorting=following)

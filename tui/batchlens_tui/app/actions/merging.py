@@ -9,7 +9,7 @@ from batchlens.corpus.output import new_prefix_of
 from batchlens.corpus.paths import prefix_of
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.dialogs import Prompt
-from batchlens_tui.app.model.session import library_of
+from batchlens_tui.app.model.workspace import library_of
 from batchlens_tui.app.state import CORPORA
 
 _NAMED = 4
@@ -20,26 +20,28 @@ def mark(context: Context) -> None:
     corpus = state.corpus if state.tab == CORPORA else state.selected and state.selected.corpus
     if corpus:
         others = [other for other in state.marked if other != corpus]
-        state.update(marked=others if corpus in state.marked else [*state.marked, corpus])
+        state.marked = others if corpus in state.marked else [*state.marked, corpus]
         context.perform("down")
-        if session := state.session:
-            names = ", ".join(map(session.legend.name, state.marked[-_NAMED:]))
+        if workspace := state.workspace:
+            names = ", ".join(map(workspace.legend.name, state.marked[-_NAMED:]))
             more = "…, " * (len(state.marked) > _NAMED)
             context.say(f"{len(state.marked):,} marked: {more}{names} · m merges" if names else "")
 
 
 def merge_marked(context: Context) -> None:
-    marked, session = context.state.marked, context.state.session
-    if not (marked and session):
+    marked, workspace = context.state.marked, context.state.workspace
+    if not (marked and workspace):
         context.say("Mark corpora first: Space, in Datasets or Corpora")
         return
 
     def work(path: str) -> str:
-        return byte_size(merge(marked, new_prefix_of(path), Ranks()).size)
+        return byte_size(merge(list(marked), new_prefix_of(path), Ranks()).size)
 
     def done(path: str, size: str) -> None:
-        merged = [row for row in library_of(session.run, [prefix_of(path)]) if row.corpus]
-        context.state.update(marked=[], library=[*context.state.library, *merged])
+        merged = [row for row in library_of(workspace.run, [prefix_of(path)]) if row.corpus]
+        with context.state.together():
+            context.state.marked = []
+            context.state.library = [*context.state.library, *merged]
         count = counted(len(marked), "corpus", "corpora")
         context.say(f"Merged {count} into {path}: {size}", "good")
 

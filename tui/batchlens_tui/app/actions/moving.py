@@ -1,18 +1,20 @@
 """Going places: iterations, spikes, views and panels, and back."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from batchlens.config.kinds import whole_number
 from batchlens.errors import BatchlensError
-from batchlens_tui.app.actions import documents
+from batchlens_tui.app.actions import documents, opening
 from batchlens_tui.app.actions.context import Context
+from batchlens_tui.app.model.batch import Listing
 from batchlens_tui.app.model.dialogs import Prompt
 from batchlens_tui.app.model.layouts import LAYOUTS
-from batchlens_tui.app.model.session import Session
 from batchlens_tui.app.model.view import Place, View
+from batchlens_tui.app.model.workspace import Workspace
 from batchlens_tui.app.state import BATCH, CORPORA, TIMELINE, State
 from batchlens_tui.reports.triage import figure
 
@@ -54,19 +56,20 @@ def _answered(context: Context, typed: str) -> None:
 
 
 def go_to(
-    context: Context, view: View, typed: str, remembered: bool = True, **also: object
+    context: Context, view: View, typed: str, arrive: Callable[[Place], object] | None = None
 ) -> None:
-    """Jump to what was typed, and change `also` in the state on arrival."""
-    state, run = context.state, view.run
-    with suppress(ValueError):  # After a restart, the iteration may lie in another order.
-        run = run.at(whole_number(typed)) if view.schedule else run
-    is_open = run is view.run or (run.job_numbers, view.stream.name) in state.views
+    """Jump to what was typed, unless `arrive` gets there in another way."""
+    workspace, segment = context.workspace, view.segment
+    arrive = arrive or context.jump
+    if view.schedule:
+        with suppress(ValueError):  # After a restart, the iteration may lie in another order.
+            segment = view.run.segment_at(whole_number(typed))
+    is_open = segment is view.segment or (segment, view.stream.name) in workspace.views
 
     def locate() -> Place:
-        return (view if run is view.run else state.view_of(run, view.stream.name)).go_to(typed)
-
-    def arrive(place: Place) -> None:
-        (context.jump if remembered else context.go)(place, None, **also)
+        if segment is view.segment:
+            return view.go_to(typed)
+        return workspace.view_of(segment, view.stream.name).go_to(typed)
 
     if view.schedule and (view.stream.sampler.repeats or not is_open):
         context.reader.submit("go", locate, arrive, context.fail)
@@ -79,31 +82,37 @@ def go_to(
 
 def training_view(state: State) -> View | None:
     """Return a view of the train stream that has iterations, if there is one."""
-    views = [*([state.place.view] if state.place else []), *state.views.values()]
+    views = list(state.workspace.views.values()) if state.workspace else []
+    if state.place:
+        views.insert(0, state.place.view)
     return next((view for view in views if view.of_training and view.schedule), None)
 
 
-def to_iteration(context: Context, iteration: int, **also: object) -> bool:
+def to_iteration(
+    context: Context, iteration: int, tab: str | None = None, listing: Listing | None = None
+) -> bool:
     """Jump there in the train stream. Without the run's settings only the timeline can."""
     if view := training_view(context.state):
-        go_to(context, view, str(iteration), True, **also)
+        go_to(context, view, str(iteration), partial(context.jump, tab=tab, listing=listing))
     else:
-        context.state.update(cursor=iteration, zoom=context.state.zoom_holding(iteration))
+        with context.state.together():
+            context.state.cursor = iteration
+            context.state.zoom = context.state.zoom_holding(iteration)
     return view is not None
 
 
 def keep_up(context: Context, iteration: int) -> None:
     """Move on with a growing log, which leaves no mark on the way back."""
     if (place := context.state.place) and place.view.of_training and place.view.schedule:
-        go_to(context, place.view, str(iteration), remembered=False)
+        go_to(context, place.view, str(iteration), context.go)
     elif not place:
         to_iteration(context, iteration)
 
 
 def to_last(context: Context) -> None:
-    state, session = context.state, context.state.session
-    log = session.run.inputs.log if session else None
-    if session and session.unfinished:
+    state, workspace = context.state, context.state.workspace
+    log = workspace.run.log if workspace else None
+    if workspace and workspace.unfinished:
         context.say("The log is still being read")
     elif log and log.logged_until and not (state.place and state.place.view.of_documents):
         to_iteration(context, log.logged_until)
@@ -114,31 +123,49 @@ def to_last(context: Context) -> None:
 
 
 def why_nothing_is_open(state: State) -> str:
-    if not state.session:
+    if not state.workspace:
         return "Nothing is open yet"
-    if state.session.run.inputs.found_runs:
+    if state.workspace.run.inputs.found_runs:
         return "No run is open yet: choose one in Datasets"
     return "This needs the run's settings: press o"
 
 
 def to_spike(context: Context, direction: int) -> None:
-    state, session = context.state, context.state.session
-    if not session or not (spikes := session.timeline.spikes):
-        context.say(_why_no_spike(session))
+    """Go to the next spike of any job. One that this line lacks opens its own job's line."""
+    state, workspace = context.state, context.state.workspace
+    log = workspace.run.log if workspace else None
+    if not (workspace and log and workspace.timeline.every_spike):
+        context.say(_why_no_spike(workspace))
         return
-    ahead = [s for s in spikes[::direction] if (s.onset - (state.cursor or 0)) * direction > 0]
-    spike = (ahead or spikes[::direction])[0]
-    arrived = to_iteration(context, spike.onset)
-    onward = "z triages it" if arrived else "To go there, press o and give the run's settings"
-    peak = figure(spike.loss)
-    number = f"Spike {spikes.index(spike) + 1} of {len(spikes)}"
-    context.say(f"{number}: loss {spike.level:.3f} to {peak} at {spike.peak:,}. {onward}", "accent")
+    spikes, cursor = workspace.timeline.every_spike, state.cursor or 0
+    here = cursor, log.job_at(cursor).number
+    if direction > 0:
+        spike = next((s for s in spikes if (s.onset, s.job) > here), spikes[0])
+    else:
+        spike = next((s for s in reversed(spikes) if (s.onset, s.job) < here), spikes[-1])
+
+    def describe() -> None:
+        number = f"Spike {spikes.index(spike) + 1} of {len(spikes)}"
+        if spike.rolled_back:
+            number += f", in job {spike.job} and rolled back"
+        loss = f"loss {spike.level:.3f} to {figure(spike.loss)} at {spike.peak:,}"
+        onward = "z triages it"
+        if not training_view(state):
+            onward = "To go there, press o and give the run's settings"
+        context.say(f"{number}: {loss}. {onward}", "accent")
+
+    if spike in workspace.timeline.spikes:
+        to_iteration(context, spike.onset)
+        describe()
+    else:
+        line = spike.job if spike.rolled_back else None
+        opening.follow_line(context, line, spike.onset, describe)
 
 
-def _why_no_spike(session: Session | None) -> str:
-    if session and session.unfinished:
+def _why_no_spike(workspace: Workspace | None) -> str:
+    if workspace and workspace.unfinished:
         return "The log is still being read"
-    has_loss = session and session.timeline.loss
+    has_loss = workspace and workspace.timeline.loss
     return (
         "The log shows no spike"
         if has_loss
@@ -153,14 +180,15 @@ def to_tab(context: Context, tab: str) -> None:
         to_iteration(context, state.cursor or 1, tab=BATCH)
     elif tab != state.tab:
         context.remember()
-        state.update(tab=tab)
+        state.tab = tab
 
 
 def back(context: Context) -> None:
     state = context.state
     while state.way_back:
-        if (earlier := state.way_back.pop()) != state.bookmark:
-            state.update(**earlier)
+        earlier = state.way_back.pop()
+        if earlier != state.whereabouts:
+            state.return_to(earlier)
             return
     context.say("This is where you began. q quits", "quiet")
 
@@ -176,9 +204,9 @@ def escape(context: Context) -> None:
     if _cancelled(context):
         return
     if state.tab == TIMELINE and state.anchor is not None:
-        state.update(anchor=None)
+        state.anchor = None
     elif state.tab == BATCH and state.listing.filter:
-        state.update(listing=replace(state.listing, filter=""))
+        state.listing = replace(state.listing, filter="")
     else:
         back(context)
 
@@ -190,8 +218,8 @@ def _cancelled(context: Context) -> bool:
 
 def to_panel(context: Context, direction: int) -> None:
     state = context.state
-    state.update(panel=PANELS[(PANELS.index(state.panel) + direction) % len(PANELS)])
+    state.panel = PANELS[(PANELS.index(state.panel) + direction) % len(PANELS)]
 
 
 def next_layout(context: Context) -> None:
-    context.state.update(layout=(context.state.layout + 1) % len(LAYOUTS))
+    context.state.layout = (context.state.layout + 1) % len(LAYOUTS)

@@ -7,20 +7,22 @@ from functools import partial
 
 from batchlens.common.phrases import counted, listed
 from batchlens.config.missing import need
+from batchlens.config.settings import JOB
 from batchlens.errors import BatchlensError, DataError, explain
+from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.batch import Listing
 from batchlens_tui.app.model.dialogs import Choice, Menu
-from batchlens_tui.app.model.session import DatasetRow, Session
 from batchlens_tui.app.model.view import Place, View
+from batchlens_tui.app.model.workspace import DatasetRow, Workspace
 from batchlens_tui.app.state import BATCH, CORPORA, DOCUMENT, TIMELINE, Start, State
 
 
 @dataclass
 class Opened:
-    session: Session
+    workspace: Workspace
     place: Place | None = None
     problem: BatchlensError | None = None
     views: list[View] = field(default_factory=list)
@@ -38,11 +40,17 @@ def open_sources(
 
 def show(context: Context, opened: Opened) -> None:
     """Show another run than before, or the first."""
-    state, run = context.state, opened.session.run
-    hint = "" if state.session else state.options.hint
+    state, run = context.state, opened.workspace.run
+    hint = "" if state.workspace else state.options.hint
     is_folder = run.inputs.folders and run.inputs.corpora and not run.plan.is_training_run
     context.checker.cancel()
-    state.update(way_back=[], listing=Listing(), zoom=None, cursor=None, anchor=None, tab=BATCH)
+    with state.together():
+        state.way_back = []
+        state.listing = Listing()
+        state.zoom = None
+        state.cursor = None
+        state.anchor = None
+        state.tab = BATCH
     _take_over(context, opened)
     if opened.place:
         problem = explain(opened.problem) if opened.problem else ""
@@ -52,20 +60,24 @@ def show(context: Context, opened: Opened) -> None:
         if problem or hint:  # Otherwise a note from reading the sources stays.
             context.say(problem or hint, "warn" if problem else "accent")
     if is_folder:
-        state.update(tab=CORPORA)
+        state.tab = CORPORA
     elif not opened.place and run.inputs.found_runs:
-        state.update(panel="datasets")
+        state.panel = "datasets"
     _fall_back_on_timeline(context, opened)
-    if opened.session.unfinished:
+    if opened.workspace.unfinished:
         # In line behind the first window, which reading the log would slow down.
         context.reader.submit("log", lambda: None, lambda _: reload(context), lambda _: None)
 
 
 def _fall_back_on_timeline(context: Context, opened: Opened) -> None:
     """A log that names no data has only its curves to show."""
-    state, session = context.state, opened.session
-    if state.tab == BATCH and session.timeline.loss and not (opened.place or session.run.prefixes):
-        state.update(tab=TIMELINE)
+    state, workspace = context.state, opened.workspace
+    if (
+        state.tab == BATCH
+        and workspace.timeline.loss
+        and not (opened.place or workspace.run.prefixes)
+    ):
+        state.tab = TIMELINE
         context.say(state.notice, "warn")
 
 
@@ -73,54 +85,54 @@ def show_again(context: Context, opened: Opened) -> None:
     """Show the same run as it is now, and stay in place."""
     state = context.state
     here = _carried_over(state.place, opened)
-    for earlier in state.way_back:
-        earlier |= {"place": _carried_over(earlier["place"], opened), "browsed": None}
+    state.way_back = [
+        replace(earlier, place=_carried_over(earlier.place, opened), browsed=None)
+        for earlier in state.way_back
+    ]
     cursor, zoom = state.cursor, state.zoom
     _take_over(context, replace(opened, place=here))
     tab = BATCH if state.tab == DOCUMENT else state.tab
-    state.update(cursor=cursor or state.cursor, zoom=zoom, tab=tab)
+    with state.together():
+        state.cursor = cursor or state.cursor
+        state.zoom = zoom
+        state.tab = tab
 
 
 def _take_over(context: Context, opened: Opened) -> None:
-    state, session = context.state, opened.session
-    keeps_library = state.session and not session.run.inputs.folders
-    state.update(
-        session=session,
-        arguments=session.run.inputs.arguments,
-        views={view.key: view for view in opened.views},
-        left_at={},
-        library=state.library if keeps_library else session.library,
-        **dict.fromkeys(["place", "frame", "browsed", "repeats", "corpora", "listed"]),
-        **dict.fromkeys(["suspects", "finder", "results"]),
-    )
+    state, workspace = context.state, opened.workspace
+    workspace.views |= {view.key: view for view in opened.views}
+    state.enter(workspace)
     if opened.place:
         context.go(opened.place)
         return
-    if session.timeline.logged:
-        state.update(cursor=session.timeline.logged[0])
-    if session.run.inputs.found_runs:
-        state.update(notice="Choose a run in Datasets, and press Enter.")
+    if workspace.timeline.logged:
+        state.cursor = workspace.timeline.logged[0]
+    if workspace.run.inputs.found_runs:
+        state.notice = "Choose a run in Datasets, and press Enter."
     elif opened.problem:
         problem = explain(opened.problem)
         stop = "" if problem.endswith(".") else "."
-        state.update(notice=f"{problem}{stop} Press o for the settings.")
+        state.notice = f"{problem}{stop} Press o for the settings."
 
 
 def choose(context: Context, row: DatasetRow) -> None:
-    state = context.state
+    state, workspace = context.state, context.workspace
 
     def locate() -> View:
         if row.corpus:
-            return state.documents_of(row.run, row.corpus)
-        return state.view_of(row.run, row.stream or "train")
+            return workspace.documents_of(row.segment, row.corpus)
+        return workspace.view_of(row.segment, row.stream or "train")
 
     def opened(view: View) -> None:
-        place = state.left_at.get(view) or view.first_place()
+        place = workspace.left_at.get(view) or view.first_place()
         if state.cursor and view.schedule and not view.of_training:
             place = view.at_iteration(state.cursor)
-        context.jump(place, browsed=row, tab=BATCH, panel="batch", cursor=state.cursor)
-        if view.of_training and place.iteration:
-            state.update(cursor=place.iteration)
+        cursor = place.iteration if view.of_training and place.iteration else state.cursor
+        with state.together():
+            context.jump(place, tab=BATCH)
+            state.browsed = row
+            state.panel = "batch"
+            state.cursor = cursor
 
     if row.other_run:
         _open_other(context, row.other_run, Start())
@@ -142,14 +154,14 @@ def offer_runs(context: Context, inputs: Inputs) -> None:
 
 
 def _open_other(context: Context, arguments: Arguments, start: Start) -> None:
-    context.state.update(panel="batch")
+    context.state.panel = "batch"
     open_sources(context, arguments, start, partial(show, context), context.fail)
 
 
 def reload(context: Context) -> None:
     """Read the sources again, and stay at the place that is shown by then."""
     state, arguments = context.state, context.state.arguments
-    asked_for = bool(state.session and not state.session.unfinished)
+    asked_for = bool(state.workspace and not state.workspace.unfinished)
 
     def reloaded(opened: Opened) -> None:
         if state.arguments is not arguments:  # Another run has been opened meanwhile.
@@ -157,32 +169,67 @@ def reload(context: Context) -> None:
         show_again(context, opened)
         if not asked_for:
             _fall_back_on_timeline(context, opened)
-        elif reached := opened.session.timeline.reached:
+        elif reached := opened.workspace.timeline.reached:
             context.say(f"The log reaches iteration {reached:,}")
 
     work = partial(_open, arguments, same_stream(state), quickly=False)
     context.worker.submit("reload", work, reloaded, context.fail)
 
 
+def follow_line(
+    context: Context, job: int | None, iteration: int, then: Callable[[], object]
+) -> None:
+    """Show the line that ends in a job, or with None the one that survives, at an iteration."""
+    run = context.workspace.run
+
+    def work() -> Opened:
+        return open_run(run.along(job), Start(iteration=iteration))
+
+    def arrive(opened: Opened) -> None:
+        state = context.state
+        state.way_back = []  # Its places are those of the other line.
+        _take_over(context, opened)
+        with state.together():
+            state.cursor = iteration
+            state.zoom = None
+            state.listing = Listing()
+            state.tab = TIMELINE if state.tab == TIMELINE else BATCH
+        then()
+
+    context.reader.submit("open", work, arrive, context.fail)
+
+
 def same_stream(state: State) -> Start:
     place = state.place
+    line = state.workspace.run.last_job if state.workspace else None
     if not place or place.view.of_documents:
-        return Start()
-    return Start(place.view.stream.name, place.iteration)
+        return Start(line=line)
+    return Start(place.view.stream.name, place.iteration, line=line)
 
 
 def _open(arguments: Arguments, start: Start, quickly: bool) -> Opened:
+    # Which job is which cannot be told from the beginning of a log.
+    quickly = quickly and JOB.name not in arguments.flags.values
     return open_inputs(Inputs.read(arguments, quickly), start)
 
 
 def open_inputs(inputs: Inputs, start: Start) -> Opened:
-    opened = Opened(Session.of(inputs))
+    run = Run(inputs)
+    if start.line:
+        run = run.along(start.line)
+    elif start.iteration:
+        run = run.for_iterations(start.iteration, start.iteration)
+    return open_run(run, start)
+
+
+def open_run(run: Run, start: Start) -> Opened:
+    opened, inputs = Opened(Workspace.of(run)), run.inputs
     try:
-        opened.views.append(view := opened.session.first_view(start.stream))
+        opened.views.append(view := opened.workspace.first_view(start.stream))
         opened.place = view.first_place()
         if not view.of_training:  # Spikes and the timeline lead to the train stream.
             with suppress(BatchlensError):
-                opened.views.append(View.open(view.run, "train"))
+                opened.views.append(View.open(view.segment, "train"))
         if start.sample is not None or start.iteration is not None:
             opened.place = _place_of(start, opened)
         elif inputs.checkpoint and view.of_training:
@@ -196,8 +243,9 @@ def open_inputs(inputs: Inputs, start: Start) -> Opened:
 
 def _place_of(start: Start, opened: Opened) -> Place:
     view = opened.views[0]
-    if start.iteration is not None and (run := view.run.at(start.iteration)) is not view.run:
-        opened.views.append(view := View.open(run, start.stream))
+    if start.iteration is not None and view.run.segment_at(start.iteration) is not view.segment:
+        view = View.open(view.run.segment_at(start.iteration), start.stream)
+        opened.views.append(view)
     if start.sample is not None:
         return view.at_sample(start.sample, start.iteration)
     return view.at_iteration(start.iteration or 0)

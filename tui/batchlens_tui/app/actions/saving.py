@@ -11,7 +11,7 @@ from batchlens.common.phrases import counted
 from batchlens.corpus.output import staged
 from batchlens.errors import OutputExists
 from batchlens.run.export import Export, format_of
-from batchlens.run.selection import Selection
+from batchlens.run.selection import select_iterations, select_samples
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.dialogs import Prompt, Report
 
@@ -20,7 +20,11 @@ def copy_command(context: Context) -> None:
     if not (frame := context.state.frame) or frame.sample is None:
         return
     place = frame.request.place
-    view, words = place.view, ["batchlens", *place.view.run.inputs.arguments.words]
+    view, words = place.view, ["batchlens"]
+    if place.iteration is None:
+        words += [*view.run.words, *view.segment.job_flag(None)]
+    else:
+        words += view.run.words_for(place.iteration, place.iteration)
     if view.of_documents and view.vocabulary and not view.vocabulary.name.endswith("Tokenizer"):
         words += ["--tokenizer", view.vocabulary.name]
     if not view.of_training:
@@ -40,12 +44,13 @@ def write(context: Context, whole_batch: bool = False) -> None:
 
     def save(path: str) -> str:
         if batch:
-            chosen = Selection.of_iterations(view.run, view.stream.name, batch, batch)
+            chosen = select_iterations(view.run, view.stream.name, batch, batch)
         else:
-            chosen = Selection.of_samples(view.run, view.stream.name, range(sample, sample + 1))
+            chosen = [select_samples(view.segment, view.stream.name, range(sample, sample + 1))]
         _unused(path)
-        Export(chosen).write(path, format_of(path), force=False)
-        return f"Wrote {counted(chosen.count, 'window')} to {path}"
+        export = Export(chosen)
+        export.write(path, format_of(path), force=False)
+        return f"Wrote {counted(export.count, 'window')} to {path}"
 
     def answered(path: str) -> None:
         context.write(partial(save, path.strip()), partial(context.say, look="good"))

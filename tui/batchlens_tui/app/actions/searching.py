@@ -19,14 +19,15 @@ def ask(context: Context) -> None:
 
 
 def _begin(context: Context, view: View, typed: str) -> None:
-    context.state.update(results=(finder := Finder(view, typed, context.state.view_of)))
+    finder = Finder(view, typed, context.workspace.view_of)
+    context.state.results = finder
     step(context, finder, 1)
 
 
 def step(context: Context, finder: Finder, direction: int) -> None:
     def arrived(outcome: tuple[Match | None, str]) -> None:
         match, remark = outcome
-        context.state.update(finder=finder)
+        context.state.finder = finder
         if match:
             context.jump_to_window(match.place, match.tokens)
         if finder.view.lacks_shards:
@@ -34,7 +35,7 @@ def step(context: Context, finder: Finder, direction: int) -> None:
         context.say(remark, "accent" if match else "warn")
 
     state, view = context.state, finder.view
-    place = state.left_at.get(view) or view.first_place()
+    place = context.workspace.left_at.get(view) or view.first_place()
     if finder.covers(context.place.view):
         place = context.place
     marked = state.highlight if place is context.place else range(0)
@@ -44,7 +45,7 @@ def step(context: Context, finder: Finder, direction: int) -> None:
 
 def list_matches(context: Context, finder: Finder) -> None:
     def show(listed: list[tuple[Match, str]]) -> None:
-        context.state.update(finder=finder)
+        context.state.finder = finder
         lines = [
             Line(
                 f"{_where(match):>18}  {text}",

@@ -11,6 +11,7 @@ from batchlens_tui.app.actions import (
     configuring,
     documents,
     following,
+    jobs,
     listing,
     merging,
     moving,
@@ -53,7 +54,7 @@ class Action:
 
 
 def _help(context: Context) -> None:
-    here, lines = whereabouts(context.state), []
+    here, lines = keys_in_force(context.state), []
     for heading, actions in sorted(SECTIONS.items(), key=lambda s: here not in s[1][0].where):
         rows = (f"  {a.keys:<10} {a.name:<20}{a.detail}" for a in actions)
         lines += [Line(heading, "accent strong"), *(Line(row, is_cut=True) for row in rows), Line()]
@@ -61,7 +62,7 @@ def _help(context: Context) -> None:
 
 
 def _palette(context: Context) -> None:
-    here = whereabouts(context.state)
+    here = keys_in_force(context.state)
     actions = [a for a in ACTIONS if a.run and here in a.where and a.run is not _palette]
     choices = [
         Choice(a.name, f"{a.keys.split()[0]:<10}{a.detail}", partial(a, context)) for a in actions
@@ -149,6 +150,7 @@ SECTIONS = {
         _placed("g", "go to", "7005, +10, s261314, d417, t535M or 50%", moving.ask),
         Action("G", "last iteration", "that the log has reached", moving.to_last),
         Action("F", "follow", "the log as it grows", following.toggle),
+        Action("J", "jobs", "list them, and follow one's line", jobs.show),
         Action("!", "failure", "what the rank that failed was reading", following.to_failure),
         *_pair(("s", "S"), "spike", "", moving.to_spike, ANYWHERE),
         _placed("z", "triage", "the windows here; again for the report", triaging.here, IN_RUN),
@@ -183,7 +185,7 @@ _FOOTERS = {
 """The most useful keys come first, as the last give way on a narrow screen."""
 
 
-def whereabouts(state: State) -> str:
+def keys_in_force(state: State) -> str:
     """Return the panel or the view whose keys apply now."""
     return state.panel if state.tab == BATCH else state.tab
 
@@ -194,8 +196,8 @@ def action_for(key: str, where: str) -> Action | None:
 
 def footer(state: State) -> dict[str, str]:
     """Return the keys to offer, without those that have nothing to work on."""
-    where, idle = whereabouts(state), []
-    if state.session and not state.session.run.inputs.log:
+    where, idle = keys_in_force(state), []
+    if state.workspace and not state.workspace.run.log:
         idle += ["s", "F", "G"]
     if state.place and state.place.iteration is None:
         idle += ["&", "U"]

@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from batchlens.analysis.triage import LEAD_IN, Incident, Scope, around, triage, triage_range
+from batchlens.analysis.triage.scope import earliest_cause
 from batchlens.config.kinds import RANGES
-from batchlens.run.selection import Selection
+from batchlens.run.selection import select_samples
 from batchlens_tui.app.actions import moving
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.batch import UNUSUAL, Listing
@@ -43,14 +44,13 @@ def here(context: Context) -> None:
 
 
 def _scope_at(context: Context, view: View, at: int) -> Scope:
-    session, run = context.state.session, view.run
-    if not (session and view.of_training):
+    workspace, run = context.state.workspace, view.run
+    if not (workspace and view.of_training):
         return Scope(at, at, stream=view.stream.name)
-    for spike in reversed(session.timeline.spikes):
-        first = around(spike, run.at(max(1, spike.onset - LEAD_IN)).stream())[0]
-        if first <= at <= spike.peak:
-            return Scope(first, around(spike, run.at(spike.peak).stream())[1], spike=spike)
-    return Scope(max(session.timeline.schedule.first, at - LEAD_IN), at)
+    for spike in reversed(workspace.timeline.spikes):
+        if earliest_cause(spike) <= at <= spike.peak:
+            return around(spike, run)
+    return Scope(max(workspace.timeline.schedule.first, at - LEAD_IN), at)
 
 
 def ask(context: Context) -> None:
@@ -75,7 +75,7 @@ def toggle_sorting(context: Context) -> None:
         context.say("Only a batch can be sorted; z finds unusual samples from here on")
     elif state.suspects and state.suspects.covers(place.view, at):
         sorting = "" if state.listing.sorting == UNUSUAL else UNUSUAL
-        state.update(listing=replace(state.listing, sorting=sorting))
+        state.listing = replace(state.listing, sorting=sorting)
     else:
         _examine(context, place.view, Scope(at, at, stream=place.view.stream.name), only_sorts=True)
 
@@ -83,22 +83,29 @@ def toggle_sorting(context: Context) -> None:
 def _examine(context: Context, view: View, scope: Scope | range, only_sorts: bool = False) -> None:
     """`scope` is of iterations, or a range of sample ids."""
     state, run, stream = context.state, view.run, view.stream
+    workspace = context.workspace
 
     def work() -> Suspects:
         if isinstance(scope, range):
-            chosen = Selection.of_samples(run, stream.name, scope)
+            chosen = select_samples(view.segment, stream.name, scope)
             incident = Incident(run, chosen, triage(run, stream, chosen.reads()))
             places = [view.at_sample(s.sample, s.iteration) for s in incident.result.suspects]
             return Suspects(view, (scope[0], scope[-1]), incident, places)
         incident = Incident(run, scope, triage_range(run, scope))
         places = [
-            state.view_of(run.at(s.iteration or 1), stream.name).at_sample(s.sample, s.iteration)
+            workspace.view_of(run.segment_at(s.iteration or 1), stream.name).at_sample(
+                s.sample, s.iteration
+            )
             for s in incident.result.suspects
         ]
         return Suspects(view, (scope.first, scope.last), incident, places, not only_sorts)
 
     def examined(found: Suspects) -> None:
-        state.update(suspects=found, results=found, anchor=None, result=-1)
+        with state.together():
+            state.suspects = found
+            state.results = found
+            state.anchor = None
+            state.result = -1
         keys, look = "z report", "good"
         if found.places and (found.result.verdict == "unusual" or only_sorts):
             visit(context, found, 0, tab=BATCH)
@@ -109,9 +116,10 @@ def _examine(context: Context, view: View, scope: Scope | range, only_sorts: boo
     context.work(work, examined)
 
 
-def visit(context: Context, found: Suspects, number: int, **also: object) -> None:
+def visit(context: Context, found: Suspects, number: int, tab: str | None = None) -> None:
     number %= len(found.places)
-    context.jump(found.places[number], None, result=number, listing=Listing("", UNUSUAL), **also)
+    context.state.result = number
+    context.jump(found.places[number], tab=tab, listing=Listing("", UNUSUAL))
     usual = "" if found.result.suspects[number].stands_out else ", no more than is usual"
     where = f"{found.span[0]:,}–{found.span[1]:,}{usual}"
     context.say(
@@ -120,6 +128,6 @@ def visit(context: Context, found: Suspects, number: int, **also: object) -> Non
 
 
 def show_report(context: Context, found: Suspects) -> None:
-    if session := context.state.session:
+    if workspace := context.state.workspace:
         go = partial(visit, context, found, tab=BATCH)
-        context.ask(report_on(found, session.timeline, go))
+        context.ask(report_on(found, workspace.timeline, go))

@@ -8,7 +8,7 @@ import numpy as np
 from batchlens.analysis.find import Hit, Sighting
 from batchlens.analysis.find.tracing import traced
 from batchlens.common.arrays import Ints, ints
-from batchlens.run.run import Run
+from batchlens.run.segment import Segment
 from batchlens_tui.app.model.view import View
 
 
@@ -27,8 +27,7 @@ class Document:
 
 @dataclass(frozen=True)
 class Piece:
-    run: Run
-    """The order that read it."""
+    segment: Segment
     seen: Sighting
 
     @property
@@ -51,18 +50,19 @@ class Readers:
 
 
 def readers_of(document: Document) -> Readers:
-    run, pieces, stops = document.view.run.origin, [], []
+    origin, pieces, stops = document.view.run.origin, [], []
     corpus = document.view.stream.dataset.parts[0].corpus
     hit = Hit(corpus, document.number, 0, corpus.length_of(document.number))
-    for order in run.views() if run and run.plan.is_training_run else ():
-        hits = (found for group in traced([hit], order.streams(), None, None) for found in group)
+    segments = origin.run.segments if origin and origin.plan.is_training_run else []
+    for segment in segments:
+        hits = (found for group in traced([hit], segment.streams(), None, None) for found in group)
         for seen in (seen for found in hits for seen in found.seen):
-            stream = order.stream(seen.stream)
+            stream = segment.stream(seen.stream)
             if seen.iteration is not None or not stream.known_schedule:
-                pieces.append(Piece(order, seen))
+                pieces.append(Piece(segment, seen))
     pieces.sort(key=lambda piece: (piece.seen.stream != "train", piece.seen.iteration or 0))
     for piece in pieces:
-        length = piece.run.stream(piece.seen.stream).window_length
+        length = piece.segment.stream(piece.seen.stream).window_length
         stops.append(min(hit.length, length - piece.seen.position) if length else hit.length)
     starts, ends = ints([-piece.seen.position for piece in pieces]), ints(stops)
     return Readers(document, pieces, starts, ends)

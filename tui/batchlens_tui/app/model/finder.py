@@ -11,7 +11,7 @@ from batchlens.common.phrases import counted
 from batchlens.common.progress import report
 from batchlens.config.kinds import whole_number
 from batchlens.errors import SettingError
-from batchlens.run.run import Run
+from batchlens.run.segment import Segment
 from batchlens.text.vocabulary import text_or_ids
 from batchlens_tui.app.model.view import Place, View
 
@@ -44,7 +44,7 @@ class Match:
 class Finder:
     """A rare text is found by scanning the corpora, and a common one by reading on."""
 
-    def __init__(self, view: View, typed: str, open_view: Callable[[Run, str], View]) -> None:
+    def __init__(self, view: View, typed: str, open_view: Callable[[Segment, str], View]) -> None:
         """`open_view` leads to the same stream beyond a restart that changed its order."""
         self.view, self.typed, self._open_view = view, typed, open_view
         self.matches: list[Match] = []
@@ -52,7 +52,7 @@ class Finder:
         self._hits: list[Hit] | None = None
 
     def covers(self, view: View) -> bool:
-        return view.run in self._orders and view.stream.name == self.view.stream.name
+        return view.segment in self._orders and view.stream.name == self.view.stream.name
 
     def next(self, start: Match, direction: int) -> tuple[Match | None, str]:
         """The match beyond `start`, and what to say."""
@@ -86,18 +86,18 @@ class Finder:
         return len(self._hits or ()) >= _MOST_HITS
 
     @cached_property
-    def _orders(self) -> list[Run]:
+    def _orders(self) -> list[Segment]:
         """Without iterations, nothing tells which order read a sample, so only one is searched."""
-        return self.view.run.views() if self.view.schedule else [self.view.run]
+        return self.view.run.segments if self.view.schedule else [self.view.segment]
 
-    def _view_in(self, order: Run) -> View:
-        if order is self.view.run:
+    def _view_in(self, order: Segment) -> View:
+        if order is self.view.segment:
             return self.view
         return self._open_view(order, self.view.stream.name)
 
     def _scan(self) -> None:
         run, streams = self.view.run, [self.view.stream.name]
-        search = Search(run, self._query, streams, every_job=len(self._orders) > 1)
+        search = Search(run, self._query, streams, segments=self._orders)
         hits = list(search.hits(_MOST_HITS))
         matches = (match for hit in hits for match in self._readings_of(hit))
         self.matches, self._hits = sorted(matches, key=lambda match: match.key), hits
@@ -133,7 +133,9 @@ class Finder:
             place = self.view.at_sample(hit.document)
             yield Match(place, range(hit.offset, hit.offset + hit.length))
         for seen in hit.seen:
-            order = self.view.run.at(seen.iteration) if seen.iteration else self.view.run
+            order = (
+                self.view.run.segment_at(seen.iteration) if seen.iteration else self.view.segment
+            )
             place = self._view_in(order).at_sample(seen.sample, seen.iteration)
             yield Match(place, range(seen.position, seen.position + hit.length))
 
@@ -164,7 +166,7 @@ class Finder:
     def _over_the_restart(self, place: Place, direction: int) -> Place | None:
         """Return the nearest row of the next or the previous order that has iterations."""
         orders = self._orders[::direction]
-        for view in map(self._view_in, orders[orders.index(place.view.run) + 1 :]):
+        for view in map(self._view_in, orders[orders.index(place.view.segment) + 1 :]):
             if view.schedule:
                 last = Place(view, view.schedule.last)
                 return view.first_place() if direction > 0 else replace(last, row=last.size - 1)

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from batchlens.analysis.findings import ERROR, Finding
 from batchlens.analysis.provenance import Provenance
-from batchlens.analysis.verify.findings import ERROR, Finding
 from batchlens_tui.app.model.dialogs import Line
 
 WayTo = Callable[[Finding], Callable[[], object] | None]

@@ -18,10 +18,11 @@ class Legend:
 
     @staticmethod
     def of(run: Run) -> "Legend":
-        run = run.origin or run
-        run = run.views()[0] if run.inputs.log else run
+        if run.origin:
+            run = run.origin.run
         prefixes, names = run.prefixes, names_of(run.prefixes)
-        if len(prefixes) > COLOURS and (train := run.plan.streams.get("train")):
+        train = run.plan.streams.get("train")
+        if len(prefixes) > COLOURS and train:
             # Colours must repeat, so those that fill most of a batch get different ones.
             corpora = known(train.corpora) or ()
             weights = {run.config.corpus_prefix(c.path): c.weight or 0 for c in corpora}

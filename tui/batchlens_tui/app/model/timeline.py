@@ -6,22 +6,26 @@ from pathlib import Path
 
 import numpy as np
 
-from batchlens.analysis.spikes import Spike, find_spikes
+from batchlens.analysis.spikes import Spike, find_spikes, is_on_line
 from batchlens.analysis.stats.repeats import milestones_of
 from batchlens.analysis.summary import StreamSummary
 from batchlens.common.arrays import ints
 from batchlens.run.run import Run
+from batchlens.run.segment import Segment
 from batchlens.schedule.batch_schedule import BatchSchedule
-from batchlens.sources.logs.training_log import Evaluations, Lines, TrainingLog
+from batchlens.sources.logs.lines import Lines
+from batchlens.sources.logs.training_log import Evaluations, TrainingLog
 from batchlens_tui.app.model.chart import Series
 from batchlens_tui.app.model.legend import Legend
+from batchlens_tui.reports.jobs import label
 from batchlens_tui.reports.triage import failure_phrase
 
-CHECKPOINT, REPEAT, SKIPPED, RESTART, HIT, SUSPECT, FAILURE = KINDS = (
+CHECKPOINT, REPEAT, SKIPPED, RESTART, ELSEWHERE, HIT, SUSPECT, FAILURE = KINDS = (
     "checkpoint",
     "a corpus repeats",
     "skipped",
     "restart",
+    "in another job",
     "search hit",
     "suspect",
     "failure",
@@ -50,18 +54,20 @@ class Timeline:
     validation: Series
     gradient: Series
     spikes: list[Spike] = field(default_factory=list)
+    """Those of this line."""
+    every_spike: list[Spike] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     logged: Span | None = None
     reached: int | None = None
-    """The iteration of the log's last line, which after a rollback is not its highest."""
+    """The iteration of the log's last line."""
     schedule: BatchSchedule = field(default_factory=lambda: BatchSchedule([]))
     mixtures: dict[int, dict[Path, float]] = field(default_factory=dict)
     """The corpora's weights, from each iteration at which the order changed."""
 
     @staticmethod
-    def of(run: Run, streams: dict[range, list[StreamSummary]]) -> "Timeline":
-        """`streams` are those of each of the run's orders, by its jobs."""
-        log = run.inputs.log if run.inputs.log and run.inputs.log.complete else None
+    def of(run: Run, streams: dict[Segment, list[StreamSummary]]) -> "Timeline":
+        """`streams` are those of each of the run's orders."""
+        log = run.log if run.log and run.log.complete else None
         lines = log.curve if log else Lines.joined([])
         timeline = Timeline(
             Series.of(lines.iteration, lines.loss),
@@ -69,18 +75,21 @@ class Timeline:
             Series.of(lines.iteration, lines.gradient),
         )
         if log:
-            timeline.spikes, timeline.events = find_spikes(log), list(_logged_events(log))
+            timeline.every_spike = sorted(find_spikes(log), key=lambda s: (s.onset, s.job))
+            timeline.spikes = [spike for spike in timeline.every_spike if is_on_line(spike, log)]
+            timeline.events = list(_logged_events(log, timeline.every_spike))
             timeline.reached = log.logged_until
-        timeline.events += (Event(at, CHECKPOINT) for at in run.inputs.saved_iterations)
+        timeline.events += (Event(at, CHECKPOINT) for at in run.checkpoints)
         if len(lines.iteration):
             timeline.logged = int(lines.iteration[0]), int(lines.iteration[-1])
-        for view in run.views():
-            for stream in streams.get(view.job_numbers, [])[:1]:
-                timeline._add_order(view, stream)
+        for segment, summaries in streams.items():
+            if summaries:
+                timeline._add_order(segment, summaries[0])
         return timeline
 
-    def _add_order(self, view: Run, train: StreamSummary) -> None:
-        if not (schedule := view.stream().known_schedule):
+    def _add_order(self, segment: Segment, train: StreamSummary) -> None:
+        schedule = segment.stream().known_schedule
+        if not schedule:
             return
         if schedule.endless:
             one_pass = schedule.iteration_consuming(train.length or 0) - 1
@@ -140,8 +149,23 @@ def repeats_of(run: Run, legend: Legend) -> list[Event]:
     ]
 
 
-def _logged_events(log: TrainingLog) -> Iterator[Event]:
-    yield from (Event(job.resumed_after + 1, RESTART) for job in log.jobs[1:])
+def _logged_events(log: TrainingLog, spikes: list[Spike]) -> Iterator[Event]:
+    """What happened on another line is marked with its job, since the curve does not show it."""
+    for leg in log.line[1:]:
+        yield Event(leg.after + 1, RESTART)
+    for spike in spikes:
+        if not is_on_line(spike, log):
+            yield Event(
+                spike.onset, ELSEWHERE, f"spike of {label(log, spike.job, spike.rolled_back)}"
+            )
     for failure in log.failures:
-        if failure.iteration:
-            yield Event(failure.iteration, FAILURE, failure_phrase(failure))
+        if not failure.iteration:
+            continue
+        phrase = failure_phrase(failure)
+        if log.job_at(failure.iteration).number == failure.job:
+            yield Event(failure.iteration, FAILURE, phrase)
+        else:
+            rolled_back = log.is_rolled_back(failure.job, failure.iteration)
+            yield Event(
+                failure.iteration, ELSEWHERE, f"{phrase} in {label(log, failure.job, rolled_back)}"
+            )

@@ -23,6 +23,7 @@ MARKS = {
     kinds.REPEAT: ("∞", "odd"),
     kinds.SKIPPED: ("×", "warn"),
     kinds.RESTART: ("↻", "accent"),
+    kinds.ELSEWHERE: ("×", "warn"),
     kinds.HIT: ("/", "warn"),
     kinds.SUSPECT: ("●", "warn"),
     kinds.FAILURE: ("!", "bad"),

@@ -17,6 +17,7 @@ from batchlens.config.settings import EOD_MASK_LOSS, SEQ_LENGTH
 from batchlens.corpus.eod import infer_eod
 from batchlens.errors import RangeError, SettingError
 from batchlens.run.run import Run
+from batchlens.run.segment import Segment
 from batchlens.run.stream import BatchSlot, Stream
 from batchlens.run.window import TOKENS_AT_ONCE, Window
 from batchlens.schedule.batch_schedule import BatchSchedule, IterationRange
@@ -29,7 +30,7 @@ PAGE = 100
 
 @dataclass(eq=False)
 class View:
-    run: Run
+    segment: Segment
     stream: Stream
     head: Headline
     provenance: Provenance
@@ -43,21 +44,22 @@ class View:
     masks_eod: bool = False
 
     @staticmethod
-    def open(run: Run, stream_name: str | None = None) -> "View":
+    def open(segment: Segment, stream_name: str | None = None) -> "View":
         """Everything that may take time is settled here. The methods below are instant."""
-        stream = run.stream(stream_name or run.plan.default_stream)
-        provenance = provenance_of(run, stream.name)
-        view = View(run, stream, headline(run), provenance, run.text.vocabulary, Legend.of(run))
-        view.notices = [*view.head.remarks, *filter(None, [run.text.problem])]
-        for change in run.history.changes("train"):
-            if change.job == run.job_numbers.start:
-                restart = f"A restart at iteration {change.iteration:,}"
-                view.notices.append(f"{restart} changed {change.what}: this is the new order.")
+        run = segment.run
+        stream = segment.stream(stream_name or segment.plan.default_stream)
+        provenance = provenance_of(segment, stream.name)
+        head = headline(segment)
+        view = View(segment, stream, head, provenance, run.text.vocabulary, Legend.of(run))
+        view.notices = [*head.remarks, *filter(None, [run.text.problem])]
+        if segment.change:
+            restart = f"A restart at iteration {segment.change.iteration:,}"
+            view.notices.append(f"{restart} changed {segment.change.what}: this is the new order.")
         if not (view.vocabulary or run.text.problem):
             view.notices.append("Showing ids. For text, press o and name a tokenizer.")
-        view.eod_id, view.masks_eod = run.text.eod_id, bool(run.config.known(EOD_MASK_LOSS))
+        view.eod_id, view.masks_eod = run.text.eod_id, bool(segment.config.known(EOD_MASK_LOSS))
         view.schedule = stream.known_schedule
-        need(run.plan.undecided)
+        need(segment.plan.undecided)
         if view.schedule and not known(stream.dataset_or_missing):
             return view  # The iterations can be walked, and each window will say what is wrong.
         view.length, corpus = stream.dataset.length, stream.dataset.parts[0].corpus
@@ -79,6 +81,10 @@ class View:
         return [f"Browsing by sample id. {cause}. Press o for the settings." for cause in why[:1]]
 
     @property
+    def run(self) -> Run:
+        return self.segment.run
+
+    @property
     def of_documents(self) -> bool:
         return not (self.run.plan.is_training_run or self.schedule)
 
@@ -87,7 +93,7 @@ class View:
         """What tells it from the other views of the same sources."""
         if self.of_documents:
             return self.stream.dataset.parts[0].corpus.prefix
-        return self.run.job_numbers, self.stream.name
+        return self.segment, self.stream.name
 
     @property
     def noun(self) -> str:
@@ -106,7 +112,7 @@ class View:
     @cached_property
     def window_length(self) -> int | None:
         """The tokens that each window should have."""
-        wanted = self.run.config.known(SEQ_LENGTH) or self.head.seq_length
+        wanted = self.segment.config.known(SEQ_LENGTH) or self.head.seq_length
         return wanted + 1 if wanted else None
 
     @cached_property

@@ -17,7 +17,7 @@ from batchlens_tui.app.model.length_chart import length_chart
 from batchlens_tui.app.model.rows import Row
 from batchlens_tui.app.panels.drawing import Chooser, fitted, position, retitle
 from batchlens_tui.app.panels.lines import LinesPanel
-from batchlens_tui.app.state import CORPORA
+from batchlens_tui.app.state import CORPORA, State
 from batchlens_tui.reports.corpora import Column, CorpusRow, columns_with_figures
 from batchlens_tui.reports.verify import describe, verdict
 
@@ -46,9 +46,9 @@ class CorporaTable(Chooser):
 
     def on_resize(self) -> None:
         state = self._state
-        if not (state.corpora and state.session):
+        if not (state.corpora and state.workspace):
             return
-        legend, width = state.session.legend, self.size.width
+        legend, width = state.workspace.legend, self.size.width
         self.rows = state.corpora.sorted_by(state.corpora_sorting, legend)
         self.styles.height = self.count + 3
         self._columns = columns_with_figures(self.rows)
@@ -76,7 +76,7 @@ class CorporaTable(Chooser):
             sorting = self._state.corpora_sorting
             remarks = [sorting and f"by {sorting}", position(self.top, self.room, self.count)]
             retitle(self, _heading(corpora), " · ".join(filter(None, remarks)))
-        self._state.update(corpus=self.rows[self.cursor].prefix if self.rows else None)
+        self._state.corpus = self.rows[self.cursor].prefix if self.rows else None
 
     def row_at(self, y: int) -> Row:
         if y:
@@ -88,8 +88,8 @@ class CorporaTable(Chooser):
         return [(cell, "accent strong" if n == sorting else "quiet") for n, cell in cells.items()]
 
     def item(self, index: int) -> Row:
-        assert self._state.session
-        row, legend = self.rows[index], self._state.session.legend
+        assert self._state.workspace
+        row, legend = self.rows[index], self._state.workspace.legend
         mark = "● " if row.prefix in self._state.marked else "■ "
         name = fitted(legend.name_within(row.prefix, self._name_width), self._name_width)
         figures = "".join(c.cell(row).rjust(self._width_of(c)) for c in self._columns)
@@ -112,20 +112,21 @@ class CorporaView(Vertical):
         super().__init__()
         self._actions, self._state = context, context.state
         self.table, self.details = CorporaTable(context), LinesPanel([])
-        self._state.follow("tab corpora corpora_sorting marked", self._show)
-        self._state.follow("corpus", self._show_details)
+        self._state.follow(
+            self._show, State.tab, State.corpora, State.corpora_sorting, State.marked
+        )
+        self._state.follow(self._show_details, State.corpus)
 
     def compose(self) -> ComposeResult:
         yield from (self.table, self.details)
 
     def _show(self) -> None:
         if self._state.tab == CORPORA:
-            checking.fill_table(self._actions)
             self.table.on_resize()
 
     def _show_details(self) -> None:
-        corpora, session = self._state.corpora, self._state.session
-        if not (corpora and session):
+        corpora, workspace = self._state.corpora, self._state.workspace
+        if not (corpora and workspace):
             return
         way_to = partial(checking.way_to, self._actions, corpora.run)
         row = self.table.rows[self.table.cursor] if self.table.rows else None
@@ -135,7 +136,7 @@ class CorporaView(Vertical):
         lines += lines_of([f for f in corpora.report.findings if f.corpus not in prefixes], way_to)
         if row and row.checked:
             if row.checked.survey.uniform_length is None and row.checked.survey.lengths:
-                look = session.legend.look(row.prefix)
+                look = workspace.legend.look(row.prefix)
                 lines += [Line(picture=partial(self._histogram, row.checked, look)), Line()]
             lines += map(Line, describe(row.checked, with_histogram=False))
         lines += [

@@ -8,7 +8,7 @@ from batchlens.analysis.verify.run_checks import MANY_EPOCHS
 from batchlens.common.escaping import escape
 from batchlens.common.phrases import percent
 from batchlens_tui.app.model.rows import Row, width_of
-from batchlens_tui.app.model.session import DatasetRow
+from batchlens_tui.app.model.workspace import DatasetRow
 from batchlens_tui.app.panels.drawing import Chooser, fitted, position, retitle
 from batchlens_tui.app.state import State
 
@@ -24,8 +24,8 @@ class Datasets(Chooser):
         self._state, self._on_choice = state, on_choice
         self._shown: list[DatasetRow] = []
         self._name_width = 0
-        state.follow("browsed library", self._list)
-        state.follow("marked", self.repaint)
+        state.follow(self._list, State.browsed, State.library)
+        state.follow(self.repaint, State.marked)
 
     @property
     def count(self) -> int:
@@ -50,7 +50,7 @@ class Datasets(Chooser):
     def move(self, by: int) -> None:
         super().move(by)
         retitle(self, "Datasets", position(self.top, self.room, self.count))
-        self._state.update(selected=self._shown[self.cursor] if self._shown else None)
+        self._state.selected = self._shown[self.cursor] if self._shown else None
 
     def item(self, index: int) -> Row:
         entry, width = self._shown[index], self.size.width
@@ -60,8 +60,8 @@ class Datasets(Chooser):
         name, room = escape(entry.label), width - len(lead[0]) - width_of(figures)
         if not entry.stream and entry.corpus and room < min(len(name), _LEAST_FOR_PATH):
             figures, room = [], width - len(lead[0])  # Its name matters more than its size.
-        if entry.stream and entry.corpus and self._state.session:
-            name = self._state.session.legend.name_within(entry.corpus, room)
+        if entry.stream and entry.corpus and self._state.workspace:
+            name = self._state.workspace.legend.name_within(entry.corpus, room)
         label = fitted(name, room, keep_end="/" in name)
         return [lead, (label, "strong" if entry is self._state.browsed else ""), *figures]
 
@@ -84,12 +84,12 @@ class Datasets(Chooser):
         return [*row, ("!" if many else " ", "warn")]
 
     def _lead(self, entry: DatasetRow) -> tuple[str, str]:
-        session = self._state.session
-        if not (entry.corpus and session):
+        workspace = self._state.workspace
+        if not (entry.corpus and workspace):
             return ("▾ " if entry.stream == self._unfolded else "▸ "), "accent"
         indent = "  " if entry.stream and self.size.width > _WORDY else ""
         mark = "● " if entry.corpus in self._state.marked else "■ "
-        return indent + mark, session.legend.look(entry.corpus)
+        return indent + mark, workspace.legend.look(entry.corpus)
 
     def action_choose(self) -> None:
         if self._state.selected:

@@ -3,16 +3,15 @@
 from functools import partial
 
 from batchlens.common.phrases import counted
-from batchlens.errors import explain
 from batchlens_tui.app.actions import documents
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.document import Document, Piece
-from batchlens_tui.app.model.frame import PAGE_TOKENS, Frame, Request, load_frame
+from batchlens_tui.app.model.frame import PAGE_TOKENS, Frame, Request
 from batchlens_tui.app.model.layouts import LAYOUTS
 from batchlens_tui.app.model.rows import Row
 from batchlens_tui.app.model.view import Place
 from batchlens_tui.app.panels.drawing import Chooser, fitted, position, retitle
-from batchlens_tui.app.state import DOCUMENT
+from batchlens_tui.app.state import DOCUMENT, State
 
 _WIDEST_TEXT = 110
 _CONTEXT_ROWS = 3
@@ -27,8 +26,8 @@ class DocumentPanel(Chooser):
         self._shown: tuple[Document, Frame] | None = None
         self._left: dict[Document, tuple[int, int]] = {}
         """The token at the cursor, and the rows above it, of each document seen."""
-        self._state.follow("tab document layout", self.on_resize)
-        self._state.follow("readers", partial(self.move, 0))
+        self._state.follow(self.on_resize, State.tab, State.document, State.layout)
+        self._state.follow(partial(self.move, 0), State.readers)
 
     @property
     def count(self) -> int:
@@ -53,7 +52,6 @@ class DocumentPanel(Chooser):
             self.cursor = frame.layout.row_of(token % PAGE_TOKENS) if frame.layout else 0
             self.top = max(0, self.cursor - rows_above)
             self.move(0)
-            documents.trace(context)
 
         width = max(20, min(_WIDEST_TEXT, self.size.width - self._gutter - 3))
         place, layout = Place(document.view, None, document.number), LAYOUTS[state.layout]
@@ -62,12 +60,7 @@ class DocumentPanel(Chooser):
         request = Request(
             place, (), layout, width, ascii_only, document.marked, page, "slice", patterns
         )
-        context.reader.submit(
-            "document",
-            partial(load_frame, request),
-            loaded,
-            lambda error: loaded(Frame(request, problem=explain(error))),
-        )
+        documents.lay_out(context, request, loaded)
 
     def move(self, by: int) -> None:
         if not self._shown:

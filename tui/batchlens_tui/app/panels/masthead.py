@@ -14,6 +14,7 @@ from batchlens_tui.app.model.findings import marked_warnings
 from batchlens_tui.app.model.rows import Row, dotted, width_of
 from batchlens_tui.app.panels.drawing import Drawn, fitted, wrapped
 from batchlens_tui.app.state import BATCH, CORPORA, TIMELINE, State
+from batchlens_tui.reports.jobs import rollback_remark
 from batchlens_tui.reports.triage import failure_phrase
 
 _BRIEFLY = {MAPS: "trainer's index maps", MATCHES_LOG: "the log agrees"}
@@ -30,7 +31,7 @@ class Masthead(Drawn):
         self._state, self._open_tab = state, open_tab
         self._rows: list[Row] = []
         self._tab_columns: dict[str, range] = {}
-        state.follow("frame session tab following", self.on_resize)
+        state.follow(self.on_resize, State.frame, State.workspace, State.tab, State.following)
 
     def on_resize(self) -> None:
         self._rows = [self._headline(), *([line] for line in self._notices())]
@@ -76,9 +77,9 @@ class Masthead(Drawn):
 
     def _age(self) -> str:
         """Of the log's last line."""
-        log = self._state.session.run.inputs.log if self._state.session else None
+        log = self._state.workspace.run.log if self._state.workspace else None
         with suppress(OSError):  # It is being rotated.
-            seconds = max(0, time.time() - os.path.getmtime(log.jobs[-1].path)) if log else 0
+            seconds = max(0, time.time() - os.path.getmtime(log.last_job.path)) if log else 0
             for unit, length in ("d", 86_400), ("h", 3600), ("min", 60):
                 if seconds >= length:
                     return f" {seconds // length:.0f} {unit}"
@@ -87,10 +88,12 @@ class Masthead(Drawn):
 
     def _notices(self) -> Row:
         state, notices = self._state, []
-        log = state.session.run.inputs.log if state.session else None
+        log = state.workspace.run.log if state.workspace else None
         if log and (failure := log.final_failure) and failure.iteration:
             where = f"{failure_phrase(failure)} at iteration {failure.iteration:,}"
             notices.append((f"✗ The log ends in {where}. Press ! to see what was read.", "bad"))
+        if log and log.chosen:
+            notices.append((f"{rollback_remark(log, log.chosen)}. J lists the jobs.", "warn"))
         if state.frame and state.tab != CORPORA:
             view = state.frame.request.place.view
             notices += marked_warnings(view.provenance)

@@ -27,18 +27,21 @@ class Curve(Rows):
         self.redraw()
 
     def redraw(self) -> None:
-        session, place = self._state.session, self._state.frame and self._state.frame.request.place
-        series = session and session.timeline.loss
-        if session and place and not place.view.of_training:
-            series = session.timeline.validation if place.view.stream.name == "valid" else None
+        workspace, place = (
+            self._state.workspace,
+            self._state.frame and self._state.frame.request.place,
+        )
+        series = workspace and workspace.timeline.loss
+        if workspace and place and not place.view.of_training:
+            series = workspace.timeline.validation if place.view.stream.name == "valid" else None
         self.display = bool(series) and not (place and place.view.of_documents)
-        if not (session and series and self.display and self.size.height):
+        if not (workspace and series and self.display and self.size.height):
             return
         at, height = place.iteration if place else self._state.cursor, self.size.height
-        assert session.timeline.logged
-        tracks = Tracks(session.timeline, session.timeline.logged, self.size.width, at)
+        assert workspace.timeline.logged
+        tracks = Tracks(workspace.timeline, workspace.timeline.logged, self.size.width, at)
         drawn = height - (height > 2)
-        if series is session.timeline.loss:
+        if series is workspace.timeline.loss:
             rows = tracks.loss(drawn)
         else:
             rows = tracks.curve("valid", series, "valid", [[] for _ in range(drawn)])
@@ -81,8 +84,10 @@ class Navigation(Vertical):
         retitle(self, heading, " · ".join(filter(None, remarks)))
 
     def _show_facts(self) -> None:
-        frame, session = self._state.frame, self._state.session
-        facts = captions.facts(frame.request.place, session.timeline) if frame and session else ()
+        frame, workspace = self._state.frame, self._state.workspace
+        facts = (
+            captions.facts(frame.request.place, workspace.timeline) if frame and workspace else ()
+        )
         self._facts.show([dotted(facts, self.size.width)])
 
     def sum_up(self, summary: BatchSummary | None) -> None:

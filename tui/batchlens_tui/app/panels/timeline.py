@@ -6,10 +6,10 @@ from batchlens.common.phrases import counted
 from batchlens_tui.app.actions import charting
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.rows import Row
-from batchlens_tui.app.model.session import Session
 from batchlens_tui.app.model.tracks import GUTTER, Tracks
+from batchlens_tui.app.model.workspace import Workspace
 from batchlens_tui.app.panels.drawing import Scrolled, retitle
-from batchlens_tui.app.state import TIMELINE
+from batchlens_tui.app.state import TIMELINE, State
 
 _ROOMY = 28  # From this height on, the tracks stand apart.
 
@@ -19,27 +19,36 @@ class TimelinePanel(Scrolled):
         super().__init__()
         self._actions, self._state = context, context.state
         self._rows: list[Row] = []
-        self._state.follow("tab session cursor zoom anchor repeats suspects finder", self.on_resize)
+        self._state.follow(
+            self.on_resize,
+            State.tab,
+            State.workspace,
+            State.cursor,
+            State.zoom,
+            State.anchor,
+            State.repeats,
+            State.suspects,
+            State.finder,
+        )
 
     def on_resize(self) -> None:
-        state, session = self._state, self._state.session
+        state, workspace = self._state, self._state.workspace
         if state.tab != TIMELINE or not self.size.width:
             return
-        charting.find_repeats(self._actions)
         state.columns = max(1, self.size.width - GUTTER)
-        if not (session and (span := state.shown)):
+        if not (workspace and (span := state.shown)):
             retitle(self, "Timeline")
-            self._rows = [[], [(f" {_why_empty(session)}", "warn")]]
+            self._rows = [[], [(f" {_why_empty(workspace)}", "warn")]]
         else:
-            marked, timeline = state.marked_range, session.timeline
+            marked, timeline = state.marked_range, workspace.timeline
             tracks = Tracks(timeline, span, self.size.width, state.cursor, state.events, marked)
-            self._rows = self._stacked(tracks, session)
+            self._rows = self._stacked(tracks, workspace)
             total = f" of {timeline.whole[1]:,}" if timeline.whole else ""
             retitle(self, f"Timeline · iterations {span[0]:,}–{span[1]:,}{total}", _remark(tracks))
         self.repaint()
 
-    def _stacked(self, tracks: Tracks, session: Session) -> list[Row]:
-        height, timeline = self.size.height, session.timeline
+    def _stacked(self, tracks: Tracks, workspace: Workspace) -> list[Row]:
+        height, timeline = self.size.height, workspace.timeline
         gap = [[("│".rjust(GUTTER), "quiet")]] if height >= _ROOMY else []
         below: list[Row] = []
         if timeline.gradient:
@@ -50,11 +59,15 @@ class TimelinePanel(Scrolled):
             below += [*gap, tracks.batch_sizes()]
         if any(len(weights) > 1 for weights in timeline.mixtures.values()):
             rows = max(1, min(4, height // 14)) if timeline.loss else min(12, height // 3)
-            below += [*gap, *tracks.mixture(rows, session.legend), tracks.weights(session.legend)]
+            below += [
+                *gap,
+                *tracks.mixture(rows, workspace.legend),
+                tracks.weights(workspace.legend),
+            ]
         below += [*gap, tracks.event_marks(), tracks.bracket(), tracks.ruler(), tracks.key()]
         if timeline.loss:
             return [tracks.figures(), *tracks.loss(max(1, height - len(below) - 1)), *below]
-        why = " " * GUTTER + _why_no_loss(session)
+        why = " " * GUTTER + _why_no_loss(workspace)
         return [tracks.figures(), [], [(why, "quiet")], [], *below]
 
     def row_at(self, y: int) -> Row:
@@ -67,7 +80,7 @@ class TimelinePanel(Scrolled):
         charting.move(self._actions, direction * self._state.columns // 4)
 
     def action_end(self, direction: int) -> None:
-        if self._state.session and (ends := self._state.session.timeline.shown(None, None)):
+        if self._state.workspace and (ends := self._state.workspace.timeline.shown(None, None)):
             charting.point_at(self._actions, ends[direction > 0])
 
     def on_mouse_down(self, event: events.MouseEvent) -> None:
@@ -94,13 +107,13 @@ def _remark(tracks: Tracks) -> str:
     return counted(len(spikes), "spike") if spikes else ""
 
 
-def _why_empty(session: Session | None) -> str:
-    if not session or session.unfinished:
+def _why_empty(workspace: Workspace | None) -> str:
+    if not workspace or workspace.unfinished:
         return "Reading…"
     return "A timeline needs a training log, or the run's settings: press o."
 
 
-def _why_no_loss(session: Session) -> str:
-    if session.unfinished:
+def _why_no_loss(workspace: Workspace) -> str:
+    if workspace.unfinished:
         return "The log is still being read."
     return "A training log or TensorBoard event files would add the loss."

@@ -78,7 +78,7 @@ class WindowPanel(Scrolled):
         if by:
             self._eod, direction = -1, 1 if by > 0 else -1
             if top == self._top and self._frame.has_page(request.page + direction):
-                state.update(page=request.page + direction)
+                state.page = request.page + direction
             state.section += direction * (top == self._top)  # At an end, the selection moves on.
         lowest, highest = (self._section_of(y) for y in (self._top, self._top + self.room - 1))
         state.section = max(lowest, min(state.section, highest))

@@ -8,8 +8,9 @@ from textual.binding import BindingType
 from textual.screen import Screen
 from textual.widget import Widget
 
-from batchlens_tui.app.actions import configuring, moving, table
+from batchlens_tui.app.actions import charting, checking, configuring, moving, table
 from batchlens_tui.app.actions.context import Context
+from batchlens_tui.app.actions.frames import FrameLoader
 from batchlens_tui.app.panels.batch import BatchView
 from batchlens_tui.app.panels.corpora import CorporaView
 from batchlens_tui.app.panels.document import DocumentPanel
@@ -17,7 +18,7 @@ from batchlens_tui.app.panels.drawing import Chooser, Scrolled, key
 from batchlens_tui.app.panels.masthead import Masthead
 from batchlens_tui.app.panels.status import StatusBar
 from batchlens_tui.app.panels.timeline import TimelinePanel
-from batchlens_tui.app.state import BATCH, CORPORA, DOCUMENT, TIMELINE
+from batchlens_tui.app.state import BATCH, CORPORA, DOCUMENT, TIMELINE, State
 
 _KEYS = list(
     dict.fromkeys(k for action in table.ACTIONS if action.run for k in action.keys.split())
@@ -38,8 +39,8 @@ class Browser(Screen[None]):
         super().__init__()
         self._actions, self.state, self.status = context, context.state, status
         self._filled = self._warned = False
-        self.state.follow("tab panel", self._arrange)
-        self.state.follow("tab panel session place", self._offer_keys)
+        self.state.follow(self._arrange, State.tab, State.panel)
+        self.state.follow(self._offer_keys, State.tab, State.panel, State.workspace, State.place)
         self.masthead = Masthead(self.state, partial(moving.to_tab, context))
         self.batch_view, self.corpora = BatchView(context), CorporaView(context)
         self._views: dict[str, Widget] = {
@@ -49,6 +50,10 @@ class Browser(Screen[None]):
             DOCUMENT: DocumentPanel(context),
         }
         self._arranged: object = None
+        # Panels only draw. What they show is loaded here, as it comes into view.
+        self._frames = FrameLoader(context, self.batch_view)
+        self.state.follow(partial(checking.fill_table, context), State.tab, State.corpora)
+        self.state.follow(partial(charting.find_repeats, context), State.tab, State.place)
 
     def compose(self) -> ComposeResult:
         yield from (self.masthead, *self._views.values(), self.status)
@@ -59,15 +64,15 @@ class Browser(Screen[None]):
         configuring.begin(self._actions)
 
     def on_resize(self) -> None:
-        self.call_after_refresh(self.batch_view.refit)
+        self.call_after_refresh(self._frames.refit)
 
     def on_descendant_focus(self) -> None:
         for name, panel in self.batch_view.panels.items():
             if panel is self.focused and name != self.state.panel:
-                self.state.update(panel=name)
+                self.state.panel = name
 
     def action_press(self, number: int) -> None:
-        if action := table.action_for(_KEYS[number], table.whereabouts(self.state)):
+        if action := table.action_for(_KEYS[number], table.keys_in_force(self.state)):
             action(self._actions)
 
     def action_leave(self) -> None:
@@ -111,7 +116,7 @@ class Browser(Screen[None]):
         self.set_class(state.panel == "datasets", "-in-datasets")
         focused = {BATCH: self.batch_view.panels[state.panel], CORPORA: self.corpora.table}
         self.set_focus(focused.get(state.tab, self._views[state.tab]))
-        self.call_after_refresh(self.batch_view.refit)
+        self.call_after_refresh(self._frames.refit)
 
     def _offer_keys(self) -> None:
         if self.status.hints != (hints := table.footer(self.state)):

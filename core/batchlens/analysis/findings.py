@@ -1,4 +1,7 @@
-"""What `verify` can find: each code with its severity, its effect on training and its remedy."""
+"""Every doubt about a run or its data: each code with its severity, its effect and its remedy.
+
+The app's header, `info`, `verify` and the warnings of other commands filter one list of these.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,7 +9,8 @@ from typing import NamedTuple
 
 from batchlens.corpus.repair import repair_command
 
-ERROR, WARNING = "error", "warning"
+ERROR, WARNING, ASSUMPTION = "error", "warning", "assumption"
+_WORDS_SHOWN = 4  # A data path may have thousands.
 
 
 class Meaning(NamedTuple):
@@ -78,6 +82,11 @@ CODES = {
         "The windows shown may not be the ones that this run read.",
         "Check the flags, the trainer and the corpus against the job's.",
     ),
+    "checkpoint-mismatch": Meaning(
+        ERROR,
+        "The windows shown may not be the ones that this run read.",
+        "Check that the checkpoint is this run's, and name the logs of all its jobs.",
+    ),
     "blend-overrun": Meaning(
         ERROR,
         "The run crashes there.",
@@ -148,6 +157,16 @@ CODES = {
         "Give --seq-length to check against it.",
     ),
 }
+"""Those that `verify` reports."""
+
+CAUTION, ASSUMED, UNKNOWN_FLAG = "caution", "assumed", "unknown-flag"
+_DOUBTS = {
+    CAUTION: Meaning(WARNING, "", ""),
+    ASSUMED: Meaning(ASSUMPTION, "", ""),
+    UNKNOWN_FLAG: Meaning(ASSUMPTION, "", ""),
+}
+"""These limit how far the windows can be trusted, and are no fault of the run's."""
+_MEANINGS = CODES | _DOUBTS
 
 
 @dataclass(frozen=True)
@@ -161,18 +180,22 @@ class Finding:
     iteration: int | None = None
     remedy: str | None = None
     """Advice for this case, in place of the code's."""
+    job: int | None = None
+    flag: str | None = None
+    value: object = None
+    """What was assumed for the flag."""
 
     @property
     def severity(self) -> str:
-        return CODES[self.code].severity
+        return _MEANINGS[self.code].severity
 
     @property
     def effect(self) -> str:
-        return CODES[self.code].effect
+        return _MEANINGS[self.code].effect
 
     @property
     def advice(self) -> str:
-        advice = self.remedy or CODES[self.code].advice
+        advice = self.remedy or _MEANINGS[self.code].advice
         return (
             advice.replace(REPAIR_COMMAND, repair_command(self.corpus)) if self.corpus else advice
         )
@@ -180,3 +203,16 @@ class Finding:
     @property
     def message(self) -> str:
         return f"{self.what.rstrip('.')}. {self.effect} {self.advice}"
+
+    @property
+    def assumed(self) -> str:
+        """The words that state an assumption outright, cut short if they are many."""
+        words = str(self.value).split()
+        if len(words) > _WORDS_SHOWN:
+            words[_WORDS_SHOWN:] = ["…"]
+        job = ["--job", str(self.job)] if self.job else []
+        return " ".join([*job, str(self.flag), *words])
+
+
+def assumption(flag: str, value: object, why: str, job: int | None = None) -> Finding:
+    return Finding(ASSUMED, why, flag=flag, value=value, job=job)

@@ -1,0 +1,160 @@
+"""Loading what the batch view shows: the frame first, then its other rows, then its summary."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from threading import Event
+from typing import Protocol
+
+from batchlens.common.arrays import ints
+from batchlens.errors import BatchlensError, Cancelled, explain
+from batchlens_tui.app.actions.context import CANCELLED, Context
+from batchlens_tui.app.model.batch import Listed, Listing, list_rows
+from batchlens_tui.app.model.batch_summary import BatchSummary, summarise
+from batchlens_tui.app.model.frame import Frame, Request, RowPreview, load_frame, load_previews
+from batchlens_tui.app.model.layouts import LAYOUTS
+from batchlens_tui.app.model.view import Place
+from batchlens_tui.app.state import BATCH, State
+
+_SECONDS_FOR_DRAWING = 0.1
+
+
+class Room(Protocol):
+    """What the panels have room for."""
+
+    @property
+    def text_width(self) -> int: ...
+
+    @property
+    def list_height(self) -> int: ...
+
+    def aim_at(self, place: Place, order: Sequence[int]) -> Sequence[int]:
+        """Return the rows that the list will show."""
+
+    def after_drawing(self, call: Callable[[], object]) -> None: ...
+
+
+class FrameLoader:
+    def __init__(self, context: Context, room: Room) -> None:
+        self._actions, self._state, self._room = context, context.state, room
+        self._summary: BatchSummary | None = None
+        asked = State.place, State.page, State.layout, State.listing, State.finder
+        self._state.follow(self._load_frame, *asked)
+        self._state.follow(self._complete, State.frame)
+
+    def refit(self) -> None:
+        """Load the frame again if the panels no longer have the sizes that it was made for."""
+        state, frame, place = self._state, self._state.frame, self._state.place
+        # A cancelled build must not start again unasked.
+        if not (frame and place) or state.tab != BATCH or frame.problem == CANCELLED:
+            return
+        rows = min(self._room.list_height, len(state.order_of(place) or ()))
+        if (len(frame.request.rows), frame.request.width) != (rows, self._room.text_width):
+            self._load_frame()
+
+    def _load_frame(self) -> None:
+        state, context = self._state, self._actions
+        if not (place := state.place):
+            return
+        if (order := state.order_of(place)) is None:
+            self._list_rows(place)
+            return
+        if order and place.row not in order:
+            context.go(replace(place, row=order[-1 if place.row == place.size - 1 else 0]))
+            return
+
+        def loaded(frame: Frame) -> None:
+            if state.place and place.view is state.place.view:
+                state.frame = frame
+
+        def failed(error: Exception) -> None:
+            problem = CANCELLED if isinstance(error, Cancelled) else explain(error)
+            loaded(Frame(request, problem=problem))
+
+        suspect = state.suspects.at(place) if state.suspects else None
+        request = Request(
+            place,
+            self._room.aim_at(place, order),
+            LAYOUTS[state.layout],
+            self._room.text_width,
+            state.options.ascii_only,
+            state.highlight,
+            state.page,
+            "suspect" if suspect and suspect.reasons[0].span == state.highlight else "match",
+            state.finder.patterns if state.finder else (),
+        )
+        context.reader.submit("frame", partial(load_frame, request), loaded, failed)
+
+    def _list_rows(self, place: Place) -> None:
+        state, context, listing = self._state, self._actions, self._state.listing
+
+        def listed(rows: Listed) -> None:
+            state.listed = rows
+            if state.place == place and state.listing == listing:
+                at_the_top = rows.rows and not place.row and not state.highlight
+                context.go(
+                    replace(place, row=rows.rows[0]) if at_the_top else place, state.highlight
+                )
+
+        def failed(error: Exception) -> None:
+            if state.listing == listing:
+                state.listing = Listing()
+                context.fail(error)
+
+        work = partial(list_rows, place, listing, state.suspects)
+        context.reader.submit("frame", work, listed, failed)
+
+    def _complete(self) -> None:
+        if self._state.frame:
+            self._fill_in(self._state.frame)
+            self._room.after_drawing(self.refit)
+        else:
+            self._state.summary = None
+
+    def _fill_in(self, frame: Frame) -> None:
+        """Read the rows that wait for an order, one at a time, and then sum the batch up."""
+
+        def filled(previews: dict[int, RowPreview]) -> None:
+            frame.previews |= previews
+            self._state.previews_filled += 1
+            self._summary = None  # More of the batch can be read now.
+            self._fill_in(frame)
+
+        request, context = frame.request, self._actions
+        if frame is not self._state.frame:
+            return
+        if frame.unread:
+            self._state.summary = None
+            samples = ints(frame.unread[:1])
+            work = partial(load_previews, request.place.view, samples, request.ascii_only)
+            context.filler.submit("rows", work, filled, context.fail)
+        elif not (request.place.batch and frame.layout):
+            self._state.summary = None
+        else:
+            self._sum_up(request.place.whole_batch)
+
+    def _sum_up(self, batch: Place) -> None:
+        state, drawn = self._state, Event()
+
+        def wanted() -> bool:
+            return bool(state.place and state.place.whole_batch == batch)
+
+        def work() -> BatchSummary:
+            drawn.wait(_SECONDS_FOR_DRAWING)  # Or the two would take turns at the interpreter.
+            return summarise(batch, wanted)
+
+        def summed(summary: BatchSummary) -> None:
+            if wanted():
+                self._summary = summary
+                self._state.summary = summary
+
+        def failed(error: Exception) -> None:
+            if not isinstance(error, BatchlensError):  # The rows say which cannot be read.
+                self._actions.fail(error)
+
+        if self._summary and self._summary.place == batch:
+            self._state.summary = self._summary
+        else:
+            self._state.summary = None
+            self._room.after_drawing(drawn.set)
+            self._actions.filler.submit("summary", work, summed, failed)

@@ -1,0 +1,51 @@
+"""A run's jobs, in words."""
+
+from batchlens.common.phrases import listed
+from batchlens.sources.logs.logged_job import LoggedJob
+from batchlens.sources.logs.training_log import TrainingLog
+
+COLUMNS = "job", "from", "iterations", "fate", "changed", "log"
+
+
+def rollback_remark(log: TrainingLog, number: int) -> str:
+    kept = log.kept_until(number)
+    what = f"Its iterations after {kept:,.0f} were" if kept else "It was"
+    return f"These are the windows of job {number}. {what} rolled back"
+
+
+def fate(log: TrainingLog, job: LoggedJob) -> str:
+    kept = log.kept_until(job.number)
+    if not job.has_trained:
+        return "logged no iteration"
+    if not kept:
+        return "rolled back"
+    return f"rolled back to {kept:,.0f}" if kept < job.reached else "kept"
+
+
+def iterations(job: LoggedJob) -> str:
+    return f"{job.resumed_after + 1:,}–{job.reached:,}" if job.has_trained else ""
+
+
+def changes(job: LoggedJob) -> str:
+    changed = job.changed_arguments
+    return (
+        listed([f"{name} {_short(new)}" for name, (_, new) in changed.items()], 3)
+        if changed
+        else ""
+    )
+
+
+def row(log: TrainingLog, job: LoggedJob) -> tuple[str, ...]:
+    parent = f"job {job.parent.number}" if job.parent else ""
+    return str(job.number), parent, iterations(job), fate(log, job), changes(job), job.path.name
+
+
+def label(log: TrainingLog, job: int, rolled_back: bool) -> str:
+    """Return whose a spike or a failure is. A run of one job needs no label."""
+    if len(log.jobs) == 1:
+        return ""
+    return f"job {job}, rolled back" if rolled_back else f"job {job}"
+
+
+def _short(value: str) -> str:
+    return value if len(value) <= 16 else f"{value[:15]}…"
