@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import batchlens
-from batchlens.trainers.choosing import BY_NAME
+from batchlens.trainers.registry import BY_NAME
 from batchlens_tui import commands
 from support import CORPORA, DATA, cli, random_documents, write_corpus
 

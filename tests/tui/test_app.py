@@ -18,7 +18,7 @@ from batchlens.analysis.verify import Verification
 from batchlens.common.progress import report
 from batchlens.order import builder
 from batchlens.sources.logs import log_file
-from batchlens_tui.app.actions import checking
+from batchlens_tui.app.actions import verify
 from batchlens_tui.app.state import Start
 from driving import User, make_app, using
 from support import (
@@ -309,7 +309,7 @@ async def test_emptying_the_seed_contradicts_the_log():
 
 async def test_a_write_behind_a_check_is_not_dropped(monkeypatch):
     released = threading.Event()
-    monkeypatch.setattr(checking, "verify", lambda *_, **__: released.wait(60) and Verification())
+    monkeypatch.setattr(verify, "verify", lambda *_, **__: released.wait(60) and Verification())
     async with using(RUN) as user:
         await user.pilot.press("v", "w", "ctrl+u", *"a.npy", "enter", "z", "x", "q")
         assert user.app.is_running

@@ -12,7 +12,7 @@ from batchlens.analysis.verify import verify
 from batchlens.run.run import Run
 from batchlens.sources.arguments import parse_arguments
 from batchlens.sources.inputs import Inputs
-from batchlens_tui.app.actions import checking
+from batchlens_tui.app.actions import verify as verify_action
 from driving import using
 from support import cli, random_documents, read_corpus, refusal, words_of, write_corpus
 
@@ -159,8 +159,8 @@ async def test_rows_fill_in_as_they_are_checked(blend, monkeypatch):
 
         return verify(run, on_corpus=seen)
 
-    monkeypatch.setattr(checking, "verify", pausing)
-    monkeypatch.setattr(checking, "_SECONDS_BETWEEN_ROWS", 0)
+    monkeypatch.setattr(verify_action, "verify", pausing)
+    monkeypatch.setattr(verify_action, "_SECONDS_BETWEEN_ROWS", 0)
     async with using(blend, size=WIDE) as user:
         await user.pilot.press("3")
         while "1 of 4 checked" not in user.screen:

@@ -5,7 +5,7 @@ import pytest
 import written_events as events
 from batchlens.sources.logs.follower import LogFollower
 from batchlens.sources.logs.job_reader import FileReader
-from batchlens_tui.app.actions import following
+from batchlens_tui.app.actions import follow
 from driving import using
 from support import dump
 from written_logs import FATAL, LOG, OTHER_WEIGHTS, append, job, lines
@@ -20,7 +20,7 @@ def log(here, monkeypatch):
 async def gaining(user, *parts):
     if parts:
         append(*parts)
-    following.poll(user.app.actions)
+    follow.poll(user.app.actions)
     return await user.press()
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from batchlens.common.progress import report
 from batchlens.config.settings import DATA_PATH, SEED
-from batchlens.trainers.choosing import NAMES
-from batchlens_tui.app.actions import comparing
+from batchlens.trainers.registry import NAMES
+from batchlens_tui.app.actions import comparison
 from batchlens_tui.app.model.form import FIELDS
 from driving import using
 from support import cli
@@ -154,7 +154,7 @@ async def test_escape_cancels_a_comparison_and_keeps_the_form(monkeypatch):
             started.set()
             report("Comparing", 1, 2)
 
-    monkeypatch.setattr(comparing, "compare_with_changes", endless)
+    monkeypatch.setattr(comparison, "compare_with_changes", endless)
     async with using(RUN) as user:
         await user.pilot.press(*TO_THE_SEED, "6", "ctrl+t")
         while not started.is_set():

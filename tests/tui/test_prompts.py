@@ -19,13 +19,13 @@ async def answers_to(user, *keys, label="Name", **prompt):
     return answers
 
 
-def pieces(user, look):
-    return [text for text, its in user.app.browser.status.row_at(0) if its == look]
+def pieces(user, style):
+    return [text for text, its in user.app.browser.status.row_at(0) if its == style]
 
 
 def cursor_column(user):
     row = user.app.browser.status.row_at(0)
-    looks = [look for _, look in row]
+    looks = [style for _, style in row]
     return sum(len(text) for text, _ in row[: looks.index("cursor")])
 
 

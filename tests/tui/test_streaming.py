@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from batchlens.analysis import find
-from batchlens.analysis.find import patterns, scanning, tracing
+from batchlens.analysis.find import corpus_scan, patterns, sightings
 from batchlens.run import window
 from batchlens.text.vocabulary import Vocabulary
 from batchlens_tui.reports import find as find_report
@@ -25,10 +25,10 @@ def small_pieces(here, monkeypatch):
     write_corpus("a", DOCUMENTS)
     monkeypatch.setattr(window, "TOKENS_AT_ONCE", 8)
     monkeypatch.setattr(window, "_STRETCH", 3)
-    monkeypatch.setattr(scanning, "CHUNK_TOKENS", 16)
+    monkeypatch.setattr(corpus_scan, "CHUNK_TOKENS", 16)
     monkeypatch.setattr(patterns, "_ANCHORS_AT_ONCE", 2)
     monkeypatch.setattr(find, "_GATHERED_HITS", 3)
-    monkeypatch.setattr(tracing, "_SIGHTINGS_AT_ONCE", 5)
+    monkeypatch.setattr(sightings, "_SIGHTINGS_AT_ONCE", 5)
     monkeypatch.setattr(find_report, "_SIGHTINGS_A_BLOCK", 9)
 
 

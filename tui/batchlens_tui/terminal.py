@@ -11,7 +11,7 @@ from threading import RLock
 from types import TracebackType
 from typing import TYPE_CHECKING, TextIO
 
-from batchlens.common.escaping import escape
+from batchlens.common.escapes import escape
 from batchlens.common.progress import Observer
 from batchlens.errors import DataError, explain
 

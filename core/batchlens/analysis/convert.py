@@ -61,10 +61,10 @@ def _convert(run: Run, question: Callable[[Run], Iterable[Correspondence]]) -> C
 
 def _samples_of(stream: Stream, first: int, last: int) -> list[Correspondence]:
     def spans() -> Iterator[Correspondence]:
-        for stretch in stream.iteration_ranges(first, last):
-            if not stretch.thrown_away:
-                for positions, samples in stream.sampler.runs(stretch.positions):
-                    yield _correspondence(stretch, positions, samples)
+        for batches in stream.iteration_ranges(first, last):
+            if not batches.thrown_away:
+                for positions, samples in stream.sampler.runs(batches.positions):
+                    yield _correspondence(batches, positions, samples)
 
     return _joined(spans())
 
@@ -77,9 +77,9 @@ def _iterations_of(stream: Stream, samples: range) -> list[Correspondence]:
         if not known(stream.dataset_or_missing):
             raise RangeError(f"{misplaced(samples)}: the run reads ids from 0 to {reach - 1}")
         stream.check_samples(samples)  # The stream may hold samples that the run never reads.
-    stretches = (s for s in stream.schedule.ranges_reading(samples) if not s.thrown_away)
-    overlaps = ((stretch, overlap(samples, stretch.positions)) for stretch in stretches)
-    return _joined(_correspondence(stretch, read, read) for stretch, read in overlaps if read)
+    ranges = (s for s in stream.schedule.ranges_reading(samples) if not s.thrown_away)
+    overlaps = ((batches, overlap(samples, batches.positions)) for batches in ranges)
+    return _joined(_correspondence(batches, read, read) for batches, read in overlaps if read)
 
 
 def _traced(stream: Stream, samples: range) -> Iterator[Correspondence]:
@@ -88,21 +88,21 @@ def _traced(stream: Stream, samples: range) -> Iterator[Correspondence]:
     for piece in pieces(samples, 2**22):
         places, iterations = stream.readers(numbers(piece))
         pairs += zip(iterations.tolist(), (places + piece.start).tolist(), strict=True)
-    stretch = None
+    batches = None
     for iteration, sample in sorted(pairs):
-        if not stretch or stretch.first != iteration:
-            (stretch,) = stream.schedule.between(iteration, iteration)
-        yield _correspondence(stretch, stretch.positions, range(sample, sample + 1))
+        if not batches or batches.first != iteration:
+            (batches,) = stream.schedule.between(iteration, iteration)
+        yield _correspondence(batches, batches.positions, range(sample, sample + 1))
 
 
-def _correspondence(stretch: IterationRange, positions: range, samples: range) -> Correspondence:
+def _correspondence(batches: IterationRange, positions: range, samples: range) -> Correspondence:
     ends = positions[0], positions[-1]
-    a, b = ((end - stretch.position) // stretch.size * stretch.every for end in ends)
+    a, b = ((end - batches.position) // batches.size * batches.every for end in ends)
     return Correspondence(
-        (stretch.first + a, stretch.first + b),
-        (stretch.original + a, stretch.original + b),
+        (batches.first + a, batches.first + b),
+        (batches.original + a, batches.original + b),
         samples,
-        stretch.every,
+        batches.every,
     )
 
 

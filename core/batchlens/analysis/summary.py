@@ -6,7 +6,7 @@ from pathlib import Path
 
 from batchlens.common.phrases import capitalised
 from batchlens.config import settings
-from batchlens.config.missing import Missing, known, settled
+from batchlens.config.missing import Missing, known, or_missing
 from batchlens.corpus.reader import open_corpus
 from batchlens.errors import BatchlensError, DataError, MissingSetting, RangeError
 from batchlens.order.epochs import count_tokens
@@ -91,7 +91,7 @@ def headline(segment: Segment) -> Headline:
         found.remarks = list(_remarks(segment))
         packing = known(plan.streams["train"].packing)
         if plan.trainer and packing and not packing.shuffles:
-            found.seq_length = known(settled(lambda: _stored_window_length(segment) - 1))
+            found.seq_length = known(or_missing(lambda: _stored_window_length(segment) - 1))
     if log := segment.run.log:
         if found.train_iters is None:
             found.train_iters = log.last_job.train_iters
@@ -137,7 +137,7 @@ def _stream_summary(stream: Stream, thorough: bool) -> StreamSummary | None:
     problem = (
         dataset
         if isinstance(dataset, Missing)
-        else settled(lambda: _measure(stream, summary, thorough), (BatchlensError,))
+        else or_missing(lambda: _measure(stream, summary, thorough), (BatchlensError,))
     )
     if problem:
         tolerated = MissingSetting | DataError | RangeError

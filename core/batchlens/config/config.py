@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from batchlens.common.progress import in_threads
 from batchlens.config.kinds import Kind
-from batchlens.config.moves import Move, moved
+from batchlens.config.path_maps import PathMap, moved
 from batchlens.corpus.paths import index_path, is_corpus, prefix_of
 from batchlens.errors import MissingSetting, SettingError
 
@@ -94,7 +94,7 @@ class Config:
     """Where the relative paths of the sources are tried before the working directory."""
     typed_words: frozenset[str] = frozenset()
     """The values on the command line. A path among them starts from the working directory."""
-    moves: tuple[Move, ...] = ()
+    moves: tuple[PathMap, ...] = ()
     map_folders: tuple[Path, ...] = ()
     """Folders of index maps that were named as sources."""
     unparsed: Mapping[str, SettingValue] = field(default_factory=dict)

@@ -20,7 +20,7 @@ class Missing:
         return str(self.error)
 
 
-def settled(
+def or_missing(
     work: Callable[[], Value],
     causes: tuple[type[BatchlensError], ...] = (MissingSetting, DataError),
 ) -> Value | Missing:

@@ -19,7 +19,7 @@ from batchlens.config.kinds import (
     whole_number,
     wholes,
 )
-from batchlens.config.moves import Move
+from batchlens.config.path_maps import PathMap
 
 STREAMS = ("train", "valid", "test")
 _BATCH = whole(1, limits.BATCH_SIZE)
@@ -55,7 +55,9 @@ CONSUMED_VALID_SAMPLES = Setting(
 SKIP = Setting(
     "skip", RANGES, "show the run as if these iterations' batches were dropped", Affects.SCHEDULE
 )
-PATH_MAP = Setting("path_map", several("OLD=NEW", Move.read, ".+=.*"), "find data that has moved")
+PATH_MAP = Setting(
+    "path_map", several("OLD=NEW", PathMap.read, ".+=.*"), "find data that has moved"
+)
 SCRIPT_ARGS = Setting(
     "script_args",
     one('"A B C"', lambda text: tuple(shlex.split(text))),

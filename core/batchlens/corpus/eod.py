@@ -7,8 +7,8 @@ import numpy as np
 
 from batchlens.common.arrays import Array, Ints, joined, numbers, owners_of
 from batchlens.common.progress import in_threads
+from batchlens.corpus.even_sample import spread
 from batchlens.corpus.reader import Corpus
-from batchlens.corpus.sampling import spread
 from batchlens.errors import DataError
 
 _DOCUMENTS = 2000

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from batchlens.common.arrays import Array, Ints, ints, unbroken
-from batchlens.common.escaping import as_command
+from batchlens.common.escapes import as_command
 from batchlens.corpus.columns import FileColumn
 from batchlens.corpus.files import Bytes, File
 from batchlens.corpus.index import Index, read_index

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from batchlens.common.arrays import Ints, ints, starts_of
-from batchlens.common.escaping import as_command
+from batchlens.common.escapes import as_command
 from batchlens.common.phrases import counted
 from batchlens.corpus import output
 from batchlens.corpus.paths import data_path

@@ -131,8 +131,8 @@ class GreedyBlendIndex(BlendIndex):
             counts, lead = self._counts[start].copy(), self._lead
         self._greedy.expect(min(sample - start, 2 * lead))
         while sample - start > 2 * lead:
-            if settled := self._greedy.settle(sample - lead, sample, counts):
-                start, counts = settled
+            if or_missing := self._greedy.settle(sample - lead, sample, counts):
+                start, counts = or_missing
                 self._remember(start, counts)
                 break
             lead *= 4

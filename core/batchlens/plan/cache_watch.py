@@ -6,7 +6,7 @@ from pathlib import Path
 from batchlens.cache import folder
 from batchlens.common.phrases import byte_size
 from batchlens.common.progress import note, report
-from batchlens.config.missing import Missing, known, settled
+from batchlens.config.missing import Missing, known, or_missing
 from batchlens.errors import DataError, SettingError, TrainerStops
 from batchlens.order.dataset import Dataset
 
@@ -38,7 +38,7 @@ class CacheWatch:
         for done, part in enumerate(parts):
             report("Sizing the run's orders", done, len(parts))
             # An order that cannot be built needs no room, and says why when it is read.
-            own = settled(part.cache_claims, (DataError, SettingError, TrainerStops))
+            own = or_missing(part.cache_claims, (DataError, SettingError, TrainerStops))
             claims |= known(own) or {}
         self._checked = True
         if advice := shortfall(sum(claims.values())):

@@ -2,7 +2,7 @@
 
 from functools import cached_property, partial
 
-from batchlens.config.missing import Missing, known, need, settled
+from batchlens.config.missing import Missing, known, need, or_missing
 from batchlens.corpus.reader import Corpus, UnopenedCorpus
 from batchlens.errors import BatchlensError, DataError, RangeError, TrainerStops
 from batchlens.order.blend import BlendedDataset
@@ -31,7 +31,9 @@ class DatasetBuilder:
     def dataset(self, stream: str) -> Dataset | Missing:
         """Return the stream's dataset, even if the trainer would stop before it got that far."""
         if stream not in self._datasets:
-            self._datasets[stream] = settled(partial(self._as_planned, stream), (BatchlensError,))
+            self._datasets[stream] = or_missing(
+                partial(self._as_planned, stream), (BatchlensError,)
+            )
         return self._datasets[stream]
 
     def build(self, stream: str, num_samples: int | None) -> Dataset:
@@ -57,7 +59,7 @@ class DatasetBuilder:
         """Return why the trainer would not start. It builds every stream, so all are checked."""
         for stream in () if self._plan.index_maps else self._plan.streams:
             # Only the stream that is looked at needs all its settings, and its files.
-            fault = settled(partial(self._check, stream, thorough), (BatchlensError,))
+            fault = or_missing(partial(self._check, stream, thorough), (BatchlensError,))
             if fault and isinstance(fault.error, TrainerStops):
                 return fault
         return None

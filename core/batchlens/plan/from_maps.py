@@ -12,7 +12,7 @@ from batchlens.order.map_search import MapSearch
 from batchlens.order.shuffled import ShuffledDataset
 from batchlens.order.splits import normalised
 from batchlens.order.trainer_maps import BlendLabel, MapFiles, MappedRun
-from batchlens.plan.rules import BlendRule, MakePart, Packed, Packing, Unbroken
+from batchlens.plan.rules import BlendRule, DocumentAligned, MakePart, Packed, Packing
 from batchlens.plan.run_plan import RunPlan, StreamPlan
 
 
@@ -31,7 +31,7 @@ def _stream(run: MappedRun, name: str, plan: StreamPlan) -> StreamPlan:
     first = label.parts[0]
     packing: Packing = Packed(first.seq_length, first.seed, EpochRule())
     if first.packing not in (None, "packed"):  # Once built, the other packings are read alike.
-        packing = Unbroken(first.seq_length, first.seed)
+        packing = DocumentAligned(first.seq_length, first.seed)
     weight, blending = None, plan.blending
     if isinstance(label, BlendLabel):
         weight, blending = 1.0, _DescribedBlend(label)

@@ -65,7 +65,7 @@ class Packed(Packing):
 
 
 @dataclass(frozen=True)
-class Unbroken(Packing):
+class DocumentAligned(Packing):
     """Each window starts at the start of a document."""
 
     shuffles = True

@@ -13,7 +13,7 @@ from batchlens.plan.rules import BlendRule, MicroBatchLayout, Packing, RankLayou
 from batchlens.schedule.batch_sizes import Training
 from batchlens.schedule.evaluations import Evaluation
 from batchlens.schedule.skips import SkipRule
-from batchlens.text.loading import TokenizerHabits
+from batchlens.text.loader import TokenizerRules
 
 
 class Passes(NamedTuple):
@@ -69,7 +69,7 @@ class RunPlan:
     skipping: SkipRule | Missing
     rank_layout: RankLayout | Missing
     maps: MapSearch = field(compare=False)
-    tokenizers: TokenizerHabits
+    tokenizers: TokenizerRules
     most_corpora: int
     checks_document_table: bool = False
     """Whether the trainer stops at a document table that does not end at the last sequence."""

@@ -1,7 +1,7 @@
 """Working out where a job began from the consumed samples in a checkpoint that it saved."""
 
 from batchlens.config.config import Affects
-from batchlens.config.missing import known, need, settled
+from batchlens.config.missing import known, need, or_missing
 from batchlens.config.settings import CONSUMED_TRAIN_SAMPLES, SKIP
 from batchlens.errors import BatchlensError
 from batchlens.run.job import Job
@@ -13,7 +13,7 @@ def start_by_checkpoint(inputs: Inputs, job: Job) -> Resume | None:
     """Return where that job began, if its batch sizes do not lead from 0 to the count."""
     if inputs.log or not inputs.checkpoint or _is_overridden(inputs, job):
         return None
-    return known(settled(lambda: _start(inputs, job), (BatchlensError,)))
+    return known(or_missing(lambda: _start(inputs, job), (BatchlensError,)))
 
 
 def _start(inputs: Inputs, job: Job) -> Resume | None:

@@ -56,7 +56,7 @@ class History:
         if self.checkpoint_start and self.checkpoint_start.iteration:
             self.jobs.append(Job(inputs, 2, self.checkpoint_start.iteration, None))
         self.starts = [job.resumed_after for job in self.jobs]
-        self._schedules: list[BatchSchedule] = []
+        self._schedules: dict[int, BatchSchedule] = {}
 
     def place_at(self, iteration: int) -> int:
         return max(0, bisect_left(self.starts, iteration) - 1)
@@ -82,16 +82,22 @@ class History:
 
     def schedule(self, place: int) -> BatchSchedule:
         """Return a job's schedule, from where it resumed to the end of the run."""
-        while len(self._schedules) <= place:
-            done = len(self._schedules)
-            self._schedules[done : done + 1] = [self._schedule_of(done)]  # Threads may race here.
+        first = place
+        while first not in self._schedules and self._needs_the_job_before(first):
+            first -= 1
+        for each in range(first, place + 1):
+            if each not in self._schedules:
+                self._schedules[each] = self._schedule_of(each)
         return self._schedules[place]
 
+    def _needs_the_job_before(self, place: int) -> bool:
+        if not place or place - 1 in self._schedules:
+            return False
+        return _logged_start(self.jobs[place], expected=0) is None
+
     def _schedule_of(self, place: int) -> BatchSchedule:
-        job = self.jobs[place]
-        if place and self._schedules[place - 1].at(job.resumed_after):
-            before = self._schedules[place - 1]
-        else:
+        job, before = self.jobs[place], self._schedules.get(place - 1)
+        if not (before and before.at(job.resumed_after)):
             before = job.training(Resume())
         reached = before.at(job.resumed_after)
         expected = reached.consumed_after if reached else 0

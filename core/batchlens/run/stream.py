@@ -8,7 +8,7 @@ import numpy as np
 
 from batchlens.common.arrays import Array, Ints, groups, ints, numbers, pieces
 from batchlens.common.phrases import counted
-from batchlens.config.missing import Missing, known, need, settled
+from batchlens.config.missing import Missing, known, need, or_missing
 from batchlens.errors import BatchlensError, MissingSetting, RangeError, TrainerStops
 from batchlens.order.dataset import Dataset, Spans
 from batchlens.order.samplers import Sampler, Sequential
@@ -81,7 +81,7 @@ class Stream:
             work = partial(self._history.training, self._places)
         else:
             work = partial(EvaluationHistory(self._history).schedule, self.name, self._places)
-        return settled(work, (BatchlensError,))
+        return or_missing(work, (BatchlensError,))
 
     @property
     def schedule(self) -> BatchSchedule:
@@ -89,7 +89,7 @@ class Stream:
 
     @cached_property
     def sampler_or_missing(self) -> Sampler | Missing:
-        sampler = settled(partial(self.job.sampler, self.name), (BatchlensError,))
+        sampler = or_missing(partial(self.job.sampler, self.name), (BatchlensError,))
         period = None if isinstance(sampler, Missing) else sampler.period
         schedule = known(self.schedule_or_missing)
         never_wraps = period and schedule and period >= schedule.reach

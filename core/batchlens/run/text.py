@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from batchlens.config.missing import known, settled
+from batchlens.config.missing import known, or_missing
 from batchlens.config.settings import EOD_ID
 from batchlens.corpus.reader import Corpus, open_corpus
 from batchlens.errors import BatchlensError, SettingError, explain
 from batchlens.plan.run_plan import RunPlan
 from batchlens.text import fit, padding
-from batchlens.text.loading import load_vocabulary
+from batchlens.text.loader import load_vocabulary
 from batchlens.text.vocabulary import Vocabulary
 
 
@@ -61,7 +61,7 @@ class RunText:
     def _checked_by(self, check: Callable[[Vocabulary, Corpus], str | None]) -> str | None:
         if not ((tokenizer := self.tokenizer) and (prefix := self.corpus)):
             return None
-        return known(settled(lambda: check(tokenizer, open_corpus(prefix))))
+        return known(or_missing(lambda: check(tokenizer, open_corpus(prefix))))
 
     @property
     def vocabulary(self) -> Vocabulary | None:

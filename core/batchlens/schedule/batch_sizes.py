@@ -108,7 +108,7 @@ def by_tokens(schedule: str, seq_length: int) -> list[Step]:
 def lay_out(steps: Sequence[Step], resume: Resume, micro_step: int | None = None) -> BatchSchedule:
     """Return an endless run. Given the micro-step, it ends at a size that the trainer refuses."""
     thresholds = [step.threshold for step in steps] + [limits.SAMPLES + 1]
-    stretches: list[IterationRange] = []
+    ranges: list[IterationRange] = []
     iteration, consumed = resume.iteration + 1, resume.consumed
     while consumed <= limits.SAMPLES:
         place = bisect_right(thresholds, consumed)
@@ -116,12 +116,12 @@ def lay_out(steps: Sequence[Step], resume: Resume, micro_step: int | None = None
         fault = None
         if micro_step and (size < 1 or size % micro_step):
             fault = f"is not a multiple of micro-batch size × data-parallel size = {micro_step}"
-        elif micro_step and stretches and size < stretches[-1].size:
-            fault = f"is smaller than the {stretches[-1].size} before it"
+        elif micro_step and ranges and size < ranges[-1].size:
+            fault = f"is smaller than the {ranges[-1].size} before it"
         if fault:
             ending = f"the trainer stops at iteration {iteration:,}: its batch of {size} {fault}"
-            return BatchSchedule(stretches, Ending(ending, trainer_stops=True))
+            return BatchSchedule(ranges, Ending(ending, trainer_stops=True))
         count = -((consumed - thresholds[place]) // size)
-        stretches.append(IterationRange(iteration, count, size, consumed, consumed, iteration))
+        ranges.append(IterationRange(iteration, count, size, consumed, consumed, iteration))
         iteration, consumed = iteration + count, consumed + count * size
-    return BatchSchedule(stretches)
+    return BatchSchedule(ranges)

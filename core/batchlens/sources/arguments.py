@@ -10,10 +10,10 @@ from batchlens.config import settings
 from batchlens.config.config import FLAGS, Config, Setting, SettingValue, as_flag
 from batchlens.errors import SettingError
 from batchlens.sources import flags
-from batchlens.sources.recognising import is_source
+from batchlens.sources.detect import is_source
 from batchlens.sources.source_config import SourceConfig
 from batchlens.trainers import TRAINERS
-from batchlens.trainers.choosing import UNIVERSAL
+from batchlens.trainers.registry import UNIVERSAL
 
 _IDENTIFYING = {name for kind in TRAINERS for name in kind.evidence.identifying_flags}
 _ACCEPTED_FOR_ANY_TRAINER = {setting.name for setting in UNIVERSAL}
@@ -49,12 +49,12 @@ def parse_arguments(
     """Parse a command line. Without `names_a_run`, any flag but the `options` is refused."""
     by_name = {name: option for option in options for name in (option.name, *option.aliases)}
     line = flags.split_flags(words, by_name, is_source)
-    reading, ignored = SourceConfig(), []
+    source, ignored = SourceConfig(), []
     chosen: dict[Setting[Any], SettingValue] = {}
     for flag in line.flags:
         ours = flag.name in _ACCEPTED_FOR_ANY_TRAINER or flag.of_launcher
         if not ours and (flag.name not in by_name or flag.name in _IDENTIFYING):
-            reading.flags_seen.add(flag.name)
+            source.flags_seen.add(flag.name)
         if option := by_name.get(flag.name):
             value, given = option.read(flag.words), tuple(flag.words)
             if option.kind.repeats and option in chosen:
@@ -64,9 +64,9 @@ def parse_arguments(
             raise SettingError(f"This command has no {flag.typed}. Its --help lists its flags")
         elif flags.matters(flag.name):
             values = flags.words_of(flag)
-            if flag.name == settings.PATH_MAP.name and flag.name in reading.values:
-                values = [*reading.values[flag.name].words, *values]  # It may be given many times.
-            reading.set(flag.name, values, FLAGS)
+            if flag.name == settings.PATH_MAP.name and flag.name in source.values:
+                values = [*source.values[flag.name].words, *values]  # It may be given many times.
+            source.set(flag.name, values, FLAGS)
         elif not flag.of_launcher and (meant := flags.near_miss(flag.name, by_name)):
             raise SettingError(
                 f"{as_flag(flag.name)} is not a flag: did you mean {as_flag(meant)}?"
@@ -76,4 +76,4 @@ def parse_arguments(
     if ignored:
         count = counted(len(ignored), "flag")
         note(f"Ignored {count} that cannot change the data: {listed(ignored, 3)}")
-    return Arguments(tuple(line.loose), reading, Config(chosen))
+    return Arguments(tuple(line.loose), source, Config(chosen))

@@ -10,7 +10,7 @@ from batchlens.config.config import Setting, as_flag
 from batchlens.config.kinds import REST, SWITCH, is_number
 from batchlens.errors import SettingError
 from batchlens.trainers import TRAINERS, known_flags, unmodelled
-from batchlens.trainers.choosing import BY_NAME
+from batchlens.trainers.registry import BY_NAME
 
 _FLAG = re.compile(r"(?:--|[–—]-?)([A-Za-z][\w-]*)(?:=(.*))?", re.DOTALL)
 _SHORT_FLAG = re.compile(r"-[A-Za-z][\w=-]*")

@@ -10,21 +10,21 @@ from batchlens.common.progress import note
 from batchlens.common.textfiles import read_text
 from batchlens.config import settings
 from batchlens.config.config import FLAGS, Affects, Config, SettingValue
-from batchlens.config.missing import known, settled
+from batchlens.config.missing import known, or_missing
 from batchlens.errors import SettingError
 from batchlens.plan.run_plan import RunPlan
 from batchlens.sources import deepspeed_config
 from batchlens.sources.arguments import Arguments
+from batchlens.sources.detect import CORPUS_ORIGIN, read_sources
 from batchlens.sources.flags import is_unrecognised
 from batchlens.sources.logs.job_tree import saver_of
 from batchlens.sources.logs.logged_job import LoggedJob
 from batchlens.sources.logs.training_log import TrainingLog
 from batchlens.sources.readers import index_maps, log
-from batchlens.sources.recognising import CORPUS_ORIGIN, read_sources
 from batchlens.sources.source_config import FoundRun, ReadOptions, SourceConfig
 from batchlens.sources.unmatched_moves import note_unmatched
 from batchlens.trainers import unmodelled
-from batchlens.trainers.choosing import (
+from batchlens.trainers.registry import (
     BY_NAME,
     UNIVERSAL,
     choose,
@@ -32,7 +32,7 @@ from batchlens.trainers.choosing import (
     undecided,
 )
 
-Said = dict[str, SettingValue]
+RawSettings = dict[str, SettingValue]
 """The unparsed values, by setting name."""
 
 
@@ -137,7 +137,7 @@ class Inputs:
                 return settings.JOB.read(given.words) if given.words else None
         return None
 
-    def said(self) -> Said:
+    def said(self) -> RawSettings:
         """Return each setting's words by its name, unparsed, so that none is refused."""
         return self._overlaid(None)
 
@@ -168,7 +168,7 @@ class Inputs:
         paths = tuple(map(config.locate, named.words if named else ()))
         for path in paths:
             # Launch scripts write it at run time, and remove it.
-            deepspeed_config.check(known(settled(partial(read_text, path))) or "", str(path))
+            deepspeed_config.check(known(or_missing(partial(read_text, path))) or "", str(path))
         return replace(config, other_files=paths)
 
     @cached_property
@@ -251,8 +251,8 @@ class Inputs:
             self._logged[job] = log.settings_of(job)
         return self._logged[job]
 
-    def _overlaid(self, job: LoggedJob | None) -> Said:
-        said: Said = {}
+    def _overlaid(self, job: LoggedJob | None) -> RawSettings:
+        said: RawSettings = {}
         for layer, reading in enumerate(self.readings):
             later = {
                 n: replace(g, layer=layer) for n, g in self._of_job(reading, job).values.items()
@@ -289,7 +289,7 @@ def _logs_over_checkpoints(readings: list[SourceConfig]) -> list[SourceConfig]:
     return readings[:first] + sorted(readings[first:], key=lambda reading: not reading.checkpoint)
 
 
-def _not_displaced(earlier: Said, later: Said) -> Said:
+def _not_displaced(earlier: RawSettings, later: RawSettings) -> RawSettings:
     """Drop the values that `later` gives in another form, such as a length in samples."""
     later_forms = {_exclusive_group(name): given for name, given in later.items() if given.words}
     later_groups = {group[0]: given for group, given in later_forms.items() if group}

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from batchlens.config.config import SettingValue
-from batchlens.config.moves import Move
+from batchlens.config.path_maps import PathMap
 from batchlens.config.settings import PATH_MAP, SCRIPT_ARGS
 from batchlens.order.trainer_maps import MappedRun
 from batchlens.sources.logs.training_log import TrainingLog
 from batchlens.trainers import unmodelled
-from batchlens.trainers.choosing import BY_NAME
+from batchlens.trainers.registry import BY_NAME
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class ReadOptions:
 
     quickly: bool = False
     """Whether to read no more than opening a run needs."""
-    moves: tuple[Move, ...] = ()
+    moves: tuple[PathMap, ...] = ()
     script_arguments: tuple[str, ...] | None = None
     new_logs: Callable[[], list[Path]] = list
     """Lists the logs that the run's folders have gained."""

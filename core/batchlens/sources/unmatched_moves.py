@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from batchlens.common.progress import note
 from batchlens.config.missing import known
-from batchlens.config.moves import Move
+from batchlens.config.path_maps import PathMap
 from batchlens.config.settings import PATH_MAP
 from batchlens.order.trainer_maps import read_folder
 from batchlens.plan.run_plan import RunPlan
@@ -14,7 +14,7 @@ from batchlens.sources.source_config import SourceConfig
 _WORD = re.compile(r"""[^\s'",\[\]]+""")
 
 
-def note_unmatched(moves: Sequence[Move], plan: RunPlan, readings: list[SourceConfig]) -> None:
+def note_unmatched(moves: Sequence[PathMap], plan: RunPlan, readings: list[SourceConfig]) -> None:
     for move in moves:
         if not any(map(move.fits, _paths(plan, readings))):
             first = next(_corpora(plan), None)
@@ -33,13 +33,13 @@ def _corpora(plan: RunPlan) -> Iterator[str]:
 def _paths(plan: RunPlan, readings: list[SourceConfig]) -> Iterator[str]:
     """Yield whatever may be a path, the cheapest first."""
     yield from _corpora(plan)
-    for reading in readings:
-        yield from reading.paths_named
-        for name, given in reading.values.items():
+    for source in readings:
+        yield from source.paths_named
+        for name, given in source.values.items():
             yield from given.words if name != PATH_MAP.name else ()
-        for run in reading.mapped_runs:
+        for run in source.mapped_runs:
             yield from (label.path for label in run.files)
-        for job in reading.log.jobs if reading.log else ():
+        for job in source.log.jobs if source.log else ():
             yield from _WORD.findall(" ".join(job.arguments.values()))
     for folder in plan.maps.folders:  # Index maps state where their corpus was.
         yield from (label.path for label in read_folder(folder).parts)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from batchlens.common.arrays import Ints
 from batchlens.config import settings as shared
 from batchlens.config.config import Config, Setting
-from batchlens.config.missing import Missing, known, settled
+from batchlens.config.missing import Missing, known, or_missing
 from batchlens.errors import DataError, MissingSetting, SettingError
 from batchlens.order.dataset import WeightedCorpus
 from batchlens.order.map_search import MapSearch, PlainlyNamedMaps
@@ -18,7 +18,7 @@ from batchlens.plan.run_plan import Passes, RunPlan, StreamPlan
 from batchlens.schedule.batch_sizes import Step, Training
 from batchlens.schedule.evaluations import Evaluation
 from batchlens.schedule.skips import SkipRule
-from batchlens.text.loading import TokenizerHabits
+from batchlens.text.loader import TokenizerRules
 
 LoggedArguments = Mapping[str, tuple[str, ...]]
 """A log's arguments by name, each as the words that a flag would take."""
@@ -35,7 +35,7 @@ ASK_BY_SAMPLE = "Ask by sample id, with --sample or --sample-id-range"
 _STREAM_FAULTS = SettingError, DataError
 
 
-class Evidence:
+class TrainerSigns:
     """How a trainer is recognised from its flags, its logs and its index maps."""
 
     identifying_flags: ClassVar[frozenset[str]] = frozenset()
@@ -83,7 +83,7 @@ class Trainer:
     """Forks within a family borrow each other's flags."""
     versions: ClassVar[tuple[str, ...]] = ("",)
     default_version: ClassVar[str] = ""
-    evidence: ClassVar[Evidence] = Evidence()
+    evidence: ClassVar[TrainerSigns] = TrainerSigns()
     first_step: ClassVar[int | None] = None
     step_name: ClassVar[str | None] = None
     """See `RunPlan` for these two."""
@@ -118,11 +118,11 @@ class Trainer:
             version=self.version,
             config=self.config,
             streams={stream: self._stream(stream) for stream in shared.STREAMS},
-            global_batch_size=settled(self._global_batch_size),
-            train_iters=settled(self._train_iters),
-            training=settled(self._training),
-            skipping=settled(self._skipping),
-            rank_layout=settled(self._rank_layout),
+            global_batch_size=or_missing(self._global_batch_size),
+            train_iters=or_missing(self._train_iters),
+            training=or_missing(self._training),
+            skipping=or_missing(self._skipping),
+            rank_layout=or_missing(self._rank_layout),
             maps=MapSearch() if self.config[shared.RECOMPUTE] else self._maps(),
             tokenizers=self._tokenizers(),
             checks_document_table=self.checks_document_table,
@@ -136,18 +136,18 @@ class Trainer:
         )
 
     def corpora(self, stream: str) -> tuple[WeightedCorpus, ...] | Missing:
-        return settled(lambda: tuple(self._corpora(stream)), _STREAM_FAULTS)
+        return or_missing(lambda: tuple(self._corpora(stream)), _STREAM_FAULTS)
 
     def _stream(self, stream: str) -> StreamPlan:
         evaluation = partial(self._evaluation, stream)
         return StreamPlan(
             corpora=self.corpora(stream),
-            num_samples=settled(partial(self._num_samples, stream)),
-            packing=settled(partial(self._packing, stream)),
-            blending=settled(partial(self._blending, stream)),
-            sampler=settled(partial(self._sampler, stream)),
-            layout=known(settled(partial(self._layout, stream))),
-            evaluation=None if stream == "train" else settled(evaluation, _STREAM_FAULTS),
+            num_samples=or_missing(partial(self._num_samples, stream)),
+            packing=or_missing(partial(self._packing, stream)),
+            blending=or_missing(partial(self._blending, stream)),
+            sampler=or_missing(partial(self._sampler, stream)),
+            layout=known(or_missing(partial(self._layout, stream))),
+            evaluation=None if stream == "train" else or_missing(evaluation, _STREAM_FAULTS),
             dropped_if_empty=self.drops_empty_streams,
         )
 
@@ -166,8 +166,8 @@ class Trainer:
         """Yield a sentence for each setting that does not do what its name suggests."""
         yield from ()
 
-    def _tokenizers(self) -> TokenizerHabits:
-        return TokenizerHabits()
+    def _tokenizers(self) -> TokenizerRules:
+        return TokenizerRules()
 
     # Sample ids to windows.
 

@@ -11,7 +11,7 @@ from typing import Any
 from batchlens.common.textfiles import read_text
 from batchlens.config.config import Affects, Setting
 from batchlens.config.kinds import PATH, RANGES, real_number, several
-from batchlens.config.missing import Missing, known, need, settled
+from batchlens.config.missing import Missing, known, need, or_missing
 from batchlens.config.settings import DATA_PATH, SPLIT, STREAMS
 from batchlens.errors import TrainerStops
 from batchlens.order import splits
@@ -155,7 +155,7 @@ class BigScience(MegatronFamily):
             yield f"{TRAIN_TOKENS.flag} is accepted and ignored."
 
     def _skipping(self) -> SkipRule:
-        micro_step = settled(lambda: self._layout("train", f"for {SKIP_RANGES.flag}").micro_step)
+        micro_step = or_missing(lambda: self._layout("train", f"for {SKIP_RANGES.flag}").micro_step)
         return _DroppedMicroSteps(self.config[SKIP_RANGES] or (), micro_step)
 
     def _evaluation(self, stream: str) -> Evaluation:
@@ -211,7 +211,7 @@ class BigScience(MegatronFamily):
         return []
 
     def _cache_names(self, stream: str, group: list[WeightedCorpus]) -> Iterator[object]:
-        total = known(settled(partial(self._num_samples, stream))) or 0
+        total = known(or_missing(partial(self._num_samples, stream))) or 0
         requests = LegacyBlend().requests(group, total) if len(group) > 1 else [total]
         for listed, num_samples in zip(group, requests, strict=True):
             prefix = self.config.corpus_prefix(listed.path)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from batchlens.config.config import Affects, Config, Setting
 from batchlens.config.kinds import SWITCH, whole
-from batchlens.config.missing import known, settled
+from batchlens.config.missing import known, or_missing
 from batchlens.config.settings import (
     EVAL_INTERVAL,
     GLOBAL_BATCH_SIZE,
@@ -26,7 +26,7 @@ from batchlens.schedule.evaluations import Evaluation
 from batchlens.schedule.skips import SkipFlag, SkipRule, ThrownAway
 from batchlens.trainers import megatron as core
 from batchlens.trainers import megatron_family as family
-from batchlens.trainers.base import ASK_BY_SAMPLE, Evidence, another_name
+from batchlens.trainers.base import ASK_BY_SAMPLE, TrainerSigns, another_name
 
 NO_EVAL_INTERVAL = Setting(
     "no_eval_interval", SWITCH, "the config's eval_interval is null", Affects.EVALUATION
@@ -81,7 +81,7 @@ RELEASES = {
 }
 
 
-class _Evidence(Evidence):
+class _Evidence(TrainerSigns):
     must_be_named = True
     has_flags = False
 
@@ -100,7 +100,7 @@ class Bridge(core.Megatron):
     releases = RELEASES
     versions = tuple(RELEASES)
     default_version = "0.6"
-    evidence: ClassVar[Evidence] = _Evidence()
+    evidence: ClassVar[TrainerSigns] = _Evidence()
     stand_ins = _OWN_KEYS
 
     def __init__(self, config: Config, version: str) -> None:
@@ -117,13 +117,13 @@ class Bridge(core.Megatron):
 
     def _check_length(self) -> None:
         samples = self.config.known(TRAIN_SAMPLES)
-        if samples and known(settled(self._ramp_up)):
+        if samples and known(or_missing(self._ramp_up)):
             raise TrainerStops(
                 f"in Bridge {self.version}, --rampup-batch-size needs --train-iters, not "
                 "--train-samples"
             )
         # A saved config holds both: the iterations are those that the samples give.
-        if self.config.known(TRAIN_ITERS) != known(settled(self._train_iters)):
+        if self.config.known(TRAIN_ITERS) != known(or_missing(self._train_iters)):
             self._refuse_together(TRAIN_ITERS, TRAIN_SAMPLES)
 
     def _check_evaluation_batch(self) -> None:

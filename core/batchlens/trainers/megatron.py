@@ -17,7 +17,7 @@ from batchlens.common.phrases import listed
 from batchlens.common.textfiles import read_json, read_text
 from batchlens.config.config import Affects, Setting
 from batchlens.config.kinds import NUMBERS, PATH, REAL, SWITCH, choice, is_number, text, whole
-from batchlens.config.missing import Missing, known, settled
+from batchlens.config.missing import Missing, known, or_missing
 from batchlens.config.settings import (
     DATA_PARALLEL_SIZE,
     DATA_PATH,
@@ -40,8 +40,8 @@ from batchlens.plan.run_plan import StreamPlan
 from batchlens.schedule.batch_sizes import Step, Training, by_tokens
 from batchlens.schedule.evaluations import Evaluation
 from batchlens.schedule.skips import SkipRule, ThrownAway
-from batchlens.text.loading import TokenizerHabits
-from batchlens.trainers.base import ASK_BY_SAMPLE, SPLIT_MATRIX, Evidence, LoggedArguments
+from batchlens.text.loader import TokenizerRules
+from batchlens.trainers.base import ASK_BY_SAMPLE, SPLIT_MATRIX, LoggedArguments, TrainerSigns
 from batchlens.trainers.megatron_family import (
     CONTEXT_PARALLEL,
     DATA_CACHE_PATH,
@@ -147,7 +147,7 @@ class Release:
     """The value of --iterations-to-skip that skips iteration 1."""
     needs_eval_interval: bool = False
     ramps_up: bool = True
-    tokenizers: TokenizerHabits = TokenizerHabits()  # noqa: RUF009
+    tokenizers: TokenizerRules = TokenizerRules()  # noqa: RUF009
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,7 @@ class Change:
         return replace(before, log_marker=self.log_marker, settings=settings, **self.rules)
 
 
-_TOKENIZERS_0_7 = TokenizerHabits(replaces_pad=True)
+_TOKENIZERS_0_7 = TokenizerRules(replaces_pad=True)
 _TOKENIZERS_0_15 = replace(_TOKENIZERS_0_7, ends_with_eos=True)
 _TOKENIZERS_0_16 = replace(_TOKENIZERS_0_15, spares_shared_pad=True)
 _TOKENIZERS_0_18 = replace(_TOKENIZERS_0_16, null_eod_inside=True)
@@ -297,7 +297,7 @@ class Megatron(MegatronFamily):
     releases: ClassVar[Mapping[str, Release]] = RELEASES
     versions = tuple(RELEASES)
     default_version = "0.19"
-    evidence: ClassVar[Evidence] = _Evidence()
+    evidence: ClassVar[TrainerSigns] = _Evidence()
     most_corpora = limits.BLEND_CORPORA
     checks_document_table = True
     drops_empty_streams = False
@@ -310,7 +310,7 @@ class Megatron(MegatronFamily):
     def _release(self) -> Release:
         return self.releases[self.version]
 
-    def _tokenizers(self) -> TokenizerHabits:
+    def _tokenizers(self) -> TokenizerRules:
         return self._release.tokenizers
 
     def _defaults(self) -> Mapping[Setting[Any], str]:
@@ -337,7 +337,7 @@ class Megatron(MegatronFamily):
         self._check_evaluation_batch()
 
     def _check_evaluation_batch(self) -> None:
-        size = known(settled(self._evaluation_batch_size))
+        size = known(or_missing(self._evaluation_batch_size))
         if EVAL_BATCH in self._release.settings and size and size % self._evaluation_step:
             raise TrainerStops(
                 f"{EVAL_BATCH.flag} ({size}) is not a multiple of "

@@ -11,7 +11,7 @@ from typing import Any
 from batchlens.common.textfiles import read_text
 from batchlens.config.config import Affects, Config, Setting, SettingValue
 from batchlens.config.kinds import PATH, PATHS, SWITCH, choice, real_number, whole
-from batchlens.config.missing import known, settled
+from batchlens.config.missing import known, or_missing
 from batchlens.config.settings import (
     DATA_PARALLEL_SIZE,
     DATA_PATH,
@@ -45,7 +45,7 @@ from batchlens.plan.rules import (
 )
 from batchlens.schedule.batch_sizes import Resume, Step, Training, lay_out, ramp_up
 from batchlens.schedule.evaluations import Evaluation
-from batchlens.trainers.base import Evidence, LoggedArguments, Trainer
+from batchlens.trainers.base import LoggedArguments, Trainer, TrainerSigns
 
 DATALOADER_TYPE = Setting(
     "dataloader_type",
@@ -113,7 +113,7 @@ def weighted_paths(words: Sequence[str], flag: str) -> list[tuple[float | None, 
         raise TrainerStops(f"{flag} takes one corpus, or WEIGHT CORPUS pairs: {error}") from None
 
 
-class FamilyEvidence(Evidence):
+class FamilyEvidence(TrainerSigns):
     always_logged = (SEED, SPLIT, DATALOADER_TYPE, DATA_PARALLEL_SIZE)
 
     def flags_in_log(self, arguments: LoggedArguments) -> LoggedArguments:
@@ -209,7 +209,7 @@ class MegatronFamily(Trainer):
 
     def _check_settings(self) -> None:
         self._check_length()
-        if training := known(settled(self._training)):
+        if training := known(or_missing(self._training)):
             size = [step.size for step in training.steps if not step.threshold][-1]
             if size < 1 or size % self._micro_step:
                 raise TrainerStops(
@@ -219,7 +219,7 @@ class MegatronFamily(Trainer):
 
     def _check_length(self) -> None:
         self._refuse_together(TRAIN_ITERS, TRAIN_SAMPLES)
-        if known(settled(self._ramp_up)) and TRAIN_ITERS in self.config:
+        if known(or_missing(self._ramp_up)) and TRAIN_ITERS in self.config:
             raise TrainerStops("--rampup-batch-size needs --train-samples, not --train-iters")
 
     def _refuse_together(self, one: Setting[Any], *others: Setting[Any]) -> None:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from batchlens.config.config import Affects, Config, Setting
 from batchlens.config.kinds import choice, one, real_number, whole, whole_number
-from batchlens.config.missing import Missing, known, need, settled
+from batchlens.config.missing import Missing, known, need, or_missing
 from batchlens.config.settings import (
     DATA_PATH,
     EVAL_INTERVAL,
@@ -34,7 +34,7 @@ from batchlens.schedule.evaluations import Evaluation
 from batchlens.trainers import megatron as core
 from batchlens.trainers import megatron_family as family
 from batchlens.trainers import unmodelled
-from batchlens.trainers.base import ASK_BY_SAMPLE, Evidence, another_name
+from batchlens.trainers.base import ASK_BY_SAMPLE, TrainerSigns, another_name
 
 
 def _count_or_fraction(word: str) -> float:
@@ -116,7 +116,7 @@ RELEASES = {
 }
 
 
-class _Evidence(Evidence):
+class _Evidence(TrainerSigns):
     must_be_named = True
     has_flags = False
 
@@ -200,7 +200,7 @@ class NeMo(core.Megatron):
     releases = RELEASES
     versions = tuple(RELEASES)
     default_version = "2.7"
-    evidence: ClassVar[Evidence] = _Evidence()
+    evidence: ClassVar[TrainerSigns] = _Evidence()
     first_step = 0
     step_name = "global_step"
     stand_ins: ClassVar[Mapping[Setting[Any], Setting[Any]]] = {
@@ -232,7 +232,7 @@ class NeMo(core.Megatron):
     def _shortfall(self, stream: str) -> int:
         """Return by how many samples a stated request is below what the run needs."""
         stated = self.config.known(REQUESTS[stream])
-        needed = known(settled(partial(self._request, stream)))
+        needed = known(or_missing(partial(self._request, stream)))
         return 0 if stated is None or needed is None else max(0, needed - stated)
 
     @property
@@ -332,7 +332,7 @@ class NeMo(core.Megatron):
         return _Validation(self._count(VAL_BATCHES), self._interval(), self._global_batch_size())
 
     def _sampler(self, stream: str) -> SamplerRule:
-        count = known(settled(lambda: self._count(VAL_BATCHES) * self._global_batch_size()))
+        count = known(or_missing(lambda: self._count(VAL_BATCHES) * self._global_batch_size()))
         return _SameSamples(count=count) if stream == "valid" and count else SamplerRule()
 
     def _corpora(self, stream: str) -> list[WeightedCorpus]:

@@ -20,7 +20,7 @@ from batchlens.config.kinds import (
     whole,
     whole_number,
 )
-from batchlens.config.missing import Missing, known, settled
+from batchlens.config.missing import Missing, known, or_missing
 from batchlens.config.settings import (
     DATA_PARALLEL_SIZE,
     DATA_PATH,
@@ -46,19 +46,19 @@ from batchlens.order.samplers import Sampler, Sequential, Wrapping, check_fills_
 from batchlens.order.trainer_maps import PartLabel
 from batchlens.plan.rules import (
     BlendRule,
+    DocumentAligned,
     MakePart,
     MicroBatchLayout,
     Packed,
     Packing,
     RankLayout,
     SamplerRule,
-    Unbroken,
 )
 from batchlens.plan.run_plan import Passes
 from batchlens.schedule.batch_schedule import BatchSchedule, Ending
 from batchlens.schedule.batch_sizes import Resume, Step, Training
 from batchlens.schedule.evaluations import Evaluation
-from batchlens.trainers.base import Evidence, LoggedArguments, Trainer
+from batchlens.trainers.base import LoggedArguments, Trainer, TrainerSigns
 
 ORDER, SCHEDULE = Affects.ORDER, Affects.SCHEDULE
 DERIVED = 0
@@ -135,7 +135,7 @@ RELEASES = {
 }
 
 
-class _Evidence(Evidence):
+class _Evidence(TrainerSigns):
     def version_in_log(self, arguments: LoggedArguments, iteration_line: str) -> str | None:
         if not arguments:
             return "" if "lm_loss" in iteration_line else None
@@ -314,7 +314,9 @@ class NeoX(Trainer):
             micro = micro or self.config.require(GLOBAL_BATCH_SIZE)
             return micro * (steps or 1) * self._ranks(), steps or 1
         steps = steps or (total // micro // self._ranks() if micro else 1)
-        if ranks := known(settled(self._ranks)):  # Without them nothing can be checked, or need be.
+        if ranks := known(
+            or_missing(self._ranks)
+        ):  # Without them nothing can be checked, or need be.
             micro = micro or total // ranks // steps
             if total != micro * steps * ranks:
                 raise TrainerStops(
@@ -376,7 +378,7 @@ class NeoX(Trainer):
     def _sampler(self, stream: str) -> SamplerRule:
         # Only a blend reports its whole length to the loader.
         unreported = 0 if DATA_PATHS[stream] in self.config else 1
-        if RELEASES[self.version].wraps and (step := known(settled(self._micro_step))):
+        if RELEASES[self.version].wraps and (step := known(or_missing(self._micro_step))):
             return _WrappingRule(unreported, micro_step=step)
         return SamplerRule(unreported)
 
@@ -427,7 +429,7 @@ class NeoX(Trainer):
         if self._pack_impl == "packed":
             return Packed(seq_length, seed, EpochRule())
         chopped = bool(self.config[ALLOW_CHOPPED])
-        return Unbroken(seq_length, seed, self._pack_impl == "unpacked", chopped)
+        return DocumentAligned(seq_length, seed, self._pack_impl == "unpacked", chopped)
 
     def _maps(self) -> MapSearch:
         suffix = f"_{self._pack_impl}pi{'_ac' if self.config[ALLOW_CHOPPED] else ''}"

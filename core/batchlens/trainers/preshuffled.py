@@ -6,11 +6,11 @@ from typing import Any
 from batchlens.config.config import Setting
 from batchlens.config.settings import GLOBAL_BATCH_SIZE, TRAIN_ITERS
 from batchlens.plan.run_plan import Passes
-from batchlens.trainers.base import Evidence
+from batchlens.trainers.base import TrainerSigns
 from batchlens.trainers.plain import Plain
 
 
-class _Evidence(Evidence):
+class _Evidence(TrainerSigns):
     identifying_flags = frozenset({"start_iteration", "end_iteration", "save_path"})
     must_be_named = True
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from batchlens import open_run
-from batchlens.analysis.find import scanning
+from batchlens.analysis.find import corpus_scan
 from support import cli, dump, random_documents, read_corpus, refusal, write_corpus
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -35,7 +35,7 @@ def places(documents, ids):
 
 @pytest.mark.parametrize("flags", RUNS)
 def test_find_agrees_with_searching_what_dump_gives(flags, monkeypatch):
-    monkeypatch.setattr(scanning, "CHUNK_TOKENS", 50)
+    monkeypatch.setattr(corpus_scan, "CHUNK_TOKENS", 50)
     stored = {"a": random_documents(1, 40, 14, ids=5), "b": random_documents(2, 30, 30, ids=5)}
     stored["w"] = np.random.RandomState(0).randint(0, 5, (42, 9)).tolist()
     for name, documents in stored.items():
@@ -73,7 +73,7 @@ def test_find_agrees_with_searching_what_dump_gives(flags, monkeypatch):
 @pytest.mark.parametrize("kernels", ["never", "always"])
 def test_a_text_is_found_however_it_was_cut(kernels, demo, monkeypatch):
     monkeypatch.setenv("BATCHLENS_KERNELS", kernels)
-    monkeypatch.setattr(scanning, "CHUNK_TOKENS", 997)
+    monkeypatch.setattr(corpus_scan, "CHUNK_TOKENS", 997)
     table = open_run(demo).text.vocabulary.table
     by_bytes = {table[token]: token for token in range(1, 257)}
     documents = read_corpus(demo.parent / "docs")[:60]

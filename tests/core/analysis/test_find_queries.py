@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from batchlens import open_run
-from batchlens.analysis.find import literals, scanning
+from batchlens.analysis.find import corpus_scan, literals
 from support import PROGRAM, cli, dump, refusal, words_of, write_corpus
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -96,7 +96,7 @@ def reads_of(records, corpus, document, offset, length):
 @pytest.mark.parametrize("flags", RUNS)
 def test_queries_agree_with_brute_force(flags, ignore_case, kernels, table, tokenizer, monkeypatch):
     monkeypatch.setenv("BATCHLENS_KERNELS", kernels)
-    monkeypatch.setattr(scanning, "CHUNK_TOKENS", 800)
+    monkeypatch.setattr(corpus_scan, "CHUNK_TOKENS", 800)
     monkeypatch.setattr(literals, "_PIECE", 3)
     chance = random.Random(f"{flags}{ignore_case}{kernels}")
 

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 
 from batchlens import open_run
 from batchlens.analysis.triage import Scope, baseline, triage_range
-from batchlens.analysis.triage.weighing import _log_tail
+from batchlens.analysis.triage.significance import _log_tail
 from batchlens.text.huggingface import compiled
 from support import cli, dump, read_corpus, refusal, write_corpus
 from written_checkpoints import archive, megatron, write

@@ -6,7 +6,7 @@ import pytest
 
 from batchlens.config.kinds import SWITCH
 from batchlens.sources.arguments import parse_arguments
-from batchlens.trainers.choosing import BY_NAME
+from batchlens.trainers.registry import BY_NAME
 from batchlens_tui import commands
 from driving import User, make_app
 from support import DATA, cli, refusal, windows

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from batchlens.sources.recognising import read_sources
+from batchlens.sources.detect import read_sources
 from batchlens.sources.source_config import ReadOptions, SourceConfig
 from support import cli, refusal
 

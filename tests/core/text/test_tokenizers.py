@@ -13,7 +13,7 @@ import pytest
 import sentencepiece
 
 from batchlens import DataError, open_run
-from batchlens.common.escaping import escape
+from batchlens.common.escapes import escape
 from batchlens.text import hub, huggingface
 from support import PROGRAM, cli, words_of, write_corpus
 

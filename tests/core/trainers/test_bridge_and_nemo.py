@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from batchlens.analysis.triage.skipping import skip_for
+from batchlens.analysis.triage.skip_flag import skip_for
 from batchlens.run.run import Run
 from batchlens.sources.arguments import parse_arguments
 from batchlens.sources.inputs import Inputs

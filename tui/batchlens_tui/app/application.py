@@ -13,7 +13,7 @@ from textual.filter import LineFilter
 from textual.message import Message
 
 from batchlens.sources.arguments import Arguments
-from batchlens_tui.app.actions import following
+from batchlens_tui.app.actions import follow
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.filters import AsciiOnly, Harmless
 from batchlens_tui.app.loader import Loader
@@ -50,8 +50,8 @@ class _AppContext(Context):
         names = sorted(self._app.available_themes, key=lambda name: not name.startswith("ansi"))
         return [Choice(f"theme {name}", "", partial(self._app.use_theme, name)) for name in names]
 
-    def say(self, text: str, look: str = "") -> None:
-        self._status.say(text, look)
+    def say(self, text: str, style: str = "") -> None:
+        self._status.say(text, style)
 
     def ask(self, dialog: Prompt | Report | Form | Menu) -> None:
         if isinstance(dialog, Prompt):
@@ -73,7 +73,7 @@ class _AppContext(Context):
         return Loader(
             post=self.post,
             on_progress=partial(self._status.show_progress, name) if name else lambda _: None,
-            on_note=partial(self.say, look="warn"),
+            on_note=partial(self.say, style="warn"),
         )
 
 
@@ -112,7 +112,7 @@ class Batchlens(App[None]):
             loader.close()
 
     def on_mount(self) -> None:
-        self.set_interval(_SECONDS_BETWEEN_POLLS, partial(following.poll, self.actions))
+        self.set_interval(_SECONDS_BETWEEN_POLLS, partial(follow.poll, self.actions))
         if not self.is_headless:
             signal.signal(signal.SIGHUP, lambda *_: self._hang_up())
             signal.signal(signal.SIGTERM, lambda *_: self.post_message(Delivery(self.exit)))

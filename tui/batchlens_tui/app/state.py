@@ -13,7 +13,7 @@ from batchlens_tui.app.model.document import Document, Piece, Readers
 from batchlens_tui.app.model.finder import Finder
 from batchlens_tui.app.model.frame import Frame
 from batchlens_tui.app.model.suspects import Suspects
-from batchlens_tui.app.model.timeline import Event, Span
+from batchlens_tui.app.model.timeline import Event, Extent
 from batchlens_tui.app.model.view import Place
 from batchlens_tui.app.model.workspace import DatasetRow, Workspace
 from batchlens_tui.app.watched import Observable, Watched
@@ -49,7 +49,7 @@ class Whereabouts:
     browsed: DatasetRow | None
     listing: Listing
     cursor: int | None
-    zoom: Span | None
+    zoom: Extent | None
     document: Document | None
 
 
@@ -84,7 +84,7 @@ class State(Observable):
 
     # The timeline.
     cursor = Watched[int | None](None)
-    zoom = Watched[Span | None](None)
+    zoom = Watched[Extent | None](None)
     anchor = Watched[int | None](None)
     """With the cursor, it bounds the marked range."""
     columns = 70
@@ -176,17 +176,17 @@ class State(Observable):
         return listed.rows if listed and current else None
 
     @property
-    def shown(self) -> Span | None:
+    def shown(self) -> Extent | None:
         """The iterations that the timeline has in view."""
         return self.workspace.timeline.shown(self.zoom, self.cursor) if self.workspace else None
 
     @property
-    def marked_range(self) -> Span | None:
+    def marked_range(self) -> Extent | None:
         if self.anchor is None or self.cursor is None:
             return None
         return min(self.anchor, self.cursor), max(self.anchor, self.cursor)
 
-    def zoom_holding(self, iteration: int) -> Span | None:
+    def zoom_holding(self, iteration: int) -> Extent | None:
         """Return the zoom, panned so that an iteration is in view."""
         if not (self.zoom and self.workspace) or self.zoom[0] <= iteration <= self.zoom[1]:
             return self.zoom

@@ -7,7 +7,7 @@ from batchlens.config.config import Setting
 from batchlens.config.kinds import SWITCH, whole
 from batchlens.errors import SettingError
 from batchlens.sources.arguments import Arguments
-from batchlens.sources.recognising import check_sources
+from batchlens.sources.detect import check_sources
 from batchlens_tui import terminal
 from batchlens_tui.commands import NAMES, Command, shared
 

@@ -8,7 +8,7 @@ from batchlens.config.config import Setting
 from batchlens.config.kinds import SIZE, SWITCH
 from batchlens.errors import SettingError
 from batchlens.order.dataset import CorpusDataset
-from batchlens.run.prebuilding import parts_read, prebuild
+from batchlens.run.prebuild import parts_read, prebuild
 from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared

@@ -1,8 +1,8 @@
 from batchlens.config.settings import TRAINER
 from batchlens.errors import SettingError
 from batchlens.sources.arguments import Arguments
-from batchlens.trainers.choosing import NAMES as TRAINER_NAMES
-from batchlens.trainers.choosing import OTHER_NAMES, SETTINGS
+from batchlens.trainers.registry import NAMES as TRAINER_NAMES
+from batchlens.trainers.registry import OTHER_NAMES, SETTINGS
 from batchlens_tui import commands, terminal
 
 _BASH = """\

@@ -7,7 +7,7 @@ from typing import Any
 from batchlens.config import settings
 from batchlens.config.config import Setting
 from batchlens.trainers import TRAINERS
-from batchlens.trainers.choosing import NAMES, UNIVERSAL
+from batchlens.trainers.registry import NAMES, UNIVERSAL
 from batchlens_tui import commands
 
 _SOURCES = """\

@@ -101,7 +101,7 @@ def _show_suspects(incident: Incident, count: int) -> None:
             terminal.print_out(f"  {reason}")
         excerpt = " ".join(incident.excerpt(suspect).split())[:_EXCERPT]
         terminal.print_out(f"  | {excerpt}", "dim")
-        history = [words.history(shown) for shown in incident.exhibits if shown.suspect is suspect]
+        history = [words.history(shown) for shown in incident.examples if shown.suspect is suspect]
         sentences = [f"{str(suspect.frequency).capitalize()}.", *next(iter(history), [])]
         terminal.print_out(f"  {' '.join(sentences)}")
 

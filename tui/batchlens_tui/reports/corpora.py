@@ -11,7 +11,7 @@ from batchlens.analysis.summary import Share, over_all_jobs
 from batchlens.analysis.verify import Verification
 from batchlens.analysis.verify.corpus_checks import CheckedCorpus
 from batchlens.common.phrases import brief, percent
-from batchlens.config.missing import known, settled
+from batchlens.config.missing import known, or_missing
 from batchlens.errors import BatchlensError
 from batchlens.run.run import Run
 
@@ -36,7 +36,7 @@ class CorpusRow:
         return any(finding.severity == ERROR for finding in self.findings)
 
 
-class Column(NamedTuple):
+class TableColumn(NamedTuple):
     name: str
     figure: Callable[[CorpusRow], float | None]
     shown: Callable[[float], str]
@@ -67,14 +67,14 @@ def _epochs(epochs: float) -> str:
 
 
 COLUMNS = (
-    Column("tokens", _checked(lambda checked: checked.survey.tokens), brief),
-    Column("documents", _checked(lambda checked: len(checked.corpus)), brief),
-    Column("weight", lambda row: row.share.weight if row.share else None, percent),
-    Column("epochs", lambda row: row.share.epochs if row.share else None, _epochs),
-    Column("EOD", _checked(lambda checked: checked.ended_share), percent, least_is_worst=True),
-    Column("median", _checked(_median), "{:,}".format),
-    Column("cut", _checked(lambda checked: checked.cut_share), percent),
-    Column("cross-doc", _checked(lambda checked: checked.cross_document_share), percent),
+    TableColumn("tokens", _checked(lambda checked: checked.survey.tokens), brief),
+    TableColumn("documents", _checked(lambda checked: len(checked.corpus)), brief),
+    TableColumn("weight", lambda row: row.share.weight if row.share else None, percent),
+    TableColumn("epochs", lambda row: row.share.epochs if row.share else None, _epochs),
+    TableColumn("EOD", _checked(lambda checked: checked.ended_share), percent, least_is_worst=True),
+    TableColumn("median", _checked(_median), "{:,}".format),
+    TableColumn("cut", _checked(lambda checked: checked.cut_share), percent),
+    TableColumn("cross-doc", _checked(lambda checked: checked.cross_document_share), percent),
 )
 
 
@@ -82,7 +82,7 @@ def shares_of(run: Run) -> dict[Path, Share]:
     """Empty where the run cannot be built. `verify` says why."""
     if not run.plan.is_training_run:
         return {}
-    return known(settled(lambda: over_all_jobs(run), (BatchlensError,))) or {}
+    return known(or_missing(lambda: over_all_jobs(run), (BatchlensError,))) or {}
 
 
 def rows_of(
@@ -97,5 +97,5 @@ def rows_of(
     return list(rows.values())
 
 
-def columns_with_figures(rows: list[CorpusRow]) -> list[Column]:
+def columns_with_figures(rows: list[CorpusRow]) -> list[TableColumn]:
     return [column for column in COLUMNS if any(column.figure(row) is not None for row in rows)]

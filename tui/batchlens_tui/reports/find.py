@@ -6,7 +6,7 @@ from itertools import islice
 
 from batchlens.analysis.find import Answer, Hit, Search, Sighting, Tally
 from batchlens.common.arrays import ints
-from batchlens.common.escaping import escape
+from batchlens.common.escapes import escape
 from batchlens.common.phrases import counted
 from batchlens.text.vocabulary import Vocabulary, pieces_of
 

@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Iterator
 
-from batchlens.analysis.triage import Exhibit, Incident, Precedent, Skip, Suspect, Triage
+from batchlens.analysis.triage import Example, Incident, PriorRead, Skip, Suspect, Triage
 from batchlens.analysis.triage.scope import earliest_cause
-from batchlens.common.escaping import as_command, escape
+from batchlens.common.escapes import as_command, escape
 from batchlens.common.phrases import counted, listed
 from batchlens.sources.logs.lines import Lines
 from batchlens.sources.logs.logged_job import Failure
@@ -139,20 +139,20 @@ def reasons(suspect: Suspect) -> list[str]:
     ]
 
 
-def history(exhibit: Exhibit) -> list[str]:
+def history(example: Example) -> list[str]:
     """Return the sentences on whether the suspect's document was read before."""
-    if not exhibit.times_read_before:
-        return [] if exhibit.times_read_before is None else ["Its document was not read before."]
-    if same := [earlier for earlier in exhibit.precedents if earlier.read.same_text]:
+    if not example.times_read_before:
+        return [] if example.times_read_before is None else ["Its document was not read before."]
+    if same := [earlier for earlier in example.prior_reads if earlier.read.same_text]:
         return [f"This text was read before, at {_then(earlier)}." for earlier in same]
-    times = counted(exhibit.times_read_before, "earlier iteration")
+    times = counted(example.times_read_before, "earlier iteration")
     return [
         f"This text was not read before. Other parts of its document were read in {times}, "
-        f"last at {_then(exhibit.precedents[0])}."
+        f"last at {_then(example.prior_reads[0])}."
     ]
 
 
-def _then(earlier: Precedent) -> str:
+def _then(earlier: PriorRead) -> str:
     when, logged = f"iteration {earlier.read.iteration:,}", earlier.logged
     if not logged or math.isnan(logged.loss):
         return when
@@ -178,13 +178,13 @@ def _paragraphs(incident: Incident, skip: Skip) -> Iterator[str]:
     facts = [f"Run: {_code(named)}, read as {_code(str(run.plan))}.", *notes, *occasion(incident)]
     yield _list(facts)
     yield from _section("Evidence", _list(evidence(result)))
-    if incident.exhibits:
+    if incident.examples:
         yield "### Suspects" if result.evidence else "### The oddest windows"
-    for exhibit in incident.exhibits:
-        suspect = exhibit.suspect
+    for example in incident.examples:
+        suspect = example.suspect
         yield f"{_code(place_of(suspect))}: {suspect.frequency}."
-        yield _list([*map(_code, reasons(suspect)), *history(exhibit)])
-        lines = exhibit.excerpt[:_EXCERPT_CHARACTERS].split("\n")[:_EXCERPT_LINES]
+        yield _list([*map(_code, reasons(suspect)), *history(example)])
+        lines = example.excerpt[:_EXCERPT_CHARACTERS].split("\n")[:_EXCERPT_LINES]
         yield _fenced("\n".join(lines), "text")
     flag = [f"To skip these batches:\n\n{_fenced(skip.flag, 'text')}"] if skip.flag else []
     yield from _section("What to do", *next_steps(incident), *flag, skip.remark or "")

@@ -8,12 +8,12 @@ from itertools import chain
 
 import numpy as np
 
+from batchlens.analysis.find.corpus_scan import scan
 from batchlens.analysis.find.hits import Hit, Sighting, Sightings
 from batchlens.analysis.find.patterns import AnyOf, IdPattern, Matcher, Pattern, TextPattern
-from batchlens.analysis.find.scanning import scan
+from batchlens.analysis.find.sightings import traced
 from batchlens.analysis.find.tally import Answer, Tally
 from batchlens.analysis.find.texts import Texts, forms_of
-from batchlens.analysis.find.tracing import traced
 from batchlens.common.arrays import Ints
 from batchlens.common.progress import polite_workers
 from batchlens.common.ranks import Ranks

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from batchlens.analysis.find import kernels
-from batchlens.analysis.find.folding import MOST_SHRINKING, FoldedText, folded
+from batchlens.analysis.find.case_folds import MOST_SHRINKING, FoldedText, folded
 from batchlens.analysis.find.literals import Literals
 from batchlens.analysis.find.patterns import Matcher
 from batchlens.common import limits

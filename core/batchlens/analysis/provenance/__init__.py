@@ -11,7 +11,7 @@ from batchlens.analysis.provenance.log_checks import against_log
 from batchlens.analysis.provenance.record_checks import between_records
 from batchlens.common.phrases import listed
 from batchlens.config.config import as_flag
-from batchlens.config.missing import Missing, known, settled
+from batchlens.config.missing import Missing, known, or_missing
 from batchlens.config.settings import SEQ_LENGTH, STREAMS
 from batchlens.errors import BatchlensError, DataError
 from batchlens.order.dataset import Dataset
@@ -152,7 +152,7 @@ def _add_the_data(found: Provenance, segment: Segment, stream: Stream, thorough:
         found.kind = MAPS
     found.findings += (Finding("unreadable", why) for why in segment.plan.maps.unreadable())
     if opens_all:
-        faults = settled(lambda: list(_against_corpus(segment, dataset)), (BatchlensError,))
+        faults = or_missing(lambda: list(_against_corpus(segment, dataset)), (BatchlensError,))
         found.findings += known(faults) or []
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from batchlens.analysis.findings import Finding, assumption
 from batchlens.config import settings
 from batchlens.config.config import Affects, Setting
-from batchlens.config.missing import known, settled
+from batchlens.config.missing import known, or_missing
 from batchlens.errors import BatchlensError
 from batchlens.run.agreement import read_alike
 from batchlens.run.evaluation_history import EvaluationHistory
@@ -78,7 +78,7 @@ def _changes_a_window(segment: Segment, streams: Streams, setting: Setting[Any],
         return not all(read_alike(segment.stream(name), other.stream(name)) for name in streams)
 
     # The run cannot have had a value with which the trainer would have stopped.
-    return bool(known(settled(differs, (BatchlensError,))))
+    return bool(known(or_missing(differs, (BatchlensError,))))
 
 
 def _unconfirmed_defaults(segment: Segment) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from batchlens.analysis.findings import Finding
 from batchlens.config import settings
-from batchlens.config.missing import known, settled
+from batchlens.config.missing import known, or_missing
 from batchlens.errors import BatchlensError
 from batchlens.run.run import Run
 from batchlens.schedule.batch_sizes import Resume
@@ -14,7 +14,7 @@ from batchlens.sources.logs.logged_job import LoggedJob
 def against_checkpoint(run: Run) -> list[Finding]:
     """Hold the job that saved it to its counts, if the settings give a schedule to check."""
     saver = run.inputs.saver
-    found = settled(lambda: list(_contradictions(run, saver)), (BatchlensError,))
+    found = or_missing(lambda: list(_contradictions(run, saver)), (BatchlensError,))
     job = saver.number if saver else None
     return [Finding("checkpoint-mismatch", what, job=job) for what in known(found) or ()]
 

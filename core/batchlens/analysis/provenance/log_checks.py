@@ -12,7 +12,7 @@ from batchlens.common.arrays import pieces
 from batchlens.common.phrases import counted
 from batchlens.config.config import Affects, SettingValue
 from batchlens.config.kinds import PATH, PATHS, is_number
-from batchlens.config.missing import known, settled
+from batchlens.config.missing import known, or_missing
 from batchlens.config.settings import CONSUMED_TRAIN_SAMPLES, TRAINER
 from batchlens.order.dataset import CorpusDataset
 from batchlens.run.job import Job
@@ -20,7 +20,7 @@ from batchlens.run.segment import Segment
 from batchlens.schedule.batch_schedule import BatchSchedule
 from batchlens.sources.logs.logged_job import LoggedJob
 from batchlens.sources.readers import log
-from batchlens.trainers.choosing import BY_NAME
+from batchlens.trainers.registry import BY_NAME
 
 Check = Iterator[Finding | None]
 """One item for each figure compared: None where it agrees."""
@@ -56,7 +56,7 @@ def _stated_data(logged: LoggedJob, job: Job, thorough: bool) -> Check:
         return
     dataset = known(job.datasets.dataset("train"))
     if dataset and (thorough or not dataset.has_many_corpora):
-        yield from known(settled(partial(_datasets, logged, dataset.parts))) or ()
+        yield from known(or_missing(partial(_datasets, logged, dataset.parts))) or ()
 
 
 def _event_file(logged: LoggedJob, written: LoggedJob) -> Check:
@@ -123,9 +123,9 @@ def _consumed(job: LoggedJob, schedule: BatchSchedule) -> Check:
 
 
 def _skipped(job: LoggedJob, schedule: BatchSchedule) -> Check:
-    for stretch in (stretch for stretch in schedule.ranges if stretch.thrown_away):
+    for batches in (batches for batches in schedule.ranges if batches.thrown_away):
         logged = job.lines.iteration
-        for iteration in logged[(logged >= stretch.first) & (logged <= stretch.last)][:1]:
+        for iteration in logged[(logged >= batches.first) & (logged <= batches.last)][:1]:
             yield _mismatch(job, f"iteration {iteration}", "trained", "it as skipped")
 
 

@@ -9,13 +9,13 @@ from batchlens.analysis.findings import Finding
 from batchlens.config import settings
 from batchlens.config.config import Affects, Setting, SettingValue
 from batchlens.config.kinds import PATH, PATHS, is_number
-from batchlens.config.missing import known, settled
+from batchlens.config.missing import known, or_missing
 from batchlens.errors import BatchlensError
 from batchlens.run.run import Run
 from batchlens.sources.source_config import SourceConfig
 from batchlens.trainers.bigscience import SKIP_RANGES
-from batchlens.trainers.choosing import BY_NAME
 from batchlens.trainers.megatron import FULL_VALIDATION
+from batchlens.trainers.registry import BY_NAME
 
 # These change as a job runs.
 _NOT_COMPARED = (settings.CONSUMED_TRAIN_SAMPLES, SKIP_RANGES)
@@ -97,7 +97,7 @@ def _meaning(setting: Setting[Any], given: SettingValue) -> object:
         return [float(word) if is_number(word) else PurePath(word).name for word in given.words]
     if setting is settings.SPLIT:
         return " ".join(given.words).replace(",", " ").replace("/", " ").split()
-    return known(settled(lambda: setting.read(given.words), (BatchlensError,)))
+    return known(or_missing(lambda: setting.read(given.words), (BatchlensError,)))
 
 
 def _shown(given: SettingValue) -> str:

@@ -13,7 +13,7 @@ from batchlens.analysis.stats.mixture import CorpusKey, keys_of, positions_read,
 from batchlens.common import limits
 from batchlens.common.arrays import ints, numbers, pieces
 from batchlens.common.progress import in_threads, polite_workers, report
-from batchlens.config.missing import known, need, settled
+from batchlens.config.missing import known, need, or_missing
 from batchlens.config.settings import TRAIN_SAMPLES
 from batchlens.errors import TrainerStops
 from batchlens.order.dataset import CorpusDataset
@@ -180,7 +180,7 @@ def longest_without_repeat(segment: Segment) -> int | None:
         tried = range(1, min(limits.SAMPLES, int(held) + 2))
         # The last epoch's assertion can fail only where there are several.
         samples = bisect_left(
-            tried, True, key=lambda n: settled(partial(repeats, n), (TrainerStops,)) is not False
+            tried, True, key=lambda n: or_missing(partial(repeats, n), (TrainerStops,)) is not False
         )
     if TRAIN_SAMPLES not in segment.config or not samples:
         return samples // batch

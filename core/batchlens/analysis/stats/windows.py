@@ -8,7 +8,7 @@ from batchlens.analysis.stats.mixture import positions_read
 from batchlens.common.arrays import groups, numbers, pieces, starts_of
 from batchlens.common.progress import report
 from batchlens.corpus.eod import infer_eod
-from batchlens.corpus.sampling import spread
+from batchlens.corpus.even_sample import spread
 from batchlens.order.dataset import PADDING
 from batchlens.run.run import Run
 from batchlens.run.window import Windows

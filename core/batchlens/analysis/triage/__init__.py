@@ -1,18 +1,18 @@
 """Whether a range's windows are unusual for their run, and which ones."""
 
-from batchlens.analysis.triage.examining import triage
-from batchlens.analysis.triage.incident import Exhibit, Incident, Precedent
+from batchlens.analysis.triage.incident import Example, Incident, PriorRead
+from batchlens.analysis.triage.pipeline import triage
 from batchlens.analysis.triage.results import Evidence, Frequency, Reason, Suspect, Triage
 from batchlens.analysis.triage.scope import LEAD_IN, Scope, around, default_scope, triage_range
-from batchlens.analysis.triage.skipping import Skip
+from batchlens.analysis.triage.skip_flag import Skip
 
 __all__ = [
     "LEAD_IN",
     "Evidence",
-    "Exhibit",
+    "Example",
     "Frequency",
     "Incident",
-    "Precedent",
+    "PriorRead",
     "Reason",
     "Scope",
     "Skip",

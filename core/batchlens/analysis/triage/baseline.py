@@ -7,16 +7,16 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from batchlens.analysis.triage.features import Language, WindowFeatures, layout_of
+from batchlens.analysis.triage.features import CorpusModel, WindowFeatures, layout_of
 from batchlens.analysis.triage.model import Model
 from batchlens.analysis.triage.signals import SIGNALS
-from batchlens.analysis.triage.spelling import inferred_spellings, spellings_of
+from batchlens.analysis.triage.token_classes import inferred_spellings, spellings_of
 from batchlens.common.arrays import Array, Ints, groups, ints, starts_of
 from batchlens.common.progress import report
 from batchlens.config.settings import VOCAB_SIZE
 from batchlens.corpus.eod import infer_eod
+from batchlens.corpus.even_sample import spread
 from batchlens.corpus.reader import Corpus
-from batchlens.corpus.sampling import spread
 from batchlens.errors import DataError
 from batchlens.order.dataset import PADDING, CorpusDataset, Dataset, Spans
 from batchlens.run.run import Run
@@ -71,7 +71,7 @@ class Baseline:
         self.pools = np.full(len(self._shares), len(main))
         """For each part, the number of the pool of corpora whose windows it is ranked among."""
         self.pools[main] = np.arange(len(main))
-        self._languages: dict[int, Language] = {}
+        self._languages: dict[int, CorpusModel] = {}
         self._controls: dict[int, Measured] = {}
 
     def measure(self, part: int, items: Ints) -> Iterator[Measured]:
@@ -114,7 +114,7 @@ class Baseline:
             yield measured
         self._controls[part] = Measured.joined(kept)
 
-    def _language(self, pool: int) -> Language:
+    def _language(self, pool: int) -> CorpusModel:
         if pool not in self._languages:
             members = np.flatnonzero(self.pools == pool)
             edges = np.cumsum(self._shares[members])
@@ -129,7 +129,9 @@ class Baseline:
             spellings = inferred_spellings(tokens) if self._spellings is None else self._spellings
             model = Model(tokens[~layout_of(tokens[None], spellings)[0]])
             eod_id = infer_eod(corpus) if self._eod_id is None else self._eod_id
-            self._languages[pool] = Language(model, self._vocabulary, self._size, eod_id, spellings)
+            self._languages[pool] = CorpusModel(
+                model, self._vocabulary, self._size, eod_id, spellings
+            )
         return self._languages[pool]
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from batchlens.analysis.triage.model import Model, pair_hashes
-from batchlens.analysis.triage.spelling import Spelling
+from batchlens.analysis.triage.token_classes import Spelling
 from batchlens.common.arrays import Array, Bools, Ints, expand
 from batchlens.text.vocabulary import Vocabulary
 
@@ -18,7 +18,7 @@ _FILLER = 2**30  # Ids from here up fill a row, and never repeat.
 
 
 @dataclass(frozen=True)
-class Language:
+class CorpusModel:
     """What is known of the text that some windows are drawn from."""
 
     model: Model
@@ -44,7 +44,7 @@ def layout_of(rows: Array, spellings: Array) -> Bools:
 class WindowFeatures:
     """Row i of `tokens` holds the `lengths[i]` tokens that count, and then filler."""
 
-    def __init__(self, rows: Array, padding: Bools, language: Language) -> None:
+    def __init__(self, rows: Array, padding: Bools, language: CorpusModel) -> None:
         self.language, self.width = language, int(rows.shape[1])
         self.block = max(1, min(_BLOCK, (self.width - 1) // 4))
         """Junk may fill only part of a window, so most measures are taken block by block."""

@@ -7,7 +7,12 @@ from itertools import chain, zip_longest
 
 from batchlens.analysis.provenance import Provenance, provenance_along
 from batchlens.analysis.spikes import Spike, find_spikes, is_on_line
-from batchlens.analysis.triage.earlier import EarlierRead, LoggedStep, earlier_reads, logged_step
+from batchlens.analysis.triage.prior_reads import (
+    EarlierRead,
+    LoggedStep,
+    earlier_reads,
+    logged_step,
+)
 from batchlens.analysis.triage.results import Suspect, Triage
 from batchlens.analysis.triage.scope import LEAD_IN, Scope, earliest_cause
 from batchlens.common.arrays import ints
@@ -15,13 +20,13 @@ from batchlens.run.run import Run
 from batchlens.run.selection import Selection, by_segment
 from batchlens.text.vocabulary import text_or_ids
 
-_EXHIBITS = 5
+_EXAMPLES = 5
 _EXCERPT_TOKENS = 96
 _READS_SHOWN = 3
 
 
 @dataclass(frozen=True)
-class Precedent:
+class PriorRead:
     """An earlier iteration that read a suspect's document."""
 
     read: EarlierRead
@@ -31,12 +36,12 @@ class Precedent:
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class Example:
     suspect: Suspect
     excerpt: str
     times_read_before: int | None
     """The earlier iterations that read any of its document. None if it was not trained on."""
-    precedents: list[Precedent]
+    prior_reads: list[PriorRead]
     """A few of those: first the ones that read the same text, and then the latest."""
 
 
@@ -127,12 +132,12 @@ class Incident:
         return max((at for at in self.run.checkpoints if at < min(starts)), default=None)
 
     @cached_property
-    def exhibits(self) -> list[Exhibit]:
+    def examples(self) -> list[Example]:
         """A few suspects, the worst of each piece of evidence first. This searches the orders."""
         suspects = self._shown()
         trained = [s for s in suspects if s.iteration and self.stream == "train"]
         reads = dict(zip(map(id, trained), earlier_reads(self.run, trained), strict=True))
-        return [self._exhibit(suspect, reads.get(id(suspect))) for suspect in suspects]
+        return [self._example(suspect, reads.get(id(suspect))) for suspect in suspects]
 
     def excerpt(self, suspect: Suspect) -> str:
         """Return the text that the suspect's first reason is about, or its ids."""
@@ -174,7 +179,7 @@ class Incident:
             "failure": scope and scope.failure and scope.failure._asdict(),
             "spike": self._spike_as_dict(),
             "checkpoint": self.checkpoint,
-            "exhibits": list(map(_exhibit_as_dict, self.exhibits)),
+            "exhibits": list(map(_example_as_dict, self.examples)),
             "command": self.command,
         }
 
@@ -190,26 +195,26 @@ class Incident:
         suspects = self.result.suspects
         crowds = [
             [s for s in suspects if s.sample in samples and s.stands_out]
-            for samples in (set(found.samples) for found in self.result.evidence[:_EXHIBITS])
+            for samples in (set(found.samples) for found in self.result.evidence[:_EXAMPLES])
         ]
         in_turn = [s for s in chain.from_iterable(zip_longest(*crowds)) if s] or suspects
-        return sorted(in_turn[:_EXHIBITS], key=suspects.index)
+        return sorted(in_turn[:_EXAMPLES], key=suspects.index)
 
-    def _exhibit(self, suspect: Suspect, reads: list[EarlierRead] | None) -> Exhibit:
+    def _example(self, suspect: Suspect, reads: list[EarlierRead] | None) -> Example:
         telling = sorted(reads or [], key=lambda read: (not read.same_text, -read.iteration))
-        precedents = list(map(self._precedent, telling[:_READS_SHOWN]))
+        prior_reads = list(map(self._prior_read, telling[:_READS_SHOWN]))
         times = None if reads is None else len(reads)
-        return Exhibit(suspect, self.excerpt(suspect), times, precedents)
+        return Example(suspect, self.excerpt(suspect), times, prior_reads)
 
-    def _precedent(self, read: EarlierRead) -> Precedent:
+    def _prior_read(self, read: EarlierRead) -> PriorRead:
         log = self.run.log
         if not (log and (logged := logged_step(log.curve, read.iteration))):
-            return Precedent(read, None, None)
+            return PriorRead(read, None, None)
         is_own = log.job_at(logged.iteration).has_own_loss(logged.iteration)
         if is_own and logged.iteration != read.iteration:
-            return Precedent(read, None, None)  # This read has no part in that loss.
+            return PriorRead(read, None, None)  # This read has no part in that loss.
         spiked = any(_leads_to(spike, read.iteration, read.iteration) for spike in self._spikes)
-        return Precedent(read, logged, spiked)
+        return PriorRead(read, logged, spiked)
 
     def _spike_as_dict(self) -> dict[str, object] | None:
         if not (spike := self.spike):
@@ -234,12 +239,12 @@ def _figure(value: float) -> float | None:
     return float(f"{value:.6g}") if math.isfinite(value) else None
 
 
-def _exhibit_as_dict(exhibit: Exhibit) -> dict[str, object]:
+def _example_as_dict(example: Example) -> dict[str, object]:
     return {
-        "sample": exhibit.suspect.sample,
-        "iteration": exhibit.suspect.iteration,
-        "excerpt": exhibit.excerpt,
-        "times_read_before": exhibit.times_read_before,
+        "sample": example.suspect.sample,
+        "iteration": example.suspect.iteration,
+        "excerpt": example.excerpt,
+        "times_read_before": example.times_read_before,
         "read_before": [
             {
                 **asdict(earlier.read),
@@ -247,6 +252,6 @@ def _exhibit_as_dict(exhibit: Exhibit) -> dict[str, object]:
                 "loss_before": earlier.logged and _figure(earlier.logged.loss_before),
                 "spiked": earlier.spiked,
             }
-            for earlier in exhibit.precedents
+            for earlier in example.prior_reads
         ],
     }

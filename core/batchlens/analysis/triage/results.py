@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal
 
-from batchlens.analysis.triage.skipping import NO_SKIP, Skip, skip_for
+from batchlens.analysis.triage.skip_flag import NO_SKIP, Skip, skip_for
 from batchlens.common.phrases import counted
 from batchlens.corpus.reader import Corpus
 from batchlens.run.run import Run

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from batchlens.analysis.spikes import Spike, find_spikes, is_on_line
-from batchlens.analysis.triage.examining import OnFirst, triage
+from batchlens.analysis.triage.pipeline import OnFirst, triage
 from batchlens.analysis.triage.results import Triage
 from batchlens.config.missing import known
 from batchlens.run.run import Run

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from batchlens.analysis.triage.features import PHRASE, WindowFeatures
-from batchlens.analysis.triage.spelling import Spelling
+from batchlens.analysis.triage.token_classes import Spelling
 from batchlens.common.arrays import Array, Bools, longest_run
-from batchlens.common.escaping import escape
+from batchlens.common.escapes import escape
 from batchlens.common.phrases import counted
 
 LONGEST_PERIOD, LEAST_REPEATS = 13, 32  # The rule that OLMo 2 published.

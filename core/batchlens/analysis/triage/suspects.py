@@ -13,7 +13,7 @@ from batchlens.analysis.triage.features import PHRASE, WindowFeatures
 from batchlens.analysis.triage.rarity import ANCHOR
 from batchlens.analysis.triage.results import Evidence, Frequency, Reason, Suspect
 from batchlens.analysis.triage.signals import SIGNALS, quoted
-from batchlens.analysis.triage.weighing import Finding, Weighing
+from batchlens.analysis.triage.significance import Finding, Significance
 from batchlens.common.arrays import Array, groups, starts_of
 from batchlens.common.progress import report
 from batchlens.order.dataset import Spans
@@ -26,13 +26,13 @@ _DIGITS = 1 / math.log(10)
 
 
 @dataclass
-class Lineup:
+class SuspectList:
     """The range's windows are numbered in the order of `reads`."""
 
     baseline: Baseline
     reads: Reads
     measured: Measured
-    weighing: Weighing
+    significance: Significance
     usual: dict[int, Array]
     """For each pool, the median of each signal."""
     batch_size: int | None
@@ -40,9 +40,9 @@ class Lineup:
     @cached_property
     def suspects(self) -> dict[int, Suspect]:
         """The suspects by their windows' numbers."""
-        scores = self.weighing.overall
+        scores = self.significance.overall
         least = min(_LISTED, math.log(max(2, len(scores) / ANCHOR)) + _LISTED_LEAD)
-        listed = scores[: self.weighing.examined] >= least
+        listed = scores[: self.significance.examined] >= least
         listed[list(self._findings)] = True
         numbers, found = np.flatnonzero(listed), dict[int, Suspect]()
         for part, places in groups(self.measured.part[numbers]):
@@ -56,7 +56,7 @@ class Lineup:
         return found
 
     def evidence(self) -> Iterator[Evidence]:
-        for finding in self.weighing.findings:
+        for finding in self.significance.findings:
             suspects = [self.suspects[window] for window in finding.windows.tolist()]
             yield Evidence(
                 Counter(suspect.reasons[0].code for suspect in suspects).most_common(1)[0][0],
@@ -68,17 +68,17 @@ class Lineup:
 
     @cached_property
     def _findings(self) -> dict[int, Finding]:
-        return {n: found for found in self.weighing.findings for n in found.windows.tolist()}
+        return {n: found for found in self.significance.findings for n in found.windows.tolist()}
 
     @cached_property
     def _highest(self) -> float:
-        return float(self.weighing.overall[: self.weighing.examined].max())
+        return float(self.significance.overall[: self.significance.examined].max())
 
     def _suspect(self, window: int, spans: Spans, features: WindowFeatures, row: int) -> Suspect:
-        weighing, finding = self.weighing, self._findings.get(window)
+        significance, finding = self.significance, self._findings.get(window)
         reasons = self._reasons(window, features, row)
-        score = float(weighing.overall[window])
-        frequency = Frequency(weighing.alike(window), weighing.controls, self.batch_size)
+        score = float(significance.overall[window])
+        frequency = Frequency(significance.alike(window), significance.controls, self.batch_size)
         if finding and finding.key is not None:
             reasons.insert(0, self._shared(window, finding, spans, features, row))
             frequency = Frequency(finding.alike, finding.others, self.batch_size)
@@ -100,7 +100,7 @@ class Lineup:
 
     def _reasons(self, window: int, features: WindowFeatures, row: int) -> list[Reason]:
         """Return the strongest reason of each code, those that point at the very tokens first."""
-        rarity, reasons = self.weighing.rarity[window], dict[str, Reason]()
+        rarity, reasons = self.significance.rarity[window], dict[str, Reason]()
         usual = self.usual[int(self.baseline.pools[self.measured.part[window]])]
         mentioned = np.flatnonzero((rarity > 0) & (rarity >= min(_MENTIONED, rarity.max() / 2)))
         for n in sorted(mentioned.tolist(), key=lambda n: (not SIGNALS[n].exact, -rarity[n])):

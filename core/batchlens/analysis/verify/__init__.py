@@ -9,7 +9,7 @@ from batchlens.analysis.findings import ERROR, Finding
 from batchlens.analysis.provenance import provenance_of
 from batchlens.analysis.verify import corpus_checks, run_checks, token_checks
 from batchlens.analysis.verify.corpus_checks import CheckedCorpus
-from batchlens.analysis.verify.inspecting import inspect
+from batchlens.analysis.verify.inspection import inspect
 from batchlens.common.ranks import Ranks
 from batchlens.config import settings
 from batchlens.config.missing import Missing, need

@@ -11,7 +11,7 @@ from batchlens.analysis.provenance import provenance_along
 from batchlens.analysis.summary import samples_read
 from batchlens.common.arrays import ints, overlap
 from batchlens.common.phrases import capitalised, listed
-from batchlens.config.missing import known, need, settled
+from batchlens.config.missing import known, need, or_missing
 from batchlens.config.settings import STREAMS
 from batchlens.corpus.reader import open_unchecked
 from batchlens.errors import TrainerStops
@@ -37,7 +37,7 @@ def _sources(segments: Sequence[Segment]) -> Iterator[Finding]:
 def _index_maps(segment: Segment) -> Iterator[Finding]:
     for _, dataset in _datasets(segment):
         for part in dataset.parts:
-            if why := known(settled(partial(part.staleness, thorough=True), (TrainerStops,))):
+            if why := known(or_missing(partial(part.staleness, thorough=True), (TrainerStops,))):
                 yield Finding("stale-index-map", why, part.corpus.prefix)
 
 

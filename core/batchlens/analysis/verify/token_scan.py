@@ -14,8 +14,8 @@ from batchlens.analysis.verify.duplicates import Duplicates, SketchFile
 from batchlens.common.arrays import Array, Ints, distinct, ints, longest_run, pieces
 from batchlens.common.progress import in_threads, polite_workers, report
 from batchlens.common.ranks import Ranks
+from batchlens.corpus.even_sample import spread
 from batchlens.corpus.reader import Corpus
-from batchlens.corpus.sampling import spread
 from batchlens.corpus.survey import Tally
 from batchlens.order.unbroken import NO_LOSS
 

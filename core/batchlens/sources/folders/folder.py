@@ -74,11 +74,11 @@ class Folder:
         return is_log(path)
 
     def read(self, paths: list[Path], options: ReadOptions) -> SourceConfig:
-        reading = SourceConfig(map_folders=self.map_folders, unreadable=self.unreadable)
-        reading.folders = [self.path, *list(self.path.absolute().parents)[:3]]
-        reading.corpora = self.corpora
+        source = SourceConfig(map_folders=self.map_folders, unreadable=self.unreadable)
+        source.folders = [self.path, *list(self.path.absolute().parents)[:3]]
+        source.corpora = self.corpora
         if not self.own_run:
-            reading.listed_folder = self.path
-            reading.mapped_runs = [r for maps in self.map_folders for r in index_maps.runs_in(maps)]
-            reading.find_runs = lambda: self.runs
-        return reading
+            source.listed_folder = self.path
+            source.mapped_runs = [r for maps in self.map_folders for r in index_maps.runs_in(maps)]
+            source.find_runs = lambda: self.runs
+        return source

@@ -13,12 +13,12 @@ from pathlib import Path, PurePath
 from batchlens.common.phrases import counted
 from batchlens.common.progress import note, report
 from batchlens.common.textfiles import decode
-from batchlens.config.missing import known, settled
+from batchlens.config.missing import known, or_missing
 from batchlens.config.settings import TRAINER
 from batchlens.errors import BatchlensError, explain
 from batchlens.sources.folders.records import CHECKPOINT, EVENTS, LOG, Record
-from batchlens.sources.logs.training_log import TrainingLog
 from batchlens.sources.logs.logged_job import LoggedJob
+from batchlens.sources.logs.training_log import TrainingLog
 from batchlens.sources.readers import log
 from batchlens.sources.source_config import FoundRun, ReadOptions
 
@@ -94,17 +94,17 @@ def is_log(path: Path) -> bool:
 
 
 def _clues_in(record: Record) -> _Clues:
-    reading = record.read([record.path], ReadOptions(quickly=True))
-    if not reading.log:
-        return _Clues(record, reading.values[TRAINER.name].words)
-    job = reading.log.jobs[0]
-    said = known(settled(lambda: log.settings_of(job).values, (BatchlensError,))) or {}
+    source = record.read([record.path], ReadOptions(quickly=True))
+    if not source.log:
+        return _Clues(record, source.values[TRAINER.name].words)
+    job = source.log.jobs[0]
+    said = known(or_missing(lambda: log.settings_of(job).values, (BatchlensError,))) or {}
     save, tensorboard = job.folder("save"), job.folder("tensorboard_dir")
     # A log with no iterations, such as one that NeMo keeps for a rank, does not show its start.
     shows_start = len(job.lines.iteration) and (job.arguments or record.kind == EVENTS)
     from_scratch = bool(shows_start) and not job.resumed_after
     trainer = said[TRAINER.name].words if job.arguments and TRAINER.name in said else ()
-    return _Clues(record, trainer, save, tensorboard, from_scratch, reading.log)
+    return _Clues(record, trainer, save, tensorboard, from_scratch, source.log)
 
 
 def _grouped(records: Group, depth: int) -> list[Group]:

@@ -3,7 +3,7 @@
 import re
 
 from batchlens.common.yaml_text import parse_yaml
-from batchlens.config.missing import known, settled
+from batchlens.config.missing import known, or_missing
 from batchlens.sources.logs.cut_numbers import is_cut
 
 HEADING = "------- Task Configuration -------"
@@ -21,7 +21,7 @@ def keys_in(text: str) -> dict[str, str]:
     if not heading or not (first := _FIRST.search(block)):
         return {}
     lines = _lines(block[first.start() :], prefix=first[1])
-    config = known(settled(lambda: parse_yaml("\n".join(lines), "the log")))
+    config = known(or_missing(lambda: parse_yaml("\n".join(lines), "the log")))
     return {
         f"{name}.{key}": repr(value)
         for name, section in (config.items() if isinstance(config, dict) else ())

@@ -59,19 +59,19 @@ def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
     saved: Any = saved_in(file)
     match saved:
         case {"args": StandIn(state=dict(arguments))} if "seq_length" in arguments:
-            reading = _of_megatron(named, _iteration(saved, folder), arguments)
+            source = _of_megatron(named, _iteration(saved, folder), arguments)
         case {"args": dict(), "dp_world_size": ranks}:
-            reading = _of_neox(folder, _iteration(saved, folder), _count(ranks), options)
+            source = _of_neox(folder, _iteration(saved, folder), _count(ranks), options)
         case _:
             raise DataError(
                 f"{file} holds no training arguments: it has only weights, as a Hugging Face model "
                 "does, or an optimizer's state, or it is another trainer's. Give the folder that "
                 "the trainer saved to, or the run's log or event file"
             )
-    reading.records_run = True
-    reading.folders = [folder.parent, *list(folder.absolute().parents)[1:4]]
-    reading.files += [part for each in files for part in _files_saved_with(each)]
-    return reading
+    source.records_run = True
+    source.folders = [folder.parent, *list(folder.absolute().parents)[1:4]]
+    source.files += [part for each in files for part in _files_saved_with(each)]
+    return source
 
 
 def _is_iteration_folder(folder: Path) -> bool:
@@ -104,9 +104,9 @@ def _of_megatron(path: Path, iteration: int, arguments: dict[Any, Any]) -> Sourc
     printed = _as_printed(arguments, path)
     if arguments.get(TRAIN_SAMPLES.name):
         printed[TRAIN_ITERS.name] = "None"  # The trainer filled it in.
-    reading = megatron_arguments.settings_of(LoggedJob(path, printed, arguments_whole=True))
-    reading.flags_seen -= SET_WHILE_RUNNING
-    trainer = reading.values.get(TRAINER.name)
+    source = megatron_arguments.settings_of(LoggedJob(path, printed, arguments_whole=True))
+    source.flags_seen -= SET_WHILE_RUNNING
+    trainer = source.values.get(TRAINER.name)
     is_bigscience = bool(trainer and trainer.words == (BigScience.name,))
     # That fork keeps the current iteration here.
     began = None if is_bigscience else _count(arguments.get("iteration"))
@@ -119,8 +119,8 @@ def _of_megatron(path: Path, iteration: int, arguments: dict[Any, Any]) -> Sourc
         )
     consumed = _count(arguments.get("consumed_train_samples"))
     valid = _count(arguments.get("consumed_valid_samples"))
-    reading.checkpoint = Checkpoint(path, iteration, consumed, began, tuple(unseen), valid)
-    return reading
+    source.checkpoint = Checkpoint(path, iteration, consumed, began, tuple(unseen), valid)
+    return source
 
 
 def _of_neox(folder: Path, iteration: int, ranks: int | None, options: ReadOptions) -> SourceConfig:
@@ -131,12 +131,12 @@ def _of_neox(folder: Path, iteration: int, ranks: int | None, options: ReadOptio
             f"{folder} is a GPT-NeoX checkpoint without its configs folder, which holds the "
             f"settings. Give the run's YAML files, with {DATA_PARALLEL_SIZE.flag} {ranks or 'N'}"
         )
-    reading = neox_yaml.read_in_any_order(configs, options)
+    source = neox_yaml.read_in_any_order(configs, options)
     if ranks:
-        reading.set(DATA_PARALLEL_SIZE.name, [str(ranks)], folder.name, implied=True)
-        reading.lacks_ranks = None
-    reading.checkpoint = last_jobs_checkpoint(folder, iteration, None)
-    return reading
+        source.set(DATA_PARALLEL_SIZE.name, [str(ranks)], folder.name, implied=True)
+        source.lacks_ranks = None
+    source.checkpoint = last_jobs_checkpoint(folder, iteration, None)
+    return source
 
 
 def _as_printed(arguments: dict[Any, Any], path: Path) -> dict[str, str]:

@@ -48,15 +48,15 @@ def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
 
     follower = EventFollower(partial(_files_at, paths))
     log = follower.read(beginning_only=options.quickly)
-    reading = SourceConfig(log=log, files=follower.paths)
+    source = SourceConfig(log=log, files=follower.paths)
     for job in (job for job in log.jobs if job.arguments):
-        reading.lies_at(job.path)
+        source.lies_at(job.path)
         if not job.arguments_whole:
-            reading.cautions.append(
+            source.cautions.append(
                 f"{job.path.name} may end inside its arguments, so some may be missing. Name the "
                 "log or the script too"
             )
-    return reading
+    return source
 
 
 def _files_at(paths: list[Path]) -> list[Path]:

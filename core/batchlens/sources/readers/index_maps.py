@@ -25,7 +25,7 @@ def recognises(path: Path, head: str) -> bool:
 
 
 def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
-    reading = SourceConfig(map_folders=[path.parent for path in paths])
+    source = SourceConfig(map_folders=[path.parent for path in paths])
     path, found = paths[-1], read_folder(paths[-1].parent)
     named: list[Label] = [
         label
@@ -40,9 +40,9 @@ def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
         )
     # A part of a blend stands for the whole blend.
     label = next((blend for blend in found.blends if named[0] in blend.parts), named[0])
-    reading.mapped_runs = runs_in(path.parent, [label])
-    reading.folders = list(path.absolute().parents)[:4]
-    return reading
+    source.mapped_runs = runs_in(path.parent, [label])
+    source.folders = list(path.absolute().parents)[:4]
+    return source
 
 
 def runs_in(folder: Path, only: Iterable[Label] | None = None) -> list[MappedRun]:

@@ -36,13 +36,13 @@ def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
     from batchlens.sources.logs.follower import read_logs  # Most commands are given no log.
 
     log = read_logs(paths, options.quickly, options.new_logs)
-    reading = SourceConfig(log=log)
+    source = SourceConfig(log=log)
     if any(map(dialects.writer_of, log.jobs)):  # These have no row for the ranks.
-        reading.lacks_ranks = paths[0].name
-    reading.cautions = list(dict.fromkeys(filter(None, map(bridge_log.caution_for, log.jobs))))
+        source.lacks_ranks = paths[0].name
+    source.cautions = list(dict.fromkeys(filter(None, map(bridge_log.caution_for, log.jobs))))
     for path in paths:
-        reading.lies_at(path)
-    return reading
+        source.lies_at(path)
+    return source
 
 
 def settings_of(job: LoggedJob) -> SourceConfig:
@@ -54,6 +54,6 @@ def settings_of(job: LoggedJob) -> SourceConfig:
     if writer == dialects.NEMO_1:
         raise unmodelled.nemo_1(origin)
     is_bridge = writer == dialects.BRIDGE
-    reading = bridge_log.settings_of(job) if is_bridge else nemo_log.settings_of(job)
-    reading.set(TRAINER_CPU.name, as_words(job.cpu), origin, implied=True)
-    return reading
+    source = bridge_log.settings_of(job) if is_bridge else nemo_log.settings_of(job)
+    source.set(TRAINER_CPU.name, as_words(job.cpu), origin, implied=True)
+    return source

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from batchlens.config import settings
-from batchlens.config.missing import Missing, need, settled
+from batchlens.config.missing import Missing, need, or_missing
 from batchlens.errors import DataError
 from batchlens.sources.checkpoints.cautions import last_jobs_checkpoint
 from batchlens.sources.checkpoints.layout import NEMO_CONTEXT, above
@@ -37,17 +37,17 @@ def recognises_folder(path: Path) -> bool:
 def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
     file, checkpoint = _latest(_contexts_of(paths[-1]))
     folder = above(file.parent)
-    reading = SourceConfig(checkpoint=checkpoint, lacks_ranks=file.name, records_run=True)
-    reading.files = [file, file.with_name(_MODEL), folder / _COMMON]
-    reading.lies_at(file)
+    source = SourceConfig(checkpoint=checkpoint, lacks_ranks=file.name, records_run=True)
+    source.files = [file, file.with_name(_MODEL), folder / _COMMON]
+    source.lies_at(file)
     if checkpoint:
-        reading.lies_at(folder)
-    keys = SavedKeys(reading, file.name)
+        source.lies_at(folder)
+    keys = SavedKeys(source, file.name)
     keys.take(settings.TRAINER, nemo.NeMo.name)
     keys.take(settings.TRAINER_VERSION, None)
     take_context(keys, file)
-    take_blend_sizes(SavedKeys(reading, _MODEL), file.with_name(_MODEL))
-    return reading
+    take_blend_sizes(SavedKeys(source, _MODEL), file.with_name(_MODEL))
+    return source
 
 
 def _contexts_in(folder: Path) -> list[Path]:
@@ -72,7 +72,7 @@ def _contexts_of(path: Path) -> list[Path]:
 
 def _latest(files: list[Path]) -> tuple[Path, Checkpoint | None]:
     """One that is still being written, or was left damaged, does not hide the others."""
-    found = {file: settled(partial(_checkpoint, file)) for file in files}
+    found = {file: or_missing(partial(_checkpoint, file)) for file in files}
 
     def progress(file: Path) -> int:
         if isinstance(checkpoint := found[file], Missing):

@@ -35,13 +35,13 @@ def recognises(path: Path, head: str) -> bool:
 
 
 def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
-    reading = SourceConfig(files=list(paths), lacks_ranks=paths[0].name)
-    reading.set(TRAINER.name, [NeoX.name], paths[0].name)
+    source = SourceConfig(files=list(paths), lacks_ranks=paths[0].name)
+    source.set(TRAINER.name, [NeoX.name], paths[0].name)
     seen: set[str] = set()
     for number, path in enumerate(paths):
         if path.name in (earlier.name for earlier in paths[:number]):
             raise TrainerStops(f"two of its configuration files are named {path.name}")
-        reading.lies_at(path)
+        source.lies_at(path)
         for written, value in _load(path).items():
             # The trainer looks for the key as written among the keys as converted.
             if written in seen:
@@ -49,14 +49,14 @@ def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
             seen.add(name := str(written).replace("-", "_"))
             if name not in _NOT_KEYS and matters(name):
                 explicit_null = name == ACCUMULATION.name and value is None
-                reading.set(name, ["null"] if explicit_null else as_words(value), path.name)
+                source.set(name, ["null"] if explicit_null else as_words(value), path.name)
     if not seen & _SIGNS:
         raise DataError(
             f"{listed(paths)} is not a GPT-NeoX configuration: it has no top-level key such as "
             f"seq_length, train_iters or data_path. {_INSTEAD}"
         )
-    reading.flags_seen = seen
-    return reading
+    source.flags_seen = seen
+    return source
 
 
 def read_in_any_order(paths: list[Path], options: ReadOptions) -> SourceConfig:
@@ -68,13 +68,13 @@ def read_in_any_order(paths: list[Path], options: ReadOptions) -> SourceConfig:
         for written in filter(lambda key: "-" in str(key), content):
             dashed[str(written).replace("-", "_")][path] = content[written]
     repeated_later = [path for path in paths if contents[path].keys() & dashed.keys()]
-    reading = read(list(dict.fromkeys([*repeated_later, *paths])), options)
+    source = read(list(dict.fromkeys([*repeated_later, *paths])), options)
     for name, values in dashed.items():
-        if name in reading.values and len(set(map(as_words, values.values()))) > 1:
+        if name in source.values and len(set(map(as_words, values.values()))) > 1:
             files = listed([path.name for path in values])
             why = f"{files} differ on it, and the checkpoint does not say which came last"
-            reading.set(name, ["?"], files, unknown=why)
-    return reading
+            source.set(name, ["?"], files, unknown=why)
+    return source
 
 
 def _load(path: Path) -> dict[object, Any]:

@@ -19,7 +19,7 @@ from batchlens.sources.shell.files import Files
 from batchlens.sources.shell.state import UNKNOWN, State, agreed
 from batchlens.sources.source_config import ReadOptions, SourceConfig
 from batchlens.trainers import unmodelled
-from batchlens.trainers.choosing import BY_NAME
+from batchlens.trainers.registry import BY_NAME
 
 _TORCH_LAUNCHER = re.compile(r"(.*/)?torchrun|torch\.distributed\.(launch|run)")
 _RANK_FLAGS = ("nproc_per_node", "nnodes")
@@ -32,14 +32,14 @@ def recognises(path: Path, head: str) -> bool:
 
 
 def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
-    reading, took_default = _follow(paths, options, doubts_defaults=False)
+    source, took_default = _follow(paths, options, doubts_defaults=False)
     if took_default:
         certain = _values_without_defaults(paths, options)
-        for name, given in reading.values.items():
+        for name, given in source.values.items():
             if name not in certain or certain[name].words != given.words:
                 why = "it follows a default in the script"
-                reading.values[name] = replace(given, assumed=why)
-    return reading
+                source.values[name] = replace(given, assumed=why)
+    return source
 
 
 def _values_without_defaults(paths: list[Path], options: ReadOptions) -> dict[str, SettingValue]:
@@ -55,31 +55,31 @@ def _follow(
     """Return what the scripts say, and whether they fell back on a default."""
     from batchlens.sources.shell.interpreter import Interpreter  # It loads tree-sitter.
 
-    reading, took_default = SourceConfig(lacks_ranks=paths[0].name), False
+    source, took_default = SourceConfig(lacks_ranks=paths[0].name), False
     for path in paths:
-        reading.lies_at(path)
-        files = Files([Path(), *reading.folders], options.moves, [path])
+        source.lies_at(path)
+        files = Files([Path(), *source.folders], options.moves, [path])
         walker = Interpreter(state := State("", files=files, doubts_defaults=doubts_defaults))
         try:
             walker.run_script(path, options.script_arguments)
         except RecursionError:
             raise DataError(f"{path} is nested too deeply. Give the run's log or flags") from None
-        reading.folders = files.folders
+        source.folders = files.folders
         if configurations := _neox_configurations(walker.commands, state):
             neox = neox_yaml.read(configurations, options)
-            reading.values |= neox.values
-            reading.flags_seen |= neox.flags_seen
+            source.values |= neox.values
+            source.flags_seen |= neox.flags_seen
         else:
             launcher, trainer = _training_command(walker.commands, state)
-            _take_ranks(launcher, state, reading)
-            _take_flags(trainer, state, reading)
-            if unmodelled.DEEPSPEED_CONFIG in reading.values:
+            _take_ranks(launcher, state, source)
+            _take_flags(trainer, state, source)
+            if unmodelled.DEEPSPEED_CONFIG in source.values:
                 for text in [*walker.here_documents, *_deepspeed_configs(walker.commands, files)]:
                     deepspeed_config.check(text, path.name)
-        reading.files += files.included
-        reading.paths_named += files.named
+        source.files += files.included
+        source.paths_named += files.named
         took_default |= state.took_default
-    return reading, took_default
+    return source, took_default
 
 
 def _deepspeed_configs(commands: list[list[str]], files: Files) -> Iterator[str]:
@@ -139,21 +139,21 @@ def _ranks_in(launcher: list[str]) -> list[str]:
     return ranks
 
 
-def _take_ranks(ranks: list[str], state: State, reading: SourceConfig) -> None:
+def _take_ranks(ranks: list[str], state: State, source: SourceConfig) -> None:
     for flag, value in pairwise(ranks):
         if flag[2:] in _RANK_FLAGS:
             why = next((cause.why for cause in state.unknowns_in(value)), None)
             least, _, most = value.partition(":")
             if not why and not (least.isdecimal() and most in ("", least)):
                 why = f"{state.script} gives {value!r}, which is settled when the job starts"
-            reading.set(flag[2:], ["?" if why else least], state.script, unknown=why)
+            source.set(flag[2:], ["?" if why else least], state.script, unknown=why)
 
 
-def _take_flags(words: list[str], state: State, reading: SourceConfig) -> None:
+def _take_flags(words: list[str], state: State, source: SourceConfig) -> None:
     line = flags.split_flags(words, {})
     unattached = [word for word in line.loose if UNKNOWN.fullmatch(word)]
     for flag in line.flags:
-        reading.flags_seen.add(flag.name)
+        source.flags_seen.add(flag.name)
         while _ends_in_nothing(flag.words, state):
             unattached.append(flag.words.pop())
         if not flags.matters(flag.name):
@@ -171,7 +171,7 @@ def _take_flags(words: list[str], state: State, reading: SourceConfig) -> None:
         why = causes[0].why if causes else None
         if not (flag.words or switch):
             why = f"{state.script} gives it an empty value"
-        reading.set(flag.name, ["?"] if why else flags.words_of(flag), state.script, unknown=why)
+        source.set(flag.name, ["?"] if why else flags.words_of(flag), state.script, unknown=why)
     if causes := state.unknowns_in("".join(unattached)):
         note(f"Taken to add no flag that matters: {listed((cause.why for cause in causes), 3)}")
 

@@ -13,6 +13,6 @@ def recognises(path: Path, head: str) -> bool:
 
 
 def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
-    reading = SourceConfig()
-    reading.set(TOKENIZER.name, [str(paths[-1])], "source")
-    return reading
+    source = SourceConfig()
+    source.set(TOKENIZER.name, [str(paths[-1])], "source")
+    return source

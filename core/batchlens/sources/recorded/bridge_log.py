@@ -21,7 +21,7 @@ def settings_of(job: LoggedJob) -> SourceConfig:
     take_config(keys, sections, _release(job, sections))
     if ranks := _ranks(job, sections):
         keys.take(DATA_PARALLEL_SIZE, ranks)
-    return keys.reading
+    return keys.source
 
 
 def caution_for(job: LoggedJob) -> str | None:

@@ -18,7 +18,7 @@ from batchlens.sources.logs.dialects import UNREADABLE, literal
 from batchlens.sources.logs.logged_job import CUT_VALUE, LoggedJob
 from batchlens.sources.source_config import SourceConfig, as_words
 from batchlens.trainers import TRAINERS
-from batchlens.trainers.choosing import BY_NAME
+from batchlens.trainers.registry import BY_NAME
 
 _LONGEST_LIST = 2**24
 _WHOLE_BLOCK = 30  # Rows. A trainer prints over a hundred.
@@ -30,8 +30,8 @@ _SPLIT = re.compile(r"[\d.,/ ]+|None")
 
 def settings_of(job: LoggedJob) -> SourceConfig:
     _refuse_bert(job)
-    reading, origin = SourceConfig(), job.path.name
-    reading.flags_seen = {name for name in job.arguments if name.isidentifier()}
+    source, origin = SourceConfig(), job.path.name
+    source.flags_seen = {name for name in job.arguments if name.isidentifier()}
     arguments = {name: _words(name, printed) for name, printed in job.arguments.items()}
     writers = (
         (kind, kind.evidence.version_in_log(arguments, job.first_line)) for kind in TRAINERS[::-1]
@@ -49,8 +49,8 @@ def settings_of(job: LoggedJob) -> SourceConfig:
     if flags.get("use_seq_len_plus_one_tokens") == ("False",):
         flags["no_seq_len_plus_one_tokens"] = ("True",)
     for name, words in flags.items():
-        if words or name not in BY_NAME or BY_NAME[name].name not in reading.values:
-            reading.set(name, words, origin, implied=True)
+        if words or name not in BY_NAME or BY_NAME[name].name not in source.values:
+            source.set(name, words, origin, implied=True)
 
     expected = kind.evidence.always_logged if kind and len(arguments) > _WHOLE_BLOCK else ()
     lost = [setting.name for setting in expected if setting.name not in arguments]
@@ -58,10 +58,10 @@ def settings_of(job: LoggedJob) -> SourceConfig:
     if not _SPLIT.fullmatch("".join(arguments.get(SPLIT.name) or ["None"])):
         lost.append(SPLIT.name)
     for name in lost:
-        reading.set(name, ["?"], origin, True, f"its row in {origin} is missing or damaged")
+        source.set(name, ["?"], origin, True, f"its row in {origin} is missing or damaged")
     if "curriculum seqlen" in job.first_line:
-        reading.set("curriculum_learning", ["true"], f"{origin}, which logs curriculum seqlen")
-    return reading
+        source.set("curriculum_learning", ["true"], f"{origin}, which logs curriculum seqlen")
+    return source
 
 
 def _is_cut(printed: str) -> bool:

@@ -11,7 +11,7 @@ from batchlens.common.yaml_text import read_yaml
 from batchlens.config import settings
 from batchlens.config.config import Setting
 from batchlens.config.kinds import is_number
-from batchlens.config.missing import Missing, settled
+from batchlens.config.missing import Missing, or_missing
 from batchlens.errors import DataError
 from batchlens.sources.logs.dialects import UNREADABLE
 from batchlens.sources.recorded.saved_keys import SavedKeys
@@ -109,7 +109,7 @@ def take_context(keys: SavedKeys, file: Path) -> None:
     for node, own in (data, _DATA_KEYS), (trainer, _TRAINER_KEYS), (strategy, _STRATEGY_KEYS):
         for setting in own:
             if (value := node[setting.name].value) is None and setting in _DEFAULTS:
-                SavedKeys(keys.reading, "NeMo's default").take(setting, _DEFAULTS[setting])
+                SavedKeys(keys.source, "NeMo's default").take(setting, _DEFAULTS[setting])
             else:
                 keys.take(setting, value)
     # A log states the requests even where NeMo worked them out, so an absent one is left unsaid.
@@ -167,8 +167,8 @@ def _take_tokenizer(keys: SavedKeys, tokenizer: _Node) -> None:
 
 def take_blend_sizes(keys: SavedKeys, file: Path) -> None:
     """Without the model's description, the release is an assumption like any other."""
-    match settled(partial(read_yaml, file)):
+    match or_missing(partial(read_yaml, file)):
         case {"config": dict(config)}:
             keys.take(nemo.BLEND_SIZES, "0.11" if "attention_backend" in config else "0.10")
         case Missing(error) if file.exists():
-            keys.reading.cautions.append(f"{error}. So it does not tell NeMo's release")
+            keys.source.cautions.append(f"{error}. So it does not tell NeMo's release")

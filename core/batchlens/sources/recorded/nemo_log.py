@@ -52,4 +52,4 @@ def settings_of(job: LoggedJob) -> SourceConfig:
     for stream, request in job.requests.items():
         if stream != "train" or request != size * (job.train_iters or 0):
             keys.take(REQUESTS[stream], request)
-    return keys.reading
+    return keys.source

@@ -47,7 +47,7 @@ OTHER_DATA = "it is synthetic, fill-in-the-middle, fine-tuning or multimodal dat
 class SavedKeys:
     """Writes the values of one file into a reading."""
 
-    reading: SourceConfig
+    source: SourceConfig
     origin: str
 
     def take(self, setting: Setting[Any] | str, value: object) -> None:
@@ -55,10 +55,10 @@ class SavedKeys:
         name = setting if isinstance(setting, str) else setting.name
         items = value if isinstance(value, list | tuple) else [value]
         if all(map(_is_plain, items)):
-            self.reading.set(name, as_words(value), self.origin, implied=True)
+            self.source.set(name, as_words(value), self.origin, implied=True)
         else:
             why = f"its value in {self.origin} is missing or damaged"
-            self.reading.set(name, ["?"], self.origin, implied=True, unknown=why)
+            self.source.set(name, ["?"], self.origin, implied=True, unknown=why)
 
     def refuse(self, key: str, value: object, why: str) -> None:
         raise unmodelled.key_not_modelled(key, value, self.origin, why)

@@ -11,7 +11,7 @@ from batchlens.sources.shell.arithmetic import calculate
 from batchlens.sources.shell.conditions import Truth
 from batchlens.sources.shell.expansion import Expander
 from batchlens.sources.shell.loops import Looper
-from batchlens.sources.shell.parsing import text_of, written_words
+from batchlens.sources.shell.parser import text_of, written_words
 from batchlens.sources.shell.state import ON, Value, Variables
 from batchlens.sources.shell.syntax import masked, split_words
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from batchlens.common.textfiles import read_text
-from batchlens.config.moves import Move, moved
+from batchlens.config.path_maps import PathMap, moved
 
 
 @dataclass
 class Files:
     folders: list[Path] = field(default_factory=list)
     """Where a relative path may start from."""
-    moves: tuple[Move, ...] = ()
+    moves: tuple[PathMap, ...] = ()
     included: list[Path] = field(default_factory=list)
     """Every file that was opened, or looked for."""
     named: list[str] = field(default_factory=list)

@@ -14,11 +14,11 @@ from tree_sitter import Node
 from batchlens.common.progress import note
 from batchlens.common.textfiles import read_text
 from batchlens.errors import DataError
-from batchlens.sources.shell import conditions, launching
+from batchlens.sources.shell import conditions, launchers
 from batchlens.sources.shell.assigner import ASSIGNMENT
 from batchlens.sources.shell.conditions import Truth
 from batchlens.sources.shell.expansion import Expander
-from batchlens.sources.shell.parsing import spanned, text_of, written_words
+from batchlens.sources.shell.parser import spanned, text_of, written_words
 from batchlens.sources.shell.redirector import HOLDS_A_COMMAND, Redirector
 from batchlens.sources.shell.state import ON, UNKNOWN
 from batchlens.sources.shell.walker import Leaves
@@ -53,7 +53,7 @@ class Interpreter(Redirector):
     ) -> None:
         if sbatch_options is not None:
             self.state.scheduled |= "#SBATCH" in text or bool(sbatch_options)
-            self._export(launching.slurm_variables(text, sbatch_options))
+            self._export(launchers.slurm_variables(text, sbatch_options))
         self.state.variables |= {"0": str(path), "@": None if arguments is None else [*arguments]}
         self._running.append(path.absolute())
         try:
@@ -239,10 +239,10 @@ class Interpreter(Redirector):
         """Record a command, and follow the script or the string of commands that it runs."""
         listed = len(self.commands)
         self.commands.append(command)
-        place = launching.place_of_script(words, self.state.files)
+        place = launchers.place_of_script(words, self.state.files)
         exports: list[str] = []
         for at, word in enumerate(words[:place]):
-            after_c = at > 1 and words[at - 1] == "-c" and words[at - 2].endswith(launching.SHELLS)
+            after_c = at > 1 and words[at - 1] == "-c" and words[at - 2].endswith(launchers.SHELLS)
             if after_c or word.startswith("--wrap=") or HOLDS_A_COMMAND.search(word):
                 arguments = words[at + 2 :] if after_c else None
                 self._in_child(partial(self._run_string, word, arguments), exports)

@@ -10,7 +10,7 @@ from tree_sitter import Node
 from batchlens.sources.shell import conditions, patterns
 from batchlens.sources.shell.conditions import Truth
 from batchlens.sources.shell.expansion import Expander
-from batchlens.sources.shell.parsing import spanned
+from batchlens.sources.shell.parser import spanned
 from batchlens.sources.shell.syntax import masked, split_words
 from batchlens.sources.shell.walker import Branch, Walker
 

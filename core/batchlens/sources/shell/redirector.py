@@ -11,7 +11,7 @@ from batchlens.sources.shell import programs
 from batchlens.sources.shell.assigner import Assigner
 from batchlens.sources.shell.conditions import Truth
 from batchlens.sources.shell.expansion import Expander
-from batchlens.sources.shell.parsing import spanned, text_of
+from batchlens.sources.shell.parser import spanned, text_of
 
 HOLDS_A_COMMAND = re.compile(r"\s--[a-z]|\.py\s")
 _FEEDS_A_SHELL = re.compile(r"\b(sbatch|bash|sh|ssh)\b|#!")

@@ -17,7 +17,7 @@ from batchlens.sources.shell import conditions
 from batchlens.sources.shell.arithmetic import calculate
 from batchlens.sources.shell.conditions import Truth
 from batchlens.sources.shell.expansion import Expander
-from batchlens.sources.shell.parsing import parse, spanned, text_of
+from batchlens.sources.shell.parser import parse, spanned, text_of
 from batchlens.sources.shell.state import State, Variables
 
 Branch = Callable[[], object]

@@ -32,7 +32,7 @@ class Context(ABC):
     """Reads what a log gains."""
 
     @abstractmethod
-    def say(self, text: str, look: str = "") -> None:
+    def say(self, text: str, style: str = "") -> None:
         """Show a message until the next key."""
 
     @abstractmethod

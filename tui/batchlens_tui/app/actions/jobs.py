@@ -3,7 +3,7 @@
 from functools import partial
 
 from batchlens.sources.logs.logged_job import LoggedJob
-from batchlens_tui.app.actions import opening
+from batchlens_tui.app.actions import runs
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.dialogs import Line, Report
 from batchlens_tui.reports import jobs as wording
@@ -24,8 +24,8 @@ def show(context: Context) -> None:
     shown = {leg.job for leg in log.line}
     lines = [Line(heading, "quiet", is_cut=True)]
     for job, text in zip(log.jobs, texts, strict=True):
-        look = "" if job in shown else "quiet"
-        lines.append(Line(text, look, partial(_follow, context, job), is_cut=True))
+        style = "" if job in shown else "quiet"
+        lines.append(Line(text, style, partial(_follow, context, job), is_cut=True))
     context.ask(Report("Jobs · Enter follows one's line", lines))
 
 
@@ -33,4 +33,4 @@ def _follow(context: Context, job: LoggedJob) -> None:
     log = context.workspace.run.log
     is_kept = log and job.reached <= log.kept_until(job.number)
     said = partial(context.say, f"Job {job.number} begins here", "accent")
-    opening.follow_line(context, None if is_kept else job.number, job.resumed_after + 1, said)
+    runs.follow_line(context, None if is_kept else job.number, job.resumed_after + 1, said)

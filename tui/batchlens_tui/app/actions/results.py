@@ -1,6 +1,6 @@
 """Stepping through the results of the last search or triage, and listing them."""
 
-from batchlens_tui.app.actions import searching, triaging
+from batchlens_tui.app.actions import search, triage
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.finder import Finder
 
@@ -10,9 +10,9 @@ _NONE_YET = "Search with /, or triage with z, first"
 def step(context: Context, direction: int) -> None:
     results = context.state.results
     if isinstance(results, Finder):
-        searching.step(context, results, direction)
+        search.step(context, results, direction)
     elif results and results.places:
-        triaging.visit(context, results, context.state.result + direction)
+        triage.visit(context, results, context.state.result + direction)
     else:
         context.say(_NONE_YET)
 
@@ -20,8 +20,8 @@ def step(context: Context, direction: int) -> None:
 def show_list(context: Context) -> None:
     results = context.state.results
     if isinstance(results, Finder):
-        searching.list_matches(context, results)
+        search.list_matches(context, results)
     elif results:
-        triaging.show_report(context, results)
+        triage.show_report(context, results)
     else:
         context.say(_NONE_YET)

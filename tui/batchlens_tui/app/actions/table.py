@@ -6,20 +6,20 @@ from dataclasses import dataclass
 from functools import partial
 
 from batchlens_tui.app.actions import (
-    charting,
-    checking,
-    configuring,
     documents,
-    following,
+    export,
+    follow,
     jobs,
     listing,
-    merging,
-    moving,
-    opening,
+    merge,
+    navigation,
     results,
-    saving,
-    searching,
-    triaging,
+    runs,
+    search,
+    settings,
+    timeline,
+    triage,
+    verify,
 )
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.dialogs import Choice, Line, Menu, Report
@@ -46,7 +46,7 @@ class Action:
 
     def __call__(self, context: Context) -> None:
         if self.needs_place and not context.state.place:
-            context.say(moving.why_nothing_is_open(context.state))
+            context.say(navigation.why_nothing_is_open(context.state))
         elif isinstance(self.run, str):
             context.perform(self.run)
         elif self.run:
@@ -72,7 +72,7 @@ def _palette(context: Context) -> None:
 
 def _browse(context: Context) -> None:
     if context.state.selected:
-        opening.choose(context, context.state.selected)
+        runs.choose(context, context.state.selected)
 
 
 def _pair(
@@ -105,66 +105,66 @@ _charted = partial(Action, where=(TIMELINE,))
 # fmt: off
 SECTIONS = {
     "Batch": (
-        *_pair(("] →", "[ ←"), "iteration", "", moving.step, PANELS),
+        *_pair(("] →", "[ ←"), "iteration", "", navigation.step, PANELS),
         _placed("Enter", "document", "open the whole of the selected one", documents.open_selected, WINDOWS),
         *_pair(("d", "D"), "document", "select it in this window", _on_screen("section"), PANELS),
         *_pair(("e", "E"), "EOD", "", _on_screen("eod"), PANELS),
         _placed("&", "filter", "rank:5, corpus:code, eod:0, flagged, text", listing.ask, PANELS),
-        _placed("u", "unusual first", "sort the batch by triage", triaging.toggle_sorting, PANELS),
+        _placed("u", "unusual first", "sort the batch by triage", triage.toggle_sorting, PANELS),
         _placed("U", "sort", "by corpus, rank, documents or EODs", listing.next_sorting, PANELS),
-        _placed("t", "tokens", "show text, ids, or input beside target", moving.next_layout, (*PANELS, DOCUMENT)),
-        Action("Tab", "next panel", "", partial(moving.to_panel, direction=1), PANELS),
-        Action("Shift+Tab", "previous panel", "", partial(moving.to_panel, direction=-1), PANELS),
+        _placed("t", "tokens", "show text, ids, or input beside target", navigation.next_layout, (*PANELS, DOCUMENT)),
+        Action("Tab", "next panel", "", partial(navigation.to_panel, direction=1), PANELS),
+        Action("Shift+Tab", "previous panel", "", partial(navigation.to_panel, direction=-1), PANELS),
         Action("f", "fill", "the screen with this panel", "fill", PANELS),
         Action("Enter", "browse", "the stream or corpus selected in Datasets", _browse, DATASETS),
-        _placed("y", "copy", "the command that opens this window", saving.copy_command, PANELS),
-        _placed("w", "write", "this window or batch to a file", saving.write, PANELS),
+        _placed("y", "copy", "the command that opens this window", export.copy_command, PANELS),
+        _placed("w", "write", "this window or batch to a file", export.write, PANELS),
     ),
     "Timeline": (
-        _charted("→ ] l", "later", "by a column; j by one iteration", partial(charting.move, columns=1)),
-        _charted("← [ h", "earlier", "by a column; k by one iteration", partial(charting.move, columns=-1)),
-        _charted("+ =", "zoom in", "also the wheel", partial(charting.zoom, factor=0.5)),
-        _charted("-", "zoom out", "", partial(charting.zoom, factor=2)),
-        _charted("Enter", "open batch", "at the cursor", charting.open_batch),
-        _charted("Space", "mark range", "from here to where the cursor goes", charting.mark),
-        _charted("i", "stats", "of the marked range, or of all in view", charting.sum_up),
+        _charted("→ ] l", "later", "by a column; j by one iteration", partial(timeline.move, columns=1)),
+        _charted("← [ h", "earlier", "by a column; k by one iteration", partial(timeline.move, columns=-1)),
+        _charted("+ =", "zoom in", "also the wheel", partial(timeline.zoom, factor=0.5)),
+        _charted("-", "zoom out", "", partial(timeline.zoom, factor=2)),
+        _charted("Enter", "open batch", "at the cursor", timeline.open_batch),
+        _charted("Space", "mark range", "from here to where the cursor goes", timeline.mark),
+        _charted("i", "stats", "of the marked range, or of all in view", timeline.sum_up),
     ),
     "Corpora": (
-        Action("U u", "sort", "by the next column", checking.next_sorting, (CORPORA,)),
+        Action("U u", "sort", "by the next column", verify.next_sorting, (CORPORA,)),
         Action("Enter", "browse", "its documents, or go to a finding", "choose", (CORPORA,)),
         Action("Tab", "findings", "of this corpus, or back to the table", "other_panel", (CORPORA,)),
         Action("Shift+Tab", "previous panel", "", "other_panel", (CORPORA,)),
-        Action("Space", "mark", "a corpus for merging; also in Datasets", merging.mark, (CORPORA, *DATASETS)),
-        Action("m", "merge", "the marked corpora", merging.merge_marked, (CORPORA, *PANELS)),
+        Action("Space", "mark", "a corpus for merging; also in Datasets", merge.mark, (CORPORA, *DATASETS)),
+        Action("m", "merge", "the marked corpora", merge.merge_marked, (CORPORA, *PANELS)),
     ),
     "Document": (
         Action("Enter", "open window", "that read the line at the cursor", documents.open_window, (DOCUMENT,)),
         *_pair(("] →", "[ ←"), "document", "of this corpus", documents.step, (DOCUMENT,)),
     ),
     "Everywhere": (
-        Action("1", "batch", "", partial(moving.to_tab, tab=BATCH)),
-        Action("2", "timeline", "", partial(moving.to_tab, tab=TIMELINE)),
-        Action("3", "corpora", "", partial(moving.to_tab, tab=CORPORA)),
-        Action("Backspace", "back", "to where you were before a jump", moving.back),
+        Action("1", "batch", "", partial(navigation.to_tab, tab=BATCH)),
+        Action("2", "timeline", "", partial(navigation.to_tab, tab=TIMELINE)),
+        Action("3", "corpora", "", partial(navigation.to_tab, tab=CORPORA)),
+        Action("Backspace", "back", "to where you were before a jump", navigation.back),
         Action("j k", "move", "also ↓ ↑, PgDn, PgUp, Home and End"),
-        _placed("g", "go to", "7005, +10, s261314, d417, t535M or 50%", moving.ask),
-        Action("G", "last iteration", "that the log has reached", moving.to_last),
-        Action("F", "follow", "the log as it grows", following.toggle),
+        _placed("g", "go to", "7005, +10, s261314, d417, t535M or 50%", navigation.ask),
+        Action("G", "last iteration", "that the log has reached", navigation.to_last),
+        Action("F", "follow", "the log as it grows", follow.toggle),
         Action("J", "jobs", "list them, and follow one's line", jobs.show),
-        Action("!", "failure", "what the rank that failed was reading", following.to_failure),
-        *_pair(("s", "S"), "spike", "", moving.to_spike, ANYWHERE),
-        _placed("z", "triage", "the windows here; again for the report", triaging.here, IN_RUN),
-        _placed("Z", "triage a range", "", triaging.ask),
-        _placed("/", "search", "for a text, ids:1 2 3 or doc:7", searching.ask),
+        Action("!", "failure", "what the rank that failed was reading", follow.to_failure),
+        *_pair(("s", "S"), "spike", "", navigation.to_spike, ANYWHERE),
+        _placed("z", "triage", "the windows here; again for the report", triage.here, IN_RUN),
+        _placed("Z", "triage a range", "", triage.ask),
+        _placed("/", "search", "for a text, ids:1 2 3 or doc:7", search.ask),
         *_pair(("n", "N"), "result", "of the last search or triage", results.step, ANYWHERE),
         Action("L", "list results", "of the last search or triage", results.show_list),
-        Action("o", "settings", "edit them, or compare a change", configuring.edit_settings),
-        _placed("a", "assumptions", "how far to trust these windows", checking.show_trust),
-        Action("v", "verify", "the run or corpus selected in Datasets", checking.verify_selected),
-        Action("V", "verify everything", "in the Corpora view", checking.verify_everything),
-        Action("r", "reload", "read the sources again", opening.reload),
-        Action("Esc", "cancel or back", "long work, a mark, a filter, a jump", moving.escape),
-        Action("x Ctrl+C", "cancel", "long work", moving.cancel),
+        Action("o", "settings", "edit them, or compare a change", settings.edit_settings),
+        _placed("a", "assumptions", "how far to trust these windows", verify.show_trust),
+        Action("v", "verify", "the run or corpus selected in Datasets", verify.verify_selected),
+        Action("V", "verify everything", "in the Corpora view", verify.verify_everything),
+        Action("r", "reload", "read the sources again", runs.reload),
+        Action("Esc", "cancel or back", "long work, a mark, a filter, a jump", navigation.escape),
+        Action("x Ctrl+C", "cancel", "long work", navigation.cancel),
         Action(":", "palette", "every action by name, and the themes", _palette),
         Action("?", "help", "", _help),
         Action("q", "quit", "", "leave"),

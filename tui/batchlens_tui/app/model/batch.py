@@ -9,7 +9,7 @@ from batchlens.analysis.find import text_query
 from batchlens.common.arrays import numbers
 from batchlens.config.kinds import whole_number
 from batchlens.errors import SettingError
-from batchlens_tui.app.model.packing import Packing
+from batchlens_tui.app.model.packing import PackingStrip
 from batchlens_tui.app.model.suspects import Suspects
 from batchlens_tui.app.model.view import Place
 
@@ -140,5 +140,5 @@ def _eod_counts(place: Place, rows: list[int]) -> dict[int, int]:
     return {row: len(packing.eods) for row, packing in packings if packing.eods is not None}
 
 
-def _packings(place: Place, rows: list[int]) -> dict[int, Packing]:
-    return {row: Packing.of(place.view, w, len(w.tokens)) for row, w in place.windows(rows)}
+def _packings(place: Place, rows: list[int]) -> dict[int, PackingStrip]:
+    return {row: PackingStrip.of(place.view, w, len(w.tokens)) for row, w in place.windows(rows)}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from batchlens_tui.app.model.packing import Packing
+from batchlens_tui.app.model.packing import PackingStrip
 from batchlens_tui.app.model.view import Place
 
 _MOST_SUMMED = 2**25  # Tokens. The summary of a larger batch covers its first windows.
@@ -34,7 +34,7 @@ def summarise(place: Place, wanted: Callable[[], bool]) -> BatchSummary:
     for _, window in place.windows(ready[:most], _SUMMED_AT_ONCE):
         if not wanted():
             break
-        packing = Packing.of(place.view, window, len(window.tokens))
+        packing = PackingStrip.of(place.view, window, len(window.tokens))
         summary.read += 1
         summary.wrong_lengths += packing.has_wrong_length
         summary.eods += 0 if packing.eods is None else len(packing.eods)

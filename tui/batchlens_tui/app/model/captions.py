@@ -19,7 +19,7 @@ def summary_row(summary: BatchSummary, width: int) -> Row:
     view, checks = summary.place.view, list(_checks(summary))
     counts = summary.corpora.most_common() if len(view.stream.dataset.parts) > 1 else []
     corpora: list[Row] = [
-        [(f"{view.legend.name(prefix)} ", view.legend.look(prefix)), (f"{count:,}", "")]
+        [(f"{view.legend.name(prefix)} ", view.legend.style(prefix)), (f"{count:,}", "")]
         for prefix, count in counts
     ]
     for named in range(min(len(corpora), _MOST_NAMED), 0, -1):
@@ -58,31 +58,31 @@ def heading(place: Place) -> str:
 
 
 def facts(place: Place, timeline: Timeline) -> Iterator[Row]:
-    view, stretch = place.view, place.batch
+    view, batches = place.view, place.batch
     if view.of_documents:
         corpus = view.stream.dataset.parts[0].corpus
         sizes = counted(view.length, "document"), f"{brief(corpus.stored_tokens)} tokens"
         yield from ([(fact, "")] for fact in (*sizes, str(corpus.dtype)))
         return
-    if not stretch:
+    if not batches:
         yield [(f"{view.length:,} samples", "")]
         yield [("no iteration reads this one", "warn")] if view.schedule else []
         return
-    batch = [f"batch {stretch.size:,}" if view.of_training else f"{stretch.size:,} windows"]
-    if view.of_training and stretch.size < view.batch_sizes[-1]:
-        batch.append(f"ramp-up {view.batch_sizes.index(stretch.size) + 1}/{len(view.batch_sizes)}")
-    if stretch.original != stretch.first:
-        batch.append(f"was iteration {stretch.original:,}")
-    yield [(", ".join(batch), ""), (", SKIPPED" * stretch.thrown_away, "bad")]
+    batch = [f"batch {batches.size:,}" if view.of_training else f"{batches.size:,} windows"]
+    if view.of_training and batches.size < view.batch_sizes[-1]:
+        batch.append(f"ramp-up {view.batch_sizes.index(batches.size) + 1}/{len(view.batch_sizes)}")
+    if batches.original != batches.first:
+        batch.append(f"was iteration {batches.original:,}")
+    yield [(", ".join(batch), ""), (", SKIPPED" * batches.thrown_away, "bad")]
     if view.stream.name in ("train", "valid"):
         series = timeline.loss if view.of_training else timeline.validation
-        if not math.isnan(loss := series.at(stretch.first)):
+        if not math.isnan(loss := series.at(batches.first)):
             yield [("loss ", "accent" if view.of_training else "valid"), (figure(loss), "strong")]
-    span = f"{stretch.position:,}–{stretch.positions[-1]:,}"
+    span = f"{batches.position:,}–{batches.positions[-1]:,}"
     read = f"draws {span} of a cycling loader" if view.stream.sampler.repeats else f"samples {span}"
     yield [(read, "")]
     if view.of_training and view.head.seq_length:
-        yield [(f"{brief(stretch.consumed_after * view.head.seq_length)} tokens", "")]
-    norm = timeline.gradient.at(stretch.first) if view.of_training else math.nan
+        yield [(f"{brief(batches.consumed_after * view.head.seq_length)} tokens", "")]
+    norm = timeline.gradient.at(batches.first) if view.of_training else math.nan
     if not math.isnan(norm):
         yield [("grad norm ", "good"), (figure(norm), "")]

@@ -56,9 +56,9 @@ class Axis:
                 at, text = max(0, at - len(text) + 1), f"{cursor:,} ▲"
             labels = [t for t in labels if t[0] + len(t[1]) < at or t[0] > at + len(text)]
             labels.append((at, text, "strong"))
-        for at, text, look in labels:
+        for at, text, style in labels:
             if at + len(text) <= self.columns:
-                cells[at : at + len(text)] = [(character, look) for character in text]
+                cells[at : at + len(text)] = [(character, style) for character in text]
         return runs(cells)
 
     def _ticks(self) -> range:
@@ -160,10 +160,10 @@ def bars(heights: Array) -> str:
 
 
 def painted(
-    glyphs: str, look: str, marks: Iterable[tuple[int, str, str]], cursor: int | None = None
+    glyphs: str, style: str, marks: Iterable[tuple[int, str, str]], cursor: int | None = None
 ) -> Row:
     """Lay marks over a row: a column, a glyph or none, and a look. The cursor hides nothing."""
-    cells = [(glyph, look) for glyph in glyphs]
+    cells = [(glyph, style) for glyph in glyphs]
     for column, glyph, marked in marks:
         cells[column] = glyph or cells[column][0], marked
     if cursor is not None:

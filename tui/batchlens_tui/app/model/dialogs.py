@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from batchlens.common.escaping import escape
+from batchlens.common.escapes import escape
 from batchlens.config.config import Setting
 from batchlens_tui.app.model.rows import Row
 
@@ -25,7 +25,7 @@ class Prompt:
 @dataclass(frozen=True)
 class Line:
     text: str = ""
-    look: str = ""
+    style: str = ""
     go: Callable[[], object] | None = None
     tick: Callable[[], Sequence["Line"]] | None = None
     """Ticks or unticks it, and returns the report's new lines."""

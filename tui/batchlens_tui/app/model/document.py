@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from batchlens.analysis.find import Hit, Sighting
-from batchlens.analysis.find.tracing import traced
+from batchlens.analysis.find.sightings import traced
 from batchlens.common.arrays import Ints, ints
 from batchlens.run.segment import Segment
 from batchlens_tui.app.model.view import View

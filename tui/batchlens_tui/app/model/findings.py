@@ -11,8 +11,8 @@ WayTo = Callable[[Finding], Callable[[], object] | None]
 
 def lines_of(findings: Iterable[Finding], way_to: WayTo) -> Iterator[Line]:
     for finding in findings:
-        look = "bad" if finding.severity == ERROR else "warn"
-        yield Line(f"{finding.severity}: {finding.code}", look, way_to(finding))
+        style = "bad" if finding.severity == ERROR else "warn"
+        yield Line(f"{finding.severity}: {finding.code}", style, way_to(finding))
         yield Line(f"  {finding.what.rstrip('.')}.")
         yield Line(f"  {finding.effect} {finding.advice}", "quiet")
         yield Line()

@@ -8,12 +8,12 @@ import numpy as np
 
 from batchlens.analysis.find.patterns import Pattern
 from batchlens.common.arrays import Ints, ints
-from batchlens.common.escaping import escape
+from batchlens.common.escapes import escape
 from batchlens.errors import BatchlensError
 from batchlens.run.window import Window
 from batchlens.text.vocabulary import pieces_of
 from batchlens_tui.app.model.layouts import Layout
-from batchlens_tui.app.model.packing import Packing
+from batchlens_tui.app.model.packing import PackingStrip
 from batchlens_tui.app.model.shown_window import EOD_MARK, Marks, ShownWindow
 from batchlens_tui.app.model.view import Place, View
 
@@ -27,7 +27,7 @@ class RowPreview:
     """A window as the list shows it."""
 
     corpus: Path | None = None
-    packing: Packing | None = None
+    packing: PackingStrip | None = None
     text: str = ""
     waiting: bool = False
     """Whether the order of its corpus is still to be built."""
@@ -56,7 +56,7 @@ class Frame:
     previews: dict[int, RowPreview] = field(default_factory=dict)
     layout: Layout | None = None
     problem: str = ""
-    packing: Packing | None = None
+    packing: PackingStrip | None = None
     """Of the whole window, of which the layout may hold one page."""
 
     def has_page(self, page: int) -> bool:
@@ -87,7 +87,7 @@ def load_frame(request: Request) -> Frame:
             )
         start = request.page * PAGE_TOKENS
         windows, lengths = view.stream.read_some(ints([frame.sample]), start, PAGE_TOKENS)
-        frame.packing = Packing.of(view, window := windows[0], int(lengths[0]))
+        frame.packing = PackingStrip.of(view, window := windows[0], int(lengths[0]))
         highlight = range(request.highlight.start - start, request.highlight.stop - start)
         marks = Marks(highlight, request.highlight_look, request.patterns)
         shown = ShownWindow(view, window, request.width, request.ascii_only, marks)
@@ -130,4 +130,6 @@ def _preview(view: View, window: Window, length: int, ascii_only: bool) -> RowPr
         for token, piece in zip(head.tolist(), pieces, strict=True)
     )
     text = escape(" ".join(text[:600].split()), "⟦⟧", ascii_only)
-    return RowPreview(window.documents[0].corpus.prefix, Packing.of(view, window, length), text)
+    return RowPreview(
+        window.documents[0].corpus.prefix, PackingStrip.of(view, window, length), text
+    )

@@ -134,8 +134,8 @@ class TokenLayout(Layout):
         pieces = [(f"{position}  ".rjust(self._gutter), "rule")]
         for place in places:
             text = str(shown.window.tokens[place]) if of_ids else shown.token(place)
-            look = LOOKS[shown.looks[place]] or usual_look
-            pieces += [(text, look), (" " * (self._widths[place] - cell_len(text)), "")]
+            style = LOOKS[shown.looks[place]] or usual_look
+            pieces += [(text, style), (" " * (self._widths[place] - cell_len(text)), "")]
         return pieces
 
 
@@ -173,10 +173,10 @@ class PairLayout(Layout):
         shown = self.shown
         room = max(4, min(WIDEST_TOKEN + 1, (shown.width - 36) // 2))
         text = set_cell_size(shown.token(place), room).rstrip()
-        look = LOOKS[shown.looks[place]].replace("no-loss", "")
+        style = LOOKS[shown.looks[place]].replace("no-loss", "")
         return [
             (f"{shown.window.tokens[place]:>6} ", "quiet"),
-            (text, look),
+            (text, style),
             (" " * (room - cell_len(text)), ""),
         ]
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from batchlens.common.escaping import escape
+from batchlens.common.escapes import escape
 from batchlens.config.missing import known
 from batchlens.corpus.paths import names_of, short_name
 from batchlens.run.run import Run
@@ -39,5 +39,5 @@ class Legend:
             return name
         return f"{name[: width - tail - 1]}…{name[-tail:]}"
 
-    def look(self, prefix: Path) -> str:
+    def style(self, prefix: Path) -> str:
         return f"corpus-{self.numbers.get(prefix, 0) % COLOURS}"

@@ -11,7 +11,7 @@ from batchlens_tui.app.model.rows import Row
 _LEAST_FOR_SHARE = 7
 
 
-def length_chart(checked: CheckedCorpus, look: str, width: int, height: int) -> list[Row]:
+def length_chart(checked: CheckedCorpus, style: str, width: int, height: int) -> list[Row]:
     """Return bars of the documents by their length, in powers of two."""
     bins = histogram(checked.survey)
     step, tallest = max(2, min(8, width // len(bins))), max(count for _, count in bins)
@@ -21,7 +21,7 @@ def length_chart(checked: CheckedCorpus, look: str, width: int, height: int) -> 
             eighths = -(-count * 8 * height // tallest) - 8 * level
             yield BARS[max(0, min(8, eighths))] * (step - 1) + " "
 
-    rows: list[Row] = [[("".join(bars(level)), look)] for level in reversed(range(height))]
+    rows: list[Row] = [[("".join(bars(level)), style)] for level in reversed(range(height))]
     every = -(-6 // step)
     starts = [lengths.start for lengths, _ in bins[::every]]
     labels = (f"{start >> 10}K" if start >> 10 else str(start) for start in starts)

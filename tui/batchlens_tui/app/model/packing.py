@@ -11,7 +11,7 @@ from batchlens_tui.app.model.view import View
 
 
 @dataclass(frozen=True, eq=False)
-class Packing:
+class PackingStrip:
     length: int
     wanted: int | None
     """The length that the run needs."""
@@ -24,7 +24,7 @@ class Packing:
     """Those of `ends` that should be an EOD, and are not."""
 
     @staticmethod
-    def of(view: View, window: Window, length: int) -> "Packing":
+    def of(view: View, window: Window, length: int) -> "PackingStrip":
         """`length` is the whole window's, of which only the first page may have been read."""
         spans = [span for span in window.documents if span.document is not None]
         stops = np.cumsum(ints([span.length for span in spans]))
@@ -36,13 +36,13 @@ class Packing:
             if len(ends) and not spans[0].corpus.index.split_into_sentences:
                 unended = ends[text[ends] != view.eod_id]
         padding = len(window.tokens) - len(text)
-        return Packing(length, view.window_length, len(spans), padding, ends, eods, unended)
+        return PackingStrip(length, view.window_length, len(spans), padding, ends, eods, unended)
 
     @property
     def has_wrong_length(self) -> bool:
         return self.wanted not in (None, self.length)
 
-    def strip(self, width: int, look: str, in_view: range | None = None) -> Row:
+    def strip(self, width: int, style: str, in_view: range | None = None) -> Row:
         """Draw the window as a bar. Its glyphs differ, so that it needs no colour."""
         scale = max(self.length, self.wanted or 1)
         cells = []
@@ -53,11 +53,11 @@ class Packing:
             elif start >= self.length - self.padding:
                 cells.append(("╌", "quiet"))
             elif in_view is None or (start < in_view.stop and stop >= in_view.start):
-                cells.append(("━", look))
+                cells.append(("━", style))
             else:
                 cells.append(("─", "quiet"))
         eods = ints() if self.eods is None else self.eods
-        marks = (self.ends, ("│", look)), (eods, ("┃", "strong")), (self.unended, ("╳", "bad"))
+        marks = (self.ends, ("│", style)), (eods, ("┃", "strong")), (self.unended, ("╳", "bad"))
         for places, mark in marks:
             for column in set((places * width // scale).tolist()):
                 cells[column] = mark

@@ -12,7 +12,7 @@ Row = list[tuple[str, str]]
 
 def runs(cells: Iterable[tuple[str, str]]) -> Row:
     """Join the neighbours that look alike."""
-    return [("".join(c for c, _ in run), look) for look, run in groupby(cells, itemgetter(1))]
+    return [("".join(c for c, _ in run), style) for style, run in groupby(cells, itemgetter(1))]
 
 
 def width_of(row: Row) -> int:

@@ -10,7 +10,7 @@ from rich.cells import cell_len, set_cell_size
 
 from batchlens.analysis.find.patterns import Pattern
 from batchlens.common.arrays import Array, Bools
-from batchlens.common.escaping import escape
+from batchlens.common.escapes import escape
 from batchlens.common.phrases import counted
 from batchlens.run.window import Span, Window
 from batchlens.text.vocabulary import pieces_of
@@ -26,7 +26,7 @@ WIDEST_TOKEN = 24
 @dataclass(frozen=True)
 class Marks:
     highlight: range = range(0)
-    look: str = "match"
+    style: str = "match"
     patterns: Sequence[Pattern] = ()
 
 
@@ -65,12 +65,12 @@ class ShownWindow:
             looks[~self.view.vocabulary.knows(self.window.tokens)] = ODD
         looks[self.without_loss] = _NO_LOSS
         highlight = slice(max(0, self.marks.highlight.start), max(0, self.marks.highlight.stop))
-        looks[highlight] = LOOKS.index(self.marks.look)
+        looks[highlight] = LOOKS.index(self.marks.style)
         looks[self.eods] = _EOD
         for pattern in self.marks.patterns:
             for start, stop in zip(*pattern.search(self.window.tokens), strict=True):
                 looks[start:stop] = _FOUND
-        if self.marks.look == "match":
+        if self.marks.style == "match":
             looks[highlight] = LOOKS.index("match")
         return looks
 
@@ -83,12 +83,12 @@ class ShownWindow:
     def rule(self, section: int, selected: bool = False) -> Row:
         """Return the line above a document, which names it."""
         span, legend = self.window.documents[section], self.view.legend
-        look, extent = legend.look(span.corpus.prefix), _extent(span, self.view)
+        style, extent = legend.style(span.corpus.prefix), _extent(span, self.view)
         name = "" if span.document is None else self.safe(legend.name(span.corpus.prefix))
         if len(name + extent) + 4 > self.width:
             extent = extent.replace("document", "doc").replace(" tokens ", " ")
         rest = "─" * (self.width - 4 - cell_len(name + extent))
-        text = f"{look} strong" if selected else look
+        text = f"{style} strong" if selected else style
         return [("▶─ " if selected else "── ", text), (name + extent, text), (f" {rest}", "quiet")]
 
     def safe(self, text: str, keep: str = "") -> str:

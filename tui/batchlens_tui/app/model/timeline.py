@@ -34,7 +34,7 @@ CHECKPOINT, REPEAT, SKIPPED, RESTART, ELSEWHERE, HIT, SUSPECT, FAILURE = KINDS =
 _FEWEST_SHOWN = 8  # Iterations, at the closest zoom.
 _MOST_SKIPS_MARKED = 1000  # In one range of them.
 
-Span = tuple[int, int]
+Extent = tuple[int, int]
 """Iterations, both ends included."""
 
 
@@ -57,7 +57,7 @@ class Timeline:
     """Those of this line."""
     every_spike: list[Spike] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
-    logged: Span | None = None
+    logged: Extent | None = None
     reached: int | None = None
     """The iteration of the log's last line."""
     schedule: BatchSchedule = field(default_factory=lambda: BatchSchedule([]))
@@ -105,13 +105,13 @@ class Timeline:
             )
 
     @property
-    def whole(self) -> Span | None:
+    def whole(self) -> Extent | None:
         planned = (self.schedule.first, self.schedule.last) if self.schedule.ranges else None
         ends = [*(planned or ()), *(self.logged or ())]
         ends += [event.iteration for event in self.events if event.kind == FAILURE]
         return (min(ends), max(ends)) if ends else None
 
-    def shown(self, zoom: Span | None, cursor: int | None) -> Span | None:
+    def shown(self, zoom: Extent | None, cursor: int | None) -> Extent | None:
         """Return the iterations in view. Unzoomed, they are those that have been trained."""
         if zoom or not (self.logged and (whole := self.whole)):
             return zoom or self.whole
@@ -119,13 +119,13 @@ class Timeline:
         ends = [*self.logged, *failures, cursor or whole[0]]
         return min(ends), max(*ends, min(whole[1], min(ends) + _FEWEST_SHOWN))
 
-    def zoomed(self, span: Span, factor: float, cursor: int) -> Span:
+    def zoomed(self, span: Extent, factor: float, cursor: int) -> Extent:
         """Return a span `factor` times as long, in which the cursor keeps its place."""
         count = span[1] - span[0] + 1
         wanted = max(_FEWEST_SHOWN, round(count * factor))
         return self.fitted(cursor - round((cursor - span[0]) * wanted / count), wanted)
 
-    def fitted(self, first: int, count: int) -> Span:
+    def fitted(self, first: int, count: int) -> Extent:
         low, high = self.whole or (1, 1)
         first = max(low, min(first, high - count + 1))
         return first, min(high, first + count - 1)

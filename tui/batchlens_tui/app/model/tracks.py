@@ -15,7 +15,7 @@ from batchlens_tui.app.model import timeline as kinds
 from batchlens_tui.app.model.chart import BARS, Axis, Series, bars, figure, painted, plot
 from batchlens_tui.app.model.legend import Legend
 from batchlens_tui.app.model.rows import Row, dotted
-from batchlens_tui.app.model.timeline import Event, Span, Timeline
+from batchlens_tui.app.model.timeline import Event, Extent, Timeline
 
 GUTTER = 9
 MARKS = {
@@ -33,11 +33,11 @@ MARKS = {
 @dataclass(frozen=True)
 class Tracks:
     timeline: Timeline
-    span: Span
+    span: Extent
     width: int
     cursor: int | None = None
     events: Sequence[Event] = ()
-    marked: Span | None = None
+    marked: Extent | None = None
 
     @cached_property
     def axis(self) -> Axis:
@@ -60,7 +60,7 @@ class Tracks:
         self,
         name: str,
         series: Series,
-        look: str,
+        style: str,
         marks: list[list[tuple[int, str, str]]],
         also: Series | None = None,
     ) -> list[Row]:
@@ -68,7 +68,7 @@ class Tracks:
         drawn = plot(series, self.axis, len(marks), also)
         marks[0] += [(column, "", "bad") for column in self.axis.columns_of(series.broken)]
         return [
-            self._row(name if len(marks) == 1 else drawn.scale(y), glyphs, look, marks[y])
+            self._row(name if len(marks) == 1 else drawn.scale(y), glyphs, style, marks[y])
             for y, glyphs in enumerate(drawn.glyphs)
         ]
 
@@ -125,7 +125,7 @@ class Tracks:
     def weights(self, legend: Legend) -> Row:
         weights = sorted(self.timeline.mixture_at(self.cursor or 0).items(), key=lambda w: -w[1])
         phrases = (
-            [(f"■ {legend.name(prefix)} ", legend.look(prefix)), (percent(weight), "")]
+            [(f"■ {legend.name(prefix)} ", legend.style(prefix)), (percent(weight), "")]
             for prefix, weight in weights
         )
         return [("│".rjust(GUTTER), "quiet"), *dotted(phrases, self.axis.columns)]
@@ -140,7 +140,7 @@ class Tracks:
         said = [(event.kind, str(event), "") for event in self.events_at_cursor()]
         present = {event.kind for event in self.events}
         said = said or [(kind, kind, "quiet") for kind in kinds.KINDS if kind in present]
-        phrases = ([MARKS[kind], (f" {text}", look)] for kind, text, look in said)
+        phrases = ([MARKS[kind], (f" {text}", style)] for kind, text, style in said)
         return [(" " * GUTTER, ""), *dotted(phrases, self.axis.columns)]
 
     @property
@@ -160,13 +160,13 @@ class Tracks:
     def _column(self, iteration: int) -> int:
         return max(0, min(self.axis.columns - 1, self.axis.column(iteration)))
 
-    def _row(self, label: str, glyphs: str, look: str, marks: list[tuple[int, str, str]]) -> Row:
+    def _row(self, label: str, glyphs: str, style: str, marks: list[tuple[int, str, str]]) -> Row:
         gutter = f"{label} {'┤' if label else '│'}".rjust(GUTTER)
-        return [(gutter, "quiet"), *painted(glyphs, look, marks, self._cursor_column)]
+        return [(gutter, "quiet"), *painted(glyphs, style, marks, self._cursor_column)]
 
 
-def _named(name: str, value: float, look: str) -> Row:
-    return [(f"{name} ", look), (figure(value), "strong")]
+def _named(name: str, value: float, style: str) -> Row:
+    return [(f"{name} ", style), (figure(value), "strong")]
 
 
 def _stack(weights: dict[Path, float], height: int, legend: Legend) -> list[tuple[str, str]]:
@@ -175,7 +175,7 @@ def _stack(weights: dict[Path, float], height: int, legend: Legend) -> list[tupl
         return []
     tops = np.cumsum(list(weights.values())) / total
     owners = np.searchsorted(tops, (np.arange(8 * height) + 0.5) / (8 * height)).reshape(height, 8)
-    looks = list(map(legend.look, weights))
+    looks = list(map(legend.style, weights))
     cells = []
     for eighths in owners[::-1].tolist():
         largest = dict(sorted(Counter(eighths).most_common(2)))

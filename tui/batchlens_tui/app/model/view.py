@@ -118,7 +118,7 @@ class View:
     @cached_property
     def batch_sizes(self) -> list[int]:
         stretches = self.schedule.ranges if self.schedule else ()
-        return sorted({stretch.size for stretch in stretches})
+        return sorted({batches.size for batches in stretches})
 
     @property
     def lacks_shards(self) -> bool:
@@ -213,11 +213,11 @@ class Place:
 
     @property
     def size(self) -> int:
-        return stretch.size if (stretch := self.batch) else self.view.length
+        return batches.size if (batches := self.batch) else self.view.length
 
     def samples(self, rows: Ints) -> Ints:
-        stretch = self.batch
-        return self.view.stream.sampler.samples(stretch.position + rows) if stretch else rows
+        batches = self.batch
+        return self.view.stream.sampler.samples(batches.position + rows) if batches else rows
 
     def windows(
         self, rows: list[int], tokens_at_once: int = TOKENS_AT_ONCE

@@ -6,7 +6,7 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.containers import Container
 
-from batchlens_tui.app.actions import documents, opening
+from batchlens_tui.app.actions import documents, runs
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.view import Place
 from batchlens_tui.app.panels.datasets import Datasets
@@ -21,7 +21,7 @@ class BatchView(Container):
     def __init__(self, context: Context) -> None:
         super().__init__()
         self._state = state = context.state
-        self.datasets = Datasets(state, partial(opening.choose, context))
+        self.datasets = Datasets(state, partial(runs.choose, context))
         self.navigation = Navigation(state, context.go)
         self.window = WindowPanel(state, partial(documents.open_selected, context))
         self.panels = {

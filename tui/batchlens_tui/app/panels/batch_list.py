@@ -9,7 +9,7 @@ from batchlens_tui.app.model.frame import Frame, RowPreview
 from batchlens_tui.app.model.rows import Row, width_of
 from batchlens_tui.app.model.suspects import Suspects
 from batchlens_tui.app.model.view import Place
-from batchlens_tui.app.panels.drawing import Scrolled, fitted, position, scrolled_to
+from batchlens_tui.app.panels.canvas import Scrolled, fitted, position, scrolled_to
 
 _NARROW = 70
 _WORDS = ("corpus", "packing", "flags")  # The other columns hold figures, and align to the right.
@@ -88,7 +88,7 @@ class BatchList(Scrolled):
             return [(" ", ""), *line, (text, "quiet")]
         if self.has_focus:
             return [("".join(piece for piece, _ in [("▶", ""), *line, (text, "")]), "cursor")]
-        return [("▶", "accent"), *((piece, f"{look} strong") for piece, look in line), (text, "")]
+        return [("▶", "accent"), *((piece, f"{style} strong") for piece, style in line), (text, "")]
 
     def _cells(self, place: Place, sample: int, preview: RowPreview) -> dict[str, Row]:
         legend, slot, packing = place.view.legend, place.slot(place.row), preview.packing
@@ -101,11 +101,11 @@ class BatchList(Scrolled):
         if not preview.corpus:
             return cells
         name = legend.name_within(preview.corpus, self._widths.get("corpus", 0))
-        cells["corpus"] = [(name, look := legend.look(preview.corpus))]
+        cells["corpus"] = [(name, style := legend.style(preview.corpus))]
         if packing:
             cells["tokens"] = [(f"{packing.length:,}", "")]
             cells["docs"] = [(f"{packing.documents:,}", "")]
-            cells["packing"] = packing.strip(self._widths.get("packing", 1), look)
+            cells["packing"] = packing.strip(self._widths.get("packing", 1), style)
         if packing and packing.eods is not None:
             cells["EOD"] = [(f"{len(packing.eods):,}", "bad" if len(packing.unended) else "")]
         return cells
@@ -133,7 +133,7 @@ class BatchList(Scrolled):
         for name, width in self._widths.items():
             cell = cells.get(name, [("", "")])
             if len(cell) == 1:
-                text, look = cell[0]
-                cell = [(fitted(text, width) if name in _WORDS else text.rjust(width), look)]
+                text, style = cell[0]
+                cell = [(fitted(text, width) if name in _WORDS else text.rjust(width), style)]
             line += [*cell, (gap, "")]
         return line

@@ -6,19 +6,19 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 
 from batchlens.analysis.verify.corpus_checks import CheckedCorpus
-from batchlens.common.escaping import escape
+from batchlens.common.escapes import escape
 from batchlens.common.phrases import brief, counted
-from batchlens_tui.app.actions import checking
+from batchlens_tui.app.actions import verify
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.corpora import Corpora
 from batchlens_tui.app.model.dialogs import Line
 from batchlens_tui.app.model.findings import lines_of
 from batchlens_tui.app.model.length_chart import length_chart
 from batchlens_tui.app.model.rows import Row
-from batchlens_tui.app.panels.drawing import Chooser, fitted, position, retitle
+from batchlens_tui.app.panels.canvas import Chooser, fitted, position, retitle
 from batchlens_tui.app.panels.lines import LinesPanel
 from batchlens_tui.app.state import CORPORA, State
-from batchlens_tui.reports.corpora import Column, CorpusRow, columns_with_figures
+from batchlens_tui.reports.corpora import CorpusRow, TableColumn, columns_with_figures
 from batchlens_tui.reports.verify import describe, verdict
 
 _DROPPED_FIRST = ("median", "cut", "documents", "cross-doc", "tokens")
@@ -36,7 +36,7 @@ class CorporaTable(Chooser):
         super().__init__()
         self._actions, self._state = context, context.state
         self.rows: list[CorpusRow] = []
-        self._columns: list[Column] = []
+        self._columns: list[TableColumn] = []
         self._name_width = 0
         self._sorting = ""
 
@@ -67,7 +67,7 @@ class CorporaTable(Chooser):
     def _beside_names(self) -> int:
         return 4 + _STATUS + sum(map(self._width_of, self._columns))
 
-    def _width_of(self, column: Column) -> int:
+    def _width_of(self, column: TableColumn) -> int:
         return max(6, len(column.name)) + (3 if self.size.width > 100 else 1)
 
     def move(self, by: int) -> None:
@@ -93,18 +93,18 @@ class CorporaTable(Chooser):
         mark = "● " if row.prefix in self._state.marked else "■ "
         name = fitted(legend.name_within(row.prefix, self._name_width), self._name_width)
         figures = "".join(c.cell(row).rjust(self._width_of(c)) for c in self._columns)
-        look = "bad" if row.has_errors else "warn" if row.findings else "good"
-        look = look if row.checked or row.findings else "quiet"
+        style = "bad" if row.has_errors else "warn" if row.findings else "good"
+        style = style if row.checked or row.findings else "quiet"
         room = self.size.width - self._name_width - len(figures) - 4
-        status: Row = [(fitted(row.status, room), look)]
+        status: Row = [(fitted(row.status, room), style)]
         if row.findings and room >= _STATUS + _LEAST_FOR_REASON:
             code, reason = f"{row.status:<{_STATUS}} ", row.findings[0].what
             reason = escape(reason.removeprefix(f"{row.prefix}: "))
-            status = [(code, look), (fitted(reason, room - len(code)), "quiet")]
-        return [(mark, legend.look(row.prefix)), (f"{name}{figures}  ", ""), *status]
+            status = [(code, style), (fitted(reason, room - len(code)), "quiet")]
+        return [(mark, legend.style(row.prefix)), (f"{name}{figures}  ", ""), *status]
 
     def action_choose(self) -> None:
-        checking.browse(self._actions)
+        verify.browse(self._actions)
 
 
 class CorporaView(Vertical):
@@ -128,7 +128,7 @@ class CorporaView(Vertical):
         corpora, workspace = self._state.corpora, self._state.workspace
         if not (corpora and workspace):
             return
-        way_to = partial(checking.way_to, self._actions, corpora.run)
+        way_to = partial(verify.way_to, self._actions, corpora.run)
         row = self.table.rows[self.table.cursor] if self.table.rows else None
         lines = [Line(corpora.problem, "warn"), Line()] if corpora.problem else []
         lines += lines_of(row.findings if row else (), way_to)
@@ -136,17 +136,17 @@ class CorporaView(Vertical):
         lines += lines_of([f for f in corpora.report.findings if f.corpus not in prefixes], way_to)
         if row and row.checked:
             if row.checked.survey.uniform_length is None and row.checked.survey.lengths:
-                look = workspace.legend.look(row.prefix)
-                lines += [Line(picture=partial(self._histogram, row.checked, look)), Line()]
+                style = workspace.legend.style(row.prefix)
+                lines += [Line(picture=partial(self._histogram, row.checked, style)), Line()]
             lines += map(Line, describe(row.checked, with_histogram=False))
         lines += [
             Line(f"Not checked. {omission}", "quiet") for omission in corpora.report.unchecked
         ]
         self.details.show(str(row.prefix) if row else "Findings", lines)
 
-    def _histogram(self, checked: CheckedCorpus, look: str, width: int) -> list[Row]:
+    def _histogram(self, checked: CheckedCorpus, style: str, width: int) -> list[Row]:
         height = max(_LOWEST_BARS, min(_TALLEST_BARS, self.details.size.height - _BESIDE_BARS))
-        return length_chart(checked, look, width, height)
+        return length_chart(checked, style, width, height)
 
 
 def _heading(corpora: Corpora) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from textual.geometry import Size
 
 from batchlens.analysis.verify.run_checks import MANY_EPOCHS
-from batchlens.common.escaping import escape
+from batchlens.common.escapes import escape
 from batchlens.common.phrases import percent
 from batchlens_tui.app.model.rows import Row, width_of
 from batchlens_tui.app.model.workspace import DatasetRow
-from batchlens_tui.app.panels.drawing import Chooser, fitted, position, retitle
+from batchlens_tui.app.panels.canvas import Chooser, fitted, position, retitle
 from batchlens_tui.app.state import State
 
 _TERSE, _WORDY = 15, 22  # Cells that the figures take, with "ep" and with "epochs".
@@ -65,14 +65,14 @@ class Datasets(Chooser):
         label = fitted(name, room, keep_end="/" in name)
         return [lead, (label, "strong" if entry is self._state.browsed else ""), *figures]
 
-    def _figures(self, entry: DatasetRow, look: str, room: int) -> Row:
+    def _figures(self, entry: DatasetRow, style: str, room: int) -> Row:
         """The weight and the epochs, in as many words as the names leave room for."""
         row: Row = []
         if entry.weight is not None:
             if (cells := room - _WORDY) >= _SHORTEST_BAR:
                 whole, half = divmod(max(round(2 * entry.weight * cells), entry.weight > 0), 2)
                 bar = "━" * whole + "╸" * half
-                row += [(f"  {bar}", look), ("─" * (cells - len(bar)), "quiet")]
+                row += [(f"  {bar}", style), ("─" * (cells - len(bar)), "quiet")]
             row.append((f" {percent(entry.weight):>5}", ""))
         if entry.epochs is None:
             return row
@@ -89,7 +89,7 @@ class Datasets(Chooser):
             return ("▾ " if entry.stream == self._unfolded else "▸ "), "accent"
         indent = "  " if entry.stream and self.size.width > _WORDY else ""
         mark = "● " if entry.corpus in self._state.marked else "■ "
-        return indent + mark, workspace.legend.look(entry.corpus)
+        return indent + mark, workspace.legend.style(entry.corpus)
 
     def action_choose(self) -> None:
         if self._state.selected:

@@ -10,7 +10,7 @@ from batchlens_tui.app.model.frame import PAGE_TOKENS, Frame, Request
 from batchlens_tui.app.model.layouts import LAYOUTS
 from batchlens_tui.app.model.rows import Row
 from batchlens_tui.app.model.view import Place
-from batchlens_tui.app.panels.drawing import Chooser, fitted, position, retitle
+from batchlens_tui.app.panels.canvas import Chooser, fitted, position, retitle
 from batchlens_tui.app.state import DOCUMENT, State
 
 _WIDEST_TEXT = 110
@@ -107,8 +107,8 @@ class DocumentPanel(Chooser):
         if y:
             return self.item(self.top + y - 1) if self.top + y <= self.count else []
         label = "iterations".rjust(self._gutter) if self._gutter else ""
-        look, marked = document.view.legend.look(document.prefix), document.marked or None
-        return [(f"{label}   ", "quiet"), *frame.packing.strip(frame.request.width, look, marked)]
+        style, marked = document.view.legend.style(document.prefix), document.marked or None
+        return [(f"{label}   ", "quiet"), *frame.packing.strip(frame.request.width, style, marked)]
 
     def item(self, index: int) -> Row:
         assert self._shown and self._shown[1].layout

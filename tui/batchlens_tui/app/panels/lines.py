@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from batchlens.common.escaping import escape
+from batchlens.common.escapes import escape
 from batchlens_tui.app.model.dialogs import Line
 from batchlens_tui.app.model.rows import Row
-from batchlens_tui.app.panels.drawing import (
+from batchlens_tui.app.panels.canvas import (
     Chooser,
     fitted,
     position,
@@ -106,5 +106,5 @@ def _rows_of(line: Line, width: int) -> list[Row]:
     if line.picture:
         return line.picture(width)
     if line.is_cut:
-        return [[(fitted(escape(line.text), width), line.look)]]
-    return [[(text, line.look)] for text in wrapped(line.text, width) or [""]]
+        return [[(fitted(escape(line.text), width), line.style)]]
+    return [[(text, line.style)] for text in wrapped(line.text, width) or [""]]

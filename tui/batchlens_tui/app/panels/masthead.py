@@ -8,11 +8,11 @@ from contextlib import suppress
 from textual import events
 
 from batchlens.analysis.provenance import MAPS, MATCHES_LOG, RECOMPUTED, Provenance
-from batchlens.common.escaping import escape
+from batchlens.common.escapes import escape
 from batchlens.common.phrases import counted
 from batchlens_tui.app.model.findings import marked_warnings
 from batchlens_tui.app.model.rows import Row, dotted, width_of
-from batchlens_tui.app.panels.drawing import Drawn, fitted, wrapped
+from batchlens_tui.app.panels.canvas import Drawn, fitted, wrapped
 from batchlens_tui.app.state import BATCH, CORPORA, TIMELINE, State
 from batchlens_tui.reports.jobs import rollback_remark
 from batchlens_tui.reports.triage import failure_phrase
@@ -99,7 +99,7 @@ class Masthead(Drawn):
             notices += marked_warnings(view.provenance)
             notices += [(notice, "warn") for notice in view.notices]
         width = max(20, self.size.width - 2)
-        lines = [(f" {line}", look) for text, look in notices for line in wrapped(text, width, 2)]
+        lines = [(f" {line}", style) for text, style in notices for line in wrapped(text, width, 2)]
         return lines[:_MOST_LINES]
 
 

@@ -12,7 +12,7 @@ from batchlens_tui.app.model.rows import dotted
 from batchlens_tui.app.model.tracks import Tracks
 from batchlens_tui.app.model.view import Place
 from batchlens_tui.app.panels.batch_list import BatchList
-from batchlens_tui.app.panels.drawing import Rows, retitle
+from batchlens_tui.app.panels.canvas import Rows, retitle
 from batchlens_tui.app.state import State
 
 

@@ -7,9 +7,9 @@ from textual import events
 from textual.geometry import Size
 from textual.message import Message
 
-from batchlens.common.escaping import escape
+from batchlens.common.escapes import escape
 from batchlens_tui.app.model.rows import Row
-from batchlens_tui.app.panels.drawing import Drawn
+from batchlens_tui.app.panels.canvas import Drawn
 
 _NO_CHOICE = "unset"
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from rich.cells import cell_len
 from textual import events
 
-from batchlens.common.escaping import escape
+from batchlens.common.escapes import escape
 from batchlens_tui.app.model.dialogs import Prompt
 from batchlens_tui.app.model.line_editor import LineEditor
 from batchlens_tui.app.model.rows import Row, width_of
-from batchlens_tui.app.panels.drawing import Drawn, wrapped
+from batchlens_tui.app.panels.canvas import Drawn, wrapped
 
 _MOST_LINES = 3
 _HINTS_THAT_STAY = 2
@@ -31,10 +31,10 @@ class StatusBar(Drawn):
         self._answers: dict[str, list[str]] = {}
         """By the prompt's label, oldest first."""
 
-    def say(self, text: str, look: str = "") -> None:
+    def say(self, text: str, style: str = "") -> None:
         """Show a message until the next key."""
-        if (text, look) != self._message:
-            self._message = text, look
+        if (text, style) != self._message:
+            self._message = text, style
             self._changed()
 
     def show_progress(self, source: str, text: str) -> None:
@@ -91,10 +91,10 @@ class StatusBar(Drawn):
             return [_prompt_row(self.prompt, self._editor, width)]
         if progress := next(filter(None, self._progress.values()), None):
             return [[(f" {escape(progress)}", "accent"), ("   Esc or x cancels", "quiet")]]
-        message, look = self._message
+        message, style = self._message
         if message:
             lines = wrapped(message, width - 2, _MOST_LINES) or [""]
-            return [[(f" {line}", look)] for line in lines]
+            return [[(f" {line}", style)] for line in lines]
         return [_hints_row(self.hints, width)]
 
 

@@ -3,12 +3,12 @@
 from textual import events
 
 from batchlens.common.phrases import counted
-from batchlens_tui.app.actions import charting
+from batchlens_tui.app.actions import timeline
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.rows import Row
 from batchlens_tui.app.model.tracks import GUTTER, Tracks
 from batchlens_tui.app.model.workspace import Workspace
-from batchlens_tui.app.panels.drawing import Scrolled, retitle
+from batchlens_tui.app.panels.canvas import Scrolled, retitle
 from batchlens_tui.app.state import TIMELINE, State
 
 _ROOMY = 28  # From this height on, the tracks stand apart.
@@ -74,18 +74,18 @@ class TimelinePanel(Scrolled):
         return self._rows[y] if y < len(self._rows) else []
 
     def move(self, by: int) -> None:
-        charting.point_at(self._actions, (self._state.cursor or 0) + by)
+        timeline.point_at(self._actions, (self._state.cursor or 0) + by)
 
     def action_page(self, direction: int) -> None:
-        charting.move(self._actions, direction * self._state.columns // 4)
+        timeline.move(self._actions, direction * self._state.columns // 4)
 
     def action_end(self, direction: int) -> None:
         if self._state.workspace and (ends := self._state.workspace.timeline.shown(None, None)):
-            charting.point_at(self._actions, ends[direction > 0])
+            timeline.point_at(self._actions, ends[direction > 0])
 
     def on_mouse_down(self, event: events.MouseEvent) -> None:
         if (offset := event.get_content_offset(self)) and offset.x >= GUTTER:
-            charting.point_at_column(self._actions, offset.x - GUTTER)
+            timeline.point_at_column(self._actions, offset.x - GUTTER)
 
     def on_mouse_move(self, event: events.MouseMove) -> None:
         if event.button:
@@ -93,11 +93,11 @@ class TimelinePanel(Scrolled):
 
     def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
         event.prevent_default()
-        charting.zoom(self._actions, 1.5)
+        timeline.zoom(self._actions, 1.5)
 
     def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
         event.prevent_default()
-        charting.zoom(self._actions, 1 / 1.5)
+        timeline.zoom(self._actions, 1 / 1.5)
 
 
 def _remark(tracks: Tracks) -> str:

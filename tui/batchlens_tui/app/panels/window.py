@@ -7,13 +7,13 @@ import numpy as np
 from textual import events
 
 from batchlens.analysis.triage import Suspect
-from batchlens.common.escaping import escape
+from batchlens.common.escapes import escape
 from batchlens.common.phrases import counted
 from batchlens_tui.app.model.frame import PAGE_TOKENS, Frame
 from batchlens_tui.app.model.layouts import Layout
-from batchlens_tui.app.model.packing import Packing
+from batchlens_tui.app.model.packing import PackingStrip
 from batchlens_tui.app.model.rows import Row
-from batchlens_tui.app.panels.drawing import Scrolled, fitted, position, retitle, wrapped
+from batchlens_tui.app.panels.canvas import Scrolled, fitted, position, retitle, wrapped
 from batchlens_tui.app.state import State
 
 _CONTEXT_ROWS = 2
@@ -143,11 +143,11 @@ class WindowPanel(Scrolled):
         start = self._frame.request.page * PAGE_TOKENS
         stop = next(iter(layout.firsts[self._top + self.room :]), len(layout.shown.pieces))
         in_view = range(start + layout.firsts[self._top], start + stop)
-        look = layout.shown.view.legend.look(layout.shown.window.documents[0].corpus.prefix)
-        return self._frame.packing.strip(self.size.width, look, in_view)
+        style = layout.shown.view.legend.style(layout.shown.window.documents[0].corpus.prefix)
+        return self._frame.packing.strip(self.size.width, style, in_view)
 
 
-def _heading(layout: Layout, packing: Packing) -> str:
+def _heading(layout: Layout, packing: PackingStrip) -> str:
     shown, length = layout.shown, packing.length
     view = shown.view
     facts = [f"{view.noun.capitalize()} {shown.window.sample:,}", f"{length} tokens"]

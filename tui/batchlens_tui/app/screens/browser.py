@@ -8,13 +8,13 @@ from textual.binding import BindingType
 from textual.screen import Screen
 from textual.widget import Widget
 
-from batchlens_tui.app.actions import charting, checking, configuring, moving, table
+from batchlens_tui.app.actions import navigation, settings, table, timeline, verify
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.actions.frames import FrameLoader
 from batchlens_tui.app.panels.batch import BatchView
+from batchlens_tui.app.panels.canvas import Chooser, Scrolled, key
 from batchlens_tui.app.panels.corpora import CorporaView
 from batchlens_tui.app.panels.document import DocumentPanel
-from batchlens_tui.app.panels.drawing import Chooser, Scrolled, key
 from batchlens_tui.app.panels.masthead import Masthead
 from batchlens_tui.app.panels.status import StatusBar
 from batchlens_tui.app.panels.timeline import TimelinePanel
@@ -41,7 +41,7 @@ class Browser(Screen[None]):
         self._filled = self._warned = False
         self.state.follow(self._arrange, State.tab, State.panel)
         self.state.follow(self._offer_keys, State.tab, State.panel, State.workspace, State.place)
-        self.masthead = Masthead(self.state, partial(moving.to_tab, context))
+        self.masthead = Masthead(self.state, partial(navigation.to_tab, context))
         self.batch_view, self.corpora = BatchView(context), CorporaView(context)
         self._views: dict[str, Widget] = {
             BATCH: self.batch_view,
@@ -52,8 +52,8 @@ class Browser(Screen[None]):
         self._arranged: object = None
         # Panels only draw. What they show is loaded here, as it comes into view.
         self._frames = FrameLoader(context, self.batch_view)
-        self.state.follow(partial(checking.fill_table, context), State.tab, State.corpora)
-        self.state.follow(partial(charting.find_repeats, context), State.tab, State.place)
+        self.state.follow(partial(verify.fill_table, context), State.tab, State.corpora)
+        self.state.follow(partial(timeline.find_repeats, context), State.tab, State.place)
 
     def compose(self) -> ComposeResult:
         yield from (self.masthead, *self._views.values(), self.status)
@@ -61,7 +61,7 @@ class Browser(Screen[None]):
     def on_mount(self) -> None:
         self._arrange()
         self._offer_keys()
-        configuring.begin(self._actions)
+        settings.begin(self._actions)
 
     def on_resize(self) -> None:
         self.call_after_refresh(self._frames.refit)

@@ -6,10 +6,10 @@ from textual import events
 from textual.app import ComposeResult
 from textual.screen import ModalScreen
 
-from batchlens.common.escaping import escape
+from batchlens.common.escapes import escape
 from batchlens_tui.app.model.dialogs import Choice, Menu
 from batchlens_tui.app.model.rows import Row
-from batchlens_tui.app.panels.drawing import Chooser, fitted, position, retitle
+from batchlens_tui.app.panels.canvas import Chooser, fitted, position, retitle
 
 _WIDEST_NAME = 40
 

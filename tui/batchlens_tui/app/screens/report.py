@@ -7,10 +7,10 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.screen import ModalScreen
 
-from batchlens_tui.app.actions import saving
+from batchlens_tui.app.actions import export
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.dialogs import Report
-from batchlens_tui.app.panels.drawing import key
+from batchlens_tui.app.panels.canvas import key
 from batchlens_tui.app.panels.lines import LinesPanel
 
 
@@ -62,7 +62,7 @@ class ReportDialog(ModalScreen[None]):
 
     def action_copy(self) -> None:
         # It stays open, since a terminal may ignore the clipboard, and then w is the way.
-        saving.copy_report(self._actions, self._report, self._show_copied)
+        export.copy_report(self._actions, self._report, self._show_copied)
 
     def _show_copied(self) -> None:
         if self.app.screen is self:
@@ -71,7 +71,7 @@ class ReportDialog(ModalScreen[None]):
 
     def action_write(self) -> None:
         if self._can_write and self._close():
-            saving.write_report(self._actions, self._report)
+            export.write_report(self._actions, self._report)
 
     def _close(self) -> bool:
         """Return whether it was still open: the second of two clicks finds it closed."""

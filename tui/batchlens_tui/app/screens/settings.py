@@ -10,14 +10,14 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Input, Label, Static
 
-from batchlens.common.escaping import escape
+from batchlens.common.escapes import escape
 from batchlens.config import settings
 from batchlens.config.config import Setting
 from batchlens.errors import SettingError
-from batchlens.trainers.choosing import NAMES
+from batchlens.trainers.registry import NAMES
 from batchlens_tui.app.model.dialogs import Form, Typed
 from batchlens_tui.app.model.form import EDITED, FIELDS, words_typed
-from batchlens_tui.app.panels.drawing import key, retitle
+from batchlens_tui.app.panels.canvas import key, retitle
 from batchlens_tui.app.panels.picker import Picker
 
 _LONGEST_OBVIOUS_SHAPE = len("PATH")

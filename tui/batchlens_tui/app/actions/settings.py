@@ -3,16 +3,16 @@
 import shlex
 from functools import partial
 
-from batchlens.config.missing import known, settled
+from batchlens.config.missing import known, or_missing
 from batchlens.config.settings import DATA_PATH, PATH_MAP, TOKENIZER
 from batchlens.errors import Cancelled, DataError, explain
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
-from batchlens.text.loading import vocabulary_in
-from batchlens.trainers.choosing import TrainerUnknown
-from batchlens_tui.app.actions import comparing, opening
+from batchlens.text.loader import vocabulary_in
+from batchlens.trainers.registry import TrainerUnknown
+from batchlens_tui.app.actions import comparison, runs
 from batchlens_tui.app.actions.context import Context
-from batchlens_tui.app.actions.opening import Opened
+from batchlens_tui.app.actions.runs import Opened
 from batchlens_tui.app.model.dialogs import Form, Typed
 from batchlens_tui.app.model.form import EDITED, Filling, edits, with_edits
 from batchlens_tui.app.state import CORPORA, Start
@@ -22,18 +22,16 @@ def begin(context: Context) -> None:
     """Open what the command line names, and ask for the trainer if that is all that is missing."""
 
     def opened(result: Opened) -> None:
-        opening.show(context, result)
+        runs.show(context, result)
         run = result.workspace.run
         if run.inputs.found_runs and not known(run.segment.stream().schedule_or_missing):
-            opening.offer_runs(context, run.inputs)
+            runs.offer_runs(context, run.inputs)
         elif isinstance(result.problem, TrainerUnknown):
             edit_settings(context, "Which trainer ran this? They order data differently.")
 
     state = context.state
     state.notice = "Opening…"
-    opening.open_sources(
-        context, state.arguments, state.options.start, opened, context.fail_in_place
-    )
+    runs.open_sources(context, state.arguments, state.options.start, opened, context.fail_in_place)
 
 
 def edit_settings(context: Context, problem: str = "") -> None:
@@ -54,7 +52,7 @@ def edit_settings(context: Context, problem: str = "") -> None:
     if row and not (workspace.run.text.tokenizer or workspace.run.text.failure):
         for corpus in [row.corpus] if row.corpus else row.run.prefixes[:1]:
             # One beside the data is offered, and never assumed.
-            if beside := known(settled(partial(vocabulary_in, corpus.parent))):
+            if beside := known(or_missing(partial(vocabulary_in, corpus.parent))):
                 filling.put(TOKENIZER, str(beside), "beside the data")
     _ask(context, arguments, before, filling, problem)
 
@@ -94,13 +92,13 @@ def _ask(
             if result.problem and (not only_the_data or changes.keys() & {DATA_PATH, PATH_MAP}):
                 failed(result.problem)
             else:
-                opening.show(context, result)
+                runs.show(context, result)
                 context.state.panel = "batch"
 
         changes = edits(before, now)
-        opening.open_sources(context, with_edits(arguments, changes), Start(), opened, failed)
+        runs.open_sources(context, with_edits(arguments, changes), Start(), opened, failed)
 
     workspace = context.state.workspace
     has_order = workspace and any(workspace.streams.values()) and not workspace.run.plan.undecided
-    compare = partial(comparing.start, context) if has_order else None
+    compare = partial(comparison.start, context) if has_order else None
     context.ask(Form(filling.typed, problem, submitted, filling.origins, compare))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from batchlens.common.escaping import as_command
+from batchlens.common.escapes import as_command
 from batchlens.common.phrases import counted
 from batchlens.corpus.output import staged
 from batchlens.errors import OutputExists
@@ -53,7 +53,7 @@ def write(context: Context, whole_batch: bool = False) -> None:
         return f"Wrote {counted(export.count, 'window')} to {path}"
 
     def answered(path: str) -> None:
-        context.write(partial(save, path.strip()), partial(context.say, look="good"))
+        context.write(partial(save, path.strip()), partial(context.say, style="good"))
 
     name = f"{view.stream.name}-iteration-{batch}" if batch else f"{view.noun}-{sample}"
     label = f"Write the {'batch' if batch else 'window'} to"
@@ -79,7 +79,7 @@ def write_report(context: Context, report: Report) -> None:
         return f"Wrote {path}"
 
     def answered(path: str) -> None:
-        context.write(partial(save, path.strip()), partial(context.say, look="good"))
+        context.write(partial(save, path.strip()), partial(context.say, style="good"))
 
     name = "-".join(re.findall("[a-z0-9]+", report.heading.lower().replace(",", ""))[:6])
     context.ask(Prompt("Write the report to", answered, f"{name}.md"))

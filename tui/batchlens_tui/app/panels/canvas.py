@@ -1,4 +1,4 @@
-"""The base of the hand-drawn widgets, which style only the rows that are visible."""
+"""The base of the hand-drawn widgets, which draw only the rows that are visible."""
 
 import textwrap
 from collections.abc import Sequence
@@ -14,11 +14,11 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from batchlens.common.escaping import escape
+from batchlens.common.escapes import escape
 from batchlens_tui.app.model.legend import COLOURS
 from batchlens_tui.app.model.rows import Row
 
-_LOOKS = [
+_STYLES = [
     *("quiet", "strong", "accent", "rule", "good", "warn", "bad"),
     *("eod", "odd", "no-loss", "found", "match", "suspect", "slice"),
     *("cursor", "tab", "valid", "pointer", "pointed-at"),
@@ -71,12 +71,12 @@ def wrapped(text: str, width: int, most_lines: int | None = None) -> list[str]:
 
 
 class Drawn(Widget):
-    COMPONENT_CLASSES: ClassVar[set[str]] = {f"look--{look}" for look in _LOOKS}
+    COMPONENT_CLASSES: ClassVar[set[str]] = {f"style--{style}" for style in _STYLES}
 
     def __init__(self) -> None:
         super().__init__()
         self._on_screen: dict[int, Row] = {}
-        self._looks: dict[str, Style] = {}
+        self._named_styles: dict[str, Style] = {}
 
     def row_at(self, y: int) -> Row:
         raise NotImplementedError
@@ -89,19 +89,19 @@ class Drawn(Widget):
             self.refresh(*regions)
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        self._looks.clear()  # The theme or the focus may have changed since the last painting.
+        self._named_styles.clear()  # The theme or the focus may have changed since the last painting.
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
         row = self._on_screen[y] = self.row_at(y)
-        strip = Strip([Segment(text, self._look(look)) for text, look in row])
-        return strip.adjust_cell_length(self.size.width, self._look("")).simplify()
+        strip = Strip([Segment(text, self._named_style(style)) for text, style in row])
+        return strip.adjust_cell_length(self.size.width, self._named_style("")).simplify()
 
-    def _look(self, names: str) -> Style:
-        if names not in self._looks:
-            own = (self.get_component_rich_style(f"look--{n}", partial=True) for n in names.split())
-            self._looks[names] = sum(own, self.rich_style)
-        return self._looks[names]
+    def _named_style(self, names: str) -> Style:
+        if names not in self._named_styles:
+            own = (self.get_component_rich_style(f"style--{n}", partial=True) for n in names.split())
+            self._named_styles[names] = sum(own, self.rich_style)
+        return self._named_styles[names]
 
 
 class Rows(Drawn):

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from batchlens.analysis.triage import Scope, default_scope
-from batchlens_tui.app.actions import moving, opening
+from batchlens_tui.app.actions import navigation, runs
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.batch import Listing
 from batchlens_tui.app.model.timeline import ELSEWHERE, FAILURE, RESTART, Timeline
@@ -21,7 +21,7 @@ def toggle(context: Context) -> None:
         context.say("No longer following the log")
     else:
         state.following = True
-        moving.to_last(context)
+        navigation.to_last(context)
         poll(context)
 
 
@@ -31,13 +31,13 @@ def poll(context: Context) -> None:
     if not (state.following and workspace) or workspace.unfinished:
         return
 
-    def read() -> Workspace | opening.Opened | None:
+    def read() -> Workspace | runs.Opened | None:
         run = workspace.run
         log = run.log.follower.poll() if run.log and run.log.follower else None
         if not log:
             return None
         if not run.take_lines(log):
-            return opening.open_inputs(run.inputs.with_log(log), opening.same_stream(state))
+            return runs.open_inputs(run.inputs.with_log(log), runs.same_stream(state))
         return replace(workspace, timeline=Timeline.of(run, workspace.summaries))
 
     def failed(error: Exception) -> None:
@@ -48,7 +48,7 @@ def poll(context: Context) -> None:
         context.follower.submit("poll", read, partial(_gained, context, workspace), failed)
 
 
-def _gained(context: Context, old: Workspace, new: Workspace | opening.Opened | None) -> None:
+def _gained(context: Context, old: Workspace, new: Workspace | runs.Opened | None) -> None:
     state = context.state
     if not new or state.workspace is not old:
         state.following = state.following  # The last line has aged.
@@ -57,11 +57,11 @@ def _gained(context: Context, old: Workspace, new: Workspace | opening.Opened | 
     if isinstance(new, Workspace):
         state.workspace = new
     else:
-        opening.show_again(context, new)
+        runs.show_again(context, new)
     timeline = state.workspace.timeline
     has_moved_on = timeline.reached != old.timeline.reached
     if at_the_end and has_moved_on and timeline.reached and state.tab in (BATCH, TIMELINE):
-        moving.keep_up(context, timeline.reached)
+        navigation.keep_up(context, timeline.reached)
     if news := _news(old.timeline, state.workspace, state.cursor):
         context.say(news, "bad")
 
@@ -97,7 +97,7 @@ def to_failure(context: Context) -> None:
     def arrive(scope: Scope | None) -> None:
         assert scope
         listing = Listing("" if scope.dp_rank is None else f"rank:{scope.dp_rank}")
-        if not moving.to_iteration(context, scope.first, tab=BATCH, listing=listing):
+        if not navigation.to_iteration(context, scope.first, tab=BATCH, listing=listing):
             context.say("To go there, press o and give the run's settings", "warn")
         elif scope.failure and scope.dp_rank is not None:
             whose = f"Global rank {scope.failure.rank} read data-parallel rank {scope.dp_rank}'s"

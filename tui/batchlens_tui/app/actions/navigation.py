@@ -8,7 +8,7 @@ from functools import partial
 
 from batchlens.config.kinds import whole_number
 from batchlens.errors import BatchlensError
-from batchlens_tui.app.actions import documents, opening
+from batchlens_tui.app.actions import documents, runs
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.batch import Listing
 from batchlens_tui.app.model.dialogs import Prompt
@@ -159,7 +159,7 @@ def to_spike(context: Context, direction: int) -> None:
         describe()
     else:
         line = spike.job if spike.rolled_back else None
-        opening.follow_line(context, line, spike.onset, describe)
+        runs.follow_line(context, line, spike.onset, describe)
 
 
 def _why_no_spike(workspace: Workspace | None) -> str:

@@ -44,7 +44,7 @@ class Finding:
     """Which of `KEYS` they share, if that is what was found."""
 
 
-class Weighing:
+class Significance:
     """The rows of each array are the range's windows, and then the controls."""
 
     def __init__(self, rarity: Array, keys: Array, batches: Ints) -> None:

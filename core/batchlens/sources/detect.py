@@ -146,6 +146,6 @@ def _recognise_file(word: str, path: Path) -> tuple[Reader, Path]:
 
 
 def _read_corpora(paths: list[Path], options: ReadOptions) -> SourceConfig:
-    reading = SourceConfig(corpora=paths)
-    reading.set(DATA_PATH.name, [str(paths[-1])], CORPUS_ORIGIN)
-    return reading
+    source = SourceConfig(corpora=paths)
+    source.set(DATA_PATH.name, [str(paths[-1])], CORPUS_ORIGIN)
+    return source

@@ -3,7 +3,7 @@
 from functools import partial
 
 from batchlens.analysis.stats import Stats, stats
-from batchlens_tui.app.actions import moving
+from batchlens_tui.app.actions import navigation
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.chart import Axis
 from batchlens_tui.app.model.dialogs import Line, Report
@@ -60,13 +60,13 @@ def mark(context: Context) -> None:
 
 
 def open_batch(context: Context) -> None:
-    if not moving.to_iteration(context, context.state.cursor or 1, tab=BATCH):
+    if not navigation.to_iteration(context, context.state.cursor or 1, tab=BATCH):
         context.say("A batch needs the run's settings: press o", "warn")
 
 
 def sum_up(context: Context) -> None:
     """Show the stats of the marked range, or else of all that is in view."""
-    state, view = context.state, moving.training_view(context.state)
+    state, view = context.state, navigation.training_view(context.state)
     span = state.marked_range or state.shown
     if not (state.workspace and span and view and view.length):
         context.say("Stats need a run's settings: press o", "warn")
@@ -87,7 +87,7 @@ def find_repeats(context: Context) -> None:
     state, workspace, view = (
         context.state,
         context.state.workspace,
-        moving.training_view(context.state),
+        navigation.training_view(context.state),
     )
     if state.tab != TIMELINE or state.repeats is not None:
         return

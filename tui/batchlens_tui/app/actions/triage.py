@@ -8,7 +8,7 @@ from batchlens.analysis.triage import LEAD_IN, Incident, Scope, around, triage, 
 from batchlens.analysis.triage.scope import earliest_cause
 from batchlens.config.kinds import RANGES
 from batchlens.run.selection import select_samples
-from batchlens_tui.app.actions import moving
+from batchlens_tui.app.actions import navigation
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.batch import UNUSUAL, Listing
 from batchlens_tui.app.model.dialogs import Prompt
@@ -24,7 +24,7 @@ _SAMPLES_AHEAD = 1024  # What is examined where there are no iterations.
 def here(context: Context) -> None:
     """Triage what is marked or filtered, or the spike here, or the iterations that lead here."""
     state, place = context.state, context.place
-    if state.tab == TIMELINE and state.cursor and (training := moving.training_view(state)):
+    if state.tab == TIMELINE and state.cursor and (training := navigation.training_view(state)):
         place = Place(training, state.cursor)
     view, found = place.view, state.suspects
     at = place.row if place.iteration is None else place.iteration
@@ -106,12 +106,12 @@ def _examine(context: Context, view: View, scope: Scope | range, only_sorts: boo
             state.results = found
             state.anchor = None
             state.result = -1
-        keys, look = "z report", "good"
+        keys, style = "z report", "good"
         if found.places and (found.result.verdict == "unusual" or only_sorts):
             visit(context, found, 0, tab=BATCH)
-            keys, look = "n next · z report", "accent"
+            keys, style = "n next · z report", "accent"
         said = f"{verdict(found.result)} {keys}"
-        context.say(f"{found.doubt} {said}".lstrip(), "bad" if found.doubt else look)
+        context.say(f"{found.doubt} {said}".lstrip(), "bad" if found.doubt else style)
 
     context.work(work, examined)
 

@@ -9,8 +9,8 @@ from batchlens.analysis.find.patterns import Matcher
 from batchlens.common.arrays import Array, Ints, ints, pieces
 from batchlens.common.progress import in_threads, note, report
 from batchlens.common.ranks import Ranks
+from batchlens.corpus.even_sample import sample_tokens
 from batchlens.corpus.reader import Corpus
-from batchlens.corpus.sampling import sample_tokens
 
 CHUNK_TOKENS = 2**20
 _HITS_AT_ONCE = 4096

@@ -9,8 +9,8 @@ from batchlens.analysis.triage.baseline import Baseline, Measured, baseline_of
 from batchlens.analysis.triage.rarity import rarities
 from batchlens.analysis.triage.results import Triage
 from batchlens.analysis.triage.signals import SIGNALS
-from batchlens.analysis.triage.suspects import Lineup
-from batchlens.analysis.triage.weighing import Weighing
+from batchlens.analysis.triage.significance import Significance
+from batchlens.analysis.triage.suspects import SuspectList
 from batchlens.common.arrays import Array, Ints, groups, joined
 from batchlens.common.progress import report
 from batchlens.errors import SettingError
@@ -50,15 +50,17 @@ def triage(
         quotas = _quotas(baseline, examined, count)
         reading = (baseline.controls(part, quotas[part], own) for part, own in examined.items())
         controls = _gathered("Comparing with the run's other windows", reading, count)
-        weighing, usual = _weighed(baseline, measured, controls, asked.iterations)
-        lineup = Lineup(baseline, asked, measured, weighing, usual, _batch_size(stream, asked))
+        significance, usual = _weighed(baseline, measured, controls, asked.iterations)
+        suspect_list = SuspectList(
+            baseline, asked, measured, significance, usual, _batch_size(stream, asked)
+        )
         given = Counter(controls.part.tolist())
         none_left = all(given[part] < quota for part, quota in quotas.items())
-        if weighing.is_firm or none_left or count == counts[-1]:
+        if significance.is_firm or none_left or count == counts[-1]:
             break
         if on_first and count == counts[0]:
-            on_first(_result(run, stream, lineup, is_firm=False))
-    return _result(run, stream, lineup, is_firm=True)
+            on_first(_result(run, stream, suspect_list, is_firm=False))
+    return _result(run, stream, suspect_list, is_firm=True)
 
 
 def _collected(reads: Iterable[Reads]) -> Reads:
@@ -115,7 +117,7 @@ def _quotas(baseline: Baseline, examined: dict[int, Ints], count: int) -> dict[i
 
 def _weighed(
     baseline: Baseline, measured: Measured, controls: Measured, iterations: Ints
-) -> tuple[Weighing, dict[int, Array]]:
+) -> tuple[Significance, dict[int, Array]]:
     """Return the weighing of the range, and each pool's median of each signal."""
     both = Measured.joined([measured, controls])
     rarity, usual = both.values, {}  # Each measure is overwritten by its rarity, to save memory.
@@ -125,7 +127,7 @@ def _weighed(
         usual[pool] = np.median(both.values[reference], axis=0)
         for signal, column in zip(SIGNALS, rarity.T, strict=True):
             column[rows] = rarities(column[rows], column[reference], signal.margin)
-    return Weighing(rarity, both.keys, iterations), usual
+    return Significance(rarity, both.keys, iterations), usual
 
 
 def _batch_size(stream: Stream, reads: Reads) -> int | None:
@@ -133,16 +135,16 @@ def _batch_size(stream: Stream, reads: Reads) -> int | None:
     return None if last == NEVER else stream.schedule.between(last, last)[0].size
 
 
-def _result(run: Run, stream: Stream, lineup: Lineup, is_firm: bool) -> Triage:
-    suspects = sorted(lineup.suspects.values(), key=lambda s: (-s.score, s.sample))
+def _result(run: Run, stream: Stream, suspect_list: SuspectList, is_firm: bool) -> Triage:
+    suspects = sorted(suspect_list.suspects.values(), key=lambda s: (-s.score, s.sample))
     counts = Counter(suspect.iteration for suspect in suspects)
-    iterations = np.unique(lineup.reads.iterations).tolist()
+    iterations = np.unique(suspect_list.reads.iterations).tolist()
     result = Triage(
-        examined=lineup.weighing.examined,
+        examined=suspect_list.significance.examined,
         suspects=suspects,
         iterations={i: counts[i] for i in iterations if i != NEVER},
-        evidence=list(lineup.evidence()),
-        control_windows=lineup.weighing.controls,
+        evidence=list(suspect_list.evidence()),
+        control_windows=suspect_list.significance.controls,
         is_firm=is_firm,
         run=run if stream.name == "train" else None,
     )

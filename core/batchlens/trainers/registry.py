@@ -9,7 +9,7 @@ from typing import Any
 from batchlens.common.phrases import listed
 from batchlens.config import settings as shared
 from batchlens.config.config import Affects, Config, Setting, SettingValue, as_flag
-from batchlens.config.missing import Missing, known, settled
+from batchlens.config.missing import Missing, known, or_missing
 from batchlens.config.settings import TRAINER, TRAINER_VERSION
 from batchlens.errors import MissingSetting, SettingError
 from batchlens.order.trainer_maps import MappedRun
@@ -189,7 +189,7 @@ def _plan(kind: type[Trainer], version: str, config: Config) -> RunPlan:
 def _plans(releases: Iterable[Release], config: Config) -> Iterator[tuple[Release, RunPlan]]:
     """Yield the plans of the releases that accept these settings."""
     for release in releases:
-        if plan := known(settled(partial(_plan, *release, config), (SettingError,))):
+        if plan := known(or_missing(partial(_plan, *release, config), (SettingError,))):
             yield release, plan
 
 

@@ -5,25 +5,25 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 
-class Move(NamedTuple):
+class PathMap(NamedTuple):
     old: str
     new: str
 
     @staticmethod
-    def read(word: str) -> "Move":
+    def read(word: str) -> "PathMap":
         old, equals, new = word.partition("=")
         if not (old and equals):
             raise ValueError(f"{word!r} is not OLD=NEW")
-        return Move(old, new)
+        return PathMap(old, new)
 
     def fits(self, path: str) -> bool:
         return path.startswith(self.old.rstrip("/"))
 
 
-def moved(path: str, moves: Sequence[Move]) -> str:
+def moved(path: str, moves: Sequence[PathMap]) -> str:
     """Apply the best move: one of whole folders, then the longest, then the last given."""
 
-    def preference(move: Move) -> tuple[bool, int]:
+    def preference(move: PathMap) -> tuple[bool, int]:
         old = move.old.rstrip("/")
         return path == old or path.startswith(old + "/"), len(old)
 

@@ -17,7 +17,7 @@ _MISTRAL_IDS = 32_768
 
 
 @dataclass(frozen=True)
-class TokenizerHabits:
+class TokenizerRules:
     """Where trainers differ over one type of tokenizer."""
 
     ends_with_eos: bool = False
@@ -34,7 +34,7 @@ class TokenizerHabits:
         return self.ends_with_eos and not config.known(settings.LEGACY_TOKENIZER)
 
 
-def load_vocabulary(config: Config, habits: TokenizerHabits) -> Vocabulary | None:
+def load_vocabulary(config: Config, habits: TokenizerRules) -> Vocabulary | None:
     """Return the run's vocabulary, or None if the settings name no tokenizer."""
     loader = _Loader(config, habits)
     if name := config[settings.TOKENIZER]:
@@ -53,7 +53,7 @@ def load_vocabulary(config: Config, habits: TokenizerHabits) -> Vocabulary | Non
 @dataclass(frozen=True)
 class _Loader:
     config: Config
-    habits: TokenizerHabits
+    habits: TokenizerRules
 
     def name(self, setting: Setting[str]) -> str:
         return self.config.require(setting, "for this type of tokenizer")
