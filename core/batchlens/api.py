@@ -72,7 +72,8 @@ def find(
     from batchlens.analysis.find.query_file import read_queries
 
     texts = [text] if isinstance(text, str) else [] if text is None else list(text)
-    texts += read_queries(Path(queries).expanduser(), field) if queries else []
+    if queries:
+        texts += read_queries(Path(queries).expanduser(), field)
     ids = [] if tokens is None else list(map(operator.index, tokens))
     if bool(texts) + bool(ids) + (document is not None) != 1:
         raise SettingError("Say what to find: either texts, or tokens, or a document")
@@ -89,7 +90,8 @@ def find(
         query = ids_query(ids) if document is None else operator.index(document)
     streams = [run.segment.stream(stream).name] if stream else None
     search = Search(_line_of(run, iteration_range), query, streams, _ends(iteration_range))
-    tally, hits = search.tally(texts, max_hits or None), []
+    tally = search.tally(texts, max_hits or None)
+    hits = []
     for hit in search.hits(max_hits or None):
         tally.add(hit)
         hits.append(hit.as_dict())
@@ -103,7 +105,8 @@ def triage(run: Run, iteration_range: tuple[int, int] | None = None) -> dict[str
     """
     from batchlens.analysis.triage import Incident, Scope, default_scope, triage_range
 
-    run, ends = _line_of(run, iteration_range), _ends(iteration_range)
+    run = _line_of(run, iteration_range)
+    ends = _ends(iteration_range)
     scope = Scope(*ends) if ends else default_scope(run)
     if not scope:
         raise SettingError("No log shows a spike. Say where to look: iteration_range=(A, B)")

@@ -80,7 +80,8 @@ def interactive() -> bool:
 
 
 def ascii_only() -> bool:
-    if (chosen := os.environ.get("BATCHLENS_ASCII")) is not None:
+    chosen = os.environ.get("BATCHLENS_ASCII")
+    if chosen is not None:
         return chosen not in ("", "0")
     # Python turns the C locale into UTF-8 for itself, which the terminal knows nothing of.
     named = os.environ.get("LC_ALL") or os.environ.get("LC_CTYPE") or os.environ.get("LANG") or ""

@@ -63,7 +63,8 @@ class _Reading:
     def __init__(self, stream: Stream, start: int = 0) -> None:
         self.stream, self.dataset = stream, stream.dataset
         self.sampler: Sampler = Sequential()
-        if schedule := stream.known_schedule:
+        schedule = stream.known_schedule
+        if schedule:
             self.stretches = unbroken(s.positions for s in schedule.ranges if not s.thrown_away)
             self.sampler = stream.sampler
         else:
@@ -115,7 +116,8 @@ def _compare(ours: list[_Reading], theirs: list[_Reading]) -> Comparison:
     lengths = [sum(reading.length for reading in own) for own in (ours, theirs)]
     keeping = _samples_keeping_order(ours[0])
     for a, b, places, shift in _side_by_side(ours, theirs):
-        if (position := _first_difference(a, b, places, shift)) is not None:
+        position = _first_difference(a, b, places, shift)
+        if position is not None:
             found = _difference(a, b, position, min(lengths), is_first_order=a is ours[0])
             return replace(found, keeping_order=keeping)
     reason = f"Both runs read the same {counted(min(lengths), 'sample')} in the same order"
@@ -136,7 +138,8 @@ def _side_by_side(
         return zip(readings, starmap(range, ends), strict=True)
 
     for (a, left), (b, right) in product(spans(ours), spans(theirs)):
-        if both := overlap(left, right):
+        both = overlap(left, right)
+        if both:
             places = range(both.start - left.start, both.stop - left.start)
             yield a, b, places, left.start - right.start
 
@@ -161,7 +164,8 @@ def _changed_settings(a: _Reading, b: _Reading) -> Iterator[ChangedSetting]:
     configs = (reading.stream.job.plan.config for reading in (a, b))
     before, after = ({s.flag: given for s, given in config.values.items()} for config in configs)
     for flag in sorted(before | after):
-        old, new = before.get(flag), after.get(flag)
+        old = before.get(flag)
+        new = after.get(flag)
         if (old.value if old else None) != (new.value if new else None):
             yield ChangedSetting(flag, *(str(given) if given else None for given in (old, new)))
 
@@ -201,13 +205,16 @@ def _first_difference(a: _Reading, b: _Reading, places: range, shift: int) -> in
     place, size = places.start, 16
     while place < places.stop:
         report("Comparing", place, places.stop)
-        left, right = a.positions(place), b.positions(place + shift)
+        left = a.positions(place)
+        right = b.positions(place + shift)
         count = min(len(left), len(right), places.stop - place)
         if not (same_dataset and left.start == right.start and a.sampler == b.sampler):
-            count, size = min(count, size), min(4 * size, 2**18)
+            count = min(count, size)
+            size = min(4 * size, 2**18)
             ours = a.sampler.samples(numbers(left[:count]))
             theirs = b.sampler.samples(numbers(right[:count]))
-            if (found := _first_other_window(a, b, ours, theirs)) is not None:
+            found = _first_other_window(a, b, ours, theirs)
+            if found is not None:
                 return left[found]
         place += count
     return None
@@ -238,7 +245,8 @@ def _causes(a: _Reading, b: _Reading) -> Iterator[str]:
     before = {part.corpus.identity: part for part in reversed(a.dataset.parts)}
     after = {part.corpus.identity: part for part in reversed(b.dataset.parts)}
     for verb, these, others in ("added", after, before), ("removed", before, after):
-        if names := [part.corpus.name for key, part in these.items() if key not in others]:
+        names = [part.corpus.name for key, part in these.items() if key not in others]
+        if names:
             yield f"corpus {listed(names)} is {verb}"
     if before.keys() == after.keys():
         if listed_before != listed_after:
@@ -282,7 +290,8 @@ def _part_causes(one: CorpusDataset, other: CorpusDataset) -> Iterator[str]:
 
 
 def _samples_keeping_order(reading: _Reading) -> tuple[int, int] | None:
-    job, num_samples = reading.stream.job, known(reading.stream.plan.num_samples)
+    job = reading.stream.job
+    num_samples = known(reading.stream.plan.num_samples)
     if not num_samples or job.plan.index_maps or not reading.stream.window_length:
         return None
 

@@ -196,9 +196,9 @@ class Finding:
     @property
     def advice(self) -> str:
         advice = self.remedy or _MEANINGS[self.code].advice
-        return (
-            advice.replace(REPAIR_COMMAND, repair_command(self.corpus)) if self.corpus else advice
-        )
+        if self.corpus:
+            return advice.replace(REPAIR_COMMAND, repair_command(self.corpus))
+        return advice
 
     @property
     def message(self) -> str:

@@ -90,7 +90,8 @@ def _spikes_in(lines: Lines) -> list[Spike]:
     for start in np.flatnonzero((loss > level + margin) | _has_crept(loss, level, margin)).tolist():
         if start < resume:
             continue
-        foot, ahead = _foot(level, margin[start], start, resume), loss[start : start + _LONGEST]
+        foot = _foot(level, margin[start], start, resume)
+        ahead = loss[start : start + _LONGEST]
         calm = ahead <= level[foot] + margin[start] / 2
         if calm[0]:
             continue
@@ -119,7 +120,8 @@ def _levels_despite_nan(loss: Array) -> tuple[Array, Array]:
 
 def _has_crept(loss: Array, level: Array, margin: Array) -> Bools:
     """Return where the loss is far above an earlier level, although no one step was large."""
-    lag, crept = _LONGEST // 2, np.zeros(len(loss), bool)
+    lag = _LONGEST // 2
+    crept = np.zeros(len(loss), bool)
     bound = level[:-lag] + np.maximum(margin[lag:], _SURE_RISE * np.abs(level[:-lag]))
     crept[lag:] = (loss[lag:] > bound) & (level[lag:] > bound)
     return crept
@@ -138,7 +140,8 @@ def _foot(level: Array, margin: float, start: int, earliest: int) -> int:
 def _levels(loss: Array) -> tuple[Array, Array]:
     """Return, for each line, the level before it and how far above that a spike must be."""
     padded = np.concatenate([np.full(_RECENT, loss[0]), loss[:-1]])
-    level, noise = np.empty_like(loss), np.empty_like(loss)
+    level = np.empty_like(loss)
+    noise = np.empty_like(loss)
     for start in range(0, len(loss), 2**16):
         recent = sliding_window_view(padded[start : start + 2**16 + _RECENT - 1], _RECENT)
         level[start : start + 2**16] = np.sort(recent, axis=1)[:, _RECENT // 2]

@@ -80,7 +80,8 @@ def headline(segment: Segment) -> Headline:
     found = Headline(seed=config.known(settings.SEED), seq_length=config.known(settings.SEQ_LENGTH))
     found.global_batch_size = config.known(settings.GLOBAL_BATCH_SIZE)
     found.train_iters = config.known(settings.TRAIN_ITERS)
-    if not (plan := segment.plan).undecided:
+    plan = segment.plan
+    if not plan.undecided:
         found.trainer, found.version = plan.trainer or None, plan.version or None
         found.version_assumed = plan.version_assumed
         found.global_batch_size = known(plan.global_batch_size)
@@ -92,7 +93,8 @@ def headline(segment: Segment) -> Headline:
         packing = known(plan.streams["train"].packing)
         if plan.trainer and packing and not packing.shuffles:
             found.seq_length = known(or_missing(lambda: _stored_window_length(segment) - 1))
-    if log := segment.run.log:
+    log = segment.run.log
+    if log:
         if found.train_iters is None:
             found.train_iters = log.last_job.train_iters
         if not config.states(settings.SEED) and not segment.run.prefixes:
@@ -130,8 +132,10 @@ def streams_of(segment: Segment, thorough: bool = True) -> list[StreamSummary]:
 
 
 def _stream_summary(stream: Stream, thorough: bool) -> StreamSummary | None:
-    corpora, dataset = known(stream.plan.corpora) or (), stream.dataset_or_missing
-    total, locate = plain_sum(c.weight or 0 for c in corpora), stream.job.plan.config.corpus_prefix
+    corpora = known(stream.plan.corpora) or ()
+    dataset = stream.dataset_or_missing
+    total = plain_sum(c.weight or 0 for c in corpora)
+    locate = stream.job.plan.config.corpus_prefix
     shares = [Share(locate(c.path), (c.weight or 0) / total if total else None) for c in corpora]
     summary = StreamSummary(stream.name, shares)
     problem = (

@@ -32,7 +32,9 @@ def _checksums(payload: Array, rows: Ints) -> Array:
 
 class CheckedColumn(Column):
     def __init__(self, path: Path, dtype: np.dtype[Any], length: int) -> None:
-        self.file, self.dtype, self.length = File(path), dtype, length
+        self.file = File(path)
+        self.dtype = dtype
+        self.length = length
         self._per_row = PAYLOAD_BYTES // dtype.itemsize
         if self.file.size != -(-length // self._per_row) * ROW_BYTES:
             raise CacheDamaged(f"{path} has the wrong size")

@@ -69,7 +69,8 @@ class Cached:
         try:
             self.write(fill, size)
         except OSError as error:
-            if (where := folder.cache_folder()) not in _unusable:
+            where = folder.cache_folder()
+            if where not in _unusable:
                 _unusable.add(where)
                 cause = error.strerror or error
                 note(

@@ -37,7 +37,8 @@ _measured: dict[Path, dict[str, CacheEntry]] = {}
 
 
 def cache_folder() -> Path:
-    if chosen := os.environ.get("BATCHLENS_CACHE_DIR"):
+    chosen = os.environ.get("BATCHLENS_CACHE_DIR")
+    if chosen:
         return Path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "batchlens")
 
@@ -85,7 +86,8 @@ def has_room(needed: int) -> bool:
 
 def make_room(needed: int) -> None:
     """Remove what killed builds left, then the least recently used, until `needed` fits."""
-    excess, oldest_first = needed - size_limit(), []
+    excess = needed - size_limit()
+    oldest_first = []
     for entry in _survey():
         if _abandoned(entry):
             remove(entry.path)
@@ -97,7 +99,8 @@ def make_room(needed: int) -> None:
         heapq.heapify(oldest_first)
     while excess > 0 and oldest_first:
         used, path, size = heapq.heappop(oldest_first)
-        if (now := _measure(path)) and now.used > used:  # It was read since it was measured.
+        now = _measure(path)
+        if now and now.used > used:  # It was read since it was measured.
             _measured.get(path.parent, {})[path.name] = now
             heapq.heappush(oldest_first, (now.used, path, size))
         else:
@@ -107,11 +110,13 @@ def make_room(needed: int) -> None:
 
 def _survey() -> list[CacheEntry]:
     """List the cache, and measure only the entries that are new or still being written."""
-    folder, found = entries_folder(), {}
+    folder = entries_folder()
+    found = {}
     before = _measured.get(folder, {})
     with suppress(OSError):
         for name in os.listdir(folder):
-            if entry := before.get(name) or _measure(folder / name):
+            entry = before.get(name) or _measure(folder / name)
+            if entry:
                 found[name] = entry
     _measured[folder] = {name: entry for name, entry in found.items() if _finished(name)}
     return list(found.values())
@@ -141,7 +146,9 @@ def remove(entry: Path) -> None:
 
 
 def _own_files(entry: Path) -> list[Path]:
-    return [] if entry.is_symlink() else [f for f in entry.iterdir() if f.name in _OWN_FILES]
+    if entry.is_symlink():
+        return []
+    return [f for f in entry.iterdir() if f.name in _OWN_FILES]
 
 
 def _abandoned(entry: CacheEntry) -> bool:

@@ -27,7 +27,9 @@ def as_command(words: Iterable[str]) -> str:
     """Return a line for bash or zsh that holds only printable characters."""
 
     def spelled(byte: int) -> str:
-        return chr(byte) if 32 <= byte < 127 and byte not in b"\\'" else f"\\x{byte:02x}"
+        if 32 <= byte < 127 and byte not in b"\\'":
+            return chr(byte)
+        return f"\\x{byte:02x}"
 
     return " ".join(
         shlex.quote(word)

@@ -38,13 +38,15 @@ def require(needed: int, work: str, cacheable: bool = True) -> None:
 
 def _figure(path: Path, pattern: str) -> int | None:
     with suppress(OSError):
-        if match := re.search(pattern, path.read_text(), re.MULTILINE):
+        match = re.search(pattern, path.read_text(), re.MULTILINE)
+        if match:
             return int(match[1])
     return None
 
 
 def _machine() -> Iterator[tuple[int, str]]:
-    if available := _figure(PROC / "meminfo", r"^MemAvailable: +(\d+)"):
+    available = _figure(PROC / "meminfo", r"^MemAvailable: +(\d+)")
+    if available:
         yield 1024 * available, "the machine"
 
 
@@ -54,7 +56,8 @@ def _ulimits() -> Iterator[tuple[int, str]]:
         (resource.RLIMIT_DATA, "VmData", "ulimit -d"),
     )
     for kind, usage, name in bounds:
-        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+        limit = resource.getrlimit(kind)[0]
+        if limit != resource.RLIM_INFINITY:
             yield limit - 1024 * (_figure(PROC / "self/status", rf"^{usage}:\s+(\d+)") or 0), name
 
 
@@ -73,6 +76,7 @@ def _cgroups() -> Iterator[tuple[int, str]]:
             continue
         group = Path(path.lstrip("/"))
         for level in (group, *group.parents):  # A user's slice binds every session in it.
-            if limit := _figure(root / level / limit_file, r"^(\d+)"):
+            limit = _figure(root / level / limit_file, r"^(\d+)")
+            if limit:
                 taken = _figure(root / level / "memory.stat", rf"^{used} (\d+)") or 0
                 yield limit - taken, "the cgroup"

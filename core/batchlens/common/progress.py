@@ -49,7 +49,8 @@ def observed_by(observer: Observer) -> Iterator[None]:
 
 
 def report(task: str, done: int, total: int) -> None:
-    if (abandoned := _abandoned.get()) and abandoned.is_set():
+    abandoned = _abandoned.get()
+    if abandoned and abandoned.is_set():
         raise Cancelled
     (_observer.get() or Observer()).progress(task, done, total)
 

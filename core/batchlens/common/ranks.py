@@ -64,10 +64,12 @@ class _Mpi(Ranks):
         from mpi4py import MPI
 
         self._world, self._patience = MPI.COMM_WORLD, patience
-        self.rank, self.size = self._world.Get_rank(), self._world.Get_size()
+        self.rank = self._world.Get_rank()
+        self.size = self._world.Get_size()
 
     def _exchange(self, value: Any) -> list[Any]:
-        arrived, deadline = self._world.Ibarrier(), time.monotonic() + self._patience
+        arrived = self._world.Ibarrier()
+        deadline = time.monotonic() + self._patience
         while not arrived.Test():
             if time.monotonic() > deadline:
                 raise BatchlensError(
@@ -87,7 +89,8 @@ class _Torch(Ranks):
 
         self._group = torch.distributed
         self._group.init_process_group(backend, timeout=timedelta(seconds=patience))
-        self.rank, self.size = self._group.get_rank(), self._group.get_world_size()
+        self.rank = self._group.get_rank()
+        self.size = self._group.get_world_size()
 
     def _exchange(self, value: Any) -> list[Any]:
         values = [None] * self.size

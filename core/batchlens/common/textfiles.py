@@ -15,7 +15,9 @@ def encoding_of(head: bytes) -> str:
     """Return the kind of UTF-8, UTF-16 or UTF-32 that a file with these first bytes is in."""
     encoding = json.detect_encoding(head)
     # Without a byte order mark, UTF-16 is half NULs. Other NULs are what a crash left in a log.
-    return "utf-8" if encoding.endswith(("-le", "-be")) and head[:16].count(0) != 8 else encoding
+    if encoding.endswith(("-le", "-be")) and head[:16].count(0) != 8:
+        return "utf-8"
+    return encoding
 
 
 def decode(content: bytes) -> str:

@@ -84,7 +84,9 @@ class SettingValue:
     """Why the run may have had another value."""
 
     def __str__(self) -> str:
-        return shlex.join(self.words) if len(self.words) > 1 else "".join(self.words) or "true"
+        if len(self.words) > 1:
+            return shlex.join(self.words)
+        return "".join(self.words) or "true"
 
 
 @dataclass(frozen=True)
@@ -136,7 +138,10 @@ class Config:
 
     def known(self, setting: Setting[Value]) -> Value | None:
         """The value, or None even where a source names the setting but cannot tell its value."""
-        return self.values[setting].value if setting in self.values else None
+        if setting in self.values:
+            value: Value | None = self.values[setting].value
+            return value
+        return None
 
     def has_any(self, *settings: Setting[Any]) -> bool:
         return any(setting in self.values for setting in settings)
@@ -199,7 +204,8 @@ class Config:
 
     def absent_corpora(self, paths: Sequence[str]) -> list[str]:
         """Look for all at once: on a network file system each look takes milliseconds."""
-        if new := [path for path in dict.fromkeys(paths) if path not in self.corpora_found]:
+        new = [path for path in dict.fromkeys(paths) if path not in self.corpora_found]
+        if new:
             list(in_threads(self.corpus_prefix, new, min(_LOOKS_AT_ONCE, len(new) // 16)))
         return [path for path in paths if not self.corpora_found[path][1]]
 
@@ -218,7 +224,8 @@ class Config:
         for candidate in self._places(path):
             if is_corpus(candidate):
                 if candidate.suffix in (".idx", ".bin"):
-                    candidate, expected = prefix_of(candidate), prefix_of(expected)
+                    candidate = prefix_of(candidate)
+                    expected = prefix_of(expected)
                 if candidate != expected and _is_same(index_path(candidate), index_path(expected)):
                     return expected, True
                 return candidate, True
@@ -227,7 +234,9 @@ class Config:
 
 def _as_given(found: Path, given: Path) -> Path:
     """Keep the name that the source uses, where that leads to the same file from here."""
-    return given if found == given or _is_same(found, given) else found
+    if found == given or _is_same(found, given):
+        return given
+    return found
 
 
 def _is_same(one: Path, other: Path) -> bool:

@@ -27,7 +27,8 @@ def moved(path: str, moves: Sequence[PathMap]) -> str:
         old = move.old.rstrip("/")
         return path == old or path.startswith(old + "/"), len(old)
 
-    if fitting := [move for move in moves if move.fits(path)]:
+    fitting = [move for move in moves if move.fits(path)]
+    if fitting:
         old, new = max(reversed(fitting), key=preference)
         path = (new.rstrip("/") if new else ".") + path[len(old.rstrip("/")) :]
     return os.path.expanduser(path)

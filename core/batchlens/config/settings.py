@@ -27,7 +27,8 @@ _TOKEN_ID = whole(0, 2**32)
 
 
 def _python(word: str) -> tuple[int, int]:
-    if not (version := re.fullmatch(r"(?:python)?(\d)\.(\d{1,2})(\.\d+)?", word.lower())):
+    version = re.fullmatch(r"(?:python)?(\d)\.(\d{1,2})(\.\d+)?", word.lower())
+    if not version:
         raise ValueError(f"{word!r} is not a version of Python, such as 3.12")
     return int(version[1]), int(version[2])
 

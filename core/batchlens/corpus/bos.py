@@ -22,7 +22,9 @@ def bos_in_use(corpus: Corpus, named: int | None, eod_id: int | None, by_table: 
     heads, lengths = _document_heads(corpus, by_table)
     openings = Counter(heads[starts_of(lengths)].tolist())
     if named is not None:
-        return named if openings[named] > _SHARE_IF_NAMED * len(lengths) else None
+        if openings[named] > _SHARE_IF_NAMED * len(lengths):
+            return named
+        return None
     for token, opened in openings.most_common(1):
         found = heads == token
         same_document = np.diff(owners_of(lengths)) == 0
@@ -43,5 +45,6 @@ def _document_heads(corpus: Corpus, by_table: bool) -> tuple[Array, Array]:
     first = corpus.index.table.take(ints(chosen)) if by_table else ints(chosen)
     first = first[first < len(corpus)]
     lengths = corpus.lengths_of(first)
-    first, kept = first[lengths > 0], np.minimum(lengths[lengths > 0], _HEAD)
+    first = first[lengths > 0]
+    kept = np.minimum(lengths[lengths > 0], _HEAD)
     return corpus.gather(first, np.zeros_like(first), kept), kept

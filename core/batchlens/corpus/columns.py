@@ -29,7 +29,8 @@ class Column(ABC):
     def take(self, places: Ints) -> Ints:
         if not len(places):
             return ints()
-        low, high = int(places.min()), int(places.max()) + 1
+        low = int(places.min())
+        high = int(places.max()) + 1
         if (high - low) * self.dtype.itemsize <= min(len(places) * PAGE, 4 * CHUNK):
             return ints(self.slice(low, high)[places - low])  # One read beats many.
         return self.runs(places, np.ones_like(places))
@@ -70,7 +71,9 @@ class Column(ABC):
 
 class MemoryColumn(Column):
     def __init__(self, items: Array) -> None:
-        self.items, self.dtype, self.length = items, items.dtype, len(items)
+        self.items = items
+        self.dtype = items.dtype
+        self.length = len(items)
 
     def slice(self, start: int, stop: int) -> Array:
         return self.items[start:stop]

@@ -84,7 +84,8 @@ class File(Bytes):
 
     def check_unchanged(self, descriptor: "Descriptor") -> None:
         """Call this after reading: what was read may belong to neither the old file nor the new."""
-        now, then = os.fstat(descriptor.number), self._status
+        now = os.fstat(descriptor.number)
+        then = self._status
         # A new link, owner or mode moves the change time too, and leaves the content alone.
         explained = any(getattr(now, f"st_{n}") != getattr(then, f"st_{n}") for n in _ATTRIBUTES)
         touched = now.st_ctime_ns != then.st_ctime_ns and not explained
@@ -93,9 +94,11 @@ class File(Bytes):
 
     def gather(self, offsets: Ints, sizes: Ints) -> bytes:
         if len(offsets) and offsets.min() >= 0 and (sizes <= self.size - offsets).all():
-            low, high = int(offsets.min()), int((offsets + sizes).max())
+            low = int(offsets.min())
+            high = int((offsets + sizes).max())
             if 0 < high - low <= min((len(offsets) - 1) * _NEAR, _MOST_READ_OVER):
-                block, starts = self.read_bytes(low, high - low), offsets - low
+                block = self.read_bytes(low, high - low)
+                starts = offsets - low
                 cuts = map(slice, starts.tolist(), (starts + sizes).tolist())
                 return b"".join(map(block.__getitem__, cuts))
             descriptor = self.open(scattered=True)

@@ -114,7 +114,8 @@ def _check_input(corpus: Corpus, first: Corpus, multimodal: bool) -> int | None:
         raise size_mismatch(corpus, needed)
     if found.table_fault or (found.table_is_zero and found.uniform_length is None):
         raise _damaged_table(corpus, found.table_fault)
-    if doubt := doubt_about_lengths(corpus, found):
+    doubt = doubt_about_lengths(corpus, found)
+    if doubt:
         raise DataError(f"Cannot merge: {doubt}. Copy or preprocess that corpus again")
     if found.misplaced:
         note(f"{corpus.prefix} has wrong offsets. The merged index takes them from the lengths")
@@ -165,7 +166,8 @@ class _Plan:
     def _overlaps(self, totals: list[int], share: range) -> Iterator[tuple[int, range]]:
         """Yield each input that overlaps this rank's share, with the part that does."""
         for number, (start, stop) in enumerate(pairwise(totals)):
-            if own := range(max(start, share.start) - start, min(stop, share.stop) - start):
+            own = range(max(start, share.start) - start, min(stop, share.stop) - start)
+            if own:
                 yield number, own
 
     def _copy_tokens(self, descriptor: int, share: range, helper: Executor) -> None:
@@ -203,7 +205,8 @@ class _Plan:
 
 
 def _copy(file: File, offset: int, size: int, descriptor: int, place: int) -> None:
-    source, done = file.open(), 0
+    source = file.open()
+    done = 0
     # Within the kernel where the file systems allow it. A real fault comes again below.
     with suppress(OSError, AttributeError):
         copy = partial(os.copy_file_range, source.number, descriptor)

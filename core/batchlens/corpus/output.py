@@ -22,10 +22,11 @@ def files_of(corpus: Corpus) -> list[Path]:
 def check_outputs(outputs: list[Path], inputs: Iterable[Path], force: bool) -> None:
     """Raise unless these files may be written. An input is never replaced, under any name."""
     existing = {identity: output for output in outputs if (identity := _identity(output))}
-    for clash in existing.keys() & filter(None, map(_identity, inputs)) if existing else ():
-        raise DataError(
-            f"{existing[clash]} is one of the inputs: choose another name for the output"
-        )
+    if existing:
+        for clash in existing.keys() & filter(None, map(_identity, inputs)):
+            raise DataError(
+                f"{existing[clash]} is one of the inputs: choose another name for the output"
+            )
     for output in outputs:
         if not output.parent.is_dir():
             raise DataError(f"the folder {output.parent} does not exist: create it first")
@@ -91,9 +92,10 @@ def staged(outputs: list[Path], durable: bool = True) -> Iterator[list[Path]]:
     temporaries = list(map(temporary_name, outputs))
     try:
         yield temporaries
-        for temporary in temporaries if durable else ():
-            if not temporary.is_symlink():
-                _sync(temporary)
+        if durable:
+            for temporary in temporaries:
+                if not temporary.is_symlink():
+                    _sync(temporary)
         publish(temporaries, outputs)
     except OSError as error:
         raise write_error(outputs[-1], error) from error

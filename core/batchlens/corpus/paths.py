@@ -17,7 +17,8 @@ def prefix_of(path: str | os.PathLike[str]) -> Path:
     """Return the corpus's prefix, given that prefix, its `.idx`, its `.bin` or a shard."""
     name = os.path.expanduser(path)
     if name.endswith((".idx", ".bin")) and not os.path.exists(f"{name}.idx"):
-        if shard := SHARD_SUFFIX.search(name):
+        shard = SHARD_SUFFIX.search(name)
+        if shard:
             # Megatron's own parts can be named like shards, and each has an index.
             own_index = os.path.exists(f"{name[:-4]}.idx")
             name = name[:-4] if own_index else name[: shard.start()]
@@ -53,7 +54,9 @@ def short_name(prefix: str | os.PathLike[str]) -> str:
     """Return a name for narrow columns, without the `_text_document` that preprocessing adds."""
     path = Path(prefix)
     name = path.name.removesuffix("_document").removesuffix("_text")
-    return path.absolute().parent.name if name in ("", "data", "document", "text") else name
+    if name in ("", "data", "document", "text"):
+        return path.absolute().parent.name
+    return name
 
 
 def names_of(prefixes: Iterable[Path]) -> dict[Path, str]:
@@ -74,7 +77,8 @@ def folders_under(
     entered = set()
     for parent, folders, names in os.walk(folder, onerror=on_error, followlinks=True):
         report(f"Looking in {folder}", 0, 0)
-        if (real := os.path.realpath(parent)) in entered:
+        real = os.path.realpath(parent)
+        if real in entered:
             folders.clear()
             continue
         entered.add(real)

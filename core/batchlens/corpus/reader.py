@@ -190,7 +190,8 @@ def size_mismatch(corpus: Corpus, needed: int) -> Damage:
 def _open_data(prefix: Path, index: Index) -> Bytes:
     path = data_path(prefix)
     if not path.exists():
-        if shards := shard_paths(prefix):
+        shards = shard_paths(prefix)
+        if shards:
             return Shards(shards, _joined_size(index))
         raise Damage("missing-shard", f"{path} does not exist, and neither do shards of it")
     file = File(path)
@@ -202,4 +203,6 @@ def _open_data(prefix: Path, index: Index) -> Bytes:
 def _joined_size(index: Index) -> int:
     size = index.last_byte()
     # A pointer that overflowed 32 bits falls far short of even one byte a sequence.
-    return size if size >= index.sequences else index.count_tokens() * index.dtype.itemsize
+    if size >= index.sequences:
+        return size
+    return index.count_tokens() * index.dtype.itemsize

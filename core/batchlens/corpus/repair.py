@@ -30,7 +30,8 @@ def repair(
     output.check_outputs(outputs, output.files_of(corpus), force)
 
     found = survey(corpus.index)
-    if fault := fault_in_lengths(corpus, found):
+    fault = fault_in_lengths(corpus, found)
+    if fault:
         raise DataError(
             f"Cannot repair with certainty: {fault}. Copy or preprocess the corpus again"
         )
@@ -75,7 +76,8 @@ def fault_in_lengths(corpus: Corpus, found: Survey) -> str | None:
     """Return why the lengths may be wrong. A repair rebuilds everything from them."""
     if found.negative:
         return str(corpus.index.negative_length(found.negative.first[0]))
-    if (needed := found.tokens * corpus.dtype.itemsize) != corpus.bytes_on_disk:
+    needed = found.tokens * corpus.dtype.itemsize
+    if needed != corpus.bytes_on_disk:
         return str(size_mismatch(corpus, needed))
     return doubt_about_lengths(corpus, found)
 
@@ -102,7 +104,8 @@ def _disputed_starts(corpus: Corpus) -> tuple[Ints, Ints]:
         by_lengths = before + starts_of(lengths)
         pointers = corpus.index.pointers.slice(start, start + len(lengths))
         by_pointers = pointers // corpus.pointer_step
-        if len(disputed := np.flatnonzero(by_lengths != by_pointers)[:_MOST_DISPUTED]):
+        disputed = np.flatnonzero(by_lengths != by_pointers)[:_MOST_DISPUTED]
+        if len(disputed):
             return by_lengths[disputed], by_pointers[disputed]
         before += int(lengths.sum(dtype=np.int64))
     return ints(), ints()
@@ -149,5 +152,6 @@ def _write_index(corpus: Corpus, path: Path, new_table: bool) -> None:
         else:
             for start, table in index.table.chunks(task):
                 writer.table(start, table)
-        for start, modes in index.modes.chunks(task) if index.modes else ():
-            writer.modes(start, modes)
+        if index.modes:
+            for start, modes in index.modes.chunks(task):
+                writer.modes(start, modes)

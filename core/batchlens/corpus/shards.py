@@ -51,7 +51,9 @@ class Shards(Bytes):
         return [path for number, path in enumerate(self.paths) if number not in self.files]
 
     def expected_size(self, number: int) -> int:
-        return self.shard_size if number < self.last else self.size - self.last * self.shard_size
+        if number < self.last:
+            return self.shard_size
+        return self.size - self.last * self.shard_size
 
     def _shard_size(self) -> int:
         full = [file.size for number, file in self.files.items() if number < self.last]

@@ -57,7 +57,9 @@ class Survey:
 
     @property
     def uniform_length(self) -> int | None:
-        return next(iter(self.lengths)) if len(self.lengths) == 1 else None
+        if len(self.lengths) == 1:
+            return next(iter(self.lengths))
+        return None
 
     @property
     def has_table(self) -> bool:
@@ -81,7 +83,8 @@ class _Section:
 
 
 def survey(index: Index) -> Survey:
-    step, found = index.dtype.itemsize // index.pointer_unit, Survey()
+    step = index.dtype.itemsize // index.pointer_unit
+    found = Survey()
     found.every = _SAMPLED_EVERY if index.sequences > _COUNTED_EXACTLY else 1
     workers = polite_workers() if index.sequences > _SECTION else 1
     sections = pieces(range(index.sequences), _SECTION)
@@ -103,14 +106,16 @@ def survey(index: Index) -> Survey:
 
 
 def _read_section(index: Index, every: int, sequences: range) -> _Section:
-    step, section = index.dtype.itemsize // index.pointer_unit, _Section(sequences)
+    step = index.dtype.itemsize // index.pointer_unit
+    section = _Section(sequences)
     found, sampled = section.found, []
     for piece in pieces(sequences, _PIECE):
         lengths = index.lengths.slice(piece.start, piece.stop)
         pointers = index.pointers.slice(piece.start, piece.stop)
         if piece.start == sequences.start:
             section.first_pointer = int(pointers[0])
-        shortest, longest = int(lengths.min()), int(lengths.max())
+        shortest = int(lengths.min())
+        longest = int(lengths.max())
         sizes = lengths * step if max(-shortest, longest) * step < 2**31 else ints(lengths) * step
         follows = int(pointers[0]) == section.first_pointer + found.tokens * step
         if follows and np.array_equal(pointers[1:] - pointers[:-1], sizes[:-1]):
@@ -142,7 +147,8 @@ def _survey_table(index: Index, found: Survey, workers: int) -> None:
         for piece in pieces(section, _PIECE):
             entries = table.slice(piece.start, piece.stop + 1)
             if not (entries[1:] > entries[:-1]).all():
-                least, falls = 0, np.flatnonzero(entries[1:] < entries[:-1])
+                least = 0
+                falls = np.flatnonzero(entries[1:] < entries[:-1])
                 if len(falls):
                     return -1, piece.start + int(falls[0]) + 1
         return least, 0

@@ -43,7 +43,8 @@ class Bigrams:
 
     def _predict(self, inputs: Array, targets: Array) -> tuple[float, Array]:
         """Return the loss, and how often the model expects each token among the targets."""
-        prior, scale = _PRIOR * self._singles / self._singles.sum(), np.exp(self._bias)
+        prior = _PRIOR * self._singles / self._singles.sum()
+        scale = np.exp(self._bias)
         totals = self._pairs @ scale + prior @ scale
         chances = (self._pairs[inputs, targets] + prior[targets]) * scale[targets] / totals[inputs]
         weights = (np.bincount(inputs, minlength=SIZE) / totals).astype(np.float32)

@@ -33,7 +33,8 @@ def log_of(run: Run) -> str:
 
 class _Trainer:
     def __init__(self, run: Run) -> None:
-        self._run, self._total = run, run.train_iters or 0
+        self._run = run
+        self._total = run.train_iters or 0
         self._checkpoint = _State()
 
     def lines(self) -> Iterator[str]:
@@ -61,7 +62,8 @@ class _Trainer:
     def _step(self, state: _State) -> str:
         state.iteration += 1
         report("Training a bigram model", state.iteration, self._total)
-        batch, rate = self._run.batch(state.iteration), self._learning_rate(state.iteration)
+        batch = self._run.batch(state.iteration)
+        rate = self._learning_rate(state.iteration)
         step = state.model.step(batch, rate)
         state.consumed += len(batch)
         return (

@@ -35,10 +35,11 @@ def choose_alike(one: Mixture, other: Mixture, samples: int) -> bool:
         return True
     indices = [GreedyBlendIndex(mixture.shares, mixture.fused) for mixture in (one, other)]
     within_reach = samples * len(one.shares) <= _MOST_COMPARED
-    for stop in (min(samples, 64), min(samples, 4096), samples) if within_reach else ():
-        ours, theirs = (index.at(np.arange(stop))[0] for index in indices)
-        if not np.array_equal(ours, theirs):
-            return False
+    if within_reach:
+        for stop in (min(samples, 64), min(samples, 4096), samples):
+            ours, theirs = (index.at(np.arange(stop))[0] for index in indices)
+            if not np.array_equal(ours, theirs):
+                return False
     return within_reach
 
 
@@ -90,7 +91,8 @@ class BlendedDataset(Dataset):
         below = min(below, self._length)
         found = []
         for number, wanted in documents.items():
-            part, most = self._parts[number], self._most_drawn(number, below)
+            part = self._parts[number]
+            most = self._most_drawn(number, below)
             items = part.samples_holding({0: wanted}, most)
             if self.wraps and part.length > 1:
                 again = np.add.outer(np.arange(0, most, part.length - 1), items)

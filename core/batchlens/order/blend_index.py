@@ -38,7 +38,9 @@ class StoredBlendIndex(BlendIndex):
     """The choices as the trainer saved them."""
 
     def __init__(self, parts: Path, items: Path, count: int, length: int) -> None:
-        self._parts, self._items, self._count = npy_column(parts), npy_column(items), count
+        self._parts = npy_column(parts)
+        self._items = npy_column(items)
+        self._count = count
         self._damage = Damage(
             "stale-index-map", f"{parts} does not fit its blend: give --recompute to ignore it"
         )
@@ -46,7 +48,8 @@ class StoredBlendIndex(BlendIndex):
             raise self._damage
 
     def at(self, samples: Ints) -> tuple[Ints, Ints]:
-        parts, items = self._parts.take(samples), self._items.take(samples)
+        parts = self._parts.take(samples)
+        items = self._items.take(samples)
         if ((parts < 0) | (parts >= self._count) | (items < 0)).any():
             raise self._damage
         return parts, items
@@ -70,7 +73,8 @@ class GreedyBlendIndex(BlendIndex):
     """The choices, computed on demand in a time that does not depend on the sample."""
 
     def __init__(self, shares: Sequence[float], fused: bool = False) -> None:
-        self._greedy, self._parts = Greedy(shares, fused), len(shares)
+        self._greedy = Greedy(shares, fused)
+        self._parts = len(shares)
         self._counts: dict[int, Array] = {0: np.zeros(len(shares))}
         """By sample, oldest first."""
         self._known = [0]
@@ -82,10 +86,13 @@ class GreedyBlendIndex(BlendIndex):
     def at(self, samples: Ints) -> tuple[Ints, Ints]:
         if self._parts == 1:
             return np.zeros_like(samples), samples
-        parts, items = np.empty_like(samples), np.empty_like(samples)
+        parts = np.empty_like(samples)
+        items = np.empty_like(samples)
         for _, places in groups(samples // _BLOCK):
-            first, last = int(samples[places].min()), int(samples[places].max())
-            chosen, within = self._choices(first, last + 1), samples[places] - first
+            first = int(samples[places].min())
+            last = int(samples[places].max())
+            chosen = self._choices(first, last + 1)
+            within = samples[places] - first
             parts[places], items[places] = chosen.parts[within], chosen.items[within]
         return parts, items
 
@@ -97,12 +104,16 @@ class GreedyBlendIndex(BlendIndex):
     def samples_choosing(self, part: int, items: Ints, below: int) -> Ints:
         if self._parts == 1:
             return items[items < below]
-        share, slack = float(self._greedy.shares[part]), self._greedy.slack(below)
-        wanted, found, sample = np.unique(items), [], 0
+        share = float(self._greedy.shares[part])
+        slack = self._greedy.slack(below)
+        wanted = np.unique(items)
+        found = []
+        sample = 0
         while len(wanted) and (share or not wanted[0]):
             # A part is not chosen while it is ahead of its share.
             earliest = min(below, (int(wanted[0]) - slack) / share - 1) if wanted[0] else 0
-            if (sample := max(sample, int(earliest))) >= below:
+            sample = max(sample, int(earliest))
+            if sample >= below:
                 break
             report("Tracing samples through the blend", sample, below)
             # Go far enough to take the items nearby too.
@@ -128,10 +139,12 @@ class GreedyBlendIndex(BlendIndex):
             self._seek(_FIRST_SAMPLES)
         with self._lock:
             start = self._known[bisect_right(self._known, sample) - 1]
-            counts, lead = self._counts[start].copy(), self._lead
+            counts = self._counts[start].copy()
+            lead = self._lead
         self._greedy.expect(min(sample - start, 2 * lead))
         while sample - start > 2 * lead:
-            if or_missing := self._greedy.settle(sample - lead, sample, counts):
+            or_missing = self._greedy.settle(sample - lead, sample, counts)
+            if or_missing:
                 start, counts = or_missing
                 self._remember(start, counts)
                 break

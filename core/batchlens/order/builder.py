@@ -124,12 +124,14 @@ class Build:
 
     def _marks(self, lengths: Array, position: int, ahead: int) -> tuple[Array, int]:
         """Return the marks in some documents, the first `ahead` tokens in, and the new `ahead`."""
-        step, tokens = STRIDE * self.seq_length, int(lengths.sum(dtype=np.int64))
+        step = STRIDE * self.seq_length
+        tokens = int(lengths.sum(dtype=np.int64))
         rows = np.empty((len(range(ahead, tokens, step)), 2), self.dtypes["sample_index"])
         if self._kernels:
             self._kernels.mark(lengths, position, ahead, step, rows)
         else:
-            marked, ends = np.arange(ahead, tokens, step), np.cumsum(lengths, dtype=np.int64)
+            marked = np.arange(ahead, tokens, step)
+            ends = np.cumsum(lengths, dtype=np.int64)
             holders = np.searchsorted(ends, marked, "right")
             rows[:, 0], rows[:, 1] = position + holders, marked - (ends - lengths)[holders]
         return rows, ahead + len(rows) * step - tokens

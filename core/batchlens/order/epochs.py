@@ -23,7 +23,9 @@ class Epochs:
     @property
     def document_shuffles(self) -> list[int]:
         """The epochs that each shuffle of documents mixes."""
-        return [self.count] if self.before_last is None else [self.count - 1, 1]
+        if self.before_last is None:
+            return [self.count]
+        return [self.count - 1, 1]
 
     @property
     def window_shuffles(self) -> list[range]:
@@ -51,7 +53,8 @@ class EpochRule:
         count = self.exactly or -(-((num_samples or 0) * seq_length + 1) // tokens)
         if count == 1 or self.separate_below is None or num_samples is None:
             return Epochs(count, windows(count), self.separate_below)
-        from_last, per_epoch = num_samples - windows(count - 1), windows(1)
+        from_last = num_samples - windows(count - 1)
+        per_epoch = windows(1)
         if not 0 <= from_last <= per_epoch + self.overhang:
             raise TrainerStops(
                 f"the last epoch of {where} would have to give {from_last:,} samples, and an "
@@ -79,7 +82,8 @@ def count_tokens(corpus: Corpus, documents: range) -> int:
 
 def _through_cache(entry: Cached, corpus: Corpus, documents: range) -> int:
     try:
-        if columns := entry.load():
+        columns = entry.load()
+        if columns:
             return columns["tokens"][0]
     except DataError:
         entry.discard()

@@ -29,7 +29,8 @@ class Choices(NamedTuple):
 
 class Greedy:
     def __init__(self, shares: Sequence[float], fused: bool) -> None:
-        self.shares, self._fused = np.array(shares, np.float64), fused
+        self.shares = np.array(shares, np.float64)
+        self._fused = fused
         self._kernels: Any = None
         self._plain_seconds = 0.0
 

@@ -50,7 +50,8 @@ class PlainlyNamedMaps(MapSearch):
         prefix, built_for = part.corpus.prefix, (part.num_samples, part.seq_length, part.seed)
         for folder in (*self.folders, prefix.parent):
             stem = plain_stem(folder / prefix.name, part.listed.name, *built_for)
-            if files := MapFiles.at(stem + self.suffix):
+            files = MapFiles.at(stem + self.suffix)
+            if files:
                 return files
         return None
 

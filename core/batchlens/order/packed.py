@@ -103,7 +103,9 @@ class PackedDataset(ShuffledDataset):
         counts = last - first + 1
         documents = self._documents_at(maps, first, counts)
         lengths = self.corpus.lengths_of(documents)
-        owner, starts, heads = owners_of(counts), starts_of(lengths), starts_of(counts)
+        owner = owners_of(counts)
+        starts = starts_of(lengths)
+        heads = starts_of(counts)
         origin = starts[heads] + offset + after_mark * self.seq_length
         if self.map_files:
             tails = heads + counts - 1

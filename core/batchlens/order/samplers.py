@@ -99,7 +99,8 @@ class Wrapping(Sampler):
         found = []
         first = positions.start - positions.start % self.period
         for origin in range(first, positions.stop, self.period):
-            start, stop = max(origin, positions.start), min(origin + self.period, positions.stop)
+            start = max(origin, positions.start)
+            stop = min(origin + self.period, positions.stop)
             found.append((range(start, stop), range(start - origin, stop - origin)))
         return found
 

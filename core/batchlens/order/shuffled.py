@@ -88,7 +88,9 @@ class ShuffledDataset(CorpusDataset):
 
     @cached_property
     def length(self) -> int:
-        return self.maps.shuffle_index.length if self.map_files else self.planned_length
+        if self.map_files:
+            return self.maps.shuffle_index.length
+        return self.planned_length
 
     @property
     def tokens(self) -> int:

@@ -50,7 +50,9 @@ class MapFiles:
     def at(stem: object, suffixes: tuple[str, ...] = SHORT_SUFFIXES) -> "MapFiles | None":
         """Return the set with this stem if all three files exist. A trainer checks no more."""
         paths = [Path(f"{stem}{suffix}") for suffix in suffixes]
-        return MapFiles(*paths) if all(map(os.path.isfile, paths)) else None
+        if all(map(os.path.isfile, paths)):
+            return MapFiles(*paths)
+        return None
 
     @property
     def paths(self) -> tuple[Path, Path, Path]:
@@ -119,7 +121,9 @@ class MappedRun:
         if isinstance(label, BlendLabel) and label.choices:
             return label.choices[0]
         files = self.files.get(self.first_part)
-        return files.shuffle_index if files else Path(self.first_part.path)
+        if files:
+            return files.shuffle_index
+        return Path(self.first_part.path)
 
     def __str__(self) -> str:
         name, label = next(iter(self.streams.items()))
@@ -242,7 +246,8 @@ def _dsc_label(path: Path) -> PartLabel | None:
 
 
 def _read_description(path: Path, names: set[str], found: MapFolder) -> None:
-    description, stem = json.loads(read_text(path)), stem_of(path)
+    description = json.loads(read_text(path))
+    stem = stem_of(path)
     if description["class"] == _BLEND_CLASS:
         # A part's name is the hash of its description, which spares opening a file for each.
         ending = path.name.partition(_BLEND_CLASS)[2].removesuffix(DESCRIPTION)

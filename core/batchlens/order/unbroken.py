@@ -99,10 +99,8 @@ class UnbrokenDataset(ShuffledDataset):
             windows = np.where(windows == self.length - 1, maps.shuffle_index[0], windows)
             if self.length - 1 in windows:
                 raise TrainerStops(f"sample 0 of {self} is the one window that cannot be read")
-        first, following = (
-            maps.sample_index.take(2 * windows),
-            maps.sample_index.take(2 * windows + 2),
-        )
+        first = maps.sample_index.take(2 * windows)
+        following = maps.sample_index.take(2 * windows + 2)
         places = np.concatenate([first, following, following - first])
         self._checked(places, maps.document_index.length, "a place")
 
@@ -110,15 +108,18 @@ class UnbrokenDataset(ShuffledDataset):
         documents = self._documents_at(maps, first, counts)
         lengths = self.corpus.lengths_of(documents)
         lenders = np.cumsum(counts) - 1  # The next window lends its first token.
-        if len(empty := lenders[lengths[lenders] == 0]):  # That is then the next document's.
+        empty = lenders[lengths[lenders] == 0]
+        if len(empty):  # That is then the next document's.
             documents[empty] = self.corpus.documents_at(self.corpus.starts_of(documents[empty]))
         lengths[lenders] = 1
-        owner, starts = owners_of(counts), starts_of(lengths)
+        owner = owners_of(counts)
+        starts = starts_of(lengths)
         room = self.seq_length + 1 - (starts - starts[starts_of(counts)][owner])
         lengths = np.clip(room, 0, lengths)
         missing = self.seq_length + 1 - np.add.reduceat(lengths, starts_of(counts))
 
-        nothing, zeros = np.zeros_like(owner), np.zeros_like(samples)
+        nothing = np.zeros_like(owner)
+        zeros = np.zeros_like(samples)
         text = Spans(owner, nothing, documents, nothing, lengths)
         padding = Spans(np.arange(len(samples)), zeros, zeros + PADDING, zeros, missing)
         spans = Spans.merged([text, padding])
@@ -138,7 +139,8 @@ class UntilOverflowDataset(UnbrokenDataset):
         return samples * self.seq_length / max(1, self.tokens)
 
     def _pack(self, random: "np.random.RandomState") -> tuple[Ints, Ints]:
-        documents, starts = array("q"), array("q")
+        documents = array("q")
+        starts = array("q")
         fill = 0
         for document, length in self._walk(random):
             if not fill or fill + length > self.seq_length + 1:
@@ -181,7 +183,8 @@ class UnpackedDataset(UnbrokenDataset):
         for chunk in self._chunks():
             report(f"Packing {self.corpus.name}", count, self._windows)
             kept.append(numbers(chunk)[self._usable(numbers(chunk), self.seq_length)[0]])
-            if (count := count + len(kept[-1])) > self._windows:
+            count = count + len(kept[-1])
+            if count > self._windows:
                 break
         if not count:
             raise TrainerStops(f"every document of {self} is skipped")

@@ -41,5 +41,6 @@ class CacheWatch:
             own = or_missing(part.cache_claims, (DataError, SettingError, TrainerStops))
             claims |= known(own) or {}
         self._checked = True
-        if advice := shortfall(sum(claims.values())):
+        advice = shortfall(sum(claims.values()))
+        if advice:
             note(f"This run outgrows the cache, so orders will be built again and again. {advice}")

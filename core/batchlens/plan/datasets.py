@@ -38,7 +38,8 @@ class DatasetBuilder:
 
     def build(self, stream: str, num_samples: int | None) -> Dataset:
         plan = self._plan.streams[stream]
-        corpora, part = need(plan.corpora), partial(self._part, plan)
+        corpora = need(plan.corpora)
+        part = partial(self._part, plan)
         paths = [listed.path for listed in corpora]
         if len(paths) > MANY_CORPORA:
             paths = self._plan.config.absent_corpora(paths)
@@ -57,11 +58,12 @@ class DatasetBuilder:
 
     def find_startup_fault(self, thorough: bool) -> Missing | None:
         """Return why the trainer would not start. It builds every stream, so all are checked."""
-        for stream in () if self._plan.index_maps else self._plan.streams:
-            # Only the stream that is looked at needs all its settings, and its files.
-            fault = or_missing(partial(self._check, stream, thorough), (BatchlensError,))
-            if fault and isinstance(fault.error, TrainerStops):
-                return fault
+        if not self._plan.index_maps:
+            for stream in self._plan.streams:
+                # Only the stream that is looked at needs all its settings, and its files.
+                fault = or_missing(partial(self._check, stream, thorough), (BatchlensError,))
+                if fault and isinstance(fault.error, TrainerStops):
+                    return fault
         return None
 
     def _as_planned(self, stream: str) -> Dataset:
@@ -93,25 +95,29 @@ class DatasetBuilder:
 
     def _check(self, stream: str, thorough: bool) -> None:
         plan, most = self._plan.streams[stream], self._plan.most_corpora
-        if (count := len(need(plan.corpora))) > most:
+        count = len(need(plan.corpora))
+        if count > most:
             raise TrainerStops(f"a blend of {count:,} corpora is over its limit of {most:,}")
         if not (self._plan.trainer and self._exists(plan)):
             return
-        packing, opens_all = known(plan.packing), thorough or count <= MANY_CORPORA
+        packing = known(plan.packing)
+        opens_all = thorough or count <= MANY_CORPORA
         if not opens_all and stream != "train":
             return
         needs_tokens = not packing or packing.shuffles
-        for listed in (*need(plan.corpora), *plan.also_built) if opens_all else ():
-            corpus = self.corpus(listed.path)
-            documents = listed.cut(len(corpus))
-            if needs_tokens and not has_tokens(corpus, documents):
-                raise TrainerStops(
-                    f"the {listed.name} range of {corpus.prefix} ({len(corpus):,} documents) "
-                    "holds no tokens: check its split"
-                )
+        if opens_all:
+            for listed in (*need(plan.corpora), *plan.also_built):
+                corpus = self.corpus(listed.path)
+                documents = listed.cut(len(corpus))
+                if needs_tokens and not has_tokens(corpus, documents):
+                    raise TrainerStops(
+                        f"the {listed.name} range of {corpus.prefix} ({len(corpus):,} documents) "
+                        "holds no tokens: check its split"
+                    )
         dataset = need(self.dataset(stream))
-        for part in dataset.parts if stream == "train" and opens_all else ():
-            part.check_epochs()
+        if stream == "train" and opens_all:
+            for part in dataset.parts:
+                part.check_epochs()
         if dataset.mixture:
             try:
                 need(plan.blending).check_at_start(dataset)

@@ -22,7 +22,8 @@ def with_datasets_from(run: MappedRun, plan: RunPlan) -> RunPlan:
 
 
 def _stream(run: MappedRun, name: str, plan: StreamPlan) -> StreamPlan:
-    if not (label := run.streams.get(name)):
+    label = run.streams.get(name)
+    if not label:
         why = (
             f"Cannot tell which index maps belong to the {name} stream: name one of their files "
             "as the source, or the run's log or script"
@@ -34,7 +35,8 @@ def _stream(run: MappedRun, name: str, plan: StreamPlan) -> StreamPlan:
         packing = DocumentAligned(first.seq_length, first.seed)
     weight, blending = None, plan.blending
     if isinstance(label, BlendLabel):
-        weight, blending = 1.0, _DescribedBlend(label)
+        weight = 1.0
+        blending = _DescribedBlend(label)
     return replace(
         plan,
         corpora=tuple(WeightedCorpus(p.path, p.name, weight, cut_known=False) for p in label.parts),

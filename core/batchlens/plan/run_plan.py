@@ -98,11 +98,15 @@ class RunPlan:
 
     @property
     def default_stream(self) -> str:
-        return next(iter(self.index_maps.streams)) if self.index_maps else "train"
+        if self.index_maps:
+            return next(iter(self.index_maps.streams))
+        return "train"
 
     def logged_step(self, iteration: int) -> int | None:
         """Return the number that the trainer's logs give an iteration, if that is another."""
-        return iteration - 1 + (self.first_step or 0) if self.step_name else None
+        if self.step_name:
+            return iteration - 1 + (self.first_step or 0)
+        return None
 
     def order_key(self, stream: str) -> OrderKey:
         kinds = {Affects.ORDER, Affects.CORPORA}

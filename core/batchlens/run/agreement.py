@@ -18,12 +18,15 @@ def read_alike(ours: Stream, theirs: Stream) -> bool:
     """Return whether two streams read the same windows, as far as their settings tell."""
     if ours.plan.corpora == ():
         return True
-    schedule, other_schedule = known(ours.schedule_or_missing), known(theirs.schedule_or_missing)
+    schedule = known(ours.schedule_or_missing)
+    other_schedule = known(theirs.schedule_or_missing)
     if schedule and other_schedule and schedule.ranges != other_schedule.ranges:
         return False
-    if not (corpora := known(ours.plan.corpora)):
+    corpora = known(ours.plan.corpora)
+    if not corpora:
         return True
-    alike, fused = _built_alike(ours, theirs), [s.job.plan.fused_blend for s in (ours, theirs)]
+    alike = _built_alike(ours, theirs)
+    fused = [s.job.plan.fused_blend for s in (ours, theirs)]
     if alike and (len(corpora) == 1 or fused[0] == fused[1]):
         return True
     dataset = known(ours.job.datasets.dataset(ours.name))
@@ -31,7 +34,8 @@ def read_alike(ours: Stream, theirs: Stream) -> bool:
         shares = normalised([listed.weight or 1.0 for listed in corpora])
         blend = Mixture([], shares, known(ours.plan.num_samples) or limits.SAMPLES)
         return alike and choose_alike(blend, blend._replace(fused=True), blend.length)
-    if not (other := known(theirs.job.datasets.dataset(ours.name))):
+    other = known(theirs.job.datasets.dataset(ours.name))
+    if not other:
         return True
     same_sampler = known(ours.sampler_or_missing) == known(theirs.sampler_or_missing)
     return (
@@ -45,7 +49,8 @@ def _built_alike(ours: Stream, theirs: Stream) -> bool:
     """Return whether two plans give the same dataset and sampler, whatever the corpora hold."""
 
     def deciding(plan: StreamPlan) -> object:
-        corpora, rule = known(plan.corpora) or (), known(plan.sampler)
+        corpora = known(plan.corpora) or ()
+        rule = known(plan.sampler)
         blended = len(corpora) > 1 or any(listed.weight is not None for listed in corpora)
         cuts = list(map(_sample_cuts, dict.fromkeys(listed.cut for listed in corpora)))
         listed = [(c.path, c.weight, c.labels) for c in corpora]

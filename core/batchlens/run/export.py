@@ -96,7 +96,8 @@ class Export:
     def text(self) -> Iterator[str]:
         vocabulary = self._run.text.vocabulary
         for windows, place, (iteration, _, _) in self._windows():
-            documents, tokens = windows.documents(place), windows.token_stretches(place)
+            documents = windows.documents(place)
+            tokens = windows.token_stretches(place)
             sources = ", ".join(map(_source, documents[:4]))
             more = f" and {len(documents) - 4} more" if documents[4:] else ""
             when = "" if iteration is None else f", iteration {iteration}{self._step(iteration)}"
@@ -106,7 +107,9 @@ class Export:
 
     def _step(self, iteration: int) -> str:
         step = self._run.plan.logged_step(iteration)
-        return "" if step is None else f" ({self._run.plan.step_name} {step})"
+        if step is None:
+            return ""
+        return f" ({self._run.plan.step_name} {step})"
 
     def numbered_lines(self, text: bool, tokens: bool, all_tokens: bool) -> Iterator[str]:
         """Yield the windows as BigScience's sample_idxs_to_text.py prints them."""
@@ -189,23 +192,23 @@ class Export:
             self.save(path, pieces(), force)
 
     def _npy_header(self, width: int) -> bytes:
-        header, dtype = io.BytesIO(), self._dtype
+        header = io.BytesIO()
+        dtype = self._dtype
         shape = {"descr": dtype.str, "fortran_order": False, "shape": (self.count, width)}
         np.lib.format.write_array_header_1_0(header, shape)
         return header.getvalue()
 
     def _replaced_pad_id(self) -> int | None:
         plan = self._run.plan  # An array of ids should not wait for a tokenizer without need.
-        return (
-            self._run.text.replaced_pad_id
-            if may_replace_pad(plan.config, plan.tokenizers)
-            else None
-        )
+        if may_replace_pad(plan.config, plan.tokenizers):
+            return self._run.text.replaced_pad_id
+        return None
 
     def _chunks(
         self, dtype: np.dtype[Any], with_iterations: bool
     ) -> Iterator[tuple[Windows, Reads]]:
-        done, pad_id = 0, self._replaced_pad_id()
+        done = 0
+        pad_id = self._replaced_pad_id()
         for windows, reads in self._groups(dtype, with_iterations):
             if pad_id is not None and any(pad_id in ids for ids in windows.token_stretches()):
                 note(

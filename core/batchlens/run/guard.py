@@ -56,7 +56,8 @@ def files_of(run: Run) -> Iterator[Path]:
         yield from (job.path for job in run.log.jobs)
     for job in run.history.jobs:
         yield from _named_by(job.plan)
-    if vocabulary := run.text.tokenizer:
+    vocabulary = run.text.tokenizer
+    if vocabulary:
         yield Path(vocabulary.name)
 
 
@@ -66,8 +67,9 @@ def _named_by(plan: RunPlan) -> Iterator[Path]:
     for setting, given in config.values.items():
         if (setting.kind is PATH or setting is TOKENIZER) and given.value:
             yield (path := config.locate(given.value))
-            for pattern in _BESIDE_A_TOKENIZER if path.is_dir() else ():
-                yield from path.glob(pattern)
+            if path.is_dir():
+                for pattern in _BESIDE_A_TOKENIZER:
+                    yield from path.glob(pattern)
     for stream in plan.streams.values():
         for listed in (*(known(stream.corpora) or ()), *stream.also_built):
             for name in filter(None, (listed.path, listed.labels)):

@@ -96,7 +96,8 @@ class History:
         return _logged_start(self.jobs[place], expected=0) is None
 
     def _schedule_of(self, place: int) -> BatchSchedule:
-        job, before = self.jobs[place], self._schedules.get(place - 1)
+        job = self.jobs[place]
+        before = self._schedules.get(place - 1)
         if not (before and before.at(job.resumed_after)):
             before = job.training(Resume())
         reached = before.at(job.resumed_after)
@@ -139,7 +140,9 @@ class History:
         ending = Ending(str(change)) if change else self.schedule(places[-1]).ending
         schedule = BatchSchedule(ranges, ending)
         left_out = self.jobs[places[-1]].plan.config[SKIP]
-        return skips.leave_out(schedule, left_out) if left_out else schedule
+        if left_out:
+            return skips.leave_out(schedule, left_out)
+        return schedule
 
 
 def _logged_start(job: Job, expected: int) -> int | None:
@@ -149,7 +152,8 @@ def _logged_start(job: Job, expected: int) -> int | None:
             return None  # The user asks about other batches than those logged.
     if not job.log or not (job.log.lines.consumed[:1] >= 0).any():
         return None
-    iteration, logged = int(job.log.lines.iteration[0]), int(job.log.lines.consumed[0])
+    iteration = int(job.log.lines.iteration[0])
+    logged = int(job.log.lines.consumed[0])
     if job.consumed_after(iteration, Resume(job.resumed_after, expected)) == logged:
         return expected
     return job.start_leading_to(job.resumed_after, iteration, logged)

@@ -33,7 +33,8 @@ class Job:
 
     def loader_length(self, stream: str) -> int | Missing:
         """Return the samples that the loader believes the dataset to have."""
-        dataset, rule = self.datasets.dataset(stream), known(self.plan.streams[stream].sampler)
+        dataset = self.datasets.dataset(stream)
+        rule = known(self.plan.streams[stream].sampler)
         if isinstance(dataset, Missing):
             return dataset
         return dataset.length - (rule.unreported if rule and not dataset.mixture else 0)
@@ -43,9 +44,11 @@ class Job:
 
     @cached_property
     def train_iters(self) -> int | Missing | None:
-        if not isinstance(passes := self.plan.train_iters, Passes):
+        passes = self.plan.train_iters
+        if not isinstance(passes, Passes):
             return passes
-        if isinstance(length := self.loader_length("train"), Missing):
+        length = self.loader_length("train")
+        if isinstance(length, Missing):
             return passes.at_most if passes.optional else length
         iterations = length // passes.micro_step * passes.epochs // passes.accumulation
         return min(iterations, passes.at_most or iterations)

@@ -17,7 +17,8 @@ from batchlens.run.selection import Selection
 
 def parts_read(selection: Selection) -> list[CorpusDataset]:
     dataset, done = selection.stream.dataset, 0
-    read, weighted = np.zeros(len(dataset.parts), bool), np.array(dataset.shares) > 0
+    read = np.zeros(len(dataset.parts), bool)
+    weighted = np.array(dataset.shares) > 0
     for samples, *_ in selection.reads(with_iterations=False):
         read[dataset.choose(samples)[0]] = True
         if read[weighted].all():
@@ -52,7 +53,8 @@ def _claims(parts: Sequence[CorpusDataset], share: range) -> list[tuple[int, Pat
 
 
 def _check_room(needed: int) -> None:
-    if advice := shortfall(needed):
+    advice = shortfall(needed)
+    if advice:
         raise SettingError(advice)
 
 
@@ -69,7 +71,8 @@ def _keep(parts: Sequence[CorpusDataset]) -> None:
 
 
 def _check_kept(parts: Sequence[CorpusDataset]) -> None:
-    if lost := [part for part in parts if not part.is_kept()]:
+    lost = [part for part in parts if not part.is_kept()]
+    if lost:
         raise DataError(
             f"{folder.cache_folder()} lacks {counted(len(lost), 'order')} just built, such as "
             f"that of {lost[0]}: raise --max-size, and check that all ranks share this folder"

@@ -168,7 +168,9 @@ class Run:
     @property
     def words(self) -> list[str]:
         """The sources and flags that open this line again."""
-        return self._words_with(self.last_job) if self.last_job else self.inputs.arguments.words
+        if self.last_job:
+            return self._words_with(self.last_job)
+        return self.inputs.arguments.words
 
     def words_for(self, first: int, last: int) -> list[str]:
         """Return the same, made to give this line's windows for these iterations."""

@@ -72,11 +72,13 @@ def select_iterations(run: Run, stream: str, first: int, last: int) -> list[Sele
 
 def by_segment(run: Run, stream: str, first: int, last: int) -> list[tuple[Segment, int, int]]:
     """Cut a range of iterations wherever a restart changed the order."""
-    segment, parts = run.segment_at(first), []
+    segment = run.segment_at(first)
+    parts = []
     while segment.next_change and segment.next_change.iteration <= last:
         following = segment.next_change.iteration
         parts.append((segment, first, following - 1))
-        segment, first = run.segment_at(following), following
+        segment = run.segment_at(following)
+        first = following
     parts.append((segment, first, last))
     if stream == "train" or len(parts) == 1:
         return parts

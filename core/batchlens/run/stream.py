@@ -103,7 +103,9 @@ class Stream:
     def known_schedule(self) -> BatchSchedule | None:
         """None where the settings do not say what an iteration reads."""
         schedule = known(self.schedule_or_missing)
-        return schedule if schedule and schedule.ranges and known(self.sampler_or_missing) else None
+        if schedule and schedule.ranges and known(self.sampler_or_missing):
+            return schedule
+        return None
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
@@ -153,7 +155,9 @@ class Stream:
     def samples_of(self, iteration: int) -> Ints:
         """Return a batch's ids by micro-step, rank and slot, or none if it was thrown away."""
         stretches = self.readable(iteration, iteration)
-        return self.sampler.samples(numbers(stretches[0].positions)) if stretches else ints()
+        if stretches:
+            return self.sampler.samples(numbers(stretches[0].positions))
+        return ints()
 
     def reads_of_iterations(self, first: int, last: int) -> Iterator[Reads]:
         for stretch in self.readable(first, last):
@@ -166,7 +170,8 @@ class Stream:
     def _reads(self, samples: Ints, iterations: Ints, rows: Ints) -> Reads:
         reads = Reads(samples, iterations, *np.full((2, len(samples)), NEVER))
         for number, places in groups(np.searchsorted(self._history.starts, iterations) - 1):
-            if layout := self._history.jobs[max(0, number)].plan.streams[self.name].layout:
+            layout = self._history.jobs[max(0, number)].plan.streams[self.name].layout
+            if layout:
                 places = places[iterations[places] != NEVER]
                 reads.micro_steps[places], within = np.divmod(rows[places], layout.micro_step)
                 reads.ranks[places] = within // layout.micro_batch_size
@@ -177,7 +182,8 @@ class Stream:
         return self._history.job_at(iteration).plan.streams[self.name].layout
 
     def require_layout(self, iteration: int) -> MicroBatchLayout:
-        if not (layout := self.layout_at(iteration)):
+        layout = self.layout_at(iteration)
+        if not layout:
             raise MissingSetting(
                 "To tell the ranks apart, give --micro-batch-size and --data-parallel-size"
             )
@@ -185,7 +191,8 @@ class Stream:
 
     def ranks_of(self, iteration: int) -> Ints | None:
         """Return the data-parallel rank of each row of a batch, if the ranks are known."""
-        layout, batch = self.layout_at(iteration), self.schedule.at(iteration)
+        layout = self.layout_at(iteration)
+        batch = self.schedule.at(iteration)
         if not (layout and batch):
             return None
         return ints(np.arange(batch.size) % layout.micro_step // layout.micro_batch_size)
@@ -203,7 +210,8 @@ class Stream:
 
     def slot(self, row: int, iteration: int = 1) -> BatchSlot | None:
         """Return where a row of a batch is read."""
-        if not (layout := self.layout_at(iteration)):
+        layout = self.layout_at(iteration)
+        if not layout:
             return None
         micro_step, within = divmod(row, layout.micro_step)
         return BatchSlot(micro_step, *divmod(within, layout.micro_batch_size))
@@ -232,7 +240,9 @@ class Stream:
     @cached_property
     def reach(self) -> int:
         """One past the furthest position that the run draws. One pass, if its length is open."""
-        return self.dataset.length if self.schedule.endless else self.schedule.reach
+        if self.schedule.endless:
+            return self.dataset.length
+        return self.schedule.reach
 
     def reads_of_samples(self, samples: range, with_iterations: bool = True) -> Iterator[Reads]:
         """Yield these samples, each with the first iteration that read it."""

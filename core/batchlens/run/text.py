@@ -30,9 +30,11 @@ class RunText:
     @staticmethod
     def of(plan: RunPlan, corpus: Path | None) -> "RunText":
         try:
-            tokenizer, failure = load_vocabulary(plan.config, plan.tokenizers), None
+            tokenizer = load_vocabulary(plan.config, plan.tokenizers)
+            failure = None
         except (BatchlensError, OSError) as error:
-            tokenizer, failure = None, explain(error)
+            tokenizer = None
+            failure = explain(error)
         pad_id = (
             padding.replaced_pad_id(plan.config, plan.tokenizers, tokenizer) if tokenizer else None
         )
@@ -56,10 +58,13 @@ class RunText:
     @cached_property
     def _doubt(self) -> str | None:
         """Why the tokenizer may not be the corpus's."""
-        return self._checked_by(fit.doubt) if self.stated_eod_id is None else None
+        if self.stated_eod_id is None:
+            return self._checked_by(fit.doubt)
+        return None
 
     def _checked_by(self, check: Callable[[Vocabulary, Corpus], str | None]) -> str | None:
-        if not ((tokenizer := self.tokenizer) and (prefix := self.corpus)):
+        tokenizer = self.tokenizer
+        if not (tokenizer and (prefix := self.corpus)):
             return None
         return known(or_missing(lambda: check(tokenizer, open_corpus(prefix))))
 
@@ -85,4 +90,6 @@ class RunText:
     @property
     def eod_id(self) -> int | None:
         stated = self.stated_eod_id
-        return self.vocabulary.eod_id if stated is None and self.vocabulary else stated
+        if stated is None and self.vocabulary:
+            return self.vocabulary.eod_id
+        return stated

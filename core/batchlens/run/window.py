@@ -78,7 +78,9 @@ class Windows:
 
     @property
     def tokens(self) -> Array:
-        return self._tokens_of(self.spans) if self.held is None else self.held
+        if self.held is None:
+            return self._tokens_of(self.spans)
+        return self.held
 
     @cached_property
     def bounds(self) -> Ints:
@@ -165,7 +167,8 @@ def _gather(
     if len(sources) and PADDING < sources.min() == sources.max():
         read = corpus_of(int(sources[0])).gather(spans.document, spans.offset, spans.length)
         return read.astype(dtype, copy=False)
-    tokens, starts = np.full(spans.length.sum(), padding, dtype), starts_of(spans.length)
+    tokens = np.full(spans.length.sum(), padding, dtype)
+    starts = starts_of(spans.length)
     for source, places in groups(sources):
         if source != PADDING:
             own = spans.select(places)

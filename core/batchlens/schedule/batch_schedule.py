@@ -91,7 +91,8 @@ class BatchSchedule:
         return bool(self.ranges) and self._consumed[-1] > limits.SAMPLES
 
     def between(self, first: int, last: int) -> list[IterationRange]:
-        start, stop = bisect_left(self._lasts, first), bisect_left(self._lasts, last) + 1
+        start = bisect_left(self._lasts, first)
+        stop = bisect_left(self._lasts, last) + 1
         touched = self.ranges[start:stop]
         return [cut for stretch in touched if (cut := stretch.cut(first, last)).count]
 
@@ -111,7 +112,9 @@ class BatchSchedule:
             return following
         place = bisect_left(self._lasts, following)
         stretch = self.ranges[place]
-        return following - stretch.every if following > stretch.first else self._lasts[place - 1]
+        if following > stretch.first:
+            return following - stretch.every
+        return self._lasts[place - 1]
 
     def iteration_consuming(self, samples: int) -> int:
         """Return the iteration that takes the consumed samples past a count, or else the last."""
@@ -161,7 +164,9 @@ class BatchSchedule:
         return max((stretch.positions.stop for stretch in self.ranges), default=0)
 
     def until(self, last: int, ending: Ending | None = None) -> "BatchSchedule":
-        return self if last >= self.last else BatchSchedule(self.between(0, last), ending)
+        if last >= self.last:
+            return self
+        return BatchSchedule(self.between(0, last), ending)
 
     @cached_property
     def _ascending(self) -> list[list[Ints]]:

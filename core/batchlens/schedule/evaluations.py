@@ -46,7 +46,8 @@ class Evaluation:
         position = self.start(resume) if self.interval else 0
         evaluations = self._periodic(training, position, self.interval) if self.interval else []
         if training.ranges and not (training.endless or training.ending):
-            last, size = training.last, self._samples(training.ranges[-1])
+            last = training.last
+            size = self._samples(training.ranges[-1])
             position = evaluations[-1].positions.stop if evaluations else position
             if evaluations and evaluations[-1].last == last:  # Two evaluations in a row follow it.
                 before = evaluations.pop()

@@ -49,14 +49,17 @@ def parse_arguments(
     """Parse a command line. Without `names_a_run`, any flag but the `options` is refused."""
     by_name = {name: option for option in options for name in (option.name, *option.aliases)}
     line = flags.split_flags(words, by_name, is_source)
-    source, ignored = SourceConfig(), []
+    source = SourceConfig()
+    ignored = []
     chosen: dict[Setting[Any], SettingValue] = {}
     for flag in line.flags:
         ours = flag.name in _ACCEPTED_FOR_ANY_TRAINER or flag.of_launcher
         if not ours and (flag.name not in by_name or flag.name in _IDENTIFYING):
             source.flags_seen.add(flag.name)
-        if option := by_name.get(flag.name):
-            value, given = option.read(flag.words), tuple(flag.words)
+        option = by_name.get(flag.name)
+        if option:
+            value = option.read(flag.words)
+            given = tuple(flag.words)
             if option.kind.repeats and option in chosen:
                 value, given = chosen[option].value + value, chosen[option].words + given
             chosen[option] = SettingValue(value, given, FLAGS)

@@ -35,7 +35,9 @@ class Flag:
 
     @property
     def typed(self) -> str:
-        return self.name if self.name.startswith("-") else as_flag(self.name)
+        if self.name.startswith("-"):
+            return self.name
+        return as_flag(self.name)
 
 
 @dataclass
@@ -106,7 +108,9 @@ def _may_end(flag: Flag, options: Mapping[str, Setting[Any]], word: str) -> bool
 
 
 def _belongs(word: str, flag: Flag, setting: Setting[Any] | None) -> bool:
-    return setting.kind.takes(len(flag.words), word) if setting else not word.endswith(".py")
+    if setting:
+        return setting.kind.takes(len(flag.words), word)
+    return not word.endswith(".py")
 
 
 def is_launcher(word: str) -> bool:

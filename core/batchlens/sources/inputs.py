@@ -208,7 +208,8 @@ class Inputs:
         return self._shared_plans[tuple(key)]
 
     def _plan(self, job: LoggedJob | None) -> RunPlan:
-        config, mapped = self.config(job), None
+        config = self.config(job)
+        mapped = None
         given = declared(config)
         names_corpora = any(setting.affects is Affects.CORPORA for setting in given)
         has_length = any(s.exclusive_group and s.exclusive_group[0] == "length" for s in given)
@@ -311,4 +312,7 @@ def _not_displaced(earlier: RawSettings, later: RawSettings) -> RawSettings:
 
 
 def _exclusive_group(name: str) -> tuple[str, str] | None:
-    return BY_NAME[name].exclusive_group if name in BY_NAME else None
+    if name in BY_NAME:
+        group: tuple[str, str] | None = BY_NAME[name].exclusive_group
+        return group
+    return None

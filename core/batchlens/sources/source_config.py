@@ -88,7 +88,8 @@ class ReadOptions:
 
     @staticmethod
     def of(flags: SourceConfig, quickly: bool) -> "ReadOptions":
-        moves, arguments = flags.values.get(PATH_MAP.name), flags.values.get(SCRIPT_ARGS.name)
+        moves = flags.values.get(PATH_MAP.name)
+        arguments = flags.values.get(SCRIPT_ARGS.name)
         return ReadOptions(
             quickly,
             PATH_MAP.read(moves.words) if moves and moves.words else (),

@@ -39,7 +39,8 @@ def _paths(plan: RunPlan, readings: list[SourceConfig]) -> Iterator[str]:
             yield from given.words if name != PATH_MAP.name else ()
         for run in source.mapped_runs:
             yield from (label.path for label in run.files)
-        for job in source.log.jobs if source.log else ():
-            yield from _WORD.findall(" ".join(job.arguments.values()))
+        if source.log:
+            for job in source.log.jobs:
+                yield from _WORD.findall(" ".join(job.arguments.values()))
     for folder in plan.maps.folders:  # Index maps state where their corpus was.
         yield from (label.path for label in read_folder(folder).parts)

@@ -62,7 +62,8 @@ def _cached(name: str) -> Path | None:
         # A model that was fetched at one revision, such as a Pythia step, has no "main".
         snapshots = Path(cache).glob(f"models--{name.replace('/', '--')}/snapshots/*")
         for revision, file in product(["main", *sorted(s.name for s in snapshots)], _VOCABULARIES):
-            if isinstance(found := try_to_load_from_cache(name, file, cache, revision), str):
+            found = try_to_load_from_cache(name, file, cache, revision)
+            if isinstance(found, str):
                 return Path(found).parent
     return None
 
@@ -86,7 +87,8 @@ def _downloaded(name: str) -> Path:
     disable_progress_bars()
     logging.set_verbosity_error()
     try:
-        if not (vocabulary := within(ANSWER_SECONDS, "asking the hub", first_present)):
+        vocabulary = within(ANSWER_SECONDS, "asking the hub", first_present)
+        if not vocabulary:
             raise DataError("the hub has no tokenizer of that name")
         return within(DOWNLOAD_SECONDS, "downloading it", lambda: download(vocabulary))
     except DataError as error:

@@ -71,11 +71,12 @@ def _with_added_tokens(vocabulary: Vocabulary, configurations: list[dict[str, An
     """Add the tokens that only the configuration lists, as it does beside a vocab.json."""
     table = list(vocabulary.table)
     for added in (configuration.get("added_tokens_decoder") for configuration in configurations):
-        for key, token in added.items() if isinstance(added, dict) else ():
-            content = token.get("content") if isinstance(token, dict) else None
-            if isinstance(content, str) and key.isdecimal() and float(key) < limits.VOCABULARY:
-                table += [None] * (int(key) + 1 - len(table))
-                table[int(key)] = table[int(key)] or _literal(content)
+        if isinstance(added, dict):
+            for key, token in added.items():
+                content = token.get("content") if isinstance(token, dict) else None
+                if isinstance(content, str) and key.isdecimal() and float(key) < limits.VOCABULARY:
+                    table += [None] * (int(key) + 1 - len(table))
+                    table[int(key)] = table[int(key)] or _literal(content)
     return replace(vocabulary, table=table)
 
 
@@ -86,12 +87,16 @@ def compiled(definition: Mapping[str, Any]) -> Any:
     if hasattr(tokenizers, "set_max_threads"):
         tokenizers.set_max_threads(1)
     tokenizer = tokenizers.Tokenizer.from_str(json.dumps(definition))
-    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+    if hasattr(tokenizer, "compile"):
+        return tokenizer.compile()
+    return tokenizer
 
 
 def sentencepiece_bytes(piece: str) -> bytes:
     byte = _BYTE_PIECE.fullmatch(piece)
-    return bytes.fromhex(byte[1]) if byte else _literal(piece.replace("\u2581", " "))
+    if byte:
+        return bytes.fromhex(byte[1])
+    return _literal(piece.replace("\u2581", " "))
 
 
 def _tokenizer_table(content: Any) -> list[bytes | None]:

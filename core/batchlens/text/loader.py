@@ -37,7 +37,8 @@ class TokenizerRules:
 def load_vocabulary(config: Config, habits: TokenizerRules) -> Vocabulary | None:
     """Return the run's vocabulary, or None if the settings name no tokenizer."""
     loader = _Loader(config, habits)
-    if name := config[settings.TOKENIZER]:
+    name = config[settings.TOKENIZER]
+    if name:
         return loader.by_name(name)
     if config.states(settings.TOKENIZER_TYPE):
         kind = config.require(settings.TOKENIZER_TYPE)
@@ -80,7 +81,9 @@ class _Loader:
         else:
             vocabulary = huggingface.from_json(file, content)
         belongs = path.is_dir() or file.name == "tokenizer.json"
-        return huggingface.configured(vocabulary, file.parent) if belongs else vocabulary
+        if belongs:
+            return huggingface.configured(vocabulary, file.parent)
+        return vocabulary
 
     def gpt2(self) -> Vocabulary:
         return huggingface.from_file(self.file(settings.VOCAB_FILE))
@@ -89,7 +92,9 @@ class _Loader:
         return self.by_name(self.name(settings.TOKENIZER_MODEL))
 
     def json_or_pretrained(self) -> Vocabulary:
-        return self.pretrained() if settings.TOKENIZER_MODEL in self.config else self.gpt2()
+        if settings.TOKENIZER_MODEL in self.config:
+            return self.pretrained()
+        return self.gpt2()
 
     def pretrained_gpt2(self) -> Vocabulary:
         return self.by_name(self.config[settings.VOCAB_FILE] or "gpt2")
@@ -140,7 +145,8 @@ class _Loader:
         return other_formats.word_pieces(self.file(settings.VOCAB_FILE))
 
     def null(self) -> Vocabulary:
-        if not (size := self.config[settings.VOCAB_SIZE]):
+        size = self.config[settings.VOCAB_SIZE]
+        if not size:
             raise MissingSetting("--vocab-size is needed for the NullTokenizer")
         if not self.habits.null_eod_inside:
             return other_formats.decimal(size + 1, size)
@@ -151,7 +157,8 @@ class _Loader:
 def vocabulary_in(folder: Path) -> Path:
     exact = "tokenizer.json", "vocab.json"
     for pattern in (*exact, "*tokenizer.json", "*vocab.json", "*.model", "*.model.v3"):
-        if len(found := list(folder.glob(pattern))) == 1:
+        found = list(folder.glob(pattern))
+        if len(found) == 1:
             return found[0]
     raise DataError(
         f"{folder} does not hold exactly one tokenizer.json, vocab.json or .model file: "

@@ -44,7 +44,8 @@ def llama3_ranks(path: Path) -> Vocabulary:
     lines = list(filter(None, map(str.strip, lines)))
     ranked: dict[int, bytes] = {}
     for line in lines:
-        if not (match := RANK_LINE.fullmatch(line)) or len(match[1]) % 4:
+        match = RANK_LINE.fullmatch(line)
+        if not match or len(match[1]) % 4:
             raise DataError(
                 f"{path} is not a Llama 3 rank file: each line must be base64 and a rank"
             )

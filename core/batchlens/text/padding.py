@@ -25,4 +25,6 @@ def replaced_pad_id(config: Config, habits: TokenizerRules, vocabulary: Vocabula
         vocabulary.bos_id,
         *vocabulary.other_special_ids,
     }
-    return None if shared and habits.spares_shared_pad else vocabulary.pad_id
+    if shared and habits.spares_shared_pad:
+        return None
+    return vocabulary.pad_id

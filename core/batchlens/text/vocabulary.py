@@ -53,12 +53,14 @@ class Vocabulary:
 
     def decode_in_turn(self, stretches: Iterable[Array]) -> Iterator[str]:
         """Yield what `decode` gives for the stretches joined, without ever joining them."""
-        decoder, held_space = codecs.getincrementaldecoder("utf-8")("replace"), ""
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        held_space = ""
         for tokens in stretches:
             text = held_space + decoder.decode(b"".join(self.bytes_of(tokens)))
             held_space = " " if self.trailing_space and text.endswith(" ") else ""
             yield text.removesuffix(held_space)
-        if cut_character := decoder.decode(b"", final=True):
+        cut_character = decoder.decode(b"", final=True)
+        if cut_character:
             yield held_space + cut_character
 
     def pieces(self, tokens: Array) -> list[str]:
@@ -67,7 +69,8 @@ class Vocabulary:
         plain = self.knows(tokens) & self.self_contained.take(tokens, mode="clip")
         awkward = np.flatnonzero(~plain)
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        places, contents = awkward.tolist(), self.bytes_of(tokens[awkward])
+        places = awkward.tolist()
+        contents = self.bytes_of(tokens[awkward])
         for place, content, following in zip(places, contents, [*places[1:], -1], strict=False):
             pieces[place] = decoder.decode(content, final=following != place + 1)
         return pieces
@@ -93,8 +96,12 @@ class Vocabulary:
 
 def pieces_of(tokens: Array, vocabulary: Vocabulary | None) -> list[str]:
     """Return each token's text, or its id if there is no vocabulary."""
-    return vocabulary.pieces(tokens) if vocabulary else [f"{token} " for token in tokens.tolist()]
+    if vocabulary:
+        return vocabulary.pieces(tokens)
+    return [f"{token} " for token in tokens.tolist()]
 
 
 def text_or_ids(tokens: Array, vocabulary: Vocabulary | None) -> str:
-    return vocabulary.decode(tokens) if vocabulary else " ".join(map(str, tokens.tolist()))
+    if vocabulary:
+        return vocabulary.decode(tokens)
+    return " ".join(map(str, tokens.tolist()))

@@ -108,14 +108,16 @@ class _DroppedMicroSteps(SkipRule):
         schedule = self.apply(plain, Resume())
         unwanted = [schedule.between(batch, batch)[0].positions for batch in batches]
         for first, count in _discarded(self.ranges, 0).items():
-            if batch := schedule.at(first):
+            batch = schedule.at(first)
+            if batch:
                 unwanted.append(range(batch.position - count * size, batch.position))
         ranges: list[skips.Range] = []
         dropped = 0
         micro_steps = [(each.start // size, each.stop // size) for each in unwanted]
         for start, stop in skips.merged(micro_steps, gap=0):
             # Earlier drops bring this data forward, and perhaps into the middle of a batch.
-            position, origin = max(0, start - dropped) * size, plain.ranges[0].position
+            position = max(0, start - dropped) * size
+            origin = plain.ranges[0].position
             first = plain.iteration_consuming(position - origin + plain.ranges[0].consumed)
             if ranges and first <= ranges[-1][1]:  # The trainer would merge them.
                 first, last = ranges.pop()
@@ -244,7 +246,9 @@ def _parse_group(group: str) -> list[WeightedCorpus]:
             corpora.append(WeightedCorpus(fields[2], name, real_number(fields[0]), cut))
     except ValueError as error:
         raise TrainerStops(f"in the weighted split paths of {name[:40]!r}, {error}") from None
-    return corpora if len(corpora) > 1 else [replace(corpora[0], weight=None)]
+    if len(corpora) > 1:
+        return corpora
+    return [replace(corpora[0], weight=None)]
 
 
 def _printed_groups(stream: str, arguments: LoggedArguments) -> tuple[str, ...]:

@@ -142,7 +142,9 @@ class Bridge(core.Megatron):
 
     def _skipping(self) -> SkipRule:
         rule = super()._skipping()
-        return _Skips(**vars(rule)) if isinstance(rule, ThrownAway) else rule
+        if isinstance(rule, ThrownAway):
+            return _Skips(**vars(rule))
+        return rule
 
     # Evaluation.
 
@@ -164,4 +166,6 @@ class Bridge(core.Megatron):
         return super()._evaluation(stream)
 
     def _sampler(self, stream: str) -> SamplerRule:
-        return self._cyclic(stream) if stream == "valid" else super()._sampler(stream)
+        if stream == "valid":
+            return self._cyclic(stream)
+        return super()._sampler(stream)

@@ -218,7 +218,8 @@ class _Evidence(FamilyEvidence):
     def version_in_log(self, arguments: LoggedArguments, iteration_line: str) -> str | None:
         if Release.log_marker not in arguments or "data_impl" in arguments:
             return None
-        if stated := re.match(r"\d+\.\d+", "".join(arguments.get("Megatron-Core version", ()))):
+        stated = re.match(r"\d+\.\d+", "".join(arguments.get("Megatron-Core version", ())))
+        if stated:
             return stated[0] if stated[0] in RELEASES else [*RELEASES][-1]
         marked = [name for name, release in RELEASES.items() if release.log_marker in arguments]
         # A commit between releases that still has this flag sizes its blends the old way.
@@ -277,8 +278,9 @@ class CoreBlend(BlendRule):
         return Mixture(list(map(part, corpora, requests)), splits.normalised(weights), length)
 
     def check_at_start(self, blend: Dataset) -> None:
-        for overrun in blend.overruns(blend.length) if self.checked else ():
-            raise TrainerStops(str(overrun))
+        if self.checked:
+            for overrun in blend.overruns(blend.length):
+                raise TrainerStops(str(overrun))
 
     def _by_length(self, parts: list[CorpusDataset], num_samples: int | None) -> Mixture:
         lengths = [part.length for part in parts]
@@ -374,7 +376,8 @@ class Megatron(MegatronFamily):
 
     @cached_property
     def _steps(self) -> list[Step]:
-        if not (schedule := self.config[STEP_SCHEDULE]):
+        schedule = self.config[STEP_SCHEDULE]
+        if not schedule:
             return super()._steps
         return by_tokens(schedule, self.config.require(SEQ_LENGTH, f"with {STEP_SCHEDULE.flag}"))
 
@@ -387,7 +390,8 @@ class Megatron(MegatronFamily):
     def _iterations_for(self, samples: int) -> int:
         if STEP_SCHEDULE in self.config:
             return self._first_past(samples - 1)[0]
-        if not (ramp := self._ramp_up()) or not self._release.short_ramp_ups:
+        ramp = self._ramp_up()
+        if not ramp or not self._release.short_ramp_ups:
             return super()._iterations_for(samples)
         iterations, consumed = self._first_past(min(ramp[2], samples))
         return iterations + max(0, samples - consumed) // self._global_batch_size()
@@ -400,7 +404,9 @@ class Megatron(MegatronFamily):
 
     def _inherits_counts(self) -> str | None:
         upcycles = self.config.known(UPCYCLING) and not self.config.known(FINETUNE)
-        return f"with {UPCYCLING.flag}" if upcycles else super()._inherits_counts()
+        if upcycles:
+            return f"with {UPCYCLING.flag}"
+        return super()._inherits_counts()
 
     def _skipping(self) -> SkipRule:
         if TO_SKIP not in self._release.settings and TO_SKIP not in self.config:
@@ -428,7 +434,8 @@ class Megatron(MegatronFamily):
             raise SettingError(
                 f"with {FULL_VALIDATION.flag}, evaluations are not modelled. {ASK_BY_SAMPLE}"
             )
-        size, step = self._evaluation_batch_size(), self._evaluation_step
+        size = self._evaluation_batch_size()
+        step = self._evaluation_step
         return replace(
             super()._evaluation(stream),
             batch_size=size // step * step,
@@ -439,7 +446,9 @@ class Megatron(MegatronFamily):
     def _layout(self, stream: str, purpose: str = "") -> MicroBatchLayout:
         layout = super()._layout(stream, purpose)
         micro = None if stream == "train" else self.config[EVAL_MICRO_BATCH]
-        return MicroBatchLayout(micro, layout.ranks) if micro else layout
+        if micro:
+            return MicroBatchLayout(micro, layout.ranks)
+        return layout
 
     def _num_samples(self, stream: str) -> int | None:
         reads_all = stream == "valid" and self.config[FULL_VALIDATION]
@@ -455,7 +464,9 @@ class Megatron(MegatronFamily):
     @property
     def _cumulative_split(self) -> bool:
         stated = self.config.known(SPLIT_ROUNDING)
-        return stated == "cumulative" if stated else self._release.cumulative_split
+        if stated:
+            return stated == "cumulative"
+        return self._release.cumulative_split
 
     def _list_file(self, setting: Setting[str]) -> Path:
         if not os.path.lexists(path := self.config.locate(self.config.require(setting))):
@@ -466,22 +477,28 @@ class Megatron(MegatronFamily):
         return path
 
     def _words(self, stream: str) -> Sequence[str]:
-        if file := self.config[DATA_ARGS]:
-            if not (words := read_text(self._list_file(DATA_ARGS)).split()):
+        file = self.config[DATA_ARGS]
+        if file:
+            words = read_text(self._list_file(DATA_ARGS)).split()
+            if not words:
                 raise TrainerStops(f"{file} names no corpus")
             return words
         if self._shares_one_list:
             return self.config.require(DATA_PATH, "(without it the trainer reads mock data)")
-        if not (file := self.config[PER_SPLIT_ARGS]):
+        file = self.config[PER_SPLIT_ARGS]
+        if not file:
             return self.config[STREAM_PATHS[stream]] or ()
         lists = read_json(self._list_file(PER_SPLIT_ARGS))
         if not (isinstance(lists, dict) and set(STREAMS) <= set(lists)):
             raise TrainerStops(f"{file} must be an object with the keys train, valid and test")
         listed = lists[stream] or []
-        return list(map(str, listed)) if isinstance(listed, list) else str(listed).split()
+        if isinstance(listed, list):
+            return list(map(str, listed))
+        return str(listed).split()
 
     def _corpora(self, stream: str) -> list[WeightedCorpus]:
-        if not (words := self._words(stream)):
+        words = self._words(stream)
+        if not words:
             return []
         paired = len(words) % 2 == 0 and all(map(is_number, words[::2]))
         listed: list[tuple[float | None, str]] = [(None, word.strip()) for word in words]

@@ -120,7 +120,8 @@ class FamilyEvidence(TrainerSigns):
         flags = dict(arguments)
         if flags.get("seq_length"):
             flags.pop("encoder_seq_length", None)
-        if sharding := flags.get("data_sharding"):
+        sharding = flags.get("data_sharding")
+        if sharding:
             flags[NO_DATA_SHARDING.name] = _NEGATED.get(sharding, sharding)
         return flags
 
@@ -187,13 +188,18 @@ class MegatronFamily(Trainer):
         return False
 
     def _inherits_counts(self) -> str | None:
-        if not (folder := self.config.known(LOAD)) and LOAD not in self.config:
+        folder = self.config.known(LOAD)
+        if not folder and LOAD not in self.config:
             return None
         if self.config.known(FINETUNE):
-            return None if self._finetune_resets_counts() else f"with {FINETUNE.flag}"
+            if self._finetune_resets_counts():
+                return None
+            return f"with {FINETUNE.flag}"
         tracker = self.config.locate(folder or "") / "latest_checkpointed_iteration.txt"
         is_release = os.path.isfile(tracker) and read_text(tracker).strip() == "release"
-        return "on loading a release checkpoint" if folder and is_release else None
+        if folder and is_release:
+            return "on loading a release checkpoint"
+        return None
 
     def _defaults(self) -> Mapping[Setting[Any], str]:
         defaults: dict[Setting[Any], str] = {
@@ -203,13 +209,15 @@ class MegatronFamily(Trainer):
             EVAL_INTERVAL: "1000",
             DATALOADER_TYPE: "single",
         }
-        if length := self.config.known(ENCODER_SEQ_LENGTH):
+        length = self.config.known(ENCODER_SEQ_LENGTH)
+        if length:
             defaults[SEQ_LENGTH] = str(length)
         return defaults
 
     def _check_settings(self) -> None:
         self._check_length()
-        if training := known(or_missing(self._training)):
+        training = known(or_missing(self._training))
+        if training:
             size = [step.size for step in training.steps if not step.threshold][-1]
             if size < 1 or size % self._micro_step:
                 raise TrainerStops(
@@ -249,7 +257,8 @@ class MegatronFamily(Trainer):
 
     @cached_property
     def _steps(self) -> list[Step]:
-        if not (ramp := self._ramp_up()):
+        ramp = self._ramp_up()
+        if not ramp:
             return [Step(0, self._global_batch_size())]
         start, increment, samples = ramp
         return ramp_up(start, increment, samples, self._global_batch_size())
@@ -259,7 +268,9 @@ class MegatronFamily(Trainer):
 
     def _train_iters(self) -> int | None:
         samples = self.config[TRAIN_SAMPLES]
-        return self.config[TRAIN_ITERS] if samples is None else self._iterations_for(samples)
+        if samples is None:
+            return self.config[TRAIN_ITERS]
+        return self._iterations_for(samples)
 
     def _iterations_for(self, samples: int) -> int:
         ramp = self._ramp_up()
@@ -295,7 +306,8 @@ class MegatronFamily(Trainer):
             return self.config.require(EVAL_ITERS) * self._evaluation_batch_size()
         if stream == "train" and (samples := self.config[TRAIN_SAMPLES]):
             return samples
-        if (train_iters := self._train_iters()) is None:
+        train_iters = self._train_iters()
+        if train_iters is None:
             raise MissingSetting(
                 "--train-iters or --train-samples is needed: the order depends on it"
             )
@@ -305,7 +317,9 @@ class MegatronFamily(Trainer):
         return count * self.config.require(EVAL_ITERS) * self._evaluation_batch_size()
 
     def _sampler(self, stream: str) -> SamplerRule:
-        return self._cyclic(stream) if self.config[DATALOADER_TYPE] == "cyclic" else SamplerRule()
+        if self.config[DATALOADER_TYPE] == "cyclic":
+            return self._cyclic(stream)
+        return SamplerRule()
 
     def _cyclic(self, stream: str) -> SamplerRule:
         layout = self._layout(stream, "for the cyclic sampler")
@@ -327,7 +341,8 @@ class MegatronFamily(Trainer):
         return EpochRule(separate_below=0.80)
 
     def _packing(self, stream: str) -> Packing:
-        seq_length, seed = self.config.require(SEQ_LENGTH), self.config.require(SEED)
+        seq_length = self.config.require(SEQ_LENGTH)
+        seed = self.config.require(SEED)
         return Packed(seq_length, seed, self._epoch_rule(stream))
 
     def _blending(self, stream: str) -> BlendRule:

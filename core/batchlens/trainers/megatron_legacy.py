@@ -91,7 +91,9 @@ RELEASES = {
 class _Evidence(FamilyEvidence):
     def version_in_log(self, arguments: LoggedArguments, iteration_line: str) -> str | None:
         if not arguments:
-            return "microsoft" if "actual seqlen" in iteration_line else None
+            if "actual seqlen" in iteration_line:
+                return "microsoft"
+            return None
         marked = [name for name, release in RELEASES.items() if release.log_marker in arguments]
         return marked[-1] if marked else "2.5"
 
@@ -128,7 +130,8 @@ class MegatronLegacy(MegatronFamily):
             yield f"--data-path wins: the trainer ignores {STREAM_FLAGS}."
 
     def _training(self) -> Training:
-        if not (tokens := self.config[TRAIN_TOKENS]):
+        tokens = self.config[TRAIN_TOKENS]
+        if not tokens:
             return super()._training()
         samples = -(-tokens // self.config.require(SEQ_LENGTH, "with --train-tokens"))
         return replace(super()._training(), most_samples=samples)

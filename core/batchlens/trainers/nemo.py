@@ -186,7 +186,8 @@ class _SameSamples(SamplerRule):
     count: int
 
     def over(self, loader_length: Callable[[], int | Missing]) -> Sampler:
-        if (length := known(loader_length())) is not None and length < self.count:
+        length = known(loader_length())
+        if length is not None and length < self.count:
             raise SettingError(
                 f"An evaluation takes {self.count:,} samples, and the valid stream has only "
                 f"{length:,}. That is not modelled. {ASK_BY_SAMPLE}"
@@ -233,7 +234,9 @@ class NeMo(core.Megatron):
         """Return by how many samples a stated request is below what the run needs."""
         stated = self.config.known(REQUESTS[stream])
         needed = known(or_missing(partial(self._request, stream)))
-        return 0 if stated is None or needed is None else max(0, needed - stated)
+        if stated is None or needed is None:
+            return 0
+        return max(0, needed - stated)
 
     @property
     def _release(self) -> core.Release:
@@ -255,9 +258,11 @@ class NeMo(core.Megatron):
             )
 
     def _check_settings(self) -> None:
-        if given := self.config.values.get(RAMPUP_BATCH_SIZE):
+        given = self.config.values.get(RAMPUP_BATCH_SIZE)
+        if given:
             raise unmodelled.not_modelled(RAMPUP_BATCH_SIZE.name, given, RAMP_UP_FAULT)
-        if (given := self.config.values.get(family.DATALOADER_TYPE)) and given.value != "single":
+        given = self.config.values.get(family.DATALOADER_TYPE)
+        if given and given.value != "single":
             why = f"NeMo's {given} sampler reads in another order than single"
             raise unmodelled.not_modelled(family.DATALOADER_TYPE.name, given, why)
         super()._check_settings()
@@ -285,7 +290,9 @@ class NeMo(core.Megatron):
 
     def _iterations_requested(self) -> int | None:
         samples = self.config[REQUESTS["train"]]
-        return samples // self._global_batch_size() if samples else self.config[TRAIN_ITERS]
+        if samples:
+            return samples // self._global_batch_size()
+        return self.config[TRAIN_ITERS]
 
     def _num_samples(self, stream: str) -> int | None:
         if stream == "valid":
@@ -310,7 +317,8 @@ class NeMo(core.Megatron):
 
     def _refuse_fractions(self) -> None:
         for setting in (VAL_BATCHES, VAL_INTERVAL):
-            if isinstance(fraction := self.config.known(setting), float):
+            fraction = self.config.known(setting)
+            if isinstance(fraction, float):
                 raise MissingSetting(
                     f"{setting.name} {fraction} (from {self.config.values[setting].origin}) is a "
                     "fraction of an epoch, which is not modelled. The train stream can still be "
@@ -322,7 +330,8 @@ class NeMo(core.Megatron):
         return int(self.config.require(setting, "for evaluations: NeMo does not log it"))
 
     def _interval(self) -> int:
-        if not (interval := self._count(VAL_INTERVAL)):
+        interval = self._count(VAL_INTERVAL)
+        if not interval:
             raise MissingSetting(f"{VAL_INTERVAL.flag} must be above 0")
         return interval
 
@@ -333,8 +342,12 @@ class NeMo(core.Megatron):
 
     def _sampler(self, stream: str) -> SamplerRule:
         count = known(or_missing(lambda: self._count(VAL_BATCHES) * self._global_batch_size()))
-        return _SameSamples(count=count) if stream == "valid" and count else SamplerRule()
+        if stream == "valid" and count:
+            return _SameSamples(count=count)
+        return SamplerRule()
 
     def _corpora(self, stream: str) -> list[WeightedCorpus]:
         corpora = super()._corpora(stream)
-        return [replace(corpora[0], weight=None)] if len(corpora) == 1 else corpora
+        if len(corpora) == 1:
+            return [replace(corpora[0], weight=None)]
+        return corpora

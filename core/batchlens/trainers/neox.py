@@ -143,7 +143,9 @@ class _Evidence(TrainerSigns):
             return None
         if PACKING.name in arguments:
             return "newest"
-        return "1.0" if "gas" in arguments and "curriculum_learning" not in arguments else "2.0"
+        if "gas" in arguments and "curriculum_learning" not in arguments:
+            return "1.0"
+        return "2.0"
 
     def flags_in_log(self, arguments: LoggedArguments) -> LoggedArguments:
         """Drop the weights of 1.0 that NeoX fills in: they would not fit other corpora."""
@@ -190,7 +192,8 @@ class _WrappingRule(SamplerRule):
 
     def over(self, loader_length: Callable[[], int | Missing]) -> Sampler:
         # Without the corpus, assume that the loader never wraps. With train_iters it rarely does.
-        if (length := known(loader_length())) is None:
+        length = known(loader_length())
+        if length is None:
             return Sequential()
         check_fills_micro_step(length, self.micro_step)
         return Wrapping(length // self.micro_step * self.micro_step)
@@ -314,9 +317,8 @@ class NeoX(Trainer):
             micro = micro or self.config.require(GLOBAL_BATCH_SIZE)
             return micro * (steps or 1) * self._ranks(), steps or 1
         steps = steps or (total // micro // self._ranks() if micro else 1)
-        if ranks := known(
-            or_missing(self._ranks)
-        ):  # Without them nothing can be checked, or need be.
+        ranks = known(or_missing(self._ranks))
+        if ranks:  # Without them nothing can be checked, or need be.
             micro = micro or total // ranks // steps
             if total != micro * steps * ranks:
                 raise TrainerStops(
@@ -347,7 +349,8 @@ class NeoX(Trainer):
         return MicroBatchLayout(self._micro_step() // self._ranks(), self._ranks())
 
     def _train_iters(self) -> int | Passes | None:
-        if epochs := self.config[TRAIN_EPOCHS]:
+        epochs = self.config[TRAIN_EPOCHS]
+        if epochs:
             return Passes(epochs, self._micro_step(), accumulation=self._batch[1])
         return self.config[TRAIN_ITERS]
 
@@ -390,7 +393,8 @@ class NeoX(Trainer):
 
     def _corpora(self, stream: str) -> list[WeightedCorpus]:
         if DATA_PATHS[stream] not in self.config:
-            if len(words := self.config.require(DATA_PATH)) != 1:
+            words = self.config.require(DATA_PATH)
+            if len(words) != 1:
                 raise TrainerStops("data_path takes one corpus: list several in train_data_paths")
             shares = splits.listed_shares(self.config.require(SPLIT), self._compensated)
             cut = splits.RoundedApart(tuple(shares), STREAMS.index(stream))
@@ -425,7 +429,8 @@ class NeoX(Trainer):
         return (self.config.known(TRAINER_PYTHON) or (3, 11)) >= (3, 12)
 
     def _packing(self, stream: str) -> Packing:
-        seq_length, seed = self.config.require(SEQ_LENGTH), self.config.require(SEED)
+        seq_length = self.config.require(SEQ_LENGTH)
+        seed = self.config.require(SEED)
         if self._pack_impl == "packed":
             return Packed(seq_length, seed, EpochRule())
         chopped = bool(self.config[ALLOW_CHOPPED])

@@ -24,7 +24,9 @@ class Plain(Trainer):
                 f"--data-path takes one corpus here, but got {len(paths)} words. For a blend, give "
                 "the --trainer that built it"
             )
-        return [WeightedCorpus(paths[0], stream)] if stream == "train" else []
+        if stream == "train":
+            return [WeightedCorpus(paths[0], stream)]
+        return []
 
     def _num_samples(self, stream: str) -> int | None:
         return self.config[TRAIN_SAMPLES]

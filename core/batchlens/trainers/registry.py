@@ -37,9 +37,11 @@ class TrainerUnknown(MissingSetting):
 def choose(config: Config, mapped: MappedRun | None) -> RunPlan:
     """Return the plan of the trainer that the evidence names."""
     wanted = config[TRAINER_VERSION]
-    if name := config[TRAINER]:
+    name = config[TRAINER]
+    if name:
         kind = _named(name)
-        if stated := _stated_version(kind, config):
+        stated = _stated_version(kind, config)
+        if stated:
             return _likeliest_plan([(kind, stated)], config, mapped)
         own = [(kind, v) for v in kind.versions if kind.evidence.allows(v, config)]
         accepting = [release for release in own if not _lacking(*release, config)]
@@ -82,7 +84,8 @@ def _fitting_best(releases: list[Release], config: Config) -> list[Release]:
 
 def undecided(config: Config, error: SettingError) -> RunPlan:
     """Return a plan that lists the settings, and raises this error for any window."""
-    why, plan = Missing(error), Trainer(config, "").plan()
+    why = Missing(error)
+    plan = Trainer(config, "").plan()
     streams = {
         name: replace(stream, num_samples=why, evaluation=why)
         for name, stream in plan.streams.items()
@@ -129,11 +132,14 @@ def _named(name: str) -> type[Trainer]:
 def _spelled(version: str) -> str:
     """Return a version as we spell it: core_v0.16.1 is 0.16, and 1 is 1.0."""
     numbered = re.fullmatch(r"(?:core_)?[rv]?(\d+)(\.\d+)?(\.\w+)*", version.lower())
-    return numbered[1] + (numbered[2] or ".0") if numbered else version.lower()
+    if numbered:
+        return numbered[1] + (numbered[2] or ".0")
+    return version.lower()
 
 
 def _stated_version(kind: type[Trainer], config: Config) -> str | None:
-    if not (wanted := config[TRAINER_VERSION]):
+    wanted = config[TRAINER_VERSION]
+    if not wanted:
         return None
     if _spelled(wanted) in kind.versions:
         return _spelled(wanted)
@@ -172,7 +178,8 @@ def _plan(kind: type[Trainer], version: str, config: Config) -> RunPlan:
         owners = sorted({k.name for k, v in RELEASES if name in _setting_names(k, v)})
         hint = f"--trainer-version {listed(own, 20)}" if own else f"--trainer {listed(owners)}"
         release = f"{kind.name} {version}".strip()
-        if (given := config.unparsed[name]).implied:
+        given = config.unparsed[name]
+        if given.implied:
             raise SettingError(
                 f"{given.origin} sets {as_flag(name)}, which {release} does not have. A fork "
                 f"that borrowed it from {listed(owners)} is not modelled"
@@ -189,7 +196,8 @@ def _plan(kind: type[Trainer], version: str, config: Config) -> RunPlan:
 def _plans(releases: Iterable[Release], config: Config) -> Iterator[tuple[Release, RunPlan]]:
     """Yield the plans of the releases that accept these settings."""
     for release in releases:
-        if plan := known(or_missing(partial(_plan, *release, config), (SettingError,))):
+        plan = known(or_missing(partial(_plan, *release, config), (SettingError,)))
+        if plan:
             yield release, plan
 
 

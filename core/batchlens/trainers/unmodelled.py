@@ -164,7 +164,8 @@ def refuse_flags(said: Mapping[str, SettingValue]) -> None:
     if value("dataloader_type") == "external":
         why = "with external, the training script supplies its own loader"
         raise not_modelled("dataloader_type", said["dataloader_type"], why)
-    shards, tensor_parallel = value(_WEIGHT_SHARDS), value(_TENSOR_PARALLEL)
+    shards = value(_WEIGHT_SHARDS)
+    tensor_parallel = value(_TENSOR_PARALLEL)
     ranks = int(tensor_parallel) if tensor_parallel.isdecimal() else 1
     if shards.isdecimal() and int(shards) > ranks:
         why = _BY_NAME["gtp_weight_remat_size"].why
@@ -176,14 +177,17 @@ def refuse_flags(said: Mapping[str, SettingValue]) -> None:
 
 
 def _value(said: Mapping[str, SettingValue], name: str) -> str:
-    return str(said[name]) if name in said and not said[name].unknown else "None"
+    if name in said and not said[name].unknown:
+        return str(said[name])
+    return "None"
 
 
 def _rate_turns_fim_on(said: Mapping[str, SettingValue]) -> bool:
     """Forks without --fim-data turn it on by the rate. A log lists the switch if there is one."""
     if _FIM in said or not (rate := said.get(_FIM_RATE)):
         return False
-    trainer, version = _value(said, "trainer"), _value(said, "trainer_version")
+    trainer = _value(said, "trainer")
+    version = _value(said, "trainer_version")
     if re.fullmatch(r"0\.\d+", version) and not known_flags.undeclared(trainer, version, [_FIM]):
         return False
     return bool(rate.unknown) or str(rate).strip("0.") not in ("", *_OFF)

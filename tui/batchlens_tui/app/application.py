@@ -37,8 +37,11 @@ class Delivery(Message):
 class _AppContext(Context):
     def __init__(self, app: "Batchlens", state: State, status: StatusBar) -> None:
         self._app, self.state, self._status = app, state, status
-        self.reader, self.worker = self._loader("reader"), self._loader("worker")
-        self.filler, self.checker, self.follower = self._loader(), self._loader(), self._loader()
+        self.reader = self._loader("reader")
+        self.worker = self._loader("worker")
+        self.filler = self._loader()
+        self.checker = self._loader()
+        self.follower = self._loader()
 
     def post(self, call: Callable[[], object]) -> None:
         self._app.post_message(Delivery(call))

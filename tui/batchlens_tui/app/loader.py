@@ -88,7 +88,8 @@ class Loader(Observer):
     def progress(self, task: str, done: int, total: int) -> None:
         if self._running and self._running.cancelled:
             raise Cancelled
-        if (now := time.monotonic()) >= self._due:
+        now = time.monotonic()
+        if now >= self._due:
             self._due, self._reported = now + _SECONDS_BETWEEN_REPORTS, True
             self._post(lambda: self._on_progress(f"{task} {done / total:.0%}" if total else task))
 
@@ -108,7 +109,8 @@ class Loader(Observer):
         self._due, self._reported = time.monotonic() + _SECONDS_BETWEEN_REPORTS, False
         try:
             with observed_by(self):
-                callback, outcome = job.done, job.work()
+                callback = job.done
+                outcome = job.work()
         except Exception as error:  # Whatever it is, it is shown, and the app goes on.
             callback, outcome = job.failed, error
         reported = self._reported

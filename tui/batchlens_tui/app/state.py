@@ -178,7 +178,9 @@ class State(Observable):
     @property
     def shown(self) -> Extent | None:
         """The iterations that the timeline has in view."""
-        return self.workspace.timeline.shown(self.zoom, self.cursor) if self.workspace else None
+        if self.workspace:
+            return self.workspace.timeline.shown(self.zoom, self.cursor)
+        return None
 
     @property
     def marked_range(self) -> Extent | None:

@@ -26,7 +26,8 @@ def run(arguments: Arguments) -> int:
     if action == "build":
         _build(replace(arguments, sources=tuple(sources)))
         return 0
-    if misplaced := [option.flag for option in _OF_BUILD if option in arguments.options]:
+    misplaced = [option.flag for option in _OF_BUILD if option in arguments.options]
+    if misplaced:
         raise SettingError(
             f"{misplaced[0]} works with `cache build`, but not with `cache {action}`"
         )
@@ -39,7 +40,8 @@ def run(arguments: Arguments) -> int:
 
 
 def _set_limit(arguments: Arguments) -> None:
-    if (limit := arguments.options[MAX_SIZE]) is not None:
+    limit = arguments.options[MAX_SIZE]
+    if limit is not None:
         cache_folder.set_size_limit(limit)
 
 
@@ -55,7 +57,8 @@ def _build(arguments: Arguments) -> None:
 
 
 def _parts_asked(arguments: Arguments) -> list[CorpusDataset]:
-    run, options = shared.open_run(arguments), arguments.options
+    run = shared.open_run(arguments)
+    options = arguments.options
     selections = shared.selections_asked(run, options)
     if selections:
         return [part for selection in selections for part in parts_read(selection)]
@@ -69,7 +72,8 @@ def _parts_asked(arguments: Arguments) -> list[CorpusDataset]:
 
 def _list(as_json: bool) -> None:
     entries = cache_folder.entries()
-    folder, limit = cache_folder.cache_folder(), cache_folder.size_limit()
+    folder = cache_folder.cache_folder()
+    limit = cache_folder.size_limit()
     total = sum(entry.size for entry in entries)
     if as_json:
         listed = [{"label": e.label, "size": e.size, "used": e.used} for e in entries]

@@ -11,9 +11,11 @@ _MOST_WITH_TOKENS = 5  # Spans. A cyclic sampler gives one for each sample.
 
 
 def run(arguments: Arguments) -> int:
-    options, opened = arguments.options, shared.open_run(arguments)
+    options = arguments.options
+    opened = shared.open_run(arguments)
     stream = shared.stream_name(opened, options)
-    iterations, samples = shared.iterations_asked(options), shared.samples_asked(options)
+    iterations = shared.iterations_asked(options)
+    samples = shared.samples_asked(options)
     if iterations:
         answer = convert_iterations(opened, stream, *iterations)
     elif samples is not None:
@@ -59,7 +61,8 @@ def _steps(span: Correspondence, plan: RunPlan) -> tuple[int, int] | None:
 
 
 def _as_json(span: Correspondence, segment: Segment, seq_length: int | None) -> dict[str, object]:
-    plan, job_flag = segment.plan, segment.job_flag(span.iterations[0])
+    plan = segment.plan
+    job_flag = segment.job_flag(span.iterations[0])
     ids = span.samples.start, span.samples.stop
     fields = {
         "iterations": span.iterations,
@@ -73,7 +76,9 @@ def _as_json(span: Correspondence, segment: Segment, seq_length: int | None) -> 
 
 
 def _inclusive(ends: tuple[int, int]) -> str:
-    return str(ends[0]) if ends[0] == ends[1] else f"{ends[0]} to {ends[1]}"
+    if ends[0] == ends[1]:
+        return str(ends[0])
+    return f"{ends[0]} to {ends[1]}"
 
 
 COMMAND = Command(

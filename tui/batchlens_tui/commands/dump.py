@@ -34,11 +34,13 @@ _PYTHIA_LAST_STEP = 143_000
 
 def run(arguments: Arguments) -> int:
     options = arguments.options
-    if corpus := options[LOAD_PATH]:
+    corpus = options[LOAD_PATH]
+    if corpus:
         arguments = replace(arguments, sources=(*arguments.sources, corpus))
     opened = shared.open_run(arguments)
     selections = [shared.of_rank_asked(each, options) for each in _select(opened, options)]
-    export, path = Export(selections), options[OUTPUT_FILE]
+    export = Export(selections)
+    path = options[OUTPUT_FILE]
     form = options[FORMAT] or ("jsonl" if options[JSON] else None)
     if _as_batch_viewer(options) and not (path or form):
         folder = Path(os.path.expanduser(options[SAVE_PATH] or "token_indicies"))
@@ -117,7 +119,8 @@ def _documents(run: Run, documents: range) -> Selection:
 def _steps(run: Run, first: int, last: int | None) -> Selection:
     """Pythia's steps count from 0, and a range that runs past the end is clipped."""
     last = _PYTHIA_LAST_STEP if last is None else last
-    size, length = need(run.plan.global_batch_size), run.segment.stream().dataset.length
+    size = need(run.plan.global_batch_size)
+    length = run.segment.stream().dataset.length
     if first > last or first * size >= length:
         raise RangeError(
             f"Steps {first} to {last} are reversed or past the end: steps run from 0 to "
@@ -131,7 +134,8 @@ def _remark_on(selection: Selection) -> None:
         return
     stream = selection.stream
     stretches = stream.iteration_ranges(*selection.iterations)
-    if skipped := [i for s in stretches if s.thrown_away for i in range(s.first, s.last + 1)]:
+    skipped = [i for s in stretches if s.thrown_away for i in range(s.first, s.last + 1)]
+    if skipped:
         terminal.print_err(
             f"The trainer skipped iteration {listed(skipped)}, so the model saw nothing there"
         )

@@ -37,14 +37,18 @@ WORKERS = Setting("workers", whole(1, 256), "how many threads to use (default: a
 
 def run(arguments: Arguments) -> int:
     options = arguments.options
-    most, as_json = options.get(MAX_HITS, limits.USUAL_MAX_HITS) or None, options[shared.JSON]
+    most = options.get(MAX_HITS, limits.USUAL_MAX_HITS) or None
+    as_json = options[shared.JSON]
     with joined_ranks(terminal.complain) as ranks:
         wanted = ranks.by_leader(lambda: _texts(options))  # Only one rank can read a pipe.
         opened = shared.open_run(arguments)
-        stream, iterations = options[shared.STREAM], shared.iterations_asked(options)
-        query, workers = _query(opened, wanted, options), options[WORKERS] or polite_workers()
+        stream = options[shared.STREAM]
+        iterations = shared.iterations_asked(options)
+        query = _query(opened, wanted, options)
+        workers = options[WORKERS] or polite_workers()
         search = Search(opened, query, [stream] if stream else None, iterations, workers, ranks)
-        tally, by_query = search.tally(wanted, most), len(wanted) > 1 or QUERIES in options
+        tally = search.tally(wanted, most)
+        by_query = len(wanted) > 1 or QUERIES in options
         table = wording.HitTable(search)
         for number, hit in enumerate(search.hits(most, unwanted=lambda: terminal.reader_left)):
             if not ranks.leads or terminal.reader_left:
@@ -91,9 +95,11 @@ def _query(run: Run, wanted: list[str], options: Config) -> Query | Matcher:
         if run.text.vocabulary and run.text.problem:
             terminal.warn(run.text.problem)
         return texts_query(run, wanted, bool(options[IGNORE_CASE]))
-    if ids := [token for some in options[TOKENS] or () for token in some]:
+    ids = [token for some in options[TOKENS] or () for token in some]
+    if ids:
         return ids_query(ids)
-    if (document := options[DOCUMENT]) is None:
+    document = options[DOCUMENT]
+    if document is None:
         raise SettingError(
             "Say what to find: --text TEXT, --queries FILE, --tokens ID... or --document N"
         )

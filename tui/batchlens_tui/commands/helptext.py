@@ -33,7 +33,8 @@ def of(name: str | None) -> str:
         rows = (f"  {each:<12}{commands.load(each).summary}" for each in commands.NAMES)
         sections[0] += "\n       batchlens COMMAND [SOURCE...] [flags]"
         sections.append("Commands (each has its own --help):\n" + "\n".join(rows))
-    sections += [f"Flags:\n{_rows(command.options)}"] if command.options else []
+    if command.options:
+        sections += [f"Flags:\n{_rows(command.options)}"]
     if command.reads_a_run:
         sections += [_SOURCES, f"Flags that describe the run:\n{_rows(settings.OURS)}"]
         sections.append(_wrapped(_TRAINERS))
@@ -45,7 +46,8 @@ def run_flags() -> str:
     for kind in sorted(TRAINERS, key=lambda kind: kind.name):
         own = dict.fromkeys(s for version in kind.versions for s in kind.settings(version))
         versions = f" (versions {', '.join(kind.versions)})" if kind.default_version else ""
-        sections += [f"{_wrapped(kind.name + versions)}:\n{_rows(own)}"] if own else []
+        if own:
+            sections += [f"{_wrapped(kind.name + versions)}:\n{_rows(own)}"]
     return "\n\n".join(sections)
 
 

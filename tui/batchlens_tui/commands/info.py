@@ -97,7 +97,8 @@ def _contents(overview: Overview) -> str:
     inputs = overview.run.inputs
     runs = len(inputs.found_runs) + len(inputs.mapped_runs)
     found = [counted(runs, "run")] if runs else []
-    found += [counted(len(overview.corpora), "corpus", "corpora")] if overview.corpora else []
+    if overview.corpora:
+        found += [counted(len(overview.corpora), "corpus", "corpora")]
     if not found:
         return "Found no run and no corpus"
     advice = "To open a run, use its 'open with' path" if runs else "No training run was named"
@@ -109,14 +110,17 @@ def _show_headline(overview: Overview) -> None:
     facts = head.facts
     if (run.log or run.plan.candidates[1:]) and not head.trainer:
         facts.insert(0, "trainer not known")
-    facts += [f"batch {head.global_batch_size}"] if head.global_batch_size else []
-    facts += [counted(head.train_iters, "iteration")] if head.train_iters else []
+    if head.global_batch_size:
+        facts += [f"batch {head.global_batch_size}"]
+    if head.train_iters:
+        facts += [counted(head.train_iters, "iteration")]
     terminal.print_out(" · ".join(facts) or _contents(overview), "bold")
     if not run.plan.undecided and facts:
         terminal.print_out(f"Order: {overview.provenance.phrase}")
     if run.plan.undecided and run.plan.candidates:
         terminal.print_out(str(run.plan.undecided), "yellow")
-    if saved := run.inputs.checkpoint:
+    saved = run.inputs.checkpoint
+    if saved:
         count = (
             f" and {counted(saved.consumed_samples, 'sample')}" if saved.consumed_samples else ""
         )
@@ -124,7 +128,8 @@ def _show_headline(overview: Overview) -> None:
         terminal.print_out(
             f"Checkpoint: {saved.path}, saved after iteration {saved.iteration:,}{count}{alone}"
         )
-    if vocabulary := run.text.vocabulary:
+    vocabulary = run.text.vocabulary
+    if vocabulary:
         terminal.print_out(
             f"Text: {vocabulary.name}, {len(vocabulary):,} ids, EOD {run.text.eod_id}"
         )
@@ -144,7 +149,8 @@ def _setting_rows(run: Run) -> list[Cells]:
 
 def _show_stream(stream: StreamSummary, when: str) -> None:
     size = "" if stream.length is None else f": {counted(stream.length, 'sample')}"
-    size += "" if stream.read is None else f", {stream.read:,} read"
+    if stream.read is not None:
+        size += f", {stream.read:,} read"
     maps = "index maps" if any(share.maps for share in stream.shares) else ""
     columns = "corpus", "weight", "documents", "epochs", maps
     rows = map(_share_row, stream.shares)
@@ -189,7 +195,8 @@ def _failure_row(log: TrainingLog, failure: Failure) -> Cells:
 
 
 def _section(title: str, columns: Cells, rows: Iterable[Cells], right: Iterable[int] = ()) -> None:
-    if every := list(rows):
+    every = list(rows)
+    if every:
         terminal.print_out(f"\n{title}", "bold")
         terminal.print_table([columns, *every[:_ROWS]], right)
     if len(every) > _ROWS:

@@ -27,7 +27,8 @@ TIMEOUT = Setting("timeout", whole(1), f"seconds to wait for a rank (default: {P
 
 def run(arguments: Arguments) -> int:
     options = arguments.options
-    named, folder = [*(options[DATASETS] or ()), *arguments.sources], options[INPUT]
+    named = [*(options[DATASETS] or ()), *arguments.sources]
+    folder = options[INPUT]
     if bool(named) == bool(folder):
         raise SettingError("Name the corpora with either --datasets A B... or --input FOLDER")
     new_prefix = new_prefix_of(options.require(OUTPUT_PREFIX))
@@ -38,7 +39,8 @@ def run(arguments: Arguments) -> int:
             "distributed"
         )
 
-    patience, backend = options[TIMEOUT] or PATIENCE, options[BACKEND] or "gloo"
+    patience = options[TIMEOUT] or PATIENCE
+    backend = options[BACKEND] or "gloo"
     with joined_ranks(terminal.complain, patience, backend, distributed) as ranks:
         prefixes = ranks.by_leader(
             lambda: prefixes_in(Path(folder)) if folder else list(map(prefix_of, named))

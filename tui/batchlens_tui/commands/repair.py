@@ -23,7 +23,8 @@ def run(arguments: Arguments) -> int:
             "batchlens repair CORPUS --output-prefix NEW"
         )
     new_prefix = new_prefix_of(options.require(OUTPUT_PREFIX))
-    one_each, force = bool(options[ONE_EACH]), bool(options[FORCE])
+    one_each = bool(options[ONE_EACH])
+    force = bool(options[FORCE])
     mended = repair(prefix_of(corpora[0]), new_prefix, one_each, force)
     terminal.print_out("\n".join(mended) or "Nothing needed repair.")
     terminal.print_out(

@@ -35,7 +35,8 @@ RANGES = (*EXTENTS, STREAM)
 
 def open_run(arguments: Arguments) -> Run:
     """Open the run, and say what contradicts the iterations asked for and what was assumed."""
-    run, options = Run(Inputs.read(arguments)), arguments.options
+    run = Run(Inputs.read(arguments))
+    options = arguments.options
     segments = run.segments
     iterations = iterations_asked(options)
     if iterations:
@@ -58,25 +59,32 @@ def stream_name(run: Run, options: Config) -> str:
 
 
 def at_most_one(options: Config, *alternatives: Setting[Any]) -> None:
-    if len(given := [option.flag for option in alternatives if option in options]) > 1:
+    given = [option.flag for option in alternatives if option in options]
+    if len(given) > 1:
         raise SettingError(f"Give only one of {' and '.join(given)}")
 
 
 def iterations_asked(options: Config) -> tuple[int, int] | None:
     at_most_one(options, *EXTENTS)
-    if (one := options[ITERATION]) is not None:
+    one = options[ITERATION]
+    if one is not None:
         return one, one
-    return (ends[0], ends[1]) if (ends := options[ITERATIONS]) else None
+    ends = options[ITERATIONS]
+    if ends:
+        return (ends[0], ends[1])
+    return None
 
 
 def samples_asked(options: Config) -> range | None:
-    if (one := options[SAMPLE]) is not None:
+    one = options[SAMPLE]
+    if one is not None:
         return range(one, one + 1)
     return range(*ends) if (ends := options[SAMPLES]) else None
 
 
 def selections_asked(run: Run, options: Config) -> list[Selection]:
-    iterations, samples = iterations_asked(options), samples_asked(options)
+    iterations = iterations_asked(options)
+    samples = samples_asked(options)
     if iterations:
         return select_iterations(run, stream_name(run, options), *iterations)
     if samples is not None:

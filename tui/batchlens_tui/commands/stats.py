@@ -11,9 +11,11 @@ NO_WINDOWS = Setting("no_windows", SWITCH, "skip the figures on windows, which i
 
 
 def run(arguments: Arguments) -> int:
-    options, opened = arguments.options, shared.open_run(arguments)
+    options = arguments.options
+    opened = shared.open_run(arguments)
     ranges = [shared.iterations_asked(options) or whole_run(opened)]
-    if against := options[AGAINST]:
+    against = options[AGAINST]
+    if against:
         ranges.append((against[0], against[1]))
     first, *others = found = stats(opened, ranges, windows=not options[NO_WINDOWS])
     if options[shared.JSON]:

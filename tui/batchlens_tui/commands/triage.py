@@ -34,9 +34,11 @@ def run(arguments: Arguments) -> int:
 
 
 def _examine(run: Run, options: Config) -> Incident:
-    stream, iterations = shared.stream_name(run, options), shared.iterations_asked(options)
+    stream = shared.stream_name(run, options)
+    iterations = shared.iterations_asked(options)
     has_rank = any(option in options for option in shared.RANKS)
-    if (samples := shared.samples_asked(options)) is not None:
+    samples = shared.samples_asked(options)
+    if samples is not None:
         if has_rank:
             raise SettingError(
                 "A rank cannot be combined with sample ids: give --iteration-range A B instead"
@@ -53,7 +55,8 @@ def _examine(run: Run, options: Config) -> Incident:
 def _scope_from_log(run: Run) -> Scope:
     if not run.log:
         raise shared.no_range()
-    if not (scope := default_scope(run)):
+    scope = default_scope(run)
+    if not scope:
         raise SettingError("The log shows no spike. Say where to look: --iteration-range A B")
     if scope.spike:
         terminal.print_err(
@@ -74,7 +77,8 @@ def _show_first(first: Triage) -> None:
 
 def _show(incident: Incident, top: int | None) -> None:
     result = incident.result
-    if warning := words.doubt(incident):
+    warning = words.doubt(incident)
+    if warning:
         terminal.print_out(warning, "bold red")
         for contradiction in incident.contradictions:
             terminal.print_out(f"  {contradiction}")
@@ -107,7 +111,8 @@ def _show_suspects(incident: Incident, count: int) -> None:
 
 
 def _show_documents(result: Triage) -> None:
-    if repeated := [group for group in result.by_document()[:10] if len(group) > 1]:
+    repeated = [group for group in result.by_document()[:10] if len(group) > 1]
+    if repeated:
         terminal.print_out("\nDocuments behind several suspects", "bold")
         rows = [(words.source_of(group[0]), counted(len(group), "window")) for group in repeated]
         terminal.print_table(rows, heading=False)

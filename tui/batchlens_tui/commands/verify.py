@@ -33,7 +33,8 @@ def run(arguments: Arguments) -> int:
 
 
 def _show_table(rows: list[CorpusRow]) -> None:
-    columns, names = columns_with_figures(rows), names_of(row.prefix for row in rows)
+    columns = columns_with_figures(rows)
+    names = names_of(row.prefix for row in rows)
     table = [[names[row.prefix], *(c.cell(row) for c in columns), row.status] for row in rows]
     heading = ["corpus", *(column.name for column in columns), "status"]
     terminal.print_table([heading, *table], right=range(1, 1 + len(columns)))

@@ -34,4 +34,6 @@ def details(result: Comparison) -> Iterator[str]:
 def _shown(value: str | None) -> str:
     if value is None:
         return "not set"
-    return value if len(value) <= _LONGEST_VALUE else f"{value[:_LONGEST_VALUE]}…"
+    if len(value) <= _LONGEST_VALUE:
+        return value
+    return f"{value[:_LONGEST_VALUE]}…"

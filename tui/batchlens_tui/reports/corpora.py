@@ -44,12 +44,16 @@ class TableColumn(NamedTuple):
 
     def rank(self, row: CorpusRow) -> float:
         """The largest or the worst figure ranks first, and a row with none ranks last."""
-        if (figure := self.figure(row)) is None:
+        figure = self.figure(row)
+        if figure is None:
             return math.inf
         return figure if self.least_is_worst else -figure
 
     def cell(self, row: CorpusRow) -> str:
-        return "" if (figure := self.figure(row)) is None else self.shown(figure)
+        figure = self.figure(row)
+        if figure is None:
+            return ""
+        return self.shown(figure)
 
 
 def _checked(
@@ -59,7 +63,9 @@ def _checked(
 
 
 def _median(checked: CheckedCorpus) -> int | None:
-    return checked.survey.percentile(0.5) if checked.survey.lengths else None
+    if checked.survey.lengths:
+        return checked.survey.percentile(0.5)
+    return None
 
 
 def _epochs(epochs: float) -> str:

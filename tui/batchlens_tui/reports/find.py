@@ -23,7 +23,8 @@ def context_of(hit: Hit, vocabulary: Vocabulary | None) -> tuple[str, str, str]:
     """A little before the match, its beginning, and a little after it."""
     length = hit.corpus.length_of(hit.document)
     matched = min(hit.length, 4 * _CONTEXT)
-    start, stop = max(0, hit.offset - _CONTEXT), min(length, hit.offset + matched + _CONTEXT)
+    start = max(0, hit.offset - _CONTEXT)
+    stop = min(length, hit.offset + matched + _CONTEXT)
     tokens = hit.corpus.gather(ints([hit.document]), ints([start]), ints([stop - start]))
     pieces = pieces_of(tokens, vocabulary)
     first, last = hit.offset - start, hit.offset - start + matched
@@ -35,7 +36,8 @@ class HitTable:
     """A row for each hit. The widths are fixed at the start, so that rows print as they come."""
 
     def __init__(self, search: Search) -> None:
-        self._run, corpora = search.run, search.corpora()
+        self._run = search.run
+        corpora = search.corpora()
         self._corpus_width = max(len("corpus"), *(len(str(each.prefix)) for each in corpora))
         self._document_width = max(len("document"), *(len(str(len(each))) for each in corpora))
 
@@ -76,7 +78,8 @@ def answer_rows(answers: Sequence[Answer]) -> list[Sequence[str]]:
     if len(numbered) > _QUERIES_ON_A_SCREEN:  # Those with hits must not scroll out of sight.
         numbered.sort(key=lambda pair: pair[1].hits > 0)
     for number, answer in numbered:
-        cut, text = answer.stopped_at_max_hits, answer.text or ""
+        cut = answer.stopped_at_max_hits
+        text = answer.text or ""
         first, clean = answer.first_iteration, answer.last_clean_checkpoint
         doubt = " or earlier" if cut else ""
         rows.append(
@@ -102,7 +105,8 @@ def caveats(search: Search, answers: Sequence[Answer]) -> Iterator[str]:
     """Yield the reasons for which a text may have been read before its first iteration."""
     if not search.run.plan.is_training_run:
         return
-    if cut := sum(answer.stopped_at_max_hits for answer in answers):
+    cut = sum(answer.stopped_at_max_hits for answer in answers)
+    if cut:
         which = "" if len(answers) == 1 else f" for {counted(cut, 'query', 'queries')}"
         yield (
             f"--max-hits cut the search short{which}. Hits come in stored order, so one that was "

@@ -19,20 +19,22 @@ def fate(log: TrainingLog, job: LoggedJob) -> str:
         return "logged no iteration"
     if not kept:
         return "rolled back"
-    return f"rolled back to {kept:,.0f}" if kept < job.reached else "kept"
+    if kept < job.reached:
+        return f"rolled back to {kept:,.0f}"
+    return "kept"
 
 
 def iterations(job: LoggedJob) -> str:
-    return f"{job.resumed_after + 1:,}–{job.reached:,}" if job.has_trained else ""
+    if job.has_trained:
+        return f"{job.resumed_after + 1:,}–{job.reached:,}"
+    return ""
 
 
 def changes(job: LoggedJob) -> str:
     changed = job.changed_arguments
-    return (
-        listed([f"{name} {_short(new)}" for name, (_, new) in changed.items()], 3)
-        if changed
-        else ""
-    )
+    if changed:
+        return listed([f"{name} {_short(new)}" for name, (_, new) in changed.items()], 3)
+    return ""
 
 
 def row(log: TrainingLog, job: LoggedJob) -> tuple[str, ...]:
@@ -44,7 +46,9 @@ def label(log: TrainingLog, job: int, rolled_back: bool) -> str:
     """Return whose a spike or a failure is. A run of one job needs no label."""
     if len(log.jobs) == 1:
         return ""
-    return f"job {job}, rolled back" if rolled_back else f"job {job}"
+    if rolled_back:
+        return f"job {job}, rolled back"
+    return f"job {job}"
 
 
 def _short(value: str) -> str:

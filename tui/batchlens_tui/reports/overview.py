@@ -45,7 +45,9 @@ def overview_of(run: Run) -> Overview:
 
 def as_json(overview: Overview) -> dict[str, object]:
     run, trust = overview.run, overview.provenance
-    trained, log, fields = over_all_jobs(run), run.log, asdict(overview.headline)
+    trained = over_all_jobs(run)
+    log = run.log
+    fields = asdict(overview.headline)
     return {
         "trainer": fields.pop("trainer"),
         "trainer_version": fields.pop("version"),

@@ -49,12 +49,14 @@ def remarks(stats: Stats) -> Iterator[str]:
             f"A window holds {windows.documents_per_window:.2f} documents{eods} on average "
             f"({sample} {counted(windows.measured, 'window')})."
         )
-        cut, foreign = windows.cut_share or 0, windows.cross_document_share or 0
+        cut = windows.cut_share or 0
+        foreign = windows.cross_document_share or 0
         yield f"{percent(cut)} of these documents are cut by the window's edge."
         yield f"{percent(foreign)} of a token's context comes from other documents."
     if any(marks.milestones_estimated for marks in stats.milestones):
         yield "Iterations with ~ are estimated from the weights: this blend is too large to search."
-    if (longest := stats.train_iters_without_repeat) is not None:
+    longest = stats.train_iters_without_repeat
+    if longest is not None:
         length = counted(longest, "iteration")
         yield f"A run with these settings repeats no text if it has at most {length}."
 
@@ -73,4 +75,6 @@ def changes(before: Stats, after: Stats) -> str:
         f"{names[path]} {percent(old)} → {percent(new)}" for path, old, new in moved[:_MOST_CHANGES]
     ]
     more = f", and {len(moved) - len(said)} more" if moved[len(said) :] else ""
-    return ", ".join(said) + more if said else "The mixture is the same in both ranges."
+    if said:
+        return ", ".join(said) + more
+    return "The mixture is the same in both ranges."

@@ -34,7 +34,8 @@ def verdict(result: Triage) -> str:
             )
         return f"Nothing unusual in {examined}. The cause is probably not in this data."
     odd = counted(sum(suspect.stands_out for suspect in result.suspects), "odd window")
-    if not (iterations := result.standing_out):
+    iterations = result.standing_out
+    if not iterations:
         return f"Unusual data: {odd} in {result.examined:,}."
     which = f"iteration{'s' * (len(iterations) > 1)} {listed(iterations)}"
     return f"Unusual data in {which}: {odd}. This is a lead, not a proven cause."
@@ -50,7 +51,8 @@ def doubt(incident: Incident) -> str:
 def evidence(result: Triage) -> list[str]:
     """Return the sentences that support the verdict."""
     lines = [f"{found}." for found in result.evidence[:_EVIDENCE_SHOWN]]
-    if more := result.evidence[_EVIDENCE_SHOWN:]:
+    more = result.evidence[_EVIDENCE_SHOWN:]
+    if more:
         lines.append(f"Not shown: {counted(len(more), 'more finding')}.")
     if result.suspects and not result.evidence:
         worst = result.suspects[0]
@@ -71,12 +73,14 @@ def occasion(incident: Incident) -> list[str]:
     if scope and (failure := scope.failure):
         who = "The run" if failure.rank is None else f"Rank {failure.rank}"
         lines.append(f"{who} stopped on {_FAILURES[failure.kind]} at iteration {scope.last:,}.")
-    if spike := incident.spike:
+    spike = incident.spike
+    if spike:
         line = (
             f"A spike starts at iteration {spike.onset:,} and peaks at {spike.peak:,}: "
             f"loss {figure(spike.level)} to {figure(spike.loss)}"
         )
-        if norms := incident.gradient_norms:
+        norms = incident.gradient_norms
+        if norms:
             line += f", gradient norm {figure(norms[0])} to {figure(norms[1])}"
         lines.append(f"{line}.")
     if incident.is_rolled_back:
@@ -92,7 +96,8 @@ def failure_phrase(failure: Failure) -> str:
 
 def extent(incident: Incident) -> str:
     """Return which windows were examined."""
-    if not (scope := incident.iterations):
+    scope = incident.iterations
+    if not scope:
         return f"{counted(incident.result.examined, 'sample')} of the {incident.stream} stream"
     words = f"iterations {scope.first:,} to {scope.last:,}"
     if scope.first == scope.last:
@@ -101,7 +106,9 @@ def extent(incident: Incident) -> str:
         words += f", global rank {scope.global_rank}"
     elif scope.dp_rank is not None:
         words += f", data-parallel rank {scope.dp_rank}"
-    return words if scope.stream == "train" else f"{words}, {scope.stream} stream"
+    if scope.stream == "train":
+        return words
+    return f"{words}, {scope.stream} stream"
 
 
 def next_steps(incident: Incident) -> list[str]:
@@ -142,8 +149,11 @@ def reasons(suspect: Suspect) -> list[str]:
 def history(example: Example) -> list[str]:
     """Return the sentences on whether the suspect's document was read before."""
     if not example.times_read_before:
-        return [] if example.times_read_before is None else ["Its document was not read before."]
-    if same := [earlier for earlier in example.prior_reads if earlier.read.same_text]:
+        if example.times_read_before is None:
+            return []
+        return ["Its document was not read before."]
+    same = [earlier for earlier in example.prior_reads if earlier.read.same_text]
+    if same:
         return [f"This text was read before, at {_then(earlier)}." for earlier in same]
     times = counted(example.times_read_before, "earlier iteration")
     return [
@@ -169,7 +179,8 @@ def markdown(incident: Incident, skip: Skip | None = None) -> str:
 def _paragraphs(incident: Incident, skip: Skip) -> Iterator[str]:
     result, run = incident.result, incident.run
     yield f"## Triage of {extent(incident)}"
-    if warning := doubt(incident):
+    warning = doubt(incident)
+    if warning:
         yield f"**{warning}**"
         yield _list(list(map(_code, incident.contradictions)))
     yield f"**{verdict(result)}**"
@@ -207,7 +218,8 @@ def _code(text: str) -> str:
 
 
 def _fenced(text: str, language: str) -> str:
-    fence, body = _more_ticks_than(text, least=3), escape(text, keep="\n\t")
+    fence = _more_ticks_than(text, least=3)
+    body = escape(text, keep="\n\t")
     return f"{fence}{language}\n{body}\n{fence}"
 
 

@@ -17,13 +17,17 @@ _BAR = 30
 def verdict(report: Verification) -> str:
     errors = sum(finding.severity == ERROR for finding in report.findings)
     warnings = counted(len(report.findings) - errors, "warning")
-    return f"{counted(errors, 'error')}, {warnings}." if errors else f"No errors, {warnings}."
+    if errors:
+        return f"{counted(errors, 'error')}, {warnings}."
+    return f"No errors, {warnings}."
 
 
 def describe(checked: CheckedCorpus, with_histogram: bool = True) -> Iterator[str]:
-    survey, count = checked.survey, len(checked.corpus)
+    survey = checked.survey
+    count = len(checked.corpus)
     noun = "window" if checked.preshuffled else "document"
-    size, index = counted(count, noun), checked.corpus.index
+    size = counted(count, noun)
+    index = checked.corpus.index
     if index.split_into_sentences and not survey.table_fault:
         documents = counted(index.table.length - 1, "document")
         size = f"{documents} in {count:,} sequences (the lengths below are of sequences)"

@@ -205,6 +205,7 @@ def _gathered(chunks: Iterable[list[Hit]]) -> Iterator[list[Hit]]:
         group += hits
         if group and (len(group) >= _GATHERED_HITS or time.monotonic() >= due):
             yield group
-            group, due = [], time.monotonic() + _GATHERING_SECONDS
+            group = []
+            due = time.monotonic() + _GATHERING_SECONDS
     if group:
         yield group

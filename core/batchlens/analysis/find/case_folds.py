@@ -27,7 +27,8 @@ class FoldedText:
 
     def __init__(self, stored: Array, fold: Callable[..., int]) -> None:
         room = _MOST_GROWTH * len(stored)
-        content, self._origins = np.empty(room, np.uint8), np.empty(room, np.int32)
+        content = np.empty(room, np.uint8)
+        self._origins = np.empty(room, np.int32)
         self.content: Array = content[: fold(stored, *_table(), content, self._origins)]
         self._stored = stored
 

@@ -22,7 +22,8 @@ _REPORTS_WORTH_A_LITERAL = 50  # So many take as long as compiling one literal.
 
 class Literals:
     def __init__(self, strings: Sequence[bytes], sample: bytes) -> None:
-        self._strings, self._piece_ends = strings, _rarest_ends(strings, sample)
+        self._strings = strings
+        self._piece_ends = _rarest_ends(strings, sample)
         self._compile(np.ones(len(strings), bool))
 
     def search(self, text: bytes, wanted: Bools) -> tuple[Ints, Ints]:
@@ -32,7 +33,9 @@ class Literals:
         database, compiled = self._compiled
         if (wanted & ~compiled).any() or self._unwanted > _REPORTS_WORTH_A_LITERAL * len(wanted):
             database, compiled = self._compile(wanted)
-        strings, piece_ends, found = self._strings, self._piece_ends, list[int]()
+        strings = self._strings
+        piece_ends = self._piece_ends
+        found = list[int]()
 
         def confirm(number: int, _start: int, end: int, _flags: int, _context: object) -> None:
             start = end - piece_ends[number]
@@ -52,7 +55,8 @@ class Literals:
 
         self._unwanted = 0
         database = None
-        if numbers := np.flatnonzero(wanted).tolist():
+        numbers = np.flatnonzero(wanted).tolist()
+        if numbers:
             pieces = [self._strings[n][: self._piece_ends[n]][-_PIECE:] for n in numbers]
             database = hyperscan.Database()
             database.compile([p.replace(*_NUL_AND_STAND_IN) for p in pieces], numbers, literal=True)

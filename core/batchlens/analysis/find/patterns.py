@@ -49,7 +49,8 @@ class AnyOf(Matcher):
     """One query, which any of its patterns may match."""
 
     def __init__(self, patterns: Sequence[Pattern]) -> None:
-        self._patterns, self.longest = patterns, max(pattern.longest for pattern in patterns)
+        self._patterns = patterns
+        self.longest = max(pattern.longest for pattern in patterns)
 
     def tune(self, sample: Array, tokens: int) -> None:
         for pattern in self._patterns:
@@ -63,7 +64,8 @@ class AnyOf(Matcher):
 
 class IdPattern(Pattern):
     def __init__(self, ids: Sequence[int]) -> None:
-        self._ids, self.longest = list(ids), len(ids)
+        self._ids = list(ids)
+        self.longest = len(ids)
         self._order = list(range(len(ids)))
 
     def tune(self, sample: Array, tokens: int) -> None:
@@ -74,8 +76,9 @@ class IdPattern(Pattern):
         rarest, *others = self._order
         room = max(0, len(tokens) - self.longest + 1)
         starts = np.flatnonzero(tokens[rarest : rarest + room] == self._ids[rarest])
-        for place in others if len(starts) else ():
-            starts = starts[tokens[starts + place] == self._ids[place]]
+        if len(starts):
+            for place in others:
+                starts = starts[tokens[starts + place] == self._ids[place]]
         return starts, starts + self.longest
 
 
@@ -88,7 +91,8 @@ class TextPattern(Pattern):
     """
 
     def __init__(self, text: bytes, vocabulary: Vocabulary) -> None:
-        self.longest, self._size = len(text), len(vocabulary)
+        self.longest = len(text)
+        self._size = len(vocabulary)
         self._widths = ints([len(content or b"") for content in vocabulary.table] + [0])
         self._tokens, self._offsets = ints(sorted(set(_fits(text, vocabulary)))).reshape(-1, 2).T
         self._keys = self._key(self._tokens, self._offsets)
@@ -130,7 +134,8 @@ class TextPattern(Pattern):
             keys = self._key(token[alive], offset[alive])
             alive[alive] = self._keys.take(np.searchsorted(self._keys, keys), mode="clip") == keys
             right, left, kept = alive & growing, alive & ~growing, alive | ~unfinished
-            first, begin = (first - left)[kept], np.where(left, offset, begin)[kept]
+            first = (first - left)[kept]
+            begin = np.where(left, offset, begin)[kept]
             last, end = (last + right)[kept], (end + right * self._widths[token])[kept]
         return ints([first, last])
 

@@ -52,10 +52,12 @@ def _record(line: str) -> dict[str, Any] | None:
 
 
 def _field_of(line: str, field: str) -> str:
-    if (record := _record(line)) is None:
+    record = _record(line)
+    if record is None:
         raise SettingError("With --field, each line must be one JSON object")
     if field not in record:
         raise SettingError(f"There is no field {field!r}, only {listed(record, 12) or 'none'}")
-    if not isinstance(text := record[field], str):
+    text = record[field]
+    if not isinstance(text, str):
         raise SettingError(f"The field {field!r} is not a text")
     return text

@@ -61,7 +61,8 @@ def _sightings(
     stream: Stream, parts: list[int], stored: Ints, within: tuple[int, int] | None
 ) -> Array:
     """Return a row for each time that the stream read one of the stored places."""
-    dataset, found = stream.dataset, [np.empty(0, SIGHTING_ROW)]
+    dataset = stream.dataset
+    found = [np.empty(0, SIGHTING_ROW)]
     holding = dataset.samples_holding(dict.fromkeys(parts, np.unique(stored[0])), _ids_read(stream))
     read, iterations = _reads(stream, holding, within)
     samples, first_reads, counts = np.unique(read, return_index=True, return_counts=True)
@@ -71,7 +72,8 @@ def _sightings(
         # A document may come twice in one window.
         _, once = np.unique(hit * _SAMPLES_AT_ONCE + window, return_index=True)
         place = start + window[once]
-        reads, each = expand(first_reads[place], counts[place]), np.repeat(once, counts[place])
+        reads = expand(first_reads[place], counts[place])
+        each = np.repeat(once, counts[place])
         rows = np.empty(len(reads), SIGHTING_ROW)
         rows["stream"] = STREAMS.index(stream.name)
         rows["sample"], rows["iteration"] = read[reads], iterations[reads]
@@ -97,8 +99,10 @@ def _nearby(spans: Spans, parts: list[int], stored: Ints) -> tuple[Ints, Ints]:
     """Return pairs of a span and a hit that starts in it, or near enough before to reach it."""
     document, offset, length = stored
     keys = document * _LONGEST_DOCUMENT + offset
-    order, origin = np.argsort(keys, kind="stable"), spans.document * _LONGEST_DOCUMENT
-    low, high = np.maximum(spans.offset - length.max(), 0), spans.offset + spans.length
+    order = np.argsort(keys, kind="stable")
+    origin = spans.document * _LONGEST_DOCUMENT
+    low = np.maximum(spans.offset - length.max(), 0)
+    high = spans.offset + spans.length
     first, stop = np.searchsorted(keys[order], [origin + low, origin + high])
     counts = (stop - first) * np.isin(spans.part, parts)
     return owners_of(counts), order[expand(first, counts)]
@@ -113,7 +117,9 @@ def _ids_read(stream: Stream) -> int:
     """Return a bound on the sample ids that the run reads."""
     length = stream.dataset.length
     if stream.known_schedule:
-        return length if stream.sampler.repeats else min(length, stream.reach)
+        if stream.sampler.repeats:
+            return length
+        return min(length, stream.reach)
     return min(length, known(stream.plan.num_samples) or length)
 
 

@@ -44,7 +44,8 @@ class Texts(Matcher):
         if not 0 < len(texts) <= limits.QUERIES:
             raise SettingError(f"Give 1 to {limits.QUERIES:,} texts, not {len(texts):,}")
         forms = [forms_of(text, ignore_case) for text in texts]
-        self.queries, self._ignore_case = len(texts), ignore_case
+        self.queries = len(texts)
+        self._ignore_case = ignore_case
         self._forms = [form for some in forms for form in some]
         self._owners = ints([query for query, some in enumerate(forms) for _ in some])
         self._sizes = ints(list(map(len, self._forms)))
@@ -65,7 +66,8 @@ class Texts(Matcher):
         self._literals: Literals | None = None
 
     def tune(self, sample: Array, tokens: int) -> None:
-        if loaded := compiled.kernels(tokens * _PLAIN_SECONDS_A_TOKEN):
+        loaded = compiled.kernels(tokens * _PLAIN_SECONDS_A_TOKEN)
+        if loaded:
             self._spell, self._fold = map(loaded.compile_loop, (kernels.spell, kernels.fold))
         if self._literals is None:  # The first corpus stands for the others.
             report("Preparing the texts", 0, 0)

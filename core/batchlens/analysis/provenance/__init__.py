@@ -65,7 +65,9 @@ class Provenance:
     def phrase(self) -> str:
         for finding in self.of(*_CONTRADICTED):
             return f"contradicts the {_CONTRADICTED[finding.code]}"
-        return "a corpus cannot be read" if self.lacks_corpus else _PHRASES[self.kind]
+        if self.lacks_corpus:
+            return "a corpus cannot be read"
+        return _PHRASES[self.kind]
 
     @property
     def notes(self) -> list[str]:
@@ -157,9 +159,11 @@ def _add_the_data(found: Provenance, segment: Segment, stream: Stream, thorough:
 
 
 def _against_corpus(segment: Segment, dataset: Dataset) -> Iterator[Finding]:
-    wanted, first = segment.config.known(SEQ_LENGTH), dataset.parts[0]
+    wanted = segment.config.known(SEQ_LENGTH)
+    first = dataset.parts[0]
     if wanted and not first.window_length and len(first.corpus):
-        prefix, stored = first.corpus.prefix, first.corpus.length_of(0)
+        prefix = first.corpus.prefix
+        stored = first.corpus.length_of(0)
         if stored != wanted + 1:
             what = f"{prefix} holds windows of {stored} tokens, not --seq-length {wanted} + 1"
             yield Finding("window-length", what, prefix)

@@ -52,7 +52,8 @@ def _restarts(segment: Segment) -> Iterator[str]:
         return
     for place in segment.places[1:]:
         first = history.starts[place] + 1
-        old, new = history.schedule(place - 1).at(first), history.schedule(place).at(first)
+        old = history.schedule(place - 1).at(first)
+        new = history.schedule(place).at(first)
         if old and new and old.position != new.position:
             yield (
                 f"The restart before iteration {first} moved the loader from sample "

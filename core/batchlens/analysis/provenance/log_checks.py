@@ -97,14 +97,17 @@ def _arguments(logged: LoggedJob, job: Job, typed: Mapping[str, SettingValue]) -
 
 
 def _weights_in(given: SettingValue | None) -> list[float]:
-    return [float(word) for word in given.words if is_number(word)] if given else []
+    if given:
+        return [float(word) for word in given.words if is_number(word)]
+    return []
 
 
 def _lengths(logged: LoggedJob, job: Job) -> Check:
     if logged.train_iters and (train_iters := known(job.train_iters)):
         yield _mismatch(logged, "the run's iterations", logged.train_iters, train_iters)
     for stream, theirs in logged.requests.items():
-        if (ours := known(job.plan.streams[stream].num_samples)) is not None:
+        ours = known(job.plan.streams[stream].num_samples)
+        if ours is not None:
             yield _mismatch(logged, f"the {stream} samples requested", theirs, ours)
 
 
@@ -150,12 +153,14 @@ def _samples_and_epochs(job: LoggedJob, part: CorpusDataset, parts: int) -> Chec
     loaded = [dataset for dataset in job.datasets if dataset.maps]
     extra = 1 if loaded else 0
     named = [d for d in loaded if f"_{part.listed.name}_indexmap_{part.num_samples}ns" in d.maps]
-    logged, epochs = named or loaded or job.datasets, part.epochs_built
+    logged = named or loaded or job.datasets
+    epochs = part.epochs_built
     if any(d.samples == part.length + extra and d.epochs in (None, epochs) for d in logged):
         yield None
     elif named or len(logged) >= parts:
         theirs = counted(logged[0].samples - extra, "sample")
-        theirs += f" in {counted(logged[0].epochs, 'epoch')}" if logged[0].epochs else ""
+        if logged[0].epochs:
+            theirs += f" in {counted(logged[0].epochs, 'epoch')}"
         what = f"the train data of {part.corpus.name}"
         yield _mismatch(job, what, theirs, f"{part.length} in {epochs}")
 

@@ -53,7 +53,8 @@ def stats_as_dict(first: Stats, against: Stats | None = None) -> dict[str, Any]:
 def stats(run: Run, ranges: list[tuple[int, int]], windows: bool = True) -> list[Stats]:
     """Describe each of these ranges of iterations. Without `windows`, no order is built."""
     mixtures = [corpora_in(run, first, last) for first, last in ranges]
-    milestones, seq_length = milestones_of(run), headline(run.segment).seq_length
+    milestones = milestones_of(run)
+    seq_length = headline(run.segment).seq_length
     found = []
     for (first, last), corpora in zip(ranges, mixtures, strict=True):
         samples = sum(corpus.samples for corpus in corpora.values())

@@ -33,8 +33,10 @@ class CorpusStats:
 def whole_run(run: Run) -> tuple[int, int]:
     """Return the first and the last iteration that can be shown."""
     need(run.plan.undecided)
-    first, last = run.segments[0].stream(), run.segments[-1].stream()
-    schedule, length = last.schedule, need(last.job.loader_length("train"))
+    first = run.segments[0].stream()
+    last = run.segments[-1].stream()
+    schedule = last.schedule
+    length = need(last.job.loader_length("train"))
     beyond = [] if last.sampler.repeats else schedule.ranges_reading(range(length, schedule.reach))
     if schedule.endless and not beyond:
         beyond = schedule.ranges_reading(range(length, length + 1))  # One pass.
@@ -82,7 +84,8 @@ def corpora_in(run: Run, first: int, last: int) -> dict[CorpusKey, CorpusStats]:
     """Return the corpora in the blend's order, and then any that a restart added."""
     found = {key: CorpusStats(key[0]) for key in keys_of(run.segment_at(first).stream().dataset)}
     for stream, positions in positions_read(run, first, last):
-        dataset, counts = stream.dataset, counts_in(stream, positions).tolist()
+        dataset = stream.dataset
+        counts = counts_in(stream, positions).tolist()
         for key, part, count in zip(keys_of(dataset), dataset.parts, counts, strict=True):
             corpus = found.setdefault(key, CorpusStats(key[0]))
             corpus.samples += count

@@ -64,7 +64,8 @@ def milestones_of(run: Run) -> dict[CorpusKey, Milestones]:
             find = partial(
                 _likely_reading if estimates else _first_reading, stream, positions, samples
             )
-            asked, answers = list(dict.fromkeys((q.part, q.item) for q in questions)), {}
+            asked = list(dict.fromkeys((q.part, q.item) for q in questions))
+            answers = {}
             for done, iteration in enumerate(in_threads(find, asked, polite_workers())):
                 report("Finding where the corpora repeat", done, len(asked))
                 answers[asked[done]] = iteration
@@ -100,7 +101,8 @@ def _questions(
 
 def _passes(stream: Stream, positions: range) -> list[tuple[range, range]]:
     """Cut the positions where the loader starts again. Each piece has the ids it draws from."""
-    if not (length := stream.sampler.pass_length):
+    length = stream.sampler.pass_length
+    if not length:
         return [(positions, positions)]
     # Nothing happens for the first time after the pass that follows the first whole one.
     positions = positions[: 3 * length - positions.start % length]
@@ -115,7 +117,8 @@ def _passes(stream: Stream, positions: range) -> list[tuple[range, range]]:
 
 def _first_repeating(part: CorpusDataset) -> int:
     """Return the first of a part's samples that can hold text which it has given before."""
-    if not (epochs := part.epochs):
+    epochs = part.epochs
+    if not epochs:
         return 0 if part.epochs_read(part.length) > 1 else part.length
     if epochs.count == 1:
         return part.length  # Only GPT-NeoX reads on from there.
@@ -134,7 +137,8 @@ def _first_reading(
         return _iteration_of(stream, positions.start + int(drawn[0]) - samples.start)
     for piece in pieces(positions, _POSITIONS_AT_ONCE):
         parts, items = dataset.choose(stream.sampler.samples(numbers(piece)))
-        if len(places := np.flatnonzero((parts == part) & (items >= item))):
+        places = np.flatnonzero((parts == part) & (items >= item))
+        if len(places):
             return _iteration_of(stream, piece[places[0]])
     return None
 
@@ -164,7 +168,8 @@ def _iteration_of(stream: Stream, position: int) -> int:
 
 def longest_without_repeat(segment: Segment) -> int | None:
     """Return the most iterations for which these settings build every corpus with one epoch."""
-    stream, batch = segment.stream(), known(segment.plan.global_batch_size)
+    stream = segment.stream()
+    batch = known(segment.plan.global_batch_size)
     first = stream.dataset.parts[0]
     if not batch or segment.plan.index_maps or (first.window_length and not first.epochs):
         return None

@@ -58,12 +58,15 @@ class _Totals:
 
 
 def measure_windows(run: Run, first: int, last: int) -> WindowStats:
-    parts, totals, eod_id = list(positions_read(run, first, last)), _Totals(), run.text.eod_id
+    parts = list(positions_read(run, first, last))
+    totals = _Totals()
+    eod_id = run.text.eod_id
     whole = sum(len(positions) for _, positions in parts)
     for stream, positions in parts:
         dataset = stream.dataset
         width = stream.window_length or dataset.parts[0].corpus.length_of(0) or 1
-        most, places = min(_MOST_WINDOWS, max(_PLACES, _MOST_TOKENS // width)), _PLACES
+        most = min(_MOST_WINDOWS, max(_PLACES, _MOST_TOKENS // width))
+        places = _PLACES
         if dataset.has_many_corpora:
             most, places = _WINDOWS_OF_MANY, _PLACES_OF_MANY
         eod_id = infer_eod(dataset.parts[0].corpus) if eod_id is None else eod_id

@@ -49,7 +49,8 @@ class Measured(NamedTuple):
 
     @staticmethod
     def joined(several: list["Measured"]) -> "Measured":
-        values, keys = np.empty((0, len(SIGNALS)), np.float32), np.empty((0, len(KEYS)), np.int64)
+        values = np.empty((0, len(SIGNALS)), np.float32)
+        keys = np.empty((0, len(KEYS)), np.int64)
         empty = Measured(ints(), ints(), values, keys)
         return Measured(*map(np.concatenate, zip(empty, *several, strict=True)))
 
@@ -81,7 +82,8 @@ class Baseline:
             yield Measured(np.full(len(some), part), some, values, _keys(part, spans, features))
 
     def features(self, part: int, items: Ints) -> Iterator[tuple[Ints, Spans, WindowFeatures]]:
-        source, language = self.dataset.parts[part], self._language(int(self.pools[part]))
+        source = self.dataset.parts[part]
+        language = self._language(int(self.pools[part]))
         step = max(1, _TOKENS_AT_ONCE // self.width)
         for read in _in_pieces(items, step * (_TOKENS_READ_AT_ONCE // _TOKENS_AT_ONCE)):
             windows = Windows.read(read, spans := source.spans(read), [source], source.corpus.dtype)

@@ -45,7 +45,8 @@ class WindowFeatures:
     """Row i of `tokens` holds the `lengths[i]` tokens that count, and then filler."""
 
     def __init__(self, rows: Array, padding: Bools, language: CorpusModel) -> None:
-        self.language, self.width = language, int(rows.shape[1])
+        self.language = language
+        self.width = int(rows.shape[1])
         self.block = max(1, min(_BLOCK, (self.width - 1) // 4))
         """Junk may fill only part of a window, so most measures are taken block by block."""
         self._kept = ~(padding | layout_of(rows, language.spellings))
@@ -64,15 +65,19 @@ class WindowFeatures:
     def in_window(self, row: int, span: range) -> range:
         """Return where some of a row's tokens lie in the window as it was read."""
         places = np.flatnonzero(self._kept[row])[span.start : span.stop]
-        return range(int(places[0]), int(places[-1]) + 1) if len(places) else range(0)
+        if len(places):
+            return range(int(places[0]), int(places[-1]) + 1)
+        return range(0)
 
     @cached_property
     def phrases(self) -> Array:
         """A hash of the phrase that starts at each token."""
-        hashes, length = self.tokens + np.uint32(1), 1
+        hashes = self.tokens + np.uint32(1)
+        length = 1
         while length < PHRASE and hashes.shape[1] > length:
             mixed = hashes[:, :-length] * np.uint32(0x9E3779B1 + 2 * length)
-            hashes, length = (mixed ^ (mixed >> np.uint32(15))) + hashes[:, length:], 2 * length
+            hashes = (mixed ^ (mixed >> np.uint32(15))) + hashes[:, length:]
+            length = 2 * length
         return hashes
 
     @cached_property

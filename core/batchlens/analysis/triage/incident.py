@@ -71,7 +71,9 @@ class Incident:
 
     @property
     def stream(self) -> str:
-        return self.scope.stream if isinstance(self.scope, Scope) else self.scope.stream.name
+        if isinstance(self.scope, Scope):
+            return self.scope.stream
+        return self.scope.stream.name
 
     @property
     def iterations(self) -> Scope | None:
@@ -80,7 +82,8 @@ class Incident:
     @cached_property
     def spike(self) -> Spike | None:
         """The largest spike that these iterations may have caused."""
-        if not (scope := self.iterations) or self.stream != "train":
+        scope = self.iterations
+        if not scope or self.stream != "train":
             return None
         near = [s for s in self._spikes if _leads_to(s, scope.first, scope.last)]
         return scope.spike or max(near, key=lambda spike: spike.rise, default=None)
@@ -88,7 +91,8 @@ class Incident:
     @cached_property
     def spike_before_failure(self) -> Spike | None:
         """A spike that peaked shortly before the failure, whose cause lies outside the range."""
-        if not (scope := self.iterations) or not scope.failure:
+        scope = self.iterations
+        if not scope or not scope.failure:
             return None
         recent = (s for s in self._spikes if s.onset < scope.first <= s.peak + LEAD_IN)
         return next(recent, None)
@@ -113,7 +117,8 @@ class Incident:
         """The gradient norm before the spike, and its highest in it."""
         if not (self.spike and (log := self.run.log)):
             return None
-        curve, onset = log.curve, logged_step(log.curve, self.spike.onset)
+        curve = log.curve
+        onset = logged_step(log.curve, self.spike.onset)
         during = (self.spike.onset <= curve.iteration) & (curve.iteration <= self.spike.peak)
         norms = [norm for norm in curve.gradient[during].tolist() if not math.isnan(norm)]
         if not (onset and norms) or math.isnan(onset.gradient_norm_before):
@@ -217,7 +222,8 @@ class Incident:
         return PriorRead(read, logged, spiked)
 
     def _spike_as_dict(self) -> dict[str, object] | None:
-        if not (spike := self.spike):
+        spike = self.spike
+        if not spike:
             return None
         norm_before, norm = self.gradient_norms or (math.nan, math.nan)
         return {

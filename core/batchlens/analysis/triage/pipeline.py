@@ -67,7 +67,8 @@ def _collected(reads: Iterable[Reads]) -> Reads:
     kept, count = [], 0
     for some in reads:
         kept.append(some)
-        if (count := count + len(some.samples)) > MOST_WINDOWS:
+        count = count + len(some.samples)
+        if count > MOST_WINDOWS:
             raise SettingError(
                 f"Triage takes at most {MOST_WINDOWS:,} windows at a time: narrow the range"
             )
@@ -108,7 +109,8 @@ def _control_counts(examined: int, width: int) -> list[int]:
 
 def _quotas(baseline: Baseline, examined: dict[int, Ints], count: int) -> dict[int, int]:
     """Return how many controls each part gives: its share of the range, so no other is opened."""
-    parts, sizes = list(examined), np.array([len(items) for items in examined.values()])
+    parts = list(examined)
+    sizes = np.array([len(items) for items in examined.values()])
     pools = baseline.pools[parts]
     least = min(count, _LEAST_IN_POOL) / np.bincount(pools, sizes)[pools]
     quotas = np.ceil(sizes * np.maximum(count / sizes.sum(), least)).astype(int)
@@ -132,7 +134,9 @@ def _weighed(
 
 def _batch_size(stream: Stream, reads: Reads) -> int | None:
     last = int(reads.iterations.max())
-    return None if last == NEVER else stream.schedule.between(last, last)[0].size
+    if last == NEVER:
+        return None
+    return stream.schedule.between(last, last)[0].size
 
 
 def _result(run: Run, stream: Stream, suspect_list: SuspectList, is_firm: bool) -> Triage:

@@ -63,7 +63,8 @@ def _text_of(run: Run, suspect: Suspect) -> range:
     """Return the part of its document that the suspect's first reason points at."""
     stream = run.segment_at(suspect.iteration or 1).stream()
     spans = stream.read(ints([suspect.sample]))[0].documents
-    starts, texts = starts_of(ints([span.length for span in spans])).tolist(), []
+    starts = starts_of(ints([span.length for span in spans])).tolist()
+    texts = []
     for span, start in zip(spans, starts, strict=True):
         if span.document == suspect.document:
             odd = overlap(range(start, start + span.length), suspect.reasons[0].span)

@@ -13,7 +13,8 @@ _SHOULDER = 0.1  # The share of windows whose spread sets the scale of that dist
 
 def rarities(values: Array, reference: Array, margin: float) -> Array:
     """Return, for each value, about log N if one in N of the reference is as high."""
-    ordered, count = np.sort(reference), len(reference)
+    ordered = np.sort(reference)
+    count = len(reference)
     anchor = max(1, min(ANCHOR, count // 16))
     shoulder = min(count, max(2 * anchor, int(count * _SHOULDER)))
     as_high = np.maximum(count - ordered.searchsorted(values), anchor)

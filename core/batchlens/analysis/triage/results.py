@@ -148,7 +148,9 @@ class Triage:
     def skip_of(self, suspects: Collection[Suspect]) -> Skip:
         """Return the narrowest flag that skips these suspects, whether or not they stand out."""
         iterations = sorted({s.iteration for s in suspects if s.iteration is not None})
-        return skip_for(self.run, iterations) if self.run and iterations else NO_SKIP
+        if self.run and iterations:
+            return skip_for(self.run, iterations)
+        return NO_SKIP
 
     def as_dict(self, top: int | None = None) -> dict[str, object]:
         """Return the fields of the JSON, with at most `top` suspects and documents."""

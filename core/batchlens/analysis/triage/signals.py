@@ -46,7 +46,8 @@ class Signal(ABC):
 
 def quoted(tokens: Array, features: WindowFeatures) -> str:
     """Return the beginning of some tokens, on one line."""
-    if not (vocabulary := features.language.vocabulary):
+    vocabulary = features.language.vocabulary
+    if not vocabulary:
         ids = " ".join(map(str, tokens[:_QUOTED_IDS].tolist()))
         return f"id{'s' * (len(tokens) > 1)} {ids}{' …' * (len(tokens) > _QUOTED_IDS)}"
     text = vocabulary.decode(tokens[:_QUOTED])
@@ -55,7 +56,9 @@ def quoted(tokens: Array, features: WindowFeatures) -> str:
 
 def _extent(flags: Bools) -> range:
     places = np.flatnonzero(flags)
-    return range(int(places[0]), int(places[-1]) + 1) if len(places) else range(0)
+    if len(places):
+        return range(int(places[0]), int(places[-1]) + 1)
+    return range(0)
 
 
 class ShortPeriod(Signal):
@@ -98,7 +101,8 @@ class Repeats(Signal):
 
     def explain(self, features: WindowFeatures, row: int, usual: float) -> Explanation:
         _, which, counts = np.unique(features.phrases[row], return_inverse=True, return_counts=True)
-        repeated, start = counts[which] >= self.times, int(counts[which].argmax())
+        repeated = counts[which] >= self.times
+        start = int(counts[which].argmax())
         phrase = quoted(features.text(row)[start : start + PHRASE], features)
         share = repeated.sum() / max(1, features.lengths[row])
         message = f"{phrase} comes {counts.max():,} times, and {share:.0%} is repeated text"
@@ -135,7 +139,8 @@ class BlockSignal(Signal):
 
     def _stretches(self, values: Array, counts: Array) -> Array:
         """Return the mean of the stretch that ends at each block, or −∞ where none does."""
-        totals, ends = np.cumsum(values, axis=1), np.arange(1, values.shape[1] + 1)
+        totals = np.cumsum(values, axis=1)
+        ends = np.arange(1, values.shape[1] + 1)
         if self.blocks < values.shape[1]:
             totals[:, self.blocks :] -= totals[:, : -self.blocks].copy()
         sizes = np.minimum(counts, self.blocks)[:, None]
@@ -155,7 +160,8 @@ class UnknownIds(Signal):
 
     def explain(self, features: WindowFeatures, row: int, usual: float) -> Explanation:
         strange = self._strange(features, row)
-        span, count = _extent(strange), counted(int(strange.sum()), "id")
+        span = _extent(strange)
+        count = counted(int(strange.sum()), "id")
         first = features.text(row)[span.start]
         return Explanation(f"{count} outside the vocabulary, the first being {first}", span)
 
@@ -167,7 +173,8 @@ class UnknownIds(Signal):
 class BrokenText(Signal):
     def measure(self, features: WindowFeatures) -> Array:
         counts = np.zeros(len(features.tokens))
-        if not (vocabulary := features.language.vocabulary):
+        vocabulary = features.language.vocabulary
+        if not vocabulary:
             return counts
         partial = ~vocabulary.self_contained.take(features.tokens, mode="clip") & features.real
         partial[:, 1:] |= partial[:, :-1].copy()  # The token after each run keeps the runs apart.
@@ -212,7 +219,8 @@ def _small_alphabet(features: WindowFeatures) -> Array:
 
 
 def _eods(features: WindowFeatures) -> Array:
-    if (eod_id := features.language.eod_id) is None:
+    eod_id = features.language.eod_id
+    if eod_id is None:
         return np.zeros_like(features.distinct)
     return features.by_block((features.tokens[:, 1:] == eod_id).view(np.uint8))
 

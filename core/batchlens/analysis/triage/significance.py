@@ -48,7 +48,9 @@ class Significance:
     """The rows of each array are the range's windows, and then the controls."""
 
     def __init__(self, rarity: Array, keys: Array, batches: Ints) -> None:
-        self.rarity, self._keys, self.examined = rarity, keys, len(batches)
+        self.rarity = rarity
+        self._keys = keys
+        self.examined = len(batches)
         self.controls = len(rarity) - self.examined
         self.overall: Array = overall(rarity)
         self._control_scores = np.sort(self.overall[self.examined :])
@@ -89,7 +91,8 @@ class Significance:
                 return
 
     def _admit(self, finding: Finding, most: float) -> bool:
-        if admitted := finding.chance <= most / (_STRICTER if self.findings else 1):
+        admitted = finding.chance <= most / (_STRICTER if self.findings else 1)
+        if admitted:
             self.findings.append(finding)
             self._unexplained[finding.windows] = False
         return admitted
@@ -108,13 +111,15 @@ class Significance:
             likely = np.flatnonzero((count > 1) & (chance < 0))
             for number, places in groups(batch[likely]):
                 last = likely[places[chance[likely[places]].argmin()]]
-                windows, size = own[last + 1 - count[last] : last + 1], int(sizes[number])
+                windows = own[last + 1 - count[last] : last + 1]
+                size = int(sizes[number])
                 alike = int(as_high[last] - count[last])
                 yield Finding(windows, size, alike, total - size, math.exp(chance[last]))
 
     def _sharing(self, batches: Ints, sizes: Ints) -> Iterator[Finding]:
         """Yield the windows of a batch that have something in common which few others have."""
-        total, own = len(self.rarity), np.flatnonzero(self._unexplained[: self.examined])
+        total = len(self.rarity)
+        own = np.flatnonzero(self._unexplained[: self.examined])
         explained = np.zeros(self.examined, bool)
         for key in range(len(KEYS)):
             _, kinds, everywhere = np.unique(
@@ -122,14 +127,16 @@ class Significance:
             )
             cells = kinds[own] * len(sizes) + batches[own]
             found, counts = np.unique(cells, return_counts=True)
-            holders, size = everywhere[found // len(sizes)], sizes[found % len(sizes)]
+            holders = everywhere[found // len(sizes)]
+            size = sizes[found % len(sizes)]
             tries = np.log(len(KEYS) * len(sizes) * total / holders)
             chance = _log_tail(counts, holders, size / total) + tries
             for n in np.flatnonzero((counts > 1) & (chance < 0)):
                 # Copies share their phrases too, and are better described as copies.
                 if not explained[windows := own[cells == found[n]]].all():
                     explained[windows] = chance[n] < math.log(CROWD_CHANCE / _STRICTER)
-                    among, alike = int(size[n]), int(holders[n] - counts[n])
+                    among = int(size[n])
+                    alike = int(holders[n] - counts[n])
                     yield Finding(
                         windows, among, alike, total - among, math.exp(chance[n]), key=key
                     )
@@ -160,7 +167,8 @@ def overall(rarity: Array) -> Array:
 def _log_tail(count: Ints, draws: Ints, share: Array) -> Array:
     """Return a close upper bound on the log of the chance of so many hits, or more."""
     factorials = np.concatenate([[0], np.cumsum(np.log(np.arange(1, draws.max(initial=0) + 1)))])
-    share, misses = np.minimum(share, 1 - 1e-9), draws - count
+    share = np.minimum(share, 1 - 1e-9)
+    misses = draws - count
     ways = factorials[draws] - factorials[count] - factorials[misses]
     exactly = ways + count * np.log(share) + misses * np.log1p(-share)
     # Each further term is at most this many times the one before.

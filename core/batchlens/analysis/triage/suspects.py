@@ -44,7 +44,8 @@ class SuspectList:
         least = min(_LISTED, math.log(max(2, len(scores) / ANCHOR)) + _LISTED_LEAD)
         listed = scores[: self.significance.examined] >= least
         listed[list(self._findings)] = True
-        numbers, found = np.flatnonzero(listed), dict[int, Suspect]()
+        numbers = np.flatnonzero(listed)
+        found = dict[int, Suspect]()
         for part, places in groups(self.measured.part[numbers]):
             windows = iter(numbers[places].tolist())
             items = self.measured.item[numbers[places]]
@@ -75,7 +76,8 @@ class SuspectList:
         return float(self.significance.overall[: self.significance.examined].max())
 
     def _suspect(self, window: int, spans: Spans, features: WindowFeatures, row: int) -> Suspect:
-        significance, finding = self.significance, self._findings.get(window)
+        significance = self.significance
+        finding = self._findings.get(window)
         reasons = self._reasons(window, features, row)
         score = float(significance.overall[window])
         frequency = Frequency(significance.alike(window), significance.controls, self.batch_size)
@@ -100,14 +102,17 @@ class SuspectList:
 
     def _reasons(self, window: int, features: WindowFeatures, row: int) -> list[Reason]:
         """Return the strongest reason of each code, those that point at the very tokens first."""
-        rarity, reasons = self.significance.rarity[window], dict[str, Reason]()
+        rarity = self.significance.rarity[window]
+        reasons = dict[str, Reason]()
         usual = self.usual[int(self.baseline.pools[self.measured.part[window]])]
         mentioned = np.flatnonzero((rarity > 0) & (rarity >= min(_MENTIONED, rarity.max() / 2)))
         for n in sorted(mentioned.tolist(), key=lambda n: (not SIGNALS[n].exact, -rarity[n])):
-            if (signal := SIGNALS[n]).code not in reasons:
+            signal = SIGNALS[n]
+            if signal.code not in reasons:
                 message, span, lead = signal.explain(features, row, float(usual[n]))
                 shown_from = features.in_window(row, span[lead:]).start
-                score, span = float(rarity[n]) * _DIGITS, features.in_window(row, span)
+                score = float(rarity[n]) * _DIGITS
+                span = features.in_window(row, span)
                 reasons[signal.code] = Reason(signal.code, message, score, span, shown_from)
         return list(reasons.values())
 
@@ -115,10 +120,12 @@ class SuspectList:
         self, window: int, finding: Finding, spans: Spans, features: WindowFeatures, row: int
     ) -> Reason:
         assert finding.key is not None
-        code, crowd = KEYS[finding.key], f"{len(finding.windows):,} of {finding.among:,} windows"
+        code = KEYS[finding.key]
+        crowd = f"{len(finding.windows):,} of {finding.among:,} windows"
         if code == "duplicate":
             twin = self.reads.samples[finding.windows[int(finding.windows[0] == window)]]
-            message, span = f"the same as sample {twin:,}, as are {crowd}", range(features.width)
+            message = f"the same as sample {twin:,}, as are {crowd}"
+            span = range(features.width)
         elif code == "one-document":
             longest = int(spans.length.argmax())
             start = int(starts_of(spans.length)[longest])

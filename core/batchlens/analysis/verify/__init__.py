@@ -40,17 +40,20 @@ def verify(
     on_corpus: Callable[[Verification], object] = lambda _: None,
 ) -> Verification:
     """Check the run and all its corpora, or `only` some. `on_corpus` sees the report grow."""
-    report, ranks = Verification(), ranks or Ranks()
+    report = Verification()
+    ranks = ranks or Ranks()
     segments = run.segments
     unreadable = [] if only else provenance_of(run.segment).of("unreadable")
     report.findings += unreadable
-    if not (prefixes := only or run.prefixes) and not unreadable:
+    prefixes = only or run.prefixes
+    if not prefixes and not unreadable:
         if run.inputs.folders:
             raise run.inputs.ambiguity()
         if run.plan.is_training_run:
             need(run.plan.streams["train"].corpora)  # It says why no corpus is known.
         raise MissingSetting("Name a corpus, a folder or a run to verify")
-    if problem := run.text.failure:
+    problem = run.text.failure
+    if problem:
         if settings.TOKENIZER in run.config:  # It was asked for, so a pipeline must not pass.
             raise SettingError(f"{settings.TOKENIZER.flag}: {problem}")
         report.unchecked.append(f"Ids against the tokenizer: {problem}")

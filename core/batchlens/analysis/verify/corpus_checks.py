@@ -55,7 +55,8 @@ class CheckedCorpus:
     @cached_property
     def cut_share(self) -> float | None:
         """Of the documents, those that packing is expected to cut."""
-        if not (window := self._packed_length):
+        window = self._packed_length
+        if not window:
             return None
         lengths, counts = self._lengths
         return float(np.average(np.clip((lengths - 2) / window, 0, 1), weights=counts))
@@ -63,7 +64,8 @@ class CheckedCorpus:
     @cached_property
     def cross_document_share(self) -> float | None:
         """Of the pairs of an input and one that it attends to, those expected in two documents."""
-        if not (window := self._packed_length):
+        window = self._packed_length
+        if not window:
             return None
         lengths, counts = self._lengths
         # A window has window − d pairs at distance d, and a document length − d. Summed over d:
@@ -74,7 +76,9 @@ class CheckedCorpus:
 
     @property
     def _packed_length(self) -> int | None:
-        return self.seq_length if self.survey.tokens > 0 and not self.preshuffled else None
+        if self.survey.tokens > 0 and not self.preshuffled:
+            return self.seq_length
+        return None
 
     @property
     def _lengths(self) -> Array:
@@ -86,7 +90,8 @@ class CheckedCorpus:
         data = self.corpus.data
         if isinstance(data, Shards) and data.missing:
             return "Download the missing shards, then verify again."
-        if fault := fault_in_lengths(self.corpus, self.survey):
+        fault = fault_in_lengths(self.corpus, self.survey)
+        if fault:
             return f"The index cannot be rebuilt: {fault.rstrip('.')}. {AGAIN}"
         needs_a_table = self.survey.table_is_zero and self.table_is_checked
         if needs_a_table or document_ends_are_lost(self.corpus, self.survey):

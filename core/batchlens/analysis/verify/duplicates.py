@@ -94,7 +94,8 @@ class SketchFile:
     def _read(self, buckets: range) -> Array:
         content = bytearray()
         for begins in self._batches:
-            first, stop = int(begins[buckets.start]), int(begins[buckets.stop])
+            first = int(begins[buckets.start])
+            stop = int(begins[buckets.stop])
             self._file.seek(first * SKETCH.itemsize)
             content += self._file.read((stop - first) * SKETCH.itemsize)
         return np.frombuffer(content, SKETCH)
@@ -103,7 +104,8 @@ class SketchFile:
 def _copies_among(parts: list[Array], corpus: Corpus) -> Ints:
     """Return where each document begins that has the tokens of an earlier one, ascending."""
     keys = np.sort(np.concatenate([part["key"] for part in parts]))
-    if not len(shared := keys[1:][keys[1:] == keys[:-1]]):
+    shared = keys[1:][keys[1:] == keys[:-1]]
+    if not len(shared):
         return ints()
     alike = np.concatenate([_with_keys(part, shared) for part in parts])
     alike = alike[np.lexsort((alike["start"], alike["key"]))]
@@ -116,7 +118,8 @@ def _copies_among(parts: list[Array], corpus: Corpus) -> Ints:
         digests = _digests(corpus, compared["start"], compared["length"])
         for place, key, digest in zip(some, compared["key"].tolist(), digests, strict=True):
             if key != current:
-                current, seen = key, set()
+                current = key
+                seen = set()
             is_copy[place] = digest in seen
             seen.add(digest)
     return ints(np.sort(alike["start"][is_copy]))
@@ -130,10 +133,12 @@ def _with_keys(sketches: Array, keys: Array) -> Array:
 
 def _digests(corpus: Corpus, starts: Ints, lengths: Ints) -> Iterator[bytes]:
     """Yield each document's digest. The beginnings, which are all of most, are read together."""
-    size, heads = corpus.dtype.itemsize, np.minimum(lengths, _HEAD_TOKENS)
+    size = corpus.dtype.itemsize
+    heads = np.minimum(lengths, _HEAD_TOKENS)
     content = memoryview(corpus.data.gather(starts * size, heads * size))
     for start, head, length in zip(starts.tolist(), heads.tolist(), lengths.tolist(), strict=True):
-        digest, content = hashlib.sha256(content[: head * size]), content[head * size :]
+        digest = hashlib.sha256(content[: head * size])
+        content = content[head * size :]
         for piece in pieces(range(start + head, start + length), _TOKENS_AT_ONCE):
             digest.update(corpus.tokens_between(piece.start, piece.stop).data)
         yield digest.digest()

@@ -18,7 +18,8 @@ _COULD_BE_SPECIAL = re.compile(r"<.+>|\[.+\]|\d+")  # The NullTokenizer spells e
 
 
 def inspect(run: Run, corpus: Corpus, full: bool, ranks: Ranks) -> CheckedCorpus:
-    found, vocabulary = ranks.by_leader(lambda: survey(corpus.index)), run.text.tokenizer
+    found = ranks.by_leader(lambda: survey(corpus.index))
+    vocabulary = run.text.tokenizer
     checked = CheckedCorpus(
         corpus,
         found,
@@ -57,7 +58,8 @@ def _find_bos(run: Run, checked: CheckedCorpus, by_table: bool) -> None:
 
 
 def _vocabulary_size(run: Run) -> int | None:
-    stated, vocabulary = run.config.known(settings.VOCAB_SIZE), run.text.tokenizer
+    stated = run.config.known(settings.VOCAB_SIZE)
+    vocabulary = run.text.tokenizer
     # With a tokenizer type, --vocab-size is the trainer's flag, and the tokenizer may add to it.
     if vocabulary and (not stated or run.config.states(settings.TOKENIZER_TYPE)):
         return len(vocabulary)

@@ -25,7 +25,8 @@ MANY_EPOCHS = 4
 
 def _datasets(segment: Segment) -> Iterator[tuple[Stream, Dataset]]:
     for stream in map(segment.stream, STREAMS):
-        if dataset := known(stream.job.datasets.dataset(stream.name)):
+        dataset = known(stream.job.datasets.dataset(stream.name))
+        if dataset:
             yield stream, dataset
 
 
@@ -37,7 +38,8 @@ def _sources(segments: Sequence[Segment]) -> Iterator[Finding]:
 def _index_maps(segment: Segment) -> Iterator[Finding]:
     for _, dataset in _datasets(segment):
         for part in dataset.parts:
-            if why := known(or_missing(partial(part.staleness, thorough=True), (TrainerStops,))):
+            why = known(or_missing(partial(part.staleness, thorough=True), (TrainerStops,)))
+            if why:
                 yield Finding("stale-index-map", why, part.corpus.prefix)
 
 
@@ -48,10 +50,11 @@ def _overruns(segment: Segment) -> Iterator[Finding]:
     yield from found
     try:
         need(None if found else segment.job.datasets.find_startup_fault(thorough=True))
-        for stream in segment.streams() if not found else ():
-            schedule = stream.known_schedule if stream.dataset.parts[0].length else None
-            if schedule and not schedule.endless:
-                yield from _past_the_end(stream)
+        if not found:
+            for stream in segment.streams():
+                schedule = stream.known_schedule if stream.dataset.parts[0].length else None
+                if schedule and not schedule.endless:
+                    yield from _past_the_end(stream)
     except TrainerStops as error:
         yield Finding("trainer-stops", str(error))
 
@@ -96,7 +99,8 @@ def _epochs(segments: Sequence[Segment]) -> Iterator[Finding]:
     passes: dict[object, dict[range, float]] = defaultdict(lambda: defaultdict(float))
     prefixes: dict[object, Path] = {}
     for stream in (segment.stream() for segment in segments):
-        dataset, read = known(stream.dataset_or_missing), samples_read(stream)
+        dataset = known(stream.dataset_or_missing)
+        read = samples_read(stream)
         if not (dataset and read):
             continue
         for part, share in zip(dataset.parts, dataset.shares, strict=True):
@@ -112,7 +116,8 @@ def _epochs(segments: Sequence[Segment]) -> Iterator[Finding]:
 
 def listed_twice(segments: Sequence[Segment]) -> Iterator[Finding]:
     """Yield one finding for each corpus that a stream lists twice, under whatever paths."""
-    opened, found = cache(open_unchecked), dict[object, Finding]()
+    opened = cache(open_unchecked)
+    found = dict[object, Finding]()
     for segment, name in product(segments, STREAMS):
         entries: dict[object, list[tuple[range, Path]]] = defaultdict(list)
         for entry in known(segment.plan.streams[name].corpora) or ():
@@ -138,7 +143,8 @@ def _overlaps(segments: Sequence[Segment]) -> Iterator[Finding]:
             ranges.setdefault((stream.name, part.corpus.identity), {})[part.documents] = part
     for (name, corpus), held_out in ranges.items():
         for trained, (own, part) in product(ranges.get(("train", corpus), ()), held_out.items()):
-            both, prefix = overlap(trained, own), part.corpus.prefix
+            both = overlap(trained, own)
+            prefix = part.corpus.prefix
             if both and name != "train":
                 documents = f"documents {both.start:,} to {both.stop - 1:,}"
                 what = f"{prefix}: {documents} are in both train and {name}"

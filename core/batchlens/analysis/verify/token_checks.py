@@ -42,7 +42,8 @@ def _guessed_dtype(checked: CheckedCorpus) -> Iterator[Finding]:
 
 
 def _bos(checked: CheckedCorpus) -> Iterator[Finding]:
-    if not (scan := checked.scan) or scan.labels:
+    scan = checked.scan
+    if not scan or scan.labels:
         return
     bos = f"BOS (id {checked.bos_id}{', inferred' if checked.bos_inferred else ''})"
     # With no table, a sequence that lacks a BOS may be a sentence, and not a document.

@@ -48,7 +48,8 @@ class TokenScan:
     def absorb(self, later: "TokenScan") -> None:
         longest = max(self.longest_unended, later.longest_unended)
         for name in (each.name for each in fields(self)):
-            if isinstance(own := getattr(self, name), Tally):
+            own = getattr(self, name)
+            if isinstance(own, Tally):
                 own.absorb(getattr(later, name))
             else:
                 setattr(self, name, own + getattr(later, name))
@@ -65,7 +66,9 @@ class _Picker:
     """The tokens at some ascending places of a corpus, picked up while it is read in pieces."""
 
     def __init__(self, places: Ints) -> None:
-        self._places, self._tokens, self._done = places, np.empty_like(places), 0
+        self._places = places
+        self._tokens = np.empty_like(places)
+        self._done = 0
 
     def pick(self, tokens: Array, start: int) -> None:
         if self._done == len(self._places):
@@ -76,7 +79,8 @@ class _Picker:
 
     def finish(self, corpus: Corpus) -> Ints:
         """Return the tokens, after reading those that lie past the last piece."""
-        if len(rest := self._places[self._done :]):
+        rest = self._places[self._done :]
+        if len(rest):
             size = corpus.dtype.itemsize
             content = corpus.data.gather(rest * size, np.full_like(rest, size))
             self._tokens[self._done :] = np.frombuffer(content, corpus.dtype)
@@ -98,9 +102,11 @@ class Scanner:
             blocks = [block for extent in extents for block in pieces(extent, _BLOCK)]
         else:
             blocks = spread(extents, _SAMPLE_PLACES, _SAMPLE_TOKENS)
-        share, total = ranks.share(len(blocks)), TokenScan()
+        share = ranks.share(len(blocks))
+        total = TokenScan()
         with SpooledTemporaryFile(_SKETCH_BYTES_IN_MEMORY) as file:
-            own, sketches = blocks[share.start : share.stop], SketchFile(file)
+            own = blocks[share.start : share.stop]
+            sketches = SketchFile(file)
             for part in ranks.together(lambda: self._scan(own, sketches)):
                 total.absorb(part)
             return total, sketches.duplicates(self.corpus, ranks)
@@ -190,7 +196,8 @@ class Scanner:
     ) -> TokenScan:
         """Count a block's faults. Its documents start at `firsts` and end at `lasts`."""
         found = TokenScan(len(tokens), len(lasts))
-        if len(strange := self._strange(tokens, found)):
+        strange = self._strange(tokens, found)
+        if len(strange):
             found.strange.add(holders(strange))
             found.strange_ids.add(tokens[strange])
         for token, count in Counter(tokens[firsts[:64]].tolist()).most_common(2):

@@ -178,7 +178,9 @@ class _Machine:
         if name in ("collections.OrderedDict", "collections.defaultdict"):
             return {}
         if name == "collections.deque":
-            return arguments[0] if arguments and isinstance(arguments[0], list) else []
+            if arguments and isinstance(arguments[0], list):
+                return arguments[0]
+            return []
         return self._rebuild(StandIn(name, arguments))
 
 
@@ -190,7 +192,9 @@ def _as_key(value: object) -> object:
     """Only what is quick to hash and to compare stays a key."""
     if isinstance(value, str):
         return value if len(value) <= _LONGEST_KEY else StandIn("key")
-    return value if value is None or isinstance(value, int | float | StandIn) else StandIn("key")
+    if value is None or isinstance(value, int | float | StandIn):
+        return value
+    return StandIn("key")
 
 
 def _check_size(root: object) -> None:

@@ -91,14 +91,17 @@ def locate(path: Path) -> Path:
         if path.name not in TRACKERS and path.suffix != ".distcp" and path.name != METADATA:
             return path
         path = path.parent
-    if file := arguments_file(path):
+    file = arguments_file(path)
+    if file:
         return file
-    if not ((latest := latest_in(path)) and (file := arguments_file(latest))):
+    latest = latest_in(path)
+    if not (latest and (file := arguments_file(latest))):
         raise DataError(
             f"{path} holds no checkpoint with its arguments: there is no model_optim_rng.pt, "
             f"common.pt, …_model_states.pt or {METADATA}, which a copy with * leaves out. {INSTEAD}"
         )
-    if (tracked := tracked_names(path)) and latest.name not in tracked:
+    tracked = tracked_names(path)
+    if tracked and latest.name not in tracked:
         note(f"{path / tracked[0]} is missing or incomplete, so {latest.name} is read instead")
     elif not tracked and (path / TRACKER).is_file():
         note(f"{path / TRACKER} names no iteration, so the last one, {latest.name}, is read")
@@ -108,4 +111,6 @@ def locate(path: Path) -> Path:
 def folder_of(file: Path) -> Path:
     """Return the iteration's folder."""
     folder = with_name(file.parent)
-    return with_name(folder.parent) if RANK_FOLDER.fullmatch(folder.name) else folder
+    if RANK_FOLDER.fullmatch(folder.name):
+        return with_name(folder.parent)
+    return folder

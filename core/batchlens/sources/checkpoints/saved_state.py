@@ -45,7 +45,9 @@ def _read_place(metadata: Path, name: str, offset: int, length: int) -> object:
     if Path(name).is_absolute() or ".." in Path(name).parts or not name.isprintable():
         raise DataError(f"{metadata} points to a file outside the checkpoint. {INSTEAD}")
     saved = read_torch_file(metadata.parent / name, range(offset, offset + length))
-    return saved[0] if isinstance(saved, list) and len(saved) == 1 else saved
+    if isinstance(saved, list) and len(saved) == 1:
+        return saved[0]
+    return saved
 
 
 def _likely_place(head: bytes) -> tuple[str, int, int]:

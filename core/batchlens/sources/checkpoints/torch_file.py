@@ -126,7 +126,8 @@ def _from_archive(part: _Part) -> object:
         top = next((top for top, _, rest in tops if rest == "data.pkl"), None)
         if top is None:
             raise ValueError("the archive has no data.pkl")
-        if (pickled := _member(archive, f"{top}/data.pkl", limits.PICKLE_BYTES)) is None:
+        pickled = _member(archive, f"{top}/data.pkl", limits.PICKLE_BYTES)
+        if pickled is None:
             raise Refused(f"holds a pickle past the limit of {byte_size(limits.PICKLE_BYTES)}")
         small_member = cache(partial(_member, archive, largest=_SCALAR_STORAGE_BYTES))
 
@@ -138,7 +139,8 @@ def _from_archive(part: _Part) -> object:
                     (),
                 ):
                     stored = small_member(f"{top}/data/{key[:200]}") or b""
-                    if len(number := stored[8 * offset : 8 * offset + 8]) == 8:
+                    number = stored[8 * offset : 8 * offset + 8]
+                    if len(number) == 8:
                         return int.from_bytes(number, "little", signed=True)
             return call
 

@@ -99,7 +99,8 @@ def _clues_in(record: Record) -> _Clues:
         return _Clues(record, source.values[TRAINER.name].words)
     job = source.log.jobs[0]
     said = known(or_missing(lambda: log.settings_of(job).values, (BatchlensError,))) or {}
-    save, tensorboard = job.folder("save"), job.folder("tensorboard_dir")
+    save = job.folder("save")
+    tensorboard = job.folder("tensorboard_dir")
     # A log with no iterations, such as one that NeMo keeps for a rank, does not show its start.
     shows_start = len(job.lines.iteration) and (job.arguments or record.kind == EVENTS)
     from_scratch = bool(shows_start) and not job.resumed_after
@@ -112,7 +113,8 @@ def _grouped(records: Group, depth: int) -> list[Group]:
     groups: list[Group] = []
     below: dict[str, Group] = {}
     for clues in records:
-        if len(parts := clues.record.path.parts) > depth:
+        parts = clues.record.path.parts
+        if len(parts) > depth:
             below.setdefault(parts[depth], []).append(clues)
         else:
             groups.append([clues])
@@ -166,7 +168,8 @@ def _goes_on(earlier: Group, later: Group) -> bool:
     both = [*earlier, *later]
     if sum(clues.record.kind == CHECKPOINT for clues in both) > 1:
         return False
-    old, new = _jobs_of(earlier), _jobs_of(later)
+    old = _jobs_of(earlier)
+    new = _jobs_of(later)
     if not (old and new and all(job.started for job in (*old, *new))):
         return False
     if not all(clues.log.complete for clues in earlier if clues.log):

@@ -35,14 +35,16 @@ class Record:
 
 def records_in(folder: Path, subfolders: list[str], names: list[str]) -> Iterator[Record]:
     """Yield what may be records. A checkpoint's own folders are removed from `subfolders`."""
-    if marks := sorted(filter(_OF_A_CHECKPOINT.fullmatch, [*subfolders, *names])):
+    marks = sorted(filter(_OF_A_CHECKPOINT.fullmatch, [*subfolders, *names]))
+    if marks:
         for kind in _CHECKPOINT_KINDS:
             if kind.recognises_folder(folder):
                 yield Record(CHECKPOINT, folder, kind.read, (folder / marks[-1],))
                 subfolders[:] = [name for name in subfolders if not _is_part(name)]
                 break
     visible = [name for name in names if not name.startswith(".")]
-    if events := tuple(folder / name for name in visible if "tfevents" in name):
+    events = tuple(folder / name for name in visible if "tfevents" in name)
+    if events:
         alone = event_files.recognises_folder(folder)
         yield Record(EVENTS, folder, event_files.read, (folder,) if alone else events)
     for name in visible:

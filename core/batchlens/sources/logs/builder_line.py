@@ -45,5 +45,6 @@ def _fields(text: str) -> dict[str, str]:
                 fields[name] = text[start : token.start()]
             if depth < 0:
                 break
-            name, start = token["name"], token.end()
+            name = token["name"]
+            start = token.end()
     return fields

@@ -12,7 +12,8 @@ _STRAY_DIGITS = re.compile(r"^\d[\d., ]*(?:updated|default)?$", re.MULTILINE)
 
 def is_cut(value: str, after: str, breaks_off: bool = False) -> bool:
     """Judge a row's value by the text up to the next row, and by whether its block ends early."""
-    if not (number := _NUMBER.match(value)):
+    number = _NUMBER.match(value)
+    if not number:
         return False
     has_intrusion = number.end() < len(value)
     return (breaks_off and (has_intrusion or not after)) or bool(_STRAY_DIGITS.search(after))

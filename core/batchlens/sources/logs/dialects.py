@@ -46,7 +46,8 @@ _BRIDGE_SIGN = "dataset.dataloader_type"
 
 def read_setup(job: LoggedJob, text: str) -> None:
     keys = bridge_summary.keys_in(text) or bridge_yaml.keys_in(text)
-    if builder := builder_line.last_in(text):
+    builder = builder_line.last_in(text)
+    if builder:
         keys |= {f"dataset.{name}": value for name, value in builder.fields.items()}
         keys["dataset.class"] = repr(builder.dataset_class)
     if _BRIDGE_SIGN in keys or any(heading in text for heading in _HEADINGS):
@@ -61,7 +62,8 @@ def read_setup(job: LoggedJob, text: str) -> None:
     job.requests = (builder.requests if builder else {}) or job.requests
     if keys or writer == NEMO_1:
         job.arguments = keys | _figures(text) | {"writer": repr(writer)}
-        if interval := keys.get("logger.log_interval"):
+        interval = keys.get("logger.log_interval")
+        if interval:
             job.arguments["log_interval"] = interval
 
 

@@ -82,7 +82,8 @@ class Events:
 
     def cut(self, last: int) -> tuple["Events", "Events"]:
         """Return the events up to an iteration, and the rest."""
-        early, late = Events(python=self.python), self.copy()
+        early = Events(python=self.python)
+        late = self.copy()
         for iteration in self.validation:
             if iteration <= last:
                 early.validation[iteration] = late.validation.pop(iteration)
@@ -99,10 +100,8 @@ class Events:
         for phrase in phrases:
             end = 0
             while (place := text.find(phrase, end)) >= 0:
-                start, end = (
-                    text.rfind(b"\n", 0, place) + 1,
-                    text.find(b"\n", place) + 1 or len(text),
-                )
+                start = text.rfind(b"\n", 0, place) + 1
+                end = text.find(b"\n", place) + 1 or len(text)
                 lines[start] = text[start:end]
         for start in sorted(lines):
             self._read_line(lines[start], after)
@@ -117,10 +116,12 @@ class Events:
         self.announces_saves |= _SAVING in line
         for pattern in (_SAVED, _SAVED_BY_NEMO):
             self.saved.update(int(saved["at"]) for saved in pattern.finditer(line))
-        if saved := _DEEPSPEED_SAVED.search(line):
+        saved = _DEEPSPEED_SAVED.search(line)
+        if saved:
             self.saved_by_deepspeed.add(int(saved[1] or saved[2]))
         # Of several validation sets, or of two evaluations after one iteration, the first counts.
-        if evaluation := _EVALUATION.search(line):
+        evaluation = _EVALUATION.search(line)
+        if evaluation:
             if evaluation["at"]:
                 self.validation.setdefault(int(evaluation["at"]), measure(evaluation["loss"]))
             elif self.closing_loss is None:
@@ -131,7 +132,8 @@ class Events:
         self.cut_in_evaluation |= _OUT_OF_TIME in line
         if not self.python and _PYTHON in line:
             self.python = python_in(line.decode(errors="replace"))
-        if report := failures.report_in(line, after, self.last_printed):
+        report = failures.report_in(line, after, self.last_printed)
+        if report:
             self.reports[report] = None
             if not failures.is_verdict(line):
                 self.last_printed = report

@@ -61,7 +61,8 @@ class Report(NamedTuple):
 
 def report_in(line: bytes, after: int | None, previous: Report | None) -> Report | None:
     for form in FORMS:
-        if match := form.search(line):
+        match = form.search(line)
+        if match:
             prefix = _TORCH_PREFIX.search(line)
             fields = (prefix.groupdict() if prefix else {}) | match.groupdict()
             iteration, rank = (
@@ -97,7 +98,9 @@ def _iteration(report: Report, job: LoggedJob, interval: int | None) -> int | No
     if report.iteration is None:
         if after is None and job.arguments and not job.resumed:
             after = 0
-        return after + 1 if after is not None and interval == 1 else None
+        if after is not None and interval == 1:
+            return after + 1
+        return None
     return report.iteration - _counts_one_too_high(report.iteration, after, job, interval)
 
 

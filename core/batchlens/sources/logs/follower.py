@@ -49,7 +49,9 @@ class LogFollower:
     def poll(self) -> TrainingLog | None:
         """Return everything so far, or None if no line has been added since the last result."""
         self._catch_up()
-        return self._log([reader for _, reader in self._files]) if self._has_news else None
+        if self._has_news:
+            return self._log([reader for _, reader in self._files])
+        return None
 
     def read_as_finished(self, beginning_only: bool = False) -> TrainingLog:
         """Return everything so far, with what an unfinished last line gives for certain."""

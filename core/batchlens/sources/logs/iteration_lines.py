@@ -40,7 +40,8 @@ class Parsed(NamedTuple):
 
 
 def parse(text: bytes) -> Parsed:
-    if not (first := ITERATION.search(text)):
+    first = ITERATION.search(text)
+    if not first:
         return Parsed(Lines.joined([]), [text], False)
     if nemo_lines.is_at(text, first.start()):
         return _parse_nemo(text)
@@ -77,7 +78,8 @@ def restarts_in(text: bytes, parsed: Parsed, last: int | None) -> list[int]:
 
 
 def _parse(text: bytes) -> Parsed:
-    parts, stride = _LINE.split(text), _LINE.groups + 1
+    parts = _LINE.split(text)
+    stride = _LINE.groups + 1
     others, iteration, consumed, rate, loss, lossless, gradient = (
         parts[column::stride] for column in range(stride)
     )
@@ -107,7 +109,8 @@ def _hides_nan(fields: bytes) -> bool:
         return True
     if _LOSS_NAME.search(fields):  # It was printed, and then damaged.
         return False
-    if overflows := _OVERFLOWS.search(fields):
+    overflows = _OVERFLOWS.search(fields)
+    if overflows:
         return overflows[1] == b"0"
     return bool(_NAN_GRADIENT.search(fields))
 
@@ -149,7 +152,9 @@ class GrowingLines:
 
     @property
     def last_iteration(self) -> int | None:
-        return int(self._room.iteration[self.count - 1]) if self.count else None
+        if self.count:
+            return int(self._room.iteration[self.count - 1])
+        return None
 
     def extend(self, lines: Lines) -> None:
         start = self.count

@@ -63,7 +63,8 @@ class JobReader:
     def take(self, text: bytes, parsed: Parsed) -> None:
         if not self.lines.count:
             self._take_setup(text)
-        if phrases := telling_phrases(b"".join(parsed.others)):
+        phrases = telling_phrases(b"".join(parsed.others))
+        if phrases:
             afters = [self.lines.last_iteration, *parsed.lines.iteration.tolist()]
             for other, after in zip(parsed.others, afters, strict=True):
                 if any(map(other.__contains__, phrases)):

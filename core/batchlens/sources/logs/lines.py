@@ -49,7 +49,8 @@ class Lines(NamedTuple):
             return self
         if not len(self.iteration):
             return upper
-        lower, upper = self.ascending(), upper.ascending()
+        lower = self.ascending()
+        upper = upper.ascending()
         iteration = np.concatenate([upper.iteration, lower.iteration])
         iteration.sort(kind="stable")  # This kind merges two ascending runs in one pass.
         iteration = iteration[np.diff(iteration, prepend=-1) != 0]
@@ -70,6 +71,7 @@ class Lines(NamedTuple):
     def joined(several: list["Lines"]) -> "Lines":
         if len(several) == 1:
             return several[0]
-        counts, measures = np.empty(0, np.int64), np.empty(0, np.float32)
+        counts = np.empty(0, np.int64)
+        measures = np.empty(0, np.float32)
         empty = Lines(counts, counts, measures, measures, measures)
         return Lines(*map(np.concatenate, zip(empty, *several, strict=True)))

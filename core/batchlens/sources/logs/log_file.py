@@ -80,11 +80,12 @@ class LogFile:
     def _lines_before_renaming(self) -> Iterator[bytes]:
         """Yield the rest of the file that was being read, if it is still in its folder."""
         folder = self._location.parent
-        for entry in list(os.scandir(folder)) if folder.is_dir() else []:
-            if entry.inode() == self._inode and entry.is_file():
-                with Path(entry).open("rb") as file:
-                    if self._continues_in(file):
-                        yield from self._lines_in(file)
+        if folder.is_dir():
+            for entry in list(os.scandir(folder)):
+                if entry.inode() == self._inode and entry.is_file():
+                    with Path(entry).open("rb") as file:
+                        if self._continues_in(file):
+                            yield from self._lines_in(file)
 
     def _lines_in(self, file: BinaryIO) -> Iterator[bytes]:
         for chunk in map(self._decoded, self._unpacked(file)):
@@ -103,7 +104,8 @@ class LogFile:
                 yield _plain(lines)
 
     def _unpacked(self, file: BinaryIO) -> Iterator[bytes]:
-        size, began_at = os.fstat(file.fileno()).st_size, self._offset
+        size = os.fstat(file.fileno()).st_size
+        began_at = self._offset
         file.seek(self._offset)
         while True:
             if self._unpacker:
@@ -111,7 +113,8 @@ class LogFile:
             if self._offset >= size:
                 break
             report(f"Reading {self.path.name}", self._offset, size)
-            if not (chunk := file.read(CHUNK)):
+            chunk = file.read(CHUNK)
+            if not chunk:
                 break
             if not self._offset and chunk.startswith(GZIP):
                 self._unpacker = Unpacker()
@@ -136,7 +139,9 @@ class LogFile:
             self._encoding = encoding_of(chunk)
             if not self._encoding.startswith("utf-8"):
                 self._decoder = codecs.getincrementaldecoder(self._encoding)("replace")
-        return self._decoder.decode(chunk).encode() if self._decoder else chunk
+        if self._decoder:
+            return self._decoder.decode(chunk).encode()
+        return chunk
 
 
 def _plain(text: bytes) -> bytes:

@@ -39,5 +39,6 @@ def is_at(text: bytes, place: int) -> bool:
 def columns(text: bytes) -> list[list[bytes]]:
     """Return the text between the lines, and then a column for each field of `_LINE`."""
     line = _UNCUT_LINE if _STRAY_DIGITS.search(text) else _LINE
-    parts, stride = line.split(text), line.groups + 1
+    parts = line.split(text)
+    stride = line.groups + 1
     return [parts[column::stride] for column in range(stride)]

@@ -48,18 +48,22 @@ _SIGNS = {
 
 
 def read_setup(job: LoggedJob, text: str) -> None:
-    if block := _BLOCK.search(text):
+    block = _BLOCK.search(text)
+    if block:
         job.arguments = _rows(block[1], whole=bool(block[2]))
         job.arguments_whole = bool(block[2])
-    if version := _VERSION.search(text):
+    version = _VERSION.search(text)
+    if version:
         job.states_version = True
         if job.arguments:
             job.arguments[version[1]] = version[2]
     _read_program(job, text)
-    if time := _TIME.search(text):
+    time = _TIME.search(text)
+    if time:
         job.started = time[1]
     job.program = "".join(_PROGRAM.findall(text[: block.start()] if block else text)[-1:])
-    if requests := _REQUESTS.search(text):
+    requests = _REQUESTS.search(text)
+    if requests:
         printed = zip(("train", "valid", "test"), requests.groups(), strict=True)
         job.requests = {s: int(word) for s, word in printed if word.isdecimal() and len(word) < 16}
     if not block:
@@ -86,10 +90,12 @@ def time_in(prefix: str) -> str:
 
 
 def _read_program(job: LoggedJob, text: str) -> None:
-    if kind := _DATASET_KIND.search(text):
+    kind = _DATASET_KIND.search(text)
+    if kind:
         job.dataset_kind = kind[1]
     job.signs = {sign for sign, phrase in _SIGNS.items() if phrase in text}
-    if helpers := _HELPERS.search(text):
+    helpers = _HELPERS.search(text)
+    if helpers:
         job.cpu, job.python = _CPUS.get(helpers[3]), f"{helpers[1]}.{helpers[2]}"
     else:
         job.python = python_in(text)
@@ -109,7 +115,9 @@ def _rows(block: str, whole: bool) -> dict[str, str]:
     matches = list(_ROW.finditer(block))
     for place, row in enumerate(matches, start=1):
         following = matches[place] if place < len(matches) else None
-        name, dots, value = row[1], row[2], row[3].strip()
+        name = row[1]
+        dots = row[2]
+        value = row[3].strip()
         after = block[row.end() : following.start() if following else None]
         is_last = not following and not whole
         if not _NEOX_ENDING.search(value) and is_cut(value, after, is_last):

@@ -31,7 +31,8 @@ class PieceJoiner:
         label, piece = line.groups()
         if label not in self._begun and len(piece) != _PIECE_BYTES:
             return line[0]
-        begun, ended = self._begun.pop(label, bytearray()), b""
+        begun = self._begun.pop(label, bytearray())
+        ended = b""
         self.held_bytes -= len(begun)
         if begun and _NEW_LINE.match(piece):
             begun, ended = bytearray(), bytes(begun) + b"\n"

@@ -73,8 +73,11 @@ def _config_of(path: Path) -> Path:
 def _checkpoint(folder: Path) -> Checkpoint | None:
     if (folder / BRIDGE_STATE).is_file():
         state = read_torch_file(folder / BRIDGE_STATE)
-        if (step := count_in(state, "step")) is None:
+        step = count_in(state, "step")
+        if step is None:
             raise DataError(f"{folder / BRIDGE_STATE} holds no step. {INSTEAD}")
         return last_jobs_checkpoint(folder, step, count_in(state, "consumed_train_samples"))
     number = layout.ITERATION_FOLDER.fullmatch(folder.absolute().name)
-    return last_jobs_checkpoint(folder, int(number[1] or 0), None) if number else None
+    if number:
+        return last_jobs_checkpoint(folder, int(number[1] or 0), None)
+    return None

@@ -35,7 +35,8 @@ def recognises(path: Path, head: str) -> bool:
 def recognises_folder(path: Path) -> bool:
     if layout.is_of_bridge_or_nemo(path) or not os.access(path, os.R_OK | os.X_OK):
         return False
-    if file := layout.arguments_file(path):
+    file = layout.arguments_file(path)
+    if file:
         # Other programs have a .metadata too.
         return file.name != layout.METADATA or (file.is_file() and any(path.glob("*.distcp")))
     latest = layout.latest_in(path)
@@ -53,7 +54,8 @@ def recognises_folder(path: Path) -> bool:
 def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
     *others, file = files = [layout.locate(path) for path in paths]
     folder = layout.folder_of(file)
-    if ignored := [other for other in others if layout.folder_of(other) != folder]:
+    ignored = [other for other in others if layout.folder_of(other) != folder]
+    if ignored:
         note(f"Only the last checkpoint named is read, and not {listed(ignored, 3)}")
     named = file if file == paths[-1] and not _is_iteration_folder(folder) else folder
     saved: Any = saved_in(file)
@@ -88,14 +90,17 @@ def _files_saved_with(file: Path) -> list[Path]:
 
 
 def _count(value: object) -> int | None:
-    return value if type(value) is int and 0 <= value <= limits.SAMPLES else None
+    if type(value) is int and 0 <= value <= limits.SAMPLES:
+        return value
+    return None
 
 
 def _iteration(saved: dict[Any, Any], folder: Path) -> int:
     stated = saved.get("iteration", saved.get("total_iters", saved.get("global_steps")))
     if folder.name == "release" or stated == "release":
         return 0
-    if (iteration := _count(stated)) is None:
+    iteration = _count(stated)
+    if iteration is None:
         raise DataError(f"The checkpoint in {folder} does not state its iteration. {INSTEAD}")
     return iteration
 

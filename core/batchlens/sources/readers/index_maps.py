@@ -26,7 +26,8 @@ def recognises(path: Path, head: str) -> bool:
 
 def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
     source = SourceConfig(map_folders=[path.parent for path in paths])
-    path, found = paths[-1], read_folder(paths[-1].parent)
+    path = paths[-1]
+    found = read_folder(paths[-1].parent)
     named: list[Label] = [
         label
         for label, files in found.parts.items()
@@ -54,11 +55,13 @@ def runs_in(folder: Path, only: Iterable[Label] | None = None) -> list[MappedRun
     runs = []
     for label in only or (label for label in labels if _stream(label) == "train"):
         streams = {_stream(label): label}
-        for stream in settings.STREAMS[1:] if "train" in streams else ():
-            matching = [
-                o for o in labels if _stream(o) == stream and _data_of(o) == _data_of(label)
-            ]
-            streams |= {stream: matching[0]} if len(matching) == 1 else {}
+        if "train" in streams:
+            for stream in settings.STREAMS[1:]:
+                matching = [
+                    o for o in labels if _stream(o) == stream and _data_of(o) == _data_of(label)
+                ]
+                if len(matching) == 1:
+                    streams |= {stream: matching[0]}
         moved = {stream: _relocated_all(each, folder) for stream, each in streams.items()}
         runs.append(MappedRun(moved, files, _siblings(label, labels)))
     return runs
@@ -69,7 +72,8 @@ def in_place_of_settings(run: MappedRun, config: Config) -> tuple[MappedRun, Con
     advice = "name the run by its log, its script or all its flags"
     if config[settings.RECOMPUTE]:
         raise SettingError(f"Index maps do not hold the settings that --recompute needs: {advice}")
-    part, train = run.first_part, run.streams.get("train")
+    part = run.first_part
+    train = run.streams.get("train")
     fixed: dict[Setting[Any], object] = {
         settings.SEED: part.seed,
         settings.SEQ_LENGTH: part.seq_length,
@@ -108,7 +112,9 @@ def _siblings(label: Label, labels: list[Label]) -> tuple[str, ...]:
     own = label.parts[0]
     alike = [o for o in labels if isinstance(o, PartLabel) and _stream(o) == _stream(label)]
     paths = [o.path for o in alike if (o.seed, o.seq_length) == (own.seed, own.seq_length)]
-    return tuple(dict.fromkeys(p for p in paths if p != own.path)) if label is own else ()
+    if label is own:
+        return tuple(dict.fromkeys(p for p in paths if p != own.path))
+    return ()
 
 
 def _stream(label: Label) -> str:

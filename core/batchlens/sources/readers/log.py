@@ -27,7 +27,8 @@ def recognises(path: Path, head: str) -> bool:
     for chunk in chunks_of(path):
         if any(sign.search(chunk) for sign in signs):
             return True
-        if (searched := searched + (len(chunk) or _BLANK_CHUNK)) > limits.LOG_PREAMBLE_BYTES:
+        searched = searched + (len(chunk) or _BLANK_CHUNK)
+        if searched > limits.LOG_PREAMBLE_BYTES:
             break
     return False
 
@@ -46,7 +47,8 @@ def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
 
 
 def settings_of(job: LoggedJob) -> SourceConfig:
-    origin, writer = job.path.name, dialects.writer_of(job)
+    origin = job.path.name
+    writer = dialects.writer_of(job)
     unmodelled.refuse_programs([job.program])
     unmodelled.refuse_dataset_kind(job.dataset_kind, origin)
     if not writer:

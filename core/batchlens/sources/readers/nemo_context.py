@@ -75,7 +75,8 @@ def _latest(files: list[Path]) -> tuple[Path, Checkpoint | None]:
     found = {file: or_missing(partial(_checkpoint, file)) for file in files}
 
     def progress(file: Path) -> int:
-        if isinstance(checkpoint := found[file], Missing):
+        checkpoint = found[file]
+        if isinstance(checkpoint, Missing):
             return -2
         return checkpoint.iteration if checkpoint else -1
 
@@ -87,8 +88,11 @@ def _checkpoint(file: Path) -> Checkpoint | None:
     folder = above(file.parent)
     if (folder / _COMMON).is_file():
         state = read_torch_file(folder / _COMMON)
-        if (step := count_in(state, "global_step")) is None:
+        step = count_in(state, "global_step")
+        if step is None:
             raise DataError(f"{folder / _COMMON} holds no global_step. {INSTEAD}")
         return last_jobs_checkpoint(folder, step, count_in(state, DATA_MODULE, "consumed_samples"))
     named = _STEP.search(os.path.basename(os.path.abspath(folder)))
-    return last_jobs_checkpoint(folder, int(named[1]) + 1, None) if named else None
+    if named:
+        return last_jobs_checkpoint(folder, int(named[1]) + 1, None)
+    return None

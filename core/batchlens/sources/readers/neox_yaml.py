@@ -78,6 +78,7 @@ def read_in_any_order(paths: list[Path], options: ReadOptions) -> SourceConfig:
 
 
 def _load(path: Path) -> dict[object, Any]:
-    if not isinstance(content := read_yaml(path), dict):
+    content = read_yaml(path)
+    if not isinstance(content, dict):
         raise DataError(f"{path} is not a GPT-NeoX configuration: it has no keys. {_INSTEAD}")
     return content

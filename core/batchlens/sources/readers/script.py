@@ -55,7 +55,8 @@ def _follow(
     """Return what the scripts say, and whether they fell back on a default."""
     from batchlens.sources.shell.interpreter import Interpreter  # It loads tree-sitter.
 
-    source, took_default = SourceConfig(lacks_ranks=paths[0].name), False
+    source = SourceConfig(lacks_ranks=paths[0].name)
+    took_default = False
     for path in paths:
         source.lies_at(path)
         files = Files([Path(), *source.folders], options.moves, [path])
@@ -65,7 +66,8 @@ def _follow(
         except RecursionError:
             raise DataError(f"{path} is nested too deeply. Give the run's log or flags") from None
         source.folders = files.folders
-        if configurations := _neox_configurations(walker.commands, state):
+        configurations = _neox_configurations(walker.commands, state)
+        if configurations:
             neox = neox_yaml.read(configurations, options)
             source.values |= neox.values
             source.flags_seen |= neox.flags_seen
@@ -119,7 +121,8 @@ def _training_command(commands: list[list[str]], state: State) -> tuple[list[str
 
 def _start_of_trainer(words: list[str]) -> int:
     """Return the place of the trainer's program or, if that has no name, of its first flag."""
-    if programs := [place for place, word in enumerate(words) if word.endswith(".py")]:
+    programs = [place for place, word in enumerate(words) if word.endswith(".py")]
+    if programs:
         return programs[-1]
     launchers = [place for place, word in enumerate(words) if _TORCH_LAUNCHER.fullmatch(word)]
     for place in range(launchers[-1] + 1 if launchers else len(words), len(words)):
@@ -131,7 +134,8 @@ def _start_of_trainer(words: list[str]) -> int:
 
 def _ranks_in(launcher: list[str]) -> list[str]:
     """Return the flags of torch's launcher that count ranks, each followed by its value."""
-    ranks, is_torch = [], any(map(_TORCH_LAUNCHER.fullmatch, launcher))
+    ranks = []
+    is_torch = any(map(_TORCH_LAUNCHER.fullmatch, launcher))
     for word, following in pairwise([*launcher, ""]):
         flag, equals, value = word.partition("=")
         if is_torch and flag.startswith("--") and flag[2:].replace("-", "_") in _RANK_FLAGS:
@@ -158,7 +162,8 @@ def _take_flags(words: list[str], state: State, source: SourceConfig) -> None:
             unattached.append(flag.words.pop())
         if not flags.matters(flag.name):
             unattached += filter(UNKNOWN.fullmatch, flag.words[-1:])  # A value, or more flags?
-            if meant := flags.near_miss(flag.name):
+            meant = flags.near_miss(flag.name)
+            if meant:
                 note(
                     f"{state.script} has {as_flag(flag.name)}, which is ignored. Was "
                     f"{as_flag(meant)} meant?"
@@ -172,7 +177,8 @@ def _take_flags(words: list[str], state: State, source: SourceConfig) -> None:
         if not (flag.words or switch):
             why = f"{state.script} gives it an empty value"
         source.set(flag.name, ["?"] if why else flags.words_of(flag), state.script, unknown=why)
-    if causes := state.unknowns_in("".join(unattached)):
+    causes = state.unknowns_in("".join(unattached))
+    if causes:
         note(f"Taken to add no flag that matters: {listed((cause.why for cause in causes), 3)}")
 
 
@@ -190,7 +196,8 @@ def _neox_configurations(commands: list[list[str]], state: State) -> list[Path]:
     for words in reversed(commands):
         if any(word.endswith("deepy.py") for word in words):
             after = words[max(i for i, word in enumerate(words) if word.endswith(".py")) + 1 :]
-            if causes := state.unknowns_in("".join(after)):
+            causes = state.unknowns_in("".join(after))
+            if causes:
                 raise DataError(f"{causes[0].why}. Give the YAML files as sources instead")
             within, names = "", []
             for before, word in zip(["", *after], after, strict=False):

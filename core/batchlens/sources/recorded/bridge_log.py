@@ -14,12 +14,14 @@ _BATCH = re.compile(r"global batch size: +(\d{1,9}) \|")
 
 
 def settings_of(job: LoggedJob) -> SourceConfig:
-    sections, keys = dialects.sections_of(job), SavedKeys(SourceConfig(), job.path.name)
+    sections = dialects.sections_of(job)
+    keys = SavedKeys(SourceConfig(), job.path.name)
     dataset = sections.get("dataset", {})
     if "random_seed" in dataset or "seq_length" in dataset:
         dataset.setdefault("dataloader_type", None)  # A summary leaves out what is None.
     take_config(keys, sections, _release(job, sections))
-    if ranks := _ranks(job, sections):
+    ranks = _ranks(job, sections)
+    if ranks:
         keys.take(DATA_PARALLEL_SIZE, ranks)
     return keys.source
 
@@ -49,7 +51,9 @@ def _release(job: LoggedJob, sections: Sections) -> str | None:
     ignores_ramp_up = train.get("rampup_batch_size") and "microbatches" in sections.get(
         "printed", ()
     )
-    return "0.5" if ignores_ramp_up or skips_counted_from(words, job.lines.iteration) else release
+    if ignores_ramp_up or skips_counted_from(words, job.lines.iteration):
+        return "0.5"
+    return release
 
 
 def _ranks(job: LoggedJob, sections: Sections) -> int | None:

@@ -62,10 +62,12 @@ def take_config(keys: SavedKeys, sections: Sections, release: str | None) -> Non
     for key, value in sorted(flags, key=lambda flag: flag[1] is not None):
         if isinstance(key, str) and key not in _NOT_KEYS:
             keys.take(key, value)
-    for setting in _PARALLEL if train else ():
-        keys.take(setting, model.get(setting.name))
-    for key in (family.STAGES_FIRST.name, EVAL_CONTEXT_PARALLEL.name) if dist else ():
-        keys.take(key, dist.get(key))
+    if train:
+        for setting in _PARALLEL:
+            keys.take(setting, model.get(setting.name))
+    if dist:
+        for key in (family.STAGES_FIRST.name, EVAL_CONTEXT_PARALLEL.name):
+            keys.take(key, dist.get(key))
     if train.get(TRAIN_SAMPLES.name) is not None:
         keys.take(TRAIN_ITERS, None)  # It was worked out from the samples.
     if train:

@@ -30,7 +30,8 @@ _SPLIT = re.compile(r"[\d.,/ ]+|None")
 
 def settings_of(job: LoggedJob) -> SourceConfig:
     _refuse_bert(job)
-    source, origin = SourceConfig(), job.path.name
+    source = SourceConfig()
+    origin = job.path.name
     source.flags_seen = {name for name in job.arguments if name.isidentifier()}
     arguments = {name: _words(name, printed) for name, printed in job.arguments.items()}
     writers = (

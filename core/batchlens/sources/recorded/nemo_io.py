@@ -64,7 +64,8 @@ class _Node:
 
     def __getitem__(self, name: str) -> "_Node":
         for label, node in self.items:
-            if (match := _LABEL.fullmatch(label)) and match[1] == name:
+            match = _LABEL.fullmatch(label)
+            if match and match[1] == name:
                 return node
         return _Node(self.objects, {})
 
@@ -88,7 +89,9 @@ class _Node:
     @property
     def _leaf(self) -> object:
         is_leaf = self.content.get("type") == "leaf"
-        return self.content.get("value", UNREADABLE) if is_leaf else UNREADABLE
+        if is_leaf:
+            return self.content.get("value", UNREADABLE)
+        return UNREADABLE
 
 
 def take_context(keys: SavedKeys, file: Path) -> None:
@@ -108,13 +111,15 @@ def take_context(keys: SavedKeys, file: Path) -> None:
     strategy = trainer["strategy"]
     for node, own in (data, _DATA_KEYS), (trainer, _TRAINER_KEYS), (strategy, _STRATEGY_KEYS):
         for setting in own:
-            if (value := node[setting.name].value) is None and setting in _DEFAULTS:
+            value = node[setting.name].value
+            if value is None and setting in _DEFAULTS:
                 SavedKeys(keys.source, "NeMo's default").take(setting, _DEFAULTS[setting])
             else:
                 keys.take(setting, value)
     # A log states the requests even where NeMo worked them out, so an absent one is left unsaid.
     for setting in nemo.REQUESTS.values():
-        if (request := data[setting.name].value) is not None:
+        request = data[setting.name].value
+        if request is not None:
             keys.take(setting, request)
     # These are passed on to be refused.
     for name in ("init_consumed_samples", "init_global_step"):
@@ -161,7 +166,8 @@ def _take_tokenizer(keys: SavedKeys, tokenizer: _Node) -> None:
         keys.take(settings.TOKENIZER_TYPE, "NullTokenizer")
         keys.take(settings.VOCAB_SIZE, tokenizer["vocab_size"].value)
     for key, setting in _TOKENIZER_FILES.items():
-        if isinstance(name := tokenizer[key].value, str):
+        name = tokenizer[key].value
+        if isinstance(name, str):
             keys.take(setting, name)
 
 

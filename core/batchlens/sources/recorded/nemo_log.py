@@ -29,13 +29,15 @@ _GROUPS = {
 
 def settings_of(job: LoggedJob) -> SourceConfig:
     """Leave unsaid what the log does not show, so that a checkpoint can say it."""
-    sections, keys = dialects.sections_of(job), SavedKeys(SourceConfig(), job.path.name)
+    sections = dialects.sections_of(job)
+    keys = SavedKeys(SourceConfig(), job.path.name)
     printed = sections.get("printed", {})
     keys.take(TRAINER, NeMo.name)
     keys.take(TRAINER_VERSION, None)
     if "ramp-up" in printed:
         keys.refuse(RAMPUP_BATCH_SIZE.name, f"[{printed['ramp-up']}, …]", RAMP_UP_FAULT)
-    if dataset := sections.get("dataset"):
+    dataset = sections.get("dataset")
+    if dataset:
         keys.take_dataset(dataset)
         keys.take(BLEND_SIZES, "0.10" if "renormalize_blend_weights" in dataset else "0.11")
     for group in _GROUPS.keys() & printed.keys():
@@ -44,7 +46,8 @@ def settings_of(job: LoggedJob) -> SourceConfig:
         keys.take(TRAIN_ITERS, job.train_iters)
 
     batch = _BATCH.search(job.first_line)
-    if size := int(batch[1]) if batch else 0:
+    size = int(batch[1]) if batch else 0
+    if size:
         keys.take(GLOBAL_BATCH_SIZE, size)
         micro_batches = (count_in(printed, "data") or 0) * (count_in(printed, "microbatches") or 0)
         if micro_batches and not size % micro_batches:

@@ -65,7 +65,8 @@ class SavedKeys:
 
     def take_dataset(self, dataset: Mapping[str, Any]) -> None:
         """Take the fields of Megatron Core's GPTDatasetConfig."""
-        if (kind := dataset.get("class", "GPTDataset")) != "GPTDataset":
+        kind = dataset.get("class", "GPTDataset")
+        if kind != "GPTDataset":
             self.refuse("cls", kind, OTHER_DATA)
         for key, (refused, why) in _REFUSED.items():
             if dataset.get(key) is refused:
@@ -106,4 +107,6 @@ def count_in(saved: object, *keys: str) -> int | None:
     """Return the whole number that these keys lead to in nested dictionaries, if they do."""
     for key in keys:
         saved = saved.get(key) if isinstance(saved, dict) else None
-    return saved if type(saved) is int and 0 <= saved < 2**63 else None
+    if type(saved) is int and 0 <= saved < 2**63:
+        return saved
+    return None

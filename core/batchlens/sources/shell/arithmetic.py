@@ -71,7 +71,8 @@ def calculate(expression: str, state: State) -> str:
 def _evaluate(expression: str, state: State, depth: int) -> int:
     state.step()
     state.spend(512 * len(expression))
-    if unknown := state.derived_from(expression):
+    unknown = state.derived_from(expression)
+    if unknown:
         raise _NotKnown(unknown)
     if depth > limits.NESTING // 4:
         raise RecursionError
@@ -106,7 +107,8 @@ class _Calculator:
     def _assignment(self, live: bool) -> int:
         if not (self.tokens[-1].isidentifier() and re.fullmatch(_ASSIGNS, self.tokens[-2])):
             return self._choice(live)
-        name, sign = self.tokens.pop(), self.tokens.pop()[:-1]
+        name = self.tokens.pop()
+        sign = self.tokens.pop()[:-1]
         old = self._read(name, live and bool(sign))
         value = self._assignment(live)
         return self._write(name, _apply(sign, old, value) if sign and live else value, live)
@@ -164,7 +166,8 @@ def _apply(sign: str, left: int, right: int) -> int:
 
 
 def _number(token: str) -> int:
-    if not (parts := re.fullmatch(r"(\d\d?#|0[xX]|0(?=.)|)([\da-fA-F]{1,64})", token)):
+    parts = re.fullmatch(r"(\d\d?#|0[xX]|0(?=.)|)([\da-fA-F]{1,64})", token)
+    if not parts:
         raise ValueError
     base = {"": 10, "0": 8, "0x": 16}.get(parts[1].lower()) or int(parts[1][:-1])
     return _fitting(int(parts[2], base))

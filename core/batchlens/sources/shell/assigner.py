@@ -55,11 +55,13 @@ class Assigner(Looper):
         # All the words are expanded before the first is assigned.
         assignments: list[tuple[str, Callable[[], None] | None]] = []
         for word in (word for word in written if not word.startswith(("-", "+"))):
-            if parts := ASSIGNMENT.fullmatch(word):
+            parts = ASSIGNMENT.fullmatch(word)
+            if parts:
                 assignments.append((parts[1], self._expanded(parts)))
                 continue
             for each in Expander(self.state).words(word):
-                if parts := ASSIGNMENT.fullmatch(each):
+                parts = ASSIGNMENT.fullmatch(each)
+                if parts:
                     assignments.append((parts[1], self._literal(parts)))
                 elif each.isidentifier():
                     assignments.append((each, None))
@@ -76,8 +78,9 @@ class Assigner(Looper):
             self._make_local(name)
         if builtin == "export":
             self.state.variables[f"export {name}"] = None if "n" in options else ON
-        for option in set(options) & set("xiA") if builtin != "export" else ():
-            self.state.variables[f"{_ATTRIBUTES[option]} {name}"] = ON
+        if builtin != "export":
+            for option in set(options) & set("xiA"):
+                self.state.variables[f"{_ATTRIBUTES[option]} {name}"] = ON
         if assign:
             assign()
         hides = "g" in options and any(name in scope for scope in self._scopes)
@@ -86,8 +89,9 @@ class Assigner(Looper):
             for each in {name, *(self.state.items(name)[:1] if "n" in options else ())}:
                 self.state.give_up(each, why)
                 self.state.variables[f"opaque {each}"] = ON
-            for scope in self._scopes if hides else ():
-                scope.get(name, {}).update(self._entries(name))
+            if hides:
+                for scope in self._scopes:
+                    scope.get(name, {}).update(self._entries(name))
 
     def _make_local(self, name: str) -> None:
         attribute = f"local {len(self._scopes)}"
@@ -102,7 +106,8 @@ class Assigner(Looper):
     def _leave_scope(self) -> None:
         attribute = f"local {len(self._scopes)}"
         for name, hidden in self._scopes.pop().items():
-            if is_local := self.state.has(attribute, name):
+            is_local = self.state.has(attribute, name)
+            if is_local:
                 for key in self._entries(name):
                     del self.state.variables[key]
                 self.state.variables |= hidden
@@ -113,7 +118,8 @@ class Assigner(Looper):
 
     def _on_variable_assignment(self, node: Node) -> Truth:
         text = text_of(node)
-        if not (parts := ASSIGNMENT.fullmatch(text)):
+        parts = ASSIGNMENT.fullmatch(text)
+        if not parts:
             return self._on_block(node)
         if node.has_error and not parts[4].startswith("(") and len(split_words(text)) > 1:
             raise self.state.refusal("this is not shell syntax that we can follow")
@@ -141,14 +147,17 @@ class Assigner(Looper):
 
         def assign() -> None:
             self._assign(name, None, bool(appends), value)
-            for key, item in pairs if self.state.has("keyed", name) else ():
-                self._assign(name, key, False, item)
+            if self.state.has("keyed", name):
+                for key, item in pairs:
+                    self._assign(name, key, False, item)
 
         return assign
 
     def _assign(self, name: str, key: str | None, appends: bool, value: Value) -> None:
-        state, items = self.state, self.state.items(name)
-        integer, keyed = state.has("integer", name), state.has("keyed", name)
+        state = self.state
+        items = self.state.items(name)
+        integer = state.has("integer", name)
+        keyed = state.has("keyed", name)
         if None in (integer, keyed) or (integer and (key or isinstance(value, list))):
             state.give_up(name, f"${name} is declared in a way that is not followed")
         elif isinstance(value, list):

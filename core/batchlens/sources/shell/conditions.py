@@ -58,7 +58,9 @@ def _test(words: list[str]) -> Truth:
             return (left == right) == (sign != "!=")
         case [left, sign, right] if sign in _COMPARISONS:
             whole = _WHOLE.fullmatch(left) and _WHOLE.fullmatch(right)
-            return bool(_COMPARISONS[sign](int(left), int(right))) if whole else None
+            if whole:
+                return bool(_COMPARISONS[sign](int(left), int(right)))
+            return None
         case ["!", *rest] if len(rest) == 1 or (len(rest) < 4 and rest[0] not in ("-a", "-o")):
             return negated(_test(rest))
     for joiner, join in ("-o", either), ("-a", both):
@@ -85,7 +87,8 @@ def _extended(words: list[str], state: State) -> Truth:
     depths = list(accumulate((word == "(") - (word == ")") for word in words))
     for joiner, join, decisive in ("||", either, True), ("&&", both, False):
         for place in (i for i, word in enumerate(words) if word == joiner and not depths[i]):
-            if (left := _extended(words[:place], state)) is decisive:
+            left = _extended(words[:place], state)
+            if left is decisive:
                 return left
             with state.perhaps() if left is None else nullcontext():
                 return join(left, _extended(words[place + 1 :], state))

@@ -94,14 +94,16 @@ class Expander:
     def _pieces(self, text: str, quoted: bool, escapable: str = '$`\\"') -> Iterator[Piece]:
         if self.depth > limits.NESTING:
             raise self.state.refusal(f"it nests deeper than the limit of {limits.NESTING}")
-        inner, at = Expander(self.state, self.depth + 1), 0
+        inner = Expander(self.state, self.depth + 1)
+        at = 0
         if not quoted and (home := re.match(r"~[\w-]*(?=/|$)", text)):
             yield Piece(os.path.expanduser(home[0]), quoted=True)
             at = home.end()
         while at < len(text):
             self.state.spend(_PIECE_WORK)
             character, end = text[at], at + 1
-            if plain := _PLAIN.match(text, at):
+            plain = _PLAIN.match(text, at)
+            if plain:
                 yield Piece(plain[0], quoted)
                 end = plain.end()
             elif character == "\\":
@@ -175,10 +177,12 @@ class Expander:
         return printed.rstrip("\n"), end
 
     def _output(self, command: str) -> str:
-        if here := _HERE_TEXT.fullmatch(command):
+        here = _HERE_TEXT.fullmatch(command)
+        if here:
             text = re.sub(r"(?m)^\t+", "", here[4]) if here[1] else here[4]
             return text if here[2] else self.value(text, quoted=True)
-        if (moved := _FOLDER_ENTERED.fullmatch(command)) and "&" not in masked(moved[1]):
+        moved = _FOLDER_ENTERED.fullmatch(command)
+        if moved and "&" not in masked(moved[1]):
             match [word for word in self.words(moved[1]) if word != "--"]:
                 case [path]:
                     return programs.absolute(path, self.state)

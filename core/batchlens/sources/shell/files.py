@@ -26,7 +26,8 @@ class Files:
         return next((f / path for f in self.folders if os.path.exists(f / path)), path)
 
     def include(self, name: str) -> Path:
-        if (path := self.located(name)) not in self.included:
+        path = self.located(name)
+        if path not in self.included:
             self.included.append(path)
         return path
 
@@ -35,7 +36,9 @@ class Files:
         if self.is_written(name):
             return self._written[_key(name)]
         path = self.include(name)
-        return [read_text(path)] if os.path.isfile(path) and os.access(path, os.R_OK) else []
+        if os.path.isfile(path) and os.access(path, os.R_OK):
+            return [read_text(path)]
+        return []
 
     def is_written(self, name: str) -> bool:
         return _key(name) in self._written

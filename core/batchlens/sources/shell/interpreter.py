@@ -112,7 +112,8 @@ class Interpreter(Redirector):
         name = spanned(node.children_by_field_name("name"))
         bodies = self._functions.setdefault(name, [])
         for body in node.children_by_field_name("body"):
-            bodies += [body] if body not in bodies else []
+            if body not in bodies:
+                bodies += [body]
             self.state.variables[f"function {name}"] = str(bodies.index(body))
         return True
 
@@ -121,7 +122,8 @@ class Interpreter(Redirector):
 
     def _loads_a_file(self, node: Node) -> bool:
         """Treat `export $(cat FILE | xargs)` and `eval "$(cat FILE)"` as `source FILE`."""
-        if not (read := _FILE_READ.fullmatch(text_of(node))):
+        read = _FILE_READ.fullmatch(text_of(node))
+        if not read:
             return False
         before = self.state.variables.get(_ALLEXPORT)
         self.state.variables[_ALLEXPORT] = ON if text_of(node).startswith("export") else before
@@ -221,7 +223,8 @@ class Interpreter(Redirector):
         if not re.fullmatch("[0-9]{1,9}", count) or self.state.miscounted(given[: int(count)]):
             self.state.give_up("@", "the arguments that shift leaves are not known")
             return None
-        if enough := int(count) <= len(given):
+        enough = int(count) <= len(given)
+        if enough:
             self.state.variables["@"] = given[int(count) :]
         return enough
 
@@ -263,7 +266,8 @@ class Interpreter(Redirector):
         self._walk_string(text.removeprefix("--wrap="))
 
     def _run_called(self, words: list[str], place: int) -> None:
-        name, submits = words[place], os.path.basename(words[0]) == "sbatch"
+        name = words[place]
+        submits = os.path.basename(words[0]) == "sbatch"
         path = self.state.files.include(name)
         if path.absolute() in self._running:  # It submits itself.
             return
@@ -277,7 +281,8 @@ class Interpreter(Redirector):
             note(f"{error}, so what {path.name} runs is not seen")
 
     def _source(self, name: str, arguments: list[str]) -> None:
-        path, outer = self.state.files.include(name), self.state.variables.get("@")
+        path = self.state.files.include(name)
+        outer = self.state.variables.get("@")
         walks = [partial(self._walk_file, path, text) for text in self._texts(name, "what it sets")]
         if arguments:
             self.state.variables["@"] = arguments
@@ -297,7 +302,8 @@ class Interpreter(Redirector):
         return texts
 
     def _call(self, name: str, arguments: list[str]) -> None:
-        bodies, current = self._functions[name], "".join(self.state.items(f"function {name}"))
+        bodies = self._functions[name]
+        current = "".join(self.state.items(f"function {name}"))
         run: Callable[[], object]
         if current.isdecimal():
             run = partial(self._run, bodies[int(current)])

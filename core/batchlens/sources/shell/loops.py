@@ -42,7 +42,8 @@ class Looper(Walker):
         def try_from(first: int) -> None:
             branches: list[Branch] = []
             for place in range(first, len(items)):
-                if (truth := fits(items[place])) is not False:
+                truth = fits(items[place])
+                if truth is not False:
                     branches.append(partial(enter, place))
                 if truth:
                     break
@@ -89,7 +90,9 @@ class Looper(Walker):
     def _on_while_statement(self, node: Node) -> Truth:
         def goes_on() -> Truth:
             truth = self._run_all(node.children_by_field_name("condition"))
-            return conditions.negated(truth) if node.children[0].type == "until" else truth
+            if node.children[0].type == "until":
+                return conditions.negated(truth)
+            return truth
 
         self._loop(node, goes_on)
         return None
@@ -103,7 +106,9 @@ class Looper(Walker):
     ) -> None:
         self._loops += 1
         body = partial(self._run_all, node.children_by_field_name("body"))
-        earlier, leave, skip = len(self._left), f"break {self._loops}", f"continue {self._loops}"
+        earlier = len(self._left)
+        leave = f"break {self._loops}"
+        skip = f"continue {self._loops}"
 
         def one_round() -> None:
             self._catching(body, skip)
@@ -111,7 +116,8 @@ class Looper(Walker):
 
         def all_rounds() -> None:
             for _ in range(rounds or _MOST_ROUNDS):
-                before, truth = self.state.copy(), goes_on()
+                before = self.state.copy()
+                truth = goes_on()
                 if truth is False:
                     return
                 if truth is None:

@@ -38,15 +38,19 @@ class Parameters:
     quoted: bool
 
     def expand(self, text: str) -> Value | Operand:
-        if not (parts := _PARAMETER.fullmatch(text)):
+        parts = _PARAMETER.fullmatch(text)
+        if not parts:
             return self._not_followed(text)
         prefix, name, subscript, operation = parts.groups()
         whole = name if name in "@*" else subscript if subscript in ("@", "*") else None
         name = name.replace("*", "@")
         if prefix:
-            return self._not_followed(text) if operation else self._about(prefix, name, subscript)
+            if operation:
+                return self._not_followed(text)
+            return self._about(prefix, name, subscript)
         value = self._all(name) if whole else self._one(name, subscript)
-        if fallback := _FALLBACK.fullmatch(operation):
+        fallback = _FALLBACK.fullmatch(operation)
+        if fallback:
             if fallback[2] == "=" and subscript:
                 self.state.give_up(name, f"an item of ${name} is set by ${{…=…}}")
             result = self._fall_back(name, value, *fallback.groups())
@@ -71,7 +75,9 @@ class Parameters:
         return self.state.lookup("@") is not None
 
     def _all(self, name: str) -> list[str] | None:
-        return None if self.state.lookup(name) is None else self.state.items(name)
+        if self.state.lookup(name) is None:
+            return None
+        return self.state.items(name)
 
     def _one(self, name: str, subscript: str | None) -> str | None:
         if name == "#":
@@ -83,9 +89,9 @@ class Parameters:
         key = self.value(subscript) if subscript else "0"
         if self.state.has("keyed", name) is not False:
             found = self.state.variables.get(f"{name}[{key}]")
-            return (
-                found if isinstance(found, str) else self.state.unknown(f"${name} lacks that key")
-            )
+            if isinstance(found, str):
+                return found
+            return self.state.unknown(f"${name} lacks that key")
         index = calculate(key, self.state)
         return self.state.derived_from(index) or self._item(self.state.items(name), int(index))
 
@@ -93,7 +99,9 @@ class Parameters:
         unknown = self.state.miscounted(items[: index + 1] if index >= 0 else items)
         if unknown and not (index == 0 and UNKNOWN.fullmatch(items[0]) and len(items) == 1):
             return unknown
-        return items[index] if -len(items) <= index < len(items) else None
+        if -len(items) <= index < len(items):
+            return items[index]
+        return None
 
     def _count(self, name: str) -> str:
         items = self.state.items(name)
@@ -108,7 +116,9 @@ class Parameters:
             if prefix == "#":
                 return self.state.derived_from(value) or str(len(value))
             plain = re.fullmatch(r"\w+(\[[\w@]+\])?", value)
-            return self.expand(value) if plain else self._not_followed(f"!{name}")
+            if plain:
+                return self.expand(value)
+            return self._not_followed(f"!{name}")
         if prefix == "#":
             return self._count(name)
         if subscript != "@":
@@ -155,11 +165,14 @@ class Parameters:
         return None
 
     def _edit_all(self, name: str, items: list[str], operation: str) -> Value:
-        if not (piece := _SLICE.fullmatch(operation)):
+        piece = _SLICE.fullmatch(operation)
+        if not piece:
             if "((" in operation or "=" in operation:
                 return [self._not_followed(operation)]
             unknown = self.state.miscounted(items) if operation else None
-            return [unknown] if unknown else [self._edit(item, operation) for item in items]
+            if unknown:
+                return [unknown]
+            return [self._edit(item, operation) for item in items]
         if isinstance(self.state.lookup(name), str):
             return [self._not_followed(operation)]
         items = [*self.state.items("0"), *items] if name == "@" else items
@@ -176,26 +189,34 @@ class Parameters:
         if re.search(r"=|\+\+|--", piece[0]):
             return self._not_followed(piece[0])
         ends = [calculate(self.value(end), self.state) for end in (piece[1], piece[2] or str(size))]
-        if unknown := self.state.derived_from("".join(ends)):
+        unknown = self.state.derived_from("".join(ends))
+        if unknown:
             return unknown
         start, length = map(int, ends)
         start += size * (start < 0)
-        return slice(0, 0) if start < 0 else slice(start, start + length if length >= 0 else length)
+        if start < 0:
+            return slice(0, 0)
+        return slice(start, start + length if length >= 0 else length)
 
     def _edit(self, value: str, operation: str) -> str:
         if not operation:
             return value
-        if piece := _SLICE.fullmatch(operation):
+        piece = _SLICE.fullmatch(operation)
+        if piece:
             cut = self._slice(piece, len(value))
-            return cut if isinstance(cut, str) else self.state.derived_from(value) or value[cut]
+            if isinstance(cut, str):
+                return cut
+            return self.state.derived_from(value) or value[cut]
         if operation in _CASES:
             return self.state.derived_from(value) or _CASES[operation](value)
         edit = _EDIT.fullmatch(masked(operation))
         if not edit or "((" in operation or ":=" in operation or operation.startswith("///"):
             return self._not_followed(operation)
         written = [operation[slice(*edit.span(group))] for group in ((2,) if edit[1] else (4, 5))]
-        old, new = self.pattern(written[0]), self.value("".join(written[1:]))
-        if unknown := self.state.derived_from(value + old + new):
+        old = self.pattern(written[0])
+        new = self.value("".join(written[1:]))
+        unknown = self.state.derived_from(value + old + new)
+        if unknown:
             return unknown
         pattern = patterns.compiled(old)
         # What & stands for depends on the version of bash, and "." is a folder of unknown name.
@@ -213,6 +234,7 @@ class Parameters:
         return patterns.replaced(value, edit[3], pattern, new)
 
     def _not_followed(self, text: str) -> str:
-        for name in re.findall(r"\b[A-Za-z_]\w*", text) if re.search(r"=|\+\+|--", text) else ():
-            self.state.give_up(name, f"${name} may be changed within ${{…}}")
+        if re.search(r"=|\+\+|--", text):
+            for name in re.findall(r"\b[A-Za-z_]\w*", text):
+                self.state.give_up(name, f"${name} may be changed within ${{…}}")
         return self.state.unknown(f"the expansion {text[:40]} is not one that we follow")

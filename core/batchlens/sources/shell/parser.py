@@ -35,7 +35,8 @@ def parse(text: str, state: State) -> Node:
     while True:
         root = parser.parse(source).root_node
         state.spend(_NODE_WORK * root.descendant_count + 16 * len(source))
-        if not (ends := sorted(_unended_assignments(root, source))):
+        ends = sorted(_unended_assignments(root, source))
+        if not ends:
             return root
         starts = [0, *ends]
         source = b";".join(source[a:b] for a, b in zip(starts, [*ends, None], strict=True))
@@ -59,11 +60,10 @@ def _unended_assignments(root: Node, source: bytes) -> Iterator[int]:
     while pending:
         node = pending.pop()
         pending += (child for child in node.children if child.child_count)
-        for child in (
-            node.children if node.type in ("command", "variable_assignments", "ERROR") else ()
-        ):
-            if child.type == "variable_assignment" and _LINE_END.match(source, child.end_byte):
-                yield child.end_byte
+        if node.type in ("command", "variable_assignments", "ERROR"):
+            for child in node.children:
+                if child.type == "variable_assignment" and _LINE_END.match(source, child.end_byte):
+                    yield child.end_byte
 
 
 def text_of(node: Node) -> str:

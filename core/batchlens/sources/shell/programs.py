@@ -17,7 +17,9 @@ def output(words: list[str], given: str, state: State) -> str:
         case ["echo", *rest] if not rest or not re.fullmatch("-[neE]+", rest[0]):
             return " ".join(rest) + "\n"
         case ["cat", *names] if not any(name.startswith("-") for name in names):
-            return "".join(content(name, state) for name in names) if names else given
+            if names:
+                return "".join(content(name, state) for name in names)
+            return given
         case ["tee", *_]:
             return given
         case ["sed", *arguments]:
@@ -67,7 +69,9 @@ def sed_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
     pairs = list(zip(["", *arguments], arguments, strict=False))
     expressions = [word for before, word in pairs if before == "-e"]
     rest = [word for before, word in pairs if before != "-e" and not word.startswith("-")]
-    return (expressions, rest) if expressions else (rest[:1], rest[1:])
+    if expressions:
+        return (expressions, rest)
+    return (rest[:1], rest[1:])
 
 
 def _sed(arguments: list[str], given: str, state: State) -> str:
@@ -84,7 +88,9 @@ def _sed(arguments: list[str], given: str, state: State) -> str:
             state.spend(256 * text.count("\n"))
             lines = (line.replace(old, new, -1 if everywhere else 1) for line in text.split("\n"))
             text = "\n".join(lines)
-    return text if followed else text + state.unknown("sed would have to be run")
+    if followed:
+        return text
+    return text + state.unknown("sed would have to be run")
 
 
 def _envsubst(names: list[str], given: str, state: State) -> str:

@@ -59,7 +59,9 @@ class State:
 
     @property
     def separators(self) -> str:
-        return _BLANKS if self.lookup("IFS") is None else "".join(self.items("IFS"))
+        if self.lookup("IFS") is None:
+            return _BLANKS
+        return "".join(self.items("IFS"))
 
     def refusal(self, why: str) -> DataError:
         return DataError(f"{self.where}: {why}")
@@ -89,12 +91,16 @@ class State:
 
     def is_left_to_caller(self, name: str) -> bool:
         """Return whether nothing here tells what the caller gave for a variable or argument."""
-        return name not in self.variables if name.isidentifier() else self.lookup("@") is None
+        if name.isidentifier():
+            return name not in self.variables
+        return self.lookup("@") is None
 
     def derived_from(self, text: str) -> str | None:
         """Return a marker for a value computed from this text, if part of the text is unknown."""
         causes = self.unknowns_in(text)
-        return self._marker(Unknown(causes[0].why, False)) if causes else None
+        if causes:
+            return self._marker(Unknown(causes[0].why, False))
+        return None
 
     def quoting(self, text: str, quoted: bool) -> str:
         """Return the text with markers that remember whether they stood in quotes."""
@@ -142,7 +148,8 @@ class State:
         if isinstance(value, str) and isinstance(old := self.variables.get(name), list):
             value = [value, *filter(None, [self.miscounted(old[:1])]), *old[1:]]
         self.variables[name] = value
-        if (exports := self.variables.get("option allexport")) and not self.has("export", name):
+        exports = self.variables.get("option allexport")
+        if exports and not self.has("export", name):
             self.variables[f"export {name}"] = exports
 
     def give_up(self, name: str, why: str) -> None:
@@ -204,7 +211,9 @@ class State:
         if words[shared : shared + 1] != [unknown]:
             gap = replace(self.unknowns_in(unknown)[0], is_gap=True)
             words.insert(shared, self._marker(gap))
-        return words if any(isinstance(value, list) for value in values) else " ".join(words)
+        if any(isinstance(value, list) for value in values):
+            return words
+        return " ".join(words)
 
     def without_gaps(self, words: list[str]) -> list[str]:
         gaps = {w for w in words if UNKNOWN.fullmatch(w) for u in self.unknowns_in(w) if u.is_gap}

@@ -19,9 +19,12 @@ def after_closer(text: str, at: int) -> int:
     """Return the place just after the end of the bracket or quote that opens at `at`."""
     awaited = [_CLOSERS[text[at]]]
     while awaited:
-        if not (special := _SPECIAL.search(text, at + 1)):
+        special = _SPECIAL.search(text, at + 1)
+        if not special:
             return len(text) + 1
-        at, character, in_quotes = special.start(), special[0], awaited[-1] == '"'
+        at = special.start()
+        character = special[0]
+        in_quotes = awaited[-1] == '"'
         if character == "\\":
             at += 1
         elif character == awaited[-1]:
@@ -37,8 +40,10 @@ def masked(text: str) -> str:
     """Return the text with underscores in place of all that is quoted or substituted."""
     parts, at = [], 0
     while found := _PROTECTS.search(text, at):
-        bare, end = text[at : found.start()], found.end()
-        if comment := re.search(r"\s#[^\n]*\Z", bare):
+        bare = text[at : found.start()]
+        end = found.end()
+        comment = re.search(r"\s#[^\n]*\Z", bare)
+        if comment:
             end = text.find("\n", at + comment.end()) % (len(text) + 1)
             parts.append(text[at:end])
         else:
@@ -65,7 +70,8 @@ def without_braces(word: str, state: State) -> Iterator[str]:
     """Yield the words that `a{b,c}` or `{1..3}` stands for."""
     state.spend(_CHARACTER_WORK * (len(word) + 16))
     mask = masked(word) if "{" in word else ""
-    if not (braces := _BRACES.search(mask)):
+    braces = _BRACES.search(mask)
+    if not braces:
         yield word
     elif "{" in mask[: braces.start()]:
         yield state.unknown("braces within braces are not followed")

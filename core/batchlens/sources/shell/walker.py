@@ -87,7 +87,8 @@ class Walker:
 
     def _catching(self, branch: Branch, *only: str) -> str | None:
         """Follow a branch, and return the exit, return, break or continue that ended it."""
-        earlier, way = len(self._left), None
+        earlier = len(self._left)
+        way = None
         try:
             branch()
         except Leaves as leaves:
@@ -98,7 +99,8 @@ class Walker:
                 if way != "exit":  # Another branch lands here, and this one further on.
                     self._left.append((way, self.state.copy()))
         since = self._left[earlier:]
-        if landing := [variables for left, variables in since if not only or left in only]:
+        landing = [variables for left, variables in since if not only or left in only]
+        if landing:
             self._left[earlier:] = [left for left in since if only and left[0] not in only]
             self.state.merge([self.state.variables, *landing])
         return None if landing else way
@@ -113,7 +115,10 @@ class Walker:
 
     def _one_of(self, *branches: Branch) -> None:
         """Follow all branches and merge their variables. Ignore those that exit: the run began."""
-        before, line, outcomes, ways = self.state.copy(), self.state.line, [], []
+        before = self.state.copy()
+        line = self.state.line
+        outcomes = []
+        ways = []
         self._undecided += 1
         for branch in branches:
             self.state.step(64 * len(before))
@@ -137,7 +142,8 @@ class Walker:
         if truth is None:
             self._one_of(then, otherwise)
             return
-        before, commands = self.state.copy(), len(self.commands)
+        before = self.state.copy()
+        commands = len(self.commands)
         if self._catching(then if truth else otherwise, "exit"):
             if any(word.startswith("--") for words in self.commands[commands:] for word in words):
                 raise Leaves("exit")

@@ -39,7 +39,8 @@ class EventFollower:
     def _catch_up(self, beginning_only: bool = False) -> bool:
         """Return whether every file's end was reached."""
         for path in self._listing():
-            if (real := os.path.realpath(path)) not in self._files:
+            real = os.path.realpath(path)
+            if real not in self._files:
                 self._files[real] = RecordFile(path), JobReader(path)
         sizes = [file.unread for file, _ in self._files.values()]
         workload = sum(min(size, FIRST_CHUNK) if beginning_only else size for size in sizes)

@@ -82,7 +82,8 @@ class JobReader:
 
     def so_far(self) -> LoggedJob:
         """Return the job as a new object."""
-        lines, written = Lines.joined(self._pieces), self._arguments
+        lines = Lines.joined(self._pieces)
+        written = self._arguments
         self._pieces = [lines] if self._pieces else []
         arguments = {name: text for name, text in written.items() if name not in SET_WHILE_RUNNING}
         if _count(written, "train_samples"):  # The trainer has worked the iterations out by now.
@@ -148,4 +149,6 @@ def _start_of(iterations: Ints) -> int:
 def _count(arguments: dict[str, str], name: str) -> int | None:
     """Return an argument that is a number above 0."""
     text = arguments.get(name, "")
-    return (int(text) or None) if text.isdecimal() and len(text) < 16 else None
+    if text.isdecimal() and len(text) < 16:
+        return int(text) or None
+    return None

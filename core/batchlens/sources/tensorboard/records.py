@@ -77,7 +77,8 @@ class RecordFile:
         if not self.unread:
             return
         with self._location.open("rb") as file:
-            size, needed = os.fstat(file.fileno()).st_size, HEADER
+            size = os.fstat(file.fileno()).st_size
+            needed = HEADER
             while self._offset + needed <= size:
                 report(f"Reading {self.path.name}", self._offset, size)
                 loops = _Loops.suiting(max(workload, size - self._offset if self._offset else 0))

@@ -15,10 +15,12 @@ from batchlens_tui.reports.compare import details, verdict
 def start(context: Context, typed: Typed, ended: Callable[[str], object]) -> Callable[[], None]:
     """Compare in the background, and return a way to stop. `ended` is told of any problem."""
     assert context.state.workspace
-    run, stopped = context.state.workspace.run, Event()
+    run = context.state.workspace.run
+    stopped = Event()
 
     def work() -> Comparison:
-        if not (changes := edits(Filling.of_config(run.config).typed, typed)):
+        changes = edits(Filling.of_config(run.config).typed, typed)
+        if not changes:
             raise SettingError("Change a setting first: these are the open run's")
         return compare_with_changes(run, with_edits(Arguments(), changes))
 

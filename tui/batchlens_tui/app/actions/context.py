@@ -132,7 +132,8 @@ class Context(ABC):
 
 
 def _row_of(state: State, place: Place) -> DatasetRow | None:
-    rows, stream = state.datasets_around(place), place.view.stream
+    rows = state.datasets_around(place)
+    stream = place.view.stream
     if not place.view.of_documents:
         return next((row for row in rows if row.stream == stream.name), None)
     rows = [row for row in rows if row.corpus == stream.dataset.parts[0].corpus.prefix]

@@ -15,7 +15,8 @@ from batchlens_tui.app.state import DOCUMENT, State
 
 
 def open_selected(context: Context) -> None:
-    if not (span := _selected(context.state)):
+    span = _selected(context.state)
+    if not span:
         context.say("There is no window here")
     elif span.document is None:
         context.say("Padding comes from no document")
@@ -27,7 +28,8 @@ def open_selected(context: Context) -> None:
 
 def open_numbered(context: Context, number: int) -> None:
     """Open a document of the corpus that is in view."""
-    state, span = context.state, _selected(context.state)
+    state = context.state
+    span = _selected(context.state)
     if state.tab == DOCUMENT and state.document:
         _open(context, state.document.prefix, number)
     elif span:
@@ -37,13 +39,16 @@ def open_numbered(context: Context, number: int) -> None:
 
 
 def step(context: Context, direction: int) -> None:
-    if document := context.state.document:
+    document = context.state.document
+    if document:
         _open(context, document.prefix, max(0, document.number + direction))
 
 
 def _selected(state: State) -> Span | None:
     spans = state.frame.layout.shown.window.documents if state.frame and state.frame.layout else ()
-    return spans[min(state.section, len(spans) - 1)] if spans else None
+    if spans:
+        return spans[min(state.section, len(spans) - 1)]
+    return None
 
 
 def _open(context: Context, prefix: Path, number: int, marked: range = range(0)) -> None:
@@ -101,7 +106,8 @@ def open_window(context: Context) -> None:
 
 
 def _visit(context: Context, piece: Piece) -> None:
-    seen, start = piece.seen, max(0, piece.seen.position)
+    seen = piece.seen
+    start = max(0, piece.seen.position)
 
     def locate() -> Place:
         return context.workspace.view_of(piece.segment, seen.stream).at_sample(

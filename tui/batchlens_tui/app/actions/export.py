@@ -17,7 +17,8 @@ from batchlens_tui.app.model.dialogs import Prompt, Report
 
 
 def copy_command(context: Context) -> None:
-    if not (frame := context.state.frame) or frame.sample is None:
+    frame = context.state.frame
+    if not frame or frame.sample is None:
         return
     place = frame.request.place
     view, words = place.view, ["batchlens"]
@@ -37,7 +38,8 @@ def copy_command(context: Context) -> None:
 
 
 def write(context: Context, whole_batch: bool = False) -> None:
-    if not (frame := context.state.frame) or (sample := frame.sample) is None:
+    frame = context.state.frame
+    if not frame or (sample := frame.sample) is None:
         return
     view, iteration = frame.request.place.view, frame.request.place.iteration
     batch = iteration if whole_batch else None

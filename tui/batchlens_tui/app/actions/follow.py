@@ -62,7 +62,8 @@ def _gained(context: Context, old: Workspace, new: Workspace | runs.Opened | Non
     has_moved_on = timeline.reached != old.timeline.reached
     if at_the_end and has_moved_on and timeline.reached and state.tab in (BATCH, TIMELINE):
         navigation.keep_up(context, timeline.reached)
-    if news := _news(old.timeline, state.workspace, state.cursor):
+    news = _news(old.timeline, state.workspace, state.cursor)
+    if news:
         context.say(news, "bad")
 
 
@@ -74,7 +75,8 @@ def _news(old: Timeline, workspace: Workspace, cursor: int | None) -> str:
         return f"New: {events[FAILURE]}{offer}"
     onsets = {spike.onset for spike in new.spikes} - {spike.onset for spike in old.spikes}
     if onsets:
-        onset, at = max(onsets), cursor or 0
+        onset = max(onsets)
+        at = cursor or 0
         key = "S" if at > onset else "s"
         offer = "z triages it" if at == onset else f"{key} leads there"
         return f"A new spike starts at iteration {onset:,}. {offer}"

@@ -54,9 +54,11 @@ class FrameLoader:
 
     def _load_frame(self) -> None:
         state, context = self._state, self._actions
-        if not (place := state.place):
+        place = state.place
+        if not place:
             return
-        if (order := state.order_of(place)) is None:
+        order = state.order_of(place)
+        if order is None:
             self._list_rows(place)
             return
         if order and place.row not in order:
@@ -134,7 +136,8 @@ class FrameLoader:
             self._sum_up(request.place.whole_batch)
 
     def _sum_up(self, batch: Place) -> None:
-        state, drawn = self._state, Event()
+        state = self._state
+        drawn = Event()
 
         def wanted() -> bool:
             return bool(state.place and state.place.whole_batch == batch)

@@ -24,6 +24,7 @@ def next_sorting(context: Context) -> None:
     if not (place.batch and place.view.length):
         context.say("Only a batch can be sorted")
         return
-    sortings, now = sortings_for(place), state.listing.sorting
+    sortings = sortings_for(place)
+    now = state.listing.sorting
     following = sortings[((sortings.index(now) if now in sortings else 0) + 1) % len(sortings)]
     state.listing = replace(state.listing, sorting=following)

@@ -22,7 +22,8 @@ def mark(context: Context) -> None:
         others = [other for other in state.marked if other != corpus]
         state.marked = others if corpus in state.marked else [*state.marked, corpus]
         context.perform("down")
-        if workspace := state.workspace:
+        workspace = state.workspace
+        if workspace:
             names = ", ".join(map(workspace.legend.name, state.marked[-_NAMED:]))
             more = "…, " * (len(state.marked) > _NAMED)
             context.say(f"{len(state.marked):,} marked: {more}{names} · m merges" if names else "")

@@ -24,7 +24,8 @@ _COUNT = r"\s*(\d[\d,_]{0,20})"
 
 def step(context: Context, direction: int) -> None:
     place = context.place
-    if (stepped := place.stepped(direction)) != place:
+    stepped = place.stepped(direction)
+    if stepped != place:
         context.go(stepped)
     elif place.iteration is not None and place.view.of_training:
         # That finds another job's order, or says why there is no such iteration.
@@ -39,10 +40,13 @@ def ask(context: Context) -> None:
 
 
 def _answered(context: Context, typed: str) -> None:
-    state, place, typed = context.state, context.place, typed.strip()
+    state = context.state
+    place = context.place
+    typed = typed.strip()
     view = (state.tab == TIMELINE and training_view(state)) or place.view
     here = place.row if place.iteration is None else place.iteration
-    if number := re.fullmatch(f"[dD]{_COUNT}", typed):
+    number = re.fullmatch(f"[dD]{_COUNT}", typed)
+    if number:
         if not view.of_documents:
             documents.open_numbered(context, int(re.sub(r"\D", "", number[1])))
             return
@@ -92,7 +96,8 @@ def to_iteration(
     context: Context, iteration: int, tab: str | None = None, listing: Listing | None = None
 ) -> bool:
     """Jump there in the train stream. Without the run's settings only the timeline can."""
-    if view := training_view(context.state):
+    view = training_view(context.state)
+    if view:
         go_to(context, view, str(iteration), partial(context.jump, tab=tab, listing=listing))
     else:
         with context.state.together():
@@ -103,7 +108,8 @@ def to_iteration(
 
 def keep_up(context: Context, iteration: int) -> None:
     """Move on with a growing log, which leaves no mark on the way back."""
-    if (place := context.state.place) and place.view.of_training and place.view.schedule:
+    place = context.state.place
+    if place and place.view.of_training and place.view.schedule:
         go_to(context, place.view, str(iteration), context.go)
     elif not place:
         to_iteration(context, iteration)
@@ -137,7 +143,8 @@ def to_spike(context: Context, direction: int) -> None:
     if not (workspace and log and workspace.timeline.every_spike):
         context.say(_why_no_spike(workspace))
         return
-    spikes, cursor = workspace.timeline.every_spike, state.cursor or 0
+    spikes = workspace.timeline.every_spike
+    cursor = state.cursor or 0
     here = cursor, log.job_at(cursor).number
     if direction > 0:
         spike = next((s for s in spikes if (s.onset, s.job) > here), spikes[0])
@@ -166,11 +173,9 @@ def _why_no_spike(workspace: Workspace | None) -> str:
     if workspace and workspace.unfinished:
         return "The log is still being read"
     has_loss = workspace and workspace.timeline.loss
-    return (
-        "The log shows no spike"
-        if has_loss
-        else "Spikes need a training log or TensorBoard event files"
-    )
+    if has_loss:
+        return "The log shows no spike"
+    return "Spikes need a training log or TensorBoard event files"
 
 
 def to_tab(context: Context, tab: str) -> None:

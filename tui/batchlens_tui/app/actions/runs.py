@@ -223,7 +223,8 @@ def open_inputs(inputs: Inputs, start: Start) -> Opened:
 
 
 def open_run(run: Run, start: Start) -> Opened:
-    opened, inputs = Opened(Workspace.of(run)), run.inputs
+    opened = Opened(Workspace.of(run))
+    inputs = run.inputs
     try:
         opened.views.append(view := opened.workspace.first_view(start.stream))
         opened.place = view.first_place()

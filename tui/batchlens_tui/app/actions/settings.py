@@ -42,7 +42,8 @@ def edit_settings(context: Context, problem: str = "") -> None:
     row = state.selected if state.panel == "datasets" else state.browsed
     if state.tab == CORPORA:
         row = next((row for row in state.library if row.corpus == state.corpus), row)
-    arguments, filling = state.arguments, Filling.of_config(workspace.run.config)
+    arguments = state.arguments
+    filling = Filling.of_config(workspace.run.config)
     if row and row.corpus and not row.stream and row.run.inputs.corpora:
         arguments = row.arguments
         filling.put(DATA_PATH, shlex.quote(str(row.corpus)), "selected")
@@ -52,7 +53,8 @@ def edit_settings(context: Context, problem: str = "") -> None:
     if row and not (workspace.run.text.tokenizer or workspace.run.text.failure):
         for corpus in [row.corpus] if row.corpus else row.run.prefixes[:1]:
             # One beside the data is offered, and never assumed.
-            if beside := known(or_missing(partial(vocabulary_in, corpus.parent))):
+            beside = known(or_missing(partial(vocabulary_in, corpus.parent)))
+            if beside:
                 filling.put(TOKENIZER, str(beside), "beside the data")
     _ask(context, arguments, before, filling, problem)
 

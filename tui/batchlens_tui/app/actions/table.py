@@ -54,7 +54,8 @@ class Action:
 
 
 def _help(context: Context) -> None:
-    here, lines = keys_in_force(context.state), []
+    here = keys_in_force(context.state)
+    lines = []
     for heading, actions in sorted(SECTIONS.items(), key=lambda s: here not in s[1][0].where):
         rows = (f"  {a.keys:<10} {a.name:<20}{a.detail}" for a in actions)
         lines += [Line(heading, "accent strong"), *(Line(row, is_cut=True) for row in rows), Line()]
@@ -196,7 +197,8 @@ def action_for(key: str, where: str) -> Action | None:
 
 def footer(state: State) -> dict[str, str]:
     """Return the keys to offer, without those that have nothing to work on."""
-    where, idle = keys_in_force(state), []
+    where = keys_in_force(state)
+    idle = []
     if state.workspace and not state.workspace.run.log:
         idle += ["s", "F", "G"]
     if state.place and state.place.iteration is None:

@@ -66,7 +66,8 @@ def open_batch(context: Context) -> None:
 
 def sum_up(context: Context) -> None:
     """Show the stats of the marked range, or else of all that is in view."""
-    state, view = context.state, navigation.training_view(context.state)
+    state = context.state
+    view = navigation.training_view(context.state)
     span = state.marked_range or state.shown
     if not (state.workspace and span and view and view.length):
         context.say("Stats need a run's settings: press o", "warn")
@@ -84,11 +85,9 @@ def sum_up(context: Context) -> None:
 
 def find_repeats(context: Context) -> None:
     """Mark where each corpus begins to repeat. A blend of very many would take minutes."""
-    state, workspace, view = (
-        context.state,
-        context.state.workspace,
-        navigation.training_view(context.state),
-    )
+    state = context.state
+    workspace = context.state.workspace
+    view = navigation.training_view(context.state)
     if state.tab != TIMELINE or state.repeats is not None:
         return
     if not (workspace and view and view.length):

@@ -71,7 +71,8 @@ def ask(context: Context) -> None:
 
 def toggle_sorting(context: Context) -> None:
     state, place = context.state, context.place
-    if (at := place.iteration) is None:
+    at = place.iteration
+    if at is None:
         context.say("Only a batch can be sorted; z finds unusual samples from here on")
     elif state.suspects and state.suspects.covers(place.view, at):
         sorting = "" if state.listing.sorting == UNUSUAL else UNUSUAL
@@ -128,6 +129,7 @@ def visit(context: Context, found: Suspects, number: int, tab: str | None = None
 
 
 def show_report(context: Context, found: Suspects) -> None:
-    if workspace := context.state.workspace:
+    workspace = context.state.workspace
+    if workspace:
         go = partial(visit, context, found, tab=BATCH)
         context.ask(report_on(found, workspace.timeline, go))

@@ -99,7 +99,9 @@ def browse(context: Context) -> None:
 
 
 def way_to(context: Context, run: Run, finding: Finding) -> Callable[[], None] | None:
-    return partial(_go, context, run, finding) if finding.corpus or finding.iteration else None
+    if finding.corpus or finding.iteration:
+        return partial(_go, context, run, finding)
+    return None
 
 
 def _go(context: Context, run: Run, finding: Finding) -> None:
@@ -135,7 +137,8 @@ def show_trust(context: Context) -> None:
     view = context.place.view
     found = view.provenance
     lines = [Line(" · ".join(view.head.facts), "strong"), Line(f"Order: {found.phrase}.")]
-    lines += [Line(f"✗ {found.lacks_corpus}", "bad")] if found.lacks_corpus else []
+    if found.lacks_corpus:
+        lines += [Line(f"✗ {found.lacks_corpus}", "bad")]
     lines += starmap(Line, marked_warnings(found))
     lines += [Line(notice, "warn") for notice in view.notices]
     lines += map(Line, ["", *(found.notes or ["Nothing was assumed that could change a window."])])

@@ -38,7 +38,8 @@ class Listed:
 
 
 def list_rows(place: Place, listing: Listing, suspects: Suspects | None) -> Listed:
-    rows, words = list(range(place.size)), []
+    rows = list(range(place.size))
+    words = []
     for word in listing.filter.split():
         name, _, value = word.partition(":")
         if word == "flagged":
@@ -58,14 +59,16 @@ def list_rows(place: Place, listing: Listing, suspects: Suspects | None) -> List
 
 
 def _of_rank(place: Place, rows: list[int], typed: str) -> list[int]:
-    rank, ranks = _number("rank", typed), _ranks(place)
+    rank = _number("rank", typed)
+    ranks = _ranks(place)
     if rank > max(ranks):
         raise SettingError(f"rank:{rank}: the data-parallel ranks are 0 to {max(ranks)}")
     return [row for row in rows if ranks[row] == rank]
 
 
 def _of_corpus(place: Place, rows: list[int], typed: str) -> list[int]:
-    names, wanted = [name.lower() for name in _corpus_names(place)], typed.lower()
+    names = [name.lower() for name in _corpus_names(place)]
+    wanted = typed.lower()
     exact = wanted in (name.lower() for name in place.view.legend.names.values())
     return [row for row in rows if (wanted == names[row] if exact else wanted in names[row])]
 
@@ -97,7 +100,9 @@ def _sort_keys(
         return dict(enumerate(_ranks(place)))
     if sorting == "most documents first":
         return {row: -packing.documents for row, packing in _packings(place, rows).items()}
-    return {row: -eods for row, eods in _eod_counts(place, rows).items()} if sorting else {}
+    if sorting:
+        return {row: -eods for row, eods in _eod_counts(place, rows).items()}
+    return {}
 
 
 def sortings_for(place: Place) -> list[str]:

@@ -16,7 +16,8 @@ _MOST_NAMED = 12
 
 def summary_row(summary: BatchSummary, width: int) -> Row:
     """Return the checks, then the corpora that fit, then how many windows the others gave."""
-    view, checks = summary.place.view, list(_checks(summary))
+    view = summary.place.view
+    checks = list(_checks(summary))
     counts = summary.corpora.most_common() if len(view.stream.dataset.parts) > 1 else []
     corpora: list[Row] = [
         [(f"{view.legend.name(prefix)} ", view.legend.style(prefix)), (f"{count:,}", "")]
@@ -25,7 +26,8 @@ def summary_row(summary: BatchSummary, width: int) -> Row:
     for named in range(min(len(corpora), _MOST_NAMED), 0, -1):
         others = sum(count for _, count in counts[named:])
         phrases = [*checks, *corpora[:named], [(f"+{others:,}", "quiet")] if others else []]
-        if width_of(row := dotted(phrases, sys.maxsize)) <= width:
+        row = dotted(phrases, sys.maxsize)
+        if width_of(row) <= width:
             return row
     return dotted(checks, width)
 
@@ -50,7 +52,8 @@ def heading(place: Place) -> str:
         return f"Samples of {view.stream.name}"
     if not view.of_training:
         return f"Evaluation of {view.stream.name} after iteration {place.iteration:,}"
-    first_step, name = view.run.plan.first_step, view.run.plan.step_name or "step"
+    first_step = view.run.plan.first_step
+    name = view.run.plan.step_name or "step"
     planned = view.head.train_iters if view.schedule.ending else None
     total = "" if view.schedule.endless else f" of {max(view.schedule.last, planned or 0):,}"
     step = "" if first_step is None else f" · {name} {place.iteration - 1 + first_step:,}"

@@ -51,9 +51,11 @@ class Axis:
         cells = [(" ", "quiet")] * self.columns
         labels = [(self.column(tick), f"╵{tick:,}", "quiet") for tick in self._ticks()]
         if cursor is not None and self.holds(cursor):
-            at, text = self.column(cursor), f"▲ {cursor:,}"
+            at = self.column(cursor)
+            text = f"▲ {cursor:,}"
             if at + len(text) > self.columns:
-                at, text = max(0, at - len(text) + 1), f"{cursor:,} ▲"
+                at = max(0, at - len(text) + 1)
+                text = f"{cursor:,} ▲"
             labels = [t for t in labels if t[0] + len(t[1]) < at or t[0] > at + len(text)]
             labels.append((at, text, "strong"))
         for at, text, style in labels:
@@ -131,7 +133,9 @@ class Plot:
             return ""
         value = self.top - (self.top - self.bottom) * y / last
         digits = 2 - math.floor(math.log10(self.top - self.bottom))
-        return f"{value:.{min(4, max(0, digits - 1))}f}" if abs(value) < 1e5 else f"{value:.0e}"
+        if abs(value) < 1e5:
+            return f"{value:.{min(4, max(0, digits - 1))}f}"
+        return f"{value:.0e}"
 
 
 @lru_cache(maxsize=8)
@@ -144,7 +148,8 @@ def plot(series: Series, axis: Axis, height: int, also: Series | None = None) ->
     early = high[:skipped]
     rises = early[early > _EARLY_RISE * np.fmin.accumulate(early)]
     tops = np.concatenate([rises, *(each[skipped:] for each in (high, *others))])
-    bottom, top = _extremes(np.concatenate([low, *others]))[0], _extremes(tops)[1]
+    bottom = _extremes(np.concatenate([low, *others]))[0]
+    top = _extremes(tops)[1]
     top = max(top, bottom + max(1e-3, abs(bottom) * 1e-3))
     low, high = (np.clip((each - bottom) / (top - bottom), 0, 1) for each in (low, high))
     rows = [bars(high)] if height == 1 else _dotted(low, high, height)
@@ -181,12 +186,15 @@ def figure(value: float) -> str:
 
 def _extremes(values: Array) -> tuple[float, float]:
     values = values[np.isfinite(values)]
-    return (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
+    if len(values):
+        return (float(values.min()), float(values.max()))
+    return (0.0, 0.0)
 
 
 def _dotted(low: Array, high: Array, height: int) -> list[str]:
     # Each slot reaches halfway to its neighbours, so that the line has no gaps.
-    lowest, highest = low.copy(), high.copy()
+    lowest = low.copy()
+    highest = high.copy()
     for own, other in (slice(1, None), slice(-1)), (slice(-1), slice(1, None)):
         lowest[own] = np.fmin(lowest[own], (low[own] + high[other]) / 2)
         highest[own] = np.fmax(highest[own], (high[own] + low[other]) / 2)

@@ -64,5 +64,6 @@ def readers_of(document: Document) -> Readers:
     for piece in pieces:
         length = piece.segment.stream(piece.seen.stream).window_length
         stops.append(min(hit.length, length - piece.seen.position) if length else hit.length)
-    starts, ends = ints([-piece.seen.position for piece in pieces]), ints(stops)
+    starts = ints([-piece.seen.position for piece in pieces])
+    ends = ints(stops)
     return Readers(document, pieces, starts, ends)

@@ -38,7 +38,9 @@ class Match:
         return self.place.iteration or 0, self.place.row, self.tokens.start
 
     def is_beyond(self, other: "Match", direction: int) -> bool:
-        return self.key > other.key if direction > 0 else self.key < other.key
+        if direction > 0:
+            return self.key > other.key
+        return self.key < other.key
 
 
 class Finder:
@@ -66,7 +68,8 @@ class Finder:
             return found, f"One of many · {_KEYS}" if found else "No further match this way"
         if not self._hits:
             return None, "Not found"
-        if not (matches := self.matches):
+        matches = self.matches
+        if not matches:
             places = counted(len(self._hits), "place")
             return None, f"Stored in {places}, but never read by this stream"
         ahead = [match for match in matches[::direction] if match.is_beyond(start, direction)]
@@ -88,7 +91,9 @@ class Finder:
     @cached_property
     def _orders(self) -> list[Segment]:
         """Without iterations, nothing tells which order read a sample, so only one is searched."""
-        return self.view.run.segments if self.view.schedule else [self.view.segment]
+        if self.view.schedule:
+            return self.view.run.segments
+        return [self.view.segment]
 
     def _view_in(self, order: Segment) -> View:
         if order is self.view.segment:
@@ -103,7 +108,8 @@ class Finder:
         self.matches, self._hits = sorted(matches, key=lambda match: match.key), hits
 
     def _around(self, match: Match) -> str:
-        stream, sample = match.place.view.stream, match.place.samples(ints([match.place.row]))
+        stream = match.place.view.stream
+        sample = match.place.samples(ints([match.place.row]))
         start = max(0, match.tokens.start - _LEAD)
         tokens = stream.read_some(sample, start, _EXCERPT)[0][0].tokens
         if stream.window_length:  # Only a stored document is read in part.
@@ -169,7 +175,9 @@ class Finder:
         for view in map(self._view_in, orders[orders.index(place.view.segment) + 1 :]):
             if view.schedule:
                 last = Place(view, view.schedule.last)
-                return view.first_place() if direction > 0 else replace(last, row=last.size - 1)
+                if direction > 0:
+                    return view.first_place()
+                return replace(last, row=last.size - 1)
         return None
 
 

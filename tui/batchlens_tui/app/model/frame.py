@@ -74,7 +74,9 @@ class Frame:
 
 def load_frame(request: Request) -> Frame:
     """The rows whose corpora have no order yet are left for `load_previews`."""
-    place, view, frame = request.place, request.place.view, Frame(request)
+    place = request.place
+    view = request.place.view
+    frame = Frame(request)
     try:
         *frame.samples, frame.sample = place.samples(ints([*request.rows, place.row])).tolist()
         assert frame.sample is not None

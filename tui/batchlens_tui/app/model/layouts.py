@@ -51,7 +51,8 @@ class TextLayout(Layout):
         for place in np.flatnonzero(escaped & (looks == 0)).tolist():
             looks[place] = 0 if "\t" in shown.pieces[place] else ODD
         lengths = np.fromiter(map(len, pieces), np.int64, len(pieces))
-        self._text, self._looks = "".join(pieces), np.repeat(looks, lengths)
+        self._text = "".join(pieces)
+        self._looks = np.repeat(looks, lengths)
         offsets = np.append(0, np.cumsum(lengths))
         self._rows: list[range] = []
         starts = []

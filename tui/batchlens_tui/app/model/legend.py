@@ -20,7 +20,8 @@ class Legend:
     def of(run: Run) -> "Legend":
         if run.origin:
             run = run.origin.run
-        prefixes, names = run.prefixes, names_of(run.prefixes)
+        prefixes = run.prefixes
+        names = names_of(run.prefixes)
         train = run.plan.streams.get("train")
         if len(prefixes) > COLOURS and train:
             # Colours must repeat, so those that fill most of a batch get different ones.
@@ -34,7 +35,8 @@ class Legend:
 
     def name_within(self, prefix: Path, width: int) -> str:
         """A long name loses its middle, since either end may be what tells it from the others."""
-        name, tail = self.name(prefix), width // 2
+        name = self.name(prefix)
+        tail = width // 2
         if len(name) <= width or not tail:
             return name
         return f"{name[: width - tail - 1]}…{name[-tail:]}"

@@ -14,7 +14,8 @@ _LEAST_FOR_SHARE = 7
 def length_chart(checked: CheckedCorpus, style: str, width: int, height: int) -> list[Row]:
     """Return bars of the documents by their length, in powers of two."""
     bins = histogram(checked.survey)
-    step, tallest = max(2, min(8, width // len(bins))), max(count for _, count in bins)
+    step = max(2, min(8, width // len(bins)))
+    tallest = max(count for _, count in bins)
 
     def bars(level: int) -> Iterator[str]:
         for _, count in bins:

@@ -27,8 +27,10 @@ class LineEditor:
 
     def press(self, key: str) -> None:
         """Move or delete as the key says. Any other key does nothing."""
-        cursor, end = self._cursor, len(self.text)
-        previous, following = max(0, cursor - 1), min(end, cursor + 1)
+        cursor = self._cursor
+        end = len(self.text)
+        previous = max(0, cursor - 1)
+        following = min(end, cursor + 1)
         word_start = self.text[:cursor].rstrip().rfind(" ") + 1
         moves = {
             "left": previous,
@@ -62,7 +64,8 @@ class LineEditor:
         earliest = cursor - _fitting(reversed(text[:cursor]), room)
         last_page = len(self.text) - _fitting(reversed(self.text), room)
         first = self._first_shown = max(earliest, min(self._first_shown, cursor, last_page))
-        before, rest = escape(text[first:cursor]), text[cursor + 1 :]
+        before = escape(text[first:cursor])
+        rest = text[cursor + 1 :]
         after = rest[: _fitting(rest, room - cell_len(before))]
         return [
             (_MORE if first else "", "quiet"),

@@ -30,7 +30,8 @@ class PackingStrip:
         stops = np.cumsum(ints([span.length for span in spans]))
         text = window.tokens[: int(stops.max(initial=0))]
         ends = stops[(stops > 0) & (stops < len(text))] - 1
-        eods, unended = None, ints()
+        eods = None
+        unended = ints()
         if view.eod_id is not None and length == len(window.tokens):
             eods = np.flatnonzero(text == view.eod_id)
             if len(ends) and not spans[0].corpus.index.split_into_sentences:

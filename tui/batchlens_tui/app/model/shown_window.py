@@ -83,7 +83,8 @@ class ShownWindow:
     def rule(self, section: int, selected: bool = False) -> Row:
         """Return the line above a document, which names it."""
         span, legend = self.window.documents[section], self.view.legend
-        style, extent = legend.style(span.corpus.prefix), _extent(span, self.view)
+        style = legend.style(span.corpus.prefix)
+        extent = _extent(span, self.view)
         name = "" if span.document is None else self.safe(legend.name(span.corpus.prefix))
         if len(name + extent) + 4 > self.width:
             extent = extent.replace("document", "doc").replace(" tokens ", " ")
@@ -107,7 +108,8 @@ class ShownWindow:
 def _extent(span: Span, view: View) -> str:
     if span.document is None:
         return f"padding, {span.length:,} tokens"
-    last, total = span.offset + span.length - 1, span.corpus.length_of(span.document)
+    last = span.offset + span.length - 1
+    total = span.corpus.length_of(span.document)
     tokens = f"tokens {span.offset:,}–{last:,} of {total:,}"
     if span.length in (0, total):
         tokens = f"all {counted(total, 'token')}" if span.length else "empty"

@@ -110,15 +110,18 @@ class Tracks:
 
     def figures(self) -> Row:
         """What the tracks read at the cursor."""
-        timeline, at = self.timeline, self.cursor or 0
+        timeline = self.timeline
+        at = self.cursor or 0
         phrases = [_named("loss", timeline.loss.at(at), "accent")] if timeline.loss else []
         valid = timeline.validation
-        if last := int(valid.iterations.searchsorted(at, "right")):
+        last = int(valid.iterations.searchsorted(at, "right"))
+        if last:
             when = (f" at {valid.iterations[last - 1]:,}", "quiet")
             phrases.append([*_named("• valid", valid.values[last - 1], "valid"), when])
         if timeline.gradient:
             phrases.append(_named("grad norm", timeline.gradient.at(at), "good"))
-        if size := timeline.batch_size_at(at):
+        size = timeline.batch_size_at(at)
+        if size:
             phrases.append([("batch ", "rule"), (f"{size:,}", "strong")])
         return dotted(phrases, self.width)
 
@@ -171,7 +174,8 @@ def _named(name: str, value: float, style: str) -> Row:
 
 def _stack(weights: dict[Path, float], height: int, legend: Legend) -> list[tuple[str, str]]:
     """Return one column's cells from the top. Each shows its two largest corpora, in eighths."""
-    if not (total := sum(weights.values())):
+    total = sum(weights.values())
+    if not total:
         return []
     tops = np.cumsum(list(weights.values())) / total
     owners = np.searchsorted(tops, (np.arange(8 * height) + 0.5) / (8 * height)).reshape(height, 8)
@@ -179,7 +183,8 @@ def _stack(weights: dict[Path, float], height: int, legend: Legend) -> list[tupl
     cells = []
     for eighths in owners[::-1].tolist():
         largest = dict(sorted(Counter(eighths).most_common(2)))
-        lower, upper = min(largest), max(largest)
+        lower = min(largest)
+        upper = max(largest)
         filled = round(8 * largest[lower] / sum(largest.values()))
         cells.append((BARS[filled], f"{looks[lower]} on-{looks[upper]}"))
     return cells

@@ -165,7 +165,9 @@ class View:
             count = whole_number(number if number[:1].isdigit() else "", 0, 2**62)
             if kind == "t":
                 return self._at_token(count)
-            return self.at_sample(count) if kind or not self.schedule else self.at_iteration(count)
+            if kind or not self.schedule:
+                return self.at_sample(count)
+            return self.at_iteration(count)
         raise SettingError(
             f"{typed!r} is not an iteration (7005, +10, -10), a sample (s261314), a document "
             "(d417), a token count (t535M) or a share (50%)"
@@ -204,7 +206,9 @@ class Place:
     @property
     def batch(self) -> IterationRange | None:
         schedule = self.view.schedule
-        return schedule.at(self.iteration) if schedule and self.iteration is not None else None
+        if schedule and self.iteration is not None:
+            return schedule.at(self.iteration)
+        return None
 
     @property
     def whole_batch(self) -> "Place":
@@ -213,11 +217,16 @@ class Place:
 
     @property
     def size(self) -> int:
-        return batches.size if (batches := self.batch) else self.view.length
+        batches = self.batch
+        if batches:
+            return batches.size
+        return self.view.length
 
     def samples(self, rows: Ints) -> Ints:
         batches = self.batch
-        return self.view.stream.sampler.samples(batches.position + rows) if batches else rows
+        if batches:
+            return self.view.stream.sampler.samples(batches.position + rows)
+        return rows
 
     def windows(
         self, rows: list[int], tokens_at_once: int = TOKENS_AT_ONCE
@@ -243,7 +252,9 @@ class Place:
             return Place(self.view, schedule.iteration_consuming(self.row))
         nearest = schedule.at_or_after if direction > 0 else schedule.at_or_before
         iteration = nearest(self.iteration + direction)
-        return self if iteration == self.iteration else Place(self.view, iteration)
+        if iteration == self.iteration:
+            return self
+        return Place(self.view, iteration)
 
     def over_the_edge(self, direction: int) -> "Place | None":
         """The nearest row of the next or the previous batch."""

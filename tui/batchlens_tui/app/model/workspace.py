@@ -133,7 +133,8 @@ def library_of(run: Run, corpora: list[Path]) -> list[DatasetRow]:
         detail = "unreadable" if size is None else byte_size(size)
         entries.append(DatasetRow(label, detail, run.segment, corpus=corpus))
     for maps in run.inputs.mapped_runs:
-        part, blended = maps.first_part, len(next(iter(maps.streams.values())).parts) > 1
+        part = maps.first_part
+        blended = len(next(iter(maps.streams.values())).parts) > 1
         label = f"run: {'blend' if blended else short_name(part.path)}"
         detail = f"seed {part.seed} · {part.seq_length}"
         entries.append(

@@ -56,7 +56,8 @@ class BatchList(Scrolled):
         self.show(self._frame)
 
     def move(self, by: int) -> None:
-        if not (place := self._wanted):
+        place = self._wanted
+        if not place:
             return
         count = len(self._order)
         index = self._order.index(place.row) + by if count else -1
@@ -66,7 +67,8 @@ class BatchList(Scrolled):
             self._go(replace(place, row=self._order[max(0, min(index, count - 1))]))
 
     def on_click(self, event: events.Click) -> None:
-        frame, offset = self._frame, event.get_content_offset(self)
+        frame = self._frame
+        offset = event.get_content_offset(self)
         if frame and offset and 0 < offset.y <= len(frame.samples):
             self._go(replace(frame.request.place, row=frame.request.rows[offset.y - 1]))
 
@@ -91,7 +93,9 @@ class BatchList(Scrolled):
         return [("▶", "accent"), *((piece, f"{style} strong") for piece, style in line), (text, "")]
 
     def _cells(self, place: Place, sample: int, preview: RowPreview) -> dict[str, Row]:
-        legend, slot, packing = place.view.legend, place.slot(place.row), preview.packing
+        legend = place.view.legend
+        slot = place.slot(place.row)
+        packing = preview.packing
         suspect = self.suspects.at(place) if self.suspects else None
         cells: dict[str, Row] = {place.view.noun: [(f"{sample:,}", "warn" if suspect else "")]}
         if suspect:
@@ -113,7 +117,8 @@ class BatchList(Scrolled):
     def _columns(self, frame: Frame) -> dict[str, int]:
         """Return the widths of the columns that have something to say here, from the left."""
         place, narrow = frame.request.place, self.size.width < _NARROW
-        view, flagged = place.view, bool(self.suspects and self.suspects.rows_in(place))
+        view = place.view
+        flagged = bool(self.suspects and self.suspects.rows_in(place))
         widths = {view.noun: max(len(view.noun), len(f"{max(frame.samples, default=0):,}"))}
         eods = {} if view.eod_id is None else {"EOD": 3}
         if view.of_documents:
@@ -129,7 +134,8 @@ class BatchList(Scrolled):
         return widths | eods | ({"flags": 11} if flagged else {})
 
     def _line(self, cells: Mapping[str, Row]) -> Row:
-        gap, line = " " if self.size.width < _NARROW else "  ", []
+        gap = " " if self.size.width < _NARROW else "  "
+        line = []
         for name, width in self._widths.items():
             cell = cells.get(name, [("", "")])
             if len(cell) == 1:

@@ -54,7 +54,9 @@ def fitted(text: str, width: int, keep_end: bool = False) -> str:
 
 def position(top: int, room: int, count: int) -> str:
     """Return how far down a long list or text is."""
-    return f"{min(1, (top + room) / count):.0%}" if count > room else ""
+    if count > room:
+        return f"{min(1, (top + room) / count):.0%}"
+    return ""
 
 
 def wrapped(text: str, width: int, most_lines: int | None = None) -> list[str]:
@@ -85,11 +87,12 @@ class Drawn(Widget):
         """Repaint only the rows that have changed, which spares a slow link."""
         width, height = self.size
         changed = (y for y in range(height) if self.row_at(y) != self._on_screen.get(y))
-        if regions := [Region(0, y, width, 1) for y in changed]:
+        regions = [Region(0, y, width, 1) for y in changed]
+        if regions:
             self.refresh(*regions)
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        self._named_styles.clear()  # The theme or the focus may have changed since the last painting.
+        self._named_styles.clear()  # The theme or the focus may have changed.
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
@@ -99,7 +102,9 @@ class Drawn(Widget):
 
     def _named_style(self, names: str) -> Style:
         if names not in self._named_styles:
-            own = (self.get_component_rich_style(f"style--{n}", partial=True) for n in names.split())
+            own = (
+                self.get_component_rich_style(f"style--{n}", partial=True) for n in names.split()
+            )
             self._named_styles[names] = sum(own, self.rich_style)
         return self._named_styles[names]
 
@@ -184,7 +189,8 @@ class Chooser(Scrolled):
         self.repaint()
 
     def row_at(self, y: int) -> Row:
-        if (index := self.top + y - self.heading_rows) >= self.count:
+        index = self.top + y - self.heading_rows
+        if index >= self.count:
             return []
         row = self.item(index)
         if index != self.cursor or not self.has_focus:

@@ -72,7 +72,8 @@ class CorporaTable(Chooser):
 
     def move(self, by: int) -> None:
         super().move(by)
-        if corpora := self._state.corpora:
+        corpora = self._state.corpora
+        if corpora:
             sorting = self._state.corpora_sorting
             remarks = [sorting and f"by {sorting}", position(self.top, self.room, self.count)]
             retitle(self, _heading(corpora), " · ".join(filter(None, remarks)))
@@ -111,7 +112,8 @@ class CorporaView(Vertical):
     def __init__(self, context: Context) -> None:
         super().__init__()
         self._actions, self._state = context, context.state
-        self.table, self.details = CorporaTable(context), LinesPanel([])
+        self.table = CorporaTable(context)
+        self.details = LinesPanel([])
         self._state.follow(
             self._show, State.tab, State.corpora, State.corpora_sorting, State.marked
         )
@@ -150,7 +152,8 @@ class CorporaView(Vertical):
 
 
 def _heading(corpora: Corpora) -> str:
-    count, checked = len(corpora.rows), [row.checked for row in corpora.rows if row.checked]
+    count = len(corpora.rows)
+    checked = [row.checked for row in corpora.rows if row.checked]
     if not count:
         return "No corpora"
     if not corpora.finished:

@@ -54,10 +54,12 @@ class Datasets(Chooser):
 
     def item(self, index: int) -> Row:
         entry, width = self._shown[index], self.size.width
-        lead, figures = self._lead(entry), [(f" {entry.detail}", "quiet")]
+        lead = self._lead(entry)
+        figures = [(f" {entry.detail}", "quiet")]
         if entry.stream and entry.corpus:
             figures = self._figures(entry, lead[1], width - len(lead[0]) - self._name_width)
-        name, room = escape(entry.label), width - len(lead[0]) - width_of(figures)
+        name = escape(entry.label)
+        room = width - len(lead[0]) - width_of(figures)
         if not entry.stream and entry.corpus and room < min(len(name), _LEAST_FOR_PATH):
             figures, room = [], width - len(lead[0])  # Its name matters more than its size.
         if entry.stream and entry.corpus and self._state.workspace:
@@ -69,7 +71,8 @@ class Datasets(Chooser):
         """The weight and the epochs, in as many words as the names leave room for."""
         row: Row = []
         if entry.weight is not None:
-            if (cells := room - _WORDY) >= _SHORTEST_BAR:
+            cells = room - _WORDY
+            if cells >= _SHORTEST_BAR:
                 whole, half = divmod(max(round(2 * entry.weight * cells), entry.weight > 0), 2)
                 bar = "━" * whole + "╸" * half
                 row += [(f"  {bar}", style), ("─" * (cells - len(bar)), "quiet")]

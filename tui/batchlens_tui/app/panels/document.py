@@ -38,7 +38,9 @@ class DocumentPanel(Chooser):
     def _gutter(self) -> int:
         document = self._state.document
         run = document.view.run.origin if document else None
-        return max(12, min(24, self.size.width // 6)) if run and run.plan.is_training_run else 0
+        if run and run.plan.is_training_run:
+            return max(12, min(24, self.size.width // 6))
+        return 0
 
     def on_resize(self) -> None:
         if self._state.tab == DOCUMENT and (document := self._state.document) and self.size.width:
@@ -54,7 +56,8 @@ class DocumentPanel(Chooser):
             self.move(0)
 
         width = max(20, min(_WIDEST_TEXT, self.size.width - self._gutter - 3))
-        place, layout = Place(document.view, None, document.number), LAYOUTS[state.layout]
+        place = Place(document.view, None, document.number)
+        layout = LAYOUTS[state.layout]
         ascii_only = state.options.ascii_only
         patterns = state.finder.patterns if state.finder else ()
         request = Request(
@@ -105,14 +108,18 @@ class DocumentPanel(Chooser):
         if not (frame.layout and frame.packing):
             return [(frame.problem, "warn")] if y == 1 else []
         if y:
-            return self.item(self.top + y - 1) if self.top + y <= self.count else []
+            if self.top + y <= self.count:
+                return self.item(self.top + y - 1)
+            return []
         label = "iterations".rjust(self._gutter) if self._gutter else ""
-        style, marked = document.view.legend.style(document.prefix), document.marked or None
+        style = document.view.legend.style(document.prefix)
+        marked = document.marked or None
         return [(f"{label}   ", "quiet"), *frame.packing.strip(frame.request.width, style, marked)]
 
     def item(self, index: int) -> Row:
         assert self._shown and self._shown[1].layout
-        pieces, marked = self._pieces(index), self._shown[0].marked
+        pieces = self._pieces(index)
+        marked = self._shown[0].marked
         is_new = index in (self.top, self.cursor) or pieces != self._pieces(index - 1)
         label = " · ".join(piece.label for piece in pieces) if is_new else ""
         label = fitted(label, self._gutter).rstrip().rjust(self._gutter)

@@ -41,7 +41,8 @@ class LinesPanel(Chooser):
         self._settle()
 
     def on_resize(self) -> None:
-        first_time, width = not self._rows, max(20, self.size.width - 2)
+        first_time = not self._rows
+        width = max(20, self.size.width - 2)
         self._rows = []
         for line in self._lines:
             lead = ("▸ " if line.go else "  ", "accent")
@@ -78,7 +79,9 @@ class LinesPanel(Chooser):
 
     @property
     def _link(self) -> Line | None:
-        return self._rows[self.cursor][1] if self.cursor < self.count else None
+        if self.cursor < self.count:
+            return self._rows[self.cursor][1]
+        return None
 
     def item(self, index: int) -> Row:
         return self._rows[index][0]
@@ -90,11 +93,13 @@ class LinesPanel(Chooser):
         return super().row_at(y)
 
     def action_choose(self) -> None:
-        if (link := self._link) and link.go and self._before_going():
+        link = self._link
+        if link and link.go and self._before_going():
             link.go()
 
     def tick(self) -> None:
-        if (link := self._link) and link.tick:
+        link = self._link
+        if link and link.tick:
             from_the_end = self.count - self.cursor  # What is said above the list may grow.
             self.show(self.heading, link.tick())
             self.cursor = self.count - from_the_end

@@ -27,17 +27,16 @@ class Curve(Rows):
         self.redraw()
 
     def redraw(self) -> None:
-        workspace, place = (
-            self._state.workspace,
-            self._state.frame and self._state.frame.request.place,
-        )
+        workspace = self._state.workspace
+        place = self._state.frame and self._state.frame.request.place
         series = workspace and workspace.timeline.loss
         if workspace and place and not place.view.of_training:
             series = workspace.timeline.validation if place.view.stream.name == "valid" else None
         self.display = bool(series) and not (place and place.view.of_documents)
         if not (workspace and series and self.display and self.size.height):
             return
-        at, height = place.iteration if place else self._state.cursor, self.size.height
+        at = place.iteration if place else self._state.cursor
+        height = self.size.height
         assert workspace.timeline.logged
         tracks = Tracks(workspace.timeline, workspace.timeline.logged, self.size.width, at)
         drawn = height - (height > 2)
@@ -54,8 +53,10 @@ class Navigation(Vertical):
     def __init__(self, state: State, go: Callable[[Place], None]) -> None:
         super().__init__()
         self._state = state
-        self._facts, self._summary = Rows(), Rows()
-        self.curve, self.rows = Curve(state), BatchList(go)
+        self._facts = Rows()
+        self._summary = Rows()
+        self.curve = Curve(state)
+        self.rows = BatchList(go)
         self._summed: BatchSummary | None = None
 
     def compose(self) -> ComposeResult:
@@ -66,7 +67,8 @@ class Navigation(Vertical):
         self.sum_up(self._summed)
 
     def show(self, frame: Frame | None) -> None:
-        state, place = self._state, frame and frame.request.place
+        state = self._state
+        place = frame and frame.request.place
         self.rows.suspects = state.suspects
         self.rows.show(frame)
         self.curve.redraw()
@@ -75,7 +77,8 @@ class Navigation(Vertical):
         if not place:
             retitle(self, "Navigation")
             return
-        heading, remarks = captions.heading(place), [self.rows.position]
+        heading = captions.heading(place)
+        remarks = [self.rows.position]
         if place.batch and state.listing.filter:
             shown = len(state.order_of(place) or ())
             heading += f" · {state.listing.filter}: {shown:,} of {place.size:,}"

@@ -47,7 +47,8 @@ class StatusBar(Drawn):
         self._changed()
 
     def take(self, event: events.Event) -> None:
-        if not (prompt := self.prompt):
+        prompt = self.prompt
+        if not prompt:
             return
         if isinstance(event, events.Paste):
             self._editor.insert(event.text.rstrip("\n"))
@@ -89,7 +90,8 @@ class StatusBar(Drawn):
         width = max(20, self.size.width)
         if self.prompt:
             return [_prompt_row(self.prompt, self._editor, width)]
-        if progress := next(filter(None, self._progress.values()), None):
+        progress = next(filter(None, self._progress.values()), None)
+        if progress:
             return [[(f" {escape(progress)}", "accent"), ("   Esc or x cancels", "quiet")]]
         message, style = self._message
         if message:

@@ -84,7 +84,8 @@ class TimelinePanel(Scrolled):
             timeline.point_at(self._actions, ends[direction > 0])
 
     def on_mouse_down(self, event: events.MouseEvent) -> None:
-        if (offset := event.get_content_offset(self)) and offset.x >= GUTTER:
+        offset = event.get_content_offset(self)
+        if offset and offset.x >= GUTTER:
             timeline.point_at_column(self._actions, offset.x - GUTTER)
 
     def on_mouse_move(self, event: events.MouseMove) -> None:
@@ -101,7 +102,8 @@ class TimelinePanel(Scrolled):
 
 
 def _remark(tracks: Tracks) -> str:
-    if marked := tracks.marked:
+    marked = tracks.marked
+    if marked:
         return f"marked {marked[0]:,}–{marked[1]:,} · z triage · i stats"
     spikes = tracks.timeline.spikes
     return counted(len(spikes), "spike") if spikes else ""

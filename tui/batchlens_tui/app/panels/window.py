@@ -52,11 +52,13 @@ class WindowPanel(Scrolled):
         self.refresh()
 
     def show(self, frame: Frame, suspect: Suspect | None) -> None:
-        if not (layout := frame.layout):
+        layout = frame.layout
+        if not layout:
             heading = "Window" if frame.sample is None else f"Sample {frame.sample:,}"
             self.say(frame.problem, heading)
             return
-        request, before = frame.request, self._frame and self._frame.request
+        request = frame.request
+        before = self._frame and self._frame.request
         self._frame, self._layout, self._eod = frame, layout, -1
         reasons = suspect.reasons[: max(1, self.size.height // 8)] if suspect else []
         self._reasons = [f"⚠ {reason.message}" for reason in reasons]
@@ -95,7 +97,8 @@ class WindowPanel(Scrolled):
         self.repaint()
 
     def go_to_section(self, direction: int) -> None:
-        if layout := self._layout:
+        layout = self._layout
+        if layout:
             section = max(0, min(self._state.section + direction, len(layout.rules) - 1))
             self._state.section, rule = section, list(layout.rules)[section]
             if not self._top <= rule < self._top + self.room - _CONTEXT_ROWS:
@@ -116,13 +119,16 @@ class WindowPanel(Scrolled):
 
     def go_to_eod(self, direction: int) -> str:
         """Return what to tell the user."""
-        if not (layout := self._layout):
+        layout = self._layout
+        if not layout:
             return ""
         eods = np.flatnonzero(layout.shown.eods).tolist()
         here = self._eod if self._eod >= 0 else layout.firsts[self._top] - (direction > 0)
         ahead = [place for place in eods[::direction] if (place - here) * direction > 0]
         if not ahead:
-            return "No further EOD in this window" if eods else "No EOD in this window"
+            if eods:
+                return "No further EOD in this window"
+            return "No EOD in this window"
         self.move(layout.row_of(ahead[0]) - _CONTEXT_ROWS - self._top)
         self._eod = ahead[0]
         return f"EOD {eods.index(ahead[0]) + 1} of {len(eods)}, at token {ahead[0]:,}"
@@ -130,13 +136,17 @@ class WindowPanel(Scrolled):
     def row_at(self, y: int) -> Row:
         if not self._layout:
             lines = wrapped(self._message, max(10, self.size.width - 2))
-            return [(f" {lines[y - 1]}", "warn")] if 0 < y <= len(lines) else []
+            if 0 < y <= len(lines):
+                return [(f" {lines[y - 1]}", "warn")]
+            return []
         if not y:
             return self._map(self._layout)
         if y < self._rows_above:
             return [(fitted(escape(self._reasons[y - 1]), self.size.width), "warn")]
         y += self._top - self._rows_above
-        return self._layout.row(y, self._state.section) if y < len(self._layout.firsts) else []
+        if y < len(self._layout.firsts):
+            return self._layout.row(y, self._state.section)
+        return []
 
     def _map(self, layout: Layout) -> Row:
         assert self._frame and self._frame.packing
@@ -151,13 +161,16 @@ def _heading(layout: Layout, packing: PackingStrip) -> str:
     shown, length = layout.shown, packing.length
     view = shown.view
     facts = [f"{view.noun.capitalize()} {shown.window.sample:,}", f"{length} tokens"]
-    if wanted := view.window_length:
+    wanted = view.window_length
+    if wanted:
         facts[-1] += " ✓" if length == wanted else f" ✗ not {wanted - 1}+1"
     if view.eod_id is None:
         facts.append("EOD unknown")
     else:
         facts.append(f"{shown.eods.sum()} EOD{' (id inferred)' if view.eod_inferred else ''}")
-        facts[-1] += f" ✗ {len(packing.unended):,} missing" if len(packing.unended) else ""
-    if masked := int(shown.without_loss.sum()):
+        if len(packing.unended):
+            facts[-1] += f" ✗ {len(packing.unended):,} missing"
+    masked = int(shown.without_loss.sum())
+    if masked:
         facts.append(f"{counted(masked, 'target')} without loss")
     return " · ".join([*facts, layout.name if view.vocabulary or layout.name != "text" else "ids"])

@@ -42,7 +42,8 @@ class Browser(Screen[None]):
         self.state.follow(self._arrange, State.tab, State.panel)
         self.state.follow(self._offer_keys, State.tab, State.panel, State.workspace, State.place)
         self.masthead = Masthead(self.state, partial(navigation.to_tab, context))
-        self.batch_view, self.corpora = BatchView(context), CorporaView(context)
+        self.batch_view = BatchView(context)
+        self.corpora = CorporaView(context)
         self._views: dict[str, Widget] = {
             BATCH: self.batch_view,
             TIMELINE: TimelinePanel(context),
@@ -72,7 +73,8 @@ class Browser(Screen[None]):
                 self.state.panel = name
 
     def action_press(self, number: int) -> None:
-        if action := table.action_for(_KEYS[number], table.keys_in_force(self.state)):
+        action = table.action_for(_KEYS[number], table.keys_in_force(self.state))
+        if action:
             action(self._actions)
 
     def action_leave(self) -> None:

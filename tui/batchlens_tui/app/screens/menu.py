@@ -84,6 +84,7 @@ class MenuDialog(ModalScreen[None]):
         yield self.choices
 
     def _close(self) -> bool:
-        if still_open := self.app.screen is self:
+        still_open = self.app.screen is self
+        if still_open:
             self.app.pop_screen()
         return still_open

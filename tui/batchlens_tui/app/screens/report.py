@@ -75,6 +75,7 @@ class ReportDialog(ModalScreen[None]):
 
     def _close(self) -> bool:
         """Return whether it was still open: the second of two clicks finds it closed."""
-        if still_open := self.app.screen is self:
+        still_open = self.app.screen is self
+        if still_open:
             self.app.pop_screen()
         return still_open

@@ -131,7 +131,8 @@ class SettingsForm(ModalScreen[None]):
         self.action_submit()
 
     def action_submit(self) -> None:
-        if typed := self._checked():
+        typed = self._checked()
+        if typed:
             self.dismiss(None)
             self._form.on_submit(typed)
 
@@ -162,7 +163,8 @@ class SettingsForm(ModalScreen[None]):
         self._cancel_comparing()
         for field in self._fields:
             try:
-                if words := words_typed(field.setting, field.editor.value):
+                words = words_typed(field.setting, field.editor.value)
+                if words:
                     field.setting.read(words)
             except SettingError as error:
                 self._say(str(error))
