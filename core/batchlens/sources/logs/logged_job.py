@@ -139,7 +139,8 @@ class LoggedJob:
     def reached(self) -> int:
         """The last iteration that it is known to have run."""
         failed = [failure.iteration or 0 for failure in self.failures]
-        return max(self.resumed_after, self.curve.last or 0, *self.saved, *failed)
+        written = self.event_file.reached if self.event_file else 0
+        return max(self.resumed_after, self.lines.last or 0, written, *self.saved, *failed)
 
     @property
     def may_have_reached(self) -> int:
@@ -148,7 +149,9 @@ class LoggedJob:
 
     @property
     def has_trained(self) -> bool:
-        return bool(len(self.curve.iteration) or self.saved or self.failures)
+        if self.event_file and self.event_file.has_trained:
+            return True
+        return bool(len(self.lines.iteration) or self.saved or self.failures)
 
     @property
     def changed_arguments(self) -> dict[str, tuple[str, str]]:
