@@ -18,7 +18,9 @@ _VALUE = rb"[:=] *([^ |\n]{1,24}) (?=\|)"
 _LINE = re.compile(
     rb"iteration[ =] *(\d{1,15})/ *\d{1,15} (?=\|)"
     rb"(?:\| consumed[ _]samples[:=] *(\d{1,15}) (?=\|)|)"
-    rb"(?:(?=(?:.{0,80}\||.*\|) learning[ _]rate" + _VALUE + rb")|)"
+    rb"(?:(?:\| consumed[ _]tokens[:=] *\d{1,18} |)"
+    rb"\| elapsed[ _]time[ _]per[ _]iteration(?: \(|_)(m?)s\)?" + _VALUE + rb"|)"
+    rb"(?:(?=(?:\||.{0,80}\||.*\|) learning[ _]rate" + _VALUE + rb")|)"
     rb"(?:(?:.{0,140}lm|.*lm)[ _-]loss" + _VALUE + rb"|(?=(.*))|)"
     rb"(?:(?:\||.{0,32}\||.*\|) grad[ _]norm" + _VALUE + rb"|)"
     rb".*\|"
@@ -80,7 +82,7 @@ def restarts_in(text: bytes, parsed: Parsed, last: int | None) -> list[int]:
 def _parse(text: bytes) -> Parsed:
     parts = _LINE.split(text)
     stride = _LINE.groups + 1
-    others, iteration, consumed, rate, loss, lossless, gradient = (
+    others, iteration, consumed, milli, elapsed, rate, loss, lossless, gradient = (
         parts[column::stride] for column in range(stride)
     )
     if not iteration:
@@ -88,17 +90,19 @@ def _parse(text: bytes) -> Parsed:
     losses = _measures(loss)
     if any(lossless):
         losses[[bool(fields) and _hides_nan(fields) for fields in lossless]] = np.inf
+    seconds = _measures(elapsed)
+    seconds[np.fromiter(map(bool, milli), bool, len(milli))] /= 1000
     lines = Lines(
-        _counts(iteration), _counts(consumed), losses, _measures(gradient), _measures(rate)
+        _counts(iteration), _counts(consumed), losses, _measures(gradient), _measures(rate), seconds
     )
     return Parsed(lines, others, any(loss))
 
 
 def _parse_nemo(text: bytes) -> Parsed:
-    others, step, consumed, loss, gradient, rate, validation = nemo_lines.columns(text)
+    others, step, consumed, loss, gradient, rate, seconds, validation = nemo_lines.columns(text)
     if not step:
         return Parsed(Lines.joined([]), others, False)
-    measures = map(_measures, (loss, gradient, rate))
+    measures = map(_measures, (loss, gradient, rate, seconds))
     lines = Lines(_counts(step) + 1, _counts(consumed), *measures)
     return Parsed(lines, others, any(loss), validation)
 
@@ -121,6 +125,8 @@ def _counts(words: Sequence[bytes]) -> Array:
 
 
 def _measures(words: Sequence[bytes]) -> Array:
+    if not any(words):
+        return np.full(len(words), np.nan, np.float32)
     try:
         values = np.fromiter(map(float, words), np.float64, len(words))
         values[np.isnan(values)] = np.inf

@@ -18,6 +18,8 @@ class Lines(NamedTuple):
     gradient: Array
     learning_rate: Array
     """NaN where the line has none."""
+    step_seconds: Array
+    """The mean since the line before. NaN where the line has none."""
 
     def select(self, places: Array | slice) -> "Lines":
         return Lines(*(column[places] for column in self))
@@ -73,5 +75,5 @@ class Lines(NamedTuple):
             return several[0]
         counts = np.empty(0, np.int64)
         measures = np.empty(0, np.float32)
-        empty = Lines(counts, counts, measures, measures, measures)
+        empty = Lines(counts, counts, measures, measures, measures, measures)
         return Lines(*map(np.concatenate, zip(empty, *several, strict=True)))

@@ -16,7 +16,13 @@ def _line_pattern(line_end: bytes) -> re.Pattern[bytes]:
         return rb"(?=.{0,2000}\| " + name + rb": (" + value + rb")(?: \||" + line_end + rb"))"
 
     optional = [field(b"consumed_samples", _COUNT)]
-    for name in (b"reduced_train_loss", b"grad_norm", b"lr", b"val_loss"):
+    for name in (
+        b"reduced_train_loss",
+        b"grad_norm",
+        b"lr",
+        b"train_step_timing in s",
+        b"val_loss",
+    ):
         optional.append(field(name, _MEASURE))
     # The number after `iteration` restarts with each epoch, so it is not read.
     return re.compile(

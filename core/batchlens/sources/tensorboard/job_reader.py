@@ -135,7 +135,8 @@ def _lines_of(scalars: Array, firsts: Ints) -> Lines:
     consumed[lines[exact]] = found["value"][exact]
     lines, found = of_role(Role.CONSUMED_AS_STEP)
     consumed[lines] = found["step"]
-    return Lines(iteration, consumed, *map(measure, (Role.LOSS, Role.GRADIENT, Role.LEARNING_RATE)))
+    roles = Role.LOSS, Role.GRADIENT, Role.LEARNING_RATE, Role.STEP_SECONDS
+    return Lines(iteration, consumed, *map(measure, roles))
 
 
 def _start_of(iterations: Ints) -> int:
