@@ -23,6 +23,23 @@ def cache(tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _user_folders_of_wider_fixtures(tmp_path_factory):
+    """Fixtures of a module or the session are set up before those of a test."""
+    folder = tmp_path_factory.mktemp("user")
+    os.environ["XDG_DATA_HOME"] = str(folder / "data")
+    os.environ["XDG_STATE_HOME"] = str(folder / "state")
+
+
+@pytest.fixture(autouse=True)
+def user_folder(tmp_path_factory, monkeypatch):
+    """Marks go to `data` in it, and what the app remembers goes to `state`."""
+    folder = tmp_path_factory.mktemp("user")
+    monkeypatch.setenv("XDG_DATA_HOME", str(folder / "data"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder / "state"))
+    return folder
+
+
 @pytest.fixture
 def in_data(monkeypatch):
     """Where the conformance cases' relative paths start."""

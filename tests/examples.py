@@ -61,6 +61,7 @@ def _rewritten(example):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["BATCHLENS_CACHE_DIR"] = f"{scratch}/cache"
+        os.environ["XDG_DATA_HOME"] = f"{scratch}/data"
         os.chdir(make_demo(Path(scratch, "demo")).parent)
         example_files.add_to(Path())
         for page in PAGES:

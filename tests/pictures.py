@@ -47,6 +47,9 @@ def svg_of(app, title):
 
 async def take(folder):
     for name, (size, keys) in SCENES.items():
+        # Each scene starts with no marks, and with nothing remembered.
+        os.environ["XDG_DATA_HOME"] = os.path.abspath(f"user/{name}/data")
+        os.environ["XDG_STATE_HOME"] = os.path.abspath(f"user/{name}/state")
         async with using("train.log", size=size) as user:
             for key in keys:
                 await user.press(key)

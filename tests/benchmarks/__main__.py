@@ -33,4 +33,6 @@ for name in sys.argv[1:] or NAMES:
     with tempfile.TemporaryDirectory(prefix="batchlens-bench-") as folder:
         print(f"\n{name}", flush=True)
         os.environ["BATCHLENS_CACHE_DIR"] = f"{folder}/cache"
+        os.environ["XDG_DATA_HOME"] = f"{folder}/user-data"
+        os.environ["XDG_STATE_HOME"] = f"{folder}/user-state"
         importlib.import_module(f"benchmarks.{name}").run(Path(folder))
