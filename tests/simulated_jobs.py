@@ -40,6 +40,8 @@ class Job:
     def line(self, iteration):
         time = self.started + timedelta(seconds=iteration)
         loss = 2 + (iteration * 7 + self.number) % 10 / 1000
+        if iteration % self.settings["log_interval"]:
+            return ""
         return (
             f" [{time}] iteration {iteration:8}/{PLANNED:8} | consumed samples: "
             f"{self.consumed_after(iteration):12} | lm loss: {loss:.6E} | grad norm: 0.500 |\n"
@@ -66,6 +68,7 @@ class Job:
 
 def train(chance: random.Random, count: int) -> list[Job]:
     jobs, on_disk = [], {}
+    log_interval = chance.choice([1, 1, 2])
     for number in range(1, count + 1):
         after = max(on_disk, default=0)
         if on_disk and chance.random() < 0.5:
@@ -73,12 +76,15 @@ def train(chance: random.Random, count: int) -> list[Job]:
         parent = on_disk.get(after)
         settings = {"seed": 42, "global_batch_size": 8, "train_iters": PLANNED}
         settings |= parent.settings if parent else {"save": "ckpt", "load": "ckpt"}
+        settings["log_interval"] = log_interval
+        if chance.random() < 0.3:
+            settings["global_batch_size"] = chance.choice([8, 16])
         if chance.random() < 0.5:
             settings["seed"] = chance.randrange(100)
         if chance.random() < 0.3:
             settings["data_path"] = written_logs.OTHER_WEIGHTS
         reads = {i: parent.reads[i] for i in range(1, after + 1)}
-        job = Job(number, settings, after, after + chance.choice([3, 10, 17, 30, 34]), reads)
+        job = Job(number, settings, after, after + chance.choice([4, 5, 10, 17, 30, 34]), reads)
         for iteration in job.iterations:
             reads[iteration] = job, job.consumed_after(iteration - 1) if iteration > 1 else 0
             if iteration % SAVE_EVERY == 0:
@@ -113,13 +119,14 @@ def write_files(chance: random.Random, jobs: list[Job], folder: Path) -> list[Pa
         elif layout == "requeued":
             append(shared["requeued"], [*whole, job.failure()])
         elif layout == "cut":
-            append(own, whole[:3])
-            append(own.with_suffix(".out.1"), [*whole[3:], job.failure()])
+            append(own, whole[:2])
+            append(own.with_suffix(".out.1"), [*whole[2:], job.failure()])
         else:
             append(own, whole)
             append(own.with_suffix(".err"), [job.failure()])
             if layout == "tee":
                 append(folder / f"{next(names)}.log", whole[: chance.randrange(1, len(whole) + 1)])
+                append(folder / f"{next(names)}.log", whole[chance.randrange(1, len(whole) - 1) :])
     files = sorted(folder.iterdir())
     chance.shuffle(files)
     return files

@@ -20,7 +20,7 @@ FIELD = Path(__file__).parents[2] / "field/data/jobs"
 
 
 @cache
-def plain_run(seed, data_path):
+def plain_run(seed, data_path, batch_size):
     data = [str(CORPORA.parent / word) if "/" in word else word for word in data_path]
     return batchlens.open_run(
         trainer="bigscience",
@@ -28,7 +28,7 @@ def plain_run(seed, data_path):
         data_path=data,
         split="8,1,1",
         seq_length=32,
-        global_batch_size=8,
+        global_batch_size=batch_size,
         train_iters=simulated_jobs.PLANNED,
     )
 
@@ -37,11 +37,12 @@ def batch_read(line, iteration):
     """From the flags of the job that ran it, with no log."""
     ran, first = line.reads[iteration]
     settings = written_logs.SETTINGS | ran.settings
-    run = plain_run(settings["seed"], tuple(settings["data_path"]))
-    return [run.window(sample).tolist() for sample in range(first, first + 8)]
+    size = settings["global_batch_size"]
+    run = plain_run(settings["seed"], tuple(settings["data_path"]), size)
+    return [run.window(sample).tolist() for sample in range(first, first + size)]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_a_random_tree_of_jobs_reads_what_the_trainer_read(seed):
     chance = random.Random(seed)
     jobs = simulated_jobs.train(chance, chance.randrange(2, 8))

@@ -208,12 +208,16 @@ def _fits(part: Part, whole: Part) -> bool:
     if job.lines.last is None:
         interval = job.log_interval if "log_interval" in job.arguments else part.job.log_interval
         return job.resumed_after < lines.first <= job.resumed_after + interval
-    if job.resumed_after < lines.first <= job.lines.last:  # Another rank's lines, or a copy.
-        if part.job.last_line_at and part.job.last_line_at == job.last_line_at:
-            return _losses_agree(job.lines, lines)
-        return lines.first == job.lines.first and _losses_agree(job.lines, lines)
     is_restart = part.job.checkpoint is not None or part.job.resumed
-    return not is_restart and _continues(job, lines)
+    if not job.resumed_after < lines.first <= job.lines.last:
+        return not is_restart and _continues(job, lines)
+    # Another rank's lines, or a copy of some. A later job that replays them may get the same loss.
+    if part.job.started and job.last_line_at:
+        is_same_job = part.job.started <= job.last_line_at
+    else:
+        is_within = not is_restart and (lines.last or 0) <= job.lines.last
+        is_same_job = is_within or lines.first == job.lines.first
+    return is_same_job and _losses_agree(job.lines, lines)
 
 
 def _continues(job: LoggedJob, lines: Lines) -> bool:
