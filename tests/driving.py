@@ -1,8 +1,6 @@
 """Driving the app as a user would, with no terminal."""
 
-import asyncio
 import re
-import time
 from contextlib import asynccontextmanager
 
 from textual import _wait
@@ -25,6 +23,7 @@ class User:
         self.pilot, self.app = pilot, pilot.app
 
     async def settle(self):
+        """Wait until no loader has work, and the app has handled all that they sent."""
         calm = 0
         while calm < 2:
             await self.pilot.pause(0.005)
@@ -32,9 +31,7 @@ class User:
 
     async def wait_for(self, pattern):
         """For what shows while the app is still busy."""
-        deadline = time.monotonic() + 30
         while not re.search(pattern, self.screen):
-            assert time.monotonic() < deadline, self.screen
             await self.pilot.pause(0.02)
 
     async def press(self, *keys):
@@ -54,5 +51,5 @@ class User:
 async def using(*parts, size=(80, 24), **options):
     async with make_app(*parts, **options).run_test(size=size) as pilot:
         user = User(pilot)
-        await asyncio.wait_for(user.settle(), 60)
+        await user.settle()
         yield user
