@@ -1,12 +1,12 @@
-"""What 0.1.0 offered to programs, which every later release must still offer."""
+"""What 0.2.0 offered to programs, which every later release must still offer."""
 
 import os
 import subprocess
 import sys
 from pathlib import Path
 
-COMMIT = "3938990"
-RECORD = Path(__file__).with_name("0.1.0.json")
+COMMIT = "4ce278e"
+RECORD = Path(__file__).with_name("0.2.0.json")
 
 
 def unpack(folder):

@@ -1,4 +1,4 @@
-"""Questions that a program could put to any release. They use only what 0.1.0 had."""
+"""Questions that a program could put to any release. They use only what 0.2.0 had."""
 
 import hashlib
 import inspect
@@ -8,9 +8,10 @@ import tempfile
 from pathlib import Path
 
 import batchlens
-from batchlens.trainers.registry import BY_NAME
+from batchlens.sources.inputs import BY_NAME
 from batchlens_tui import commands
 from support import CORPORA, DATA, cli, random_documents, write_corpus
+from written_logs import FATAL, job, lines
 
 RUN = (
     "--trainer megatron --data-path 3 corpora/web 1 corpora/code --split 8,1,1 --seq-length 8 "
@@ -32,7 +33,16 @@ PRINTING_JSON = [
     f"find {RUN} --document 3 --json",
     f"compare {RUN} --json --to --seed 2",
     f"compare {RUN} --json --to --global-batch-size 4 --train-iters 30",
-    "cache --json",
+    "cache list --json",
+    f"stats {RUN} --range 1 20 --against 21 40 --json",
+    "stats train.log --no-windows --json",
+    "triage train.log --json --top 1",
+    "info restarted.log --json",
+    "dump restarted.log --range 20 21 --json",
+    "dump restarted.log --job 2 --sample 3 --json",
+    "dump restarted.log --iteration 25 --dp-rank 1 --json",
+    "info failed.log --json",
+    "triage failed.log --json --top 1",
 ]
 PRINTING_TEXT = [
     "dump corpora/web --trainer bigscience --split 1 --seq-length 8 --train-samples 9 "
@@ -50,6 +60,7 @@ WRITING = {
     "repair crooked --output-prefix e": "e.idx e.bin",
     "demo f --no-open": "",
 }
+FUNCTIONS = ("open_run", "open_corpus", "stats", "find", "triage", "verify")
 MEMBERS = {
     "Run": "window batch samples iterations read decode",
     "Corpus": "__len__ __getitem__",
@@ -70,6 +81,8 @@ def _set_up():
     Path("corpora").symlink_to(CORPORA)
     Path("train.log").symlink_to(DATA / "logs/bigscience-rampup.log")
     Path("maps").symlink_to(DATA / "trainer-caches/megatron-core-blend-three")
+    Path("restarted.log").write_text(job() + lines(1, 20) + job(20, seed=7) + lines(21, 30))
+    Path("failed.log").write_text(job() + lines(1, 20) + FATAL)
     documents = random_documents(0, 60)
     write_corpus("crooked", documents, pointers=[0] * 60)
     documents[7][-1] = 9
@@ -108,7 +121,7 @@ def _flags():
 def _python():
     run, corpus = batchlens.open_run(RUN.split()), batchlens.open_corpus("corpora/wiki")
     window, span = run.read(5), run.read(5).documents[0]
-    functions = {name: getattr(batchlens, name) for name in ("open_run", "open_corpus")}
+    functions = {name: getattr(batchlens, name) for name in FUNCTIONS}
     for owner, members in MEMBERS.items():
         functions |= {m: getattr(getattr(batchlens, owner), m) for m in members.split()}
     errors = [getattr(batchlens, f"{kind}Error") for kind in ("Data", "Range", "Setting")]
@@ -119,6 +132,9 @@ def _python():
             for name, function in functions.items()
         },
         "Python's answers": {
+            "stats": batchlens.stats(run, (1, 20)),
+            "find": batchlens.find(run, tokens=[77], max_hits=2),
+            "verify": batchlens.verify(run),
             "errors": [issubclass(error, batchlens.BatchlensError) for error in errors],
             "run": [run.train_iters, run.samples(3).tolist(), run.iterations(5)],
             "tokens": [run.batch(3).tolist(), run.window(1, "valid").tolist()],

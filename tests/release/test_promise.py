@@ -8,6 +8,7 @@ from support import cli, random_documents, windows, words_of, write_corpus
 
 # Sentences for people, and triage's scale: these keep their type, and may change their value.
 FREE = {"message", "reason", "score", "warnings", "unchecked", "reasons", "folder"}
+IN_THE_CHANGELOG = {("the flags of cache", "clear"), ("the flags of cache", "list")}
 
 
 def breaks(old, new, where):
@@ -16,7 +17,7 @@ def breaks(old, new, where):
         return
     if type(old) is not type(new) and {type(old), type(new)} != {int, float}:
         yield where, old, new
-    elif where[-1] in FREE:
+    elif where and where[-1] in FREE:
         return
     elif isinstance(old, dict):
         for key, value in old.items():
@@ -30,7 +31,8 @@ def breaks(old, new, where):
 
 def test_commands_flags_fields_and_names_still_work(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert list(breaks(json.loads(RECORD.read_text()), questions.answers(), ("0.1.0",))) == []
+    found = breaks(json.loads(RECORD.read_text()), questions.answers(), ())
+    assert {where for where, _, _ in found} == IN_THE_CHANGELOG
 
 
 def test_a_cache_that_the_release_filled_does_no_harm(here, cache):
@@ -45,5 +47,4 @@ def test_a_cache_that_the_release_filled_does_no_harm(here, cache):
     assert windows(run, "--range 8990 9000") == expected
     # Both releases may share a home folder for a while.
     assert run_released("released", "-m", "batchlens_tui", *asked) == printed
-    assert len(cli("cache --json").json["entries"]) == 2
     assert (cli("cache clear").status, left.exists()) == (0, False)

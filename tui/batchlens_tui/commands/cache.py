@@ -5,7 +5,7 @@ from batchlens.cache import folder as cache_folder
 from batchlens.common.phrases import byte_size, counted
 from batchlens.common.ranks import joined_ranks
 from batchlens.config.config import Setting
-from batchlens.config.kinds import SIZE, SWITCH
+from batchlens.config.kinds import SIZE
 from batchlens.errors import SettingError
 from batchlens.order.dataset import CorpusDataset
 from batchlens.run.prebuild import parts_read, prebuild
@@ -14,13 +14,11 @@ from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
 
 MAX_SIZE = Setting("max_size", SIZE, "set the cache's size limit, such as 50G")
-CLEAR = Setting("clear", SWITCH, "the same as `cache clear`")
-LIST = Setting("list", SWITCH, "the same as `cache list`")
 _OF_BUILD = (shared.ITERATION, shared.ITERATIONS, shared.STREAM)
 
 
 def run(arguments: Arguments) -> int:
-    action, *sources = arguments.sources or ["clear" if arguments.options[CLEAR] else "list"]
+    action, *sources = arguments.sources or ["list"]
     if action not in ("list", "clear", "build"):
         raise SettingError(f"`cache {action}` is not a command: use list, clear or build")
     if action == "build":
@@ -100,7 +98,7 @@ COMMAND = Command(
     "Under mpiexec, srun or torchrun, the ranks share the work.",
     "batchlens cache --max-size 50G\nsrun --mem=8G batchlens cache build train.log\n"
     "mpiexec batchlens cache build train.log --range 7001 7010",
-    (MAX_SIZE, CLEAR, LIST, *_OF_BUILD, shared.JSON),
+    (MAX_SIZE, *_OF_BUILD, shared.JSON),
     usage="[list | clear | build SOURCE...] [flags]",
     reads_a_run=False,
     reads_a_run_after="build",
