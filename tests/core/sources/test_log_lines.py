@@ -174,19 +174,19 @@ INFINITE = (
     ],
 )
 def test_failures(head, printed, expected):
-    assert read(head, lines(1, 7), printed).failures == [(*expected, 1)]
+    assert read(head, lines(1, 7), printed).failures == [(*expected, 1, "train")]
 
 
 @pytest.mark.parametrize(("release", "expected"), [("0.13", (17, 5)), ("0.19", (8, 4))])
 def test_failures_that_the_trainer_printed(release, expected):
     log = read_logs([FIELD / f"trainers/stopped-{release}.log"])
-    assert log.failures == [(*expected, "nan", True, 1)]
+    assert log.failures == [(*expected, "nan", True, 1, "train")]
     assert log.final_failure == log.failures[0]
 
 
 def test_a_job_that_fails_before_its_first_line():
     log = read(arguments(), lines(1, 7), arguments(), loaded(5), rerun(6))
-    assert log.final_failure == (6, 4, "nan", True, 2)
+    assert log.final_failure == (6, 4, "nan", True, 2, "train")
 
 
 @pytest.mark.parametrize(
@@ -280,7 +280,7 @@ def test_a_log_followed_in_random_pieces(pack):
         list(range(21, 41)),
     ]
     assert log.jobs[1].arguments == {"seed": "77"}
-    assert log.final_failure == (41, 4, "nan", True, 2)
+    assert log.final_failure == (41, 4, "nan", True, 2, "train")
 
 
 def test_an_unfinished_line_waits():

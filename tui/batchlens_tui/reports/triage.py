@@ -72,7 +72,8 @@ def occasion(incident: Incident) -> list[str]:
     lines, scope = [], incident.iterations
     if scope and (failure := scope.failure):
         who = "The run" if failure.rank is None else f"Rank {failure.rank}"
-        lines.append(f"{who} stopped on {_FAILURES[failure.kind]} at iteration {scope.last:,}.")
+        when = "at" if failure.stream == "train" else "in the evaluation after"
+        lines.append(f"{who} stopped on {_FAILURES[failure.kind]} {when} iteration {scope.last:,}.")
     spike = incident.spike
     if spike:
         line = (
@@ -91,7 +92,12 @@ def occasion(incident: Incident) -> list[str]:
 
 
 def failure_phrase(failure: Failure) -> str:
-    return _FAILURES[failure.kind] + ("" if failure.rank is None else f" on rank {failure.rank}")
+    phrase = _FAILURES[failure.kind]
+    if failure.rank is not None:
+        phrase += f" on rank {failure.rank}"
+    if failure.stream != "train":
+        phrase += " in the evaluation"
+    return phrase
 
 
 def extent(incident: Incident) -> str:
@@ -123,6 +129,11 @@ def next_steps(incident: Incident) -> list[str]:
         lines.append("An earlier batch may have done the harm: triage the iterations before too.")
     if incident.checkpoint is not None:
         lines.append(f"Resume from the checkpoint of iteration {incident.checkpoint:,}.")
+    if incident.resume_flag:
+        lines.append(
+            f"Add {incident.resume_flag} to that job. The checkpoint was saved to rerun the failed "
+            "step, and with reruns on the job exits."
+        )
     return lines
 
 

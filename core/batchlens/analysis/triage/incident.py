@@ -18,6 +18,7 @@ from batchlens.analysis.triage.scope import LEAD_IN, Scope, earliest_cause
 from batchlens.common.arrays import ints
 from batchlens.run.run import Run
 from batchlens.run.selection import Selection, by_segment
+from batchlens.sources.logs import dialects
 from batchlens.text.vocabulary import text_or_ids
 
 _EXAMPLES = 5
@@ -136,6 +137,16 @@ class Incident:
             return None
         return max((at for at in self.run.checkpoints if at < min(starts)), default=None)
 
+    @property
+    def resume_flag(self) -> str | None:
+        """What a job needs to get past the rerun that its checkpoint asks for."""
+        log = self.run.log
+        if not (log and self.checkpoint and log.is_saved_for_rerun(self.checkpoint)):
+            return None
+        if dialects.writer_of(log.last_job) == dialects.BRIDGE:
+            return "rerun_state_machine.rerun_mode=disabled"
+        return "--rerun-mode disabled"
+
     @cached_property
     def examples(self) -> list[Example]:
         """A few suspects, the worst of each piece of evidence first. This searches the orders."""
@@ -184,6 +195,7 @@ class Incident:
             "failure": scope and scope.failure and scope.failure._asdict(),
             "spike": self._spike_as_dict(),
             "checkpoint": self.checkpoint,
+            "resume_flag": self.resume_flag,
             "exhibits": list(map(_example_as_dict, self.examples)),
             "command": self.command,
         }

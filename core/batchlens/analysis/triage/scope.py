@@ -78,9 +78,9 @@ def default_scope(run: Run) -> Scope | None:
 
 
 def _of_failure(run: Run, failure: Failure, iteration: int) -> Scope:
-    scope = Scope(iteration, iteration, failure=failure)
+    scope = Scope(iteration, iteration, stream=failure.stream, failure=failure)
     run = scope.line_in(run)
-    stream = run.segment_at(iteration).stream()
+    stream = run.segment_at(iteration).stream(failure.stream)
     knows_ranks = known(run.history.job_at(iteration).plan.rank_layout)
     if failure.rank is not None and stream.layout_at(iteration) and knows_ranks:
         return replace(scope, dp_rank=stream.data_rank(failure.rank, iteration))

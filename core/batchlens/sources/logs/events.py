@@ -17,6 +17,7 @@ _SAVED = re.compile(
     rb"successfully saved (local )?checkpoint (?:at|from) iteration +(?P<at>\d{1,15})(?(1)\s| to )"
 )
 _SAVED_BY_NEMO = re.compile(rb"Global Checkpoint Save : Rank: \d+ : Iteration: (?P<at>\d{1,15}) ")
+_DELETED = re.compile(rb"successfully deleted checkpoint from iteration +(\d{1,15}) ")
 _DEEPSPEED_SAVED = re.compile(
     rb"(?:Saving|Saved|saved|Saving model checkpoint:) \S{0,4096}global_step(\d{1,15})/"
     rb"|Checkpoint global_step(\d{1,15}) is ready"
@@ -32,7 +33,7 @@ _NEMO_EVALUATES = b"Validation: iteration"
 _PYTHON = b"/python3."
 _PHRASES = (
     *(_SAVING, b"successfully saved", b"global_step", b" value: ", _OUT_OF_TIME, _PYTHON),
-    *(b"Global Checkpoint Save", _NEMO_EVALUATES),
+    *(b"Global Checkpoint Save", _NEMO_EVALUATES, b"successfully deleted"),
     *failures.PHRASES,
 )
 
@@ -46,6 +47,7 @@ def telling_phrases(text: bytes) -> list[bytes]:
 class Events:
     saved: set[int] = field(default_factory=set)
     saved_by_deepspeed: set[int] = field(default_factory=set)
+    deleted: set[int] = field(default_factory=set)
     announces_saves: bool = False
     validation: dict[int, float] = field(default_factory=dict)
     evaluated_after: set[int] = field(default_factory=set)
@@ -71,6 +73,7 @@ class Events:
         return Events(
             saved=self.saved | other.saved,
             saved_by_deepspeed=self.saved_by_deepspeed | other.saved_by_deepspeed,
+            deleted=self.deleted | other.deleted,
             announces_saves=self.announces_saves or other.announces_saves,
             validation=other.validation | self.validation,
             closing_loss=other.closing_loss if self.closing_loss is None else self.closing_loss,
@@ -116,6 +119,7 @@ class Events:
         self.announces_saves |= _SAVING in line
         for pattern in (_SAVED, _SAVED_BY_NEMO):
             self.saved.update(int(saved["at"]) for saved in pattern.finditer(line))
+        self.deleted.update(map(int, _DELETED.findall(line)))
         saved = _DEEPSPEED_SAVED.search(line)
         if saved:
             self.saved_by_deepspeed.add(int(saved[1] or saved[2]))
@@ -141,6 +145,7 @@ class Events:
     def add_to(self, job: LoggedJob) -> None:
         # Where the trainer tells of its saves, only it knows that one is whole.
         job.saved = self.saved | (set() if self.announces_saves else self.saved_by_deepspeed)
+        job.deleted = set(self.deleted)
         job.validation = dict(self.validation)
         if self.closing_loss is not None and job.train_iters:
             job.validation.setdefault(job.train_iters, self.closing_loss)
@@ -152,3 +157,4 @@ class Events:
         job.failures = failures.failures_of(job, reports)
         ending = [report for report in reports if report.fatal and report.after == last]
         job.final_failure = next(iter(failures.failures_of(job, ending)), None)
+        job.saved_for_rerun = failures.saved_for_rerun(job, reports)

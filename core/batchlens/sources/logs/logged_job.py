@@ -34,6 +34,8 @@ class Failure(NamedTuple):
     """`nan`, `inf`, `spiky-loss` or `large-grads`."""
     fatal: bool
     job: int = 1
+    stream: str = "train"
+    """`valid` or `test` if it came in the evaluation after that iteration."""
 
 
 class LoggedDataset(NamedTuple):
@@ -99,6 +101,10 @@ class LoggedJob:
     cut_in_evaluation: bool = False
     """Whether its time ran out inside an evaluation."""
     saved: set[int] = field(default_factory=set)
+    saved_for_rerun: set[int] = field(default_factory=set)
+    """Those of `saved` that make the next job repeat the iteration that failed."""
+    deleted: set[int] = field(default_factory=set)
+    """The checkpoints that it says it deleted, whichever job saved them."""
     validation: dict[int, float] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)
     final_failure: Failure | None = None
@@ -116,6 +122,14 @@ class LoggedJob:
         if printed.isdecimal():
             return max(1, int(printed))
         return int(np.diff(self.lines.iteration[:3]).max(initial=1))
+
+    def count(self, *names: str) -> int | None:
+        """Return the first of these arguments that is a whole number."""
+        for name in names:
+            printed = self.arguments.get(name, "")
+            if printed.isdecimal():
+                return int(printed)
+        return None
 
     @property
     def resumed_after(self) -> int:

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -139,8 +140,21 @@ class TrainingLog:
 
     @cached_property
     def checkpoints(self) -> list[int]:
-        """The iterations at which one was saved, ascending."""
-        return sorted({at for leg in self.line for at in leg.job.saved if at <= leg.until})
+        """The iterations at which one was saved, and not deleted since, ascending."""
+        deleted = _deleted_checkpoints(self.jobs)
+        kept = set()
+        for leg in self.line:
+            for iteration in leg.job.saved:
+                if iteration <= leg.until and (leg.job.number, iteration) not in deleted:
+                    kept.add(iteration)
+        return sorted(kept)
+
+    def is_saved_for_rerun(self, iteration: int) -> bool:
+        """Return whether a job that resumes from this checkpoint first repeats a failed step."""
+        for leg in reversed(self.line):
+            if iteration in leg.job.saved:
+                return iteration in leg.job.saved_for_rerun
+        return False
 
     @cached_property
     def validation(self) -> Evaluations:
@@ -153,6 +167,22 @@ class TrainingLog:
         return Evaluations(
             np.array(iterations, np.int64), np.array([losses[at] for at in iterations], np.float64)
         )
+
+
+def _deleted_checkpoints(jobs: list[LoggedJob]) -> set[tuple[int, int]]:
+    """Return the job and the iteration of each checkpoint that the trainer has deleted."""
+    deleted = set()
+    folders: dict[str | None, dict[int, int]] = defaultdict(dict)
+    for job in jobs:
+        savers = folders[job.folder("save")]
+        savers.update(dict.fromkeys(job.saved, job.number))
+        gone = job.deleted & savers.keys()
+        most = job.count("keep_last_n_checkpoints", "checkpoint.most_recent_k")
+        if most and job.saved:
+            gone.update(sorted(savers)[:-most])
+        for iteration in gone:
+            deleted.add((savers.pop(iteration), iteration))
+    return deleted
 
 
 def _line_to(last: LoggedJob) -> list[Leg]:

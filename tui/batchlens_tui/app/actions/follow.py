@@ -8,6 +8,7 @@ from batchlens_tui.app.actions import navigation, runs
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.batch import Listing
 from batchlens_tui.app.model.timeline import ELSEWHERE, FAILURE, RESTART, Timeline
+from batchlens_tui.app.model.view import Place
 from batchlens_tui.app.model.workspace import Workspace
 from batchlens_tui.app.state import BATCH, TIMELINE
 
@@ -88,6 +89,16 @@ def _news(old: Timeline, workspace: Workspace, cursor: int | None) -> str:
     return ". ".join(news)
 
 
+def _to_evaluation(context: Context, scope: Scope, listing: Listing) -> None:
+    workspace = context.workspace
+
+    def locate() -> Place:
+        view = workspace.view_of(workspace.run.segment_at(scope.first), scope.stream)
+        return view.at_iteration(scope.first)
+
+    context.work(locate, partial(context.jump, tab=BATCH, listing=listing))
+
+
 def to_failure(context: Context) -> None:
     """Show the windows of the rank that failed."""
     workspace = context.state.workspace
@@ -99,7 +110,9 @@ def to_failure(context: Context) -> None:
     def arrive(scope: Scope | None) -> None:
         assert scope
         listing = Listing("" if scope.dp_rank is None else f"rank:{scope.dp_rank}")
-        if not navigation.to_iteration(context, scope.first, tab=BATCH, listing=listing):
+        if scope.stream != "train":
+            _to_evaluation(context, scope, listing)
+        elif not navigation.to_iteration(context, scope.first, tab=BATCH, listing=listing):
             context.say("To go there, press o and give the run's settings", "warn")
         elif scope.failure and scope.dp_rank is not None:
             whose = f"Global rank {scope.failure.rank} read data-parallel rank {scope.dp_rank}'s"
