@@ -10,7 +10,8 @@ from batchlens.errors import BatchlensError, DataError, RangeError, SettingError
 
 if TYPE_CHECKING:
     from batchlens.api import find, open_run, stats, triage, verify
-    from batchlens.corpus.reader import Corpus, open_corpus
+    from batchlens.corpus.protocol import Corpus
+    from batchlens.corpus.reader import open_corpus
     from batchlens.run.run import Run
     from batchlens.run.window import Span, Window
 
@@ -33,7 +34,7 @@ __all__ = [
 
 # Imported when first used, so that a command loads only the part of the library that it needs.
 _HOMES = {
-    "Corpus": "corpus.reader",
+    "Corpus": "corpus.protocol",
     "find": "api",
     "open_corpus": "corpus.reader",
     "open_run": "api",

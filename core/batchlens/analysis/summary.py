@@ -56,6 +56,7 @@ class Headline:
     version_assumed: bool = False
     seed: int | None = None
     seq_length: int | None = None
+    extra_tokens: int = 1
     global_batch_size: int | None = None
     data_parallel_size: int | None = None
     train_iters: int | None = None
@@ -71,7 +72,8 @@ class Headline:
         if self.seed is not None:
             facts.append(f"seed {self.seed}")
         if self.seq_length:
-            facts.append(f"{self.seq_length}+1 tokens")
+            extra = f"+{self.extra_tokens}" if self.extra_tokens else ""
+            facts.append(f"{self.seq_length}{extra} tokens")
         return facts
 
 
@@ -81,6 +83,7 @@ def headline(segment: Segment) -> Headline:
     found.global_batch_size = config.known(settings.GLOBAL_BATCH_SIZE)
     found.train_iters = config.known(settings.TRAIN_ITERS)
     plan = segment.plan
+    found.extra_tokens = plan.extra_tokens
     if not plan.undecided:
         found.trainer, found.version = plan.trainer or None, plan.version or None
         found.version_assumed = plan.version_assumed

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from batchlens.common.arrays import Array, ints, owners_of, starts_of
-from batchlens.corpus.reader import Corpus
+from batchlens.corpus.reader import IndexedCorpus
 
 _DOCUMENTS, _HEAD = 500, 256
 _LEAST_OPENINGS = 8
@@ -14,7 +14,9 @@ _INSIDE_PER_OPENING = 0.05
 _NEAR_THE_EOD = 16  # Tokenizers number their special tokens side by side.
 
 
-def bos_in_use(corpus: Corpus, named: int | None, eod_id: int | None, by_table: bool) -> int | None:
+def bos_in_use(
+    corpus: IndexedCorpus, named: int | None, eod_id: int | None, by_table: bool
+) -> int | None:
     """Return the tokenizer's BOS if documents begin with it.
 
     If none is `named`, return the id that begins many documents and is rare inside them.
@@ -37,7 +39,7 @@ def bos_in_use(corpus: Corpus, named: int | None, eod_id: int | None, by_table: 
     return None
 
 
-def _document_heads(corpus: Corpus, by_table: bool) -> tuple[Array, Array]:
+def _document_heads(corpus: IndexedCorpus, by_table: bool) -> tuple[Array, Array]:
     """Return the first tokens of some documents, and how many came from each."""
     count = corpus.index.table.length - 1 if by_table else len(corpus)
     # Even steps could fall in time with a fault that recurs, such as in every other document.

@@ -8,7 +8,8 @@ import numpy as np
 from batchlens.common.arrays import Array, Ints, joined, numbers, owners_of
 from batchlens.common.progress import in_threads
 from batchlens.corpus.even_sample import spread
-from batchlens.corpus.reader import Corpus
+from batchlens.corpus.protocol import Corpus
+from batchlens.corpus.reader import IndexedCorpus
 from batchlens.errors import DataError
 
 _DOCUMENTS = 2000
@@ -40,6 +41,8 @@ def infer_eod(corpus: Corpus) -> int | None:
 
 def document_tails(corpus: Corpus, most: int) -> tuple[Array, Array]:
     """Return the last tokens of evenly spread documents, and how many came from each."""
+    if not isinstance(corpus, IndexedCorpus):  # Only the EOD itself would tell where they end.
+        return np.empty(0, corpus.dtype), joined([])
     table = corpus.index.table
     count = table.length - 1 if table.length > 1 else len(corpus)
     run_length = min(most, _NEIGHBOURS)
@@ -50,7 +53,7 @@ def document_tails(corpus: Corpus, most: int) -> tuple[Array, Array]:
     return tokens, joined([lengths for _, lengths in tails])
 
 
-def _tails_of(corpus: Corpus, documents: Ints) -> tuple[Array, Ints]:
+def _tails_of(corpus: IndexedCorpus, documents: Ints) -> tuple[Array, Ints]:
     """Return the last tokens of some documents, which are numbered from 1 here."""
     table = corpus.index.table
     last = (table.take(documents) if table.length > 1 else documents) - 1

@@ -3,7 +3,7 @@
 import numpy as np
 
 from batchlens.common.arrays import Array, pieces
-from batchlens.corpus.reader import Corpus
+from batchlens.corpus.protocol import Corpus
 
 
 def spread(extents: list[range], places: int, length: int) -> list[range]:

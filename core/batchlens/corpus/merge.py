@@ -23,7 +23,7 @@ from batchlens.corpus.columns import CHUNK
 from batchlens.corpus.files import File
 from batchlens.corpus.index import HEADER
 from batchlens.corpus.paths import index_path, prefix_of
-from batchlens.corpus.reader import Corpus, open_unchecked, size_mismatch
+from batchlens.corpus.reader import IndexedCorpus, open_unchecked, size_mismatch
 from batchlens.corpus.repair import doubt_about_lengths, repair_command
 from batchlens.corpus.shards import Shards
 from batchlens.corpus.survey import survey
@@ -62,7 +62,7 @@ def merge(
     force: bool = False,
     multimodal: bool = False,
 ) -> Merged:
-    corpora: list[Corpus] = []
+    corpora: list[IndexedCorpus] = []
     outputs: list[Path] = []
 
     def check() -> set[int | None]:
@@ -91,7 +91,7 @@ def merge(
     return Merged(len(corpora), plan.sequences[-1], tokens, plan.size)
 
 
-def _check_input(corpus: Corpus, first: Corpus, multimodal: bool) -> int | None:
+def _check_input(corpus: IndexedCorpus, first: IndexedCorpus, multimodal: bool) -> int | None:
     """Refuse an input that cannot be merged. Return its window length if it is preshuffled."""
     index = corpus.index
     shared = ("dtype", corpus.dtype, first.dtype), ("layout", index.layout, first.index.layout)
@@ -122,7 +122,7 @@ def _check_input(corpus: Corpus, first: Corpus, multimodal: bool) -> int | None:
     return found.uniform_length if found.table_is_zero else None
 
 
-def _damaged_table(corpus: Corpus, fault: str | None) -> DataError:
+def _damaged_table(corpus: IndexedCorpus, fault: str | None) -> DataError:
     command = repair_command(corpus.prefix) + ("" if fault else " --one-document-per-sequence")
     return DataError(
         f"The document table of {index_path(corpus.prefix)} {fault or 'is just a zero'}. Repair it "
@@ -133,7 +133,7 @@ def _damaged_table(corpus: Corpus, fault: str | None) -> DataError:
 class _Plan:
     """Running totals over the inputs, which say where everything goes."""
 
-    def __init__(self, corpora: list[Corpus], multimodal: bool) -> None:
+    def __init__(self, corpora: list[IndexedCorpus], multimodal: bool) -> None:
         self.corpora, self.multimodal = corpora, multimodal
         self.bytes = [0, *accumulate(corpus.data.size for corpus in corpora)]
         self.sequences = [0, *accumulate(map(len, corpora))]

@@ -9,12 +9,12 @@ from pathlib import Path
 from batchlens.common.phrases import byte_size
 from batchlens.common.temporaries import temporary_name
 from batchlens.corpus.paths import data_path, index_path, prefix_of
-from batchlens.corpus.reader import Corpus
+from batchlens.corpus.reader import IndexedCorpus
 from batchlens.corpus.shards import Shards, shard_paths
 from batchlens.errors import DataError, OutputExists
 
 
-def files_of(corpus: Corpus) -> list[Path]:
+def files_of(corpus: IndexedCorpus) -> list[Path]:
     data = corpus.data.paths if isinstance(corpus.data, Shards) else []
     return [index_path(corpus.prefix), data_path(corpus.prefix), *data]
 

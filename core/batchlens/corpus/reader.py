@@ -1,4 +1,4 @@
-"""A corpus, opened read-only at a cost that does not depend on its size."""
+"""Megatron's `.bin` and `.idx`, opened read-only at a cost that does not depend on their size."""
 
 import operator
 import os
@@ -14,11 +14,12 @@ from batchlens.corpus.columns import FileColumn
 from batchlens.corpus.files import Bytes, File
 from batchlens.corpus.index import Index, read_index
 from batchlens.corpus.paths import data_path, index_path, is_absent, prefix_of, short_name
+from batchlens.corpus.protocol import Corpus
 from batchlens.corpus.shards import Shards, is_lfs_pointer, shard_paths
 from batchlens.errors import Damage, DataError, MissingCorpus, RangeError
 
 
-class Corpus:
+class IndexedCorpus(Corpus):
     """`len(corpus)` sequences, which the trainers call documents; `corpus[i]` is one's tokens."""
 
     def __init__(self, prefix: Path, index: Index, data: Bytes) -> None:
@@ -53,8 +54,8 @@ class Corpus:
         return self.index.file.identity
 
     @property
-    def is_open(self) -> bool:
-        return True
+    def split_into_sentences(self) -> bool:
+        return self.index.split_into_sentences
 
     @property
     def lengths(self) -> Array:
@@ -87,19 +88,14 @@ class Corpus:
         starts = self.index.pointers.take(documents) * self.index.pointer_unit + offsets * size
         return np.frombuffer(self.data.gather(starts, lengths * size), self.dtype)
 
-    @property
-    def stored_tokens(self) -> int:
-        return self.data.size // self.dtype.itemsize
+    def count_tokens(self, documents: range) -> int:
+        return self.index.count_tokens(documents)
 
     @property
     def bytes_on_disk(self) -> int:
         if isinstance(self.data, Shards):
             return sum(file.size for file in self.data.files.values())
         return self.data.size
-
-    def tokens_between(self, start: int, stop: int) -> Array:
-        """Read tokens [start, stop) of the `.bin`, whatever documents they belong to."""
-        return self.data.read(start * self.dtype.itemsize, stop - start, self.dtype)
 
     def readable(self) -> list[range]:
         """Return the token ranges that are on disk: all, unless shards are missing."""
@@ -126,7 +122,7 @@ class Corpus:
         return self.dtype.itemsize // self.index.pointer_unit
 
 
-class UnopenedCorpus(Corpus):
+class UnopenedCorpus(IndexedCorpus):
     """A corpus whose files are opened when they are first needed."""
 
     def __init__(self, prefix: Path) -> None:
@@ -137,7 +133,7 @@ class UnopenedCorpus(Corpus):
         return "_opened" in vars(self)
 
     @cached_property
-    def _opened(self) -> Corpus:
+    def _opened(self) -> IndexedCorpus:
         return open_corpus(self.prefix)
 
     @cached_property
@@ -153,7 +149,7 @@ class _NoSuchDocument(RangeError, IndexError):
     """An IndexError too, so that `for document in corpus` ends."""
 
 
-def open_corpus(path: str | os.PathLike[str]) -> Corpus:
+def open_corpus(path: str | os.PathLike[str]) -> IndexedCorpus:
     """Open a corpus by its prefix, its `.idx` or its `.bin`."""
     corpus = open_unchecked(prefix_of(path))
     check_holds_tokens(corpus)
@@ -165,20 +161,20 @@ def open_corpus(path: str | os.PathLike[str]) -> Corpus:
     return corpus
 
 
-def open_unchecked(prefix: Path) -> Corpus:
+def open_unchecked(prefix: Path) -> IndexedCorpus:
     """Open both files without checking that their sizes agree."""
     if is_absent(index_path(prefix)):
         raise MissingCorpus(index_path(prefix))
     index = read_index(index_path(prefix))
-    return Corpus(prefix, index, _open_data(prefix, index))
+    return IndexedCorpus(prefix, index, _open_data(prefix, index))
 
 
-def check_holds_tokens(corpus: Corpus) -> None:
+def check_holds_tokens(corpus: IndexedCorpus) -> None:
     if corpus.dtype.kind == "f":
         raise Damage("bad-header", f"{corpus.prefix} holds {corpus.dtype} numbers, not tokens")
 
 
-def size_mismatch(corpus: Corpus, needed: int) -> Damage:
+def size_mismatch(corpus: IndexedCorpus, needed: int) -> Damage:
     relation = "shorter" if corpus.bytes_on_disk < needed else "longer"
     return Damage(
         "size-mismatch",

@@ -11,7 +11,7 @@ from batchlens.common.escapes import as_command
 from batchlens.common.phrases import counted
 from batchlens.corpus import output
 from batchlens.corpus.paths import data_path
-from batchlens.corpus.reader import Corpus, open_unchecked, size_mismatch
+from batchlens.corpus.reader import IndexedCorpus, open_unchecked, size_mismatch
 from batchlens.corpus.shards import Shards
 from batchlens.corpus.survey import Survey, survey
 from batchlens.corpus.writer import IndexWriter
@@ -60,7 +60,7 @@ def repair_command(prefix: Path) -> str:
     return as_command(["batchlens", "repair", str(prefix), "--output-prefix", "NEW"])
 
 
-def _links(corpus: Corpus, new_prefix: Path) -> dict[Path, str]:
+def _links(corpus: IndexedCorpus, new_prefix: Path) -> dict[Path, str]:
     if not isinstance(corpus.data, Shards):
         return {data_path(new_prefix): os.path.realpath(corpus.data.path)}
     if corpus.data.missing:
@@ -72,7 +72,7 @@ def _links(corpus: Corpus, new_prefix: Path) -> dict[Path, str]:
     }
 
 
-def fault_in_lengths(corpus: Corpus, found: Survey) -> str | None:
+def fault_in_lengths(corpus: IndexedCorpus, found: Survey) -> str | None:
     """Return why the lengths may be wrong. A repair rebuilds everything from them."""
     if found.negative:
         return str(corpus.index.negative_length(found.negative.first[0]))
@@ -82,7 +82,7 @@ def fault_in_lengths(corpus: Corpus, found: Survey) -> str | None:
     return doubt_about_lengths(corpus, found)
 
 
-def doubt_about_lengths(corpus: Corpus, found: Survey) -> str | None:
+def doubt_about_lengths(corpus: IndexedCorpus, found: Survey) -> str | None:
     """Return why the lengths look wrong, if the tokens agree with the offsets instead."""
     if not found.misplaced:
         return None
@@ -98,7 +98,7 @@ def doubt_about_lengths(corpus: Corpus, found: Survey) -> str | None:
     )
 
 
-def _disputed_starts(corpus: Corpus) -> tuple[Ints, Ints]:
+def _disputed_starts(corpus: IndexedCorpus) -> tuple[Ints, Ints]:
     before = 0
     for start, lengths in corpus.index.lengths.chunks("Comparing offsets with lengths"):
         by_lengths = before + starts_of(lengths)
@@ -111,13 +111,13 @@ def _disputed_starts(corpus: Corpus) -> tuple[Ints, Ints]:
     return ints(), ints()
 
 
-def _tokens_before(corpus: Corpus, places: Ints) -> list[int]:
+def _tokens_before(corpus: IndexedCorpus, places: Ints) -> list[int]:
     places, size = places[(places > 0) & (places <= corpus.stored_tokens)], corpus.dtype.itemsize
     content = corpus.data.gather((places - 1) * size, np.full_like(places, size))
     return list(map(int, np.frombuffer(content, corpus.dtype)))
 
 
-def document_ends_are_lost(corpus: Corpus, found: Survey) -> bool:
+def document_ends_are_lost(corpus: IndexedCorpus, found: Survey) -> bool:
     """Return whether only the user can say that each sequence is a whole document."""
     if not found.table_fault:
         return found.table_is_zero and found.uniform_length is None
@@ -125,7 +125,7 @@ def document_ends_are_lost(corpus: Corpus, found: Survey) -> bool:
     return not (an_entry_each or _all_end_alike(corpus))
 
 
-def _all_end_alike(corpus: Corpus) -> bool:
+def _all_end_alike(corpus: IndexedCorpus) -> bool:
     """Return whether all sequences end in the same token, which makes each a whole document."""
     endings: set[int] = set()
     before = 0
@@ -138,7 +138,7 @@ def _all_end_alike(corpus: Corpus) -> bool:
     return True
 
 
-def _write_index(corpus: Corpus, path: Path, new_table: bool) -> None:
+def _write_index(corpus: IndexedCorpus, path: Path, new_table: bool) -> None:
     index, task = corpus.index, f"Writing {path.name}"
     with path.open("wb") as file:
         entries = len(corpus) + 1 if new_table else index.table.length

@@ -11,7 +11,7 @@ from batchlens.cache.entry import Sink
 from batchlens.common import memory
 from batchlens.common.arrays import Array, ints, pieces
 from batchlens.common.progress import in_threads, polite_workers
-from batchlens.corpus.reader import Corpus
+from batchlens.corpus.reader import IndexedCorpus
 from batchlens.order import compiled
 from batchlens.order.epochs import Epochs
 from batchlens.order.shuffles import SECONDS_AN_ITEM, Shuffler
@@ -32,7 +32,7 @@ def _run_all(jobs: Iterable[Callable[[], None]], workers: int) -> None:
 class Build:
     """One run of the shuffles. A mark is the start of a window: (place in the order, offset)."""
 
-    corpus: Corpus
+    corpus: IndexedCorpus
     documents: range
     epochs: Epochs
     seq_length: int

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from batchlens.common.arrays import Array, Ints, joined
-from batchlens.corpus.reader import Corpus
+from batchlens.corpus.protocol import Corpus
 from batchlens.order.epochs import Epochs
 from batchlens.order.trainer_maps import MapFiles
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from batchlens.cache.entry import Cached
-from batchlens.corpus.reader import Corpus
+from batchlens.corpus.protocol import Corpus
 from batchlens.errors import DataError, TrainerStops
 
 _WORTH_CACHING = 2**23  # Documents whose lengths take longer to add up than to look up.
@@ -73,7 +73,7 @@ def count_tokens(corpus: Corpus, documents: range) -> int:
     key = ("tokens", corpus.identity, documents)
     if key not in _counted:
         if len(documents) < _WORTH_CACHING:
-            _counted[key] = corpus.index.count_tokens(documents)
+            _counted[key] = corpus.count_tokens(documents)
         else:
             entry = Cached(key, f"token count of {corpus.prefix}", {"tokens": np.dtype("<i8")})
             _counted[key] = _through_cache(entry, corpus, documents)
@@ -87,7 +87,7 @@ def _through_cache(entry: Cached, corpus: Corpus, documents: range) -> int:
             return columns["tokens"][0]
     except DataError:
         entry.discard()
-    tokens = corpus.index.count_tokens(documents)
+    tokens = corpus.count_tokens(documents)
     entry.store(lambda sinks, _: sinks["tokens"].append(np.array([tokens])), 1024)
     return tokens
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from batchlens.cache.entry import Sink
 from batchlens.common.arrays import Ints, ints, owners_of, starts_of
-from batchlens.corpus.reader import Corpus
+from batchlens.corpus.reader import IndexedCorpus
 from batchlens.order.builder import STRIDE, Build
 from batchlens.order.dataset import Spans, WeightedCorpus
 from batchlens.order.epochs import EpochRule, Epochs
@@ -20,7 +20,7 @@ class PackedDataset(ShuffledDataset):
     def __init__(
         self,
         listed: WeightedCorpus,
-        corpus: Corpus,
+        corpus: IndexedCorpus,
         num_samples: int | None,
         shuffling: Shuffling,
         rule: EpochRule,

@@ -17,7 +17,7 @@ from batchlens.cache.entry import Cached, Sink
 from batchlens.common import limits
 from batchlens.common.arrays import Ints, distinct, expand, ints
 from batchlens.corpus.columns import Column
-from batchlens.corpus.reader import Corpus
+from batchlens.corpus.reader import IndexedCorpus
 from batchlens.errors import Damage, SettingError
 from batchlens.order.dataset import CorpusDataset, Spans, WeightedCorpus
 from batchlens.order.epochs import count_tokens
@@ -56,10 +56,15 @@ def index_dtype(count: int) -> np.dtype[Any]:
 
 
 class ShuffledDataset(CorpusDataset):
+    corpus: IndexedCorpus
     stride = 1
 
     def __init__(
-        self, listed: WeightedCorpus, corpus: Corpus, num_samples: int | None, shuffling: Shuffling
+        self,
+        listed: WeightedCorpus,
+        corpus: IndexedCorpus,
+        num_samples: int | None,
+        shuffling: Shuffling,
     ) -> None:
         super().__init__(listed, corpus, num_samples)
         self.seq_length, self.seed = shuffling.seq_length, shuffling.seed

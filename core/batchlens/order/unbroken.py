@@ -10,7 +10,7 @@ from batchlens.cache.entry import Sink
 from batchlens.common import memory
 from batchlens.common.arrays import Bools, Ints, ints, numbers, owners_of, pieces, starts_of
 from batchlens.common.progress import report
-from batchlens.corpus.reader import Corpus
+from batchlens.corpus.reader import IndexedCorpus
 from batchlens.errors import TrainerStops
 from batchlens.order.dataset import PADDING, Spans, WeightedCorpus
 from batchlens.order.shuffled import SMALL, IndexMaps, ShuffledDataset, Shuffling
@@ -26,7 +26,7 @@ class UnbrokenDataset(ShuffledDataset):
     def __init__(
         self,
         listed: WeightedCorpus,
-        corpus: Corpus,
+        corpus: IndexedCorpus,
         num_samples: int,
         shuffling: Shuffling,
         allow_chopped: bool,

@@ -3,7 +3,7 @@
 from functools import cached_property, partial
 
 from batchlens.config.missing import Missing, known, need, or_missing
-from batchlens.corpus.reader import Corpus, UnopenedCorpus
+from batchlens.corpus.reader import IndexedCorpus, UnopenedCorpus
 from batchlens.errors import BatchlensError, DataError, RangeError, TrainerStops
 from batchlens.order.blend import BlendedDataset
 from batchlens.order.dataset import MANY_CORPORA, CorpusDataset, Dataset, WeightedCorpus
@@ -19,11 +19,11 @@ class NoSuchStream(RangeError):
 class DatasetBuilder:
     def __init__(self, plan: RunPlan) -> None:
         self._plan = plan
-        self._corpora: dict[str, Corpus] = {}
+        self._corpora: dict[str, IndexedCorpus] = {}
         self._datasets: dict[str, Dataset | Missing] = {}
         self._cache_watch = CacheWatch(lambda: map(self.dataset, plan.streams))
 
-    def corpus(self, path: str) -> Corpus:
+    def corpus(self, path: str) -> IndexedCorpus:
         if path not in self._corpora:
             self._corpora[path] = UnopenedCorpus(self._plan.config.corpus_prefix(path))
         return self._corpora[path]

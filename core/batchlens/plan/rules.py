@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from batchlens.config.missing import Missing, need
-from batchlens.corpus.reader import Corpus
+from batchlens.corpus.reader import IndexedCorpus
 from batchlens.order.dataset import CorpusDataset, Dataset, Mixture, WeightedCorpus
 from batchlens.order.epochs import EpochRule
 from batchlens.order.packed import PackedDataset
@@ -43,7 +43,7 @@ class Packing:
     shuffles: ClassVar[bool] = False
 
     def dataset(
-        self, listed: WeightedCorpus, corpus: Corpus, num_samples: int | None, find: FindMaps
+        self, listed: WeightedCorpus, corpus: IndexedCorpus, num_samples: int | None, find: FindMaps
     ) -> CorpusDataset:
         return StoredDataset(listed, corpus, None)
 
@@ -58,7 +58,7 @@ class Packed(Packing):
     epochs: EpochRule
 
     def dataset(
-        self, listed: WeightedCorpus, corpus: Corpus, num_samples: int | None, find: FindMaps
+        self, listed: WeightedCorpus, corpus: IndexedCorpus, num_samples: int | None, find: FindMaps
     ) -> CorpusDataset:
         shuffling = Shuffling(self.seq_length, self.seed, find)
         return PackedDataset(listed, corpus, num_samples, shuffling, self.epochs)
@@ -75,7 +75,7 @@ class DocumentAligned(Packing):
     allow_chopped: bool = True
 
     def dataset(
-        self, listed: WeightedCorpus, corpus: Corpus, num_samples: int | None, find: FindMaps
+        self, listed: WeightedCorpus, corpus: IndexedCorpus, num_samples: int | None, find: FindMaps
     ) -> CorpusDataset:
         kind = UnpackedDataset if self.one_document_each else UntilOverflowDataset
         shuffling = Shuffling(self.seq_length, self.seed, find)

@@ -71,6 +71,8 @@ class RunPlan:
     maps: MapSearch = field(compare=False)
     tokenizers: TokenizerRules
     most_corpora: int
+    extra_tokens: int = 1
+    """What a window holds beyond the sequence length: for most trainers, the last target."""
     checks_document_table: bool = False
     """Whether the trainer stops at a document table that does not end at the last sequence."""
     first_step: int | None = None

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from batchlens.config.missing import known, or_missing
 from batchlens.config.settings import EOD_ID
-from batchlens.corpus.reader import Corpus, open_corpus
+from batchlens.corpus.protocol import Corpus
+from batchlens.corpus.reader import open_corpus
 from batchlens.errors import BatchlensError, SettingError, explain
 from batchlens.plan.run_plan import RunPlan
 from batchlens.text import fit, padding

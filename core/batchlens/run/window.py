@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from batchlens.common.arrays import Array, Bools, Ints, groups, pieces, starts_of
-from batchlens.corpus.reader import Corpus
+from batchlens.corpus.protocol import Corpus
 from batchlens.order.dataset import PADDING, CorpusDataset, Spans
 from batchlens.order.unbroken import NO_LOSS
 

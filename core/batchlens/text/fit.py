@@ -8,7 +8,7 @@ from batchlens.common.arrays import ints
 from batchlens.common.phrases import percent
 from batchlens.corpus.eod import document_tails, infer_eod
 from batchlens.corpus.even_sample import sample_tokens
-from batchlens.corpus.reader import Corpus
+from batchlens.corpus.protocol import Corpus
 from batchlens.text.vocabulary import Vocabulary
 
 _PART_OF_A_WORD = re.compile(r"\s?\w+")

@@ -18,7 +18,8 @@ from batchlens.common.arrays import Ints
 from batchlens.common.progress import polite_workers
 from batchlens.common.ranks import Ranks
 from batchlens.config.missing import need
-from batchlens.corpus.reader import Corpus, open_corpus
+from batchlens.corpus.protocol import Corpus
+from batchlens.corpus.reader import open_corpus
 from batchlens.errors import MissingSetting, RangeError
 from batchlens.run.run import Run
 from batchlens.run.segment import Segment

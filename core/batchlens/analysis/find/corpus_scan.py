@@ -10,7 +10,7 @@ from batchlens.common.arrays import Array, Ints, ints, pieces
 from batchlens.common.progress import in_threads, note, report
 from batchlens.common.ranks import Ranks
 from batchlens.corpus.even_sample import sample_tokens
-from batchlens.corpus.reader import Corpus
+from batchlens.corpus.protocol import Corpus
 
 CHUNK_TOKENS = 2**20
 _HITS_AT_ONCE = 4096
@@ -26,7 +26,7 @@ def scan(
     extents = corpus.readable()
     if sum(map(len, extents)) < corpus.stored_tokens:
         note(f"Some shards of {corpus.prefix} are missing: searching only the others")
-    if corpus.index.split_into_sentences:
+    if corpus.split_into_sentences:
         note(f"{corpus.prefix} is split into sentences, and a match must lie within one of them")
     matcher.tune(sample_tokens(corpus, places=64, length=4096), corpus.stored_tokens)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from batchlens.common.arrays import Array
 from batchlens.config.settings import STREAMS
-from batchlens.corpus.reader import Corpus
+from batchlens.corpus.protocol import Corpus
 from batchlens.run.stream import NEVER
 
 SIGHTING_ROW = np.dtype(

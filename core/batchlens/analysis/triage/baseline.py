@@ -16,7 +16,7 @@ from batchlens.common.progress import report
 from batchlens.config.settings import VOCAB_SIZE
 from batchlens.corpus.eod import infer_eod
 from batchlens.corpus.even_sample import spread
-from batchlens.corpus.reader import Corpus
+from batchlens.corpus.protocol import Corpus
 from batchlens.errors import DataError
 from batchlens.order.dataset import PADDING, CorpusDataset, Dataset, Spans
 from batchlens.run.run import Run

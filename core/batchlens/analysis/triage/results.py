@@ -7,7 +7,7 @@ from typing import Literal
 
 from batchlens.analysis.triage.skip_flag import NO_SKIP, Skip, skip_for
 from batchlens.common.phrases import counted
-from batchlens.corpus.reader import Corpus
+from batchlens.corpus.protocol import Corpus
 from batchlens.run.run import Run
 
 

@@ -11,7 +11,7 @@ from batchlens.analysis.verify.duplicates import Duplicates
 from batchlens.analysis.verify.token_scan import TokenScan
 from batchlens.common.arrays import Array
 from batchlens.common.phrases import counted, listed
-from batchlens.corpus.reader import Corpus, size_mismatch
+from batchlens.corpus.reader import IndexedCorpus, size_mismatch
 from batchlens.corpus.repair import document_ends_are_lost, fault_in_lengths
 from batchlens.corpus.shards import Shards
 from batchlens.corpus.survey import Survey, Tally
@@ -21,7 +21,7 @@ from batchlens.corpus.survey import Survey, Tally
 class CheckedCorpus:
     """A corpus, what the run assumes about it, and what was found in it."""
 
-    corpus: Corpus
+    corpus: IndexedCorpus
     survey: Survey
     seq_length: int | None
     vocabulary_size: int | None

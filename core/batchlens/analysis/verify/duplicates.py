@@ -15,7 +15,7 @@ import numpy as np
 from batchlens.common.arrays import Array, Ints, ints, pieces
 from batchlens.common.progress import report
 from batchlens.common.ranks import Ranks
-from batchlens.corpus.reader import Corpus
+from batchlens.corpus.protocol import Corpus
 from batchlens.corpus.survey import EXAMPLES, Tally
 
 SHORTEST = 8

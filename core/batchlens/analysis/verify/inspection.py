@@ -10,14 +10,14 @@ from batchlens.config import settings
 from batchlens.config.missing import known
 from batchlens.corpus.bos import bos_in_use
 from batchlens.corpus.eod import infer_eod
-from batchlens.corpus.reader import Corpus
+from batchlens.corpus.reader import IndexedCorpus
 from batchlens.corpus.survey import survey
 from batchlens.run.run import Run
 
 _COULD_BE_SPECIAL = re.compile(r"<.+>|\[.+\]|\d+")  # The NullTokenizer spells every id in digits.
 
 
-def inspect(run: Run, corpus: Corpus, full: bool, ranks: Ranks) -> CheckedCorpus:
+def inspect(run: Run, corpus: IndexedCorpus, full: bool, ranks: Ranks) -> CheckedCorpus:
     found = ranks.by_leader(lambda: survey(corpus.index))
     vocabulary = run.text.tokenizer
     checked = CheckedCorpus(

@@ -15,7 +15,7 @@ from batchlens.common.arrays import Array, Ints, distinct, ints, longest_run, pi
 from batchlens.common.progress import in_threads, polite_workers, report
 from batchlens.common.ranks import Ranks
 from batchlens.corpus.even_sample import spread
-from batchlens.corpus.reader import Corpus
+from batchlens.corpus.reader import IndexedCorpus
 from batchlens.corpus.survey import Tally
 from batchlens.order.unbroken import NO_LOSS
 
@@ -77,7 +77,7 @@ class _Picker:
         self._tokens[self._done : stop] = tokens.take(self._places[self._done : stop] - start)
         self._done = stop
 
-    def finish(self, corpus: Corpus) -> Ints:
+    def finish(self, corpus: IndexedCorpus) -> Ints:
         """Return the tokens, after reading those that lie past the last piece."""
         rest = self._places[self._done :]
         if len(rest):
@@ -89,7 +89,7 @@ class _Picker:
 
 @dataclass(frozen=True)
 class Scanner:
-    corpus: Corpus
+    corpus: IndexedCorpus
     eod_id: int | None
     vocabulary_size: int | None
     by_table: bool

@@ -34,7 +34,7 @@ class PackingStrip:
         unended = ints()
         if view.eod_id is not None and length == len(window.tokens):
             eods = np.flatnonzero(text == view.eod_id)
-            if len(ends) and not spans[0].corpus.index.split_into_sentences:
+            if len(ends) and not spans[0].corpus.split_into_sentences:
                 unended = ends[text[ends] != view.eod_id]
         padding = len(window.tokens) - len(text)
         return PackingStrip(length, view.window_length, len(spans), padding, ends, eods, unended)

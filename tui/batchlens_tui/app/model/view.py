@@ -113,7 +113,7 @@ class View:
     def window_length(self) -> int | None:
         """The tokens that each window should have."""
         wanted = self.segment.config.known(SEQ_LENGTH) or self.head.seq_length
-        return wanted + 1 if wanted else None
+        return wanted + self.head.extra_tokens if wanted else None
 
     @cached_property
     def batch_sizes(self) -> list[int]:
