@@ -1,35 +1,33 @@
-"""Text files as people save them: any line ending, byte order mark or legacy encoding."""
+"""Text files: UTF-8, with or without a byte order mark, and with any line ending."""
 
+import io
 import json
 from pathlib import Path
 from typing import Any
 
-from batchlens.common import limits
+from batchlens.common import git_lfs, limits
 from batchlens.common.phrases import byte_size
 from batchlens.errors import DataError, explain
 
-LFS_POINTER = b"version https://git-lfs"
+LFS_POINTER = git_lfs.POINTER
 
 
 def encoding_of(head: bytes) -> str:
-    """Return the kind of UTF-8, UTF-16 or UTF-32 that a file with these first bytes is in."""
-    encoding = json.detect_encoding(head)
-    # Without a byte order mark, UTF-16 is half NULs. Other NULs are what a crash left in a log.
-    if encoding.endswith(("-le", "-be")) and head[:16].count(0) != 8:
-        return "utf-8"
-    return encoding
+    return "utf-8"
 
 
-def decode(content: bytes) -> str:
-    encoding = encoding_of(content)
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError:  # Saved by an old Windows editor, or cut inside a character.
-        text = content.decode("cp1252" if encoding == "utf-8" else encoding, "replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+def decode(content: bytes, errors: str = "replace") -> str:
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors).read()
 
 
-def read_text(path: Path, limit: int = limits.SETTINGS_FILE_BYTES) -> str:
+def refuse_utf_16(path: Path, head: bytes) -> None:
+    """Its NULs are valid UTF-8, so decoding it would give nonsense and no error."""
+    if b"\0" in head[:4]:
+        raise _not_utf_8(path)
+
+
+def read_text(path: Path, limit: int = limits.SETTINGS_FILE_BYTES, errors: str = "replace") -> str:
+    """By default a stray byte, as in a comment, does no harm."""
     try:
         with path.open("rb") as file:
             content = file.read(limit + 1)
@@ -37,9 +35,17 @@ def read_text(path: Path, limit: int = limits.SETTINGS_FILE_BYTES) -> str:
         raise DataError(explain(error)) from error
     if len(content) > limit:
         raise DataError(f"{path} is over the limit of {byte_size(limit)} for this kind of file")
-    if content.startswith(LFS_POINTER):
-        raise DataError(f"{path} is a Git LFS pointer, not the file itself: run `git lfs pull`")
-    return decode(content)
+    git_lfs.refuse_pointer(path, content)
+    refuse_utf_16(path, content)
+    try:
+        return decode(content, errors)
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise _not_utf_8(f"{path}, line {line},") from None
+
+
+def _not_utf_8(what: object) -> DataError:
+    return DataError(f"{what} is not text in the UTF-8 encoding: save it as UTF-8")
 
 
 def read_json(path: Path, limit: int = limits.SETTINGS_FILE_BYTES) -> Any:

@@ -3,30 +3,26 @@ from pathlib import Path
 import pytest
 
 from batchlens import open_run
-from batchlens.analysis.find.query_file import read_queries
 from support import DATA, cli, random_documents, refusal, windows, write_corpus
 
 pytestmark = pytest.mark.usefixtures("here")
 FLAGS = "--split 1 --seq-length 4 --train-samples 9"
 ASKED = "--trainer megatron --sample-id-range 0 9"
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
 
-@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("name", ["café-€", "plain"])
-def test_a_script_names_the_same_corpus_in_any_encoding(name, encoding):
+def test_a_script_names_the_same_corpus_with_or_without_a_mark(name, encoding):
     write_corpus(name, random_documents(0, 20))
     script = f"#!/bin/bash\r\npython pretrain_gpt.py --data-path {name} {FLAGS}\r\n"
     Path("job.sh").write_bytes(script.encode(encoding))
     assert windows("job.sh", ASKED) == windows("--data-path", name, FLAGS, ASKED)
 
 
-@pytest.mark.parametrize("name", ["Ã©", "日本語"])
-def test_utf8_that_looks_like_something_else_is_still_utf8(name):
-    write_corpus(name, random_documents(0, 20))
-    command = f"python pretrain_gpt.py --data-path {name} {FLAGS}\n"
-    Path("job.sh").write_bytes(command.encode())
-    assert windows("job.sh", ASKED) == windows("--data-path", name, FLAGS, ASKED)
+def test_a_stray_byte_in_a_comment_does_no_harm():
+    command = f"# café\npython pretrain_gpt.py --data-path corpora/web {FLAGS}\n"
+    Path("job.sh").write_bytes(command.encode("cp1252"))
+    assert windows("job.sh", ASKED) == windows("--data-path corpora/web", FLAGS, ASKED)
 
 
 @pytest.mark.parametrize("start", [b"\0", b"x\0", bytes(2), bytes(4096), b"\xff\x80"], ids=len)
@@ -42,17 +38,6 @@ def test_a_log_that_starts_with_junk(start):
 )
 def test_a_mistyped_flag_is_refused(typed, meant):
     assert f"did you mean --{meant}?" in refusal(f"info corpora/web --{typed} 1")
-
-
-def test_blanks_that_end_a_query_are_not_searched_for():
-    Path("q").write_text("12 13  \n 5\t\n")
-    assert read_queries(Path("q")) == ["12 13", " 5"]
-
-
-@pytest.mark.parametrize("field", ["", "--field q"])
-def test_a_json_array_is_not_searched_for_line_by_line(field):
-    Path("q").write_text('[\n {"q": "12"},\n {"q": "5"}\n]\n')
-    assert "JSON array" in refusal("find corpora/web --queries q", field)
 
 
 @pytest.mark.parametrize(

@@ -22,8 +22,8 @@ def _ids(word: str) -> list[int]:
 
 
 TEXT = Setting("text", texts("TEXT"), "a text to find; can be given several times")
-QUERIES = Setting("queries", texts("FILE"), "a file of texts to find, one on each line")
-FIELD = Setting("field", text("NAME"), "the field to use, if that file is JSON Lines")
+QUERIES = Setting("queries", texts("FILE"), "a file of texts: lines, JSON, JSON Lines, CSV or TSV")
+FIELD = Setting("field", text("NAME"), "the field or column of that file to use")
 IGNORE_CASE = Setting("ignore_case", SWITCH, "ignore case, spacing and the style of quotes")
 TOKENS = Setting(
     "tokens", several("ID", _ids, r"[\d\s,\[\]]+"), "token ids to find", aliases=("ids",)
@@ -70,8 +70,8 @@ def _conclude(search: Search, tally: Tally, as_json: bool, by_query: bool) -> No
     if as_json:
         terminal.print_out(wording.json_ending(tally))
     elif by_query:
-        terminal.print_table(wording.answer_rows(answers), right=range(4))
-    elif answers[0].first_iteration is not None:
+        terminal.print_table(wording.answer_rows(tally), right=range(4))
+    elif answers[0].read_by_iteration is not None:
         terminal.print_out(wording.first_read(answers[0]), "bold")
     for caveat in wording.caveats(search, answers):
         terminal.print_err(caveat, "yellow")

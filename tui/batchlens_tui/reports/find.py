@@ -69,8 +69,9 @@ def _sighting(sighting: Sighting) -> str:
     return f"{planned}{stream}iteration {sighting.iteration} ({sample})"
 
 
-def answer_rows(answers: Sequence[Answer]) -> list[Sequence[str]]:
+def answer_rows(tally: Tally) -> list[Sequence[str]]:
     """Return a heading, and a row for each query."""
+    answers = tally.answers
     rows: list[Sequence[str]] = [
         ("query", "hits", "first iteration", "last clean checkpoint", "text")
     ]
@@ -78,10 +79,11 @@ def answer_rows(answers: Sequence[Answer]) -> list[Sequence[str]]:
     if len(numbered) > _QUERIES_ON_A_SCREEN:  # Those with hits must not scroll out of sight.
         numbered.sort(key=lambda pair: pair[1].hits > 0)
     for number, answer in numbered:
-        cut = answer.stopped_at_max_hits
+        cut = answer.stopped_at_max_hits or bool(tally.missing.shards)
         text = answer.text or ""
-        first, clean = answer.first_iteration, answer.last_clean_checkpoint
-        doubt = " or earlier" if cut else ""
+        first, clean = answer.read_by_iteration, answer.last_clean_checkpoint
+        is_certain = answer.first_iteration and not answer.stopped_at_max_hits
+        doubt = "" if is_certain else " or earlier"
         rows.append(
             (
                 str(number),
@@ -95,10 +97,11 @@ def answer_rows(answers: Sequence[Answer]) -> list[Sequence[str]]:
 
 
 def first_read(answer: Answer) -> str:
-    among = "Among these hits, first" if answer.stopped_at_max_hits else "First"
+    is_certain = answer.first_iteration and not answer.stopped_at_max_hits
+    among = "First" if is_certain else "Among these hits, first"
     clean = answer.last_clean_checkpoint
     saved = "" if clean is None else f" The last checkpoint before that is of iteration {clean}."
-    return f"{among} trained on in iteration {answer.first_iteration}.{saved}"
+    return f"{among} trained on in iteration {answer.read_by_iteration}.{saved}"
 
 
 def caveats(search: Search, answers: Sequence[Answer]) -> Iterator[str]:

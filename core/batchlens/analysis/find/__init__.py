@@ -10,6 +10,7 @@ import numpy as np
 
 from batchlens.analysis.find.corpus_scan import scan
 from batchlens.analysis.find.hits import Hit, Sighting, Sightings
+from batchlens.analysis.find.missing_data import missing_data
 from batchlens.analysis.find.patterns import AnyOf, IdPattern, Matcher, Pattern, TextPattern
 from batchlens.analysis.find.sightings import traced
 from batchlens.analysis.find.tally import Answer, Tally
@@ -91,7 +92,8 @@ class Search:
         """Return an empty tally for the hits of these texts, or of one query that is not a text."""
         saved = self.run.checkpoints
         from_the_start = not self.iterations or self.iterations[0] == 1
-        return Tally(texts or [None], most, saved if from_the_start else [])
+        missing = missing_data(self.corpora(), self._streams())
+        return Tally(texts or [None], most, saved if from_the_start else [], missing)
 
     def corpora(self) -> list[Corpus]:
         run = self.run

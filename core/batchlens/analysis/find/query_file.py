@@ -1,8 +1,16 @@
-"""Reading the texts to find from a file: one a line, or a field of JSON Lines."""
+"""Reading the texts to find from a file: plain lines, JSON, JSON Lines, CSV or TSV.
 
+A file that is read as the wrong kind finds nothing, and so passes for proof of clean data. So one
+that holds records is never searched for line by line: the user is asked for the field.
+"""
+
+import csv
+import io
 import json
+import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 from batchlens.analysis.find.texts import forms_of
 from batchlens.common import limits
@@ -10,19 +18,28 @@ from batchlens.common.phrases import listed
 from batchlens.common.textfiles import read_text
 from batchlens.errors import DataError, SettingError
 
+_Entries = Iterator[tuple[str, str]]
+"""Each text, after its place in the file."""
+
+_NAMES_SHOWN = 12
+_INVISIBLE = "\u200b\u2060\ufeff"
+_DELIMITER_LINE = re.compile(r"sep=.\n")  # For Excel.
+_NAME = r'(?:"[^"\n]{0,60}"|[^\W\d][\w.-]{0,60}(?: [\w.-]{1,30})?)'
+_HEADER = re.compile(rf"{_NAME}?(?:[,;]{_NAME})+[,;]*")
+_OPENS_JSON = re.compile(r'\[?\s*\{\s*"[^"\n]*"\s*:|\[\s*"[^\n]*"\s*(,|\]|$)')
+
 
 def read_queries(path: Path, field: str | None = None) -> list[str]:
+    content = read_text(path, limits.QUERY_FILE_BYTES, errors="strict")
     texts: list[str] = []
-    for number, line in enumerate(_lines(path), 1):
-        if not line:
-            continue
-        if field is None and not texts and (record := _record(line)):
-            raise SettingError(f"{path} is JSON Lines: give --field, one of {listed(record, 12)}")
+    for place, entry in _entries(path, content, field):
+        # Nobody sees padding, and few texts match with it.
+        text = entry.strip().strip(_INVISIBLE).strip() or entry
         try:
-            texts.append(line if field is None else _field_of(line, field))
-            forms_of(texts[-1])
+            forms_of(text)
         except SettingError as error:
-            raise DataError(f"{path}, line {number}: {error}") from None
+            raise DataError(f"{path}, {place}: {error}") from None
+        texts.append(text)
         if len(texts) > limits.QUERIES:
             raise DataError(f"{path} is over the limit of {limits.QUERIES:,} texts: split it")
     if not texts:
@@ -30,34 +47,147 @@ def read_queries(path: Path, field: str | None = None) -> list[str]:
     return texts
 
 
-def _lines(path: Path) -> list[str]:
-    """Return the lines without blanks at their ends, which nobody sees and few texts match."""
-    text = read_text(path, limits.QUERY_FILE_BYTES)
-    if text.lstrip().startswith("[") and isinstance(_json(text), list):
-        raise DataError(
-            f"{path} is one JSON array. Put each item on a line, as `jq -rc '.[]'` does"
-        )
-    return [line.rstrip() for line in text.split("\n")]
+def _entries(path: Path, content: str, field: str | None) -> _Entries:
+    lines = {}
+    for number, line in enumerate(content.split("\n"), 1):
+        if line.strip().strip(_INVISIBLE):
+            lines[f"line {number}"] = line
+    suffix = path.suffix.lower()
+    if not lines:
+        return iter(())
+    if suffix in (".csv", ".tsv"):
+        return _column(path, content, field)
+    if suffix in (".json", ".jsonl", ".ndjson") or _is_json(list(lines.values()), content):
+        return _json_texts(path, _json_values(path, content, lines), field)
+    if field is not None or _is_table(list(lines.values())):
+        return _column(path, content, field)
+    return iter(lines.items())
 
 
-def _json(text: str) -> object:
+def _is_json(lines: list[str], content: str) -> bool:
+    if _OPENS_JSON.match(content.lstrip()):
+        return True
     try:
-        return json.loads(text)
+        return all(isinstance(json.loads(line), str) for line in lines)
     except (ValueError, RecursionError):
-        return None
+        return False
 
 
-def _record(line: str) -> dict[str, Any] | None:
-    return value if isinstance(value := _json(line), dict) else None
+def _is_table(lines: list[str]) -> bool:
+    if all("\t" in line.strip() for line in lines[:2]):
+        return True
+    first = lines[0].strip()
+    return len(lines) > 1 and bool(_HEADER.fullmatch(first))
 
 
-def _field_of(line: str, field: str) -> str:
-    record = _record(line)
-    if record is None:
-        raise SettingError("With --field, each line must be one JSON object")
-    if field not in record:
-        raise SettingError(f"There is no field {field!r}, only {listed(record, 12) or 'none'}")
-    text = record[field]
-    if not isinstance(text, str):
-        raise SettingError(f"The field {field!r} is not a text")
-    return text
+# JSON.
+
+
+def _json_values(path: Path, content: str, lines: dict[str, str]) -> dict[str, object]:
+    """Return the items of one array, or else the value on each line."""
+    try:
+        whole = json.loads(content)
+    except json.JSONDecodeError as error:
+        if error.msg != "Extra data":
+            raise DataError(f"{path} is not valid JSON: {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{path} is not valid JSON: {error}") from None
+    else:
+        if isinstance(whole, list):
+            return {f"item {number}": item for number, item in enumerate(whole, 1)}
+        return {next(iter(lines)): whole}
+    values = {}
+    for place, line in lines.items():
+        try:
+            values[place] = json.loads(line)
+        except (ValueError, RecursionError):
+            raise DataError(f"{path}, {place}: Each line must be one JSON value") from None
+    return values
+
+
+def _json_texts(path: Path, values: dict[str, object], field: str | None) -> _Entries:
+    for place, value in values.items():
+        what = "This"
+        if isinstance(value, dict):
+            names = listed(value, _NAMES_SHOWN) or "none"
+            if field is None:
+                raise SettingError(f"{path} holds JSON objects: give --field, one of {names}")
+            if field not in value:
+                raise DataError(f"{path}, {place}: There is no field {field!r}, only {names}")
+            value = value[field]
+            what = f"The field {field!r}"
+        if not isinstance(value, str):
+            raise DataError(f"{path}, {place}: {what} is not a text")
+        yield place, value
+
+
+# CSV and TSV.
+
+
+def _column(path: Path, content: str, field: str | None) -> _Entries:
+    if _DELIMITER_LINE.match(content):
+        content = content[content.index("\n") :]
+    rows = _rows(path, content, _delimiter_of(content))
+    first = next(iter(rows.values()), [""])
+    if field is None:
+        if len(first) > 1 or len(first[0].split()) == 1:
+            raise SettingError(
+                f"{path} is a table: give --field, one of {_names(first)}. If that first row is "
+                "no header, give the column's number"
+            )
+        column = 0
+    else:
+        column = _take_header(path, rows, field)
+    width = max(len(first), column + 1)
+    for place, row in rows.items():
+        if any(cell.strip() for cell in row[width:]):
+            raise DataError(
+                f"{path}, {place}: This row has more cells than the first. Put its text in quotes"
+            )
+        if column < len(row) and row[column].strip():
+            yield place, row[column]
+
+
+def _delimiter_of(content: str) -> str:
+    """Return the one that the first row has the most of, or a comma."""
+    first = re.sub(r'"[^"]*"', "", content.lstrip("\n ")[: limits.QUERY_BYTES]).partition("\n")[0]
+    if "\t" in first:
+        return "\t"
+    return max(",;", key=first.count)
+
+
+def _rows(path: Path, content: str, delimiter: str) -> dict[str, list[str]]:
+    csv.field_size_limit(limits.QUERY_FILE_BYTES)  # Another column may hold whole articles.
+    try:
+        return _parsed(content, delimiter, csv.QUOTE_MINIMAL)
+    except csv.Error as error:
+        if delimiter != "\t":
+            raise DataError(f"{path} is not valid CSV, because of its quotes: {error}") from None
+    return _parsed(content, delimiter, csv.QUOTE_NONE)  # Most programs write TSV with no quoting.
+
+
+def _parsed(content: str, delimiter: str, quoting: Literal[0, 3]) -> dict[str, list[str]]:
+    file = io.StringIO(content, newline="")
+    reader = csv.reader(
+        file, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
+    )
+    return {f"line {reader.line_num}": row for row in reader if "".join(row).strip()}
+
+
+def _take_header(path: Path, rows: dict[str, list[str]], field: str) -> int:
+    """Return the field's column, and remove the header. A table that has none takes a number."""
+    place, first = next(iter(rows.items()), ("", []))
+    for column, name in enumerate(first):
+        if name.strip().casefold() == field.strip().casefold():
+            del rows[place]
+            return column
+    if field in map(str, range(1, len(first) + 1)):
+        return int(field) - 1
+    raise DataError(
+        f"{path} has no column {field!r}: its first row must name the columns, and it has "
+        f"{_names(first)}"
+    )
+
+
+def _names(row: list[str]) -> str:
+    return listed([cell.strip()[:40] for cell in row if cell.strip()], _NAMES_SHOWN)

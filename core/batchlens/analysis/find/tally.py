@@ -1,11 +1,13 @@
 """What the hits of each query add up to: when it was first read, and what was saved before."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from batchlens.analysis.find.hits import Hit
+from batchlens.analysis.find.missing_data import MissingData
 
 
 @dataclass
@@ -18,12 +20,19 @@ class Answer:
     last_clean_checkpoint: int | None = None
     stopped_at_max_hits: bool = False
     """Whether there may be further hits, one of which may have been read earlier."""
+    read_by_iteration: int | None = None
+    """The first among the hits found. `first_iteration` is None if missing shards came before."""
 
 
 class Tally:
     def __init__(
-        self, texts: Sequence[str | None], most: int | None, checkpoints: Sequence[int]
+        self,
+        texts: Sequence[str | None],
+        most: int | None,
+        checkpoints: Sequence[int],
+        missing: MissingData,
     ) -> None:
+        self.missing = missing
         self.answers = [Answer(text) for text in texts]
         self._most, self._checkpoints = most, checkpoints
 
@@ -32,7 +41,10 @@ class Tally:
         answer.hits += 1
         answer.stopped_at_max_hits = answer.hits == self._most
         first = hit.seen.first_iteration
-        if first is not None and (answer.first_iteration is None or first < answer.first_iteration):
+        if first is None or first >= (answer.read_by_iteration or math.inf):
+            return
+        answer.read_by_iteration = first
+        if first <= self.missing.first_read:
             earlier = bisect_left(self._checkpoints, first)
             answer.first_iteration = first
             answer.last_clean_checkpoint = self._checkpoints[earlier - 1] if earlier else None
@@ -40,5 +52,6 @@ class Tally:
     def as_dict(self) -> dict[str, Any]:
         return {
             "stopped_at_max_hits": any(answer.stopped_at_max_hits for answer in self.answers),
+            "missing_shards": list(map(str, self.missing.shards)),
             "queries": list(map(asdict, self.answers)),
         }

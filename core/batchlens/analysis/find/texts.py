@@ -1,5 +1,6 @@
 """Finding many texts in one pass: tokens are spelled out, and their bytes are searched."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -19,12 +20,15 @@ from batchlens.text.vocabulary import Vocabulary
 
 _NO_TEXT = b"\xff"  # No UTF-8 holds this byte, so no match passes over an unknown id.
 _PLAIN_SECONDS_A_TOKEN = 5e-6
+_NO_BREAK_SPACE = re.compile("[\u00a0\u2007\u202f]")
 
 
 def forms_of(text: str, ignore_case: bool = False) -> list[bytes]:
     """Return the bytes that the text may be stored as."""
     # Some tokenizers normalise, and keyboards differ in how they compose accents.
     forms = [text, unicodedata.normalize("NFC", text)]
+    # Web pages and spreadsheets put these where the corpus may have a plain space.
+    forms += [_NO_BREAK_SPACE.sub(" ", form) for form in forms]
     try:
         size = len(text.encode(errors="surrogateescape"))
     except UnicodeEncodeError:
