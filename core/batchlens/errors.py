@@ -48,6 +48,14 @@ class MissingCorpus(DataError):
         super().__init__(f"{self.what}. If the data has moved, give --path-map OLD=NEW")
 
 
+class NoSuchFile(DataError):
+    """A server says that it has no such file."""
+
+
+class NoAnswer(DataError):
+    """A server cannot be reached, or is failing."""
+
+
 class RangeError(BatchlensError):
     """An iteration, sample or document that the run does not have."""
 

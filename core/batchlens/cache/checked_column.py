@@ -11,8 +11,8 @@ import numpy as np
 
 from batchlens.common.arrays import Array, Ints, expand, ints, starts_of
 from batchlens.corpus.columns import Column
-from batchlens.corpus.files import File
 from batchlens.errors import DataError
+from batchlens.storage.local import File
 
 ROW_WORDS = 64
 ROW_BYTES = 8 * ROW_WORDS
@@ -52,7 +52,7 @@ class CheckedColumn(Column):
 
     def _rows(self, first: Ints, counts: Ints) -> Array:
         try:
-            content = self.file.gather(first * ROW_BYTES, counts * ROW_BYTES)
+            content = self.file.read_ranges(first * ROW_BYTES, counts * ROW_BYTES)
         except DataError as error:
             raise CacheDamaged(str(error)) from error
         rows = np.frombuffer(content, _WORD).reshape(-1, ROW_WORDS)

@@ -11,18 +11,16 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from batchlens.cache import folder
 from batchlens.cache.checked_column import PAYLOAD_BYTES, ROW_BYTES, CheckedColumn, CheckedWriter
 from batchlens.common.arrays import Array
 from batchlens.common.phrases import byte_size
-from batchlens.common.progress import note
 from batchlens.common.temporaries import temporary_name
 from batchlens.corpus.columns import Column, MemoryColumn
 from batchlens.errors import DataError
+from batchlens.storage import cache_folder
 
 FORMAT_VERSION = 2
 _ABOUT_BYTES = 256  # The most that about.json takes, without its label.
-_unusable: set[Path] = set()
 
 
 class Sink(Protocol):
@@ -44,11 +42,11 @@ class Cached:
     @property
     def path(self) -> Path:
         name = hashlib.sha256(ascii((FORMAT_VERSION, *self.key)).encode()).hexdigest()[:32]
-        return folder.entries_folder() / name
+        return cache_folder.entries_folder() / name
 
     def load(self) -> dict[str, Column] | None:
         try:
-            about = json.loads((self.path / folder.ABOUT).read_bytes())
+            about = json.loads((self.path / cache_folder.ABOUT).read_bytes())
             if about["check"] != self._check(about["lengths"]):
                 raise ValueError
             columns: dict[str, Column] = {
@@ -62,29 +60,22 @@ class Cached:
         return columns
 
     def discard(self) -> None:
-        folder.remove(self.path)
+        cache_folder.remove(self.path)
 
     def store(self, fill: Fill, size: int) -> dict[str, Column] | None:
         """Write the entry, of about `size` bytes. If that fails, tell the user and return None."""
         try:
             self.write(fill, size)
         except OSError as error:
-            where = folder.cache_folder()
-            if where not in _unusable:
-                _unusable.add(where)
-                cause = error.strerror or error
-                note(
-                    f"Cannot use the cache in {where} ({cause}): going on in memory. To keep "
-                    "built orders, set BATCHLENS_CACHE_DIR to another folder"
-                )
+            cache_folder.note_unusable(error)
             return None
         return self.load()
 
     def write(self, fill: Fill, size: int) -> None:
         """Write the entry, of about `size` bytes, or raise an OSError."""
-        if size > (limit := folder.size_limit()):
+        if size > (limit := cache_folder.size_limit()):
             raise OSError(f"{byte_size(size)} is over its size limit of {byte_size(limit)}")
-        folder.make_room(size)
+        cache_folder.make_room(size)
         temporary = temporary_name(self.path)
         try:
             temporary.mkdir(parents=True)
@@ -94,7 +85,7 @@ class Cached:
                 with suppress(OSError):
                     temporary.rename(self.path)
         finally:
-            folder.remove(temporary)
+            cache_folder.remove(temporary)
 
     def size_of(self, lengths: Mapping[str, int]) -> int:
         """Return a close bound on the bytes that the entry takes with columns of these lengths."""
@@ -119,7 +110,7 @@ class Cached:
                     writer.close()
         lengths = {name: writer.length for name, writer in writers.items()}
         about = {"label": self.label, "lengths": lengths, "check": self._check(lengths)}
-        (temporary / folder.ABOUT).write_text(json.dumps(about))
+        (temporary / cache_folder.ABOUT).write_text(json.dumps(about))
 
     def _check(self, lengths: object) -> str:
         return hashlib.sha256(ascii((self.path.name, lengths)).encode()).hexdigest()

@@ -4,16 +4,14 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Generic, TypeVar
 
 from batchlens.common import limits
+from batchlens.common.typed_numbers import byte_count
+from batchlens.common.typed_numbers import whole_number as whole_number
 
 Value = TypeVar("Value")
 
-_GROUPED = re.compile(r"\d{1,3}(,\d{3})+")
-_NUMBER = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)([kmbgt]?)")
-_EXPONENTS = {"": 0, "k": 3, "m": 6, "b": 9, "g": 9, "t": 12}
 _TRUTHS = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTHS |= {"false": False, "no": False, "off": False, "0": False}
 
@@ -28,20 +26,6 @@ class Kind(Generic[Value]):
     choices: tuple[str, ...] = ()
     repeats: bool = False
     """Whether a command's flag, given again, adds to its value."""
-
-
-def whole_number(word: str, least: int = 0, most: int = limits.SAMPLES) -> int:
-    """Read a number such as 300000000, 300_000_000, 300,000,000, 3e8 or 300M."""
-    plain = word.strip().lower().replace("_", "")
-    match = _NUMBER.fullmatch(plain.replace(",", "") if _GROUPED.fullmatch(plain) else plain)
-    number = Decimal(match[1]).scaleb(_EXPONENTS[match[2]]) if match and len(plain) < 40 else None
-    if number is None or number != number.to_integral_value():
-        raise ValueError(f"{word!r} is not a whole number")
-    if number < least:
-        raise ValueError(f"{word} is below {least:,}")
-    if number > most:
-        raise ValueError(f"{word} is over the limit of {most:,}")
-    return int(number)
 
 
 def real_number(word: str) -> float:
@@ -128,13 +112,9 @@ def _inclusive_range(word: str) -> tuple[int, int]:
     return ends[0], ends[-1]
 
 
-def _size(word: str) -> int:
-    return whole_number(re.sub(r"(?i)\s*i?b$", "", word), 0, 2**60)
-
-
 SWITCH = Kind("", _truth, lambda n, word: n < 1 and word.lower() in _TRUTHS)
 REAL = one("X", real_number)
-SIZE = one("SIZE", _size)
+SIZE = one("SIZE", byte_count)
 PATH = text("PATH")
 PATHS = several("PATH", str)
 REST: Kind[tuple[str, ...]] = Kind("...", tuple, lambda *_: True)

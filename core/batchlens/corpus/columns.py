@@ -8,7 +8,9 @@ import numpy as np
 
 from batchlens.common.arrays import Array, Ints, expand, ints, joined, pieces
 from batchlens.common.progress import report
-from batchlens.corpus.files import File
+from batchlens.errors import DataError
+from batchlens.storage.local import File
+from batchlens.storage.location import Location
 
 CHUNK = 2**20
 PAGE = 4096
@@ -83,7 +85,7 @@ class MemoryColumn(Column):
 
 
 class FileColumn(Column):
-    def __init__(self, file: File, offset: int, dtype: np.dtype[Any], length: int) -> None:
+    def __init__(self, file: Location, offset: int, dtype: np.dtype[Any], length: int) -> None:
         self.file, self.offset, self.dtype, self.length = file, offset, dtype, length
 
     @property
@@ -92,6 +94,8 @@ class FileColumn(Column):
 
     def mapped(self) -> Array:
         """Return the whole column as a read-only `numpy.memmap`."""
+        if not isinstance(self.file, File):
+            raise DataError(f"{self.file.path} is on a server, so it cannot be mapped as an array")
         if not self.length:  # The system cannot map nothing.
             return np.frombuffer(b"", self.dtype).view(np.memmap)
         self.slice(self.length - 1, self.length)  # Raises if the file has been cut short.
@@ -104,5 +108,5 @@ class FileColumn(Column):
 
     def runs(self, starts: Ints, counts: Ints) -> Ints:
         size = self.dtype.itemsize
-        content = self.file.gather(self.offset + starts * size, counts * size)
+        content = self.file.read_ranges(self.offset + starts * size, counts * size)
         return ints(np.frombuffer(content, self.dtype))

@@ -23,9 +23,10 @@ from typing import Any
 import numpy as np
 
 from batchlens.corpus.columns import FileColumn
-from batchlens.corpus.files import File
 from batchlens.corpus.shards import is_lfs_pointer
 from batchlens.errors import Damage
+from batchlens.storage.location import Location
+from batchlens.storage.opening import open_location
 
 MAGIC = b"MMIDIDX\0\0"
 OLD_MAGIC = b"TNTIDX\0\0"
@@ -37,7 +38,7 @@ INT32, INT64 = np.dtype("<i4"), np.dtype("<i8")
 
 @dataclass(frozen=True)
 class Index:
-    file: File
+    file: Location
     layout: str
     dtype_code: int
     dtype: np.dtype[Any]
@@ -84,7 +85,7 @@ class Index:
 
 def read_index(path: Path) -> Index:
     """Read only the header, and check that the file is as long as the header says."""
-    file = File(path)
+    file = open_location(path)
     head = file.read_bytes(0, min(file.size, OLD_HEADER.size))
     if is_lfs_pointer(file):
         raise _bad_header(file, "it is a Git LFS pointer; run `git lfs pull`")
@@ -105,7 +106,7 @@ def read_index(path: Path) -> Index:
     return index
 
 
-def _current_layout(file: File, head: bytes) -> Index:
+def _current_layout(file: Location, head: bytes) -> Index:
     _, version, code, sequences, entries = HEADER.unpack_from(head)
     dtype = _dtype(file, version, code)
     lengths = FileColumn(file, HEADER.size, INT32, sequences)
@@ -117,7 +118,7 @@ def _current_layout(file: File, head: bytes) -> Index:
     return Index(file, "MMIDIDX", code, dtype, lengths, pointers, 1, table)
 
 
-def _old_layout(file: File, head: bytes) -> Index:
+def _old_layout(file: Location, head: bytes) -> Index:
     _, version, code, item_size, sequences, sizes, entries = OLD_HEADER.unpack(head)
     dtype = _dtype(file, version, code)
     if sizes != sequences or item_size != dtype.itemsize:
@@ -128,7 +129,7 @@ def _old_layout(file: File, head: bytes) -> Index:
     return Index(file, "TNTIDX", code, dtype, lengths, pointers, item_size, table)
 
 
-def _dtype(file: File, version: int, code: int) -> np.dtype[Any]:
+def _dtype(file: Location, version: int, code: int) -> np.dtype[Any]:
     if version != 1:
         raise _bad_header(file, f"its version is {version}, not 1")
     if code not in DTYPES:
@@ -136,5 +137,5 @@ def _dtype(file: File, version: int, code: int) -> np.dtype[Any]:
     return np.dtype(DTYPES[code])
 
 
-def _bad_header(file: File, why: str) -> Damage:
+def _bad_header(file: Location, why: str) -> Damage:
     return Damage("bad-header", f"{file.path} is not a corpus index: {why}")

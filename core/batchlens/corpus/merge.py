@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from itertools import accumulate, pairwise
 from pathlib import Path
 
@@ -20,7 +19,6 @@ from batchlens.common.ranks import Ranks
 from batchlens.common.temporaries import temporary_name
 from batchlens.corpus import output
 from batchlens.corpus.columns import CHUNK
-from batchlens.corpus.files import File
 from batchlens.corpus.index import HEADER
 from batchlens.corpus.paths import index_path, prefix_of
 from batchlens.corpus.reader import IndexedCorpus, open_unchecked, size_mismatch
@@ -29,6 +27,8 @@ from batchlens.corpus.shards import Shards
 from batchlens.corpus.survey import survey
 from batchlens.corpus.writer import IndexWriter, write_at
 from batchlens.errors import DataError, explain
+from batchlens.storage.local import File
+from batchlens.storage.location import Location
 
 _COPY_BYTES = 2**24
 
@@ -204,14 +204,25 @@ class _Plan:
                 writer.table(before + piece.start + 1, ends)
 
 
-def _copy(file: File, offset: int, size: int, descriptor: int, place: int) -> None:
-    source = file.open()
+def _copy(file: Location, offset: int, size: int, descriptor: int, place: int) -> None:
     done = 0
-    # Within the kernel where the file systems allow it. A real fault comes again below.
-    with suppress(OSError, AttributeError):
-        copy = partial(os.copy_file_range, source.number, descriptor)
-        while done < size and (copied := copy(size - done, offset + done, place + done)):
-            done += copied
+    if isinstance(file, File):
+        done = _copy_in_kernel(file, offset, size, descriptor, place)
     if done < size:
         rest = file.read(offset + done, size - done, np.dtype(np.uint8))
         write_at(descriptor, place + done, rest)
+
+
+def _copy_in_kernel(file: File, offset: int, size: int, descriptor: int, place: int) -> int:
+    """Return how many bytes the file systems let us copy. A real fault comes again in a read."""
+    source = file.open()
+    done = 0
+    with suppress(OSError, AttributeError):
+        while done < size:
+            copied = os.copy_file_range(
+                source.number, descriptor, size - done, offset + done, place + done
+            )
+            if not copied:
+                break
+            done += copied
+    return done

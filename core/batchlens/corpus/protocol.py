@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from batchlens.common.arrays import Array, Ints, ints
-from batchlens.corpus.files import Bytes
+from batchlens.storage.location import Bytes
 
 
 class Corpus(ABC):

@@ -11,12 +11,13 @@ import numpy as np
 from batchlens.common.arrays import Array, Ints, ints, unbroken
 from batchlens.common.escapes import as_command
 from batchlens.corpus.columns import FileColumn
-from batchlens.corpus.files import Bytes, File
 from batchlens.corpus.index import Index, read_index
 from batchlens.corpus.paths import data_path, index_path, is_absent, prefix_of, short_name
 from batchlens.corpus.protocol import Corpus
 from batchlens.corpus.shards import Shards, is_lfs_pointer, shard_paths
 from batchlens.errors import Damage, DataError, MissingCorpus, RangeError
+from batchlens.storage.local import File
+from batchlens.storage.location import Bytes
 
 
 class IndexedCorpus(Corpus):
@@ -86,7 +87,7 @@ class IndexedCorpus(Corpus):
         """Return the tokens of several spans, joined. Like the trainers, it trusts the pointers."""
         size = self.dtype.itemsize
         starts = self.index.pointers.take(documents) * self.index.pointer_unit + offsets * size
-        return np.frombuffer(self.data.gather(starts, lengths * size), self.dtype)
+        return np.frombuffer(self.data.read_ranges(starts, lengths * size), self.dtype)
 
     def count_tokens(self, documents: range) -> int:
         return self.index.count_tokens(documents)

@@ -113,7 +113,7 @@ def _disputed_starts(corpus: IndexedCorpus) -> tuple[Ints, Ints]:
 
 def _tokens_before(corpus: IndexedCorpus, places: Ints) -> list[int]:
     places, size = places[(places > 0) & (places <= corpus.stored_tokens)], corpus.dtype.itemsize
-    content = corpus.data.gather((places - 1) * size, np.full_like(places, size))
+    content = corpus.data.read_ranges((places - 1) * size, np.full_like(places, size))
     return list(map(int, np.frombuffer(content, corpus.dtype)))
 
 

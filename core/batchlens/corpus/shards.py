@@ -9,8 +9,9 @@ import re
 from pathlib import Path
 
 from batchlens.common.textfiles import LFS_POINTER
-from batchlens.corpus.files import Bytes, File
 from batchlens.errors import Damage, DataError
+from batchlens.storage.local import File
+from batchlens.storage.location import Bytes, Location
 
 SHARD_SUFFIX = re.compile(r"-(\d{5})-of-(\d{5})\.bin$")
 
@@ -29,7 +30,7 @@ def shard_paths(prefix: Path) -> list[Path]:
     ]
 
 
-def is_lfs_pointer(file: File) -> bool:
+def is_lfs_pointer(file: Location) -> bool:
     return len(LFS_POINTER) < file.size < 1024 and (
         file.read_bytes(0, len(LFS_POINTER)) == LFS_POINTER
     )
@@ -74,7 +75,7 @@ class Shards(Bytes):
             )
         return max(size, 1)
 
-    def locate(self, offset: int, size: int) -> list[tuple[File, int, int]]:
+    def locate(self, offset: int, size: int) -> list[tuple[Location, int, int]]:
         pieces = []
         while size > 0:
             number = max(0, min(offset // self.shard_size, self.last))

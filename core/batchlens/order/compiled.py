@@ -7,8 +7,8 @@ from functools import cache
 from threading import Lock
 from typing import Any
 
-from batchlens.cache.folder import cache_folder
 from batchlens.common.progress import note, report
+from batchlens.storage.cache_folder import cache_folder
 
 _MODULE = "batchlens.order.kernels"
 _MACHINE_CODE_BYTES = 2**20

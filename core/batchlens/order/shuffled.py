@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from batchlens.cache import folder
 from batchlens.cache.checked_column import CacheDamaged
 from batchlens.cache.entry import Cached, Sink
 from batchlens.common import limits
@@ -22,6 +21,7 @@ from batchlens.errors import Damage, SettingError
 from batchlens.order.dataset import CorpusDataset, Spans, WeightedCorpus
 from batchlens.order.epochs import count_tokens
 from batchlens.order.trainer_maps import MapFiles, npy_column
+from batchlens.storage import cache_folder
 
 Result = TypeVar("Result")
 
@@ -125,9 +125,9 @@ class ShuffledDataset(CorpusDataset):
         entry = self._cache_entry
         columns = None
         if self.entries >= SMALL and not (columns := entry.load()):
-            if not folder.has_room(size := self._cached_size) and self.when_cache_is_full:
+            if not cache_folder.has_room(size := self._cached_size) and self.when_cache_is_full:
                 self.when_cache_is_full()
-            if size <= folder.size_limit():
+            if size <= cache_folder.size_limit():
                 columns = entry.store(self._fill, size)
         return IndexMaps(**(columns or entry.in_memory(self._fill)), stride=self.stride)
 

@@ -21,9 +21,9 @@ from numpy.lib import format as npy
 
 from batchlens.common.textfiles import read_text
 from batchlens.corpus.columns import FileColumn
-from batchlens.corpus.files import File
 from batchlens.corpus.paths import short_name
 from batchlens.errors import Damage, DataError, explain
+from batchlens.storage.local import File
 
 SHORT_SUFFIXES = ("_doc_idx.npy", "_sample_idx.npy", "_shuffle_idx.npy")
 LONG_SUFFIXES = ("-document_index.npy", "-sample_index.npy", "-shuffle_index.npy")

@@ -3,21 +3,21 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from batchlens.cache import folder
 from batchlens.common.phrases import byte_size
 from batchlens.common.progress import note, report
 from batchlens.config.missing import Missing, known, or_missing
 from batchlens.errors import DataError, SettingError, TrainerStops
 from batchlens.order.dataset import Dataset
+from batchlens.storage import cache_folder
 
 
 def shortfall(needed: int) -> str | None:
     """Return what to tell the user, if orders of this many bytes outgrow the cache."""
-    if needed <= (limit := folder.size_limit()):
+    if needed <= (limit := cache_folder.size_limit()):
         return None
     return (
         f"The orders need {byte_size(needed)}, and the cache keeps at most {byte_size(limit)}: "
-        f"{folder.how_to_hold(needed)}"
+        f"{cache_folder.how_to_hold(needed)}"
     )
 
 

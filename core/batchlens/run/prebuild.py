@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from batchlens.cache import folder
 from batchlens.common.phrases import counted
 from batchlens.common.progress import report
 from batchlens.common.ranks import Ranks
@@ -13,6 +12,7 @@ from batchlens.errors import DataError, SettingError, explain
 from batchlens.order.dataset import CorpusDataset
 from batchlens.plan.cache_watch import shortfall
 from batchlens.run.selection import Selection
+from batchlens.storage import cache_folder
 
 
 def parts_read(selection: Selection) -> list[CorpusDataset]:
@@ -65,7 +65,7 @@ def _keep(parts: Sequence[CorpusDataset]) -> None:
             part.keep()
         except OSError as error:
             raise DataError(
-                f"The order of {part} could not be kept in {folder.cache_folder()} "
+                f"The order of {part} could not be kept in {cache_folder.cache_folder()} "
                 f"({explain(error)}): free some space, or set BATCHLENS_CACHE_DIR"
             ) from error
 
@@ -74,6 +74,7 @@ def _check_kept(parts: Sequence[CorpusDataset]) -> None:
     lost = [part for part in parts if not part.is_kept()]
     if lost:
         raise DataError(
-            f"{folder.cache_folder()} lacks {counted(len(lost), 'order')} just built, such as "
-            f"that of {lost[0]}: raise --max-size, and check that all ranks share this folder"
+            f"{cache_folder.cache_folder()} lacks {counted(len(lost), 'order')} just built, "
+            f"such as that of {lost[0]}: raise --max-size, and check that all ranks share this "
+            "folder"
         )

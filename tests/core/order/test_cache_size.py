@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from batchlens.cache import checked_column, folder
+from batchlens.cache import checked_column
 from batchlens.cache.entry import Cached
 from batchlens.order import builder
+from batchlens.storage import cache_folder
 from support import PROGRAM, cli, dump, refusal, words_of, write_sparse_corpus
 
 RUN = (
@@ -105,20 +106,22 @@ def store(number):
 
 
 def test_making_room_does_not_measure_every_entry_again(monkeypatch):
-    measured, measure = [], folder._measure
-    monkeypatch.setattr(folder, "_measure", lambda path: measured.append(path) or measure(path))
-    folder.set_size_limit(30_000)
+    measured, measure = [], cache_folder._measure
+    monkeypatch.setattr(
+        cache_folder, "_measure", lambda path: measured.append(path) or measure(path)
+    )
+    cache_folder.set_size_limit(30_000)
     for number in range(100):
         store(number)
     assert len(measured) <= 2 * 100
-    assert 25_000 < sum(entry.size for entry in folder.entries()) <= 30_000
+    assert 25_000 < sum(entry.size for entry in cache_folder.entries()) <= 30_000
 
 
 def test_an_entry_read_since_it_was_measured_is_spared():
     first, second, third = map(store, range(3))
     for age, entry in enumerate((first, second, third)):
         os.utime(entry.path, (age, age))
-    size = sum(entry.size for entry in folder.entries())
+    size = sum(entry.size for entry in cache_folder.entries())
     first.load()
-    folder.set_size_limit(size - 1)
+    cache_folder.set_size_limit(size - 1)
     assert [entry.path.exists() for entry in (first, second, third)] == [True, False, True]

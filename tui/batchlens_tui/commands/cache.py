@@ -1,7 +1,6 @@
 import time
 from dataclasses import replace
 
-from batchlens.cache import folder as cache_folder
 from batchlens.common.phrases import byte_size, counted
 from batchlens.common.ranks import joined_ranks
 from batchlens.config.config import Setting
@@ -10,6 +9,7 @@ from batchlens.errors import SettingError
 from batchlens.order.dataset import CorpusDataset
 from batchlens.run.prebuild import parts_read, prebuild
 from batchlens.sources.arguments import Arguments
+from batchlens.storage import cache_folder
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
 

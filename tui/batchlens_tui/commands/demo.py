@@ -1,7 +1,6 @@
 from pathlib import Path
 
 from batchlens.api import open_run
-from batchlens.cache.folder import cache_folder
 from batchlens.config.config import Setting
 from batchlens.config.kinds import SWITCH
 from batchlens.demo import make_demo
@@ -9,6 +8,7 @@ from batchlens.errors import SettingError
 from batchlens.run.export import Export
 from batchlens.run.selection import select_samples
 from batchlens.sources.arguments import Arguments
+from batchlens.storage.cache_folder import cache_folder
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, browse, info
 from batchlens_tui.reports.overview import overview_of

@@ -135,7 +135,7 @@ def _digests(corpus: Corpus, starts: Ints, lengths: Ints) -> Iterator[bytes]:
     """Yield each document's digest. The beginnings, which are all of most, are read together."""
     size = corpus.dtype.itemsize
     heads = np.minimum(lengths, _HEAD_TOKENS)
-    content = memoryview(corpus.data.gather(starts * size, heads * size))
+    content = memoryview(corpus.data.read_ranges(starts * size, heads * size))
     for start, head, length in zip(starts.tolist(), heads.tolist(), lengths.tolist(), strict=True):
         digest = hashlib.sha256(content[: head * size])
         content = content[head * size :]

@@ -82,7 +82,7 @@ class _Picker:
         rest = self._places[self._done :]
         if len(rest):
             size = corpus.dtype.itemsize
-            content = corpus.data.gather(rest * size, np.full_like(rest, size))
+            content = corpus.data.read_ranges(rest * size, np.full_like(rest, size))
             self._tokens[self._done :] = np.frombuffer(content, corpus.dtype)
         return self._tokens
 

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from batchlens.common import temporaries
-from batchlens.config.kinds import SIZE
+from batchlens.common.progress import note
+from batchlens.common.typed_numbers import byte_count
 from batchlens.errors import SettingError
 
 DEFAULT_LIMIT = 20 * 10**9
@@ -19,6 +20,7 @@ ABOUT = "about.json"
 _ENTRY = re.compile(rf"[0-9a-f]{{32}}({temporaries.SUFFIX_PATTERN})?")
 _OWN_FILES = (
     *(ABOUT, "document_index", "sample_index", "shuffle_index", "tokens"),
+    *("ranges", "content"),
     *("documents", "marks", "shuffle", "counts"),  # As release 0.1 named them.
 )
 _ABANDONED_AFTER = 24 * 3600
@@ -34,6 +36,7 @@ class CacheEntry:
 
 _measured: dict[Path, dict[str, CacheEntry]] = {}
 """The finished entries last seen in each folder, by name. Their sizes never change."""
+_unusable: set[Path] = set()
 
 
 def cache_folder() -> Path:
@@ -54,7 +57,7 @@ def size_limit() -> int:
             return int((cache_folder() / "max-size").read_text())
         return DEFAULT_LIMIT
     try:
-        return SIZE.read([word])
+        return byte_count(word)
     except ValueError as error:
         raise SettingError(f"BATCHLENS_CACHE_SIZE: {error}") from None
 
@@ -72,6 +75,17 @@ def how_to_hold(size: int) -> str:
     if "BATCHLENS_CACHE_SIZE" in os.environ:
         return f"set BATCHLENS_CACHE_SIZE={enough}"
     return f"run `batchlens cache --max-size {enough}`"
+
+
+def note_unusable(error: OSError) -> None:
+    """Tell the user, once, that the cache cannot be written."""
+    where = cache_folder()
+    if where not in _unusable:
+        _unusable.add(where)
+        note(
+            f"Cannot use the cache in {where} ({error.strerror or error}): going on in memory. "
+            "To keep built orders, set BATCHLENS_CACHE_DIR to another folder"
+        )
 
 
 def entries() -> list[CacheEntry]:

@@ -1,4 +1,4 @@
-"""Read-only files, fetched with positioned reads.
+"""Local files, fetched with positioned reads.
 
 A mapping touched at random costs resident memory and read-ahead, and turns a file that is
 truncated meanwhile into a bus error. A read costs only its bytes, and raises an error.
@@ -6,14 +6,12 @@ truncated meanwhile into a bus error. A read costs only its bytes, and raises an
 
 import os
 import stat
-from abc import ABC, abstractmethod
 from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
-
-from batchlens.common.arrays import Array, Ints
-from batchlens.errors import Damage, DataError, explain, file_error
+from batchlens.common.arrays import Ints
+from batchlens.errors import DataError, explain, file_error
+from batchlens.storage.location import Location
 
 OPEN_FILES = 64
 _ATTRIBUTES = ("nlink", "mode", "uid", "gid")
@@ -21,34 +19,7 @@ _ATTRIBUTES = ("nlink", "mode", "uid", "gid")
 _NEAR, _MOST_READ_OVER = 2**14, 2**21  # Pieces this close are cheaper to read as one.
 
 
-class Bytes(ABC):
-    """A run of bytes on disk: one file, or several shards."""
-
-    path: Path
-    size: int
-
-    @abstractmethod
-    def locate(self, offset: int, size: int) -> list[tuple["File", int, int]]:
-        """Return the (file, offset, size) pieces that hold these bytes."""
-
-    def read(self, offset: int, count: int, dtype: np.dtype[np.generic]) -> Array:
-        pieces = self.locate(offset, count * dtype.itemsize)
-        items = np.empty(count, dtype)
-        room = memoryview(items.view(np.uint8))  # type: ignore[arg-type]
-        for file, start, size in pieces:
-            file.fill(room[:size], start)
-            room = room[size:]
-        return items
-
-    def read_bytes(self, offset: int, size: int) -> bytes:
-        return self.read(offset, size, np.dtype(np.uint8)).tobytes()
-
-    def gather(self, offsets: Ints, sizes: Ints) -> bytes:
-        """Read many scattered pieces, and return them joined."""
-        return b"".join(map(self.read_bytes, offsets.tolist(), sizes.tolist()))
-
-
-class File(Bytes):
+class File(Location):
     def __init__(self, path: Path) -> None:
         try:
             status = os.stat(path)
@@ -59,16 +30,25 @@ class File(Bytes):
         self.path = path
         self.size = status.st_size
         self.inode, self._status = status.st_ino, status
+
+    @property
+    def identity(self) -> tuple[object, ...]:
         # The change time catches a rewrite that kept the size and the modification time.
-        self.identity = (self.inode, self.size, status.st_mtime_ns, status.st_ctime_ns)
+        return self.inode, self.size, self._status.st_mtime_ns, self._status.st_ctime_ns
+
+    @staticmethod
+    def exists(path: Path) -> bool:
+        return os.path.isfile(path)
+
+    @staticmethod
+    def listing(folder: Path) -> list[str]:
+        try:
+            return sorted(os.listdir(folder))
+        except OSError:
+            return []
 
     def open(self, scattered: bool = False) -> "Descriptor":
         return _pooled(self, scattered)
-
-    def locate(self, offset: int, size: int) -> list[tuple["File", int, int]]:
-        if offset < 0 or size < 0 or offset + size > self.size:
-            raise self._too_short(offset, size)
-        return [(self, offset, size)]
 
     def fill(self, room: memoryview, offset: int) -> None:
         descriptor = self.open()
@@ -92,7 +72,7 @@ class File(Bytes):
         if touched or (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
             raise DataError(f"{self.path} changed while it was open: open it again")
 
-    def gather(self, offsets: Ints, sizes: Ints) -> bytes:
+    def read_ranges(self, offsets: Ints, sizes: Ints) -> bytes:
         if len(offsets) and offsets.min() >= 0 and (sizes <= self.size - offsets).all():
             low = int(offsets.min())
             high = int((offsets + sizes).max())
@@ -110,14 +90,7 @@ class File(Bytes):
             if len(content) == sizes.sum():
                 self.check_unchanged(descriptor)
                 return content
-        return super().gather(offsets, sizes)  # Slow, but it names what is wrong.
-
-    def _too_short(self, offset: int, size: int) -> Damage:
-        return Damage(
-            "size-mismatch",
-            f"{self.path} does not hold bytes {offset:,} to {offset + size:,}: "
-            "it was cut short, or the index is damaged",
-        )
+        return super().read_ranges(offsets, sizes)  # Slow, but it names what is wrong.
 
 
 class Descriptor:

@@ -1,0 +1,44 @@
+"""Choosing the side that a path belongs to. The remote side is imported at the first URL."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from batchlens.common.progress import in_threads
+from batchlens.storage.local import File
+from batchlens.storage.location import Location
+from batchlens.storage.urls import is_url
+
+if TYPE_CHECKING:
+    from batchlens.storage.remote import RemoteFile
+
+_OPENED_AT_ONCE = 48
+
+
+def open_location(path: Path) -> Location:
+    """Open a file or a URL. This learns its size and identity, and reads nothing."""
+    return _side_of(path)(path)
+
+
+def open_locations(paths: Sequence[Path]) -> list[Location]:
+    """Open many files, and the remote ones side by side."""
+    workers = min(sum(map(is_url, paths)), _OPENED_AT_ONCE)
+    return list(in_threads(open_location, paths, workers))
+
+
+def exists(path: Path) -> bool:
+    """Return whether a file is there. A server that cannot say raises a DataError."""
+    return _side_of(path).exists(path)
+
+
+def listing(folder: Path) -> list[str] | None:
+    """Return the sorted names in a folder, or None if its server cannot list them."""
+    return _side_of(folder).listing(folder)
+
+
+def _side_of(path: Path) -> "type[File] | type[RemoteFile]":
+    if not is_url(path):
+        return File
+    from batchlens.storage.remote import RemoteFile
+
+    return RemoteFile

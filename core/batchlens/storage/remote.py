@@ -1,0 +1,183 @@
+"""A file on a server, read by ranges: from our cache first, then joined and in parallel."""
+
+import time
+from collections.abc import Callable
+from dataclasses import astuple
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from batchlens.common.arrays import Ints, ints, pieces, starts_of
+from batchlens.common.progress import note
+from batchlens.errors import DataError, NoAnswer, NoSuchFile
+from batchlens.storage.location import Location
+from batchlens.storage.range_cache import cache_of, key_of
+from batchlens.storage.transfer import REQUEST_BYTES, Transfer, Version
+from batchlens.storage.urls import Url
+
+_NEAR = 2**14  # Ranges this close are cheaper to fetch as one.
+_SILENT_SECONDS = 30  # For so long, a server that gave no answer is not asked what we remember.
+_ABSENT_SECONDS = 2
+_looked_for: dict[tuple[str, Url], tuple[bool, float]] = {}
+"""Whether each file was there, and when. Opening a run looks for each file many times."""
+
+
+class RemoteFile(Location):
+    is_remote = True
+
+    def __init__(self, path: Path, published_size: int | None = None) -> None:
+        """With a `published_size`, opening costs no request: each answer is checked against it."""
+        self.path = Url(path)
+        self._transfer = Transfer(self.path)
+        server = self._transfer.server
+        self._cache = cache_of(server.name, server.address)
+        self._version: Version | None = None
+        if published_size is None:
+            self._version = _current_version(self._transfer)
+            self.size = self._version.size
+        else:
+            self.size = published_size
+            remembered = self._cache.recall(str(self.path))
+            if remembered and remembered[0] == published_size:
+                self._version = Version(*remembered)
+        self._is_published = published_size is not None
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        address = self._transfer.server.address
+        if self._is_published:
+            return address, str(self.path), self.size
+        return address, str(self.path), self._version
+
+    @staticmethod
+    def exists(path: Path) -> bool:
+        transfer = Transfer(Url(path))
+        name = transfer.server.address, transfer.url
+        found, when = _looked_for.get(name, (False, float("-inf")))
+        if found or time.monotonic() - when < _ABSENT_SECONDS:
+            return found
+        try:
+            _current_version(transfer)
+        except NoSuchFile:
+            return False
+        return True
+
+    @staticmethod
+    def listing(folder: Path) -> list[str] | None:
+        transfer = Transfer(Url(folder))
+        if transfer.url.scheme != "s3":
+            return None
+        names: list[str] = _asked_or_recalled(transfer, f"{transfer.url}/", transfer.names)
+        return names
+
+    def fill(self, room: memoryview, offset: int) -> None:
+        self._read_spans([range(offset, offset + len(room))], room)
+
+    def read_ranges(self, offsets: Ints, sizes: Ints) -> bytes:
+        outside = (offsets < 0) | (sizes < 0) | (sizes > self.size - offsets)
+        if outside.any():
+            first = int(outside.argmax())
+            raise self._too_short(int(offsets[first]), int(sizes[first]))
+        offsets, sizes = offsets[sizes > 0], sizes[sizes > 0]
+        if not len(offsets):
+            return b""
+        starts, stops = _joined(offsets, offsets + sizes, 0)
+        room = memoryview(bytearray(int((stops - starts).sum())))
+        self._read_spans(list(map(range, starts.tolist(), stops.tolist())), room)
+        span = np.searchsorted(starts, offsets, "right") - 1
+        places = starts_of(stops - starts)[span] + offsets - starts[span]
+        cuts = map(slice, places.tolist(), (places + sizes).tolist())
+        return b"".join(map(room.__getitem__, cuts))
+
+    @property
+    def _key(self) -> bytes:
+        return key_of(str(self.path), self._version)
+
+    def _read_spans(self, spans: list[range], room: memoryview) -> None:
+        """Fill `room` with the spans, which ascend and do not overlap."""
+        key = self._key
+        gaps: list[tuple[range, memoryview]] = []
+        for span in spans:
+            for gap in self._cache.read(key, span, room[: len(span)]):
+                gaps.append((gap, room[gap.start - span.start : gap.stop - span.start]))
+            room = room[len(span) :]
+        if gaps:
+            self._fetch_into(gaps)
+
+    def _fetch_into(self, gaps: list[tuple[range, memoryview]]) -> None:
+        starts = ints([gap.start for gap, _ in gaps])
+        stops = ints([gap.stop for gap, _ in gaps])
+
+        def receive(span: range, content: bytes, version: Version) -> None:
+            self._check(version)
+            self._cache.write(self._key, span.start, content)
+            first = np.searchsorted(stops, span.start, "right")
+            for gap, room in gaps[first : np.searchsorted(starts, span.stop)]:
+                start = max(gap.start, span.start)
+                stop = min(gap.stop, span.stop)
+                part = memoryview(content)[start - span.start : stop - span.start]
+                room[start - gap.start : stop - gap.start] = part
+
+        requests: list[range] = []
+        for start, stop in zip(*_joined(starts, stops, _NEAR), strict=True):
+            requests += pieces(range(start, stop), REQUEST_BYTES)
+        self._transfer.fetch(requests, receive)
+
+    def _check(self, version: Version) -> None:
+        """Raise unless an answer came from the file that was opened."""
+        if version == self._version:
+            return
+        if self._is_published and version.size != self.size:
+            raise DataError(
+                f"{self.path} has {version.size:,} bytes, but it was published with "
+                f"{self.size:,}: it is not the file that this run read"
+            )
+        self._cache.remember(str(self.path), list(astuple(version)))
+        if self._version:
+            raise DataError(f"{self.path} changed on the server since it was read: open it again")
+        self._version = version
+
+
+def _joined(starts: Ints, stops: Ints, near: int) -> tuple[Ints, Ints]:
+    """Return the ranges in order, with those that overlap or are at most `near` apart as one."""
+    order = np.argsort(starts, kind="stable")
+    starts = starts[order]
+    reach = np.maximum.accumulate(stops[order])
+    breaks = starts[1:] > reach[:-1] + near
+    return starts[np.append(True, breaks)], reach[np.append(breaks, True)]
+
+
+def _current_version(transfer: Transfer) -> Version:
+    def ask() -> list[object]:
+        try:
+            return list(astuple(transfer.version()))
+        except NoSuchFile:
+            return []
+
+    facts = _asked_or_recalled(transfer, str(transfer.url), ask)
+    _looked_for[transfer.server.address, transfer.url] = bool(facts), time.monotonic()
+    if not facts:
+        raise NoSuchFile(f"{transfer.url} does not exist (404)")
+    return Version(*facts)
+
+
+def _asked_or_recalled(transfer: Transfer, name: str, ask: Callable[[], object]) -> Any:
+    """Return what the server says or, if it gives no answer, what it said last time."""
+    server = transfer.server
+    cache = cache_of(server.name, server.address)
+    remembered = cache.recall(name)
+    is_silent = server.last_silence > max(server.last_answer, time.monotonic() - _SILENT_SECONDS)
+    if is_silent and remembered is not None:
+        return remembered
+    try:
+        fact = ask()
+    except NoAnswer:
+        if remembered is None:
+            raise
+        if not server.is_said_to_be_offline:
+            server.is_said_to_be_offline = True
+            note(f"{server.name} cannot be reached: using what was fetched from it before")
+        return remembered
+    cache.remember(name, fact)
+    return fact
