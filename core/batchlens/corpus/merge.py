@@ -6,31 +6,25 @@ Ranks share the tokens by bytes and the index by entries, and write into the sam
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from pathlib import Path
 
-import numpy as np
-
 from batchlens.common.arrays import pieces
-from batchlens.common.progress import note, report
+from batchlens.common.progress import note
 from batchlens.common.ranks import Ranks
 from batchlens.common.temporaries import temporary_name
 from batchlens.corpus import output
 from batchlens.corpus.columns import CHUNK
+from batchlens.corpus.copying import copy_stretches
 from batchlens.corpus.index import HEADER
 from batchlens.corpus.paths import index_path, prefix_of
 from batchlens.corpus.reader import IndexedCorpus, open_unchecked, size_mismatch
 from batchlens.corpus.repair import doubt_about_lengths, repair_command
 from batchlens.corpus.shards import Shards
-from batchlens.corpus.survey import survey
-from batchlens.corpus.writer import IndexWriter, write_at
+from batchlens.corpus.survey import Survey, survey
+from batchlens.corpus.writer import IndexWriter
 from batchlens.errors import DataError, explain
-from batchlens.storage.local import File
-from batchlens.storage.location import Location
-
-_COPY_BYTES = 2**24
 
 
 @dataclass(frozen=True)
@@ -101,25 +95,32 @@ def _check_input(corpus: IndexedCorpus, first: IndexedCorpus, multimodal: bool) 
                 f"{corpus.prefix} has the {what} {own}, and {first.prefix} has {wanted}: "
                 f"merge only corpora of one {what}"
             )
-    if isinstance(corpus.data, Shards) and corpus.data.missing:
-        raise DataError(f"{corpus.data.missing[0]} is missing: download it")
     if multimodal and not index.modes:
         raise DataError(
             f"--multimodal: {index.file.path} holds no sequence modes. Merge without that flag"
         )
-    found = survey(index)
+    found = survey_for_copying(corpus, "merge")
+    if found.misplaced:
+        note(f"{corpus.prefix} has wrong offsets. The merged index takes them from the lengths")
+    return found.uniform_length if found.table_is_zero else None
+
+
+def survey_for_copying(corpus: IndexedCorpus, command: str) -> Survey:
+    """Refuse a corpus whose faults a copy would inherit, or hide."""
+    if isinstance(corpus.data, Shards) and corpus.data.missing:
+        raise DataError(f"{corpus.data.missing[0]} is missing: download it")
+    found = survey(corpus.index)
     if found.negative:
-        raise index.negative_length(found.negative.first[0])
-    if corpus.bytes_on_disk != (needed := found.tokens * corpus.dtype.itemsize):
+        raise corpus.index.negative_length(found.negative.first[0])
+    needed = found.tokens * corpus.dtype.itemsize
+    if corpus.bytes_on_disk != needed:
         raise size_mismatch(corpus, needed)
     if found.table_fault or (found.table_is_zero and found.uniform_length is None):
         raise _damaged_table(corpus, found.table_fault)
     doubt = doubt_about_lengths(corpus, found)
     if doubt:
-        raise DataError(f"Cannot merge: {doubt}. Copy or preprocess that corpus again")
-    if found.misplaced:
-        note(f"{corpus.prefix} has wrong offsets. The merged index takes them from the lengths")
-    return found.uniform_length if found.table_is_zero else None
+        raise DataError(f"Cannot {command}: {doubt}. Copy or preprocess that corpus again")
+    return found
 
 
 def _damaged_table(corpus: IndexedCorpus, fault: str | None) -> DataError:
@@ -171,18 +172,9 @@ class _Plan:
                 yield number, own
 
     def _copy_tokens(self, descriptor: int, share: range, helper: Executor) -> None:
-        place = flushed = share.start
-        for number, own in self._overlaps(self.bytes, share):
-            for piece in pieces(own, _COPY_BYTES):
-                report("Merging", place - share.start, len(share))
-                for file, offset, size in self.corpora[number].data.locate(piece.start, len(piece)):
-                    _copy(file, offset, size, descriptor, place)
-                    place += size
-                if place - flushed >= _COPY_BYTES and hasattr(os, "posix_fadvise"):
-                    # This starts the disk on what is written, so the final sync has little left.
-                    written = flushed, place - flushed
-                    helper.submit(os.posix_fadvise, descriptor, *written, os.POSIX_FADV_DONTNEED)
-                    flushed = place
+        overlaps = self._overlaps(self.bytes, share)
+        stretches = ((self.corpora[number].data, own) for number, own in overlaps)
+        copy_stretches(stretches, descriptor, share, "Merging", helper)
 
     def _write_index(self, descriptor: int, ranks: Ranks) -> None:
         first, entries = self.corpora[0].index, self.entries[-1] + 1
@@ -202,27 +194,3 @@ class _Plan:
             for piece in pieces(own, CHUNK):
                 ends = table.slice(piece.start + 1, piece.stop + 1) + self.sequences[number]
                 writer.table(before + piece.start + 1, ends)
-
-
-def _copy(file: Location, offset: int, size: int, descriptor: int, place: int) -> None:
-    done = 0
-    if isinstance(file, File):
-        done = _copy_in_kernel(file, offset, size, descriptor, place)
-    if done < size:
-        rest = file.read(offset + done, size - done, np.dtype(np.uint8))
-        write_at(descriptor, place + done, rest)
-
-
-def _copy_in_kernel(file: File, offset: int, size: int, descriptor: int, place: int) -> int:
-    """Return how many bytes the file systems let us copy. A real fault comes again in a read."""
-    source = file.open()
-    done = 0
-    with suppress(OSError, AttributeError):
-        while done < size:
-            copied = os.copy_file_range(
-                source.number, descriptor, size - done, offset + done, place + done
-            )
-            if not copied:
-                break
-            done += copied
-    return done

@@ -1,15 +1,15 @@
 """What `triage` found, in words."""
 
 import math
-import re
 from collections.abc import Iterator
 
 from batchlens.analysis.triage import Example, Incident, PriorRead, Skip, Suspect, Triage
 from batchlens.analysis.triage.scope import earliest_cause
-from batchlens.common.escapes import as_command, escape
+from batchlens.common.escapes import as_command
 from batchlens.common.phrases import counted, listed
 from batchlens.sources.logs.lines import Lines
 from batchlens.sources.logs.logged_job import Failure
+from batchlens_tui.reports.markdown import code, fenced
 
 _EVIDENCE_SHOWN = 10
 _REASONS_SHOWN = 3
@@ -193,24 +193,24 @@ def _paragraphs(incident: Incident, skip: Skip) -> Iterator[str]:
     warning = doubt(incident)
     if warning:
         yield f"**{warning}**"
-        yield _list(list(map(_code, incident.contradictions)))
+        yield _list(list(map(code, incident.contradictions)))
     yield f"**{verdict(result)}**"
     named = as_command(run.inputs.arguments.sources or run.inputs.arguments.words)
-    notes = map(_code, incident.provenance.notes)
-    facts = [f"Run: {_code(named)}, read as {_code(str(run.plan))}.", *notes, *occasion(incident)]
+    notes = map(code, incident.provenance.notes)
+    facts = [f"Run: {code(named)}, read as {code(str(run.plan))}.", *notes, *occasion(incident)]
     yield _list(facts)
     yield from _section("Evidence", _list(evidence(result)))
     if incident.examples:
         yield "### Suspects" if result.evidence else "### The oddest windows"
     for example in incident.examples:
         suspect = example.suspect
-        yield f"{_code(place_of(suspect))}: {suspect.frequency}."
-        yield _list([*map(_code, reasons(suspect)), *history(example)])
+        yield f"{code(place_of(suspect))}: {suspect.frequency}."
+        yield _list([*map(code, reasons(suspect)), *history(example)])
         lines = example.excerpt[:_EXCERPT_CHARACTERS].split("\n")[:_EXCERPT_LINES]
-        yield _fenced("\n".join(lines), "text")
-    flag = [f"To skip these batches:\n\n{_fenced(skip.flag, 'text')}"] if skip.flag else []
+        yield fenced("\n".join(lines), "text")
+    flag = [f"To skip these batches:\n\n{fenced(skip.flag, 'text')}"] if skip.flag else []
     yield from _section("What to do", *next_steps(incident), *flag, skip.remark or "")
-    yield from _section("To reproduce", _fenced(as_command(incident.command), "sh"))
+    yield from _section("To reproduce", fenced(as_command(incident.command), "sh"))
 
 
 def _section(title: str, *paragraphs: str) -> list[str]:
@@ -219,23 +219,6 @@ def _section(title: str, *paragraphs: str) -> list[str]:
 
 def _list(items: list[str]) -> str:
     return "\n".join(f"- {item}" for item in items)
-
-
-def _code(text: str) -> str:
-    """Return a code span, in which nothing is markup."""
-    ticks = _more_ticks_than(text, least=1)
-    space = " " * (len(ticks) > 1)
-    return f"{ticks}{space}{escape(text)}{space}{ticks}"
-
-
-def _fenced(text: str, language: str) -> str:
-    fence = _more_ticks_than(text, least=3)
-    body = escape(text, keep="\n\t")
-    return f"{fence}{language}\n{body}\n{fence}"
-
-
-def _more_ticks_than(text: str, least: int) -> str:
-    return "`" * max([least, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
 
 
 def figure(value: float) -> str:
