@@ -12,8 +12,6 @@ import pytest
 
 from batchlens import DataError, open_corpus
 from support import (
-    CORPORA,
-    DATA,
     PROGRAM,
     cli,
     random_documents,
@@ -25,7 +23,6 @@ from support import (
 
 pytestmark = pytest.mark.usefixtures("here")
 RUN = "--trainer megatron --split 8,1,1 --seq-length 8 --global-batch-size 2 --train-iters 9"
-LOG = DATA / "logs/bigscience-rampup.log"
 
 
 def shell(line):
@@ -75,32 +72,32 @@ def test_the_runs_validation_corpus_is_spared():
     )
 
 
+@pytest.mark.parametrize("content", ['{"text": "raw"}', '{"sample": 0}', "=== sample 0", "\n"])
+def test_any_file_with_content_needs_force(content):
+    Path("x.jsonl").write_text(content)
+    assert "give --force" in assert_spared("corpora/web --output-file x.jsonl")
+    assert cli("dump corpora/web --sample 3 --force --output-file x.jsonl").status == 0
+    assert Path("x.jsonl").read_text().startswith('{"sample": 3')
+
+
+def test_an_empty_file_needs_no_force():
+    Path("x").touch()
+    assert cli("dump corpora/web --sample 0 --output-file x").status == 0
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o444, 0o664])
 @pytest.mark.parametrize(
-    ("name", "content", "mode", "kind"),
+    ("command", "name"),
     [
-        ("other.out", LOG.read_bytes(), 0o644, "a log"),
-        ("notes.txt", b"keep", 0o444, "write-protected"),
-        ("pytorch_model.bin", b"weights", 0o644, "a checkpoint"),
-        ("model", b"PK\x03\x04", 0o644, "a checkpoint"),
-        ("other.idx", (CORPORA / "code.idx").read_bytes(), 0o644, "part of a corpus"),
+        ("dump corpora/web --sample 0 --output-file x", "x"),
+        ("merge corpora/web --output-prefix x", "x.idx"),
     ],
-    ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_precious_files_need_force(name, content, mode, kind):
-    Path(name).write_bytes(content)
+def test_a_replaced_file_keeps_its_mode(command, name, mode):
+    Path(name).write_text("old")
     Path(name).chmod(mode)
-    assert f"is {kind}" in assert_spared("corpora/web --format text --output-file", name)
-    assert cli("dump corpora/web --sample 0 --format text --force --output-file", name).status == 0
-    assert Path(name).read_text().startswith("=== sample 0")
-
-
-@pytest.mark.parametrize("form", ["text", "jsonl", "npy"])
-def test_an_earlier_export_is_replaced(form):
-    for sample in (0, 1):
-        assert (
-            cli("dump corpora/web --output-file x.pt --format", form, "--sample", sample).status
-            == 0
-        )
+    assert cli(command, "--force").status == 0
+    assert Path(name).stat().st_mode & 0o777 == mode
 
 
 @pytest.mark.parametrize(

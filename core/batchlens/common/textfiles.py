@@ -12,18 +12,14 @@ from batchlens.errors import DataError, explain
 LFS_POINTER = git_lfs.POINTER
 
 
-def encoding_of(head: bytes) -> str:
-    return "utf-8"
-
-
 def decode(content: bytes, errors: str = "replace") -> str:
     return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors).read()
 
 
-def refuse_utf_16(path: Path, head: bytes) -> None:
-    """Its NULs are valid UTF-8, so decoding it would give nonsense and no error."""
-    if b"\0" in head[:4]:
-        raise _not_utf_8(path)
+def is_utf_16(head: bytes) -> bool:
+    """It is half NULs. They are valid UTF-8, so decoding would give nonsense and no error."""
+    start = head[:64]
+    return len(start) / 4 <= start.count(0) < len(start)
 
 
 def read_text(path: Path, limit: int = limits.SETTINGS_FILE_BYTES, errors: str = "replace") -> str:
@@ -36,15 +32,16 @@ def read_text(path: Path, limit: int = limits.SETTINGS_FILE_BYTES, errors: str =
     if len(content) > limit:
         raise DataError(f"{path} is over the limit of {byte_size(limit)} for this kind of file")
     git_lfs.refuse_pointer(path, content)
-    refuse_utf_16(path, content)
+    if is_utf_16(content):
+        raise not_utf_8(path)
     try:
         return decode(content, errors)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise _not_utf_8(f"{path}, line {line},") from None
+        raise not_utf_8(f"{path}, line {line},") from None
 
 
-def _not_utf_8(what: object) -> DataError:
+def not_utf_8(what: object) -> DataError:
     return DataError(f"{what} is not text in the UTF-8 encoding: save it as UTF-8")
 
 

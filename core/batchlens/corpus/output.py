@@ -70,8 +70,19 @@ def write_error(path: Path, error: OSError) -> DataError:
     return DataError(f"cannot write {path}: {error.strerror or error}")
 
 
+def keep_mode(output: Path, temporary: Path) -> None:
+    """Give the new file the group and mode of the one that it replaces, if there is one."""
+    if temporary.is_symlink() or not output.exists():  # A link leads to an input.
+        return
+    with suppress(OSError):  # We may not be in that group.
+        os.chown(temporary, -1, output.stat().st_gid)
+    shutil.copymode(output, temporary)
+
+
 def publish(temporaries: list[Path], outputs: list[Path]) -> None:
     """Rename in order. The old index is removed first, so it is never beside the new data."""
+    for temporary, output in zip(temporaries, outputs, strict=True):
+        keep_mode(output, temporary)
     if len(outputs) > 1:
         outputs[-1].unlink(missing_ok=True)
     for temporary, output in zip(temporaries, outputs, strict=True):

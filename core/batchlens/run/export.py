@@ -182,6 +182,7 @@ class Export:
         guard.check_export(self._run, path, force)
         real = Path(os.path.realpath(path))
         with output.staged([real], durable=False) as (temporary,), temporary.open("wb") as file:
+            output.keep_mode(real, temporary)  # A private file stays so while it is written.
             file.writelines(encoded)
 
     def write(self, path: str, form: str, force: bool) -> None:

@@ -7,9 +7,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from batchlens.common.textfiles import LFS_POINTER, decode
+from batchlens.common import git_lfs
+from batchlens.common.textfiles import decode, is_utf_16, not_utf_8
 from batchlens.config.settings import DATA_PATH
-from batchlens.corpus.paths import data_path, is_absent, is_corpus, prefix_of
+from batchlens.corpus.paths import data_path, index_path, is_absent, is_corpus, prefix_of
+from batchlens.corpus.shards import shard_paths
 from batchlens.errors import BatchlensError, DataError, explain
 from batchlens.sources.checkpoints.torch_file import is_torch_file
 from batchlens.sources.flags import is_launcher
@@ -90,6 +92,12 @@ def check_sources(words: Sequence[str]) -> None:
     for word in words:
         forms = (f"{prefix_of(word)}{ending}" for ending in ("", ".idx", ".bin", ".yml"))
         if not is_launcher(word) and all(map(is_absent, forms)):
+            prefix = prefix_of(word)
+            if shard_paths(prefix):
+                raise DataError(
+                    f"{index_path(prefix)} does not exist, and the shards cannot be read without "
+                    "it: download it too"
+                )
             raise DataError(f"{word} does not exist, as a file, a folder or a corpus prefix")
 
 
@@ -129,14 +137,15 @@ def _recognise_file(word: str, path: Path) -> tuple[Reader, Path]:
         )
     with path.open("rb") as file:
         head = file.read(_HEAD)
-    if head.startswith(LFS_POINTER):
-        raise DataError(f"{word} is a Git LFS pointer, not the file itself: run `git lfs pull`")
+    git_lfs.refuse_pointer(word, head)
     text = decode(head)
     for kind in _FILE_KINDS:
         if kind.recognises(path, text):
             return kind.read, path
     if not head:
         raise _Unrecognised(path, f"{word} is empty")
+    if is_utf_16(head):
+        raise not_utf_8(word)
     raise _Unrecognised(
         path,
         f"{word} is not a corpus, nor a file that describes a run. Give a training log, an event "

@@ -1,4 +1,8 @@
-"""Hub names: the local Hugging Face cache first, then a download that cannot hang."""
+"""Hub names: the local Hugging Face cache first, then a download that cannot hang.
+
+A name in a log or a script may be a private path on another machine, and a request would carry it
+out with the user's token. So only a name that the user typed is ever downloaded.
+"""
 
 import os
 from collections.abc import Callable
@@ -19,13 +23,13 @@ DOWNLOAD_SECONDS = 60
 _VOCABULARIES = ("tokenizer.json", "vocab.json", "tokenizer.model", "spiece.model")
 
 
-def folder_of(name: str) -> Path:
+def folder_of(name: str, may_download: bool) -> Path:
     if not name.endswith((".json", ".model", ".model.v3", ".txt")) and name.count("/") <= 1:
         from huggingface_hub.utils import HFValidationError, validate_repo_id
 
         with suppress(HFValidationError):
             validate_repo_id(name)
-            return _cached(name) or _downloaded(name)
+            return _cached(name) or _downloaded(name, may_download)
     raise DataError(f"{name} does not exist")
 
 
@@ -68,7 +72,7 @@ def _cached(name: str) -> Path | None:
     return None
 
 
-def _downloaded(name: str) -> Path:
+def _downloaded(name: str, may_download: bool) -> Path:
     from huggingface_hub import constants, file_exists, hf_hub_download
     from huggingface_hub.utils import disable_progress_bars, logging
 
@@ -82,6 +86,11 @@ def _downloaded(name: str) -> Path:
         return Path(hf_hub_download(name, vocabulary)).parent
 
     absent = f"{name} is not a path here, nor in the local Hugging Face cache"
+    if not may_download:
+        raise DataError(
+            f"{absent}. Give its path with --tokenizer or, to download it from the hub, "
+            f"give --tokenizer {name}"
+        )
     if constants.HF_HUB_OFFLINE:
         raise DataError(absent)
     disable_progress_bars()

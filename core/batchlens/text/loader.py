@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from batchlens.common import limits
-from batchlens.common.textfiles import LFS_POINTER, decode, read_json
+from batchlens.common import git_lfs, limits
+from batchlens.common.textfiles import decode, read_json
 from batchlens.config import settings
-from batchlens.config.config import Config, Setting
+from batchlens.config.config import FLAGS, Config, Setting
 from batchlens.errors import DataError, MissingSetting, SettingError
 from batchlens.text import hub, huggingface, other_formats
 from batchlens.text.vocabulary import END_OF_TEXT, Vocabulary
@@ -39,7 +39,7 @@ def load_vocabulary(config: Config, habits: TokenizerRules) -> Vocabulary | None
     loader = _Loader(config, habits)
     name = config[settings.TOKENIZER]
     if name:
-        return loader.by_name(name)
+        return loader.by_name(name, may_download=loader.was_typed(settings.TOKENIZER))
     if config.states(settings.TOKENIZER_TYPE):
         kind = config.require(settings.TOKENIZER_TYPE)
         if kind.lower() not in _TYPES:
@@ -62,19 +62,24 @@ class _Loader:
     def file(self, setting: Setting[str]) -> Path:
         return self.config.locate(self.name(setting))
 
-    def by_name(self, name: str) -> Vocabulary:
+    def was_typed(self, setting: Setting[str]) -> bool:
+        return self.config.values[setting].origin == FLAGS
+
+    def by_name(self, name: str, may_download: bool = False) -> Vocabulary:
         """Load the tokenizer from a file, a folder or a hub name, whichever `name` is."""
         path = self.config.locate(name)
         if not path.exists():
-            path = hub.folder_of(name if str(path) == str(Path(name)) else str(path))
+            path = hub.folder_of(name if str(path) == str(Path(name)) else str(path), may_download)
         file = vocabulary_in(path) if path.is_dir() else path
         with file.open("rb") as stream:
             head = stream.read(256)
-        if decode(head).startswith("#version"):  # The merges: the vocabulary lies beside them.
+        git_lfs.refuse_pointer(file, head)
+        start = decode(head)
+        if start.startswith("#version"):  # The merges: the vocabulary lies beside them.
             return self.by_name(str(file.parent))
-        if other_formats.RANK_LINE.match(decode(head)):
+        if other_formats.RANK_LINE.match(start):
             vocabulary = other_formats.llama3_ranks(file)
-        elif not (decode(head).lstrip().startswith(("{", "[")) or head.startswith(LFS_POINTER)):
+        elif not start.lstrip().startswith(("{", "[")):
             vocabulary = other_formats.sentencepiece(file)[0]
         elif isinstance(content := read_json(file, limits.TOKENIZER_FILE_BYTES), list):
             vocabulary = self.tiktoken(file, content)
@@ -139,7 +144,9 @@ class _Loader:
         )
 
     def tiktoken_encoding(self) -> Vocabulary:
-        return other_formats.tiktoken_encoding(self.name(settings.VOCAB_FILE))
+        return other_formats.tiktoken_encoding(
+            self.name(settings.VOCAB_FILE), may_download=self.was_typed(settings.VOCAB_FILE)
+        )
 
     def word_pieces(self) -> Vocabulary:
         return other_formats.word_pieces(self.file(settings.VOCAB_FILE))

@@ -1,7 +1,10 @@
 """SentencePiece, tiktoken, and the tokenizers that need no file."""
 
 import base64
+import hashlib
+import os
 import re
+import tempfile
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -72,11 +75,24 @@ def megatron_tiktoken(
     return Vocabulary(str(path), [*map(str.encode, names), *ranked], eos, bos, pad)
 
 
-def tiktoken_encoding(name: str) -> Vocabulary:
+def _is_in_tiktokens_cache(name: str) -> bool:
+    """tiktoken has no offline mode. It keeps each file under the digest of its address."""
+    usual = os.environ.get("DATA_GYM_CACHE_DIR", f"{tempfile.gettempdir()}/data-gym-cache")
+    address = f"https://openaipublic.blob.core.windows.net/encodings/{name}.tiktoken"
+    digest = hashlib.sha1(address.encode()).hexdigest()
+    return Path(os.environ.get("TIKTOKEN_CACHE_DIR", usual), digest).is_file()
+
+
+def tiktoken_encoding(name: str, may_download: bool) -> Vocabulary:
     try:
         import tiktoken
     except ImportError:
         raise DataError(f"the encoding {name} needs tiktoken: pip install tiktoken") from None
+    if not (may_download or _is_in_tiktokens_cache(name)):
+        raise DataError(
+            f"the encoding {name} is not in tiktoken's cache. To download it, give "
+            f"--vocab-file {name}"
+        )
     load = partial(tiktoken.get_encoding, name)
     encoding = hub.within(hub.ANSWER_SECONDS, f"loading {name}", load)
 

@@ -278,8 +278,8 @@ def test_a_checkpoint_of_bert_or_t5_is_refused(tmp_path):
     assert "decoder_seq_length" in refusal("dump", saved_in(tmp_path / "b", decoder_seq_length=8))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_tracker_counts_in_any_encoding(tmp_path, encoding):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_a_tracker_counts_with_or_without_a_mark(tmp_path, encoding):
     later = {"iter_0000020/common.pt": archive(state(seed=8))}
     write(saved_in(tmp_path), {**later, TRACKER: "10\r\n".encode(encoding)})
     assert windows(tmp_path, ALL) == windows(saved_in(tmp_path / "alone"), ALL)

@@ -87,6 +87,18 @@ def test_a_missing_path_that_cannot_be_a_hub_name(name):
     assert f"{name} does not exist" in open_run(trainer="neox", tokenizer=name).text.problem
 
 
+@pytest.mark.parametrize("flag", ["--tokenizer-model", "--tokenizer"])
+def test_a_name_from_a_source_is_not_sent_to_the_hub(flag, monkeypatch):
+    asked = []
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(hub, "within", lambda *task: asked.append(task))
+    command = f"python pretrain_gpt.py --tokenizer-type HuggingFaceTokenizer {flag} secret/model"
+    Path("job.sh").write_text(f"#!/bin/bash\n{command} --data-path corpora/web\n")
+    problem = open_run("job.sh", trainer="megatron").text.problem
+    assert not asked
+    assert "to download it from the hub, give --tokenizer secret/model" in problem
+
+
 def test_a_network_that_never_answers_is_given_up():
     never = threading.Event()
     with pytest.raises(DataError, match="no answer"):

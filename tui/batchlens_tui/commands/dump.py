@@ -28,7 +28,7 @@ END_STEP = Setting("end_iteration", whole(), "batch_viewer.py: last step, includ
 SAVE_PATH = Setting("save_path", PATH, "batch_viewer.py: the folder for indicies.npy")
 LOAD_PATH = Setting("load_path", PATH, "batch_viewer.py: the corpus")
 JSON = Setting("json", SWITCH, "the same as --format jsonl")
-FORCE = Setting("force", SWITCH, "overwrite even a corpus, a log or a checkpoint")
+FORCE = Setting("force", SWITCH, "replace the output if it exists")
 _PYTHIA_LAST_STEP = 143_000
 
 

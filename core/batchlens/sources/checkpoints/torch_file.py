@@ -15,9 +15,8 @@ from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from batchlens.common import limits
+from batchlens.common import git_lfs, limits
 from batchlens.common.phrases import byte_size
-from batchlens.common.textfiles import LFS_POINTER
 from batchlens.errors import DataError, file_error
 from batchlens.sources.checkpoints.inert_pickle import Refused, StandIn, unpickle
 
@@ -48,7 +47,7 @@ def read_torch_file(path: Path, span: range | None = None) -> object:
         if not 0 <= span.start <= span.stop <= size:
             raise ValueError("the span is not in the file")
         part = _Part(file, span)
-        head = part.read(len(LFS_POINTER) + len(OLD_MAGIC))
+        head = part.read(max(len(ZIP_MAGIC), len(OLD_MAGIC)))
         if head.startswith(ZIP_MAGIC):
             return _from_archive(part)
         if head.startswith(OLD_MAGIC):
@@ -67,10 +66,7 @@ def opened(path: Path) -> Iterator[BinaryIO]:
             raise DataError(f"{path} is not a regular file. {INSTEAD}")
         with path.open("rb") as file, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Damaged strings and archives cause some.
-            if file.read(len(LFS_POINTER)) == LFS_POINTER:
-                raise DataError(
-                    f"{path} is a Git LFS pointer, not the file itself: run `git lfs pull`"
-                )
+            git_lfs.refuse_pointer(path, file.read(len(git_lfs.POINTER)))
             file.seek(0)
             yield file
     except Refused as error:

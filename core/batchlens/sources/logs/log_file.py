@@ -1,22 +1,25 @@
 """The text of one log file, as launchers and crashes leave it, and as it grows."""
 
-import codecs
+import gzip
 import json
 import os
 import re
+import zlib
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from batchlens.common import limits
 from batchlens.common.phrases import byte_size
 from batchlens.common.progress import note, report
-from batchlens.common.textfiles import encoding_of
 from batchlens.errors import DataError
 from batchlens.sources.logs.srun import PieceJoiner
-from batchlens.sources.logs.unpacking import GZIP, Unpacker, refuse_if_boundless
 
 CHUNK = 2**20
+_GZIP = b"\x1f\x8b"
+_BROKEN_GZIP = (EOFError, gzip.BadGzipFile, zlib.error)
 _REMEMBERED_BYTES = 2**12  # Several lines, since the ends of any two look alike.
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 _DOCKER_LINE = re.compile(rb'^\{"log": ?("[^"\\\n]*(?:\\.[^"\\\n]*)*").*\n?', re.MULTILINE)
@@ -30,7 +33,7 @@ def chunks_of(path: Path) -> Iterator[bytes]:
 
 
 class LogFile:
-    """Gives each line once: unpacked, in UTF-8, without colours. No file stays open."""
+    """Gives each line once: unpacked, and without colours. No file stays open."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -67,10 +70,8 @@ class LogFile:
     def _rewind(self) -> None:
         self._offset = 0
         self._last_read = b""
-        self._unpacker: Unpacker | None = None
-        self._known_bounded = False
-        self._encoding = ""
-        self._decoder: codecs.IncrementalDecoder | None = None
+        self._unpacked_bytes = 0
+        self._unpacked_size: int | None = None
 
     def _continues_in(self, file: BinaryIO) -> bool:
         """Judge by content: a truncated file may have grown back, and a copy may replace it."""
@@ -88,7 +89,9 @@ class LogFile:
                             yield from self._lines_in(file)
 
     def _lines_in(self, file: BinaryIO) -> Iterator[bytes]:
-        for chunk in map(self._decoded, self._unpacked(file)):
+        file.seek(0)
+        is_packed = file.read(len(_GZIP)) == _GZIP
+        for chunk in self._unpacked(file) if is_packed else self._stored(file):
             if b"\r" in chunk:
                 chunk = chunk.replace(b"\r", b"\n")
             if b"\0" in chunk:  # What a crash leaves in a file that had room reserved.
@@ -103,45 +106,60 @@ class LogFile:
             if lines or not chunk:  # A caller may want to give up on endless NULs.
                 yield _plain(lines)
 
-    def _unpacked(self, file: BinaryIO) -> Iterator[bytes]:
+    def _stored(self, file: BinaryIO) -> Iterator[bytes]:
         size = os.fstat(file.fileno()).st_size
-        began_at = self._offset
         file.seek(self._offset)
-        while True:
-            if self._unpacker:
-                yield from self._bounded(self._unpacker)
-            if self._offset >= size:
-                break
+        while self._offset < size:
             report(f"Reading {self.path.name}", self._offset, size)
             chunk = file.read(CHUNK)
             if not chunk:
                 break
-            if not self._offset and chunk.startswith(GZIP):
-                self._unpacker = Unpacker()
             self._offset += len(chunk)
             self._last_read = (self._last_read + chunk[-_REMEMBERED_BYTES:])[-_REMEMBERED_BYTES:]
-            if self._unpacker:
-                self._unpacker.add(chunk)
-            else:
-                yield chunk
-        if self._unpacker and not self._unpacker.is_whole and self._offset > began_at:
+            yield chunk
+
+    def _unpacked(self, file: BinaryIO) -> Iterator[bytes]:
+        """A file that has grown is unpacked from its start again."""
+        size = os.fstat(file.fileno()).st_size
+        if size == self._unpacked_size:
+            return
+        file.seek(0)
+        self._last_read = file.read(_REMEMBERED_BYTES)
+        self._offset = len(self._last_read)
+        file.seek(0)
+        chunk = bytearray()
+        is_bounded = False
+        try:
+            with gzip.open(file) as text:
+                text.seek(self._unpacked_bytes)
+                for piece in iter(partial(text.read1, CHUNK), b""):
+                    chunk += piece
+                    if len(chunk) < CHUNK:
+                        continue
+                    report(f"Reading {self.path.name}", file.tell(), size)
+                    if not is_bounded and text.tell() > limits.LOG_PACKING_RATIO * file.tell():
+                        _refuse_if_boundless(self._location)
+                        is_bounded = True
+                    self._unpacked_bytes += len(chunk)
+                    yield bytes(chunk)
+                    chunk.clear()
+        except _BROKEN_GZIP:
             note(f"{self.path} is cut short or damaged: only what could be unpacked is used")
+        self._unpacked_bytes += len(chunk)
+        self._unpacked_size = size
+        yield bytes(chunk)
 
-    def _bounded(self, unpacker: Unpacker) -> Iterator[bytes]:
-        for text in unpacker.texts():
-            if unpacker.is_too_dense and not self._known_bounded:
-                refuse_if_boundless(self._location)
-                self._known_bounded = True
-            yield text
 
-    def _decoded(self, chunk: bytes) -> bytes:
-        if not self._encoding:
-            self._encoding = encoding_of(chunk)
-            if not self._encoding.startswith("utf-8"):
-                self._decoder = codecs.getincrementaldecoder(self._encoding)("replace")
-        if self._decoder:
-            return self._decoder.decode(chunk).encode()
-        return chunk
+def _refuse_if_boundless(path: Path) -> None:
+    """Unpack the file without reading its lines, which reaches the limit many times sooner."""
+    with suppress(*_BROKEN_GZIP), path.open("rb") as file, gzip.open(file) as text:
+        while text.read(CHUNK):
+            if text.tell() > max(limits.DENSE_LOG_BYTES, limits.LOG_PACKING_RATIO * file.tell()):
+                raise DataError(
+                    f"{path} unpacks to over {byte_size(limits.DENSE_LOG_BYTES)} and over the "
+                    f"limit of {limits.LOG_PACKING_RATIO} times its size: if it is a real "
+                    "log, unpack it first"
+                )
 
 
 def _plain(text: bytes) -> bytes:

@@ -9,11 +9,10 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from batchlens.common import limits
+from batchlens.common import git_lfs, limits
 from batchlens.common.arrays import Ints
 from batchlens.common.phrases import byte_size
 from batchlens.common.progress import note, report
-from batchlens.common.textfiles import LFS_POINTER
 from batchlens.errors import DataError
 from batchlens.order import compiled
 from batchlens.sources.tensorboard import kernels
@@ -126,10 +125,8 @@ class RecordFile:
         return True
 
     def _refusal(self, data: bytes, offset: int, fault: int) -> DataError:
-        if not offset and data.startswith(LFS_POINTER):
-            return DataError(
-                f"{self.path} is a Git LFS pointer, not the file itself: run `git lfs pull`"
-            )
+        if not offset:
+            git_lfs.refuse_pointer(self.path, data)
         what = "a damaged record"
         if fault == kernels.OVERSIZED:
             what = f"a record over the limit of {byte_size(limits.EVENT_RECORD_BYTES)}"
