@@ -12,6 +12,7 @@ from batchlens.common.progress import note
 from batchlens.config.config import as_flag
 from batchlens.config.missing import need
 from batchlens.errors import SettingError
+from batchlens.run.corpus_names import corpus_named
 from batchlens.run.run import Run
 from batchlens.sources.arguments import parse_arguments
 from batchlens.sources.inputs import Inputs
@@ -61,6 +62,7 @@ def find(
     field: str | None = None,
     tokens: Iterable[int] | None = None,
     document: int | None = None,
+    corpus: Source | None = None,
     ignore_case: bool = False,
     max_hits: int | None = limits.USUAL_MAX_HITS,
     iteration_range: tuple[int, int] | None = None,
@@ -90,6 +92,8 @@ def find(
         query = ids_query(ids) if document is None else operator.index(document)
     streams = [run.segment.stream(stream).name] if stream else None
     search = Search(_line_of(run, iteration_range), query, streams, _ends(iteration_range))
+    if corpus is not None:
+        search.only = corpus_named(run, str(corpus))
     tally = search.tally(texts, max_hits or None)
     hits = []
     for hit in search.hits(max_hits or None):

@@ -10,6 +10,7 @@ from batchlens.common.ranks import joined_ranks
 from batchlens.config.config import Config, Setting
 from batchlens.config.kinds import SWITCH, several, text, texts, whole, whole_number
 from batchlens.errors import SettingError
+from batchlens.run.corpus_names import corpus_named
 from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
@@ -47,6 +48,8 @@ def run(arguments: Arguments) -> int:
         query = _query(opened, wanted, options)
         workers = options[WORKERS] or polite_workers()
         search = Search(opened, query, [stream] if stream else None, iterations, workers, ranks)
+        if shared.CORPUS in options:
+            search.only = corpus_named(opened, options[shared.CORPUS])
         tally = search.tally(wanted, most)
         by_query = len(wanted) > 1 or QUERIES in options
         table = wording.HitTable(search)
@@ -121,7 +124,7 @@ COMMAND = Command(
     "the ranks share the work.",
     'batchlens find train.log --text "What is the capital of Assyria?"\n'
     "batchlens find train.log --queries test.jsonl --field question\n"
-    "batchlens find train.log --document 1204331 --range 1 50000",
+    "batchlens find train.log --document 1204331 --corpus web --range 1 50000",
     (
         TEXT,
         QUERIES,
@@ -129,6 +132,7 @@ COMMAND = Command(
         IGNORE_CASE,
         TOKENS,
         DOCUMENT,
+        shared.CORPUS,
         shared.ITERATION,
         shared.ITERATIONS,
         shared.STREAM,

@@ -5,7 +5,7 @@ from typing import Any
 from batchlens.analysis.provenance import provenance_along
 from batchlens.common.progress import note
 from batchlens.config.config import Config, Setting
-from batchlens.config.kinds import SWITCH, choice, whole, wholes
+from batchlens.config.kinds import SWITCH, choice, text, whole, wholes
 from batchlens.config.settings import STREAMS
 from batchlens.errors import SettingError
 from batchlens.run.run import Run
@@ -26,6 +26,7 @@ ITERATIONS = Setting(
 )
 SAMPLE = Setting("sample", whole(), "one sample id, counted from 0")
 SAMPLES = Setting("sample_id_range", wholes("A", "B"), "sample ids A to B, with B left out")
+CORPUS = Setting("corpus", text("NAME"), "one of the run's corpora, by its name or path")
 DP_RANK = Setting("dp_rank", whole(), "only what this data-parallel rank read")
 GLOBAL_RANK = Setting("global_rank", whole(), "the same, for the rank that an error line names")
 RANKS = (DP_RANK, GLOBAL_RANK)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 
@@ -21,7 +22,8 @@ from batchlens.common.ranks import Ranks
 from batchlens.config.missing import need
 from batchlens.corpus.protocol import Corpus
 from batchlens.corpus.reader import open_corpus
-from batchlens.errors import MissingSetting, RangeError
+from batchlens.errors import MissingSetting, RangeError, SettingError
+from batchlens.run.corpus_names import is_same_corpus
 from batchlens.run.run import Run
 from batchlens.run.segment import Segment
 from batchlens.run.stream import Stream
@@ -76,6 +78,8 @@ class Search:
     ranks: Ranks = field(default_factory=Ranks)
     segments: Sequence[Segment] = ()
     """Those to trace the hits in: by default, all of the run's."""
+    only: Path | None = None
+    """The prefix of the one corpus to search: by default, all are searched."""
 
     def __post_init__(self) -> None:
         if self.iterations:
@@ -106,6 +110,10 @@ class Search:
             opened = list(map(open_corpus, run.prefixes))
         if not opened:
             raise MissingSetting("Name a corpus, a folder of corpora or a run to search")
+        if self.only:
+            opened = [corpus for corpus in opened if is_same_corpus(corpus.prefix, self.only)]
+            if not opened:
+                raise SettingError(f"The streams that are searched do not read {self.only}")
         return list({corpus.identity: corpus for corpus in opened}.values())
 
     def hits(
