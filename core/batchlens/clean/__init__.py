@@ -1,0 +1,1 @@
+"""A new corpus without some of a corpus's documents. The original is only read."""

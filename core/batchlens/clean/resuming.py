@@ -1,0 +1,86 @@
+"""What a running job has to change to read the new corpus, and what it gains."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from batchlens.analysis.find.hits import Hit
+from batchlens.analysis.find.sightings import traced
+from batchlens.clean.splits import listings_of
+from batchlens.common.arrays import Ints, distinct, joined
+from batchlens.config import settings
+from batchlens.config.config import Affects
+from batchlens.corpus.reader import IndexedCorpus
+from batchlens.run.corpus_names import listed_paths
+from batchlens.run.run import Run
+from batchlens.run.stream import NEVER
+
+
+@dataclass(frozen=True)
+class Spared:
+    """The train iterations that read any of the junk, ascending."""
+
+    to_come: list[int]
+    past: list[int]
+    reached: int | None
+    """The last iteration that has run, if a log or a checkpoint tells."""
+
+
+def changed_flags(run: Run, prefix: Path, new_prefix: Path) -> list[list[str]]:
+    """Return each flag of the last job that names the corpus, with the new prefix in its place."""
+    paths = {listed.path for listed in listings_of(run, prefix)}
+    if not (paths and run.plan.is_training_run):
+        return []
+    names = "|".join(map(re.escape, paths))
+    in_a_group = re.compile(rf"(?<=\d )({names})(?=,|$)")  # As in 'NAME: WEIGHT 0:1 CORPUS, ...'.
+    new = os.path.abspath(new_prefix)
+    flags = []
+    for setting, given in run.segments[-1].config.values.items():
+        if setting.affects not in (Affects.CORPORA, Affects.EVALUATION):
+            continue
+        words = []
+        for word in given.words:
+            words.append(new if word in paths else in_a_group.sub(lambda _: new, word))
+        if words != list(given.words):
+            flags.append([setting.flag, *words])
+    return flags
+
+
+def path_map_to(run: Run, prefix: Path, new_prefix: Path) -> list[str]:
+    """Return the flag with which batchlens shows the run as it would read the new corpus."""
+    paths = dict.fromkeys(listed.path for listed in listings_of(run, prefix))
+    if not (paths and run.plan.is_training_run):
+        return []
+    moves = [f"{path}={os.path.abspath(new_prefix)}" for path in paths]
+    for other, its_prefix in listed_paths(run).items():
+        if other not in paths and other.startswith(tuple(paths)):  # The map would move it too.
+            moves.append(f"{other}={its_prefix}")
+    return [settings.PATH_MAP.flag, *moves]
+
+
+def spared_iterations(run: Run, corpus: IndexedCorpus, junk: Ints) -> Spared | None:
+    """Return None if the settings do not say what an iteration reads. This builds the order."""
+    if not run.plan.is_training_run:
+        return None
+    streams = [segment.stream("train") for segment in run.segments]
+    if not all(stream.known_schedule for stream in streams):
+        return None
+    lengths = corpus.lengths_of(junk).tolist()
+    hits = [Hit(corpus, n, 0, length) for n, length in zip(junk.tolist(), lengths, strict=True)]
+    found = []
+    for group in traced(hits, streams, None, None):
+        found += [hit.seen.rows["iteration"] for hit in group]
+    read = joined(found)
+    iterations = distinct(read[read != NEVER])
+    reached = _reached(run)
+    is_past = iterations <= (reached or 0)
+    return Spared(iterations[~is_past].tolist(), iterations[is_past].tolist(), reached)
+
+
+def _reached(run: Run) -> int | None:
+    if run.log:
+        return run.log.last_job.reached
+    if run.inputs.checkpoint:
+        return run.inputs.checkpoint.iteration
+    return None

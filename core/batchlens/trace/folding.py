@@ -1,0 +1,73 @@
+"""Reducing a text to what a tokenizer's normaliser cannot have changed.
+
+Tokenizers may drop or add white space, compose or strip accents, replace a ligature by its letters,
+and lower the case. Each of these acts on one character at a time. So a row and its decoded document
+are equal once every character of both is folded in the same way.
+"""
+
+import re
+import unicodedata
+
+from batchlens.text.vocabulary import Vocabulary
+
+_DROPPED_CATEGORIES = ("Zs", "Zl", "Zp", "Cc", "Cf", "Cs", "Co", "Mn")
+_REPLACED = {
+    **dict.fromkeys("‘’‚‛ʼ", "'"),
+    **dict.fromkeys("“”„‟", '"'),
+    "\ufffd": "",  # What a broken character is decoded as.
+    "\u2581": "",  # SentencePiece turns it into a space.
+}
+_CAPITALISED_WORD = re.compile(rb" ?[A-Z][a-z]*")
+_FIRST_TRY = 2  # Characters to fold, for each that is wanted.
+
+
+class Folding(dict[int, str | None]):
+    """A table for `str.translate`, filled as characters are met."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        tokens = [token for token in vocabulary.table if token]
+        self.lowers = not any(map(_CAPITALISED_WORD.fullmatch, tokens))
+        self._alphabet: set[str] | None = None
+        # A tokenizer without a token for each byte loses the characters that it does not know.
+        if b"\x80" not in tokens:
+            spelled = set(b"".join(tokens).decode(errors="ignore"))
+            self._alphabet = set("".join(map(self._folded_character, spelled)))
+        of_ascii = [self[code] for code in range(128)]
+        self._ascii_table = "".join(each or " " for each in of_ascii).encode().ljust(256)
+        self._ascii_dropped = bytes(code for code in range(128) if not of_ascii[code])
+
+    def __missing__(self, code: int) -> str | None:
+        folded = self._folded_character(chr(code))
+        if self._alphabet is not None:
+            folded = "".join(filter(self._alphabet.__contains__, folded))
+        self[code] = folded or None
+        return self[code]
+
+    def _folded_character(self, character: str) -> str:
+        parts = unicodedata.normalize("NFKD", character)
+        if self.lowers:
+            parts = unicodedata.normalize("NFKD", parts.casefold())
+        kept = (part for part in parts if unicodedata.category(part) not in _DROPPED_CATEGORIES)
+        return "".join(_REPLACED.get(part, part) for part in kept)
+
+    def fold(self, text: str) -> str:
+        if text.isascii():  # Several times faster, and this runs for every row.
+            return text.encode().translate(self._ascii_table, self._ascii_dropped).decode()
+        return text.translate(self)
+
+    def head(self, text: str, length: int) -> str:
+        """Return the start of the folded text, without folding all of it."""
+        taken = _FIRST_TRY * length
+        folded = self.fold(text[:taken])
+        while len(folded) < length and taken < len(text):
+            taken *= 4
+            folded = self.fold(text[:taken])
+        return folded[:length]
+
+    def tail(self, text: str, length: int) -> str:
+        taken = _FIRST_TRY * length
+        folded = self.fold(text[-taken:])
+        while len(folded) < length and taken < len(text):
+            taken *= 4
+            folded = self.fold(text[-taken:])
+        return folded[-length:]

@@ -1,0 +1,151 @@
+"""The documents to find, indexed so that nearly every row is turned down by its first characters.
+
+A row is looked up by the start of its folded text, then by the end, and only then folded whole.
+Only digests of the documents are kept, so their length does not count against memory. A document
+with unknown tokens is also kept as the pieces between them, which a row must hold in order.
+"""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from enum import IntEnum
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from batchlens.common.arrays import Array
+from batchlens.text.vocabulary import Vocabulary
+from batchlens.trace.folding import Folding
+
+_END = 16  # Folded characters.
+_SPECIAL = re.compile(rb" ?(<[^<>]+>|\[[A-Z_]+\])")
+_UNKNOWN = re.compile(rb" ?(<\|?unk\|?>|\[unk\])", re.IGNORECASE)
+_MOST_MARKERS = 64  # At one end of a document.
+_TOKENS_AT_ONCE = 2**18
+
+
+class Likeness(IntEnum):
+    """How a row matches a document. A better match displaces the worse ones."""
+
+    PARTIAL = 1
+    """All but what the tokenizer turned into unknown tokens."""
+    NORMALISED = 2
+    EXACT = 3
+
+
+class _Pieces(NamedTuple):
+    document: int
+    folded: list[str]
+
+
+class Wanted:
+    def __init__(self, vocabulary: Vocabulary, markers: set[int]) -> None:
+        """`markers` are the ids, such as the EOD, that preprocessing may have added."""
+        self._vocabulary = vocabulary
+        self._markers = markers
+        self._folding = Folding(vocabulary)
+        self._unknown_ids = [
+            number
+            for number, token in enumerate(vocabulary.table)
+            if token and _UNKNOWN.fullmatch(token)
+        ]
+        self._tails_by_head: dict[str, set[str]] = defaultdict(set)
+        self._by_folded: dict[bytes, set[int]] = defaultdict(set)
+        self._by_text: dict[bytes, set[int]] = defaultdict(set)
+        self._pieces_by_head: dict[str, list[_Pieces]] = defaultdict(list)
+        self._pieces_by_tail: dict[str, list[_Pieces]] = defaultdict(list)
+
+    def add(self, document: int, tokens: Array) -> bool:
+        """Return False if the document holds nothing to find it by."""
+        for number, body in enumerate(self._bodies(tokens)):
+            pieces = self._texts_between_unknowns(body)
+            folded_pieces = list(map(self._folding.fold, pieces))
+            folded = "".join(folded_pieces)
+            is_blank = len(pieces) == 1 and pieces[0] and not folded
+            if not number and not folded and not is_blank:
+                return False
+            self._tails_by_head[folded[:_END]].add(folded[-_END:])
+            if folded:
+                self._by_folded[_digest(folded)].add(document)
+            if len(pieces) == 1:
+                self._by_text[self._text_digest(pieces[0])].add(document)
+            elif len(folded_pieces[0]) >= _END:
+                self._pieces_by_head[folded[:_END]].append(_Pieces(document, folded_pieces))
+            elif len(folded_pieces[-1]) >= _END:
+                self._pieces_by_tail[folded[-_END:]].append(_Pieces(document, folded_pieces))
+        return True
+
+    def matches(self, text: str) -> dict[int, Likeness] | None:
+        """Return the documents that a row's text may have become."""
+        folding = self._folding
+        head = folding.head(text, _END)
+        if head not in self._tails_by_head and not self._pieces_by_tail:
+            return None
+        tail = folding.tail(text, _END)
+        partial = [*self._pieces_by_head.get(head, ()), *self._pieces_by_tail.get(tail, ())]
+        if not partial and tail not in self._tails_by_head.get(head, ()):
+            return None
+        folded = folding.fold(text)
+        found = {}
+        for document, pieces in partial:
+            if _holds_in_order(folded, pieces):
+                found[document] = Likeness.PARTIAL
+        normalised = self._by_folded.get(_digest(folded), ())
+        found.update(dict.fromkeys(normalised, Likeness.NORMALISED))
+        if normalised or not folded:
+            exact = self._by_text.get(self._text_digest(text), ())
+            found.update(dict.fromkeys(exact, Likeness.EXACT))
+        return found
+
+    def _bodies(self, tokens: Array) -> Iterator[Array]:
+        """Yield the tokens without their markers, and with some: a row can spell one out too."""
+        leading = self._markers_at(tokens[:_MOST_MARKERS])
+        trailing = self._markers_at(tokens[leading:][::-1][:_MOST_MARKERS])
+        starts = sorted({0, min(1, leading), leading}, reverse=True)
+        ends = sorted({0, min(1, trailing), trailing}, reverse=True)
+        for start, end in product(starts, ends):
+            yield tokens[start : len(tokens) - end]
+
+    def _markers_at(self, tokens: Array) -> int:
+        """Return how many of the first tokens may have been added to the text."""
+        spelled = self._vocabulary.bytes_of(tokens)
+        known = self._vocabulary.knows(tokens)
+        for count, token in enumerate(tokens.tolist()):
+            looks_special = _SPECIAL.fullmatch(spelled[count]) and token not in self._unknown_ids
+            if known[count] and token not in self._markers and not looks_special:
+                return count
+        return len(tokens)
+
+    def _texts_between_unknowns(self, tokens: Array) -> list[str]:
+        texts = []
+        start = 0
+        for stop in [*np.flatnonzero(np.isin(tokens, self._unknown_ids)).tolist(), len(tokens)]:
+            cuts = range(start, stop, _TOKENS_AT_ONCE)
+            stretches = (tokens[cut : min(cut + _TOKENS_AT_ONCE, stop)] for cut in cuts)
+            texts.append("".join(self._vocabulary.decode_in_turn(stretches)))
+            start = stop + 1
+        return texts
+
+    def _text_digest(self, text: str) -> bytes:
+        if self._folding.lowers:
+            text = text.lower()
+        return _digest(text)
+
+
+def _holds_in_order(text: str, pieces: list[str]) -> bool:
+    first, *middle, last = pieces
+    if not text.startswith(first):
+        return False
+    place = len(first)
+    for piece in middle:
+        place = text.find(piece, place)
+        if place < 0:
+            return False
+        place += len(piece)
+    return text.endswith(last, place)
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()

@@ -1,0 +1,70 @@
+"""The wording of a clean."""
+
+import os
+from pathlib import Path
+
+from batchlens.clean.resuming import Spared
+from batchlens.clean.writing import Cleaned
+from batchlens.common.escapes import as_command
+from batchlens.common.phrases import counted, listed
+from batchlens.errors import BatchlensError
+
+_ITERATIONS_LISTED = 50
+
+
+def removal(cleaned: Cleaned) -> list[str]:
+    return [
+        f"Wrote {cleaned.prefix}: {counted(cleaned.documents, 'document')}, without "
+        f"{_junk(cleaned)}.",
+        "This changes every later batch of a run that switches to it: the documents have new "
+        "numbers, so the order and the splits are different.",
+        "To resume a running job in the same order, use --keep-order.",
+    ]
+
+
+def replacement(
+    cleaned: Cleaned, old_prefix: Path, flags: list[list[str]], path_map: list[str]
+) -> list[str]:
+    lines = [
+        f"Wrote {cleaned.prefix}, with other text in place of {_junk(cleaned)}.",
+        "Checked: its index is the same as the original's, so the order is the same.",
+    ]
+    if flags:
+        lines.append("Resume with this, and change no other data flag:")
+        lines += [f"  {as_command(flag)}" for flag in flags]
+    else:
+        new = as_command([os.path.abspath(cleaned.prefix)])
+        lines.append(f"To resume, put {new} in place of {old_prefix} in --data-path or its file.")
+    if path_map:
+        lines.append(f"To see the run on the new corpus, add {as_command(path_map)}")
+    return lines
+
+
+def spared(found: Spared | None) -> list[str]:
+    if not found:
+        return ["To learn which iterations this spares, name the run too."]
+    if found.reached is None:
+        return [f"This spares {_iterations(found.to_come)}"]
+    lines = [
+        f"Still to come after iteration {found.reached}, it spares {_iterations(found.to_come)}"
+    ]
+    if found.past:
+        lines.append(f"The run has already read the junk in {_iterations(found.past)}")
+    return lines
+
+
+def spared_unknown(error: BatchlensError) -> str:
+    return f"Cannot tell which iterations this spares: {error}"
+
+
+def _junk(cleaned: Cleaned) -> str:
+    return (
+        f"{counted(cleaned.junk_documents, 'document')} ({counted(cleaned.junk_tokens, 'token')})"
+    )
+
+
+def _iterations(iterations: list[int]) -> str:
+    if not iterations:
+        return "no iteration"
+    numbers = listed(map(str, iterations), _ITERATIONS_LISTED)
+    return f"{counted(len(iterations), 'iteration')}: {numbers}"
