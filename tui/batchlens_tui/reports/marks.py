@@ -1,0 +1,77 @@
+"""The wording of marks."""
+
+from batchlens.common.escapes import as_command
+from batchlens.common.phrases import capitalised, counted
+from batchlens.corpus.paths import short_name
+from batchlens.marks.hand_over import HandedMark
+from batchlens.marks.mark import Mark
+from batchlens.marks.places import CheckedMark
+from batchlens.run.portable import portable_words
+from batchlens.run.run import Run
+from batchlens_tui.reports.markdown import code, fenced
+
+_EXCERPT_CHARACTERS, _EXCERPT_LINES = 300, 6
+
+
+def place_of(mark: Mark) -> str:
+    address = mark.address
+    parts = []
+    if address.iteration is not None:
+        parts.append(f"iteration {address.iteration:,}")
+    if address.sample is not None:
+        parts.append(f"sample {address.sample:,}")
+    if address.stream != "train":
+        parts[0] = f"{address.stream} {parts[0]}"
+    if mark.document:
+        corpus = short_name(mark.document.corpus)
+        parts.append(f"document {mark.document.number:,} of {corpus}")
+    return ", ".join(parts)
+
+
+def doubt(checked: CheckedMark) -> str:
+    if checked.status == "changed":
+        return f"Changed, and no longer the same as when it was marked: {checked.reason}"
+    if checked.status == "unchecked":
+        return f"Not checked: {checked.reason}"
+    return ""
+
+
+def document_of(mark: Mark) -> str:
+    if not mark.document:
+        return ""
+    return f"{short_name(mark.document.corpus)} {mark.document.number}"
+
+
+def rows(marks: list[CheckedMark]) -> list[tuple[str, ...]]:
+    table: list[tuple[str, ...]] = [("id", "kind", "iteration", "sample", "document", "note")]
+    for checked in marks:
+        mark, address = checked.mark, checked.mark.address
+        kind: str = mark.kind
+        if address.stream != "train":
+            kind = f"{address.stream} {kind}"
+        if checked.status != "same":
+            kind = f"{kind} ({checked.status})"
+        numbers = ("" if n is None else str(n) for n in (address.iteration, address.sample))
+        table.append((mark.id, kind, *numbers, document_of(mark), mark.note))
+    return table
+
+
+def markdown(run: Run, marks: list[HandedMark]) -> str:
+    named = code(as_command(portable_words(run)))
+    paragraphs = [f"## {capitalised(counted(len(marks), 'mark'))}", f"Run: {named}"]
+    for number, handed in enumerate(marks, 1):
+        mark = handed.checked.mark
+        paragraphs.append(f"### {number}. {code(place_of(mark))}")
+        if handed.checked.status != "same":
+            paragraphs.append(f"**Warning:** {code(doubt(handed.checked))}")
+        if mark.note:
+            paragraphs.append("\n".join(f"> {code(line)}  " for line in _lines(mark.note)).rstrip())
+        if handed.excerpt.strip():
+            lines = handed.excerpt[:_EXCERPT_CHARACTERS].split("\n")[:_EXCERPT_LINES]
+            paragraphs.append(fenced("\n".join(lines), "text"))
+        paragraphs.append(fenced(as_command(handed.command), "sh"))
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _lines(note: str) -> list[str]:
+    return [line for line in note.splitlines() if line.strip()]
