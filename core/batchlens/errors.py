@@ -48,12 +48,20 @@ class MissingCorpus(DataError):
         super().__init__(f"{self.what}. If the data has moved, give --path-map OLD=NEW")
 
 
-class NoSuchFile(DataError):
+class ServerError(DataError):
+    """A server did not give what was asked for, so asking it for more is pointless."""
+
+
+class NoSuchFile(ServerError):
     """A server says that it has no such file."""
 
 
-class NoAnswer(DataError):
+class NoAnswer(ServerError):
     """A server cannot be reached, or is failing."""
+
+
+class LargeFetch(BatchlensError):
+    """Some work would fetch more than the user has allowed."""
 
 
 class RangeError(BatchlensError):

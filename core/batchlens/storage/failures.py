@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from obstore.exceptions import InvalidPathError, NotFoundError
 
-from batchlens.errors import DataError, NoAnswer, NoSuchFile
+from batchlens.errors import NoAnswer, NoSuchFile, ServerError
 from batchlens.storage.servers import Server
 
 ANSWER_SECONDS = 5.0
@@ -22,13 +22,19 @@ class CutShort(Exception):
     """A body had another length than its range."""
 
 
+class TooLarge(Exception):
+    """A file that was asked for whole is far larger than such a file can be."""
+
+
 @dataclass(frozen=True)
 class Failure:
     cause: str
-    error: type[DataError] = DataError
+    error: type[ServerError] = ServerError
     may_pass: bool = False
     """Whether the same request may work in a moment."""
     slow_down: bool = False
+    is_of_method: bool = False
+    """Whether a HEAD may work where a GET of a range did not, or the other way round."""
 
 
 def failure_of(error: Exception, server: Server) -> Failure:
@@ -40,14 +46,17 @@ def failure_of(error: Exception, server: Server) -> Failure:
         return _of_status(404, server)
     if isinstance(error, asyncio.TimeoutError) or "timed out" in text.lower():
         return Failure(f"the server gave no answer in {ANSWER_SECONDS:g} s", NoAnswer, True)
+    if isinstance(error, TooLarge):
+        return Failure("it is far too large for a file of its kind")
     if isinstance(error, InvalidPathError | ValueError):
         return Failure("that is not a valid name for a file on a server")
     if "non-partial" in text:
-        return Failure("the server ignores ranges, and sends the whole file. Download it instead")
+        cause = "the server ignores ranges, and sends the whole file. Download it instead"
+        return Failure(cause, is_of_method=True)
     if _WRONG_RANGE.search(text):
         return Failure("the server sent other bytes than the range that was asked for")
     if "Content-Length" in text:
-        return Failure("the server does not say how large the file is")
+        return Failure("the server does not say how large the file is", is_of_method=True)
     if "redirect" in text.lower():
         return Failure("the server's redirects lead nowhere. For S3, check AWS_REGION")
     if "certificate" in text.lower():
@@ -65,12 +74,15 @@ def _of_status(status: int, server: Server) -> Failure:
     if status in (404, 410):
         return Failure(f"the server has no such file ({status})", NoSuchFile)
     if status in (401, 403):
-        return Failure(f"the server refused access ({status}). {server.how_to_sign_in}")
+        cause = f"the server refused access ({status}). {server.how_to_sign_in}"
+        return Failure(cause, is_of_method=status == 403)  # An address may be signed for GET only.
     if status == 416:
-        return Failure("the file is shorter than it was, or than it should be (416)")
+        return Failure(
+            "the file is shorter than it was, or than it should be (416)", is_of_method=True
+        )
     if status == 429:
         cause = "the server says that there were too many requests (429). Try again in 5 minutes"
         return Failure(cause, may_pass=True, slow_down=True)
-    if status >= 500 or status == 408:
+    if (status >= 500 and status != 501) or status == 408:
         return Failure(f"the server is failing ({status}). Try again later", NoAnswer, True)
-    return Failure(f"the server rejected the request ({status})")
+    return Failure(f"the server rejected the request ({status})", is_of_method=True)

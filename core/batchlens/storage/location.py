@@ -9,6 +9,7 @@ import numpy as np
 from batchlens.common.arrays import Array, Ints, groups
 from batchlens.common.progress import in_threads
 from batchlens.errors import Damage
+from batchlens.storage.allowance import Cost
 
 _REMOTE_FILES_AT_ONCE = 48
 
@@ -40,6 +41,14 @@ class Bytes(ABC):
         """Read many scattered ranges, and return them joined in the order given."""
         return b"".join(map(self.read_bytes, offsets.tolist(), sizes.tolist()))
 
+    def cost_of(self, size: int, requests: int) -> Cost:
+        """Return the most that reading so many bytes, in so many ranges, takes from a server."""
+        return Cost()
+
+    def cost_of_scan(self, step: int) -> Cost:
+        """Return what reading all of it takes from a server, `step` bytes at a time."""
+        return Cost()
+
 
 class Location(Bytes):
     """One read-only file. A read gives the bytes of the file that was opened, or a DataError."""
@@ -52,6 +61,9 @@ class Location(Bytes):
     @abstractmethod
     def fill(self, room: memoryview, offset: int) -> None:
         """Fill all of `room` with the bytes from `offset`."""
+
+    def expect_scattered_reads(self) -> None:
+        """Hint that this is an index, which is cheaper to fetch whole once it is really used."""
 
     @staticmethod
     @abstractmethod

@@ -26,6 +26,13 @@ def open_locations(paths: Sequence[Path]) -> list[Location]:
     return list(in_threads(open_location, paths, workers))
 
 
+def open_published(url: Path, size: int) -> Location:
+    """Open a URL whose size is known, with no request. Each answer is checked against the size."""
+    from batchlens.storage.remote import RemoteFile
+
+    return RemoteFile(url, size)
+
+
 def exists(path: Path) -> bool:
     """Return whether a file is there. A server that cannot say raises a DataError."""
     return _side_of(path).exists(path)

@@ -10,7 +10,9 @@ import numpy as np
 
 from batchlens.common.arrays import Ints, ints, pieces, starts_of
 from batchlens.common.progress import note
-from batchlens.errors import DataError, NoAnswer, NoSuchFile
+from batchlens.errors import NoAnswer, NoSuchFile, ServerError
+from batchlens.storage import cache_folder
+from batchlens.storage.allowance import Cost, current_allowance
 from batchlens.storage.location import Location
 from batchlens.storage.range_cache import cache_of, key_of
 from batchlens.storage.transfer import REQUEST_BYTES, Transfer, Version
@@ -19,6 +21,8 @@ from batchlens.storage.urls import Url
 _NEAR = 2**14  # Ranges this close are cheaper to fetch as one.
 _SILENT_SECONDS = 30  # For so long, a server that gave no answer is not asked what we remember.
 _ABSENT_SECONDS = 2
+_SMALL_FILE, _LARGE_INDEX = 2**18, 2**28
+_MANY_RANGES = 256
 _looked_for: dict[tuple[str, Url], tuple[bool, float]] = {}
 """Whether each file was there, and when. Opening a run looks for each file many times."""
 
@@ -42,6 +46,7 @@ class RemoteFile(Location):
             if remembered and remembered[0] == published_size:
                 self._version = Version(*remembered)
         self._is_published = published_size is not None
+        self._wants_whole = False
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -70,6 +75,17 @@ class RemoteFile(Location):
             return None
         names: list[str] = _asked_or_recalled(transfer, f"{transfer.url}/", transfer.names)
         return names
+
+    def expect_scattered_reads(self) -> None:
+        self._wants_whole = self.size <= min(_LARGE_INDEX, cache_folder.size_limit() // 4)
+
+    def cost_of(self, size: int, requests: int) -> Cost:
+        is_hub = self._transfer.server.host.is_hub
+        return Cost(size, requests, requests if is_hub else 0)
+
+    def cost_of_scan(self, step: int) -> Cost:
+        size = self.size - self._cache.held_bytes(self._key, range(self.size))
+        return self.cost_of(size, -(-size // min(step, REQUEST_BYTES)))
 
     def fill(self, room: memoryview, offset: int) -> None:
         self._read_spans([range(offset, offset + len(room))], room)
@@ -102,10 +118,30 @@ class RemoteFile(Location):
             for gap in self._cache.read(key, span, room[: len(span)]):
                 gaps.append((gap, room[gap.start - span.start : gap.stop - span.start]))
             room = room[len(span) :]
-        if gaps:
-            self._fetch_into(gaps)
+        if not gaps:
+            return
+        if self._is_worth_fetching_whole([gap for gap, _ in gaps]):
+            self._fetch_into(gaps, self._all_that_is_missing(gaps))
+        else:
+            self._fetch_into(gaps, [gap for gap, _ in gaps])
 
-    def _fetch_into(self, gaps: list[tuple[range, memoryview]]) -> None:
+    def _is_worth_fetching_whole(self, gaps: list[range]) -> bool:
+        """Opening a corpus reads a few numbers of its index. Building an order reads far more."""
+        if not self._wants_whole:
+            return False
+        is_in_use = len(gaps) >= _MANY_RANGES or sum(map(len, gaps)) >= self.size // 100
+        return is_in_use or self.size <= _SMALL_FILE
+
+    def _all_that_is_missing(self, gaps: list[tuple[range, memoryview]]) -> list[range]:
+        self._wants_whole = False  # If the cache cannot keep it, once is enough.
+        missing = [gap for gap, _ in gaps]
+        for piece in pieces(range(self.size), REQUEST_BYTES):
+            if self._cache.held_bytes(self._key, piece) < len(piece):
+                missing.append(piece)
+        return missing
+
+    def _fetch_into(self, gaps: list[tuple[range, memoryview]], wanted: list[range]) -> None:
+        """Fetch the ranges wanted, which cover the gaps, and fill each gap's room."""
         starts = ints([gap.start for gap, _ in gaps])
         stops = ints([gap.stop for gap, _ in gaps])
 
@@ -120,23 +156,44 @@ class RemoteFile(Location):
                 room[start - gap.start : stop - gap.start] = part
 
         requests: list[range] = []
-        for start, stop in zip(*_joined(starts, stops, _NEAR), strict=True):
+        ends = ints([(span.start, span.stop) for span in wanted])
+        for start, stop in zip(*_joined(ends[:, 0], ends[:, 1], _NEAR), strict=True):
             requests += pieces(range(start, stop), REQUEST_BYTES)
-        self._transfer.fetch(requests, receive)
+        if requests == [range(self.size)] and self.size <= _SMALL_FILE:
+            current_allowance().count(self.size, self.path)
+            receive(requests[0], *self._transfer.whole())
+        else:
+            self._transfer.fetch(requests, receive)
 
     def _check(self, version: Version) -> None:
         """Raise unless an answer came from the file that was opened."""
         if version == self._version:
             return
         if self._is_published and version.size != self.size:
-            raise DataError(
+            raise ServerError(
                 f"{self.path} has {version.size:,} bytes, but it was published with "
                 f"{self.size:,}: it is not the file that this run read"
             )
         self._cache.remember(str(self.path), list(astuple(version)))
         if self._version:
-            raise DataError(f"{self.path} changed on the server since it was read: open it again")
+            raise ServerError(f"{self.path} changed on the server since it was read: open it again")
         self._version = version
+
+
+def published_content(url: Url) -> bytes:
+    """Return a small file that never changes: from our cache, or else in a single request."""
+    transfer = Transfer(url)
+    cache = cache_of(transfer.server.name, transfer.server.address)
+    remembered = cache.recall(str(url))
+    if remembered:
+        version = Version(*remembered)
+        held = bytearray(version.size)
+        if not cache.read(key_of(str(url), version), range(version.size), memoryview(held)):
+            return bytes(held)
+    content, version = transfer.whole()
+    cache.write(key_of(str(url), version), 0, content)
+    cache.remember(str(url), list(astuple(version)))
+    return content
 
 
 def _joined(starts: Ints, stops: Ints, near: int) -> tuple[Ints, Ints]:
@@ -167,7 +224,8 @@ def _asked_or_recalled(transfer: Transfer, name: str, ask: Callable[[], object])
     server = transfer.server
     cache = cache_of(server.name, server.address)
     remembered = cache.recall(name)
-    is_silent = server.last_silence > max(server.last_answer, time.monotonic() - _SILENT_SECONDS)
+    host = server.host
+    is_silent = host.last_silence > max(host.last_answer, time.monotonic() - _SILENT_SECONDS)
     if is_silent and remembered is not None:
         return remembered
     try:

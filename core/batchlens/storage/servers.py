@@ -15,14 +15,16 @@ from obstore.store import HTTPStore, S3Store
 
 from batchlens.errors import DataError
 from batchlens.storage import s3_access
-from batchlens.storage.urls import SCHEMES, Url, without_secrets
+from batchlens.storage.allowance import HUB_REQUESTS
+from batchlens.storage.urls import SCHEMES, Url, had_secrets, without_secrets
 
 if TYPE_CHECKING:
     from obstore.store import ClientConfig, RetryConfig
 
+    from batchlens.storage.failures import Failure
+
+_NEVER = float("-inf")
 _PUBLIC_HUB = "https://huggingface.co"
-# The hub allows an anonymous address 3,000 requests in five minutes. Others may share ours.
-_HUB_REQUESTS = 2500
 _HUB_FILE = re.compile(
     r"hf://(?P<repository>(datasets/)?[^/@]+/[^/@]+)(@(?P<revision>[^/]+))?(/(?P<file>.*))?",
     re.IGNORECASE,
@@ -34,20 +36,30 @@ _CLIENT: "ClientConfig" = {"allow_http": True, "timeout": timedelta(minutes=10)}
 
 
 @dataclass(eq=False)
+class Host:
+    """How one endpoint has been answering. Its buckets or repositories share that."""
+
+    is_hub: bool = False
+    request_times: deque[float] = field(default_factory=lambda: deque(maxlen=HUB_REQUESTS))
+    """When the latest requests to a hub were sent."""
+    last_answer: float = _NEVER
+    last_silence: float = _NEVER
+    busy_until: float = _NEVER
+    given_up: dict[str | None, tuple[float, "Failure"]] = field(default_factory=dict)
+    """When and why a file's requests were last given up. Under None, if that holds for all."""
+
+
+@dataclass(eq=False)
 class Server:
     name: str
     """As a message names it, such as s3://bucket."""
     address: str
     """Tells it from a server of the same name behind another endpoint."""
     store: HTTPStore | S3Store
+    host: Host
     how_to_sign_in: str
     switched_off: str = ""
     """Why no request may be sent, if none may."""
-    request_times: deque[float] | None = None
-    """When the latest requests were sent, if the server limits their rate."""
-    last_answer: float = field(default=float("-inf"), init=False)
-    last_silence: float = field(default=float("-inf"), init=False)
-    busy_until: float = field(default=float("-inf"), init=False)
     is_said_to_be_offline: bool = field(default=False, init=False)
 
 
@@ -82,7 +94,7 @@ def _check(url: Url) -> None:
             f"{shown} cannot be read: only https://, http://, s3:// and hf://datasets/ can. "
             "Point it at one of those, or at a local copy, with --path-map OLD=NEW"
         )
-    if shown != str(url):
+    if had_secrets(shown):
         raise DataError(
             f"{shown} holds a password or a signature, which would end up in reports. "
             "Give the plain address, with the keys in the AWS_ variables or in HF_TOKEN"
@@ -97,7 +109,8 @@ def _web_server(address: str) -> Server:
     if parts.port == 0 or is_metadata_service(parts.hostname or ""):
         raise DataError(f"{address} is not a server of data, and is never asked")
     store = HTTPStore(address, client_options=_CLIENT, retry_config=_NO_RETRIES)
-    return Server(address, address, store, "Only public files can be read from a web server")
+    advice = "Only public files can be read from a web server"
+    return Server(address, address, store, _host(address, False), advice)
 
 
 def _hub_file(url: Url) -> tuple[Server, str]:
@@ -125,13 +138,12 @@ def _repository(name: str, root: str, endpoint: str, token: str | None, offline:
     store = HTTPStore(root, client_options=options, retry_config=_NO_RETRIES)
     advice = "Check the repository's name. If it is private or gated, set HF_TOKEN"
     switched_off = "HF_HUB_OFFLINE is set" if offline else ""
-    return Server(name, root, store, advice, switched_off, _request_times(endpoint))
+    return Server(name, root, store, _host(endpoint, True), advice, switched_off)
 
 
 @lru_cache
-def _request_times(endpoint: str) -> deque[float]:
-    """One hub's repositories share its limit."""
-    return deque(maxlen=_HUB_REQUESTS)
+def _host(endpoint: str, is_hub: bool) -> Host:
+    return Host(is_hub)
 
 
 @lru_cache
@@ -145,7 +157,8 @@ def _bucket(bucket: str, environment: tuple[tuple[str, str], ...]) -> Server:
         credential_provider=access.provider,
     )
     endpoint = access.config.get("endpoint", "")
-    return Server(f"s3://{bucket}", f"{endpoint} s3://{bucket}", store, access.advice)
+    name = f"s3://{bucket}"
+    return Server(name, f"{endpoint} {name}", store, _host(endpoint, False), access.advice)
 
 
 def _is_set(variable: str) -> bool:

@@ -18,22 +18,24 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import obstore
 
 from batchlens.common.progress import report
-from batchlens.errors import NoAnswer
+from batchlens.errors import NoAnswer, ServerError
 from batchlens.storage import failures
+from batchlens.storage.allowance import HUB_SECONDS, current_allowance
 from batchlens.storage.servers import server_of
 from batchlens.storage.urls import Url
 
 if TYPE_CHECKING:
-    from obstore import ObjectMeta
+    from obstore import GetOptions, ObjectMeta
 
 Result = TypeVar("Result")
 
 REQUEST_BYTES = 8 * 2**20
 PAUSES = (0.2, 0.4, 0.8, 1.6, 2.0)
 """The seconds before each new attempt."""
+GIVEN_UP_SECONDS = 2.0
 _REQUESTS_AT_ONCE = 64
 _BYTES_AT_ONCE = 32 * 2**20
-_RATE_SECONDS = 300
+_LARGEST_WHOLE = 64 * 2**20
 _STREAM_BYTES = 2**15  # A server that sends less than this in the time for an answer has stalled.
 _REPORT_SECONDS = 0.05
 _starting = Lock()
@@ -53,10 +55,17 @@ class Transfer:
     def __init__(self, url: Url) -> None:
         self.url = url
         self.server, self._key = server_of(url)
+        self._streamed = 0
 
     def version(self) -> Version:
-        ask = partial(obstore.head_async, self.server.store, self._key)
-        return _version_of(self._wait_for(self._retried(lambda: _in_time(ask()))))
+        methods = [self._version_by_head, self._version_by_get]
+        if self.server.host.is_hub:  # Its own tag may differ from that of the ranges' server.
+            methods.reverse()
+        return self._wait_for(self._retried(*methods))
+
+    def whole(self) -> tuple[bytes, Version]:
+        """Fetch a small file in one request."""
+        return self._wait_for(self._retried(partial(self._get, None)))
 
     def names(self) -> list[str]:
         """List the URL as a folder. Only S3 can."""
@@ -74,16 +83,17 @@ class Transfer:
     ) -> None:
         """Request each range, and hand it to `receive` on this thread when it arrives."""
         total = sum(map(len, ranges))
+        current_allowance().count(total, self.url)
         at_once = min(_REQUESTS_AT_ONCE, max(1, _BYTES_AT_ONCE * len(ranges) // total))
         arrived: SimpleQueue[tuple[range, bytes, Version] | Exception] = SimpleQueue()
         waiting = iter(ranges)
         received = 0
-        streamed = [0]
+        streamed_before = self._streamed
 
         async def work() -> None:
             for span in waiting:
                 try:
-                    content, version = await self._retried(partial(self._get, span, streamed))
+                    content, version = await self._retried(partial(self._get, span))
                 except Exception as error:
                     arrived.put(error)
                     return
@@ -95,7 +105,7 @@ class Transfer:
         running = asyncio.run_coroutine_threadsafe(work_together(), _loop())
         try:
             while received < len(ranges):
-                report(self._task("Fetching"), min(streamed[0], total), total)
+                report(self._task("Fetching"), min(self._streamed - streamed_before, total), total)
                 try:
                     answer = arrived.get(timeout=_REPORT_SECONDS)
                 except Empty:
@@ -107,13 +117,17 @@ class Transfer:
         finally:
             running.cancel()
 
-    async def _get(self, span: range, streamed: list[int]) -> tuple[bytes, Version]:
-        asked = obstore.get_async(
-            self.server.store, self._key, options={"range": (span.start, span.stop)}
-        )
-        answer = await _in_time(asked)
+    async def _get(self, span: range | None) -> tuple[bytes, Version]:
+        """With no span, get the whole file, which even a server without ranges can give."""
+        options: GetOptions = {"range": (span.start, span.stop)} if span else {}
+        answer = await _in_time(obstore.get_async(self.server.store, self._key, options=options))
         version = _version_of(answer.meta)
-        expected = min(span.stop, version.size) - span.start
+        if span:
+            expected = min(span.stop, version.size) - span.start
+        elif version.size <= _LARGEST_WHOLE:
+            expected = version.size
+        else:
+            raise failures.TooLarge
         chunks: list[Any] = []
         stream = answer.stream(_STREAM_BYTES)
         size = 0
@@ -123,15 +137,25 @@ class Transfer:
                 break
             chunks.append(chunk)
             size += len(chunk)
-            streamed[0] += len(chunk)
+            self._streamed += len(chunk)
         if size != expected:
             raise failures.CutShort
         return b"".join(chunks), version
 
-    async def _retried(self, request: Callable[[], Awaitable[Result]]) -> Result:
-        server = self.server
-        if server.switched_off:
-            raise NoAnswer(f"Cannot read {self.url}: {server.switched_off}")
+    async def _version_by_head(self) -> Version:
+        return _version_of(await _in_time(obstore.head_async(self.server.store, self._key)))
+
+    async def _version_by_get(self) -> Version:
+        _, version = await self._get(range(1))
+        return version
+
+    async def _retried(
+        self,
+        request: Callable[[], Awaitable[Result]],
+        other_method: Callable[[], Awaitable[Result]] | None = None,
+    ) -> Result:
+        self._check_worth_asking()
+        host = self.server.host
         pauses = list(PAUSES)
         while True:
             await self._take_turn()
@@ -139,38 +163,56 @@ class Transfer:
             try:
                 result = await request()
             except Exception as error:
-                failure = failures.failure_of(error, server)
+                failure = failures.failure_of(error, self.server)
             else:
-                server.last_answer = time.monotonic()
+                host.last_answer = time.monotonic()
                 return result
+            if failure.is_of_method and other_method:
+                request, other_method = other_method, None
+                continue
             now = time.monotonic()
             # One stalled request among many that are answered is worth another try.
-            is_silent = now - began >= failures.ANSWER_SECONDS and server.last_answer < now - 1
+            is_silent = now - began >= failures.ANSWER_SECONDS and host.last_answer < now - 1
             if not failure.may_pass or not pauses or is_silent:
-                if failure.error is NoAnswer:
-                    server.last_silence = now
-                raise failure.error(f"Cannot read {self.url}: {failure.cause}")
+                raise self._give_up(failure)
             pause = pauses.pop(0)
             if failure.slow_down:
-                server.busy_until = max(server.busy_until, now + pause)
+                host.busy_until = max(host.busy_until, now + pause)
             await asyncio.sleep(pause)
+
+    def _give_up(self, failure: failures.Failure) -> ServerError:
+        host = self.server.host
+        if failure.error is NoAnswer:
+            host.last_silence = time.monotonic()
+        if failure.may_pass:
+            is_of_host = failure.error is NoAnswer or failure.slow_down
+            host.given_up[None if is_of_host else str(self.url)] = time.monotonic(), failure
+        return failure.error(f"Cannot read {self.url}: {failure.cause}")
+
+    def _check_worth_asking(self) -> None:
+        """Several steps of opening a run read one file, and each must not wait all over again."""
+        if self.server.switched_off:
+            raise NoAnswer(f"Cannot read {self.url}: {self.server.switched_off}")
+        given_up = self.server.host.given_up
+        for when, failure in filter(None, [given_up.get(None), given_up.get(str(self.url))]):
+            if time.monotonic() - when < GIVEN_UP_SECONDS:
+                raise failure.error(f"Cannot read {self.url}: {failure.cause}")
 
     async def _take_turn(self) -> None:
         """Wait while the server has asked for a pause, or while its rate limit is used up."""
-        if self.server.busy_until > time.monotonic():
-            await asyncio.sleep(self.server.busy_until - time.monotonic())
-        times = self.server.request_times
-        if times is None:
-            return
-        while self._seconds_to_next_turn() > 0:
-            await asyncio.sleep(self._seconds_to_next_turn())
-        times.append(time.monotonic())
+        host = self.server.host
+        if host.busy_until > time.monotonic():
+            await asyncio.sleep(host.busy_until - time.monotonic())
+        if host.is_hub:
+            while self._seconds_to_next_turn() > 0:
+                await asyncio.sleep(self._seconds_to_next_turn())
+            host.request_times.append(time.monotonic())
 
     def _seconds_to_next_turn(self) -> float:
-        times = self.server.request_times
-        if times is None or len(times) != times.maxlen:
+        times = self.server.host.request_times
+        if len(times) != times.maxlen:
             return 0
-        return times[0] + _RATE_SECONDS - time.monotonic()
+        return times[0] + HUB_SECONDS - time.monotonic()
 
     def _task(self, verb: str) -> str:
         if self._seconds_to_next_turn() > 0:

@@ -6,13 +6,17 @@ from pathlib import Path, PosixPath
 
 SCHEMES = ("https", "http", "s3", "hf")
 # pathlib turns two slashes into one, so a URL that has been a plain Path still counts.
-_START = re.compile(rf"(?:{'|'.join(SCHEMES)}):/|[a-z][a-z0-9+]*://", re.IGNORECASE)
-_USER = re.compile(r"(\b[a-z][a-z0-9+]*://?)[^/\s]*@", re.IGNORECASE)
-_QUERY = re.compile(r"(\b[a-z][a-z0-9+]*://?[^\s?]*)\?\S*", re.IGNORECASE)
+_START = re.compile(rf"(?:{'|'.join(SCHEMES)}):/|[a-z][a-z0-9+]{{0,15}}://", re.IGNORECASE)
+_USER = re.compile(r"://[^/\s]*@")
+_QUERY = re.compile(r"(://[^\s?]{0,2048})\?[^\s=]*=[^\s'\"]*")
+_HIDDEN_USER, _HIDDEN_QUERY = "://...@", "?..."
 
 
 class Url(PosixPath):
     """A path that keeps the two slashes after its scheme, and has no working directory."""
+
+    copies_folder: Path | None = None
+    """For a corpus's prefix: where the run's trainer kept the indexes that it downloaded."""
 
     def __str__(self) -> str:
         scheme, _, rest = super().__str__().partition(":/")
@@ -37,6 +41,8 @@ def is_url(path: str | os.PathLike[str]) -> bool:
 
 def as_path(path: str | os.PathLike[str]) -> Path:
     """Return a Url for a URL, and a plain Path for anything else."""
+    if isinstance(path, Url):
+        return path
     if is_url(path):
         return Url(path)
     return Path(path)
@@ -44,6 +50,12 @@ def as_path(path: str | os.PathLike[str]) -> Path:
 
 def without_secrets(text: str) -> str:
     """Return the text with the password and the query of each URL in it hidden."""
-    if ":/" not in text:
+    if "://" not in text:
         return text
-    return _QUERY.sub(r"\1?...", _USER.sub(r"\1...@", text))
+    return _QUERY.sub(rf"\1{_HIDDEN_QUERY}", _USER.sub(_HIDDEN_USER, text))
+
+
+def had_secrets(text: str) -> bool:
+    """Return whether a URL in the text holds a secret, or the mark where one was hidden."""
+    shown = without_secrets(text)
+    return _HIDDEN_USER in shown or _HIDDEN_QUERY in shown
