@@ -78,7 +78,7 @@ def _show_corpora(corpora: list[CorpusSummary]) -> None:
 def _show_log(log: TrainingLog, spikes: list[Spike], train_iters: int | None) -> None:
     if len(log.jobs) > 1:
         _section("Jobs", jobs.COLUMNS, (jobs.row(log, job) for job in log.jobs), right=[0])
-    columns = "onset", "peak", "loss before", "loss at peak", ""
+    columns = "onset", "peak", "loss before", "loss at peak", "kind", ""
     _section("Spikes", columns, (_spike_row(log, spike) for spike in spikes), right=range(4))
     failures = (_failure_row(log, failure) for failure in log.failures)
     _section("Failures", ("iteration", "rank", "kind", ""), failures, right=(0, 1))
@@ -185,7 +185,8 @@ def _corpus_row(corpus: CorpusSummary) -> Cells:
 
 def _spike_row(log: TrainingLog, spike: Spike) -> Cells:
     whose = jobs.label(log, spike.job, spike.rolled_back)
-    return str(spike.onset), str(spike.peak), figure(spike.level), figure(spike.loss), whose
+    losses = figure(spike.level), figure(spike.loss)
+    return str(spike.onset), str(spike.peak), *losses, spike.kind, whose
 
 
 def _failure_row(log: TrainingLog, failure: Failure) -> Cells:

@@ -105,6 +105,7 @@ def _failure_json(log: TrainingLog, failure: Failure) -> dict[str, object]:
 
 def _spike_json(spike: Spike) -> dict[str, object]:
     return {
+        "kind": spike.kind,
         "onset": spike.onset,
         "peak": spike.peak,
         "loss": spike.loss if math.isfinite(spike.loss) else None,

@@ -14,6 +14,7 @@ from batchlens.sources.logs.logged_job import Failure
 
 LEAD_IN = 10
 """Iterations before a spike's onset that may have caused it."""
+_LONGEST_RISE = 20  # Iterations after the onset. A later batch did not start a slow rise.
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,8 @@ def earliest_cause(spike: Spike) -> int:
 
 def around(spike: Spike, run: Run) -> Scope:
     """Return the iterations to examine for a spike."""
-    scope = Scope(max(1, earliest_cause(spike)), spike.peak, spike=spike)
+    last = min(spike.peak, spike.onset + _LONGEST_RISE)
+    scope = Scope(max(1, earliest_cause(spike)), last, spike=spike)
     run = scope.line_in(run)
     first = run.segment_at(scope.first).stream().schedule.first
     last = run.segment_at(scope.last).stream().schedule.last
@@ -70,7 +72,7 @@ def default_scope(run: Run) -> Scope | None:
     spikes = [spike for spike in find_spikes(run.log) if chosen in (None, spike.job)]
     if spikes:
         # A job that replays a spike has it again, and then the one that stands is meant.
-        return around(max(spikes, key=lambda spike: (spike.rise, not spike.rolled_back)), run)
+        return around(max(spikes, key=lambda spike: (spike.severity, not spike.rolled_back)), run)
     for job in reversed(run.log.jobs):
         if not chosen and job.final_failure and job.final_failure.iteration:
             return _of_failure(run, job.final_failure, job.final_failure.iteration)
