@@ -1,14 +1,22 @@
 """The small text file that Git leaves in place of a large one."""
 
+import re
 from pathlib import Path
 
 from batchlens.errors import Damage
 
 POINTER = b"version https://git-lfs"
+MOST_BYTES = 1024
 
 
 def is_pointer(head: bytes) -> bool:
     return head.startswith(POINTER)
+
+
+def size_stated_in(pointer: bytes) -> int:
+    """Return the size of the file that it stands for, or 0."""
+    stated = re.search(rb"^size (\d{1,18})\r?$", pointer, re.MULTILINE)
+    return int(stated[1]) if stated else 0
 
 
 def refuse_pointer(path: Path | str, head: bytes, code: str = "bad-header") -> None:

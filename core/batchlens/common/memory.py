@@ -4,6 +4,7 @@ import re
 import resource
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 from batchlens.common.phrases import byte_size
@@ -69,13 +70,15 @@ def _cgroups() -> Iterator[tuple[int, str]]:
     for membership in memberships:
         _, controllers, path = membership.split(":", 2)
         if "memory" in controllers.split(","):
-            root, limit_file, used = CGROUPS / "memory", "memory.limit_in_bytes", "total_rss"
+            root, limit_files, used = CGROUPS / "memory", ["memory.limit_in_bytes"], "total_rss"
         elif not controllers:
-            root, limit_file, used = CGROUPS, "memory.max", "anon"
+            # Past memory.high nothing is killed, but the whole session nearly stops.
+            root, limit_files, used = CGROUPS, ["memory.max", "memory.high"], "anon"
         else:
             continue
         group = Path(path.lstrip("/"))
-        for level in (group, *group.parents):  # A user's slice binds every session in it.
+        levels = (group, *group.parents)  # A user's slice binds every session in it.
+        for level, limit_file in product(levels, limit_files):
             limit = _figure(root / level / limit_file, r"^(\d+)")
             if limit:
                 taken = _figure(root / level / "memory.stat", rf"^{used} (\d+)") or 0

@@ -72,11 +72,13 @@ def in_threads(
     if workers <= 1:
         yield from map(work, items)
         return
-    from concurrent.futures import Future, ThreadPoolExecutor  # Slow to import, and seldom needed.
+    from concurrent.futures import Future  # Slow to import, and seldom needed.
+
+    from batchlens.common.threads import ThreadPool
 
     abandoned = Event()
     pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
+    with ThreadPool(workers) as pool:
         try:
             for item in items:
                 context = copy_context()
@@ -88,4 +90,5 @@ def in_threads(
                 yield pending.popleft().result()
         finally:
             abandoned.set()
-            pool.shutdown(cancel_futures=True)
+            for future in pending:
+                future.cancel()

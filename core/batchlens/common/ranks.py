@@ -3,8 +3,9 @@
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, TypeVar
 
 from batchlens.errors import BatchlensError, SettingError, explain
@@ -13,7 +14,8 @@ Result = TypeVar("Result")
 
 PATIENCE = 3600
 """Seconds that a rank waits for the others before it gives up."""
-_MPI_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+_MPI_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE")
+_SET_BY_MPIEXEC = ("OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "MPI_LOCALNRANKS")
 
 
 class RankFailed(BatchlensError):
@@ -30,8 +32,12 @@ class Ranks:
     def leads(self) -> bool:
         return self.rank == 0
 
-    def share(self, total: int) -> range:
-        return range(total * self.rank // self.size, total * (self.rank + 1) // self.size)
+    def share(self, total: int, unit: int = 1) -> range:
+        """Return this rank's part of `range(total)`, cut only at multiples of `unit`."""
+        units = -(-total // unit)
+        start = units * self.rank // self.size * unit
+        stop = units * (self.rank + 1) // self.size * unit
+        return range(start, min(stop, total))
 
     def together(self, work: Callable[[], Result]) -> list[Result]:
         """Run the work on every rank, and return all the results. If one rank fails, all raise."""
@@ -106,23 +112,57 @@ class _Torch(Ranks):
 
 
 def launched(meant: bool = False) -> tuple[str, int]:
-    """Return "mpi" or "torch", according to the launcher, and how many ranks it started.
+    """Return "mpi" or "torch", according to the launcher, and how many ranks it started."""
+    if _is_under_torchrun():
+        return "torch", _number("WORLD_SIZE")
+    return "mpi", _mpi_size(meant) or 1
+
+
+def _number(variable: str) -> int:
+    word = os.environ.get(variable, "")
+    return int(word) if word.isdecimal() else 0
+
+
+def _is_under_torchrun() -> bool:
+    if "RANK" not in os.environ or _number("WORLD_SIZE") <= 1:
+        return False
+    if "TORCHELASTIC_RUN_ID" in os.environ:  # Any MPI variables are torchrun's own, inherited.
+        return True
+    mpi_size = max(map(_number, _MPI_SIZES))
+    return not mpi_size or ("LOCAL_RANK" in os.environ and mpi_size < _number("WORLD_SIZE"))
+
+
+def _mpi_size(meant: bool) -> int | None:
+    """Return the number of ranks, or None if only MPI itself can tell.
 
     A batch script sees SLURM_NTASKS too, although it runs alone. So that counts only where
     the user `meant` several ranks, or this is not the first.
     """
+    if _is_in_sruns_shell():
+        return 1
+    variables = [*_MPI_SIZES, "SLURM_STEP_NUM_TASKS"]
+    in_step = "SLURM_STEP_ID" in os.environ or "SLURM_STEPID" in os.environ
+    if meant or in_step or _number("SLURM_PROCID"):
+        variables.append("SLURM_NTASKS")
+    at_least = _number("PMIX_RANK") + 1
+    for variable in variables:
+        if variable in os.environ:
+            return max(at_least, _number(variable))
+    if "PMIX_RANK" in os.environ and at_least == 1:
+        return None
+    return at_least
 
-    def number(name: str) -> int:
-        word = os.environ.get(name, "")
-        return int(word) if word.isdecimal() else 0
 
-    if "RANK" in os.environ and number("WORLD_SIZE") > 1 and not any(map(number, _MPI_SIZES[:3])):
-        return "torch", number("WORLD_SIZE")
-    sizes = [number(name) for name in _MPI_SIZES if name in os.environ]
-    in_step = any(name in os.environ for name in ("SLURM_STEP_ID", "SLURM_STEPID"))
-    if not sizes and (meant or in_step or number("SLURM_PROCID")):
-        sizes = [number("SLURM_NTASKS")]
-    return "mpi", max(1, number("PMIX_RANK") + 1, *sizes[:1])
+def _is_in_sruns_shell() -> bool:
+    """The shell of `srun -n4 --pty` has the variables of four ranks, but runs a command once."""
+    if "SLURM_PTY_PORT" not in os.environ or _number("SLURM_PROCID"):
+        return False
+    # A launcher that is run in that shell passes the variable on to real ranks.
+    if any(variable in os.environ for variable in _SET_BY_MPIEXEC):
+        return False
+    with suppress(OSError):
+        return Path(f"/proc/{os.getppid()}/comm").read_text().strip() != "slurmstepd"
+    return True
 
 
 @contextmanager
@@ -151,12 +191,14 @@ def joined_ranks(
 
 def _join(patience: int, backend: str, meant: bool) -> Ranks:
     engine, expected = launched(meant)
-    if expected == 1 and "PMIX_RANK" not in os.environ:
+    if expected == 1 and _mpi_size(meant):
         return Ranks()
     needs = "torch" if engine == "torch" else "mpi4py (the extra `mpi`) and an MPI library"
     try:
         ranks = _Torch(patience, backend) if engine == "torch" else _Mpi(patience)
     except (ImportError, RuntimeError, ValueError, OSError) as error:
+        if expected == 1:  # Any other ranks refuse to start, and this one does all the work.
+            return Ranks()
         raise SettingError(
             f"Started as one of {expected} ranks, which needs {needs}: {error}"
         ) from error

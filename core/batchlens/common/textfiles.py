@@ -9,8 +9,6 @@ from batchlens.common import git_lfs, limits
 from batchlens.common.phrases import byte_size
 from batchlens.errors import DataError, explain
 
-LFS_POINTER = git_lfs.POINTER
-
 
 def decode(content: bytes, errors: str = "replace") -> str:
     return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors).read()

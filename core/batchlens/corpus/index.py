@@ -22,8 +22,8 @@ from typing import Any
 
 import numpy as np
 
+from batchlens.common import git_lfs
 from batchlens.corpus.columns import FileColumn
-from batchlens.corpus.shards import is_lfs_pointer
 from batchlens.errors import Damage
 from batchlens.storage.location import Location
 from batchlens.storage.opening import open_location
@@ -87,8 +87,7 @@ def read_index(path: Path) -> Index:
     """Read only the header, and check that the file is as long as the header says."""
     file = open_location(path)
     head = file.read_bytes(0, min(file.size, OLD_HEADER.size))
-    if is_lfs_pointer(file):
-        raise _bad_header(file, "it is a Git LFS pointer; run `git lfs pull`")
+    git_lfs.refuse_pointer(file.path, head)
     if head.startswith(MAGIC) and len(head) >= HEADER.size:
         index = _current_layout(file, head)
     elif head.startswith(OLD_MAGIC) and len(head) == OLD_HEADER.size:

@@ -1,11 +1,12 @@
 """Joining corpora end to end, with the bytes that the trainers' own tools write.
 
-Ranks share the tokens by bytes and the index by entries, and write into the same two files.
+Ranks write into the same two files, each into its own whole pages. An NFS client may widen a write
+to the page around it, and would then put zeros over what another host wrote there.
 """
 
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -14,6 +15,7 @@ from batchlens.common.arrays import pieces
 from batchlens.common.progress import note
 from batchlens.common.ranks import Ranks
 from batchlens.common.temporaries import temporary_name
+from batchlens.common.threads import ThreadPool
 from batchlens.corpus import output
 from batchlens.corpus.columns import CHUNK
 from batchlens.corpus.copying import copy_stretches
@@ -25,6 +27,8 @@ from batchlens.corpus.shards import Shards
 from batchlens.corpus.survey import Survey, survey
 from batchlens.corpus.writer import IndexWriter
 from batchlens.errors import DataError, explain
+
+PAGE_BYTES = 2**21  # The largest piece in which Linux caches a file.
 
 
 @dataclass(frozen=True)
@@ -140,7 +144,8 @@ class _Plan:
         self.sequences = [0, *accumulate(map(len, corpora))]
         self.entries = [0, *accumulate(corpus.index.table.length - 1 for corpus in corpora)]
         columns = (12 + multimodal) * self.sequences[-1] + 8 * (self.entries[-1] + 1)
-        self.size = self.bytes[-1] + HEADER.size + columns
+        self.index_size = HEADER.size + columns
+        self.size = self.bytes[-1] + self.index_size
 
     def begin(self, outputs: list[Path], window_lengths: set[int | None]) -> list[Path]:
         if len(window_lengths) > 1:  # A table that is just a zero suits only windows of one length.
@@ -148,18 +153,23 @@ class _Plan:
             raise _damaged_table(tableless, None)
         output.check_space(outputs[0].parent, self.size)
         temporaries = list(map(temporary_name, outputs))
-        for temporary in temporaries:
+        for temporary, size in zip(temporaries, (self.bytes[-1], self.index_size), strict=True):
             temporary.touch(exist_ok=False)
+            try:
+                os.truncate(temporary, size)  # Or a write past the end would zero what lies before.
+            except OSError as error:
+                output.discard(temporaries)
+                raise output.write_error(outputs[0], error) from error
         return temporaries
 
     def write_share(self, temporaries: list[Path], ranks: Ranks) -> None:
         with (
             temporaries[0].open("r+b", buffering=0) as data,
             temporaries[1].open("r+b", buffering=0) as index,
-            ThreadPoolExecutor(1) as helper,  # It does the rest while this thread copies.
+            ThreadPool(1) as helper,  # It does the rest while this thread copies.
         ):
             indexing = helper.submit(self._write_index, index.fileno(), ranks)
-            self._copy_tokens(data.fileno(), ranks.share(self.bytes[-1]), helper)
+            self._copy_tokens(data.fileno(), ranks.share(self.bytes[-1], PAGE_BYTES), helper)
             indexing.result()
             os.fsync(data.fileno())
             os.fsync(index.fileno())
@@ -178,10 +188,21 @@ class _Plan:
 
     def _write_index(self, descriptor: int, ranks: Ranks) -> None:
         first, entries = self.corpora[0].index, self.entries[-1] + 1
-        writer = IndexWriter(descriptor, self.sequences[-1], entries, first.dtype.itemsize)
-        if ranks.leads:
-            writer.header(first.dtype_code)
-        for number, own in self._overlaps(self.sequences, ranks.share(self.sequences[-1])):
+        share = ranks.share(self.index_size, PAGE_BYTES)
+        writer = IndexWriter(descriptor, self.sequences[-1], entries, first.dtype.itemsize, share)
+        writer.header(first.dtype_code)
+        for sequences in writer.own_sequences():
+            self._write_sequences(writer, sequences)
+        own_entries = writer.own_entries()
+        after_the_zero = range(own_entries.start - 1, own_entries.stop - 1)
+        for number, own in self._overlaps(self.entries, after_the_zero):
+            table, before = self.corpora[number].index.table, self.entries[number]
+            for piece in pieces(own, CHUNK):
+                ends = table.slice(piece.start + 1, piece.stop + 1) + self.sequences[number]
+                writer.table(before + piece.start + 1, ends)
+
+    def _write_sequences(self, writer: IndexWriter, sequences: range) -> None:
+        for number, own in self._overlaps(self.sequences, sequences):
             index, before = self.corpora[number].index, self.sequences[number]
             byte = self.bytes[number] + index.count_tokens(range(own.start)) * writer.item_size
             for piece in pieces(own, CHUNK):
@@ -189,8 +210,3 @@ class _Plan:
                 byte = writer.lengths(before + piece.start, lengths, byte)
                 if self.multimodal and index.modes:
                     writer.modes(before + piece.start, index.modes.slice(piece.start, piece.stop))
-        for number, own in self._overlaps(self.entries, ranks.share(self.entries[-1])):
-            table, before = self.corpora[number].index.table, self.entries[number]
-            for piece in pieces(own, CHUNK):
-                ends = table.slice(piece.start + 1, piece.stop + 1) + self.sequences[number]
-                writer.table(before + piece.start + 1, ends)

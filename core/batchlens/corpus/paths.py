@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from batchlens.common import git_lfs
 from batchlens.common.phrases import distinct_names
 from batchlens.common.progress import report
-from batchlens.common.textfiles import LFS_POINTER
 from batchlens.corpus.index import MAGIC, OLD_MAGIC
 from batchlens.corpus.shards import SHARD_SUFFIX
 
@@ -94,7 +94,7 @@ def is_corpus_index(path: Path) -> bool:
         return not os.path.exists(path)  # It is out of reach, and opening it will say so.
     try:
         with path.open("rb") as file:
-            known = file.read(64).startswith((MAGIC, OLD_MAGIC, LFS_POINTER))
+            known = file.read(64).startswith((MAGIC, OLD_MAGIC, git_lfs.POINTER))
     except OSError:
         return True
     return known or path.with_suffix(".bin").exists()

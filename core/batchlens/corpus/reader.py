@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from batchlens.common import git_lfs
 from batchlens.common.arrays import Array, Ints, ints, unbroken
 from batchlens.common.escapes import as_command
 from batchlens.corpus.columns import FileColumn
 from batchlens.corpus.index import Index, read_index
 from batchlens.corpus.paths import data_path, index_path, is_absent, prefix_of, short_name
 from batchlens.corpus.protocol import Corpus
-from batchlens.corpus.shards import Shards, is_lfs_pointer, shard_paths
+from batchlens.corpus.shards import Shards, pointer_in, shard_paths
 from batchlens.errors import Damage, DataError, MissingCorpus, RangeError
 from batchlens.storage.local import File
 from batchlens.storage.location import Bytes
@@ -192,8 +193,8 @@ def _open_data(prefix: Path, index: Index) -> Bytes:
             return Shards(shards, _joined_size(index))
         raise Damage("missing-shard", f"{path} does not exist, and neither do shards of it")
     file = File(path)
-    if file.size != index.last_byte() and is_lfs_pointer(file):
-        raise Damage("size-mismatch", f"{path} is a Git LFS pointer, not data: run `git lfs pull`")
+    if file.size != index.last_byte():
+        git_lfs.refuse_pointer(path, pointer_in(file), "size-mismatch")
     return file
 
 

@@ -2,18 +2,22 @@
 
 `PREFIX-00000-of-00020.bin` to `PREFIX-00020-of-00020.bin`: the second number is the last index,
 not the count. All shards but the last have one size, and a cut may fall inside a token.
+
+That size is written nowhere, and a download that stopped short would shift every later token. So a
+shard after the first is read only if something else confirms the size.
 """
 
 import glob
 import re
 from pathlib import Path
 
-from batchlens.common.textfiles import LFS_POINTER
+from batchlens.common import git_lfs
 from batchlens.errors import Damage, DataError
 from batchlens.storage.local import File
 from batchlens.storage.location import Bytes, Location
 
 SHARD_SUFFIX = re.compile(r"-(\d{5})-of-(\d{5})\.bin$")
+_GIGABYTE = 10**9  # Publishers cut at whole ones, as Pythia's did, and no download stops at one.
 
 
 def shard_paths(prefix: Path) -> list[Path]:
@@ -30,10 +34,12 @@ def shard_paths(prefix: Path) -> list[Path]:
     ]
 
 
-def is_lfs_pointer(file: Location) -> bool:
-    return len(LFS_POINTER) < file.size < 1024 and (
-        file.read_bytes(0, len(LFS_POINTER)) == LFS_POINTER
-    )
+def pointer_in(file: Location) -> bytes:
+    """Return the file's content if it is a Git LFS pointer, and else nothing."""
+    if file.size >= git_lfs.MOST_BYTES:
+        return b""
+    content = file.read_bytes(0, file.size)
+    return content if git_lfs.is_pointer(content) else b""
 
 
 class Shards(Bytes):
@@ -43,39 +49,79 @@ class Shards(Bytes):
         self.path = paths[0]
         self.size = size
         found = {number: File(path) for number, path in enumerate(paths) if path.exists()}
-        self.files = {number: file for number, file in found.items() if not is_lfs_pointer(file)}
+        pointers = {number: pointer_in(file) for number, file in found.items()}
+        self.files = {number: file for number, file in found.items() if not pointers[number]}
+        self.missing = [path for number, path in enumerate(paths) if number not in self.files]
         self.last = len(paths) - 1
-        self.shard_size = self._shard_size()
-
-    @property
-    def missing(self) -> list[Path]:
-        return [path for number, path in enumerate(self.paths) if number not in self.files]
+        pointers.pop(self.last, None)
+        stated = max(map(git_lfs.size_stated_in, pointers.values()), default=0)
+        self.shard_size = stated or self._likely_size()
+        is_confirmed = bool(stated) or self._is_confirmed()
+        self._check_sizes(is_confirmed)
+        self._unplaced = []
+        if not is_confirmed:
+            self._unplaced = [paths[number] for number in self.files if number]
+            self.files = {number: file for number, file in self.files.items() if not number}
 
     def expected_size(self, number: int) -> int:
         if number < self.last:
             return self.shard_size
         return self.size - self.last * self.shard_size
 
-    def _shard_size(self) -> int:
-        full = [file.size for number, file in self.files.items() if number < self.last]
-        if full:
-            size = max(full)
-            whole = len(self.files) == len(self.paths) and full.count(size) == len(full)
-            fits = whole or size * self.last <= self.size <= size * len(self.paths)
-        elif self.last and self.files:
-            size, remainder = divmod(self.size - self.files[self.last].size, self.last)
-            fits = size > 0 and not remainder
-        else:
-            size, fits = self.size, True
-        if not fits:
+    def _full_sizes(self) -> list[int]:
+        return [file.size for number, file in self.files.items() if number < self.last]
+
+    def _size_left_by_the_last(self) -> int:
+        """Return the size that the last shard leaves for each of the others, or 0 if none fits."""
+        if self.last not in self.files:
+            return 0
+        size, remainder = divmod(self.size - self.files[self.last].size, self.last)
+        return 0 if remainder else max(size, 0)
+
+    def _likely_size(self) -> int:
+        if not self.last or not self.files:
+            return max(self.size, 1)
+        largest = max(self._full_sizes(), default=0)
+        left = self._size_left_by_the_last()
+        if not largest or (self.missing and left > largest and _is_round(left)):
+            return left
+        return largest
+
+    def _is_confirmed(self) -> bool:
+        size = self.shard_size
+        if not self.last or not self.files or size % _GIGABYTE == 0:
+            return True
+        alike = self._full_sizes().count(size)
+        if size == self._size_left_by_the_last():
+            return alike > 0 or _is_round(size)
+        return alike > 1
+
+    def _check_sizes(self, is_confirmed: bool) -> None:
+        if not (self.last and self.files):
+            return
+        size = self.shard_size
+        fits = size * self.last <= self.size <= size * len(self.paths)
+        if not self.missing:
+            fits = is_confirmed and (fits or self._full_sizes() == [size] * self.last)
+        if not (size and fits):
             raise Damage(
                 "size-mismatch",
                 f"the sizes of the shards beside {self.path} do not fit the {self.size:,} bytes "
                 "that the index describes: is a download unfinished?",
             )
-        return max(size, 1)
+
+    def _refuse_unplaced(self, stop: int) -> None:
+        """Raise if the bytes before `stop` may lie in a shard whose place is in doubt."""
+        if self._unplaced and stop > sum(file.size for file in self.files.values()):
+            raise Damage(
+                "missing-shard",
+                f"Cannot tell where {self._unplaced[0]} begins, because no other shard confirms "
+                f"its size. Check that its download finished, and download {self.missing[-1].name} "
+                "too",
+            )
 
     def locate(self, offset: int, size: int) -> list[tuple[Location, int, int]]:
+        self._refuse_unplaced(offset + size)
         pieces = []
         while size > 0:
             number = max(0, min(offset // self.shard_size, self.last))
@@ -86,3 +132,7 @@ class Shards(Bytes):
             pieces += self.files[number].locate(start, taken)
             offset, size = offset + taken, size - taken
         return pieces
+
+
+def _is_round(size: int) -> bool:
+    return size % 1000 == 0 or size % 1024 == 0

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from batchlens.common import temporaries
+from batchlens.common.phrases import counted
 from batchlens.common.progress import note
 from batchlens.common.typed_numbers import byte_count
-from batchlens.errors import SettingError
+from batchlens.errors import DataError, SettingError, explain
 
 DEFAULT_LIMIT = 20 * 10**9
 ABOUT = "about.json"
@@ -151,11 +152,32 @@ def _finished(name: str) -> bool:
 
 
 def remove(entry: Path) -> None:
+    with suppress(OSError):
+        _delete(entry)
+
+
+def clear() -> None:
+    """Delete all that can be deleted, and then raise if anything could not."""
+    errors = []
+    with suppress(FileNotFoundError):
+        for name in filter(_ENTRY.fullmatch, os.listdir(entries_folder())):
+            try:
+                _delete(entries_folder() / name)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError as error:
+                errors.append(error)
+    if errors:
+        count = counted(len(errors), "entry", "entries")
+        raise DataError(f"Could not delete {count} of the cache: {explain(errors[0])}")
+
+
+def _delete(entry: Path) -> None:
     """Delete our own files, and the folder if that empties it."""
     _measured.get(entry.parent, {}).pop(entry.name, None)
-    with suppress(OSError):
-        for file in _own_files(entry):
-            file.unlink(missing_ok=True)
+    for file in _own_files(entry):
+        file.unlink(missing_ok=True)
+    if not entry.is_symlink() and not any(entry.iterdir()):
         entry.rmdir()
 
 

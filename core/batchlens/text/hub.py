@@ -9,7 +9,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
-from threading import Thread
 from typing import TypeVar
 
 from batchlens.common.progress import report
@@ -38,15 +37,11 @@ def within(seconds: int, task: str, work: Callable[[], Result]) -> Result:
     from concurrent.futures import Future
     from concurrent.futures import TimeoutError as Timeout
 
+    from batchlens.common import threads
+
     outcome: Future[Result] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except Exception as error:
-            outcome.set_exception(error)
-
-    Thread(target=run, daemon=True).start()
+    if not threads.started(lambda: threads.settle(outcome, work)):
+        threads.settle(outcome, work)
     for _ in range(10 * seconds):
         report(task, 0, 0)
         try:

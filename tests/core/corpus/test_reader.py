@@ -104,6 +104,43 @@ def test_the_shards_that_are_present_can_be_read(absent, sample, shards):
     assert "document-00001-of-00003.bin" in refusal("dump", shards, "--sample 10")
 
 
+def keep_only(shards, sizes):
+    for number in range(4):
+        path = f"{shards}-{number:05}-of-00003.bin"
+        if number in sizes:
+            os.truncate(path, sizes[number])
+        else:
+            os.remove(path)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "sample"),
+    [({2: 29_100}, 16), ({2: 30_000}, 16), ({0: 29_000, 2: 29_500}, 16), ({3: 8_052}, 23)],
+)
+def test_a_shard_whose_place_is_not_certain_is_refused(sizes, sample, shards):
+    keep_only(shards, sizes)
+    assert "Cannot tell where" in refusal("dump", shards, "--sample", sample)
+
+
+@pytest.mark.parametrize("sizes", [{2: 29_100, 3: 8_352}, {0: 30_000, 1: 30_000, 2: 29_100}])
+def test_other_shards_place_one_that_is_short(sizes, shards):
+    keep_only(shards, sizes)
+    assert windows(shards, "--sample 16") == [read_corpus(CORPORA / "windows")[16]]
+
+
+def test_a_git_lfs_pointer_tells_the_size(shards):
+    keep_only(shards, {2: 29_100})
+    with open(f"{shards}-00000-of-00003.bin", "w") as file:
+        file.write("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 30000\n")
+    assert windows(shards, "--sample 16") == [read_corpus(CORPORA / "windows")[16]]
+
+
+@pytest.mark.parametrize("name", ["", "-00001-of-00003.bin"])
+def test_a_shard_without_its_index_says_so(name, shards):
+    os.remove(f"{shards}.idx")
+    assert "document.idx does not exist" in refusal("info", [f"{shards}{name}"])
+
+
 def test_a_cut_inside_a_token(tmp_path):
     prefix = write_corpus(tmp_path / "a", [[258, 772, 1286]])
     content = prefix.with_suffix(".bin").read_bytes()

@@ -3,6 +3,7 @@ import os
 import sys
 from dataclasses import replace
 
+from batchlens.common.threads import ThreadPool
 from batchlens.config.config import Setting
 from batchlens.config.kinds import SWITCH, whole
 from batchlens.errors import SettingError
@@ -16,6 +17,7 @@ ASCII = Setting("ascii", SWITCH, "draw with ASCII characters only")
 ITERATION = replace(shared.ITERATION, help="start at this iteration, counted from 1")
 SAMPLE = replace(shared.SAMPLE, help="start at this sample id, counted from 0")
 DOCUMENT = Setting("document", whole(), "open a corpus at this document")
+_THREADS = 6  # Textual's for the terminal, and our loaders.
 
 
 def run(arguments: Arguments, hint: str = "") -> int:
@@ -29,6 +31,11 @@ def run(arguments: Arguments, hint: str = "") -> int:
     if not terminal.interactive():
         raise SettingError(
             "The app needs a terminal. To write windows to a file or a pipe, use `batchlens dump`"
+        )
+    if ThreadPool.spare(_THREADS) < _THREADS:
+        raise SettingError(
+            f"The app needs {_THREADS} threads, and `ulimit -u` leaves fewer. End some of your "
+            "other processes. The commands, such as `batchlens dump`, work with one"
         )
 
     from batchlens_tui.app.application import Batchlens

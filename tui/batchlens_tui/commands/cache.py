@@ -31,8 +31,7 @@ def run(arguments: Arguments) -> int:
         )
     _set_limit(arguments)
     if action == "clear":
-        for entry in cache_folder.entries():
-            cache_folder.remove(entry.path)
+        cache_folder.clear()
     _list(bool(arguments.options[shared.JSON]))
     return 0
 

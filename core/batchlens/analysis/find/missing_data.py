@@ -9,7 +9,7 @@ from batchlens.analysis.find.hits import Hit
 from batchlens.analysis.find.sightings import traced
 from batchlens.common.arrays import ints
 from batchlens.config.missing import known
-from batchlens.corpus.reader import Corpus
+from batchlens.corpus.protocol import Corpus
 from batchlens.corpus.shards import Shards
 from batchlens.run.stream import Stream
 
