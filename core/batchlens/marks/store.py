@@ -6,6 +6,7 @@ disk can cost only the mark that was being written, and a damaged file only itse
 """
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -48,6 +49,17 @@ class MarkStore:
 
     def add(self, mark: Mark) -> None:
         self._write(self._parent / self._keys[0].name / f"{mark.id}.json", mark)
+
+    def add_new(self, marks: Iterable[Mark]) -> list[Mark]:
+        """Add those whose place has no mark yet, and return them."""
+        marked = {mark.place for mark in self.read().marks}
+        added = []
+        for mark in marks:
+            if mark.place not in marked:
+                self.add(mark)
+                marked.add(mark.place)
+                added.append(mark)
+        return added
 
     def set_note(self, mark_id: str, note: str) -> None:
         path = self._file_of(mark_id)

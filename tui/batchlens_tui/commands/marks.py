@@ -1,3 +1,6 @@
+from collections.abc import Iterator
+from dataclasses import replace
+
 from batchlens.common.progress import report
 from batchlens.config.config import Config, Setting
 from batchlens.config.kinds import SWITCH, text, whole
@@ -17,10 +20,12 @@ from batchlens_tui.reports import marks as wording
 
 ADD = Setting("add", SWITCH, "mark an iteration, a sample or a document")
 DOCUMENT = Setting("document", whole(), "one document's number, counted from 0")
+SUSPECTS = Setting("suspects", SWITCH, "mark what stands out in triage of --range or the spike")
 NOTE = Setting("note", text("TEXT"), "the note of the new mark")
 REMOVE = Setting("remove", text("ID"), "delete the mark with this id")
 MARKDOWN = Setting("markdown", SWITCH, "print them for a colleague, with a command for each")
-_OF_A_NEW_MARK = (shared.ITERATION, shared.SAMPLE, shared.STREAM, shared.CORPUS, DOCUMENT, NOTE)
+_PLACES = (shared.ITERATION, shared.SAMPLE, shared.CORPUS, DOCUMENT)
+_OF_A_NEW_MARK = (*_PLACES, SUSPECTS, shared.ITERATIONS, shared.STREAM, NOTE)
 
 
 def run(arguments: Arguments) -> int:
@@ -36,7 +41,10 @@ def run(arguments: Arguments) -> int:
     store = MarkStore(opened)
     as_list = options[shared.JSON] or options[MARKDOWN]
     say = terminal.print_err if as_list else terminal.print_out
-    if options[ADD]:
+    if options[SUSPECTS]:
+        added = store.add_new(_marks_of_suspects(opened, options))
+        say(wording.added(added))
+    elif options[ADD]:
         mark = _new_mark(opened, options)
         store.add(mark)
         say(f"Marked {wording.place_of(mark)}. Its id is {mark.id}")
@@ -59,6 +67,8 @@ def run(arguments: Arguments) -> int:
 
 def _new_mark(run: Run, options: Config) -> Mark:
     note = options[NOTE] or ""
+    if shared.ITERATIONS in options:
+        raise SettingError("A range cannot be marked. To mark its suspects, give --suspects too")
     iteration, sample = options[shared.ITERATION], options[shared.SAMPLE]
     if DOCUMENT in options:
         shared.at_most_one(options, DOCUMENT, shared.ITERATION, shared.SAMPLE, shared.STREAM)
@@ -82,6 +92,29 @@ def _new_mark(run: Run, options: Config) -> Mark:
         if readers:
             address = address_in(segment, name, readers[0], sample)
     return mark_window(run, address, note)
+
+
+def _marks_of_suspects(run: Run, options: Config) -> Iterator[Mark]:
+    # These are slow to import, and only this flag needs them.
+    from batchlens.analysis.triage import Scope, default_scope, triage_range
+    from batchlens.marks.suspects import marks_of_suspects
+
+    for option in (shared.SAMPLE, shared.CORPUS, DOCUMENT):
+        shared.at_most_one(options, SUSPECTS, option)
+    iterations = shared.iterations_asked(options)
+    scope: Scope | None
+    if iterations:
+        run = run.for_iterations(*iterations)
+        scope = Scope(*iterations, stream=shared.stream_name(run, options))
+    else:
+        scope = default_scope(run)
+    if not scope:
+        raise SettingError("No log shows a spike. Say where to look: --iteration-range A B")
+    suspects = [suspect for suspect in triage_range(run, scope).suspects if suspect.stands_out]
+    if not suspects:
+        terminal.print_err(f"No window stands out in iterations {scope.first} to {scope.last}")
+    for mark in marks_of_suspects(scope.line_in(run), scope.stream, suspects):
+        yield replace(mark, note=options[NOTE] or mark.note)
 
 
 def _show(run: Run, marks: list[Mark], problems: list[str], options: Config) -> None:
@@ -114,6 +147,7 @@ COMMAND = Command(
     "says so if its tokens are no longer the same. Marks are kept under XDG_DATA_HOME, and never "
     "beside the data.",
     'batchlens marks train.log --add --sample 2166 --note "a stuck key"\n'
+    "batchlens marks train.log --add --suspects --range 78 90\n"
     "batchlens marks train.log --markdown",
     (ADD, *_OF_A_NEW_MARK, REMOVE, shared.JSON, MARKDOWN),
 )

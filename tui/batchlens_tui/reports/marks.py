@@ -28,6 +28,17 @@ def place_of(mark: Mark) -> str:
     return ", ".join(parts)
 
 
+def added(marks: list[Mark]) -> str:
+    """For the marks of a triage's suspects."""
+    windows = sum(mark.kind == "window" for mark in marks)
+    if not marks:
+        return "No new mark"
+    if windows == len(marks):
+        return f"Marked {counted(windows, 'window')}"
+    others = counted(len(marks) - windows, "more document")
+    return f"Marked {counted(windows, 'window')}, and {others} with the same junk"
+
+
 def doubt(checked: CheckedMark) -> str:
     if checked.status == "changed":
         return f"Changed, and no longer the same as when it was marked: {checked.reason}"
