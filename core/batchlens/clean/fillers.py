@@ -18,6 +18,7 @@ from batchlens.corpus.reader import IndexedCorpus
 from batchlens.errors import SettingError
 
 _CANDIDATES = 32  # Of so many, one that is long enough is preferred.
+_MOST_MARKERS = 2  # Some corpora double the EOD. A longer run is itself the junk.
 _OPENING = 64  # Tokens. A document that opens like the junk is taken for a copy of it.
 
 
@@ -36,16 +37,22 @@ class Fillers:
     def replacement(self, document: int) -> Array:
         """Return as many tokens as the document has, with its markers at both ends."""
         tokens = self._corpus[document]
-        text = np.flatnonzero(~np.isin(tokens, self._markers))
-        if not len(text):
-            return tokens
-        place, stop = int(text[0]), int(text[-1]) + 1
+        place = self._markers_at(tokens)
+        stop = len(tokens) - self._markers_at(tokens[::-1])
         chance = random.Random(document)
         while place < stop:
             filler = self._next_text(document, stop - place, chance)
             tokens[place : place + len(filler)] = filler
             place += len(filler)
         return tokens
+
+    def _markers_at(self, tokens: Array) -> int:
+        count = 0
+        for token in tokens[:_MOST_MARKERS].tolist():
+            if token not in self._markers:
+                break
+            count += 1
+        return count
 
     def _next_text(self, document: int, wanted: int, chance: random.Random) -> Array:
         while True:

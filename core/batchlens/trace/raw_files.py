@@ -18,7 +18,7 @@ import orjson
 from batchlens.common import git_lfs, limits
 from batchlens.common.phrases import byte_size, counted, listed
 from batchlens.common.progress import note
-from batchlens.common.textfiles import decode, refuse_utf_16
+from batchlens.common.textfiles import decode, is_utf_16, not_utf_8
 from batchlens.corpus.paths import folders_under
 from batchlens.errors import DataError, SettingError, file_error
 from batchlens.storage.urls import is_url
@@ -110,6 +110,19 @@ def opened(path: Path, field: str) -> Iterator[RawFile]:
             yield _JsonLines(path, file, field)
 
 
+class _Unpacked(io.RawIOBase):
+    """Hands on each piece as it is unpacked, so that damage loses nothing that came before it."""
+
+    def __init__(self, archive: io.BufferedIOBase) -> None:
+        self._archive = archive
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, room: Any) -> int:
+        return self._archive.readinto1(room)
+
+
 class _JsonLines(RawFile):
     _content: bytes = b""
     _has_text = False
@@ -126,11 +139,12 @@ class _JsonLines(RawFile):
         stream: Any = self._file
         head = stream.peek(4)
         if head.startswith(_GZIP):
-            stream = io.BufferedReader(gzip.GzipFile(fileobj=stream), _BUFFER)
+            stream = io.BufferedReader(_Unpacked(gzip.GzipFile(fileobj=stream)), _BUFFER)
         elif head.startswith(_ZSTD):
             options: dict[int, int] = {zstd.DecompressionParameter.window_log_max: _LONG_WINDOW}
-            stream = io.BufferedReader(zstd.ZstdFile(stream, options=options), _BUFFER)
-        refuse_utf_16(self.path, stream.peek(4))
+            stream = io.BufferedReader(_Unpacked(zstd.ZstdFile(stream, options=options)), _BUFFER)
+        if is_utf_16(stream.peek(64)):
+            raise not_utf_8(self.path)
         return stream
 
     def _texts(self, stream: Any) -> Iterator[str]:
