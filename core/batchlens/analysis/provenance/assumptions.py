@@ -37,6 +37,37 @@ def assumptions_of(segment: Segment, streams: Streams = settings.STREAMS) -> lis
     return found
 
 
+def alternatives_to(segment: Segment) -> Iterator[tuple[list[str], Segment]]:
+    """Yield each other train order that an assumption rules out, after the flags that give it."""
+    if not segment.plan.trainer:
+        return
+    values = {setting.flag: others for setting, _, others, _ in _open_questions(segment)}
+    by_flag = {setting.flag: setting for setting in (*settings.OURS, *segment.config.values)}
+    found: list[Segment] = []
+    for assumed in assumptions_of(segment, ("train",)):
+        setting = by_flag.get(assumed.flag or "")
+        if not setting:
+            continue
+        for word in values.get(setting.flag) or _values_near(segment.config.known(setting)):
+            if not _changes_a_window(segment, ("train",), setting, word):
+                continue
+            other = _with_value(segment, setting, word)
+            if not any(read_alike(other.stream(), earlier.stream()) for earlier in found):
+                found.append(other)
+                yield [setting.flag, word], other
+
+
+def _values_near(value: object) -> list[str]:
+    if type(value) is not int:
+        return []
+    return [str(other) for other in (2 * value, value // 2, value + 1)]
+
+
+def _with_value(segment: Segment, setting: Setting[Any], word: str) -> Segment:
+    flags = {"trainer": segment.plan.trainer, "trainer_version": segment.plan.version}
+    return segment.assuming(**(flags | {setting.name: word}))
+
+
 def uncovered(run: Run) -> Iterator[Finding]:
     """Yield the iterations whose jobs left no log."""
     for gap in run.history.gaps():
@@ -71,8 +102,7 @@ def _open_questions(segment: Segment) -> Iterator[tuple[Setting[Any], object, li
 
 def _changes_a_window(segment: Segment, streams: Streams, setting: Setting[Any], word: str) -> bool:
     def differs() -> bool:
-        flags = {"trainer": segment.plan.trainer, "trainer_version": segment.plan.version}
-        other = segment.assuming(**(flags | {setting.name: word}))
+        other = _with_value(segment, setting, word)
         if other.plan == segment.plan:
             return False
         return not all(read_alike(segment.stream(name), other.stream(name)) for name in streams)
@@ -104,7 +134,7 @@ def _doubted_by_source(segment: Segment, streams: Streams) -> Iterator[Finding]:
         if not given.assumed:
             continue
         if type(given.value) is int:
-            others = map(str, (2 * given.value, given.value // 2, given.value + 1))
+            others = _values_near(given.value)
             matters = any(_changes_a_window(segment, streams, setting, other) for other in others)
         else:
             matters = setting.affects not in harmless
