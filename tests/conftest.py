@@ -10,6 +10,16 @@ from support import DATA
 
 for name in ("NO_COLOR", "TEXTUAL_THEME", "BATCHLENS_ASCII", "BATCHLENS_CACHE_SIZE"):
     os.environ.pop(name, None)
+for name in list(os.environ):
+    if name.startswith(("AWS_", "BATCHLENS_MAX_FETCH")):
+        del os.environ[name]
+# No test may reach a public host, or use real keys. This port is ours, and refuses connections.
+_closed_port = socket.socket()
+_closed_port.bind(("127.0.0.1", 0))
+for name in ("HF_ENDPOINT", "AWS_ENDPOINT_URL"):
+    os.environ[name] = f"http://127.0.0.1:{_closed_port.getsockname()[1]}"
+for name in ("HF_TOKEN", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+    os.environ[name] = f"dummy-{name.lower()}"
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["GLOO_SOCKET_IFNAME"] = socket.if_indextoname(1)  # Loopback.
 # As the command line does. With the default, a quarter of the run goes to collecting garbage.

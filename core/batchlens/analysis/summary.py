@@ -107,6 +107,8 @@ def headline(segment: Segment) -> Headline:
 
 def _remarks(segment: Segment) -> Iterator[str]:
     yield from segment.plan.remarks
+    if segment.run.inputs.published:
+        yield segment.run.inputs.published.remark
     maps = segment.plan.index_maps
     if (
         maps

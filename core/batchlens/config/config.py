@@ -13,6 +13,7 @@ from batchlens.config.kinds import Kind
 from batchlens.config.path_maps import PathMap, moved
 from batchlens.corpus.paths import index_path, is_corpus, prefix_of
 from batchlens.errors import MissingSetting, SettingError
+from batchlens.storage.urls import Url, as_path, is_url
 
 Value = TypeVar("Value")
 
@@ -99,6 +100,8 @@ class Config:
     moves: tuple[PathMap, ...] = ()
     map_folders: tuple[Path, ...] = ()
     """Folders of index maps that were named as sources."""
+    index_copies: str | None = None
+    """The folder into which the trainer downloaded the indexes of its remote corpora."""
     unparsed: Mapping[str, SettingValue] = field(default_factory=dict)
     """By name, the values of settings that only some trainers have."""
 
@@ -179,7 +182,9 @@ class Config:
 
     def locate(self, path: str, exists: Callable[[Path], bool] = os.path.exists) -> Path:
         """Return where one of the run's paths is now or, if nowhere, where it was expected."""
-        expected = Path(self.moved(path))
+        expected = as_path(self.moved(path))
+        if is_url(expected):
+            return expected
         found = next(filter(exists, self._places(path)), expected) if self.folders else expected
         return _as_given(found, expected)
 
@@ -193,7 +198,7 @@ class Config:
 
     def other_match(self, path: str) -> Path | None:
         """Return a second corpus that a source's relative path could name, if there is one."""
-        if path in self.typed_words or self.moved(path) != path:
+        if path in self.typed_words or self.moved(path) != path or is_url(path):
             return None
         chosen = index_path(self.corpus_prefix(path))
         for place in self._places(path)[1:]:
@@ -215,11 +220,8 @@ class Config:
         return self.corpora_found[path][0]
 
     def _find_corpus(self, path: str) -> tuple[Path, bool]:
-        if "://" in path and self.moved(path) == path:
-            raise SettingError(
-                f"{path} is in object storage, which is not modelled. A local copy gives the "
-                "same order: name it with --path-map"
-            )
+        if is_url(self.moved(path)):  # Only opening it asks the server.
+            return self._remote_prefix(path), True
         expected = Path(self.moved(path))
         for candidate in self._places(path):
             if is_corpus(candidate):
@@ -230,6 +232,13 @@ class Config:
                     return expected, True
                 return candidate, True
         return prefix_of(expected), False
+
+    def _remote_prefix(self, path: str) -> Url:
+        prefix = Url(prefix_of(self.moved(path)))
+        if self.index_copies and is_url(path):
+            bucket_and_key = path.partition("://")[2].lstrip("/")
+            prefix.index_copy = self.locate(f"{self.index_copies}/{bucket_and_key}.idx")
+        return prefix
 
 
 def _as_given(found: Path, given: Path) -> Path:

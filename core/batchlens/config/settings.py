@@ -64,6 +64,12 @@ SCRIPT_ARGS = Setting(
     one('"A B C"', lambda text: tuple(shlex.split(text))),
     "a launch script's $1, $2, …",
 )
+INDEX_COPIES = Setting(
+    "object_storage_cache_path",
+    PATH,
+    "where the trainer keeps the indexes of corpora on S3",
+    aliases=("s3_cache_path",),
+)
 RECOMPUTE = Setting("recompute", SWITCH, "ignore the trainer's index maps")
 JOB = Setting("job", whole(1), "after restarts: the job to follow, counted from 1")
 TOKENIZER = Setting("tokenizer", text("PATH_OR_NAME"), "a tokenizer file, folder or hub name")
@@ -183,6 +189,7 @@ FOR_TEXT: tuple[Setting[Any], ...] = (
 )
 SHARED: tuple[Setting[Any], ...] = (
     DATA_PATH,
+    INDEX_COPIES,
     SPLIT,
     SEED,
     SEQ_LENGTH,

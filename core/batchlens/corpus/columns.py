@@ -9,6 +9,7 @@ import numpy as np
 from batchlens.common.arrays import Array, Ints, expand, ints, joined, pieces
 from batchlens.common.progress import report
 from batchlens.errors import DataError
+from batchlens.storage.allowance import announce
 from batchlens.storage.local import File
 from batchlens.storage.location import Location
 
@@ -40,9 +41,13 @@ class Column(ABC):
     def __getitem__(self, place: int) -> int:
         return int(self.slice(place, place + 1)[0])
 
+    def announce_reading(self, task: str, items: int) -> None:  # noqa: B027
+        """State what reading so many items will fetch, if they are on a server."""
+
     def chunks(self, task: str, span: range | None = None) -> Iterator[tuple[int, Array]]:
         """Yield the column in chunks, each with the place of its first item."""
         span = range(self.length) if span is None else span
+        self.announce_reading(task, len(span))
         for piece in pieces(span, CHUNK):
             report(task, piece.start - span.start, len(span))
             yield piece.start, self.slice(piece.start, piece.stop)
@@ -91,6 +96,11 @@ class FileColumn(Column):
     @property
     def end(self) -> int:
         return self.offset + self.length * self.dtype.itemsize
+
+    def announce_reading(self, task: str, items: int) -> None:
+        if self.file.is_remote:
+            size = min(items * self.dtype.itemsize, self.file.cost_of_scan(CHUNK).size)
+            announce(task, [self.file.cost_of(size, -(-items // CHUNK))])
 
     def mapped(self) -> Array:
         """Return the whole column as a read-only `numpy.memmap`."""

@@ -11,6 +11,7 @@ from batchlens.corpus.even_sample import spread
 from batchlens.corpus.protocol import Corpus
 from batchlens.corpus.reader import IndexedCorpus
 from batchlens.errors import DataError
+from batchlens.storage.location import REMOTE_READS_AT_ONCE
 
 _DOCUMENTS = 2000
 # On a shared file system every read waits for milliseconds, so we make few, and several at once.
@@ -48,6 +49,8 @@ def document_tails(corpus: Corpus, most: int) -> tuple[Array, Array]:
     run_length = min(most, _NEIGHBOURS)
     runs = spread([range(1, count + 1)], most // run_length, run_length)
     workers = _RUNS_AT_ONCE if count > most else 1
+    if corpus.is_remote:
+        workers = REMOTE_READS_AT_ONCE
     tails = list(in_threads(partial(_tails_of, corpus), map(numbers, runs), workers))
     tokens = np.concatenate([np.empty(0, corpus.dtype), *(tokens for tokens, _ in tails)])
     return tokens, joined([lengths for _, lengths in tails])

@@ -3,7 +3,9 @@
 import numpy as np
 
 from batchlens.common.arrays import Array, pieces
+from batchlens.common.progress import in_threads
 from batchlens.corpus.protocol import Corpus
+from batchlens.storage.location import REMOTE_READS_AT_ONCE
 
 
 def spread(extents: list[range], places: int, length: int) -> list[range]:
@@ -21,7 +23,15 @@ def spread(extents: list[range], places: int, length: int) -> list[range]:
 
 
 def sample_tokens(corpus: Corpus, places: int, length: int) -> Array:
-    stretches = [
-        corpus.tokens_between(r.start, r.stop) for r in spread(corpus.readable(), places, length)
-    ]
+    stretches = read_stretches(corpus, spread(corpus.readable(), places, length))
     return np.concatenate([np.empty(0, corpus.dtype), *stretches])
+
+
+def read_stretches(corpus: Corpus, stretches: list[range]) -> list[Array]:
+    """Return the tokens of each stretch. A server is asked for many at once."""
+
+    def read(stretch: range) -> Array:
+        return corpus.tokens_between(stretch.start, stretch.stop)
+
+    workers = min(len(stretches), REMOTE_READS_AT_ONCE) if corpus.is_remote else 1
+    return list(in_threads(read, stretches, workers))

@@ -86,6 +86,7 @@ class Index:
 def read_index(path: Path) -> Index:
     """Read only the header, and check that the file is as long as the header says."""
     file = open_location(path)
+    file.expect_scattered_reads()
     head = file.read_bytes(0, min(file.size, OLD_HEADER.size))
     git_lfs.refuse_pointer(file.path, head)
     if head.startswith(MAGIC) and len(head) >= HEADER.size:

@@ -12,6 +12,7 @@ from batchlens.corpus.paths import data_path, index_path, prefix_of
 from batchlens.corpus.reader import IndexedCorpus
 from batchlens.corpus.shards import Shards, shard_paths
 from batchlens.errors import DataError, OutputExists
+from batchlens.storage.urls import as_path, is_url
 
 
 def files_of(corpus: IndexedCorpus) -> list[Path]:
@@ -28,6 +29,8 @@ def check_outputs(outputs: list[Path], inputs: Iterable[Path], force: bool) -> N
                 f"{existing[clash]} is one of the inputs: choose another name for the output"
             )
     for output in outputs:
+        if is_url(output):
+            raise DataError(f"{as_path(output)} is on a server: write the output to a local path")
         if not output.parent.is_dir():
             raise DataError(f"the folder {output.parent} does not exist: create it first")
         if output.is_dir():

@@ -8,13 +8,17 @@ from batchlens.common import git_lfs
 from batchlens.common.phrases import distinct_names
 from batchlens.common.progress import report
 from batchlens.corpus.index import MAGIC, OLD_MAGIC
-from batchlens.corpus.shards import SHARD_SUFFIX
+from batchlens.corpus.shards import SHARD_SUFFIX, remember_shard
+from batchlens.storage.opening import exists
+from batchlens.storage.urls import Url, as_path, is_url
 
 _SHORT_ENOUGH = 12
 
 
 def prefix_of(path: str | os.PathLike[str]) -> Path:
     """Return the corpus's prefix, given that prefix, its `.idx`, its `.bin` or a shard."""
+    if is_url(path):
+        return _remote_prefix(as_path(path))
     name = os.path.expanduser(path)
     if name.endswith((".idx", ".bin")) and not os.path.exists(f"{name}.idx"):
         shard = SHARD_SUFFIX.search(name)
@@ -27,16 +31,30 @@ def prefix_of(path: str | os.PathLike[str]) -> Path:
     return Path(name)
 
 
+def _remote_prefix(url: Path) -> Path:
+    if url.suffix not in (".idx", ".bin"):
+        return url
+    whole = url.with_suffix("")
+    shard = SHARD_SUFFIX.search(str(url))
+    if not shard or exists(index_path(whole)):
+        return whole
+    prefix = Url(str(url)[: shard.start()])
+    remember_shard(prefix, last=int(shard[2]))
+    return prefix
+
+
 def index_path(prefix: Path) -> Path:
-    return Path(f"{prefix}.idx")
+    return as_path(f"{prefix}.idx")
 
 
 def data_path(prefix: Path) -> Path:
-    return Path(f"{prefix}.bin")
+    return as_path(f"{prefix}.bin")
 
 
 def is_absent(path: str | os.PathLike[str]) -> bool:
     """A path behind a folder that we may not enter is not absent: opening it will say why."""
+    if is_url(path):
+        return not exists(as_path(path))
     try:
         os.stat(path)
     except PermissionError:
@@ -52,7 +70,7 @@ def is_corpus(path: str | os.PathLike[str]) -> bool:
 
 def short_name(prefix: str | os.PathLike[str]) -> str:
     """Return a name for narrow columns, without the `_text_document` that preprocessing adds."""
-    path = Path(prefix)
+    path = as_path(prefix)
     name = path.name.removesuffix("_document").removesuffix("_text")
     if name in ("", "data", "document", "text"):
         return path.absolute().parent.name

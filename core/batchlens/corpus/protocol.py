@@ -47,6 +47,10 @@ class Corpus(ABC):
         return True
 
     @property
+    def is_remote(self) -> bool:
+        return self.data.is_remote
+
+    @property
     def split_into_sentences(self) -> bool:
         return False
 

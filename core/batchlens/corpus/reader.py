@@ -2,6 +2,8 @@
 
 import operator
 import os
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,14 +13,19 @@ import numpy as np
 from batchlens.common import git_lfs
 from batchlens.common.arrays import Array, Ints, ints, unbroken
 from batchlens.common.escapes import as_command
+from batchlens.common.progress import in_threads
 from batchlens.corpus.columns import FileColumn
 from batchlens.corpus.index import Index, read_index
 from batchlens.corpus.paths import data_path, index_path, is_absent, prefix_of, short_name
 from batchlens.corpus.protocol import Corpus
-from batchlens.corpus.shards import Shards, pointer_in, shard_paths
+from batchlens.corpus.published import published_at
+from batchlens.corpus.remote_index import read_remote_index
+from batchlens.corpus.shards import Shards, pointer_in, remote_shard_paths, shard_paths
 from batchlens.errors import Damage, DataError, MissingCorpus, RangeError
 from batchlens.storage.local import File
-from batchlens.storage.location import Bytes
+from batchlens.storage.location import REMOTE_READS_AT_ONCE, Bytes
+from batchlens.storage.opening import find_location
+from batchlens.storage.urls import Url
 
 
 class IndexedCorpus(Corpus):
@@ -67,6 +74,10 @@ class IndexedCorpus(Corpus):
     @property
     def tokens(self) -> Array:
         """All the tokens of the `.bin`, as a read-only memory map."""
+        if self.is_remote:
+            raise DataError(
+                f"{self.prefix} is on a server, so it cannot be mapped. Read it with corpus[i]"
+            )
         if not isinstance(self.data, File):
             raise DataError(
                 f"{self.prefix} is in shards, which cannot be mapped as one array. Read documents "
@@ -134,6 +145,23 @@ class UnopenedCorpus(IndexedCorpus):
     def is_open(self) -> bool:
         return "_opened" in vars(self)
 
+    @property
+    def is_remote(self) -> bool:
+        return isinstance(self.prefix, Url)
+
+    @staticmethod
+    def open_remote_ones(corpora: Iterable["UnopenedCorpus"]) -> None:
+        """Open them side by side. One that fails will say why when it is used."""
+
+        def open_one(corpus: UnopenedCorpus) -> None:
+            # Not through the property, which holds one lock for all corpora before Python 3.12.
+            with suppress(DataError):
+                corpus._opened = open_corpus(corpus.prefix)
+
+        waiting = [corpus for corpus in corpora if corpus.is_remote and not corpus.is_open]
+        if len(waiting) > 1:
+            list(in_threads(open_one, waiting, min(len(waiting), REMOTE_READS_AT_ONCE)))
+
     @cached_property
     def _opened(self) -> IndexedCorpus:
         return open_corpus(self.prefix)
@@ -165,9 +193,15 @@ def open_corpus(path: str | os.PathLike[str]) -> IndexedCorpus:
 
 def open_unchecked(prefix: Path) -> IndexedCorpus:
     """Open both files without checking that their sizes agree."""
-    if is_absent(index_path(prefix)):
+    published = published_at(prefix)
+    if published:
+        return IndexedCorpus(prefix, published.open_index(), published.open_data())
+    if isinstance(prefix, Url):
+        index = read_remote_index(prefix)
+    elif is_absent(index_path(prefix)):
         raise MissingCorpus(index_path(prefix))
-    index = read_index(index_path(prefix))
+    else:
+        index = read_index(index_path(prefix))
     return IndexedCorpus(prefix, index, _open_data(prefix, index))
 
 
@@ -187,12 +221,12 @@ def size_mismatch(corpus: IndexedCorpus, needed: int) -> Damage:
 
 def _open_data(prefix: Path, index: Index) -> Bytes:
     path = data_path(prefix)
-    if not path.exists():
-        shards = shard_paths(prefix)
+    file = find_location(path)
+    if not file:
+        shards = remote_shard_paths(prefix) if isinstance(prefix, Url) else shard_paths(prefix)
         if shards:
-            return Shards(shards, _joined_size(index))
+            return Shards.open(shards, _joined_size(index))
         raise Damage("missing-shard", f"{path} does not exist, and neither do shards of it")
-    file = File(path)
     if file.size != index.last_byte():
         git_lfs.refuse_pointer(path, pointer_in(file), "size-mismatch")
     return file

@@ -16,6 +16,7 @@ from batchlens.corpus.shards import Shards
 from batchlens.corpus.survey import Survey, survey
 from batchlens.corpus.writer import IndexWriter
 from batchlens.errors import DataError
+from batchlens.storage.urls import is_url
 
 _MOST_DISPUTED = 1000
 
@@ -24,6 +25,10 @@ def repair(
     prefix: Path, new_prefix: Path, one_document_per_sequence: bool, force: bool
 ) -> list[str]:
     """Write the repaired corpus, and return a line for each thing that was fixed."""
+    if is_url(prefix):
+        raise DataError(
+            f"{prefix} is on a server, and a repaired corpus links to its tokens: download it first"
+        )
     corpus = open_unchecked(prefix)
     links = _links(corpus, new_prefix)
     outputs = [*links, output.corpus_outputs(new_prefix)[-1]]

@@ -13,6 +13,7 @@ from batchlens.order.blend_index import BlendIndex, StoredBlendIndex
 from batchlens.order.dataset import Mixture
 from batchlens.order.shuffled import ShuffledDataset
 from batchlens.order.trainer_maps import MapFiles, MapFolder, PartLabel, plain_stem, read_folder
+from batchlens.storage.urls import is_url
 
 
 class MapSearch:
@@ -118,6 +119,8 @@ class DescribedMaps(MapSearch):
         if label.path == part.listed.path or (beside and Path(label.path).name == prefix.name):
             return True
         described = self.config.corpus_prefix(label.path)
+        if is_url(described) or is_url(prefix):
+            return described == prefix
         if os.path.exists(f"{described}.idx"):
             return os.path.samefile(f"{described}.idx", f"{prefix}.idx")
         # A path relative to a working directory that we do not know.

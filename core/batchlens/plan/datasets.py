@@ -3,7 +3,7 @@
 from functools import cached_property, partial
 
 from batchlens.config.missing import Missing, known, need, or_missing
-from batchlens.corpus.reader import IndexedCorpus, UnopenedCorpus
+from batchlens.corpus.reader import UnopenedCorpus
 from batchlens.errors import BatchlensError, DataError, RangeError, TrainerStops
 from batchlens.order.blend import BlendedDataset
 from batchlens.order.dataset import MANY_CORPORA, CorpusDataset, Dataset, WeightedCorpus
@@ -19,11 +19,11 @@ class NoSuchStream(RangeError):
 class DatasetBuilder:
     def __init__(self, plan: RunPlan) -> None:
         self._plan = plan
-        self._corpora: dict[str, IndexedCorpus] = {}
+        self._corpora: dict[str, UnopenedCorpus] = {}
         self._datasets: dict[str, Dataset | Missing] = {}
         self._cache_watch = CacheWatch(lambda: map(self.dataset, plan.streams))
 
-    def corpus(self, path: str) -> IndexedCorpus:
+    def corpus(self, path: str) -> UnopenedCorpus:
         if path not in self._corpora:
             self._corpora[path] = UnopenedCorpus(self._plan.config.corpus_prefix(path))
         return self._corpora[path]
@@ -43,6 +43,7 @@ class DatasetBuilder:
         paths = [listed.path for listed in corpora]
         if len(paths) > MANY_CORPORA:
             paths = self._plan.config.absent_corpora(paths)
+        UnopenedCorpus.open_remote_ones(map(self.corpus, paths))
         for path in paths:
             len(self.corpus(path))  # This opens it, and raises if it is missing or damaged.
         if len(corpora) == 1 and corpora[0].weight is None:
@@ -106,6 +107,7 @@ class DatasetBuilder:
             return
         needs_tokens = not packing or packing.shuffles
         if opens_all:
+            UnopenedCorpus.open_remote_ones(self.corpus(each.path) for each in need(plan.corpora))
             for listed in (*need(plan.corpora), *plan.also_built):
                 corpus = self.corpus(listed.path)
                 documents = listed.cut(len(corpus))

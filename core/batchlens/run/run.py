@@ -12,6 +12,7 @@ import numpy as np
 from batchlens.common.arrays import Array, ints
 from batchlens.config.config import Config
 from batchlens.config.missing import known, need
+from batchlens.config.settings import TOKENIZER
 from batchlens.corpus.paths import prefix_of
 from batchlens.errors import DataError, SettingError
 from batchlens.plan.run_plan import RunPlan
@@ -185,6 +186,8 @@ class Run:
     def checkpoints(self) -> list[int]:
         """The iterations at which this line is known to have saved one, ascending."""
         saved = set(self.log.checkpoints if self.log else ())
+        if self.inputs.published:
+            saved.update(self.inputs.published.checkpoints)
         named, saver = self.inputs.checkpoint, self.inputs.saver
         if not (named and named.iteration):
             return sorted(saved)
@@ -211,6 +214,9 @@ class Run:
 
     @cached_property
     def text(self) -> RunText:
+        published, tokenizer = self.inputs.published, self.config.values.get(TOKENIZER)
+        if published and tokenizer and tokenizer.origin == published.name:
+            return RunText.of(self.plan, None)  # It is known to fit, and a check costs requests.
         return RunText.of(self.plan, next(iter(self.prefixes), None))
 
 

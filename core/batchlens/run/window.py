@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from batchlens.common.arrays import Array, Bools, Ints, groups, pieces, starts_of
+from batchlens.common.progress import in_threads
 from batchlens.corpus.protocol import Corpus
 from batchlens.order.dataset import PADDING, CorpusDataset, Spans
 from batchlens.order.unbroken import NO_LOSS
 
-TOKENS_AT_ONCE = 2**21
+_REMOTE_CORPORA_AT_ONCE = 8
+TOKENS_AT_ONCE = 1024 * 2049  # A common batch, which is then one request to a server.
 """More tokens than this are streamed, and never held together."""
 _STRETCH = 2**17  # As text, a token takes a hundred bytes on its way out.
 
@@ -169,11 +171,16 @@ def _gather(
         return read.astype(dtype, copy=False)
     tokens = np.full(spans.length.sum(), padding, dtype)
     starts = starts_of(spans.length)
-    for source, places in groups(sources):
-        if source != PADDING:
-            own = spans.select(places)
-            read = corpus_of(source).gather(own.document, own.offset, own.length)
-            moves = np.column_stack([starts[places], starts_of(own.length), own.length])
-            for there, here, length in moves.tolist():
-                tokens[there : there + length] = read[here : here + length]
+    shares = [(corpus_of(n), places) for n, places in groups(sources) if n != PADDING]
+
+    def read_share(share: tuple[Corpus, Ints]) -> Array:
+        corpus, places = share
+        return corpus.gather(spans.document[places], spans.offset[places], spans.length[places])
+
+    workers = min(sum(corpus.is_remote for corpus, _ in shares), _REMOTE_CORPORA_AT_ONCE)
+    for (_, places), read in zip(shares, in_threads(read_share, shares, workers), strict=True):
+        lengths = spans.length[places]
+        moves = np.column_stack([starts[places], starts_of(lengths), lengths])
+        for there, here, length in moves.tolist():
+            tokens[there : there + length] = read[here : here + length]
     return tokens

@@ -12,6 +12,7 @@ from batchlens.errors import SettingError
 from batchlens.sources import flags
 from batchlens.sources.detect import is_source
 from batchlens.sources.source_config import SourceConfig
+from batchlens.storage.urls import without_secrets
 from batchlens.trainers import TRAINERS
 from batchlens.trainers.registry import UNIVERSAL
 
@@ -79,4 +80,4 @@ def parse_arguments(
     if ignored:
         count = counted(len(ignored), "flag")
         note(f"Ignored {count} that cannot change the data: {listed(ignored, 3)}")
-    return Arguments(tuple(line.loose), source, Config(chosen))
+    return Arguments(tuple(map(without_secrets, line.loose)), source, Config(chosen))

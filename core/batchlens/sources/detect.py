@@ -26,10 +26,12 @@ from batchlens.sources.readers import (
     nemo_1,
     nemo_context,
     neox_yaml,
+    pythia,
     script,
     tokenizer_file,
 )
 from batchlens.sources.source_config import Reader, ReadOptions, SourceConfig
+from batchlens.storage.urls import is_url
 
 CORPUS_ORIGIN = "corpus named"
 _FILE_KINDS = (
@@ -45,6 +47,7 @@ _FILE_KINDS = (
     script,
 )
 _HEAD = 2**18
+_NOT_OF_A_CORPUS = (".log", ".out", ".err", ".txt", ".sh", ".yml", ".yaml", ".json", ".pt")
 
 
 class _Unrecognised(DataError):
@@ -90,6 +93,11 @@ def _new_logs(folders: list[Folder]) -> list[Path]:
 def check_sources(words: Sequence[str]) -> None:
     """Refuse a source that does not exist, without reading anything."""
     for word in words:
+        if pythia.recognises(word):
+            pythia.model_named(word)
+            continue
+        if is_url(word):
+            continue
         forms = (f"{prefix_of(word)}{ending}" for ending in ("", ".idx", ".bin", ".yml"))
         if not is_launcher(word) and all(map(is_absent, forms)):
             prefix = prefix_of(word)
@@ -103,6 +111,8 @@ def check_sources(words: Sequence[str]) -> None:
 
 def is_source(word: str) -> bool:
     """Return whether the word names a folder, a corpus or a file of a kind that we read."""
+    if pythia.recognises(word):
+        return True
     try:
         check_sources([word])
         if os.path.isdir(os.path.expanduser(word)):
@@ -114,6 +124,10 @@ def is_source(word: str) -> bool:
 
 def _recognise(word: str, folders: list[Folder]) -> list[tuple[Reader, Path]]:
     """Return what a word names, each with its reader. A run's folder names several sources."""
+    if pythia.recognises(word):
+        return [(pythia.read, Path(word))]
+    if is_url(word):
+        return [_recognise_url(word)]
     path = Path(os.path.expanduser(word))
     if path.suffix == ".bin" and not is_corpus(word) and path.is_file() and is_torch_file(path):
         return [(checkpoint.read, path)]
@@ -126,6 +140,12 @@ def _recognise(word: str, folders: list[Folder]) -> list[tuple[Reader, Path]]:
         parts = folder.own_run.parts if folder.own_run else ()
         return [(folder.read, path), *parts]
     return [_recognise_file(word, path)]
+
+
+def _recognise_url(word: str) -> tuple[Reader, Path]:
+    if word.endswith(_NOT_OF_A_CORPUS):
+        raise DataError(f"{word} is on a server, from which only data is read: download it first")
+    return _read_corpora, prefix_of(word)
 
 
 def _recognise_file(word: str, path: Path) -> tuple[Reader, Path]:

@@ -23,6 +23,7 @@ from batchlens.sources.logs.training_log import TrainingLog
 from batchlens.sources.readers import index_maps, log
 from batchlens.sources.source_config import FoundRun, ReadOptions, SourceConfig
 from batchlens.sources.unmatched_moves import note_unmatched
+from batchlens.storage.copies import local_copy
 from batchlens.trainers import unmodelled
 from batchlens.trainers.registry import (
     BY_NAME,
@@ -55,6 +56,7 @@ class Inputs:
         self._shared_plans: dict[object, RunPlan] | None = None
         self.log: TrainingLog | None = next((r.log for r in reversed(readings) if r.log), None)
         self.checkpoint = next((r.checkpoint for r in reversed(readings) if r.checkpoint), None)
+        self.published = next((r.published for r in reversed(readings) if r.published), None)
         self.folders = [reading.listed_folder for reading in readings if reading.listed_folder]
         self.mapped_runs = [run for reading in readings for run in reading.mapped_runs]
 
@@ -163,12 +165,13 @@ class Inputs:
             map_folders=tuple(folder for r in self.readings for folder in r.map_folders),
             unparsed={n: given for n, given in said.items() if n in BY_NAME and n not in off},
         ).reading(UNIVERSAL)
-        config = replace(config, moves=config[settings.PATH_MAP] or ())
+        moves = config[settings.PATH_MAP] or ()
+        config = replace(config, moves=moves, index_copies=config.known(settings.INDEX_COPIES))
         named = said.get(unmodelled.DEEPSPEED_CONFIG)
         paths = tuple(map(config.locate, named.words if named else ()))
         for path in paths:
             # Launch scripts write it at run time, and remove it.
-            deepspeed_config.check(known(or_missing(partial(read_text, path))) or "", str(path))
+            deepspeed_config.check(known(or_missing(partial(_text_at, path))) or "", str(path))
         return replace(config, other_files=paths)
 
     @cached_property
@@ -265,6 +268,10 @@ class Inputs:
             why = f"{source} does not state it, and the answer depends on it"
             said.setdefault(ranks, SettingValue(None, ("?",), source, layer=-1, unknown=why))
         return said
+
+
+def _text_at(path: Path) -> str:
+    return read_text(local_copy(path))
 
 
 def _with_one_log(readings: list[SourceConfig]) -> list[SourceConfig]:

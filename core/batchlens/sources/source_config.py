@@ -9,6 +9,7 @@ from batchlens.config.path_maps import PathMap
 from batchlens.config.settings import PATH_MAP, SCRIPT_ARGS
 from batchlens.order.trainer_maps import MappedRun
 from batchlens.sources.logs.training_log import TrainingLog
+from batchlens.storage.urls import without_secrets
 from batchlens.trainers import unmodelled
 from batchlens.trainers.registry import BY_NAME
 
@@ -24,6 +25,16 @@ class Checkpoint:
     unseen: tuple[str, ...] = ()
     """Cautions that a log or an event file makes needless."""
     consumed_valid_samples: int | None = None
+
+
+@dataclass(frozen=True)
+class PublishedRun:
+    """What is known of a run that is opened by its name, beyond its settings."""
+
+    name: str
+    checkpoints: tuple[int, ...]
+    """The one named stepN has seen iterations 1 to N."""
+    remark: str
 
 
 @dataclass
@@ -47,6 +58,7 @@ class SourceConfig:
     """The folders under those that could not be listed, each with the reason."""
     log: TrainingLog | None = None
     checkpoint: Checkpoint | None = None
+    published: PublishedRun | None = None
     records_run: bool = False
     """Whether a trainer wrote it, so that it must agree with other such sources and with logs."""
     cautions: list[str] = field(default_factory=list)
@@ -62,11 +74,11 @@ class SourceConfig:
         implied: bool = False,
         unknown: str | None = None,
     ) -> None:
-        """Keep a value if it can matter."""
+        """Keep a value if it can matter. Settings end up in reports, so secrets are dropped."""
         if name in BY_NAME or name in unmodelled.NAMES:
             name = BY_NAME[name].name if name in BY_NAME else name
             self.values[name] = SettingValue(
-                None, tuple(words), origin, implied=implied, unknown=unknown
+                None, tuple(map(without_secrets, words)), origin, implied=implied, unknown=unknown
             )
 
     def lies_at(self, path: Path) -> None:

@@ -101,9 +101,13 @@ def current_allowance() -> Allowance:
     return _current.get() or Allowance()
 
 
+def total_of(costs: Iterable[Cost]) -> Cost:
+    return Cost(*map(sum, zip(Cost(), *costs, strict=True)))
+
+
 def announce(work: str, costs: Iterable[Cost]) -> None:
     """State what some work will fetch, if that is much. Raise if it may not."""
-    total = Cost(*map(sum, zip(Cost(), *costs, strict=True)))
+    total = total_of(costs)
     if total.size:
         current_allowance().announce(work, total)
 

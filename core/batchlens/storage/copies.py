@@ -1,10 +1,7 @@
 """Local copies of small remote files, for the parsers that need a path."""
 
-import atexit
-import tempfile
 from functools import cache
 from pathlib import Path
-from shutil import rmtree
 
 from batchlens.common import limits
 from batchlens.common.phrases import byte_size
@@ -32,6 +29,10 @@ def save_copy(url: Path, content: bytes) -> Path:
 
 @cache
 def _folder_for(remote_folder: Path) -> Path:
+    import atexit  # Local commands need none of these.
+    import shutil
+    import tempfile
+
     folder = tempfile.mkdtemp(prefix="batchlens-")
-    atexit.register(rmtree, folder, ignore_errors=True)
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return Path(folder)

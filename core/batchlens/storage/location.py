@@ -11,7 +11,7 @@ from batchlens.common.progress import in_threads
 from batchlens.errors import Damage
 from batchlens.storage.allowance import Cost
 
-_REMOTE_FILES_AT_ONCE = 48
+REMOTE_READS_AT_ONCE = 48
 
 
 class Bytes(ABC):
@@ -97,7 +97,7 @@ def read_across(file_of: Callable[[int], Bytes], files: Ints, offsets: Ints, siz
         return file.read_ranges(offsets[places], sizes[places])
 
     remote_files = sum(file.is_remote for file, _ in wanted)
-    contents = in_threads(read, wanted, min(remote_files, _REMOTE_FILES_AT_ONCE))
+    contents = in_threads(read, wanted, min(remote_files, REMOTE_READS_AT_ONCE))
     found = [b""] * len(files)
     for (_, places), content in zip(wanted, contents, strict=True):
         start = 0

@@ -5,14 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from batchlens.common.progress import in_threads
+from batchlens.errors import NoSuchFile
 from batchlens.storage.local import File
-from batchlens.storage.location import Location
+from batchlens.storage.location import REMOTE_READS_AT_ONCE, Location
 from batchlens.storage.urls import is_url
 
 if TYPE_CHECKING:
     from batchlens.storage.remote import RemoteFile
-
-_OPENED_AT_ONCE = 48
 
 
 def open_location(path: Path) -> Location:
@@ -22,8 +21,23 @@ def open_location(path: Path) -> Location:
 
 def open_locations(paths: Sequence[Path]) -> list[Location]:
     """Open many files, and the remote ones side by side."""
-    workers = min(sum(map(is_url, paths)), _OPENED_AT_ONCE)
+    workers = min(sum(map(is_url, paths)), REMOTE_READS_AT_ONCE)
     return list(in_threads(open_location, paths, workers))
+
+
+def find_location(path: Path) -> Location | None:
+    """Open a file or a URL, if it is there."""
+    if not is_url(path) and not path.exists():
+        return None
+    try:
+        return open_location(path)
+    except NoSuchFile:
+        return None
+
+
+def find_locations(paths: Sequence[Path]) -> list[Location | None]:
+    workers = min(sum(map(is_url, paths)), REMOTE_READS_AT_ONCE)
+    return list(in_threads(find_location, paths, workers))
 
 
 def open_published(url: Path, size: int) -> Location:

@@ -15,8 +15,8 @@ _HIDDEN_USER, _HIDDEN_QUERY = "://...@", "?..."
 class Url(PosixPath):
     """A path that keeps the two slashes after its scheme, and has no working directory."""
 
-    copies_folder: Path | None = None
-    """For a corpus's prefix: where the run's trainer kept the indexes that it downloaded."""
+    index_copy: Path | None = None
+    """For a corpus's prefix: where the run's trainer put the index that it downloaded."""
 
     def __str__(self) -> str:
         scheme, _, rest = super().__str__().partition(":/")

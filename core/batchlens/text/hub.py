@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 
 ANSWER_SECONDS = 4
 DOWNLOAD_SECONDS = 60
-_VOCABULARIES = ("tokenizer.json", "vocab.json", "tokenizer.model", "spiece.model")
+VOCABULARIES = ("tokenizer.json", "vocab.json", "tokenizer.model", "spiece.model")
 
 
 def folder_of(name: str, may_download: bool) -> Path:
@@ -28,7 +28,7 @@ def folder_of(name: str, may_download: bool) -> Path:
 
         with suppress(HFValidationError):
             validate_repo_id(name)
-            return _cached(name) or _downloaded(name, may_download)
+            return cached_folder(name) or _downloaded(name, may_download)
     raise DataError(f"{name} does not exist")
 
 
@@ -54,13 +54,13 @@ def within(seconds: int, task: str, work: Callable[[], Result]) -> Result:
     raise DataError(f"{task} got no answer in {seconds} s")
 
 
-def _cached(name: str) -> Path | None:
+def cached_folder(name: str) -> Path | None:
     from huggingface_hub import constants, try_to_load_from_cache
 
     for cache in filter(None, (constants.HF_HUB_CACHE, os.environ.get("TRANSFORMERS_CACHE"))):
         # A model that was fetched at one revision, such as a Pythia step, has no "main".
         snapshots = Path(cache).glob(f"models--{name.replace('/', '--')}/snapshots/*")
-        for revision, file in product(["main", *sorted(s.name for s in snapshots)], _VOCABULARIES):
+        for revision, file in product(["main", *sorted(s.name for s in snapshots)], VOCABULARIES):
             found = try_to_load_from_cache(name, file, cache, revision)
             if isinstance(found, str):
                 return Path(found).parent
@@ -72,7 +72,7 @@ def _downloaded(name: str, may_download: bool) -> Path:
     from huggingface_hub.utils import disable_progress_bars, logging
 
     def first_present() -> str:
-        return next((file for file in _VOCABULARIES if file_exists(name, file)), "")
+        return next((file for file in VOCABULARIES if file_exists(name, file)), "")
 
     def download(vocabulary: str) -> Path:
         for file in CONFIGURATIONS:

@@ -9,7 +9,9 @@ from batchlens.common.textfiles import decode, read_json
 from batchlens.config import settings
 from batchlens.config.config import FLAGS, Config, Setting
 from batchlens.errors import DataError, MissingSetting, SettingError
-from batchlens.text import hub, huggingface, other_formats
+from batchlens.storage.copies import local_copy
+from batchlens.storage.urls import Url
+from batchlens.text import hub, huggingface, other_formats, remote_files
 from batchlens.text.vocabulary import END_OF_TEXT, Vocabulary
 
 _SPECIALS = ("<unk>", "<s>", "</s>")
@@ -60,7 +62,7 @@ class _Loader:
         return self.config.require(setting, "for this type of tokenizer")
 
     def file(self, setting: Setting[str]) -> Path:
-        return self.config.locate(self.name(setting))
+        return local_copy(self.config.locate(self.name(setting)))
 
     def was_typed(self, setting: Setting[str]) -> bool:
         return self.config.values[setting].origin == FLAGS
@@ -68,8 +70,13 @@ class _Loader:
     def by_name(self, name: str, may_download: bool = False) -> Vocabulary:
         """Load the tokenizer from a file, a folder or a hub name, whichever `name` is."""
         path = self.config.locate(name)
+        if isinstance(path, Url):
+            return replace(self._read(remote_files.copy_of(path)), name=str(path))
         if not path.exists():
             path = hub.folder_of(name if str(path) == str(Path(name)) else str(path), may_download)
+        return self._read(path)
+
+    def _read(self, path: Path) -> Vocabulary:
         file = vocabulary_in(path) if path.is_dir() else path
         with file.open("rb") as stream:
             head = stream.read(256)

@@ -23,6 +23,7 @@ from batchlens.schedule.batch_schedule import BatchSchedule
 from batchlens.schedule.batch_sizes import Resume
 from batchlens.schedule.evaluations import Evaluation
 from batchlens.schedule.skips import SkipFlag, SkipRule
+from batchlens.storage.copies import local_copy
 from batchlens.trainers.base import ASK_BY_SAMPLE, LoggedArguments
 from batchlens.trainers.megatron_family import (
     DATALOADER_TYPE,
@@ -191,7 +192,7 @@ class BigScience(MegatronFamily):
         if file not in self.config or self.config.overrides(listed, file):
             return self.config[listed] or ()
         path = self.config.locate(self.config.require(file))
-        line = read_text(path).strip()
+        line = read_text(local_copy(path)).strip()
         if "\n" in line or not re.fullmatch(r'"[^"]*"(\s+"[^"]*")*', line):
             raise TrainerStops(f"{path} must be one line of groups, each in double quotes")
         return re.findall(r'"([^"]*)"', line)

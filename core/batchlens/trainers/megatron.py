@@ -40,6 +40,7 @@ from batchlens.plan.run_plan import StreamPlan
 from batchlens.schedule.batch_sizes import Step, Training, by_tokens
 from batchlens.schedule.evaluations import Evaluation
 from batchlens.schedule.skips import SkipRule, ThrownAway
+from batchlens.storage.copies import local_copy
 from batchlens.text.loader import TokenizerRules
 from batchlens.trainers.base import ASK_BY_SAMPLE, SPLIT_MATRIX, LoggedArguments, TrainerSigns
 from batchlens.trainers.megatron_family import (
@@ -469,7 +470,8 @@ class Megatron(MegatronFamily):
         return self._release.cumulative_split
 
     def _list_file(self, setting: Setting[str]) -> Path:
-        if not os.path.lexists(path := self.config.locate(self.config.require(setting))):
+        path = local_copy(self.config.locate(self.config.require(setting)))
+        if not os.path.lexists(path):
             raise DataError(
                 f"{path} does not exist, and it lists the run's corpora. Give {setting.flag} with "
                 "the file's new place, or --path-map OLD=NEW"

@@ -65,10 +65,6 @@ _REFUSALS = (
     Refusal("each phase has its own request and sampler", "phase_transition_iterations"),
     Refusal("the tokens are synthetic", "mock_data"),
     Refusal(
-        "the corpus is in object storage. A local copy gives the same order",
-        "s3_cache_path object_storage_cache_path",
-    ),
-    Refusal(
         "samples are dealt to ranks by length",
         "hybrid_context_parallel dynamic_context_parallel sequence_packing_scheduler",
     ),

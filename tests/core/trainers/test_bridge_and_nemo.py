@@ -218,7 +218,7 @@ def test_nemos_step_stands_beside_the_iteration():
         (f"{NEMO} --paths corpora/web --num-train-samples 999 --trainer-version 2.0", "2.1"),
         (f"{NEMO} --paths corpora/web --limit-val-batches 1.0 --stream valid", "fraction"),
         (f"{NEMO} --paths corpora/web --stream test", "never reads"),
-        (f"{NEMO} --paths s3://bucket/web", "object storage"),
+        (f"{NEMO} --paths msc://profile/web", "--path-map"),
         ("python megatron_gpt_pretraining.py", "NeMo 1"),
     ],
 )

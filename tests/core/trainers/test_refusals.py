@@ -29,7 +29,6 @@ LISTS = (
         "--sft",
         "--phase-transition-iterations 5",
         "--mock-data",
-        "--s3-cache-path x",
         "--dataloader-type external",
         "--hybrid-context-parallel",
         "--tensor-parallel-num-weight-shards 2",
@@ -75,7 +74,7 @@ def test_what_is_not_modelled_is_refused_by_name(flag):
         (f"{LISTS} --pack-impl unpacked", "label corpora"),
         (f"{LISTS} --train-data-weights 1 2", "2 entries for 1"),
         ("--trainer megatron --data-path corpora/wiki", "test range"),
-        ("--trainer megatron --data-path s3://bucket/x", "object storage"),
+        ("--trainer megatron --data-path msc://profile/x", "--path-map"),
         ("--trainer megatron --data-path 0 corpora/web 1 corpora/web", "above 0"),
         ("--trainer megatron --trainer-version 0.6 --train-data-path corpora/web", "always fail"),
         (
