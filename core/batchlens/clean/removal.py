@@ -1,6 +1,5 @@
 """Leaving documents out. The later ones move up, so a trainer shuffles the corpus differently."""
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 from batchlens.clean.checking import are_alike, documents_to_check
 from batchlens.clean.writing import Cleaned, check_sound, new_corpus
 from batchlens.common.arrays import Array, Ints, ints, pieces
+from batchlens.common.threads import ThreadPool
 from batchlens.corpus.columns import CHUNK
 from batchlens.corpus.copying import copy_stretches
 from batchlens.corpus.index import Index
@@ -33,7 +33,7 @@ def remove(corpus: IndexedCorpus, junk: Ints, outputs: list[Path]) -> Cleaned:
     is_right = partial(_is_right, corpus, junk, size)
     with (
         new_corpus(outputs, size + corpus.index.file.size, is_right) as (data, index),
-        ThreadPoolExecutor(1) as helper,  # It does the rest while this thread copies.
+        ThreadPool(1) as helper,  # It does the rest while this thread copies.
     ):
         indexing = helper.submit(_write_index, corpus.index, junk, emptied, index)
         stretches = ((corpus.data, stretch) for stretch in kept)

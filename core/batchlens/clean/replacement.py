@@ -1,6 +1,5 @@
 """Overwriting documents in a copy. An order depends on the lengths alone, so it stays the same."""
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from batchlens.clean.splits import parts_reading
 from batchlens.clean.writing import Cleaned, check_sound, new_corpus
 from batchlens.common.arrays import Ints, pieces
 from batchlens.common.progress import report
+from batchlens.common.threads import ThreadPool
 from batchlens.corpus.bos import bos_in_use
 from batchlens.corpus.copying import copy_stretches
 from batchlens.corpus.eod import infer_eod
@@ -43,7 +43,7 @@ def replace_junk(
     is_right = partial(_is_right, corpus, junk, digests)
     with (
         new_corpus(outputs, corpus.data.size + index_file.size, is_right) as (data, index),
-        ThreadPoolExecutor(1) as helper,
+        ThreadPool(1) as helper,
     ):
         for source, descriptor in ((index_file, index), (corpus.data, data)):
             whole = range(source.size)

@@ -41,6 +41,8 @@ class PublishedRun:
 class SourceConfig:
     values: dict[str, SettingValue] = field(default_factory=dict)
     """By setting name, not yet parsed. No words at all means "not set"."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """The settings that the run may have had all the same, each with the reason."""
     flags_seen: set[str] = field(default_factory=set)
     folders: list[Path] = field(default_factory=list)
     """Where its relative paths may start from."""

@@ -10,13 +10,14 @@ from typing import Any
 
 from batchlens.analysis.findings import Finding, assumption
 from batchlens.config import settings
-from batchlens.config.config import Affects, Setting
+from batchlens.config.config import Affects, Setting, as_flag
 from batchlens.config.missing import known, or_missing
 from batchlens.errors import BatchlensError
 from batchlens.run.agreement import read_alike
 from batchlens.run.evaluation_history import EvaluationHistory
 from batchlens.run.run import Run
 from batchlens.run.segment import Segment
+from batchlens.trainers.registry import BY_NAME
 
 _OTHER_RANKS = ("2", "3", "5", "7")  # A batch may not divide by the first.
 Streams = tuple[str, ...]
@@ -140,6 +141,17 @@ def _doubted_by_source(segment: Segment, streams: Streams) -> Iterator[Finding]:
             matters = setting.affects not in harmless
         if matters:
             yield assumption(setting.flag, str(given), given.assumed)
+    yield from _left_out_by_source(segment, harmless)
+
+
+def _left_out_by_source(segment: Segment, harmless: set[Affects]) -> Iterator[Finding]:
+    """Yield the flags that a script passes only if its caller sets a variable."""
+    inputs = segment.run.inputs
+    for source in inputs.readings:
+        for name, why in source.left_out.items():
+            is_harmless = name in BY_NAME and BY_NAME[name].affects in harmless
+            if not is_harmless and name not in inputs.said():
+                yield assumption(as_flag(name), "not given", why)
 
 
 def _second_matches(segment: Segment, streams: Streams) -> Iterator[Finding]:

@@ -23,6 +23,7 @@ from batchlens.trainers.registry import BY_NAME
 
 _TORCH_LAUNCHER = re.compile(r"(.*/)?torchrun|torch\.distributed\.(launch|run)")
 _RANK_FLAGS = ("nproc_per_node", "nnodes")
+_FOLLOWS_UNSET = "it follows from a variable that is unset here, and that the job may have set"
 
 
 def recognises(path: Path, head: str) -> bool:
@@ -32,35 +33,42 @@ def recognises(path: Path, head: str) -> bool:
 
 
 def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
-    source, took_default = _follow(paths, options, doubts_defaults=False)
-    if took_default:
-        certain = _values_without_defaults(paths, options)
-        for name, given in source.values.items():
-            if name not in certain or certain[name].words != given.words:
-                why = "it follows a default in the script"
-                source.values[name] = replace(given, assumed=why)
+    source, trusted_caller = _follow(paths, options, doubts_caller=False)
+    if trusted_caller:
+        _mark_assumptions(source, _certain_values(paths, options))
     return source
 
 
-def _values_without_defaults(paths: list[Path], options: ReadOptions) -> dict[str, SettingValue]:
-    """Return the values as they are known if the job may have overridden any `${NAME:-default}`."""
+def _certain_values(paths: list[Path], options: ReadOptions) -> dict[str, SettingValue]:
+    """Return the values as they are known if the job may have set any variable that is unset."""
     with suppress(BatchlensError), observed_by(Silent()):  # Its notes are not about this run.
-        return _follow(paths, options, doubts_defaults=True)[0].values
+        return _follow(paths, options, doubts_caller=True)[0].values
     return {}
 
 
+def _mark_assumptions(source: SourceConfig, certain: dict[str, SettingValue]) -> None:
+    for name, given in source.values.items():
+        other = certain.get(name)
+        if not other or other.words != given.words:
+            why = other.unknown if other else None
+            source.values[name] = replace(given, assumed=why or _FOLLOWS_UNSET)
+    for name, other in certain.items():
+        if name not in source.values and name != unmodelled.DEEPSPEED_CONFIG:
+            source.left_out[name] = other.unknown or _FOLLOWS_UNSET
+
+
 def _follow(
-    paths: list[Path], options: ReadOptions, doubts_defaults: bool
+    paths: list[Path], options: ReadOptions, doubts_caller: bool
 ) -> tuple[SourceConfig, bool]:
-    """Return what the scripts say, and whether they fell back on a default."""
+    """Return what the scripts say, and whether they took a variable to be unset."""
     from batchlens.sources.shell.interpreter import Interpreter  # It loads tree-sitter.
 
     source = SourceConfig(lacks_ranks=paths[0].name)
-    took_default = False
+    trusted_caller = False
     for path in paths:
         source.lies_at(path)
         files = Files([Path(), *source.folders], options.moves, [path])
-        walker = Interpreter(state := State("", files=files, doubts_defaults=doubts_defaults))
+        walker = Interpreter(state := State("", files=files, doubts_caller=doubts_caller))
         try:
             walker.run_script(path, options.script_arguments)
         except RecursionError:
@@ -80,8 +88,8 @@ def _follow(
                     deepspeed_config.check(text, path.name)
         source.files += files.included
         source.paths_named += files.named
-        took_default |= state.took_default
-    return source, took_default
+        trusted_caller |= state.trusted_caller
+    return source, trusted_caller
 
 
 def _deepspeed_configs(commands: list[list[str]], files: Files) -> Iterator[str]:
@@ -112,7 +120,7 @@ def _training_command(commands: list[list[str]], state: State) -> tuple[list[str
     rivals = [c for c in commands if program(c) == program(best) and 2 * weight(c) > weight(best)]
     unmodelled.refuse_programs([program(best)])
     state.line = 1
-    varying = state.unknown("the script starts the trainer several times, with different values")
+    varying = state.undecided("the script starts the trainer several times, with different values")
     starts = [_start_of_trainer(words) for words in rivals]
     launchers = [words[:start] for words, start in zip(rivals, starts, strict=True)]
     trainers = [words[start:] for words, start in zip(rivals, starts, strict=True)]

@@ -36,14 +36,16 @@ def either(one: Truth, other: Truth) -> Truth:
 def test(words: list[str], state: State) -> Truth:
     """Evaluate the arguments of `test` or `[`. A variable that is not set is taken as empty."""
     causes = state.unknowns_in("".join(words))
-    if _hinders(causes, compares=len(words) > 2) or len(words) > _MOST_WORDS:
+    if _hinders(causes, state, compares=len(words) > 2) or len(words) > _MOST_WORDS:
         return None
     kept = (word for word in words if UNKNOWN.sub("", word) or not state.miscounted([word]))
     return _test([UNKNOWN.sub("", word) for word in kept])
 
 
-def _hinders(causes: list[Unknown], compares: bool) -> bool:
-    return any(not cause.probably_empty or (cause.is_argument and compares) for cause in causes)
+def _hinders(causes: list[Unknown], state: State, compares: bool) -> bool:
+    if any(not cause.probably_empty or (cause.is_argument and compares) for cause in causes):
+        return True
+    return any(state.doubts(cause.variable) for cause in causes if cause.variable)
 
 
 def _test(words: list[str]) -> Truth:
@@ -107,7 +109,7 @@ def _compare(words: list[str], state: State) -> Truth:
         expander.pattern(word) if is_match and place == 2 else expander.value(word)
         for place, word in enumerate(words)
     ]
-    if _hinders(state.unknowns_in("".join(values)), compares=len(words) > 2):
+    if _hinders(state.unknowns_in("".join(values)), state, compares=len(words) > 2):
         return None
     match [UNKNOWN.sub("", value) for value in values]:
         case [left, sign, right] if is_match:

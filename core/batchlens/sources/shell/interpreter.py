@@ -91,7 +91,9 @@ class Interpreter(Redirector):
 
         def inherit_and_follow() -> None:
             state, parent = self.state, self.state.variables
-            exported = {name: name in os.environ or state.has("export", name) for name in parent}
+            exported = {
+                name: name in state.environment or state.has("export", name) for name in parent
+            }
             state.variables = {"0": parent.get("0")}
             for name in (name for name in parent if exported[name] is not False):
                 value = (

@@ -14,6 +14,7 @@ _LAUNCHERS = (
 SUFFIXES = (".sh", ".bash", ".slurm", ".sbatch")
 _SHEBANG = re.compile(rb"#!.*\b(ba|z|da)?sh\b")
 _SBATCH = re.compile(r"^#SBATCH\s+(.*)", re.MULTILINE)
+_COMMAND = re.compile(r"^[ \t]*[^#\s]", re.MULTILINE)
 _OPTION = re.compile(r"(?<!\S)(--[\w-]+(?=[=\s])|-\w)[=\s]*([\w.\ue000\ue001-]+)")
 _SLURM_VARIABLES = {
     ("--nodes", "-N"): ("SLURM_NNODES", "SLURM_JOB_NUM_NODES"),
@@ -57,7 +58,9 @@ def _is_script(word: str, files: Files) -> bool:
 
 def slurm_variables(script: str, options: list[str]) -> Iterator[tuple[str, str]]:
     """Yield what `#SBATCH` lines set, and then what the options of `sbatch` set over them."""
-    lines = [line.partition(" #")[0] for line in _SBATCH.findall(script)]
+    first_command = _COMMAND.search(script)  # sbatch reads no further.
+    head = script[: first_command.start()] if first_command else script
+    lines = [line.partition(" #")[0] for line in _SBATCH.findall(head)]
     for option, value in _OPTION.findall(" ".join([*lines, *options])):
         for spellings, names in _SLURM_VARIABLES.items():
             if option in spellings:

@@ -15,6 +15,8 @@ from batchlens.sources.shell.syntax import masked, split_words
 from batchlens.sources.shell.walker import Branch, Walker
 
 _MOST_ROUNDS = 1000
+_ENDLESS_SHARE = 0.02  # Of the limit of steps, for a loop that only a `break` could end.
+_ALWAYS = re.compile(r"(true|:|sleep\s[^;&|]+|\[+ *(1|true) *\]+|\(\( *1 *\)\))\s*;?")
 
 
 class Looper(Walker):
@@ -88,7 +90,12 @@ class Looper(Walker):
         return None
 
     def _on_while_statement(self, node: Node) -> Truth:
+        spent = self.state.share_spent
+        is_endless = _ALWAYS.fullmatch(spanned(node.children_by_field_name("condition")))
+
         def goes_on() -> Truth:
+            if is_endless and self.state.share_spent - spent > _ENDLESS_SHARE:
+                return None
             truth = self._run_all(node.children_by_field_name("condition"))
             if node.children[0].type == "until":
                 return conditions.negated(truth)

@@ -128,6 +128,13 @@ class Parameters:
     def _fall_back(self, name: str, value: Value | None, *parts: str) -> Value | Operand:
         colon, sign, word = parts
         absent = self._is_absent(value, bool(colon))
+        variable = self._left_to_caller(name, value) if absent and sign != "?" else None
+        if variable and self.state.doubts(variable):
+            if sign != "+" and not word.strip("'\""):
+                return self.state.unset(variable)
+            absent, value = None, self.state.doubted(variable)
+            if sign == "=":
+                self.state.store(name, value)
         if absent is None:
             with self.state.perhaps():
                 other = self.value(word)
@@ -137,10 +144,6 @@ class Parameters:
             return self.state.either([other, None], unknown) or ""
         if sign == "+":
             return ([] if value == [] else "") if absent else Operand(word)
-        if absent and sign in "-=" and word.strip("'\"") and self.state.is_left_to_caller(name):
-            self.state.took_default = True
-            if self.state.doubts_defaults:
-                return self.state.unknown(f"${name} may have been set for the job")
         if absent and sign == "-":
             return Operand(word)
         if absent and sign == "=":
@@ -152,6 +155,13 @@ class Parameters:
                 self.state.store(name, self.value(word))
             return self.state.items(name)[0]
         return self.state.unset(name) if value is None else value
+
+    def _left_to_caller(self, name: str, value: Value | None) -> str | None:
+        """Return the variable that the caller could have set to make this value present."""
+        if self.state.is_left_to_caller(name):
+            return name if value is None else None
+        causes = self.state.unknowns_in("".join(value or ""))
+        return next((cause.variable for cause in causes if cause.variable), None)
 
     def _is_absent(self, value: Value | None, or_empty: bool) -> bool | None:
         if value is None or value == []:

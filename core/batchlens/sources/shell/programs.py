@@ -100,7 +100,7 @@ def _envsubst(names: list[str], given: str, state: State) -> str:
         name = variable[1] or variable[2]
         if names and name not in chosen:
             return variable[0]
-        exported = state.has("export", name) or name in os.environ
+        exported = state.has("export", name) or name in state.environment
         text = "".join(state.items(name)[:1]) if exported else state.unset(name)
         state.step(len(text))
         return text

@@ -24,6 +24,18 @@ _SET_BY_BASH = re.compile(
     r"[$!?_-]|S?RANDOM|SECONDS|EPOCH\w+|LINENO|FUNCNAME|PIPESTATUS|BASH(PID|_\w+)?|E?UID|PPID"
 )
 _SET_AT_START = ("HOSTNAME", "HOSTTYPE", "MACHTYPE", "OSTYPE", "OPTIND")
+_SET_BY_LAUNCHERS = ("SLURM_", "PMI_", "PMIX_", "OMPI_COMM_", "TORCHELASTIC_")
+_SET_BY_TORCHRUN = re.compile(r"(LOCAL_|GROUP_|ROLE_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)")
+
+
+def inherited() -> dict[str, str]:
+    """Return our environment, without what describes the job that batchlens itself runs in."""
+    variables = {}
+    for name, value in os.environ.items():
+        is_of_torchrun = "TORCHELASTIC_RUN_ID" in os.environ and _SET_BY_TORCHRUN.fullmatch(name)
+        if not (name.startswith(_SET_BY_LAUNCHERS) or is_of_torchrun):
+            variables[name] = value
+    return variables
 
 
 @dataclass(frozen=True)
@@ -35,6 +47,8 @@ class Unknown:
     """Whether it was quoted, so that the words after it keep their places."""
     is_gap: bool = False
     """Whether it is no word of its own, and only says that the words after it may have moved."""
+    variable: str = ""
+    """The variable or argument that it follows from, if only the script's caller can set that."""
 
 
 @dataclass
@@ -48,9 +62,13 @@ class State:
     unknowns: list[Unknown] = field(default_factory=list)
     scheduled: bool = False
     """Whether Slurm sets variables for the script."""
-    doubts_defaults: bool = False
-    """Whether `${NAME:-default}` is unknown where the script's caller may have set NAME."""
-    took_default: bool = False
+    environment: dict[str, str] = field(default_factory=inherited)
+    doubts_caller: bool = False
+    """Whether a default or a test is unknown where the script's caller may have set a variable."""
+    trusted_caller: bool = False
+    """Whether one of those was decided by taking a variable to be unset."""
+    last_doubted: str = ""
+    """The latest of those variables to be expanded. A branch that follows is put down to it."""
     _work: int = 0
 
     @property
@@ -72,6 +90,11 @@ class State:
             raise self.refusal(f"a value grows past the limit of {byte_size(limits.LINE_BYTES)}")
         self.spend(_STEP_BYTES + size)
 
+    @property
+    def share_spent(self) -> float:
+        """How much of the limit of steps is used up."""
+        return self._work / (limits.SCRIPT_STEPS * _STEP_BYTES)
+
     def spend(self, size: int) -> None:
         """Count work that takes as long as copying so many bytes."""
         self._work += size
@@ -87,7 +110,27 @@ class State:
         what = "not set here or in the environment"
         if argument:
             what = "an argument of the script, which --script-args states"
-        return self._marker(Unknown(f"{self.where}: ${name} is {what}", True, argument))
+        variable = name if self.is_left_to_caller(name) else ""
+        why = f"{self.where}: ${name} is {what}"
+        return self._marker(Unknown(why, True, argument, variable=variable))
+
+    def doubts(self, name: str) -> bool:
+        """Return whether to leave undecided what follows from this variable's being unset."""
+        self.trusted_caller = True
+        if self.doubts_caller:
+            self.last_doubted = name
+        return self.doubts_caller
+
+    def doubted(self, name: str) -> str:
+        """Return a marker for a value that the caller may have changed by setting a variable."""
+        why = f"{self.script} takes ${name} to be unset, but the job may have set it"
+        return self._marker(Unknown(why, False, variable=name))
+
+    def undecided(self, what: str) -> str:
+        """Return a marker for what differs between branches."""
+        if self.last_doubted:
+            return self.doubted(self.last_doubted)
+        return self.unknown(what)
 
     def is_left_to_caller(self, name: str) -> bool:
         """Return whether nothing here tells what the caller gave for a variable or argument."""
@@ -99,7 +142,7 @@ class State:
         """Return a marker for a value computed from this text, if part of the text is unknown."""
         causes = self.unknowns_in(text)
         if causes:
-            return self._marker(Unknown(causes[0].why, False))
+            return self._marker(Unknown(causes[0].why, False, variable=causes[0].variable))
         return None
 
     def quoting(self, text: str, quoted: bool) -> str:
@@ -107,6 +150,9 @@ class State:
 
         def marked(marker: re.Match[str]) -> str:
             causes = self.unknowns_in(marker[0])
+            for cause in causes:
+                if self.doubts_caller and cause.variable and not cause.probably_empty:
+                    self.last_doubted = cause.variable
             return "".join(self._marker(replace(cause, one_word=quoted)) for cause in causes)
 
         return UNKNOWN.sub(marked, text)
@@ -129,11 +175,11 @@ class State:
             return self.variables[name]
         if name == "IFS":
             return _BLANKS
-        if self.scheduled and name.startswith("SLURM_") and name not in os.environ:
+        if self.scheduled and name.startswith("SLURM_"):
             return self.unknown(f"Slurm sets ${name} when the job starts")
-        if _SET_BY_BASH.fullmatch(name) or (name in _SET_AT_START and name not in os.environ):
+        if _SET_BY_BASH.fullmatch(name) or (name in _SET_AT_START and name not in self.environment):
             return self.unknown(f"${name} is only known while the script runs")
-        return os.environ.get(name)
+        return self.environment.get(name)
 
     def items(self, name: str) -> list[str]:
         value = self.lookup(name)
@@ -184,10 +230,10 @@ class State:
 
     def merge(self, outcomes: Sequence[Variables]) -> None:
         """Keep what these outcomes agree on, and make the rest unknown."""
-        unknown = self.unknown("which way the script goes here is only known when it runs")
+        unknown = self.undecided("which way the script goes here is only known when it runs")
         self.spend(256 * sum(map(len, outcomes)))
         self.variables = {
-            name: self.either([o.get(name, os.environ.get(name)) for o in outcomes], unknown)
+            name: self.either([o.get(name, self.environment.get(name)) for o in outcomes], unknown)
             for name in {name: None for outcome in outcomes for name in outcome}
         }
 
@@ -205,6 +251,12 @@ class State:
             return values[0]
         lists = [v if isinstance(v, list) else (v or "").split() for v in values]
         self.spend(256 * sum(map(len, lists)))
+        # The run began, so it did not take a branch that leaves its whole command empty.
+        commands = list(filter(None, lists))
+        if commands and all(map(_program_in, commands)):
+            if all(words == commands[0] for words in commands):
+                return next(filter(None, values))
+            lists = commands
         words = agreed(lists, unknown)
         columns = zip(words, *lists, strict=False)
         shared = len(list(takewhile(lambda column: len(set(column)) == 1, columns)))
@@ -222,6 +274,24 @@ class State:
 
 def agreed(alternatives: Sequence[Sequence[str]], unknown: str) -> list[str]:
     """Merge command lines into one, in which the flags that differ have an unknown value."""
+    programs = set(map(_program_in, alternatives))
+    program = programs.pop() if len(programs) == 1 else None
+    if not program:
+        return _agreed_flags(alternatives, unknown) or [unknown]
+    # The launchers may differ, while the program and its flags do not.
+    launchers = [words[: words.index(program)] for words in alternatives]
+    flags = [words[words.index(program) + 1 :] for words in alternatives]
+    return [*_agreed_flags(launchers, unknown), program, *_agreed_flags(flags, unknown)]
+
+
+def _program_in(words: Sequence[str]) -> str | None:
+    """Return the Python program that these words run, unless they are only flags."""
+    if not words or words[0].startswith("-"):
+        return None
+    return next((word for word in words if word.endswith(".py")), None)
+
+
+def _agreed_flags(alternatives: Sequence[Sequence[str]], unknown: str) -> list[str]:
     grouped = [dict.fromkeys(_by_flag(words)) for words in alternatives]
     words: list[str] = []
     for group in dict.fromkeys(group for groups in grouped for group in groups):
@@ -231,7 +301,7 @@ def agreed(alternatives: Sequence[Sequence[str]], unknown: str) -> list[str]:
             words += [group[0].partition("=")[0], unknown]
         else:
             words.append(unknown)
-    return words or [unknown]
+    return words
 
 
 def _by_flag(words: Sequence[str]) -> list[tuple[str, ...]]:

@@ -116,7 +116,7 @@ class Walker:
     def _one_of(self, *branches: Branch) -> None:
         """Follow all branches and merge their variables. Ignore those that exit: the run began."""
         before = self.state.copy()
-        line = self.state.line
+        line, doubted = self.state.line, self.state.last_doubted
         outcomes = []
         ways = []
         self._undecided += 1
@@ -130,7 +130,7 @@ class Walker:
                 if leaves.args[0] != "exit":
                     ways.append((str(leaves.args[0]), self.state.variables))
         self._undecided -= 1
-        self.state.line = line
+        self.state.line, self.state.last_doubted = line, doubted
         if ways and not outcomes:
             way, self.state.variables = ways.pop()
             self._left += ways
