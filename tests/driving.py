@@ -27,6 +27,8 @@ class User:
         calm = 0
         while calm < 2:
             await self.pilot.pause(0.005)
+            if self.app.return_code is not None:  # It has ended, and will handle nothing more.
+                return
             calm = 0 if self.app.busy else calm + 1
 
     async def wait_for(self, pattern):

@@ -15,6 +15,7 @@ from textual.message import Message
 from batchlens.sources.arguments import Arguments
 from batchlens_tui.app.actions import follow
 from batchlens_tui.app.actions.context import Context
+from batchlens_tui.app.cell_widths import count_spacing_marks
 from batchlens_tui.app.filters import AsciiOnly, Harmless
 from batchlens_tui.app.loader import Loader
 from batchlens_tui.app.model.dialogs import Choice, Form, Menu, Prompt, Report
@@ -87,6 +88,7 @@ class Batchlens(App[None]):
     ALLOW_SELECT: ClassVar[bool] = False
 
     def __init__(self, arguments: Arguments, options: Options | None = None) -> None:
+        count_spacing_marks()
         self.state = State(arguments, options or Options())
         self._own_filters = [Harmless(), *([AsciiOnly()] if self.state.options.ascii_only else [])]
         # The terminal's own colours work everywhere, and cost the fewest bytes on a slow link.

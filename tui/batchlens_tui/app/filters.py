@@ -36,6 +36,9 @@ _STAND_INS = {
     "✓●": "*",
     "✗⚠": "!",
     "×": "x",
+    "≠": "#",
+    "−": "-",
+    "├└": "+",
 }
 _TABLE = {ord(glyph): stand_in for glyphs, stand_in in _STAND_INS.items() for glyph in glyphs}
 

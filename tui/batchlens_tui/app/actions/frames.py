@@ -84,6 +84,7 @@ class FrameLoader:
             state.page,
             "suspect" if suspect and suspect.reasons[0].span == state.highlight else "match",
             state.finder.patterns if state.finder else (),
+            _flagged_from(state, place),
         )
         context.reader.submit("frame", partial(load_frame, request), loaded, failed)
 
@@ -128,7 +129,7 @@ class FrameLoader:
         if frame.unread:
             self._state.summary = None
             samples = ints(frame.unread[:1])
-            work = partial(load_previews, request.place.view, samples, request.ascii_only)
+            work = partial(load_previews, request, samples)
             context.filler.submit("rows", work, filled, context.fail)
         elif not (request.place.batch and frame.layout):
             self._state.summary = None
@@ -161,3 +162,14 @@ class FrameLoader:
             self._state.summary = None
             self._room.after_drawing(drawn.set)
             self._actions.filler.submit("summary", work, summed, failed)
+
+
+def _flagged_from(state: State, batch: Place) -> dict[int, int]:
+    starts: dict[int, int] = {}
+    if not state.suspects:
+        return starts
+    for row in state.suspects.rows_in(batch):
+        suspect = state.suspects.at(replace(batch, row=row))
+        if suspect:
+            starts[suspect.sample] = suspect.reasons[0].shown_from
+    return starts

@@ -1,6 +1,6 @@
 """One picture of the run: the window at a place, and the rows of the list around it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from batchlens.text.vocabulary import pieces_of
 from batchlens_tui.app.model.layouts import Layout
 from batchlens_tui.app.model.packing import PackingStrip
 from batchlens_tui.app.model.shown_window import EOD_MARK, Marks, ShownWindow
-from batchlens_tui.app.model.view import Place, View
+from batchlens_tui.app.model.view import Place
 
 _PREVIEW_TOKENS = 80
 PAGE_TOKENS = 2**17 + 1
@@ -46,6 +46,8 @@ class Request:
     highlight_look: str = "match"
     patterns: Sequence[Pattern] = ()
     """Of the search, all of whose matches are marked."""
+    flagged_from: Mapping[int, int] = field(default_factory=dict)
+    """By sample, the token at which the part that triage flagged begins."""
 
 
 @dataclass
@@ -102,36 +104,43 @@ def load_frame(request: Request) -> Frame:
         for sample, part in zip(frame.samples, parts, strict=True):
             frame.previews[sample] = RowPreview(part.corpus.prefix, text="…", waiting=True)
         ready = np.array([part.ready for part in parts], bool)
-        frame.previews |= load_previews(view, samples[ready], request.ascii_only)
+        frame.previews |= load_previews(request, samples[ready])
     except BatchlensError:
-        frame.previews = load_previews(view, ints(frame.samples), request.ascii_only)
+        frame.previews = load_previews(request, ints(frame.samples))
     return frame
 
 
-def load_previews(view: View, samples: Ints, ascii_only: bool) -> dict[int, RowPreview]:
+def load_previews(request: Request, samples: Ints) -> dict[int, RowPreview]:
+    view = request.place.view
     try:
         windows, lengths = view.stream.read_some(samples, 0, PAGE_TOKENS)
         pairs = zip(windows, lengths.tolist(), strict=True)
-        return {w.sample: _preview(view, w, length, ascii_only) for w, length in pairs}
+        return {w.sample: _preview(request, w, length) for w, length in pairs}
     except BatchlensError:
         if len(samples) <= 1 or not view.length:
             return dict.fromkeys(samples.tolist(), RowPreview(text="cannot be read"))
     previews: dict[int, RowPreview] = {}
     for sample in samples:  # One by one, so that a bad window does not hide the others.
-        previews |= load_previews(view, ints([sample]), ascii_only)
+        previews |= load_previews(request, ints([sample]))
     return previews
 
 
-def _preview(view: View, window: Window, length: int, ascii_only: bool) -> RowPreview:
+def _preview(request: Request, window: Window, length: int) -> RowPreview:
+    view = request.place.view
     spans = [span for span in window.documents if span.document is not None]
     tokens = window.tokens[: sum(span.length for span in spans)]
-    head = tokens[:_PREVIEW_TOKENS]
+    start = request.flagged_from.get(window.sample, 0)
+    if start >= len(tokens):  # It lies on a later page.
+        start = 0
+    head = tokens[start : start + _PREVIEW_TOKENS]
     pieces = pieces_of(head, view.vocabulary)
     text = "".join(
         f" {EOD_MARK} " if token == view.eod_id else piece
         for token, piece in zip(head.tolist(), pieces, strict=True)
     )
-    text = escape(" ".join(text[:600].split()), "⟦⟧", ascii_only)
+    text = escape(" ".join(text[:600].split()), "⟦⟧", request.ascii_only)
+    if start:
+        text = f"…{text}"
     return RowPreview(
         window.documents[0].corpus.prefix, PackingStrip.of(view, window, length), text
     )

@@ -10,10 +10,10 @@ from functools import cache, cached_property
 from itertools import pairwise
 
 import numpy as np
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len
 
 from batchlens.common.arrays import Array, ints
-from batchlens_tui.app.model.rows import Row
+from batchlens_tui.app.model.rows import Row, cut
 from batchlens_tui.app.model.shown_window import LOOKS, ODD, WIDEST_TOKEN, ShownWindow
 
 
@@ -173,7 +173,7 @@ class PairLayout(Layout):
     def _cell(self, place: int) -> Row:
         shown = self.shown
         room = max(4, min(WIDEST_TOKEN + 1, (shown.width - 36) // 2))
-        text = set_cell_size(shown.token(place), room).rstrip()
+        text = cut(shown.token(place), room)
         style = LOOKS[shown.looks[place]].replace("no-loss", "")
         return [
             (f"{shown.window.tokens[place]:>6} ", "quiet"),

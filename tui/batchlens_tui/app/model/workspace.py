@@ -11,7 +11,7 @@ from batchlens.common.phrases import brief, byte_size
 from batchlens.common.progress import report
 from batchlens.config.missing import known
 from batchlens.config.settings import DATA_PATH
-from batchlens.corpus.paths import short_name
+from batchlens.corpus.paths import names_of, short_name
 from batchlens.errors import BatchlensError
 from batchlens.run.run import Run
 from batchlens.run.segment import Segment
@@ -125,11 +125,14 @@ def library_of(run: Run, corpora: list[Path]) -> list[DatasetRow]:
         DatasetRow(f"run: {found.name}", "", run.segment, other_run=run.inputs.naming(found))
         for found in run.inputs.found_runs
     ]
+    names = names_of(run.prefixes)
     for done, corpus in enumerate(corpora):
         report("Listing the corpora", done, len(corpora))
         size = corpus_summary(corpus, exact=False).size
         name = corpus.name if short_name(corpus) == corpus.parent.name else short_name(corpus)
         label = os.path.relpath(corpus.parent / name, root)
+        if run.plan.is_training_run and not run.inputs.folders:
+            label = names.get(corpus, label)
         detail = "unreadable" if size is None else byte_size(size)
         entries.append(DatasetRow(label, detail, run.segment, corpus=corpus))
     for maps in run.inputs.mapped_runs:

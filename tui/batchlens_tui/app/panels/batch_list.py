@@ -11,7 +11,9 @@ from batchlens_tui.app.model.suspects import Suspects
 from batchlens_tui.app.model.view import Place
 from batchlens_tui.app.panels.canvas import Scrolled, fitted, position, scrolled_to
 
-_NARROW = 70
+_NARROW = 90
+_LEAST_FOR_TEXT = 26
+_DROPPED_FIRST = ("docs", "rank", "EOD")  # The window's own panel gives these too.
 _WORDS = ("corpus", "packing", "flags")  # The other columns hold figures, and align to the right.
 _MOST_REMEMBERED = 256
 
@@ -123,23 +125,33 @@ class BatchList(Scrolled):
         eods = {} if view.eod_id is None else {"EOD": 3}
         if view.of_documents:
             return widths | {"tokens": 7} | eods | ({"flags": 12} if flagged else {})
-        if place.slot(0) and not (narrow and (flagged or view.head.data_parallel_size == 1)):
+        if place.slot(0) and not (narrow and view.head.data_parallel_size == 1):
             widths["rank"] = 4
         if view.length and len(view.stream.dataset.parts) > 1:
             longest = max(map(len, view.legend.names.values()), default=0)
             widths["corpus"] = min(max(6, longest), self.size.width // 5)
-        widths["packing"] = max(8, min(24, self.size.width // (6 if "corpus" in widths else 4)))
+        widths["packing"] = max(8, min(24, self.size.width // (8 if "corpus" in widths else 5)))
         if not (narrow or view.is_preshuffled):
             widths["docs"] = 4
-        return widths | eods | ({"flags": 11} if flagged else {})
+        widths |= eods
+        if flagged:
+            widths["flags"] = 11
+        for name in _DROPPED_FIRST:
+            used = sum(widths.values()) + len(self._gap) * len(widths)
+            if self.size.width - used < _LEAST_FOR_TEXT:
+                widths.pop(name, None)
+        return widths
+
+    @property
+    def _gap(self) -> str:
+        return " " if self.size.width < _NARROW else "  "
 
     def _line(self, cells: Mapping[str, Row]) -> Row:
-        gap = " " if self.size.width < _NARROW else "  "
         line = []
         for name, width in self._widths.items():
             cell = cells.get(name, [("", "")])
             if len(cell) == 1:
                 text, style = cell[0]
                 cell = [(fitted(text, width) if name in _WORDS else text.rjust(width), style)]
-            line += [*cell, (gap, "")]
+            line += [*cell, (self._gap, "")]
         return line

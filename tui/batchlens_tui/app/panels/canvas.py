@@ -16,14 +16,15 @@ from textual.widget import Widget
 
 from batchlens.common.escapes import escape
 from batchlens_tui.app.model.legend import COLOURS
-from batchlens_tui.app.model.rows import Row
+from batchlens_tui.app.model.rows import Row, cut, cut_row
 
 _STYLES = [
     *("quiet", "strong", "accent", "rule", "good", "warn", "bad"),
     *("eod", "odd", "no-loss", "found", "match", "suspect", "slice"),
-    *("cursor", "tab", "valid", "pointer", "pointed-at"),
+    *("cursor", "tab", "valid", "other", "pointer", "pointed-at"),
     *(f"{side}corpus-{number}" for side in ("", "on-") for number in range(COLOURS)),
 ]
+_BESIDE_TITLE = 6  # The corners, and a dash and a blank on each side.
 
 
 def key(keys: str, action: str) -> Binding:
@@ -38,6 +39,8 @@ def title(text: str) -> Content:
 
 def retitle(widget: Widget, above: str, below: str = "") -> None:
     """Setting a title repaints all that is inside the border, even if the title is the same."""
+    if widget.outer_size.width:
+        above = cut(escape(above), widget.outer_size.width - _BESIDE_TITLE)
     if (widget.border_title or "") != title(above).markup:
         widget.border_title = title(above)
     if (widget.border_subtitle or "") != title(below).markup:
@@ -49,7 +52,7 @@ def fitted(text: str, width: int, keep_end: bool = False) -> str:
         return set_cell_size(text, max(0, width))
     if keep_end:
         return "…" + set_cell_size(text[::-1], width - 1)[::-1]
-    return set_cell_size(text, width - 1) + "…"
+    return set_cell_size(cut(text, width), width)
 
 
 def position(top: int, room: int, count: int) -> str:
@@ -97,6 +100,7 @@ class Drawn(Widget):
 
     def render_line(self, y: int) -> Strip:
         row = self._on_screen[y] = self.row_at(y)
+        row = cut_row(row, self.size.width)
         strip = Strip([Segment(text, self._named_style(style)) for text, style in row])
         return strip.adjust_cell_length(self.size.width, self._named_style("")).simplify()
 

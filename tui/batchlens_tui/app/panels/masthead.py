@@ -11,8 +11,9 @@ from batchlens.analysis.provenance import MAPS, MATCHES_LOG, RECOMPUTED, Provena
 from batchlens.common.escapes import escape
 from batchlens.common.phrases import counted
 from batchlens_tui.app.model.findings import marked_warnings
-from batchlens_tui.app.model.rows import Row, dotted, width_of
-from batchlens_tui.app.panels.canvas import Drawn, fitted, wrapped
+from batchlens_tui.app.model.rows import Row, cut, dotted, width_of
+from batchlens_tui.app.model.run_names import run_name
+from batchlens_tui.app.panels.canvas import Drawn
 from batchlens_tui.app.state import BATCH, CORPORA, TIMELINE, State
 from batchlens_tui.reports.jobs import rollback_remark
 from batchlens_tui.reports.triage import failure_phrase
@@ -20,7 +21,7 @@ from batchlens_tui.reports.triage import failure_phrase
 _BRIEFLY = {MAPS: "trainer's index maps", MATCHES_LOG: "the log agrees"}
 _TABS = (BATCH, TIMELINE, CORPORA)
 _MOST_LINES = 3
-_LEAST_FOR_NAME = 11
+_LEAST_FOR_NAME = 24
 
 
 class Masthead(Drawn):
@@ -51,15 +52,16 @@ class Masthead(Drawn):
         state, width = self._state, self.size.width
         view = state.frame.request.place.view if state.frame else None
         status: Row = [(f"● live{self._age()}  ", "good strong")] if state.following else []
+        name = self._run_name()
+        least = min(len(name), _LEAST_FOR_NAME)
         for with_names in (True, False):
             tabs = [self._tab(tab, with_names or tab == state.tab) for tab in _TABS]
-            room = width - width_of(tabs) - width_of(status) - _LEAST_FOR_NAME - 4
+            room = width - width_of(tabs) - width_of(status) - least - 4
             trust = [_trust(view.provenance, room - 32)] if view else []
             if width_of(trust) <= room:
                 break
-        room += _LEAST_FOR_NAME - width_of(trust)
-        sources = [os.path.basename(os.path.abspath(s)) for s in state.arguments.sources[:1]]
-        name = fitted(escape("".join(sources) or "batchlens"), max(4, min(room, 32))).rstrip()
+        room += least - width_of(trust)
+        name = cut(name, max(4, min(room, 40)))
         facts = ([(fact, "")] for fact in (view.head.facts if view else ()))
         left = dotted([[(name, "strong")], *facts], room)
         # The views stand in the middle, or as near to it as the facts allow.
@@ -70,6 +72,9 @@ class Masthead(Drawn):
             row.append(piece)
         gap = max(1, width - width_of([*row, *status, *trust]) - 1)
         return [*row, (" " * gap, ""), *status, *trust]
+
+    def _run_name(self) -> str:
+        return run_name(self._state.arguments)
 
     def _tab(self, tab: str, with_name: bool) -> tuple[str, str]:
         name = f"{tab.capitalize()} " if with_name else ""
@@ -87,19 +92,28 @@ class Masthead(Drawn):
         return ""
 
     def _notices(self) -> Row:
+        """Return a line for each. One that is cut names the key that tells the rest."""
         state, notices = self._state, []
         log = state.workspace.run.log if state.workspace else None
         if log and (failure := log.final_failure) and failure.iteration:
             where = f"{failure_phrase(failure)} at iteration {failure.iteration:,}"
-            notices.append((f"✗ The log ends in {where}. Press ! to see what was read.", "bad"))
+            notices.append(
+                (f"✗ The log ends in {where}. Press ! to see what was read.", "bad", "!")
+            )
         if log and log.chosen:
-            notices.append((f"{rollback_remark(log, log.chosen)}. J lists the jobs.", "warn"))
+            notices.append((f"{rollback_remark(log, log.chosen)}. J lists the jobs.", "warn", "J"))
         if state.frame and state.tab != CORPORA:
             view = state.frame.request.place.view
-            notices += marked_warnings(view.provenance)
-            notices += [(notice, "warn") for notice in view.notices]
+            notices += [(text, style, "a") for text, style in marked_warnings(view.provenance)]
+            notices += [(notice, "warn", "a") for notice in view.notices]
         width = max(20, self.size.width - 2)
-        lines = [(f" {line}", style) for text, style in notices for line in wrapped(text, width, 2)]
+        lines = []
+        for text, style, key in dict.fromkeys(notices):
+            line = escape(text)
+            if len(line) > width:
+                more = f" ({key}: more)"
+                line = cut(line, width - len(more)) + more
+            lines.append((f" {line}", style))
         return lines[:_MOST_LINES]
 
 

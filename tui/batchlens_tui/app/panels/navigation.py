@@ -15,6 +15,9 @@ from batchlens_tui.app.panels.batch_list import BatchList
 from batchlens_tui.app.panels.canvas import Rows, retitle
 from batchlens_tui.app.state import State
 
+_SMALL_BATCH = 64
+_TALL = 32
+
 
 class Curve(Rows):
     """The loss of the stream in view, over all that was logged."""
@@ -26,13 +29,18 @@ class Curve(Rows):
     def on_resize(self) -> None:
         self.redraw()
 
+    def _gives_way_to(self, place: Place) -> bool:
+        """Another row of a large batch says more than a curve of one row."""
+        is_crowded = place.size > _SMALL_BATCH and self.screen.size.height < _TALL
+        return place.view.of_documents or is_crowded
+
     def redraw(self) -> None:
         workspace = self._state.workspace
         place = self._state.frame and self._state.frame.request.place
         series = workspace and workspace.timeline.loss
         if workspace and place and not place.view.of_training:
             series = workspace.timeline.validation if place.view.stream.name == "valid" else None
-        self.display = bool(series) and not (place and place.view.of_documents)
+        self.display = bool(series) and not (place and self._gives_way_to(place))
         if not (workspace and series and self.display and self.size.height):
             return
         at = place.iteration if place else self._state.cursor
@@ -63,7 +71,7 @@ class Navigation(Vertical):
         yield from (self._facts, self.curve, self._summary, self.rows)
 
     def on_resize(self) -> None:
-        self._show_facts()
+        self.show(self._state.frame)
         self.sum_up(self._summed)
 
     def show(self, frame: Frame | None) -> None:

@@ -60,8 +60,7 @@ class WindowPanel(Scrolled):
         request = frame.request
         before = self._frame and self._frame.request
         self._frame, self._layout, self._eod = frame, layout, -1
-        reasons = suspect.reasons[: max(1, self.size.height // 8)] if suspect else []
-        self._reasons = [f"⚠ {reason.message}" for reason in reasons]
+        self._reasons = [_finding(suspect)] if suspect else []
         marked = max(0, request.highlight.start - request.page * PAGE_TOKENS)
         if before and before.place == request.place and before.page != request.page:
             self._top = 0 if request.page > before.page else len(layout.firsts)
@@ -155,6 +154,15 @@ class WindowPanel(Scrolled):
         in_view = range(start + layout.firsts[self._top], start + stop)
         style = layout.shown.view.legend.style(layout.shown.window.documents[0].corpus.prefix)
         return self._frame.packing.strip(self.size.width, style, in_view)
+
+
+def _finding(suspect: Suspect) -> str:
+    """Several signals usually see the same junk, so the others are only named."""
+    strongest, *others = suspect.reasons
+    if not others:
+        return f"⚠ {strongest.message}"
+    codes = dict.fromkeys(reason.code for reason in others)
+    return f"⚠ {strongest.message} · also {', '.join(codes)}"
 
 
 def _heading(layout: Layout, packing: PackingStrip) -> str:

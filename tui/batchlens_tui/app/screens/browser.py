@@ -28,7 +28,7 @@ _KEY_NAMES = {"→": "right", "←": "left", "Esc": "escape"}
 
 class Browser(Screen[None]):
     AUTO_FOCUS = "BatchList"
-    HORIZONTAL_BREAKPOINTS = [(0, "-cramped"), (70, "-narrow"), (110, "-wide")]  # noqa: RUF012
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-short"), (32, "-tall"), (48, "-towering")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         key(_KEY_NAMES.get(name, name if len(name) == 1 else name.lower()), f"press({number})")
@@ -115,7 +115,7 @@ class Browser(Screen[None]):
             view.display = tab == state.tab
         for name in self.batch_view.panels:
             self.set_class(self._filled and name == state.panel, f"-only-{name}")
-        self.set_class(state.panel == "datasets", "-in-datasets")
+            self.set_class(name == state.panel, f"-in-{name}")
         focused = {BATCH: self.batch_view.panels[state.panel], CORPORA: self.corpora.table}
         self.set_focus(focused.get(state.tab, self._views[state.tab]))
         self.call_after_refresh(self._frames.refit)
