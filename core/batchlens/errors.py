@@ -45,6 +45,8 @@ class MissingCorpus(DataError):
 
     def __init__(self, index: object) -> None:
         self.what = f"{index} does not exist"
+        if "," in str(index):
+            self.what += ". Commas do not join corpora: the trainer needs each path on its own"
         super().__init__(f"{self.what}. If the data has moved, give --path-map OLD=NEW")
 
 

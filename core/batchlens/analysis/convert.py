@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from batchlens.analysis.logged_counts import LoggedCounts
 from batchlens.common.arrays import numbers, overlap, pieces
 from batchlens.config.missing import known
 from batchlens.errors import BatchlensError, RangeError
@@ -27,6 +28,13 @@ class Conversion:
 
 
 def convert_iterations(run: Run, stream: str, first: int, last: int) -> Conversion:
+    counts = LoggedCounts.in_place_of_settings(run, stream)
+    if counts:
+        samples = counts.samples_of(first, last)
+        return Conversion(
+            counts.train_iters, [Correspondence((first, last), (first, last), samples)]
+        )
+
     def spans(run: Run) -> Iterator[Correspondence]:
         for segment, start, stop in by_segment(run, stream, first, last):
             yield from _samples_of(segment.stream(stream), start, stop)
@@ -35,6 +43,10 @@ def convert_iterations(run: Run, stream: str, first: int, last: int) -> Conversi
 
 
 def convert_samples(run: Run, stream: str, samples: range) -> Conversion:
+    counts = LoggedCounts.in_place_of_settings(run, stream)
+    if counts and samples:
+        ends = counts.iteration_of(samples[0]), counts.iteration_of(samples[-1])
+        return Conversion(counts.train_iters, [Correspondence(ends, ends, samples)])
     return _convert(run, lambda run: _iterations_of(run.segment.stream(stream), samples))
 
 

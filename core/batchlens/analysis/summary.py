@@ -140,6 +140,9 @@ def _stream_summary(stream: Stream, thorough: bool) -> StreamSummary | None:
     corpora = known(stream.plan.corpora) or ()
     dataset = stream.dataset_or_missing
     total = plain_sum(c.weight or 0 for c in corpora)
+    blending = known(stream.plan.blending)
+    if blending and blending.weighs_by_size:
+        total = 0  # Only `_measure` can tell the weights.
     locate = stream.job.plan.config.corpus_prefix
     shares = [Share(locate(c.path), (c.weight or 0) / total if total else None) for c in corpora]
     summary = StreamSummary(stream.name, shares)

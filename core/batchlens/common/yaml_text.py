@@ -1,6 +1,7 @@
 """YAML, loaded as plain data and within limits."""
 
 from pathlib import Path
+from typing import Any
 
 from batchlens.common import limits
 from batchlens.common.phrases import byte_size
@@ -17,7 +18,7 @@ def parse_yaml(text: str, name: str) -> object:
 
     try:
         _check_size(text, name)
-        return yaml.load(text, yaml.CSafeLoader)
+        return yaml.load(text, _loader())
     except RecursionError:
         raise DataError(f"{name} nests deeper than the limit of {limits.NESTING}") from None
     except (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError) as error:
@@ -27,6 +28,13 @@ def parse_yaml(text: str, name: str) -> object:
         raise DataError(f"{name}{where} is not valid YAML: {problem}") from error
 
 
+def _loader() -> Any:
+    """PyYAML has its fast loader only where it was built with libyaml."""
+    import yaml
+
+    return getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
 def _check_size(text: str, name: str) -> None:
     """Refuse a file that is too deep, or too large once its aliases are written out."""
     import yaml
@@ -34,7 +42,7 @@ def _check_size(text: str, name: str) -> None:
     values = characters = 0
     opened: list[tuple[str | None, int, int]] = []
     anchored: dict[str | None, tuple[int, int]] = {}
-    for event in yaml.parse(text, yaml.CSafeLoader):
+    for event in yaml.parse(text, _loader()):
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, values, characters))
             anchored[event.anchor] = (limits.YAML_VALUES, 0)  # Within itself it is endless.

@@ -63,6 +63,11 @@ def whole(least: int = 0, most: int = limits.SAMPLES) -> Kind[int]:
     return one("N", lambda word: whole_number(word, least, most))
 
 
+def _interval(word: str) -> int:
+    """People write a huge one for "never", and every one past the longest run means the same."""
+    return min(whole_number(word, 1, 10**99), limits.SAMPLES)
+
+
 def wholes(*names: str) -> Kind[tuple[int, ...]]:
     def read(words: Sequence[str]) -> tuple[int, ...]:
         return tuple(map(whole_number, _exactly(len(names), " ".join(words).split())))
@@ -113,6 +118,7 @@ def _inclusive_range(word: str) -> tuple[int, int]:
 
 
 SWITCH = Kind("", _truth, lambda n, word: n < 1 and word.lower() in _TRUTHS)
+INTERVAL = one("N", _interval)
 REAL = one("X", real_number)
 SIZE = one("SIZE", byte_count)
 PATH = text("PATH")

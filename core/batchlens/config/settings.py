@@ -7,6 +7,7 @@ from typing import Any
 from batchlens.common import limits
 from batchlens.config.config import Affects, Setting
 from batchlens.config.kinds import (
+    INTERVAL,
     PATH,
     PATHS,
     RANGES,
@@ -134,7 +135,7 @@ PROCESSES_PER_NODE = Setting(
     exclusive_group=("ranks", "launcher"),
 )
 NODES = Setting("nnodes", _LAUNCHED, "its nodes", exclusive_group=("ranks", "launcher"))
-EVAL_INTERVAL = Setting("eval_interval", whole(1), "iterations between them", Affects.EVALUATION)
+EVAL_INTERVAL = Setting("eval_interval", INTERVAL, "iterations between them", Affects.EVALUATION)
 EOD_MASK_LOSS = Setting("eod_mask_loss", SWITCH, "no loss where the input is EOD")
 
 TOKENIZER_TYPE = Setting("tokenizer_type", text("TYPE"), "the trainer's name for its tokenizer")

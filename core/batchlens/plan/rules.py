@@ -86,6 +86,11 @@ class DocumentAligned(Packing):
 class BlendRule:
     """How a trainer shares a stream's samples among its corpora."""
 
+    @property
+    def weighs_by_size(self) -> bool:
+        """Whether the corpora's sizes decide their weights, and the listed ones do not."""
+        return False
+
     def mix(
         self, corpora: Sequence[WeightedCorpus], num_samples: int | None, part: MakePart
     ) -> Mixture:

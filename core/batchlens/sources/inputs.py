@@ -10,8 +10,8 @@ from batchlens.common.progress import note
 from batchlens.common.textfiles import read_text
 from batchlens.config import settings
 from batchlens.config.config import FLAGS, Affects, Config, SettingValue
-from batchlens.config.missing import known, or_missing
-from batchlens.errors import SettingError
+from batchlens.config.missing import Missing, known, or_missing
+from batchlens.errors import MissingSetting, SettingError
 from batchlens.plan.run_plan import RunPlan
 from batchlens.sources import deepspeed_config
 from batchlens.sources.arguments import Arguments
@@ -228,7 +228,15 @@ class Inputs:
                 return undecided(config, self.ambiguity())
             only = (str(self.corpora[0]),)
             config = config.with_values({settings.DATA_PATH: SettingValue(only, only, "folder")})
-        return choose(config, mapped)
+        plan = choose(config, mapped)
+        is_bare = not (plan.trainer or plan.undecided or known(plan.training))
+        if is_bare and job and not (job.arguments or job.is_event_file):
+            why = (
+                f"{job.path.name} has iteration lines, but not the run's arguments. Name the first "
+                "node's log or the script too, or give the run's flags"
+            )
+            return replace(plan, training=Missing(MissingSetting(why)))
+        return plan
 
     def ambiguity(self) -> Ambiguous:
         corpora = counted(len(self.corpora), "corpus", "corpora")

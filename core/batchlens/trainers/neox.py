@@ -163,6 +163,10 @@ class _Blend(BlendRule):
     """Set where the weights follow from the corpora's numbers of documents."""
     compensated: bool
 
+    @property
+    def weighs_by_size(self) -> bool:
+        return self.alpha is not None
+
     def mix(
         self, corpora: Sequence[WeightedCorpus], num_samples: int | None, part: MakePart
     ) -> Mixture:

@@ -45,6 +45,7 @@ def against_log(segment: Segment, thorough: bool) -> Check:
             files.append(replace(written, lines=kept))
             yield from _event_file(logged, logged.event_file)
         if has_schedule:
+            yield from _new_epoch(logged, segment.history.schedule(place))
             for file in files:
                 yield from _consumed(file, segment.history.schedule(place))
                 yield from _skipped(file, segment.history.schedule(place))
@@ -123,6 +124,15 @@ def _consumed(job: LoggedJob, schedule: BatchSchedule) -> Check:
                 yield _mismatch(job, what, lines.consumed[n], ours[n])
                 return
             yield None
+
+
+def _new_epoch(job: LoggedJob, schedule: BatchSchedule) -> Check:
+    if job.new_epoch_at and job.new_epoch_at <= schedule.last:
+        what = (
+            f"{job.path.name} begins a new epoch at iteration {job.new_epoch_at}, but with these "
+            "settings the train stream has not run out. From there on, the run read other windows"
+        )
+        yield Finding("log-mismatch", what, iteration=job.new_epoch_at)
 
 
 def _skipped(job: LoggedJob, schedule: BatchSchedule) -> Check:

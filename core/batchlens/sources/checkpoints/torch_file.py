@@ -25,6 +25,14 @@ if TYPE_CHECKING:
 
 ZIP_MAGIC = b"PK\x03\x04"
 OLD_MAGIC = bytes.fromhex("80028a0a6cfc9c46f9206aa85019")
+_INTEGERS = {
+    "torch.LongStorage": "<q",
+    "torch.IntStorage": "<i",
+    "torch.ShortStorage": "<h",
+    "torch.CharStorage": "<b",
+    "torch.ByteStorage": "<B",
+}
+_UNSIGNED = {"torch.uint64": "<Q", "torch.uint32": "<I", "torch.uint16": "<H"}
 _SCALAR_STORAGE_BYTES = 4096  # A scalar may be a view of a few numbers.
 INSTEAD = "Give another checkpoint, or the run's log or event file"
 
@@ -39,7 +47,7 @@ def read_torch_file(path: Path, span: range | None = None) -> object:
     """Return the object saved in the file, or in this span of its bytes.
 
     Dictionaries, lists, tuples, numbers and strings are themselves. An `OrderedDict` is a
-    dictionary, a `deque` a list, and an int64 scalar tensor an int. The rest are `StandIn`s.
+    dictionary, a `deque` a list, and an integer scalar tensor an int. The rest are `StandIn`s.
     """
     with opened(path) as file:
         size = os.fstat(file.fileno()).st_size
@@ -127,20 +135,38 @@ def _from_archive(part: _Part) -> object:
             raise Refused(f"holds a pickle past the limit of {byte_size(limits.PICKLE_BYTES)}")
         small_member = cache(partial(_member, archive, largest=_SCALAR_STORAGE_BYTES))
 
+        def scalar(key: str, offset: int, layout: str, otherwise: object) -> object:
+            stored = small_member(f"{top}/data/{key[:200]}") or b""
+            size = struct.calcsize(layout)
+            if not 0 <= offset < len(stored) // size:
+                return otherwise
+            return struct.unpack_from(layout, stored, offset * size)[0]
+
         def rebuild(call: StandIn) -> object:
             match call.name, call.arguments[:3]:
                 case "torch._utils._rebuild_tensor_v2", (
-                    ("storage", StandIn(name="torch.LongStorage"), str(key), _, _),
+                    ("storage", StandIn(name=storage), str(key), _, _),
                     int(offset),
                     (),
-                ):
-                    stored = small_member(f"{top}/data/{key[:200]}") or b""
-                    number = stored[8 * offset : 8 * offset + 8]
-                    if len(number) == 8:
-                        return int.from_bytes(number, "little", signed=True)
+                ) if storage in _INTEGERS:
+                    return scalar(key, offset, _INTEGERS[storage], call)
+                case "torch._utils._rebuild_tensor_v3", (
+                    ("storage", _, str(key), _, _),
+                    int(offset),
+                    (),
+                ) if _unsigned_type_of(call):
+                    return scalar(key, offset, _unsigned_type_of(call), call)
             return call
 
         return unpickle(BytesIO(pickled), rebuild)
+
+
+def _unsigned_type_of(call: StandIn) -> str:
+    """These types have no class of storage, so their dtype is an argument of its own."""
+    for argument in call.arguments[6:7]:
+        if isinstance(argument, StandIn):
+            return _UNSIGNED.get(argument.name, "")
+    return ""
 
 
 def _member(archive: "ZipFile", name: str, largest: int) -> bytes | None:

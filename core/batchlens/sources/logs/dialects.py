@@ -68,7 +68,14 @@ def read_setup(job: LoggedJob, text: str) -> None:
 
 
 def _figures(text: str) -> dict[str, str]:
-    figures = {f"printed.{kind}": str(ranks.count(",") + 1) for kind, ranks in _GROUP.findall(text)}
+    figures, strides = {}, {}
+    for kind, printed in _GROUP.findall(text):
+        ranks = re.findall(r"\d{1,9}", printed)
+        figures[f"printed.{kind}"] = str(len(ranks))
+        if len(ranks) > 1:
+            strides[kind] = int(ranks[1]) - int(ranks[0])
+    if {"data", "pipeline model"} <= strides.keys():
+        figures["printed.stages first"] = str(strides["pipeline model"] < strides["data"])
     for name, pattern in ("microbatches", _MICROBATCHES), ("ramp-up", _RAMP_UP):
         figures |= {f"printed.{name}": count for count in pattern.findall(text)[-1:]}
     return figures

@@ -55,6 +55,7 @@ class Events:
     closing_loss: float | None = None
     closing_on_set: bool = False
     cut_in_evaluation: bool = False
+    new_epoch_at: int | None = None
     python: str | None = None
     reports: dict[failures.Report, None] = field(default_factory=dict)
     """In order, and each once."""
@@ -79,6 +80,7 @@ class Events:
             closing_loss=other.closing_loss if self.closing_loss is None else self.closing_loss,
             closing_on_set=self.closing_on_set or other.closing_on_set,
             cut_in_evaluation=self.cut_in_evaluation or other.cut_in_evaluation,
+            new_epoch_at=self.new_epoch_at or other.new_epoch_at,
             python=self.python or other.python,
             reports=self.reports | other.reports,
         )
@@ -151,6 +153,7 @@ class Events:
             job.validation.setdefault(job.train_iters, self.closing_loss)
         job.signs = job.signs | ({CLOSING_ON_SET} if self.closing_on_set else set())
         job.cut_in_evaluation = self.cut_in_evaluation
+        job.new_epoch_at = self.new_epoch_at
         job.python = job.python or self.python
         last = job.lines.last
         reports = [report.placed_after(last) for report in self.reports]

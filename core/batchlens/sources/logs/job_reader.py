@@ -16,7 +16,7 @@ from batchlens.sources.logs.iteration_lines import (
     parse,
     restarts_in,
 )
-from batchlens.sources.logs.logged_job import LoggedJob
+from batchlens.sources.logs.logged_job import CUT_VALUE, OF_THE_NODE, LoggedJob
 from batchlens.sources.logs.setup import ARGUMENTS_START, read_setup, time_in
 
 _SETUP_BYTES = 2**25
@@ -45,6 +45,7 @@ class JobReader:
         self.lines = GrowingLines()
         self.events = Events()
         self.printed_arguments = False
+        self._earlier_rows: dict[str, str] = {}
         self._setup: list[bytes] = []
         self._setup_bytes = 0
 
@@ -55,8 +56,17 @@ class JobReader:
         fork._setup = list(self._setup)
         return fork
 
-    def begin_arguments(self) -> None:
+    def unfinished_rows(self) -> dict[str, str]:
+        """Return the arguments so far, if their block has not ended."""
+        if self.lines.count or not self.printed_arguments:
+            return {}
+        job = self.so_far()
+        return {} if job.arguments_whole else job.arguments
+
+    def begin_arguments(self, earlier_rows: dict[str, str]) -> None:
+        """`earlier_rows` are from a block that this one's header cut short."""
         self.printed_arguments = True
+        self._earlier_rows = earlier_rows
         self._setup = [b"".join(self._setup)[-_PREAMBLE_BYTES:]]
         self._setup_bytes = len(self._setup[0])
 
@@ -71,6 +81,8 @@ class JobReader:
                     self.events.read(other, phrases, after)
         if len(parsed.lines.iteration):
             self.events.read_carried(parsed.lines.iteration, parsed.validation_losses)
+            if self.events.new_epoch_at is None and "Training epoch" in self.job.first_prefix:
+                self.events.new_epoch_at = nemo_lines.start_of_later_epoch(text)
             self.lines.extend(parsed.lines)
             self.job.prints_loss |= parsed.has_loss
             prefix = parsed.others[-2].rpartition(b"\n")[2]
@@ -98,6 +110,11 @@ class JobReader:
     def _read_setup_into(self, job: LoggedJob) -> None:
         if self._setup:
             read_setup(job, b"".join(self._setup).decode(errors="replace"))
+        # Unless they disagree, part of the log was written twice, and the two blocks are one.
+        shared = (job.arguments.keys() & self._earlier_rows.keys()) - OF_THE_NODE
+        pairs = [(job.arguments[name], self._earlier_rows[name]) for name in shared]
+        if all(ours == theirs or CUT_VALUE in (ours, theirs) for ours, theirs in pairs):
+            job.arguments = self._earlier_rows | job.arguments
 
     def so_far(self) -> LoggedJob:
         """Return the job as a new object, without what its events add."""
@@ -140,7 +157,8 @@ class FileReader:
             if start["setup"]:
                 self._begin_job(False)
             elif not start["checkpoint"]:
-                self._begin_job(self.jobs[-1].printed_arguments).begin_arguments()
+                rows = self.jobs[-1].unfinished_rows()
+                self._begin_job(self.jobs[-1].printed_arguments).begin_arguments(rows)
             elif start["whole"] is not None:
                 self._begin_job(False).job.checkpoint = int(start["checkpoint"])
         self._take(text[done:])

@@ -100,6 +100,8 @@ class LoggedJob:
     """Those of `SPLIT_MATRIX`, `BUILDS_BLEND`, `BLEND_SIZE` and `CLOSING_ON_SET` seen."""
     cut_in_evaluation: bool = False
     """Whether its time ran out inside an evaluation."""
+    new_epoch_at: int | None = None
+    """The iteration at which NeMo says that its loader began again."""
     saved: set[int] = field(default_factory=set)
     saved_for_rerun: set[int] = field(default_factory=set)
     """Those of `saved` that make the next job repeat the iteration that failed."""

@@ -6,6 +6,9 @@ from batchlens.sources.logs.cut_numbers import LAST_DIGITS, UNCUT
 
 _OPENING = re.compile(rb"Training epoch \d{1,9}, \Z")
 _LONGEST_OPENING = 32
+_LATER_EPOCH = re.compile(
+    rb"Training epoch [1-9]\d{0,8}, iteration (\d{1,15})/.{0,2000}\| global_step: (\d{1,15})\s"
+)
 _STRAY_DIGITS = re.compile(rb"\n" + LAST_DIGITS.encode())
 _COUNT, _MEASURE = rb"\d{1,15}", rb"[^ |\n]{1,24}"
 
@@ -40,6 +43,14 @@ _UNCUT_LINE = _line_pattern(rb"(?= *\n)" + UNCUT.encode())  # It takes twice as 
 def is_at(text: bytes, place: int) -> bool:
     """Return whether the word `iteration` at this place is in one of NeMo's lines."""
     return bool(_OPENING.search(text, max(0, place - _LONGEST_OPENING), place))
+
+
+def start_of_later_epoch(text: bytes) -> int | None:
+    """Return the iteration at which the loader began again, if a line is past epoch 0."""
+    line = _LATER_EPOCH.search(text)
+    if not line:
+        return None
+    return max(0, int(line[2]) - int(line[1])) + 1
 
 
 def columns(text: bytes) -> list[list[bytes]]:

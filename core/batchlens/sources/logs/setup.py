@@ -126,7 +126,8 @@ def _rows(block: str, whole: bool) -> dict[str, str]:
             continue  # The file ends inside it.
         fits = not dots or len(name) + len(dots) in _ROW_WIDTHS
         (exact if fits else loose).setdefault(name, value)
-    rows = loose | exact
+    # Where most rows are of another width, it is a fork's own.
+    rows = exact if len(exact) > len(loose) else loose | exact
     if 2 * sum(bool(_NEOX_ENDING.search(value)) for value in rows.values()) > len(rows):
         return {name: _NEOX_ENDING.sub("", value).rstrip(".") for name, value in rows.items()}
     return rows

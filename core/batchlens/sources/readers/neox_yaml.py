@@ -17,6 +17,7 @@ SUFFIXES = (".yml", ".yaml", ".json")
 _INSTEAD = "Give the run's log, script, run_config.yaml, io.json or flags instead"
 _KEY = re.compile(r"""(?:^|[{,])\s*["']?([A-Za-z][\w-]*)["']?\s*:[\s"\[\d]""", re.MULTILINE)
 _NOT_KEYS = {setting.name for setting in (*OURS, GLOBAL_BATCH_SIZE, MICRO_BATCH_SIZE)}
+_MEGATRON_SECTIONS = ("language_model", "model_parallel")
 # Keys that GPT-NeoX takes, at least one of which is in any of its runs' files.
 _SIGNS = {
     *("data_path", "train_data_paths", "valid_data_paths", "test_data_paths", "seq_length"),
@@ -81,4 +82,11 @@ def _load(path: Path) -> dict[object, Any]:
     content = read_yaml(path)
     if not isinstance(content, dict):
         raise DataError(f"{path} is not a GPT-NeoX configuration: it has no keys. {_INSTEAD}")
+    has_sections = any(isinstance(content.get(name), dict) for name in _MEGATRON_SECTIONS)
+    has_own_batch = any(re.match("train[-_].*batch[-_]size", str(key)) for key in content)
+    if has_sections or (GLOBAL_BATCH_SIZE.name in content and not has_own_batch):
+        raise DataError(
+            f"{path} has Megatron-LM's keys, and not GPT-NeoX's. Its --yaml-cfg is not modelled. "
+            f"{_INSTEAD}"
+        )
     return content

@@ -42,6 +42,8 @@ def settings_of(job: LoggedJob) -> SourceConfig:
         keys.take(BLEND_SIZES, "0.10" if "renormalize_blend_weights" in dataset else "0.11")
     for group in _GROUPS.keys() & printed.keys():
         keys.take(_GROUPS[group], printed[group])
+    if printed.get("stages first"):
+        keys.take(family.STAGES_FIRST, True)
     if job.train_iters:
         keys.take(TRAIN_ITERS, job.train_iters)
 
