@@ -27,7 +27,7 @@ def main() -> NoReturn:
 def execute(words: Sequence[str]) -> int:
     """Return the exit status: 0 done, 1 a fault or a difference was found, 2 unusable input."""
     from batchlens.common.progress import observed_by
-    from batchlens.errors import BatchlensError
+    from batchlens.errors import BatchlensError, Cancelled
     from batchlens_tui import terminal
 
     terminal.prepare()
@@ -39,6 +39,9 @@ def execute(words: Sequence[str]) -> int:
     except BrokenPipeError:  # Whoever read the windows has had enough.
         terminal.abandon(sys.stdout)
         return 0
+    except Cancelled:
+        terminal.print_err("Cancelled")
+        return 2
     except (BatchlensError, OSError, MemoryError) as error:
         terminal.complain(error)
         terminal.flush(quietly=True)
@@ -47,6 +50,7 @@ def execute(words: Sequence[str]) -> int:
 
 def _dispatch(words: Sequence[str]) -> int:
     from batchlens.sources.arguments import parse_arguments
+    from batchlens.storage.allowance import Allowance, allowed_by
     from batchlens_tui import commands, terminal
 
     name = words[0] if words and words[0] in commands.NAMES else None
@@ -64,7 +68,10 @@ def _dispatch(words: Sequence[str]) -> int:
         return 0
     command = commands.load(name or "browse")
     names_a_run = command.reads_a_run or command.reads_a_run_after in rest
-    return command.run(parse_arguments(rest, command.options, names_a_run))
+    arguments = parse_arguments(rest, (*command.options, commands.MAX_FETCH), names_a_run)
+    ask = terminal.agrees if terminal.can_ask() else None
+    with allowed_by(Allowance(arguments.options[commands.MAX_FETCH], ask)):
+        return command.run(arguments)
 
 
 def _unwind(number: int, frame: FrameType | None) -> None:

@@ -79,6 +79,17 @@ def interactive() -> bool:
     return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
 
 
+def can_ask() -> bool:
+    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+
+
+def agrees(statement: str) -> bool:
+    """Ask whether to go on. Anything but a yes is a no."""
+    Reporter.make_way(sys.stderr)
+    print(f"{escape(statement)}. Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
 def ascii_only() -> bool:
     chosen = os.environ.get("BATCHLENS_ASCII")
     if chosen is not None:

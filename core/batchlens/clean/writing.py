@@ -8,7 +8,7 @@ from pathlib import Path
 from batchlens.common.phrases import counted
 from batchlens.corpus import output
 from batchlens.corpus.index import read_index
-from batchlens.corpus.merge import survey_for_copying
+from batchlens.corpus.merge import announce_copying, survey_for_copying
 from batchlens.corpus.reader import IndexedCorpus
 from batchlens.corpus.repair import repair_command
 from batchlens.errors import DataError
@@ -25,6 +25,7 @@ class Cleaned:
 
 
 def check_sound(corpus: IndexedCorpus) -> None:
+    announce_copying("Cleaning", [corpus])
     found = survey_for_copying(corpus, "clean")
     if found.misplaced:
         raise DataError(

@@ -27,6 +27,7 @@ from batchlens.corpus.shards import Shards
 from batchlens.corpus.survey import Survey, survey
 from batchlens.corpus.writer import IndexWriter
 from batchlens.errors import DataError, explain
+from batchlens.storage.allowance import announce
 
 PAGE_BYTES = 2**21  # The largest piece in which Linux caches a file.
 
@@ -67,6 +68,7 @@ def merge(
         corpora.extend(map(open_unchecked, prefixes))
         outputs.extend(output.corpus_outputs(new_prefix))
         output.check_outputs(outputs, (f for c in corpora for f in output.files_of(c)), force)
+        announce_copying("Merging", corpora)
         mine = corpora[ranks.rank :: ranks.size]
         return {_check_input(corpus, corpora[0], multimodal) for corpus in mine}
 
@@ -107,6 +109,11 @@ def _check_input(corpus: IndexedCorpus, first: IndexedCorpus, multimodal: bool) 
     if found.misplaced:
         note(f"{corpus.prefix} has wrong offsets. The merged index takes them from the lengths")
     return found.uniform_length if found.table_is_zero else None
+
+
+def announce_copying(work: str, corpora: Sequence[IndexedCorpus]) -> None:
+    files = (file for corpus in corpora for file in (corpus.index.file, corpus.data))
+    announce(work, (file.cost_of_scan(file.size or 1) for file in files))
 
 
 def survey_for_copying(corpus: IndexedCorpus, command: str) -> Survey:

@@ -96,7 +96,9 @@ class DescribedMaps(MapSearch):
 
     def unreadable(self) -> list[str]:
         looked_in = [*map(self._read, self.folders), *self._found.values()]
-        return list(dict.fromkeys(why for found in looked_in for why in found.unreadable))
+        reasons = [why for found in looked_in for why in found.unreadable]
+        reasons += (f"{folder} is on a server" for folder in self.folders if is_url(folder))
+        return list(dict.fromkeys(reasons))
 
     def _read(self, folder: Path) -> MapFolder:
         if folder not in self._found:

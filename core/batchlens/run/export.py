@@ -12,15 +12,18 @@ from typing import Any
 import numpy as np
 
 from batchlens.common.arrays import Array, ints
+from batchlens.common.phrases import counted
 from batchlens.common.progress import note, report
 from batchlens.corpus import output
 from batchlens.corpus.writer import write_corpus
 from batchlens.errors import DataError
 from batchlens.run import guard
+from batchlens.run.fetching import cost_of_windows
 from batchlens.run.run import Run
 from batchlens.run.selection import Selection
 from batchlens.run.stream import NEVER, Reads
 from batchlens.run.window import TOKENS_AT_ONCE, Span, Windows
+from batchlens.storage.allowance import announce
 from batchlens.text.padding import may_replace_pad
 
 FORMATS = ("text", "jsonl", "npy", "indexed")
@@ -80,6 +83,10 @@ def _json(value: object, ascii_only: bool) -> str:
 @dataclass(frozen=True)
 class Export:
     selections: list[Selection]
+
+    def __post_init__(self) -> None:
+        costs = (cost_of_windows(each.stream, each.count) for each in self.selections)
+        announce(f"Reading {counted(self.count, 'window')}", costs)
 
     @property
     def count(self) -> int:

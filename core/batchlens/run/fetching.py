@@ -3,12 +3,11 @@
 import math
 
 from batchlens.run.stream import Stream
+from batchlens.run.window import TOKENS_AT_ONCE
 from batchlens.storage.allowance import Cost
 
-_TOKENS_IN_A_REQUEST = 2**21
 
-
-def cost_of_windows(stream: Stream, count: int, are_scattered: bool = False) -> Cost:
+def cost_of_windows(stream: Stream, count: int, requests: int | None = None) -> Cost:
     """Return a bound on the bytes, and an estimate of the requests. Open one corpus at most."""
     dataset = stream.dataset
     remote = [n for n, part in enumerate(dataset.parts) if part.corpus.is_remote]
@@ -21,7 +20,8 @@ def cost_of_windows(stream: Stream, count: int, are_scattered: bool = False) -> 
     tokens = math.ceil(windows * width)
     if len(dataset.parts) == 1:  # What is read twice is fetched once.
         tokens = min(tokens, corpus.stored_tokens)
-    requests = windows
-    if not (stream.window_length or are_scattered):  # Stored windows lie side by side.
-        requests = math.ceil(tokens / _TOKENS_IN_A_REQUEST)
+    if requests is None and stream.window_length:
+        requests = windows
+    elif requests is None:  # Stored windows lie side by side.
+        requests = math.ceil(tokens / TOKENS_AT_ONCE)
     return corpus.data.cost_of(tokens * corpus.dtype.itemsize, requests)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import astuple
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,7 @@ class RemoteFile(Location):
                 self._version = Version(*remembered)
         self._is_published = published_size is not None
         self._wants_whole = False
+        self._checking = Lock()
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -146,7 +148,8 @@ class RemoteFile(Location):
         stops = ints([gap.stop for gap, _ in gaps])
 
         def receive(span: range, content: bytes, version: Version) -> None:
-            self._check(version)
+            with self._checking:
+                self._check(version)
             self._cache.write(self._key, span.start, content)
             first = np.searchsorted(stops, span.start, "right")
             for gap, room in gaps[first : np.searchsorted(starts, span.stop)]:

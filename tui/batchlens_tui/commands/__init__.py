@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from batchlens.config.config import Setting
-from batchlens.config.kinds import PATH, SWITCH
+from batchlens.config.kinds import PATH, SIZE, SWITCH
 from batchlens.sources.arguments import Arguments
 
 NAMES = (
@@ -31,6 +31,8 @@ NAMES = (
 
 # These are not in shared.py, because `merge` and `repair` start faster without its imports.
 FORCE = Setting("force", SWITCH, "replace an existing output")
+MAX_FETCH = Setting("max_fetch", SIZE, "fetch up to so much unasked (default: 1G)")
+"""Every command takes this."""
 OUTPUT_PREFIX = Setting("output_prefix", PATH, "the new corpus, without .bin or .idx")
 
 

@@ -54,6 +54,8 @@ def run(arguments: Arguments) -> int:
         and (problem := selections[0].segment.run.text.problem)
     ):
         terminal.print_err(problem, "yellow")
+    if opened.inputs.published:
+        terminal.print_err(opened.inputs.published.remark)
     for selection in selections:
         _remark_on(selection)
 

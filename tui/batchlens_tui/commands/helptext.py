@@ -14,7 +14,8 @@ _SOURCES = """\
 A SOURCE is any of these. A later one overrides an earlier one, and flags win.
   a run's folder, a training log, TensorBoard event files, a checkpoint
   a launch script, GPT-NeoX YAML, Bridge's run_config.yaml, NeMo's context/
-  a corpus (.bin and .idx), a folder of corpora, the trainer's index maps"""
+  a corpus (.bin and .idx), a folder of corpora, the trainer's index maps
+  a corpus on https://, s3:// or hf://datasets/, or a name like pythia-70m"""
 _TRAINERS = (
     f"--trainer is one of {', '.join(NAMES)}. It is usually detected. The trainers' own flags, "
     "such as --seed, work too: --help-flags lists them."
@@ -34,11 +35,17 @@ def of(name: str | None) -> str:
         sections[0] += "\n       batchlens COMMAND [SOURCE...] [flags]"
         sections.append("Commands (each has its own --help):\n" + "\n".join(rows))
     if command.options:
-        sections += [f"Flags:\n{_rows(command.options)}"]
+        sections += [f"Flags:\n{_rows(_options_of(command))}"]
     if command.reads_a_run:
         sections += [_SOURCES, f"Flags that describe the run:\n{_rows(settings.OURS)}"]
         sections.append(_wrapped(_TRAINERS))
     return "\n\n".join(sections)
+
+
+def _options_of(command: commands.Command) -> list[Setting[Any]]:
+    if command.reads_a_run or commands.OUTPUT_PREFIX in command.options:
+        return [*command.options, commands.MAX_FETCH]
+    return list(command.options)
 
 
 def run_flags() -> str:

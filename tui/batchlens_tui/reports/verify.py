@@ -9,6 +9,7 @@ from batchlens.analysis.verify.duplicates import SHORTEST
 from batchlens.analysis.verify.plain_data import PERCENTILES, histogram
 from batchlens.analysis.verify.token_scan import TokenScan
 from batchlens.common.phrases import brief, counted, percent
+from batchlens.corpus.published import published_at
 from batchlens.corpus.survey import Survey
 
 _BAR = 30
@@ -33,7 +34,7 @@ def describe(checked: CheckedCorpus, with_histogram: bool = True) -> Iterator[st
         size = f"{documents} in {count:,} sequences (the lengths below are of sequences)"
     yield f"{size}, {brief(survey.tokens)} tokens, {checked.corpus.dtype}"
     if checked.scan:
-        yield _coverage(checked.scan, survey)
+        yield _coverage(checked.scan, checked)
         yield _eods(checked.scan, checked)
         if not (checked.preshuffled or checked.scan.labels):
             compared = counted(checked.duplicates.compared, "document")
@@ -52,13 +53,12 @@ def describe(checked: CheckedCorpus, with_histogram: bool = True) -> Iterator[st
         )
 
 
-def _coverage(scan: TokenScan, survey: Survey) -> str:
-    if scan.tokens == survey.tokens:
-        return "Read the whole index and every token"
-    return (
-        f"Read the whole index and an even sample of {percent(scan.tokens, survey.tokens)} of the "
-        "tokens (--full reads them all)"
-    )
+def _coverage(scan: TokenScan, checked: CheckedCorpus) -> str:
+    index = "the index's header" if published_at(checked.corpus.prefix) else "the whole index"
+    if scan.tokens == checked.survey.tokens:
+        return f"Read {index} and every token"
+    share = percent(scan.tokens, checked.survey.tokens)
+    return f"Read {index} and an even sample of {share} of the tokens (--full reads them all)"
 
 
 def _eods(scan: TokenScan, checked: CheckedCorpus) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from batchlens.analysis.find.corpus_scan import scan
+from batchlens.analysis.find.corpus_scan import announce_search, scan
 from batchlens.analysis.find.hits import Hit, Sighting, Sightings
 from batchlens.analysis.find.missing_data import missing_data
 from batchlens.analysis.find.patterns import AnyOf, IdPattern, Matcher, Pattern, TextPattern
@@ -126,7 +126,10 @@ class Search:
         search = self._shared if self.ranks.size > 1 else self._own
         queries = self.query.queries if isinstance(self.query, Matcher) else 1
         room = np.full(queries, _NO_LIMIT if most is None else min(most, _NO_LIMIT))
-        for corpus in self.corpora():
+        corpora = self.corpora()
+        if not isinstance(self.query, int):
+            announce_search(corpora)
+        for corpus in corpora:
             for group in search(corpus, room.copy()):
                 yield from _admitted(group, room)
                 if not room.any() or any(self.ranks.together(unwanted)):

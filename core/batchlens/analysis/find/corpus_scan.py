@@ -11,9 +11,16 @@ from batchlens.common.progress import in_threads, note, report
 from batchlens.common.ranks import Ranks
 from batchlens.corpus.even_sample import sample_tokens
 from batchlens.corpus.protocol import Corpus
+from batchlens.storage.allowance import announce
 
 CHUNK_TOKENS = 2**20
 _HITS_AT_ONCE = 4096
+
+
+def announce_search(corpora: list[Corpus]) -> None:
+    remote = (corpus for corpus in corpora if corpus.is_remote)
+    costs = (corpus.data.cost_of_scan(CHUNK_TOKENS * corpus.dtype.itemsize) for corpus in remote)
+    announce("Searching", costs)
 
 
 def scan(

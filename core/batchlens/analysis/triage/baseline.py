@@ -15,18 +15,22 @@ from batchlens.common.arrays import Array, Ints, groups, ints, starts_of
 from batchlens.common.progress import report
 from batchlens.config.settings import VOCAB_SIZE
 from batchlens.corpus.eod import infer_eod
-from batchlens.corpus.even_sample import spread
+from batchlens.corpus.even_sample import read_stretches, spread
 from batchlens.corpus.protocol import Corpus
+from batchlens.corpus.published import published_at
 from batchlens.errors import DataError
 from batchlens.order.dataset import PADDING, CorpusDataset, Dataset, Spans
+from batchlens.run.fetching import cost_of_windows
 from batchlens.run.run import Run
 from batchlens.run.stream import Stream
 from batchlens.run.window import Windows
+from batchlens.storage.allowance import Cost
 
 _MAIN_CORPORA, _MAIN_SHARE = 11, 0.01  # The other corpora of a blend are pooled: a model is 9 MB.
 _MODEL_CORPORA, _MODEL_PLACES, _MODEL_STRETCH = 128, 2048, 1024
 _TOKENS_AT_ONCE = 2**17  # The arrays of so many stay in the processor's cache.
 _TOKENS_READ_AT_ONCE = 2**21
+_SHUFFLED_NEIGHBOURS = 64
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 KEYS = ("duplicate", "one-document", "boilerplate")
@@ -137,6 +141,14 @@ class Baseline:
         return self._languages[pool]
 
 
+def cost_of_baseline(stream: Stream, controls: int, width: int) -> Cost:
+    """Return what learning the usual, and reading so many controls, takes from servers."""
+    stretches = _MODEL_PLACES * min(len(stream.dataset.parts), _MAIN_CORPORA + 1)
+    windows = controls + stretches * _MODEL_STRETCH // width
+    requests = (controls + stretches) // _neighbours(stream.dataset.parts[0].corpus)
+    return cost_of_windows(stream, windows, requests)
+
+
 _kept: WeakKeyDictionary[Stream, Baseline] = WeakKeyDictionary()
 
 
@@ -149,9 +161,18 @@ def baseline_of(run: Run, stream: Stream, width: int) -> Baseline:
 
 def _stretches(corpus: Corpus, count: int, phase: float) -> list[Array]:
     """Return evenly spread stretches. The phase keeps copies of a corpus from giving the same."""
-    places = spread(corpus.readable(), _MODEL_PLACES, _MODEL_STRETCH)
+    together = _neighbours(corpus)
+    places = spread(corpus.readable(), _MODEL_PLACES // together, _MODEL_STRETCH * together)
     step = max(1, len(places) // count)
-    return [corpus.tokens_between(p.start, p.stop) for p in places[int(phase * step) :: step]]
+    return read_stretches(corpus, places[int(phase * step) :: step])
+
+
+def _neighbours(corpus: Corpus) -> int:
+    """Return how many windows, or stretches, to take from each place.
+
+    A published corpus was shuffled, so neighbours are as good as any, and save the hub's requests.
+    """
+    return _SHUFFLED_NEIGHBOURS if published_at(corpus.prefix) else 1
 
 
 def _in_pieces(items: Ints, size: int) -> Iterator[Ints]:
@@ -166,11 +187,13 @@ def _scattered(part: CorpusDataset, count: int, phase: float) -> Ints:
         width = part.corpus.stored_tokens // part.length
         held = [range(-(-e.start // width), e.stop // width) for e in part.corpus.readable()]
     sizes = ints([len(extent) for extent in held])
-    total = int(sizes.sum())
+    together = _neighbours(part.corpus)
+    total = int(sizes.sum()) // together
     stride = int(total * _GOLDEN)
     while math.gcd(stride, total) != 1:
         stride += 1
-    places = (np.arange(min(count, total)) * stride + int(phase * total)) % total
+    run, within = np.divmod(np.arange(min(count, total * together)), together)
+    places = (run * stride + int(phase * total)) % total * together + within
     extents = np.cumsum(sizes).searchsorted(places, "right")
     return ints(places + (ints([extent.start for extent in held]) - starts_of(sizes))[extents])
 

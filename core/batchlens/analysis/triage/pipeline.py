@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from batchlens.analysis.triage.baseline import Baseline, Measured, baseline_of
+from batchlens.analysis.triage.baseline import Baseline, Measured, baseline_of, cost_of_baseline
 from batchlens.analysis.triage.rarity import rarities
 from batchlens.analysis.triage.results import Triage
 from batchlens.analysis.triage.signals import SIGNALS
@@ -14,8 +14,10 @@ from batchlens.analysis.triage.suspects import SuspectList
 from batchlens.common.arrays import Array, Ints, groups, joined
 from batchlens.common.progress import report
 from batchlens.errors import SettingError
+from batchlens.run.fetching import cost_of_windows
 from batchlens.run.run import Run
 from batchlens.run.stream import NEVER, Reads, Stream
+from batchlens.storage.allowance import announce
 
 MOST_WINDOWS = 2**21
 _FIRST_CONTROLS, _FIRST_TOKENS = 4096, 2**23
@@ -40,12 +42,14 @@ def triage(
         return Triage(0, [])
     baseline = baseline_of(run, stream, _width(stream, asked.samples))
     parts, items = stream.dataset.choose(asked.samples)
+    counts = _control_counts(len(parts), baseline.width)
+    of_baseline = cost_of_baseline(stream, counts[-1], baseline.width)
+    announce("Triage", [cost_of_windows(stream, len(parts)), of_baseline])
     asked = asked.select(np.argsort(parts, kind="stable"))
     examined = {part: items[places] for part, places in groups(parts)}
     measuring = (baseline.measure(part, own) for part, own in examined.items())
     measured = _gathered("Examining the windows", measuring, len(parts))
 
-    counts = _control_counts(len(parts), baseline.width)
     for count in counts:
         quotas = _quotas(baseline, examined, count)
         reading = (baseline.controls(part, quotas[part], own) for part, own in examined.items())

@@ -9,11 +9,13 @@ from batchlens.analysis.findings import ERROR, Finding
 from batchlens.analysis.provenance import provenance_of
 from batchlens.analysis.verify import corpus_checks, run_checks, token_checks
 from batchlens.analysis.verify.corpus_checks import CheckedCorpus
+from batchlens.analysis.verify.cost import announce_verifying
 from batchlens.analysis.verify.inspection import inspect
 from batchlens.common.ranks import Ranks
 from batchlens.config import settings
 from batchlens.config.missing import Missing, need
 from batchlens.corpus.paths import index_path, is_absent
+from batchlens.corpus.published import published_at
 from batchlens.corpus.reader import check_holds_tokens, open_unchecked
 from batchlens.errors import Damage, MissingCorpus, MissingSetting, SettingError
 from batchlens.run.run import Run
@@ -59,6 +61,7 @@ def verify(
         report.unchecked.append(f"Ids against the tokenizer: {problem}")
     if prefixes and all(is_absent(index_path(prefix)) for prefix in prefixes):
         raise MissingCorpus(index_path(prefixes[0]))  # A wrong path, and nothing to check.
+    announce_verifying(prefixes, full)
     opened = []
     for prefix in prefixes:
         on_corpus(report)
@@ -112,6 +115,8 @@ def _check_corpus(run: Run, prefix: Path, full: bool, ranks: Ranks, report: Veri
         report.unchecked.append(
             "The dtype that the trainer guesses: give --tokenizer or --vocab-size"
         )
+    if published_at(prefix):
+        report.unchecked.append(f"The index of {prefix}: only its size and its header are read")
     if not checked.scan:
         report.unchecked.append(f"The tokens of {prefix}: its index does not say where they are")
     report.corpora.append(checked)

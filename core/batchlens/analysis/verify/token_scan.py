@@ -15,14 +15,27 @@ from batchlens.common.arrays import Array, Ints, distinct, ints, longest_run, pi
 from batchlens.common.progress import in_threads, polite_workers, report
 from batchlens.common.ranks import Ranks
 from batchlens.corpus.even_sample import spread
+from batchlens.corpus.protocol import Corpus
 from batchlens.corpus.reader import IndexedCorpus
 from batchlens.corpus.survey import Tally
 from batchlens.order.unbroken import NO_LOSS
+from batchlens.storage.allowance import Cost, announce
 
 _SAMPLE_PLACES, _SAMPLE_TOKENS = 512, 2**16
 _BLOCK, _PIECE = 2**23, 2**20
+_REMOTE_WORKERS = 16
 _BLOCKS_AT_ONCE = 1024
 _SKETCH_BYTES_IN_MEMORY = 2**26
+
+
+def cost_of_scan(corpus: Corpus, full: bool) -> Cost:
+    size = corpus.dtype.itemsize
+    whole = corpus.data.cost_of_scan(_PIECE * size)
+    # Each stretch of a sample is followed by a look at the next token.
+    sample = corpus.data.cost_of(_SAMPLE_PLACES * _SAMPLE_TOKENS * size, 2 * _SAMPLE_PLACES)
+    if full or whole.size < sample.size:
+        return whole
+    return sample
 
 
 @dataclass
@@ -97,6 +110,7 @@ class Scanner:
     bos_id: int | None = None
 
     def scan(self, full: bool, ranks: Ranks) -> tuple[TokenScan, Duplicates]:
+        announce("Verifying", [cost_of_scan(self.corpus, full)])
         extents = self.corpus.readable()
         if full or sum(map(len, extents)) <= _SAMPLE_PLACES * _SAMPLE_TOKENS:
             blocks = [block for extent in extents for block in pieces(extent, _BLOCK)]
@@ -114,6 +128,8 @@ class Scanner:
     def _scan(self, blocks: list[range], sketches: SketchFile) -> TokenScan:
         total = TokenScan()
         workers = polite_workers() if len(blocks) > 1 else 1
+        if self.corpus.is_remote and max(map(len, blocks), default=0) <= _SAMPLE_TOKENS:
+            workers = _REMOTE_WORKERS
         results = in_threads(self._scan_block, self._located(blocks), workers)
         for done, (found, sketched) in enumerate(results):
             report(f"Reading {self.corpus.data.path.name}", done, len(blocks))

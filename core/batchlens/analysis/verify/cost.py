@@ -1,0 +1,32 @@
+"""Stating what checking some corpora will fetch, before any of them is read."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from batchlens.analysis.verify.token_scan import cost_of_scan
+from batchlens.common.progress import in_threads
+from batchlens.corpus.columns import CHUNK
+from batchlens.corpus.published import published_at
+from batchlens.corpus.reader import open_unchecked
+from batchlens.errors import Damage, MissingCorpus
+from batchlens.storage.allowance import Cost, announce, total_of
+from batchlens.storage.location import REMOTE_READS_AT_ONCE
+from batchlens.storage.urls import is_url
+
+
+def announce_verifying(prefixes: Sequence[Path], full: bool) -> None:
+    def cost_of(prefix: Path) -> Cost:
+        try:
+            return total_of(_costs(prefix, full))
+        except (Damage, MissingCorpus):  # The report will have it.
+            return Cost()
+
+    remote = list(filter(is_url, prefixes))
+    announce("Verifying", in_threads(cost_of, remote, min(len(remote), REMOTE_READS_AT_ONCE)))
+
+
+def _costs(prefix: Path, full: bool) -> Iterator[Cost]:
+    corpus = open_unchecked(prefix)
+    yield cost_of_scan(corpus, full)
+    if not published_at(prefix):
+        yield corpus.index.file.cost_of_scan(CHUNK)
