@@ -23,6 +23,8 @@ NAMES = (
     "streaming",
     "queries",
     "merge",
+    "trace",
+    "clean",
 )
 
 # As an install does. A checkout may have no bytecode, and would compile at every start.

@@ -59,7 +59,8 @@ def lines_found(documents, **how):
 
 
 @pytest.fixture
-def texts(here):
+def texts(here, monkeypatch):
+    monkeypatch.setattr("batchlens.trace.raw_files._ROWS_TO_JUDGE_BY", 5)  # The rest are sieved.
     texts = texts_of(60)
     texts[0] = texts[9] = texts[10] = ""
     write_rows("raw.jsonl", texts)
@@ -77,6 +78,28 @@ def test_every_document_leads_to_its_row(texts, ascii_only, before, after):
     write_rows("raw.jsonl", texts, ensure_ascii=ascii_only)
     write_bytes_corpus(texts, before, after)
     assert lines_found(list(range(57))) == all_lines(texts)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rows_with_any_ends_and_any_spelling_are_found_across_blocks(here, monkeypatch, seed):
+    monkeypatch.setattr("batchlens.trace.raw_files._BUFFER", 5000)
+    chance = random.Random(seed)
+    words = [*WORDS, "\\", '"text": "', *["plain", "words", "Here", "n"] * 12]
+    texts = [" ".join(chance.choices(words, k=chance.choice([3, 9, 150]))) for _ in range(500)]
+    with open("raw.jsonl", "w", encoding="utf-8") as file:
+        for text in texts:
+            others = chance.choice(
+                [{}, {"kind": "text"}, {"meta": {"text": "some other words here"}}]
+            )
+            row = chance.choice([others | {"text": text}, {"text": text} | others])
+            spacing = chance.choice([(",", ":"), (", ", ": "), (" , ", " : ")])
+            print(
+                json.dumps(row, ensure_ascii=chance.random() < 0.5, separators=spacing), file=file
+            )
+    write_bytes_corpus(texts)
+    chosen = list(range(100, 500, 3))
+    expected = [(n, line) for n in chosen for line, text in enumerate(texts, 1) if text == texts[n]]
+    assert lines_found(chosen) == expected
 
 
 def test_the_other_fields_are_shown(texts):

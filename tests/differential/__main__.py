@@ -7,7 +7,7 @@ from collections import Counter
 from importlib.metadata import version
 from pathlib import Path
 
-from differential import drawing, megatron_side
+from differential import cleaning, drawing, megatron_side
 from support import cli
 
 RELEASE = ".".join(version("megatron-core").split(".")[:2])
@@ -39,6 +39,7 @@ def differences(configuration, folder, compared):
             yield f"we refuse the {stream} stream: {outcome.err.strip()}"
         elif [record["tokens"] for record in outcome.records] != theirs:
             yield f"the windows of the {stream} stream differ"
+    yield from cleaning.differences(configuration, flags, folder, compared)
 
 
 def main():

@@ -7,21 +7,25 @@ import os
 import sys
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import orjson
 
 from batchlens.common import git_lfs, limits
+from batchlens.common.arrays import ints
 from batchlens.common.phrases import byte_size, counted, listed
 from batchlens.common.progress import note
 from batchlens.common.textfiles import decode, is_utf_16, not_utf_8
 from batchlens.corpus.paths import folders_under
 from batchlens.errors import DataError, SettingError, file_error
 from batchlens.storage.urls import is_url
+from batchlens.trace.sieve import Sieve
+from batchlens.trace.wanted import Wanted
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -35,6 +39,10 @@ _BUFFER = 2**20
 _ROWS_TO_JUDGE_BY = 100
 _PARQUET_ROWS_AT_ONCE = 128
 _ENDINGS = (".jsonl", ".json", ".ndjson", ".gz", ".zst", ".zstd", ".parquet")
+_NEWLINE = ord("\n")
+
+OnProgress = Callable[[int], object]
+"""Takes the bytes of the file that have been read."""
 
 
 class CutShort(DataError):
@@ -42,23 +50,26 @@ class CutShort(DataError):
 
 
 class RawFile(ABC):
-    def __init__(self, path: Path, file: io.BufferedReader, field: str) -> None:
+    def __init__(
+        self, path: Path, file: io.BufferedReader, field: str, on_progress: OnProgress
+    ) -> None:
         self.path = path
         self.field = field
         self.line = 0
         """The number of the row that `texts` gave last, from 1."""
         self._file = file
+        self._on_progress = on_progress
 
     @abstractmethod
-    def texts(self) -> Iterator[str]: ...
+    def texts(self, wanted: Wanted) -> Iterator[str]:
+        """Yield the rows' texts. Rows that cannot be of a wanted document may be left out."""
 
     @abstractmethod
     def fields(self) -> dict[str, Any]:
         """Return the other fields of the row that `texts` gave last."""
 
-    @property
-    def bytes_read(self) -> int:
-        return self._file.tell() if self._file.seekable() else 0
+    def _report(self) -> None:
+        self._on_progress(self._file.tell() if self._file.seekable() else 0)
 
     def _no_field(self, names: Sequence[str]) -> SettingError:
         return SettingError(
@@ -96,7 +107,7 @@ def _files_under(folder: Path) -> list[Path]:
 
 
 @contextmanager
-def opened(path: Path, field: str) -> Iterator[RawFile]:
+def opened(path: Path, field: str, on_progress: OnProgress) -> Iterator[RawFile]:
     try:
         file = io.BufferedReader(io.FileIO(path), _BUFFER)
     except OSError as error:
@@ -105,104 +116,117 @@ def opened(path: Path, field: str) -> Iterator[RawFile]:
         head = file.peek(len(git_lfs.POINTER))
         git_lfs.refuse_pointer(path, head)
         if head.startswith(_PARQUET):
-            yield _Parquet(path, file, field)
+            yield _Parquet(path, file, field, on_progress)
         else:
-            yield _JsonLines(path, file, field)
-
-
-class _Unpacked(io.RawIOBase):
-    """Hands on each piece as it is unpacked, so that damage loses nothing that came before it."""
-
-    def __init__(self, archive: io.BufferedIOBase) -> None:
-        self._archive = archive
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, room: Any) -> int:
-        return self._archive.readinto1(room)
+            yield _JsonLines(path, file, field, on_progress)
 
 
 class _JsonLines(RawFile):
-    _content: bytes = b""
-    _has_text = False
+    _content = b""
 
-    def texts(self) -> Iterator[str]:
+    def texts(self, wanted: Wanted) -> Iterator[str]:
+        has_text = False
+        skipped, first_skipped = 0, 0
+        example = None
+        for content in self._lines(Sieve(wanted, self.field)):
+            text = self._text_of(content)
+            if text is not None:
+                self._content, has_text = content, True
+                yield text
+            elif content.strip():
+                example = example or _parsed_leniently(content)
+                skipped += 1
+                first_skipped = first_skipped or self.line
+            if skipped and not has_text and self.line >= _ROWS_TO_JUDGE_BY:
+                break
+        if skipped and not has_text:
+            raise self._no_field(list(example)) if example else self._not_json_lines()
+        if skipped:
+            note(
+                f"Skipped {counted(skipped, 'line')} of {self.path} with no JSON or no text in "
+                f"`{self.field}`. The first is line {first_skipped:,}"
+            )
+
+    def _lines(self, sieve: Sieve) -> Iterator[bytes]:
+        """Yield the lines that pass the sieve, and the first ones, which show a wrong --field."""
+        for block in self._blocks():
+            before = self.line
+            ends = ints(np.flatnonzero(np.frombuffer(block, np.uint8) == _NEWLINE))
+            starts = np.append(0, ends + 1)
+            to_parse = sieve.lines_to_parse(block, ends)
+            to_parse[: max(0, _ROWS_TO_JUDGE_BY - before)] = True
+            for number in np.flatnonzero(to_parse).tolist():
+                self.line = before + number + 1
+                yield block[starts[number] : ends[number]]
+            self.line = before + len(ends)
+
+    def _blocks(self) -> Iterator[bytes]:
+        """Yield whole lines. Those before any damage come first, and then the error."""
+        held: list[bytes] = []
+        size = 0
         try:
-            yield from self._texts(self._unpacked())
-        except (EOFError, OSError, zlib.error, zstd.ZstdError) as error:
+            stream = self._unpacked()
+            for piece in iter(partial(stream.read1, _BUFFER), b""):
+                cut = piece.rfind(b"\n") + 1
+                size += len(piece)
+                if cut and size >= _BUFFER:
+                    yield b"".join([*held, piece[:cut]])
+                    held, size = [piece[cut:]], len(piece) - cut
+                    self._report()
+                else:
+                    held.append(piece)
+                if size > limits.RAW_ROW_BYTES:
+                    raise ValueError(
+                        f"a row is over the limit of {byte_size(limits.RAW_ROW_BYTES)}"
+                    )
+        except (EOFError, OSError, ValueError, zlib.error, zstd.ZstdError) as error:
+            rest = b"".join(held)
+            yield rest[: rest.rfind(b"\n") + 1]
             raise CutShort(
                 f"{self.path} is cut short or damaged after line {self.line:,}: {error}"
             ) from error
+        rest = b"".join(held)
+        if rest:
+            yield rest.removesuffix(b"\n") + b"\n"
 
     def _unpacked(self) -> Any:
         stream: Any = self._file
         head = stream.peek(4)
         if head.startswith(_GZIP):
-            stream = io.BufferedReader(_Unpacked(gzip.GzipFile(fileobj=stream)), _BUFFER)
+            stream = gzip.GzipFile(fileobj=stream)
         elif head.startswith(_ZSTD):
             options: dict[int, int] = {zstd.DecompressionParameter.window_log_max: _LONG_WINDOW}
-            stream = io.BufferedReader(_Unpacked(zstd.ZstdFile(stream, options=options)), _BUFFER)
+            stream = zstd.ZstdFile(stream, options=options)
         if is_utf_16(stream.peek(64)):
             raise not_utf_8(self.path)
         return stream
 
-    def _texts(self, stream: Any) -> Iterator[str]:
-        field, parse = self.field, orjson.loads
-        read_line = partial(stream.readline, limits.RAW_ROW_BYTES)
-        skipped, first_skipped = 0, 0
-        example = None
-        for self.line, content in enumerate(iter(read_line, b""), 1):
-            try:
-                text = parse(content)[field]
-            except (ValueError, LookupError, TypeError):
-                text = None
-            if type(text) is not str:
-                if content.isspace():
-                    continue
-                row = self._parse_leniently(content)
-                text = _value_at(row, field)
-                if text is None:
-                    example = example or row
-                    skipped += 1
-                    first_skipped = first_skipped or self.line
-                    if skipped == _ROWS_TO_JUDGE_BY and not self._has_text:
-                        break
-                    continue
-            self._content = content
-            self._has_text = True
-            yield text
-        if skipped and not self._has_text:
-            raise self._no_field(list(example)) if example else self._not_json_lines()
-        if skipped:
-            note(
-                f"Skipped {counted(skipped, 'line')} of {self.path} with no JSON or no text in "
-                f"`{field}`. The first is line {first_skipped:,}"
-            )
+    def _text_of(self, content: bytes) -> str | None:
+        try:
+            row = orjson.loads(content)
+        except ValueError:
+            row = _parsed_leniently(content)
+        return _value_at(row, self.field) if isinstance(row, dict) else None
 
     def fields(self) -> dict[str, Any]:
-        row = self._parse_leniently(self._content)
+        row = _parsed_leniently(self._content)
         row.pop(self.field, None)
         return row
-
-    def _parse_leniently(self, content: bytes) -> dict[str, Any]:
-        """Python's own parser, which preprocessing used, also takes NaN and broken characters."""
-        if len(content) >= limits.RAW_ROW_BYTES:
-            raise CutShort(
-                f"{self.path} was read only as far as line {self.line:,}, which is over the limit "
-                f"of {byte_size(limits.RAW_ROW_BYTES)} for a row"
-            )
-        try:
-            row = json.loads(decode(content))
-        except (ValueError, RecursionError):
-            return {}
-        return row if isinstance(row, dict) else {}
 
     def _not_json_lines(self) -> DataError:
         return DataError(
             f"{self.path} is not JSON Lines, with one object on each line, nor Parquet. JSON Lines "
             "may be compressed with gzip or zstd"
         )
+
+
+def _parsed_leniently(content: bytes) -> dict[str, Any]:
+    """Python's own parser, which preprocessing used, also takes NaN and broken characters."""
+    try:
+        row = json.loads(decode(content))
+    except (ValueError, RecursionError):
+        return {}
+    return row if isinstance(row, dict) else {}
 
 
 def _value_at(row: dict[str, Any], field: str) -> str | None:
@@ -216,7 +240,7 @@ def _value_at(row: dict[str, Any], field: str) -> str | None:
 
 
 class _Parquet(RawFile):
-    def texts(self) -> Iterator[str]:
+    def texts(self, wanted: Wanted) -> Iterator[str]:
         try:
             import pyarrow
             import pyarrow.parquet
@@ -231,6 +255,7 @@ class _Parquet(RawFile):
             if self.field not in names:
                 raise self._no_field(names)
             for batch in table.iter_batches(_PARQUET_ROWS_AT_ONCE, use_threads=False):
+                self._report()
                 self._batch, self._first_line = batch, self.line + 1
                 for text in batch.column(self.field).to_pylist():
                     self.line += 1

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,6 @@ ROWS_LISTED = 100
 """For one document. Further copies are only counted."""
 _FIELD_CHARACTERS = 2000
 _FIELD_ITEMS = 50
-_CHARACTERS_BETWEEN_REPORTS = 2**23
 
 
 @dataclass(frozen=True)
@@ -94,9 +94,9 @@ def trace(
     sizes = [path.stat().st_size for path in files]
     done, total = 0, sum(sizes)
     for path, size in zip(files, sizes, strict=True):
-        with opened(path, field) as rows:
+        with opened(path, field, partial(_report, done, total)) as rows:
             try:
-                _scan(rows, wanted, origins, done, total)
+                _scan(rows, wanted, origins)
             except CutShort as error:
                 traced.problems.append(str(error))
         traced.lines += rows.line
@@ -117,15 +117,13 @@ def _tokens_of_row(corpus: IndexedCorpus, document: int) -> Array:
     return corpus.gather(sentences, 0 * sentences, corpus.lengths_of(sentences))
 
 
-def _scan(rows: RawFile, wanted: Wanted, origins: dict[int, Origin], done: int, total: int) -> None:
-    matches = wanted.matches
-    until_report = 0
-    for text in rows.texts():
-        until_report -= len(text) + 1
-        if until_report < 0:
-            report("Reading the raw files", done + rows.bytes_read, total)
-            until_report = _CHARACTERS_BETWEEN_REPORTS
-        found = matches(text)
+def _report(before: int, total: int, done: int) -> None:
+    report("Reading the raw files", before + done, total)
+
+
+def _scan(rows: RawFile, wanted: Wanted, origins: dict[int, Origin]) -> None:
+    for text in rows.texts(wanted):
+        found = wanted.matches(text)
         if found:
             _record(rows, found, origins)
 

@@ -45,7 +45,7 @@ class Wanted:
         """`markers` are the ids, such as the EOD, that preprocessing may have added."""
         self._vocabulary = vocabulary
         self._markers = markers
-        self._folding = Folding(vocabulary)
+        self.folding = Folding(vocabulary)
         self._unknown_ids = [
             number
             for number, token in enumerate(vocabulary.table)
@@ -54,14 +54,15 @@ class Wanted:
         self._tails_by_head: dict[str, set[str]] = defaultdict(set)
         self._by_folded: dict[bytes, set[int]] = defaultdict(set)
         self._by_text: dict[bytes, set[int]] = defaultdict(set)
-        self._pieces_by_head: dict[str, list[_Pieces]] = defaultdict(list)
-        self._pieces_by_tail: dict[str, list[_Pieces]] = defaultdict(list)
+        self.lone_heads: dict[str, list[_Pieces]] = defaultdict(list)
+        """The documents with unknown tokens, by the one end that is certain."""
+        self.lone_tails: dict[str, list[_Pieces]] = defaultdict(list)
 
     def add(self, document: int, tokens: Array) -> bool:
         """Return False if the document holds nothing to find it by."""
         for number, body in enumerate(self._bodies(tokens)):
             pieces = self._texts_between_unknowns(body)
-            folded_pieces = list(map(self._folding.fold, pieces))
+            folded_pieces = list(map(self.folding.fold, pieces))
             folded = "".join(folded_pieces)
             is_blank = len(pieces) == 1 and pieces[0] and not folded
             if not number and not folded and not is_blank:
@@ -72,19 +73,28 @@ class Wanted:
             if len(pieces) == 1:
                 self._by_text[self._text_digest(pieces[0])].add(document)
             elif len(folded_pieces[0]) >= _END:
-                self._pieces_by_head[folded[:_END]].append(_Pieces(document, folded_pieces))
+                self.lone_heads[folded[:_END]].append(_Pieces(document, folded_pieces))
             elif len(folded_pieces[-1]) >= _END:
-                self._pieces_by_tail[folded[-_END:]].append(_Pieces(document, folded_pieces))
+                self.lone_tails[folded[-_END:]].append(_Pieces(document, folded_pieces))
         return True
+
+    def ends(self) -> list[tuple[str, str]]:
+        """Return the folded start and end of each document."""
+        return [(head, tail) for head, tails in self._tails_by_head.items() for tail in tails]
+
+    def may_open(self, start: str) -> bool:
+        """Return False if no text with this start can match."""
+        head = self.folding.head(start, _END)
+        return len(head) < _END or head in self._tails_by_head or bool(self.lone_tails)
 
     def matches(self, text: str) -> dict[int, Likeness] | None:
         """Return the documents that a row's text may have become."""
-        folding = self._folding
+        folding = self.folding
         head = folding.head(text, _END)
-        if head not in self._tails_by_head and not self._pieces_by_tail:
+        if head not in self._tails_by_head and not self.lone_tails:
             return None
         tail = folding.tail(text, _END)
-        partial = [*self._pieces_by_head.get(head, ()), *self._pieces_by_tail.get(tail, ())]
+        partial = [*self.lone_heads.get(head, ()), *self.lone_tails.get(tail, ())]
         if not partial and tail not in self._tails_by_head.get(head, ()):
             return None
         folded = folding.fold(text)
@@ -129,7 +139,7 @@ class Wanted:
         return texts
 
     def _text_digest(self, text: str) -> bytes:
-        if self._folding.lowers:
+        if self.folding.lowers:
             text = text.lower()
         return _digest(text)
 
