@@ -3,12 +3,20 @@
 import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import accumulate, pairwise, product, starmap
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from batchlens.analysis.differences import (
+    ChangedSetting,
+    ChangedWeight,
+    changed_settings,
+    changed_weights,
+    weights_of,
+)
 from batchlens.analysis.stats.mixture import counts_in
 from batchlens.common import limits
 from batchlens.common.arrays import Ints, groups, ints, numbers, overlap, unbroken
@@ -17,6 +25,7 @@ from batchlens.common.progress import report
 from batchlens.config import settings
 from batchlens.config.config import Affects
 from batchlens.config.missing import known, need
+from batchlens.corpus.paths import names_of
 from batchlens.errors import BatchlensError, MissingSetting
 from batchlens.order.dataset import CorpusDataset, Dataset
 from batchlens.order.samplers import Sampler, Sequential
@@ -25,14 +34,8 @@ from batchlens.run.stream import Stream
 from batchlens.sources.arguments import Arguments
 
 _WINDOWS_AT_ONCE = 256
+_MOST_CAUSES = 3
 _IN_ORDER = {*settings.SHARED, settings.TRAIN_SAMPLES, settings.DATA_PARALLEL_SIZE}
-
-
-@dataclass(frozen=True)
-class ChangedSetting:
-    flag: str
-    old: str | None
-    new: str | None
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,22 @@ class Comparison:
     settings: list[ChangedSetting]
     corpora_read: list[CorpusRead] = field(default_factory=list)
     """For a blend that changed, what both runs have read before they differ."""
+    weights: list[ChangedWeight] = field(default_factory=list)
+    names: dict[Path, str] = field(default_factory=dict)
+    """Of both runs' corpora."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "same_order": self.first_difference is None,
+            "first_difference": self.first_difference,
+            "first_different_iteration": self.first_iteration,
+            "samples_compared": self.compared,
+            "reason": self.reason,
+            "train_samples_keeping_order": self.keeping_order and list(self.keeping_order),
+            "settings": list(map(asdict, self.settings)),
+            "weights": [asdict(each) | {"path": str(each.path)} for each in self.weights],
+            "corpora_read": [asdict(each) | {"path": str(each.path)} for each in self.corpora_read],
+        }
 
 
 class _Reading:
@@ -101,11 +120,15 @@ def compare_with_changes(run: Run, changes: Arguments) -> Comparison:
             "log, its script or its flags"
         )
     if other.log:
-        return _compare(_readings_of(run), _readings_of(other))
+        return compare_runs(run, other)
     # Flags describe one order, which is held against the one in force, from where that began.
     ours = _Reading(in_force.stream())
     start = ours.stretches[0].start if in_force.change else 0
     return _compare([ours], [_Reading(other.segment.stream(), start)])
+
+
+def compare_runs(ours: Run, theirs: Run) -> Comparison:
+    return _compare(_readings_of(ours), _readings_of(theirs))
 
 
 def _readings_of(run: Run) -> list[_Reading]:
@@ -124,7 +147,7 @@ def _compare(ours: list[_Reading], theirs: list[_Reading]) -> Comparison:
     if lengths[0] != lengths[1]:
         longer = "first" if lengths[0] > lengths[1] else "second"
         reason += f"; the {longer} goes on to {max(lengths):,}"
-    changed = list(_changed_settings(ours[0], theirs[0]))
+    changed = _changed_settings(ours[0], theirs[0])
     return Comparison(min(lengths), None, None, reason, keeping, changed)
 
 
@@ -156,18 +179,20 @@ def _difference(
     sample = int(a.sampler.samples(ints([position]))[0])
     reblended = (a.dataset.mixture or b.dataset.mixture) and _blend_key(a) != _blend_key(b)
     read = _corpora_read(a, position) if reblended and is_first_order else []
-    changed = list(_changed_settings(a, b))
-    return Comparison(compared, sample, iteration, reason, None, changed, read)
+    changed = _changed_settings(a, b)
+    weights = []
+    if reblended:
+        weights = changed_weights(weights_of(a.dataset), weights_of(b.dataset))
+    names = _names(a, b)
+    return Comparison(compared, sample, iteration, reason, None, changed, read, weights, names)
 
 
-def _changed_settings(a: _Reading, b: _Reading) -> Iterator[ChangedSetting]:
-    configs = (reading.stream.job.plan.config for reading in (a, b))
-    before, after = ({s.flag: given for s, given in config.values.items()} for config in configs)
-    for flag in sorted(before | after):
-        old = before.get(flag)
-        new = after.get(flag)
-        if (old.value if old else None) != (new.value if new else None):
-            yield ChangedSetting(flag, *(str(given) if given else None for given in (old, new)))
+def _changed_settings(a: _Reading, b: _Reading) -> list[ChangedSetting]:
+    return changed_settings(a.stream.job.plan.config, b.stream.job.plan.config)
+
+
+def _names(a: _Reading, b: _Reading) -> dict[Path, str]:
+    return names_of(part.corpus.prefix for part in (*a.dataset.parts, *b.dataset.parts))
 
 
 def _blend_key(reading: _Reading) -> object:
@@ -184,7 +209,7 @@ def _corpora_read(reading: _Reading, position: int) -> list[CorpusRead]:
     return [CorpusRead(part.corpus.prefix, n, part.epochs_read(n)) for part, n in pairs]
 
 
-def _order_key(part: CorpusDataset) -> object:
+def order_key(part: CorpusDataset) -> object:
     tokens = os.path.realpath(part.corpus.data.path)
     return part.corpus.identity, tokens, part.recipe, part.map_files
 
@@ -196,7 +221,7 @@ def _dataset_key(dataset: Dataset) -> object:
         mixture._replace(parts=(), shares=(), length=0),
         dataset.blend_is_recomputed,
     )
-    return list(map(_order_key, dataset.parts)), list(dataset.shares), rules
+    return list(map(order_key, dataset.parts)), list(dataset.shares), rules
 
 
 def _first_difference(a: _Reading, b: _Reading, places: range, shift: int) -> int | None:
@@ -227,7 +252,7 @@ def _first_other_window(a: _Reading, b: _Reading, left: Ints, right: Ints) -> in
     for pair, places in groups(left_parts * len(b.dataset.parts) + right_parts):
         ours, theirs = divmod(pair, len(b.dataset.parts))
         one, other = a.dataset.parts[ours], b.dataset.parts[theirs]
-        if _order_key(one) == _order_key(other):
+        if order_key(one) == order_key(other):
             places = places[left_items[places] != right_items[places]]
         doubtful[places] = True
     unsure = np.flatnonzero(doubtful)
@@ -244,10 +269,11 @@ def _causes(a: _Reading, b: _Reading) -> Iterator[str]:
     listed_before, listed_after = ([p.corpus.identity for p in r.dataset.parts] for r in (a, b))
     before = {part.corpus.identity: part for part in reversed(a.dataset.parts)}
     after = {part.corpus.identity: part for part in reversed(b.dataset.parts)}
+    names = _names(a, b)
     for verb, these, others in ("added", after, before), ("removed", before, after):
-        names = [part.corpus.name for key, part in these.items() if key not in others]
-        if names:
-            yield f"corpus {listed(names)} is {verb}"
+        own = [names[part.corpus.prefix] for key, part in these.items() if key not in others]
+        if own:
+            yield f"corpus {listed(own)} is {verb}"
     if before.keys() == after.keys():
         if listed_before != listed_after:
             yield "the corpora are listed in another order"
@@ -257,8 +283,10 @@ def _causes(a: _Reading, b: _Reading) -> Iterator[str]:
     if len({r.dataset.mixture.fused for r in (a, b) if r.dataset.mixture}) > 1:
         yield "another kind of processor builds the blend"
     kept = [key for key in before if key in after]
-    changes = [cause for key in kept for cause in _part_causes(before[key], after[key])]
-    yield from list(dict.fromkeys(changes))[:5]
+    changes: list[str] = []
+    for key in kept:
+        changes += _part_causes(before[key], after[key], names[before[key].corpus.prefix])
+    yield from list(dict.fromkeys(changes))[:_MOST_CAUSES]
     if a.sampler != b.sampler:
         if a.sampler.permutes and b.sampler.permutes:
             yield "the cyclic sampler has another length, micro-batch size or number of ranks"
@@ -270,8 +298,8 @@ def _causes(a: _Reading, b: _Reading) -> Iterator[str]:
         yield "they skip different data"
 
 
-def _part_causes(one: CorpusDataset, other: CorpusDataset) -> Iterator[str]:
-    name, old, new = one.corpus.name, one.recipe, other.recipe
+def _part_causes(one: CorpusDataset, other: CorpusDataset, name: str) -> Iterator[str]:
+    old, new = one.recipe, other.recipe
     for key in (key for key in old if key in new and old[key] != new[key]):
         was, now = old[key], new[key]
         if key == "epochs":

@@ -8,10 +8,12 @@ from batchlens.sources.arguments import Arguments
 from batchlens_tui.app.model import timeline
 from batchlens_tui.app.model.batch import Listed, Listing
 from batchlens_tui.app.model.batch_summary import BatchSummary
+from batchlens_tui.app.model.chart import Series
 from batchlens_tui.app.model.corpora import Corpora
 from batchlens_tui.app.model.document import Document, Piece, Readers
 from batchlens_tui.app.model.finder import Finder
 from batchlens_tui.app.model.frame import Frame
+from batchlens_tui.app.model.pair import Pairing, SharedBatch, same_place
 from batchlens_tui.app.model.suspects import Suspects
 from batchlens_tui.app.model.timeline import Event, Extent
 from batchlens_tui.app.model.view import Place
@@ -35,6 +37,8 @@ class Options:
     start: Start = field(default_factory=Start)
     hint: str = ""
     ascii_only: bool = False
+    other: tuple[str, ...] = ()
+    """The words after --to, which name a second run."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,15 @@ class State(Observable):
     """With the cursor, it bounds the marked range."""
     columns = 70
     repeats = Watched[Sequence[Event] | None](None)
+    by_tokens = Watched(False)
+    """Whether the axis counts tokens, and two runs are lined up by them."""
+    reads = Watched[Series | None](None)
+    """How often the text of the last search had been trained on."""
+
+    # A second run.
+    other = Watched[Workspace | None](None)
+    pairing = Watched[Pairing | None](None)
+    shared = Watched[SharedBatch | None](None)
 
     # The corpora.
     corpora = Watched[Corpora | None](None)
@@ -150,7 +163,7 @@ class State(Observable):
             self.workspace = workspace
             self.arguments = workspace.run.inputs.arguments
             self.place = self.frame = self.listed = self.browsed = None
-            self.repeats = self.corpora = None
+            self.repeats = self.corpora = self.reads = self.shared = None
             self.suspects = self.finder = self.results = None
 
     @property
@@ -178,9 +191,15 @@ class State(Observable):
     @property
     def shown(self) -> Extent | None:
         """The iterations that the timeline has in view."""
-        if self.workspace:
-            return self.workspace.timeline.shown(self.zoom, self.cursor)
-        return None
+        if not self.workspace:
+            return None
+        ours = self.workspace.timeline
+        span = ours.shown(self.zoom, self.cursor)
+        theirs = self.other.timeline if self.other else None
+        if self.zoom or not (span and theirs and theirs.logged):
+            return span
+        their_end = same_place(theirs, ours, theirs.logged[1], self.by_tokens)[1]
+        return span[0], max(span[1], their_end)
 
     @property
     def marked_range(self) -> Extent | None:

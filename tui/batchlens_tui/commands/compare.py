@@ -1,5 +1,3 @@
-from dataclasses import asdict
-
 from batchlens.analysis.compare import Comparison, compare_with_changes
 from batchlens.config.config import Setting
 from batchlens.config.kinds import REST
@@ -18,23 +16,10 @@ def run(arguments: Arguments) -> int:
     changes = parse_arguments(arguments.options.require(TO), [shared.JSON])
     result = compare_with_changes(shared.open_run(arguments), changes)
     if arguments.options[shared.JSON] or changes.options[shared.JSON]:
-        terminal.print_json(_as_json(result))
+        terminal.print_json(result.as_dict())
     else:
         _show(result)
     return 0 if result.first_difference is None else 1
-
-
-def _as_json(result: Comparison) -> dict[str, object]:
-    return {
-        "same_order": result.first_difference is None,
-        "first_difference": result.first_difference,
-        "first_different_iteration": result.first_iteration,
-        "samples_compared": result.compared,
-        "reason": result.reason,
-        "train_samples_keeping_order": result.keeping_order,
-        "settings": list(map(asdict, result.settings)),
-        "corpora_read": list(map(asdict, result.corpora_read)),
-    }
 
 
 def _show(result: Comparison) -> None:

@@ -33,7 +33,7 @@ def iterations(job: LoggedJob) -> str:
 def changes(job: LoggedJob) -> str:
     changed = job.changed_arguments
     if changed:
-        return listed([f"{name} {_short(new)}" for name, (_, new) in changed.items()], 3)
+        return listed([f"{name} {_short(new)}".rstrip() for name, (_, new) in changed.items()], 3)
     return ""
 
 
@@ -52,4 +52,7 @@ def label(log: TrainingLog, job: int, rolled_back: bool) -> str:
 
 
 def _short(value: str) -> str:
-    return value if len(value) <= 16 else f"{value[:15]}…"
+    """A long value is left out. Its beginning would say nothing, or pass for another number."""
+    if len(value) <= 24:
+        return value
+    return ""

@@ -51,7 +51,7 @@ def show(context: Context, opened: Opened) -> None:
         state.cursor = None
         state.anchor = None
         state.tab = BATCH
-    _take_over(context, opened)
+    take_over(context, opened)
     if opened.place:
         problem = explain(opened.problem) if opened.problem else ""
         if isinstance(opened.problem, DataError) and not opened.place.view.length:
@@ -90,7 +90,7 @@ def show_again(context: Context, opened: Opened) -> None:
         for earlier in state.way_back
     ]
     cursor, zoom = state.cursor, state.zoom
-    _take_over(context, replace(opened, place=here))
+    take_over(context, replace(opened, place=here))
     tab = BATCH if state.tab == DOCUMENT else state.tab
     with state.together():
         state.cursor = cursor or state.cursor
@@ -98,7 +98,7 @@ def show_again(context: Context, opened: Opened) -> None:
         state.tab = tab
 
 
-def _take_over(context: Context, opened: Opened) -> None:
+def take_over(context: Context, opened: Opened) -> None:
     state, workspace = context.state, opened.workspace
     workspace.views |= {view.key: view for view in opened.views}
     state.enter(workspace)
@@ -188,7 +188,7 @@ def follow_line(
     def arrive(opened: Opened) -> None:
         state = context.state
         state.way_back = []  # Its places are those of the other line.
-        _take_over(context, opened)
+        take_over(context, opened)
         with state.together():
             state.cursor = iteration
             state.zoom = None

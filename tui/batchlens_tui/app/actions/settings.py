@@ -10,7 +10,7 @@ from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
 from batchlens.text.loader import vocabulary_in
 from batchlens.trainers.registry import TrainerUnknown
-from batchlens_tui.app.actions import comparison, runs
+from batchlens_tui.app.actions import comparison, pair, runs
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.actions.runs import Opened
 from batchlens_tui.app.model.dialogs import Form, Typed
@@ -23,6 +23,8 @@ def begin(context: Context) -> None:
 
     def opened(result: Opened) -> None:
         runs.show(context, result)
+        if state.options.other:
+            pair.open_other(context)
         run = result.workspace.run
         if run.inputs.found_runs and not known(run.segment.stream().schedule_or_missing):
             runs.offer_runs(context, run.inputs)

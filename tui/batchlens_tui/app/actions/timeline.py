@@ -1,5 +1,6 @@
 """The timeline: its cursor, its zoom, and what is done with a marked range."""
 
+from collections import Counter
 from functools import partial
 
 from batchlens.analysis.stats import Stats, stats
@@ -29,7 +30,9 @@ def point_at_column(context: Context, column: int) -> None:
         return
     axis = Axis(*state.shown, state.columns)
     notable = [spike.peak for spike in state.workspace.timeline.spikes]
-    notable += [event.iteration for event in reversed(state.events)]
+    counts = Counter(event.kind for event in state.events)
+    rarest_first = sorted(state.events, key=lambda event: counts[event.kind])
+    notable += [event.iteration for event in rarest_first]
     inside = (iteration for iteration in notable if axis.column(iteration) == column)
     point_at(context, next(inside, axis.iteration(column)))
 
@@ -50,6 +53,17 @@ def zoom(context: Context, factor: float) -> None:
     state = context.state
     if state.workspace and (span := state.shown):
         state.zoom = state.workspace.timeline.zoomed(span, factor, state.cursor or span[0])
+
+
+def toggle_tokens(context: Context) -> None:
+    state = context.state
+    runs = [each for each in (state.workspace, state.other) if each]
+    if not (runs and all(each.timeline.tokens for each in runs)):
+        context.say("Tokens need the run's settings: press o", "warn")
+        return
+    with state.together():
+        state.by_tokens = not state.by_tokens
+        state.shared = None
 
 
 def mark(context: Context) -> None:

@@ -3,13 +3,17 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from batchlens.common.arrays import Array, Ints, ints
+from batchlens.common.phrases import brief
 from batchlens_tui.app.model.rows import Row, runs
+from batchlens_tui.app.model.token_scale import TokenScale, round_step
 
+_CELLS_FOR_TOKENS = 11
+_TALLEST_BAR = 0.75  # Of a row, so that a track does not touch the one above.
 BARS = " ▁▂▃▄▅▆▇█"
 _BRAILLE = 0x2800
 _DOTS = np.array([[1, 8], [2, 16], [4, 32], [64, 128]])  # A Braille cell's bits, from the top.
@@ -47,15 +51,20 @@ class Axis:
         counts = np.diff(iterations.searchsorted(self.edges(self.columns)))
         return list(map(int, np.flatnonzero(counts)))
 
-    def ruler(self, cursor: int | None = None) -> Row:
+    def ruler(self, cursor: int | None = None, tokens: TokenScale | None = None) -> Row:
+        """With `tokens`, it counts those."""
         cells = [(" ", "quiet")] * self.columns
-        labels = [(self.column(tick), f"╵{tick:,}", "quiet") for tick in self._ticks()]
+        ticks = [(tick, f"{tick:,}") for tick in self._ticks()]
+        if tokens:
+            ticks = tokens.ticks(self.first, self.last, self.columns // _CELLS_FOR_TOKENS)
+        labels = [(self.column(at), f"╵{text}", "quiet") for at, text in ticks if self.holds(at)]
         if cursor is not None and self.holds(cursor):
             at = self.column(cursor)
-            text = f"▲ {cursor:,}"
+            count = brief(tokens.tokens_after(cursor)) if tokens else f"{cursor:,}"
+            text = f"▲ {count}"
             if at + len(text) > self.columns:
                 at = max(0, at - len(text) + 1)
-                text = f"{cursor:,} ▲"
+                text = f"{count} ▲"
             labels = [t for t in labels if t[0] + len(t[1]) < at or t[0] > at + len(text)]
             labels.append((at, text, "strong"))
         for at, text, style in labels:
@@ -65,8 +74,7 @@ class Axis:
 
     def _ticks(self) -> range:
         least = self.count * (len(f"{self.last:,}") + 6) / self.columns
-        power = 10 ** max(0, math.floor(math.log10(least)))
-        step = next(n * power for n in (1, 2, 5, 10) if n * power >= least)
+        step = round_step(least)
         return range(-(-self.first // step) * step, self.last + 1, step)
 
 
@@ -84,6 +92,15 @@ class Series:
         if finite.all():
             return Series(iterations, values, ints())
         return Series(iterations[finite], values[finite], iterations[np.isinf(values)])
+
+    @staticmethod
+    def empty() -> "Series":
+        return Series(ints(), np.empty(0), ints())
+
+    @cached_property
+    def is_constant(self) -> bool:
+        """An empty one is too."""
+        return not len(self.broken) and bool((self.values == self.values[:1]).all())
 
     def __bool__(self) -> bool:
         return bool(len(self.iterations) or len(self.broken))
@@ -120,6 +137,11 @@ class Plot:
     """One for each row, from the top."""
     bottom: float
     top: float
+    behind: list[str]
+    """The glyphs of the curves that are drawn behind it."""
+    above: list[int]
+    """The columns in which it leaves the top."""
+    highest: float
 
     def level(self, value: float) -> int:
         """Return the row that a value lies in."""
@@ -132,17 +154,28 @@ class Plot:
         if not last or (y not in (0, last) and (y % 4 or y > last - 2)):
             return ""
         value = self.top - (self.top - self.bottom) * y / last
+        if 0 < max(abs(self.top), abs(self.bottom)) < 0.01:
+            return _small(value, 1)
         digits = 2 - math.floor(math.log10(self.top - self.bottom))
         if abs(value) < 1e5:
             return f"{value:.{min(4, max(0, digits - 1))}f}"
-        return f"{value:.0e}"
+        return brief(value) if 0 < value < 1e15 else f"{value:.0e}"
 
 
-@lru_cache(maxsize=8)
-def plot(series: Series, axis: Axis, height: int, also: Series | None = None) -> Plot:
-    """Draw a line, or bars where there is only one row. The scale leaves room for `also`."""
+@lru_cache(maxsize=16)
+def plot(
+    series: Series,
+    axis: Axis,
+    height: int,
+    also: Series | None = None,
+    behind: tuple[Series, ...] = (),
+) -> Plot:
+    """Draw a line, or bars where there is only one row. The scale leaves room for the others."""
     low, high = series.envelope(axis, axis.columns * (2 if height > 1 else 1))
-    others = also.envelope(axis, len(low)) if also else ()
+    envelopes = [each.envelope(axis, len(low)) for each in behind]
+    others = [edge for envelope in envelopes for edge in envelope]
+    if also:
+        others += also.envelope(axis, len(low))
     from_start = len(series.iterations) > _SETTLING and axis.first <= series.iterations[0]
     skipped = int(np.isfinite(low).sum()) // _SETTLING if from_start else 0
     early = high[:skipped]
@@ -150,12 +183,28 @@ def plot(series: Series, axis: Axis, height: int, also: Series | None = None) ->
     tops = np.concatenate([rises, *(each[skipped:] for each in (high, *others))])
     bottom = _extremes(np.concatenate([low, *others]))[0]
     top = _extremes(tops)[1]
-    top = max(top, bottom + max(1e-3, abs(bottom) * 1e-3))
-    low, high = (np.clip((each - bottom) / (top - bottom), 0, 1) for each in (low, high))
-    rows = [bars(high)] if height == 1 else _dotted(low, high, height)
+    if top <= bottom:
+        top = bottom + (abs(bottom) or 1) * 1e-3
+
+    def scaled(low: Array, high: Array) -> tuple[Array, Array]:
+        """What lies wholly above the top is left out. Drawn there, it would look like a plateau."""
+        is_in_view = low <= top
+        lower = np.where(is_in_view, (low - bottom) / (top - bottom), np.nan)
+        upper = np.where(is_in_view, (high - bottom) / (top - bottom), np.nan)
+        return lower, np.minimum(upper, 1)
+
+    if height == 1:
+        rows = [bars(scaled(low, high)[1] * _TALLEST_BAR)]
+    else:
+        rows = _braille(_dots(*scaled(low, high), height))
     for column in axis.columns_of(series.broken):
         rows[0] = f"{rows[0][:column]}!{rows[0][column + 1 :]}"
-    return Plot(rows, bottom, top)
+    rows_behind = []
+    if envelopes and height > 1:
+        layers = [_dots(*scaled(*envelope), height) for envelope in envelopes]
+        rows_behind = _braille(np.logical_or.reduce(layers))
+    above = np.flatnonzero((high > top).reshape(axis.columns, -1).any(axis=1)).tolist()
+    return Plot(rows, bottom, top, rows_behind, above, _extremes(high)[1])
 
 
 def bars(heights: Array) -> str:
@@ -181,7 +230,15 @@ def painted(
 def figure(value: float) -> str:
     if not math.isfinite(value):
         return "NaN" if math.isinf(value) else "–"
+    if 0 < abs(value) < 0.01:
+        return _small(value, 2)
     return format(value, ".3f" if abs(value) < 100 else ".0f" if abs(value) < 1e6 else ".0e")
+
+
+def _small(value: float, digits: int) -> str:
+    if not value:
+        return "0"
+    return f"{value:.{digits}e}".replace("e-0", "e-")
 
 
 def _extremes(values: Array) -> tuple[float, float]:
@@ -191,7 +248,7 @@ def _extremes(values: Array) -> tuple[float, float]:
     return (0.0, 0.0)
 
 
-def _dotted(low: Array, high: Array, height: int) -> list[str]:
+def _dots(low: Array, high: Array, height: int) -> Array:
     # Each slot reaches halfway to its neighbours, so that the line has no gaps.
     lowest = low.copy()
     highest = high.copy()
@@ -200,6 +257,9 @@ def _dotted(low: Array, high: Array, height: int) -> list[str]:
         highest[own] = np.fmax(highest[own], (high[own] + low[other]) / 2)
     levels = np.arange(4 * height)[::-1, None]
     lowest, highest = (np.round(each * (4 * height - 1)) for each in (lowest, highest))
-    dots = ((lowest <= levels) & (levels <= highest)).reshape(height, 4, -1, 2)
+    return np.asarray((lowest <= levels) & (levels <= highest)).reshape(height, 4, -1, 2)
+
+
+def _braille(dots: Array) -> list[str]:
     codes = (dots * _DOTS[:, None, :]).sum(axis=(1, 3))
     return ["".join(chr(_BRAILLE + c) if c else " " for c in row) for row in codes.tolist()]

@@ -30,6 +30,13 @@ class Legend:
             prefixes = sorted(prefixes, key=lambda prefix: -weights.get(prefix, 0))
         return Legend(names, {prefix: n for n, prefix in enumerate(prefixes)})
 
+    def joined(self, other: "Legend") -> "Legend":
+        """Return one legend for two runs, in which our corpora keep their colours."""
+        numbers = dict(self.numbers)
+        for prefix in other.numbers:
+            numbers.setdefault(prefix, len(numbers))
+        return Legend(names_of(numbers), numbers)
+
     def name(self, prefix: Path) -> str:
         return escape(self.names.get(prefix) or short_name(prefix))
 

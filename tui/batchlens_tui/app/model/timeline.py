@@ -10,6 +10,7 @@ from batchlens.analysis.spikes import Spike, find_spikes, is_on_line
 from batchlens.analysis.stats.repeats import milestones_of
 from batchlens.analysis.summary import StreamSummary
 from batchlens.common.arrays import ints
+from batchlens.config.settings import SEQ_LENGTH
 from batchlens.run.run import Run
 from batchlens.run.segment import Segment
 from batchlens.schedule.batch_schedule import BatchSchedule
@@ -17,6 +18,7 @@ from batchlens.sources.logs.lines import Lines
 from batchlens.sources.logs.training_log import Evaluations, TrainingLog
 from batchlens_tui.app.model.chart import Series
 from batchlens_tui.app.model.legend import Legend
+from batchlens_tui.app.model.token_scale import TokenScale
 from batchlens_tui.reports.jobs import label
 from batchlens_tui.reports.triage import failure_phrase
 
@@ -30,7 +32,7 @@ CHECKPOINT, REPEAT, SKIPPED, RESTART, ELSEWHERE, HIT, SUSPECT, FAILURE = KINDS =
     "suspect",
     "failure",
 )
-"""Where several share a column, the last of them shows."""
+"""Where several share a column, the rarest shows, or else the last of these."""
 _FEWEST_SHOWN = 8  # Iterations, at the closest zoom.
 _MOST_SKIPS_MARKED = 1000  # In one range of them.
 
@@ -48,11 +50,16 @@ class Event:
         return f"{self.remark or self.kind} at {self.iteration:,}"
 
 
-@dataclass
+@dataclass(eq=False)
 class Timeline:
     loss: Series
     validation: Series
     gradient: Series
+    learning_rate: Series
+    step_seconds: Series
+    other_jobs: tuple[Series, ...] = ()
+    """The losses of the iterations that jobs ran beside this line."""
+    tokens: TokenScale | None = None
     spikes: list[Spike] = field(default_factory=list)
     """Those of this line."""
     every_spike: list[Spike] = field(default_factory=list)
@@ -73,18 +80,22 @@ class Timeline:
             Series.of(lines.iteration, lines.loss),
             Series.of(*(log.validation if log else Evaluations(ints(), np.empty(0)))),
             Series.of(lines.iteration, lines.gradient),
+            Series.of(lines.iteration, lines.learning_rate),
+            Series.of(lines.iteration, lines.step_seconds),
         )
         if log:
             timeline.every_spike = sorted(find_spikes(log), key=lambda s: (s.onset, s.job))
             timeline.spikes = [spike for spike in timeline.every_spike if is_on_line(spike, log)]
             timeline.events = list(_logged_events(log, timeline.every_spike))
             timeline.reached = log.logged_until
+            timeline.other_jobs = tuple(_losses_off_the_line(log))
         timeline.events += (Event(at, CHECKPOINT) for at in run.checkpoints)
         if len(lines.iteration):
             timeline.logged = int(lines.iteration[0]), int(lines.iteration[-1])
         for segment, summaries in streams.items():
             if summaries:
                 timeline._add_order(segment, summaries[0])
+        timeline.tokens = _token_scale(run, timeline.schedule)
         return timeline
 
     def _add_order(self, segment: Segment, train: StreamSummary) -> None:
@@ -107,7 +118,7 @@ class Timeline:
     @property
     def whole(self) -> Extent | None:
         planned = (self.schedule.first, self.schedule.last) if self.schedule.ranges else None
-        ends = [*(planned or ()), *(self.logged or ())]
+        ends = [*(planned or ()), *(self.logged or ()), *self._ends_of_other_jobs]
         ends += [event.iteration for event in self.events if event.kind == FAILURE]
         return (min(ends), max(ends)) if ends else None
 
@@ -116,8 +127,12 @@ class Timeline:
         if zoom or not (self.logged and (whole := self.whole)):
             return zoom or self.whole
         failures = [event.iteration for event in self.events if event.kind == FAILURE]
-        ends = [*self.logged, *failures, cursor or whole[0]]
+        ends = [*self.logged, *self._ends_of_other_jobs, *failures, cursor or whole[0]]
         return min(ends), max(*ends, min(whole[1], min(ends) + _FEWEST_SHOWN))
+
+    @property
+    def _ends_of_other_jobs(self) -> list[int]:
+        return [int(loss.iterations[-1]) for loss in self.other_jobs]
 
     def zoomed(self, span: Extent, factor: float, cursor: int) -> Extent:
         """Return a span `factor` times as long, in which the cursor keeps its place."""
@@ -138,6 +153,32 @@ class Timeline:
     def batch_size_at(self, iteration: int) -> int | None:
         batch = self.schedule.at(iteration)
         return batch.size if batch else None
+
+
+def _losses_off_the_line(log: TrainingLog) -> Iterator[Series]:
+    on_line_until = {leg.job: leg.until for leg in log.line}
+    for job in log.jobs:
+        until = on_line_until.get(job, 0)
+        if (job.curve.last or 0) <= until:
+            continue
+        lines = job.curve.select(job.curve.iteration > until)
+        loss = Series.of(lines.iteration, lines.loss)
+        if len(loss.iterations):
+            yield loss
+
+
+def _token_scale(run: Run, schedule: BatchSchedule) -> TokenScale | None:
+    stretches = []
+    for batches in schedule.ranges:
+        length = run.segment_at(batches.first).config.known(SEQ_LENGTH)
+        if not length:
+            return None
+        stretches.append((batches.last, batches.size * length))
+    if not stretches:
+        return None
+    first = schedule.ranges[0]
+    before = first.consumed * stretches[0][1] // first.size
+    return TokenScale.of(first.first - 1, before, stretches)
 
 
 def repeats_of(run: Run, legend: Legend) -> list[Event]:

@@ -94,7 +94,13 @@ class Workspace:
         """Return a stream's view. Opening it is slow, so call this off the UI thread."""
         if (segment, stream) not in self.views:
             self.views.setdefault((segment, stream), View.open(segment, stream))
+            self.views[segment, stream].legend = self.legend
         return self.views[segment, stream]
+
+    def use_legend(self, legend: Legend) -> None:
+        self.legend = legend
+        for view in self.views.values():
+            view.legend = legend
 
     def documents_of(self, segment: Segment, prefix: Path) -> View:
         """Return a view of a corpus's documents. Call this off the UI thread too."""
@@ -102,6 +108,8 @@ class Workspace:
             origin = segment.run.origin or segment
             documents = origin.run.documents_of(prefix, origin)
             self.views.setdefault(prefix, View.open(documents.segment))
+            if prefix in self.legend.names:
+                self.views[prefix].legend = self.legend
         return self.views[prefix]
 
     @property

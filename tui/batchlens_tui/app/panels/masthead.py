@@ -1,6 +1,7 @@
 """The lines above the panels: what is open, the views, and how far to trust it."""
 
 import os
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,10 +12,12 @@ from batchlens.analysis.provenance import MAPS, MATCHES_LOG, RECOMPUTED, Provena
 from batchlens.common.escapes import escape
 from batchlens.common.phrases import counted
 from batchlens_tui.app.model.findings import marked_warnings
+from batchlens_tui.app.model.pair import SharedBatch
 from batchlens_tui.app.model.rows import Row, cut, dotted, width_of
 from batchlens_tui.app.model.run_names import run_name
 from batchlens_tui.app.panels.canvas import Drawn
 from batchlens_tui.app.state import BATCH, CORPORA, TIMELINE, State
+from batchlens_tui.reports.compare import changes
 from batchlens_tui.reports.jobs import rollback_remark
 from batchlens_tui.reports.triage import failure_phrase
 
@@ -32,10 +35,18 @@ class Masthead(Drawn):
         self._state, self._open_tab = state, open_tab
         self._rows: list[Row] = []
         self._tab_columns: dict[str, range] = {}
-        state.follow(self.on_resize, State.frame, State.workspace, State.tab, State.following)
+        state.follow(
+            self.on_resize,
+            State.frame,
+            State.workspace,
+            State.tab,
+            State.following,
+            State.pairing,
+            State.shared,
+        )
 
     def on_resize(self) -> None:
-        self._rows = [self._headline(), *([line] for line in self._notices())]
+        self._rows = [self._headline(), *self._other_run(), *([line] for line in self._notices())]
         if self.size.height != len(self._rows):
             self.styles.height = len(self._rows)
         self.repaint()
@@ -74,7 +85,31 @@ class Masthead(Drawn):
         return [*row, (" " * gap, ""), *status, *trust]
 
     def _run_name(self) -> str:
+        if self._state.pairing:
+            return self._state.pairing.names[0]
         return run_name(self._state.arguments)
+
+    def _other_run(self) -> list[Row]:
+        """Return a line on the second run: what it read here, and how it was set up."""
+        state, pairing = self._state, self._state.pairing
+        if not (pairing and state.workspace):
+            return []
+        phrases: list[Row] = [[(" against ", "quiet"), (pairing.names[1], "other strong")]]
+        shared = state.shared
+        if (
+            state.tab == BATCH
+            and shared
+            and state.place
+            and shared.batch == state.place.whole_batch
+        ):
+            phrases.append([_likeness(shared)])
+        said = changes(pairing.differences, state.workspace.legend.names)
+        phrases += [[(escape(change), "")] for change in said or ["the same settings"]]
+        more = (" … (C: more)", "quiet")
+        row = dotted(phrases, sys.maxsize)
+        if width_of(row) > self.size.width:
+            row = [*dotted(phrases, self.size.width - len(more[0])), more]
+        return [row]
 
     def _tab(self, tab: str, with_name: bool) -> tuple[str, str]:
         name = f"{tab.capitalize()} " if with_name else ""
@@ -115,6 +150,16 @@ class Masthead(Drawn):
                 line = cut(line, width - len(more)) + more
             lines.append((f" {line}", style))
         return lines[:_MOST_LINES]
+
+
+def _likeness(shared: SharedBatch) -> tuple[str, str]:
+    if shared.windows is None:
+        return "it read no batch then", "quiet"
+    if shared.windows < shared.batch.size:
+        return f"≠ it read {shared.windows:,} of these {shared.batch.size:,} windows", "warn"
+    if shared.their_size > shared.windows:
+        return f"= it read these windows among {shared.their_size:,}", "good"
+    return "= it read the same windows", "good"
 
 
 def _trust(provenance: Provenance, room: int) -> tuple[str, str]:

@@ -1,17 +1,22 @@
 """The Timeline view: the tracks, each with its share of the height."""
 
+from dataclasses import replace
+
 from textual import events
 
-from batchlens.common.phrases import counted
+from batchlens.common.phrases import brief, counted
 from batchlens_tui.app.actions import timeline
 from batchlens_tui.app.actions.context import Context
-from batchlens_tui.app.model.rows import Row
+from batchlens_tui.app.model.pair import losses_beside
+from batchlens_tui.app.model.rows import Row, cut
+from batchlens_tui.app.model.timeline import Extent
+from batchlens_tui.app.model.track_stack import stacked
 from batchlens_tui.app.model.tracks import GUTTER, Tracks
 from batchlens_tui.app.model.workspace import Workspace
 from batchlens_tui.app.panels.canvas import Scrolled, retitle
 from batchlens_tui.app.state import TIMELINE, State
 
-_ROOMY = 28  # From this height on, the tracks stand apart.
+_LONGEST_NAME = 24
 
 
 class TimelinePanel(Scrolled):
@@ -29,6 +34,9 @@ class TimelinePanel(Scrolled):
             State.repeats,
             State.suspects,
             State.finder,
+            State.reads,
+            State.by_tokens,
+            State.pairing,
         )
 
     def on_resize(self) -> None:
@@ -40,35 +48,33 @@ class TimelinePanel(Scrolled):
             retitle(self, "Timeline")
             self._rows = [[], [(f" {_why_empty(workspace)}", "warn")]]
         else:
-            marked, timeline = state.marked_range, workspace.timeline
-            tracks = Tracks(timeline, span, self.size.width, state.cursor, state.events, marked)
-            self._rows = self._stacked(tracks, workspace)
-            total = f" of {timeline.whole[1]:,}" if timeline.whole else ""
-            retitle(self, f"Timeline · iterations {span[0]:,}–{span[1]:,}{total}", _remark(tracks))
+            tracks = self._tracks(workspace, span)
+            self._rows = stacked(
+                tracks, workspace.legend, self.size.height, _why_no_loss(workspace)
+            )
+            retitle(self, _heading(tracks), _remark(tracks))
         self.repaint()
 
-    def _stacked(self, tracks: Tracks, workspace: Workspace) -> list[Row]:
-        height, timeline = self.size.height, workspace.timeline
-        gap = [[("│".rjust(GUTTER), "quiet")]] if height >= _ROOMY else []
-        below: list[Row] = []
-        if timeline.gradient:
-            rows = height // 7 if gap else 1
-            below += gap and [[("grad │".rjust(GUTTER), "quiet")]]
-            below += tracks.curve("grad", timeline.gradient, "good", [[] for _ in range(rows)])
-        if timeline.schedule.ranges:
-            below += [*gap, tracks.batch_sizes()]
-        if any(len(weights) > 1 for weights in timeline.mixtures.values()):
-            rows = max(1, min(4, height // 14)) if timeline.loss else min(12, height // 3)
-            below += [
-                *gap,
-                *tracks.mixture(rows, workspace.legend),
-                tracks.weights(workspace.legend),
-            ]
-        below += [*gap, tracks.event_marks(), tracks.bracket(), tracks.ruler(), tracks.key()]
-        if timeline.loss:
-            return [tracks.figures(), *tracks.loss(max(1, height - len(below) - 1)), *below]
-        why = " " * GUTTER + _why_no_loss(workspace)
-        return [tracks.figures(), [], [(why, "quiet")], [], *below]
+    def _tracks(self, workspace: Workspace, span: Extent) -> Tracks:
+        state = self._state
+        tracks = Tracks(
+            workspace.timeline,
+            span,
+            self.size.width,
+            state.cursor,
+            state.events,
+            state.marked_range,
+            state.by_tokens,
+            state.reads,
+        )
+        other = state.other
+        if not (other and state.pairing and other.timeline.loss):
+            return tracks
+        if other.run.inputs.arguments.sources == workspace.run.inputs.arguments.sources:
+            return tracks  # Only flags differ, and the loss is that of the same log.
+        loss, difference = losses_beside(workspace.timeline, other.timeline, state.by_tokens)
+        name = cut(state.pairing.names[1], _LONGEST_NAME)
+        return replace(tracks, other_loss=loss, difference=difference, other_name=name)
 
     def row_at(self, y: int) -> Row:
         return self._rows[y] if y < len(self._rows) else []
@@ -101,12 +107,25 @@ class TimelinePanel(Scrolled):
         timeline.zoom(self._actions, 1 / 1.5)
 
 
+def _heading(tracks: Tracks) -> str:
+    first, last = tracks.span
+    timeline = tracks.timeline
+    if tracks.by_tokens and timeline.tokens:
+        ends = [brief(timeline.tokens.tokens_after(at)) for at in (first - 1, last)]
+        return f"Timeline · tokens {ends[0]}–{ends[1]} · at iteration {tracks.cursor or first:,}"
+    total = f" of {timeline.whole[1]:,}" if timeline.whole else ""
+    return f"Timeline · iterations {first:,}–{last:,}{total}"
+
+
 def _remark(tracks: Tracks) -> str:
     marked = tracks.marked
     if marked:
         return f"marked {marked[0]:,}–{marked[1]:,} · z triage · i stats"
     spikes = tracks.timeline.spikes
-    return counted(len(spikes), "spike") if spikes else ""
+    remarks = [counted(len(spikes), "spike")] if spikes else []
+    if tracks.timeline.other_jobs and not tracks.other_loss:
+        remarks.append("dim: other jobs, J lists them")
+    return " · ".join(remarks)
 
 
 def _why_empty(workspace: Workspace | None) -> str:

@@ -8,7 +8,7 @@ from textual.binding import BindingType
 from textual.screen import Screen
 from textual.widget import Widget
 
-from batchlens_tui.app.actions import navigation, settings, table, timeline, verify
+from batchlens_tui.app.actions import navigation, pair, settings, table, timeline, verify
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.actions.frames import FrameLoader
 from batchlens_tui.app.panels.batch import BatchView
@@ -40,7 +40,17 @@ class Browser(Screen[None]):
         self._actions, self.state, self.status = context, context.state, status
         self._filled = self._warned = False
         self.state.follow(self._arrange, State.tab, State.panel)
-        self.state.follow(self._offer_keys, State.tab, State.panel, State.workspace, State.place)
+        self.state.follow(
+            self._offer_keys,
+            State.tab,
+            State.panel,
+            State.workspace,
+            State.place,
+            State.other,
+            State.finder,
+            State.suspects,
+            State.anchor,
+        )
         self.masthead = Masthead(self.state, partial(navigation.to_tab, context))
         self.batch_view = BatchView(context)
         self.corpora = CorporaView(context)
@@ -55,6 +65,10 @@ class Browser(Screen[None]):
         self._frames = FrameLoader(context, self.batch_view)
         self.state.follow(partial(verify.fill_table, context), State.tab, State.corpora)
         self.state.follow(partial(timeline.find_repeats, context), State.tab, State.place)
+        self.state.follow(partial(pair.describe, context), State.workspace, State.other)
+        self.state.follow(
+            partial(pair.compare_batch, context), State.summary, State.other, State.tab
+        )
 
     def compose(self) -> ComposeResult:
         yield from (self.masthead, *self._views.values(), self.status)
