@@ -15,6 +15,7 @@ from batchlens.storage.servers import Server
 
 ANSWER_SECONDS = 5.0
 _STATUS = re.compile(r"status code: (\d{3})|status: (\d{3})")
+_ADDRESS = re.compile(r"https?://\S+")
 _WRONG_RANGE = re.compile(r"Requested \d+\.\.\d+, got|Content-Range|UnexpectedRange")
 
 
@@ -38,7 +39,7 @@ class Failure:
 
 
 def failure_of(error: Exception, server: Server) -> Failure:
-    text = str(error)
+    text = _ADDRESS.sub("", str(error))  # A file's name may hold any of the words below.
     status = _STATUS.search(text)
     if status:
         return _of_status(int(status[1] or status[2]), server)
@@ -50,7 +51,7 @@ def failure_of(error: Exception, server: Server) -> Failure:
         return Failure("it is far too large for a file of its kind")
     if isinstance(error, InvalidPathError | ValueError):
         return Failure("that is not a valid name for a file on a server")
-    if "non-partial" in text:
+    if "non-partial" in text or "RangeNotSupported" in text:
         cause = "the server ignores ranges, and sends the whole file. Download it instead"
         return Failure(cause, is_of_method=True)
     if _WRONG_RANGE.search(text):

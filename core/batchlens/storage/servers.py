@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _NEVER = float("-inf")
 _PUBLIC_HUB = "https://huggingface.co"
 _HUB_FILE = re.compile(
-    r"hf://(?P<repository>(datasets/)?[^/@]+/[^/@]+)(@(?P<revision>[^/]+))?(/(?P<file>.*))?",
+    r"hf://(?P<repository>(datasets/|(?!datasets/))[^/@]+/[^/@]+)(@(?P<revision>[^/]+))?(/(?P<file>.*))?",
     re.IGNORECASE,
 )
 _METADATA_NAMES = ("metadata", "metadata.google.internal", "fd00:ec2::254", "100.100.100.200")
