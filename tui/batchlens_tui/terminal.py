@@ -83,10 +83,10 @@ def can_ask() -> bool:
     return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
 
 
-def agrees(statement: str) -> bool:
+def agrees(statement: object) -> bool:
     """Ask whether to go on. Anything but a yes is a no."""
     Reporter.make_way(sys.stderr)
-    print(f"{escape(statement)}. Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+    print(f"{escape(str(statement))}. Go on? [y/N] ", end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 

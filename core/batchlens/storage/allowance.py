@@ -23,8 +23,19 @@ _VARIABLE = "BATCHLENS_MAX_FETCH"
 _WORTH_A_NOTE = 5 * 10**7
 _MARGIN = 1.1  # An estimate leaves out the index, and the bytes between joined ranges.
 
-Ask = Callable[[str], bool]
-"""Shows a statement of size, and returns whether the user agrees."""
+
+class Statement(NamedTuple):
+    """What the user is told of a large fetch."""
+
+    size: str
+    wait: str = ""
+
+    def __str__(self) -> str:
+        return ". ".join(filter(None, self))
+
+
+Ask = Callable[[Statement], bool]
+"""Returns whether the user agrees."""
 
 
 class Cost(NamedTuple):
@@ -53,16 +64,16 @@ class Allowance:
             if total > self._limit():
                 self._need_agreement(statement, int(total * _MARGIN))
             elif cost.size >= _WORTH_A_NOTE or cost.hub_requests > HUB_REQUESTS:
-                note(statement)
+                note(str(statement))
             self._announced = total
 
-    def count(self, size: int, source: object) -> None:
+    def count(self, size: int) -> None:
         """Call this before each fetch."""
         with self._lock:
             total = self._fetched + size
             if total > self._limit():
-                statement = f"Going on would bring what is fetched to {byte_size(total)} or more"
-                self._need_agreement(f"{statement}, now from {source}", 2 * total)
+                statement = Statement(f"This work fetches {byte_size(total)} or more")
+                self._need_agreement(statement, 2 * total)
             self._fetched = total
 
     def _limit(self) -> int:
@@ -70,11 +81,11 @@ class Allowance:
             return max(self._agreed, _limit_in_environment())
         return max(self._agreed, self.chosen_limit)
 
-    def _need_agreement(self, statement: str, enough: int) -> None:
+    def _need_agreement(self, statement: Statement, enough: int) -> None:
         if not self._ask:
             word = f"{-(-enough // 10**9)}G"
             raise LargeFetch(
-                f"{statement}. That is over the limit of {byte_size(self._limit())}. To allow it, "
+                f"{statement}. To fetch more than {byte_size(self._limit())}, "
                 f"give --max-fetch {word}, or set {_VARIABLE}={word}"
             )
         if self._declined or not self._ask(statement):
@@ -112,14 +123,14 @@ def announce(work: str, costs: Iterable[Cost]) -> None:
         current_allowance().announce(work, total)
 
 
-def _statement(work: str, cost: Cost) -> str:
+def _statement(work: str, cost: Cost) -> Statement:
     requests = counted(cost.requests, "request")
-    statement = f"{work} fetches up to {byte_size(cost.size)}, in about {requests}"
+    size = f"{work} fetches up to {byte_size(cost.size)}, in about {requests}"
     waits = (cost.hub_requests - 1) // HUB_REQUESTS
     if waits > 0:
         minutes = waits * HUB_SECONDS // 60
-        statement += f", which the hub's rate limit spreads over {minutes:,} minutes or more"
-    return statement
+        return Statement(size, f"The hub's rate limit makes it take {minutes:,} minutes or more")
+    return Statement(size)
 
 
 def _limit_in_environment() -> int:

@@ -163,7 +163,7 @@ class RemoteFile(Location):
         for start, stop in zip(*_joined(ends[:, 0], ends[:, 1], _NEAR), strict=True):
             requests += pieces(range(start, stop), REQUEST_BYTES)
         if requests == [range(self.size)] and self.size <= _SMALL_FILE:
-            current_allowance().count(self.size, self.path)
+            current_allowance().count(self.size)
             receive(requests[0], *self._transfer.whole())
         else:
             self._transfer.fetch(requests, receive)

@@ -83,7 +83,7 @@ class Transfer:
     ) -> None:
         """Request each range, and hand it to `receive` on this thread when it arrives."""
         total = sum(map(len, ranges))
-        current_allowance().count(total, self.url)
+        current_allowance().count(total)
         at_once = min(_REQUESTS_AT_ONCE, max(1, _BYTES_AT_ONCE * len(ranges) // total))
         arrived: SimpleQueue[tuple[range, bytes, Version] | Exception] = SimpleQueue()
         waiting = iter(ranges)

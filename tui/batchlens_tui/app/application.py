@@ -13,6 +13,7 @@ from textual.filter import LineFilter
 from textual.message import Message
 
 from batchlens.sources.arguments import Arguments
+from batchlens.storage.allowance import Statement
 from batchlens_tui.app.actions import follow
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.cell_widths import count_spacing_marks
@@ -78,7 +79,13 @@ class _AppContext(Context):
             post=self.post,
             on_progress=partial(self._status.show_progress, name) if name else lambda _: None,
             on_note=partial(self.say, style="warn"),
+            on_question=self._ask_before_fetching,
         )
+
+    def _ask_before_fetching(self, statement: Statement, answer: Callable[[bool], object]) -> None:
+        no = Choice("no", "stop here", partial(answer, False))
+        yes = Choice("yes", statement.wait or "fetch it", partial(answer, True))
+        self.ask(Menu(statement.size, [no, yes], on_escape=no.run))
 
 
 class Batchlens(App[None]):

@@ -6,16 +6,21 @@ out of order. One daemon thread has none of these faults.
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from queue import Empty, SimpleQueue
 from threading import Condition, Thread
 from typing import Any, Generic, TypeVar
 
 from batchlens.common.progress import Observer, observed_by
 from batchlens.errors import Cancelled
+from batchlens.storage.allowance import Allowance, Statement, allowed_by, current_allowance
 
 Result = TypeVar("Result")
 Post = Callable[[Callable[[], object]], object]
 """Has something called on the UI thread."""
+Question = Callable[[Statement, Callable[[bool], object]], object]
+"""Asks whether a large fetch may go on, and hands the answer to a function."""
 
 _SECONDS_BETWEEN_REPORTS = 0.15
 
@@ -32,9 +37,15 @@ class _Job(Generic[Result]):
 
 class Loader(Observer):
     def __init__(
-        self, post: Post, on_progress: Callable[[str], object], on_note: Callable[[str], object]
+        self,
+        post: Post,
+        on_progress: Callable[[str], object],
+        on_note: Callable[[str], object],
+        on_question: Question,
     ) -> None:
         self._post, self._on_progress, self._on_note = post, on_progress, on_note
+        self._on_question = on_question
+        self._most_fetched = current_allowance().chosen_limit
         self._waiting: dict[object, _Job[Any]] = {}
         self._running: _Job[Any] | None = None
         self._undelivered = 0
@@ -96,6 +107,15 @@ class Loader(Observer):
     def note(self, text: str) -> None:
         self._post(lambda: self._on_note(text))
 
+    def _agrees(self, statement: Statement) -> bool:
+        """Hold the job until the user answers, or until it is cancelled."""
+        answers: SimpleQueue[bool] = SimpleQueue()
+        self._post(lambda: self._on_question(statement, answers.put))
+        while self._running and not self._running.cancelled:
+            with suppress(Empty):
+                return answers.get(timeout=_SECONDS_BETWEEN_REPORTS)
+        return False
+
     def _serve(self) -> None:
         while True:
             with self._changed:
@@ -108,7 +128,7 @@ class Loader(Observer):
     def _run(self, job: _Job[Any]) -> None:
         self._due, self._reported = time.monotonic() + _SECONDS_BETWEEN_REPORTS, False
         try:
-            with observed_by(self):
+            with observed_by(self), allowed_by(Allowance(self._most_fetched, self._agrees)):
                 callback = job.done
                 outcome = job.work()
         except Exception as error:  # Whatever it is, it is shown, and the app goes on.

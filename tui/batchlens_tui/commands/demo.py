@@ -23,8 +23,9 @@ def run(arguments: Arguments) -> int:
     if arguments.options[NO_OPEN]:
         terminal.print_out(f"Made the demo. Open it with: batchlens {log}")
     elif terminal.interactive():
-        hint = "Press s to jump to a loss spike, then z to see whether the data caused it."
-        return browse.run(Arguments((str(log),)), hint)
+        from batchlens_tui.app.actions.start import DEMO_HINT
+
+        return browse.run(Arguments((str(log),)), DEMO_HINT)
     else:
         demo = open_run(log)
         info.show(overview_of(demo))

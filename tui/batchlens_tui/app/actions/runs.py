@@ -135,7 +135,7 @@ def choose(context: Context, row: DatasetRow) -> None:
             state.cursor = cursor
 
     if row.other_run:
-        _open_other(context, row.other_run, Start())
+        open_other(context, row.other_run, Start())
     else:
         context.reader.submit("open", locate, opened, context.fail)
 
@@ -144,7 +144,7 @@ def offer_runs(context: Context, inputs: Inputs) -> None:
     """Ask which of a folder's runs to open. Esc leaves its corpora in view."""
     start = context.state.options.start
     choices = [
-        Choice(run.name, run.made_of, partial(_open_other, context, inputs.naming(run), start))
+        Choice(run.name, run.made_of, partial(open_other, context, inputs.naming(run), start))
         for run in inputs.found_runs
     ]
     if inputs.corpora:
@@ -153,7 +153,7 @@ def offer_runs(context: Context, inputs: Inputs) -> None:
     context.ask(Menu(f"Runs in {listed(inputs.folders)}", choices))
 
 
-def _open_other(context: Context, arguments: Arguments, start: Start) -> None:
+def open_other(context: Context, arguments: Arguments, start: Start) -> None:
     context.state.panel = "batch"
     open_sources(context, arguments, start, partial(show, context), context.fail)
 

@@ -10,7 +10,7 @@ from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
 from batchlens.text.loader import vocabulary_in
 from batchlens.trainers.registry import TrainerUnknown
-from batchlens_tui.app.actions import comparison, pair, runs
+from batchlens_tui.app.actions import comparison, pair, runs, start
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.actions.runs import Opened
 from batchlens_tui.app.model.dialogs import Form, Typed
@@ -28,6 +28,8 @@ def begin(context: Context) -> None:
         run = result.workspace.run
         if run.inputs.found_runs and not known(run.segment.stream().schedule_or_missing):
             runs.offer_runs(context, run.inputs)
+        elif run.inputs.folders and not (run.prefixes or run.log or run.inputs.mapped_runs):
+            start.offer_examples(context, run.inputs)
         elif isinstance(result.problem, TrainerUnknown):
             edit_settings(context, "Which trainer ran this? They order data differently.")
 

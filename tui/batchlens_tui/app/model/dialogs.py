@@ -60,6 +60,7 @@ class Choice:
 class Menu:
     heading: str
     choices: Sequence[Choice]
+    on_escape: Callable[[], object] | None = None
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,8 @@ class Choices(Chooser):
         elif event.key == "enter":
             self.action_choose()
         elif event.key in ("escape", "ctrl+c"):
-            self._close()
+            if self._close() and self._menu.on_escape:
+                self._menu.on_escape()
         elif event.key == "backspace":
             self._narrow(self._typed[:-1])
         elif event.is_printable:
