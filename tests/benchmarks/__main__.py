@@ -22,6 +22,7 @@ NAMES = (
     "zoom",
     "streaming",
     "queries",
+    "remote",
     "merge",
     "trace",
     "clean",
