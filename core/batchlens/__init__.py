@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from batchlens.errors import BatchlensError, DataError, RangeError, SettingError
 
 if TYPE_CHECKING:
-    from batchlens.api import find, open_run, stats, triage, verify
+    from batchlens.api import confirm, find, open_run, stats, triage, verify
     from batchlens.corpus.protocol import Corpus
     from batchlens.corpus.reader import open_corpus
     from batchlens.run.run import Run
@@ -24,6 +24,7 @@ __all__ = [
     "SettingError",
     "Span",
     "Window",
+    "confirm",
     "find",
     "open_corpus",
     "open_run",
@@ -34,6 +35,7 @@ __all__ = [
 
 # Imported when first used, so that a command loads only the part of the library that it needs.
 _HOMES = {
+    "confirm": "api",
     "Corpus": "corpus.protocol",
     "find": "api",
     "open_corpus": "corpus.reader",

@@ -102,6 +102,13 @@ def find(
     return {"hits": hits, **tally.as_dict()}
 
 
+def confirm(run: Run, iteration_range: tuple[int, int] | None = None) -> dict[str, Any]:
+    """Return whether the loss follows the rebuilt batches, as `batchlens confirm --json` does."""
+    from batchlens.analysis import confirm as analysis
+
+    return analysis.confirm(_line_of(run, iteration_range), _ends(iteration_range)).as_dict()
+
+
 def triage(run: Run, iteration_range: tuple[int, int] | None = None) -> dict[str, Any]:
     """Return whether some iterations' data is unusual, as `batchlens triage --json` does.
 

@@ -13,6 +13,7 @@ NAMES = (
     "demo",
     "info",
     "dump",
+    "confirm",
     "triage",
     "find",
     "marks",
