@@ -86,7 +86,7 @@ class _Loader:
             return self.by_name(str(file.parent))
         if other_formats.RANK_LINE.match(start):
             vocabulary = other_formats.llama3_ranks(file)
-        elif not start.lstrip().startswith(("{", "[")):
+        elif file.suffix != ".json" and not start.lstrip().startswith(("{", "[")):
             vocabulary = other_formats.sentencepiece(file)[0]
         elif isinstance(content := read_json(file, limits.TOKENIZER_FILE_BYTES), list):
             vocabulary = self.tiktoken(file, content)

@@ -34,6 +34,7 @@ ROWS = [("id", "q"), *enumerate(TEXTS)]
 WITH_FIELD = {
     "q.csv": table(ROWS),
     "excel.csv": "\ufeffsep=;\r\n" + table([*ROWS, ("", "")], delimiter=";"),
+    "titled.csv": "Questions, 2026\n\n" + table(ROWS, delimiter=";"),
     "padded.csv": table([(f" {number}", f" {text} ") for number, text in ROWS]),
     "csv.txt": table(ROWS),
     "q.tsv": table(ROWS, delimiter="\t"),
@@ -68,7 +69,7 @@ def test_texts_alone_need_no_field(name):
 
 
 def test_a_table_without_a_header_takes_a_number():
-    assert read("q.csv", table(ROWS[1:]), "2") == TEXTS
+    assert read("q.csv", table(enumerate(TEXTS, 2)), "2") == TEXTS
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -22,6 +23,7 @@ _Entries = Iterator[tuple[str, str]]
 """Each text, after its place in the file."""
 
 _NAMES_SHOWN = 12
+_ROWS_ABOVE_HEADER = 20  # A title, or notes on the export.
 _INVISIBLE = "\u200b\u2060\ufeff"
 _DELIMITER_LINE = re.compile(r"sep=.\n")  # For Excel.
 _NAME = r'(?:"[^"\n]{0,60}"|[^\W\d][\w.-]{0,60}(?: [\w.-]{1,30})?)'
@@ -127,7 +129,7 @@ def _json_texts(path: Path, values: dict[str, object], field: str | None) -> _En
 def _column(path: Path, content: str, field: str | None) -> _Entries:
     if _DELIMITER_LINE.match(content):
         content = content[content.index("\n") :]
-    rows = _rows(path, content, _delimiter_of(content))
+    rows = _rows(path, content, _delimiter_of(content, field))
     first = next(iter(rows.values()), [""])
     if field is None:
         if len(first) > 1 or len(first[0].split()) == 1:
@@ -135,10 +137,12 @@ def _column(path: Path, content: str, field: str | None) -> _Entries:
                 f"{path} is a table: give --field, one of {_names(first)}. If that first row is "
                 "no header, give the column's number"
             )
-        column = 0
+        column, width = 0, 1
+    elif field in map(str, range(1, len(first) + 1)):
+        column, width = int(field) - 1, len(first)
     else:
-        column = _take_header(path, rows, field)
-    width = max(len(first), column + 1)
+        header = _take_header(path, rows, field)
+        column, width = header.index(_plain(field)), len(header)
     for place, row in rows.items():
         if any(cell.strip() for cell in row[width:]):
             raise DataError(
@@ -148,12 +152,19 @@ def _column(path: Path, content: str, field: str | None) -> _Entries:
             yield place, row[column]
 
 
-def _delimiter_of(content: str) -> str:
-    """Return the one that the first row has the most of, or a comma."""
-    first = re.sub(r'"[^"]*"', "", content.lstrip("\n ")[: limits.QUERY_BYTES]).partition("\n")[0]
-    if "\t" in first:
+def _delimiter_of(content: str, field: str | None) -> str:
+    """Return the one that the header has the most of, or a comma."""
+    lines = content.lstrip("\n ")[: limits.QUERY_BYTES].split("\n")[:_ROWS_ABOVE_HEADER]
+    header = lines[0]
+    if field and not field.isdecimal():
+        for line in lines:
+            if _plain(field) in map(_plain, re.split('[\t,;"]', line)):
+                header = line
+                break
+    header = re.sub(r'"[^"]*("|$)', "", header)
+    if "\t" in header:
         return "\t"
-    return max(",;", key=first.count)
+    return max(",;", key=header.count)
 
 
 def _rows(path: Path, content: str, delimiter: str) -> dict[str, list[str]]:
@@ -174,19 +185,21 @@ def _parsed(content: str, delimiter: str, quoting: Literal[0, 3]) -> dict[str, l
     return {f"line {reader.line_num}": row for row in reader if "".join(row).strip()}
 
 
-def _take_header(path: Path, rows: dict[str, list[str]], field: str) -> int:
-    """Return the field's column, and remove the header. A table that has none takes a number."""
-    place, first = next(iter(rows.items()), ("", []))
-    for column, name in enumerate(first):
-        if name.strip().casefold() == field.strip().casefold():
-            del rows[place]
-            return column
-    if field in map(str, range(1, len(first) + 1)):
-        return int(field) - 1
-    raise DataError(
-        f"{path} has no column {field!r}: its first row must name the columns, and it has "
-        f"{_names(first)}"
-    )
+def _take_header(path: Path, rows: dict[str, list[str]], field: str) -> list[str]:
+    """Return the names in the row that has the field. Remove it, and the rows above it."""
+    top = list(islice(rows, _ROWS_ABOVE_HEADER))
+    for count, place in enumerate(top, 1):
+        names = list(map(_plain, rows[place]))
+        if _plain(field) in names:
+            for above in top[:count]:
+                del rows[above]
+            return names
+    first = next(iter(rows.values()), [])
+    raise DataError(f"{path} has no column {field!r}. Its first row is: {_names(first)}")
+
+
+def _plain(name: str) -> str:
+    return name.strip().casefold()
 
 
 def _names(row: list[str]) -> str:
