@@ -18,7 +18,7 @@ def differences(configuration, folder, compared):
     flags = ["--trainer", "megatron", "--trainer-version", RELEASE, *configuration.flags]
 
     def dump(stream, start, stop):
-        return cli(f"dump --format jsonl --stream {stream} --sample-id-range {start} {stop}", flags)
+        return cli(f"dump --masks --stream {stream} --sample-id-range {start} {stop}", flags)
 
     try:
         expected = megatron_side.windows(configuration, folder / "their-cache")
@@ -37,8 +37,22 @@ def differences(configuration, folder, compared):
         outcome = dump(stream, 0, len(theirs))
         if outcome.status:
             yield f"we refuse the {stream} stream: {outcome.err.strip()}"
-        elif [record["tokens"] for record in outcome.records] != theirs:
-            yield f"the windows of the {stream} stream differ"
+            continue
+        ours = [as_fed(record, configuration) for record in outcome.records]
+        compared["targets without loss"] += sum(item["loss_mask"].count(0) for item in theirs)
+        for name in theirs[0]:
+            if [item[name] for item in ours] != [item[name] for item in theirs]:
+                yield f"the {stream} stream differs in {name}"
+
+
+def as_fed(record, configuration):
+    """We give tokens as stored, and say that the trainer feeds 0 in place of its pad id."""
+    cuts = [0, *record["attention_cuts"]]
+    positions = range(len(record["position_ids"]))
+    return record | {
+        "tokens": [0 if token == configuration.pad_id else token for token in record["tokens"]],
+        "furthest_back": [max(cut for cut in cuts if cut <= place) for place in positions],
+    }
     yield from cleaning.differences(configuration, flags, folder, compared)
 
 

@@ -1,11 +1,19 @@
 """Seeded random corpora and configurations."""
 
+import json
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from support import random_documents, write_corpus
 
 STREAMS = ("train", "valid", "test")
+EOD, VOCABULARY = 0, 1000
+MASK_SWITCHES = (
+    "eod_mask_loss",
+    "reset_position_ids",
+    "reset_attention_mask",
+    "no_create_attention_mask_in_dataloader",
+)
 
 
 @dataclass(frozen=True)
@@ -16,6 +24,10 @@ class Configuration:
     paths: dict[str, list[str]]
     """The words of --data-path, or of each stream's own list."""
     split: str | None
+    switches: tuple[str, ...] = ()
+    """Those of `MASK_SWITCHES` that are on."""
+    pad_id: int | None = None
+    tokenizer: str = ""
 
     @property
     def flags(self):
@@ -24,16 +36,39 @@ class Configuration:
             words += [f"--{name.replace('_', '-')}", str(number)]
         for name, paths in self.paths.items():
             words += [f"--{name.replace('_', '-')}", *paths]
-        return words
+        words += [f"--{name.replace('_', '-')}" for name in self.switches]
+        return [
+            *words,
+            "--tokenizer-type",
+            "HuggingFaceTokenizer",
+            "--tokenizer-model",
+            self.tokenizer,
+        ]
 
 
 def draw(seed, folder):
     """Write some corpora into the folder, and return a configuration that reads them."""
     rng = random.Random(seed)
+    configuration = _draw_order(rng, folder)
+    switches = tuple(name for name in MASK_SWITCHES if rng.random() < 0.5)
+    pad_id = rng.choice([None, EOD, 7, 7])
+    tokenizer = _write_tokenizer(folder / "tokenizer", pad_id)
+    return replace(configuration, switches=switches, pad_id=pad_id, tokenizer=tokenizer)
+
+
+def _write_tokenizer(folder, pad_id):
+    folder.mkdir()
+    (folder / "vocab.json").write_text(json.dumps({f"t{n}": n for n in range(VOCABULARY)}))
+    roles = {"eos_token": f"t{EOD}", "pad_token": None if pad_id is None else f"t{pad_id}"}
+    (folder / "tokenizer_config.json").write_text(json.dumps(roles))
+    return str(folder)
+
+
+def _draw_order(rng, folder):
     corpora = []
     for name in "abcde":
         documents = random_documents(
-            rng.randrange(2**32), rng.randint(30, 200), longest=rng.choice([5, 40, 150])
+            rng.randrange(2**32), rng.randint(30, 200), longest=rng.choice([5, 40, 150]), ids=50
         )
         corpora.append(str(write_corpus(folder / name, documents, rng.choice(["uint16", "int32"]))))
 

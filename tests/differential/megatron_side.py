@@ -1,21 +1,28 @@
 """The windows that the installed megatron-core builds for a configuration."""
 
 import os
+import warnings
 
 import torch.distributed
 from megatron.core.datasets.blended_megatron_dataset_builder import BlendedMegatronDatasetBuilder
 from megatron.core.datasets.gpt_dataset import GPTDataset, GPTDatasetConfig
 from megatron.core.datasets.utils import get_blend_from_list
 
-from differential.drawing import STREAMS
+from differential.drawing import EOD, STREAMS, VOCABULARY
 
 
 class Tokenizer:
-    eod, vocab_size = 0, 1000
+    eod = eos = EOD
+    vocab_size = VOCABULARY
     unique_identifiers = "none"
+
+    def __init__(self, pad_id):
+        if pad_id is not None:
+            self.pad = pad_id
 
 
 def start():
+    warnings.filterwarnings("ignore", "The pad token id in the tokenizer collides")
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     store = torch.distributed.HashStore()
     torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
@@ -30,7 +37,7 @@ def requests(numbers):
 
 
 def windows(configuration, cache):
-    """Return every window of each stream that exists, in the order of the sample ids."""
+    """Return every window and its masks, of each stream, by sample id."""
     blends = {name: get_blend_from_list(words) for name, words in configuration.paths.items()}
     per_stream = [blends.get(f"{stream}_data_path") for stream in STREAMS]
     config = GPTDatasetConfig(
@@ -40,20 +47,35 @@ def windows(configuration, cache):
         blend_per_split=per_stream if any(per_stream) else None,
         split=configuration.split,
         path_to_cache=str(cache),
-        tokenizer=Tokenizer(),
-        reset_position_ids=False,
-        reset_attention_mask=False,
-        eod_mask_loss=False,
-        create_attention_mask=False,
+        tokenizer=Tokenizer(configuration.pad_id),
+        reset_position_ids="reset_position_ids" in configuration.switches,
+        reset_attention_mask="reset_attention_mask" in configuration.switches,
+        eod_mask_loss="eod_mask_loss" in configuration.switches,
+        create_attention_mask="no_create_attention_mask_in_dataloader"
+        not in configuration.switches,
     )
     sizes = requests(configuration.numbers)
     datasets = BlendedMegatronDatasetBuilder(GPTDataset, sizes, lambda: True, config).build()
     return {
-        stream: [_window(dataset[sample]) for sample in range(len(dataset))]
+        stream: [_item(dataset, sample) for sample in range(len(dataset))]
         for stream, dataset in zip(STREAMS, datasets, strict=True)
         if dataset is not None
     }
 
 
-def _window(item):
-    return [*item["tokens"].tolist(), int(item["labels"][-1])]
+def _item(dataset, sample):
+    # With no switch on, a worker keeps its first sample's loss mask, pad holes and all. That
+    # depends on the worker and not on the window, so each sample is made as a worker's first.
+    for part in getattr(dataset, "datasets", [dataset]):
+        part.masks_and_position_ids_are_cached = False
+    item = dataset[sample]
+    hidden = item.get("attention_mask")
+    furthest_back = [0] * len(item["tokens"])
+    if hidden is not None:
+        furthest_back = (~hidden[0]).int().argmax(dim=1).tolist()
+    return {
+        "tokens": [*item["tokens"].tolist(), int(item["labels"][-1])],
+        "loss_mask": item["loss_mask"].int().tolist(),
+        "position_ids": item["position_ids"].tolist(),
+        "furthest_back": furthest_back,
+    }

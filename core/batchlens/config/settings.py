@@ -137,6 +137,14 @@ PROCESSES_PER_NODE = Setting(
 NODES = Setting("nnodes", _LAUNCHED, "its nodes", exclusive_group=("ranks", "launcher"))
 EVAL_INTERVAL = Setting("eval_interval", INTERVAL, "iterations between them", Affects.EVALUATION)
 EOD_MASK_LOSS = Setting("eod_mask_loss", SWITCH, "no loss where the input is EOD")
+RESET_POSITIONS = Setting("reset_position_ids", SWITCH, "position ids restart after an EOD")
+RESET_ATTENTION = Setting("reset_attention_mask", SWITCH, "attention does not cross an EOD")
+NO_ATTENTION_MASK = Setting(
+    "no_create_attention_mask_in_dataloader", SWITCH, "the loader builds no attention mask"
+)
+DOCUMENT_MASKING = Setting(
+    "dataloader_inter_document_masking", SWITCH, "positions and attention restart with a document"
+)
 
 TOKENIZER_TYPE = Setting("tokenizer_type", text("TYPE"), "the trainer's name for its tokenizer")
 VOCAB_FILE = Setting("vocab_file", PATH, "the tokenizer's vocabulary")
@@ -187,6 +195,10 @@ FOR_TEXT: tuple[Setting[Any], ...] = (
     LEGACY_TOKENIZER,
     SEQUENCE_COUNTS,
     EOD_MASK_LOSS,
+    RESET_POSITIONS,
+    RESET_ATTENTION,
+    NO_ATTENTION_MASK,
+    DOCUMENT_MASKING,
 )
 SHARED: tuple[Setting[Any], ...] = (
     DATA_PATH,

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,17 @@ import numpy as np
 from batchlens.common.arrays import Array, ints
 from batchlens.common.phrases import counted
 from batchlens.common.progress import note, report
+from batchlens.config.settings import SEQ_LENGTH
 from batchlens.corpus import output
 from batchlens.corpus.writer import write_corpus
-from batchlens.errors import DataError
+from batchlens.errors import DataError, MissingSetting, SettingError
 from batchlens.run import guard
 from batchlens.run.fetching import cost_of_windows
+from batchlens.run.masks import MaskRules
 from batchlens.run.run import Run
 from batchlens.run.selection import Selection
 from batchlens.run.stream import NEVER, Reads
-from batchlens.run.window import TOKENS_AT_ONCE, Span, Windows
+from batchlens.run.window import TOKENS_AT_ONCE, Span, Window, Windows
 from batchlens.storage.allowance import announce
 from batchlens.text.padding import may_replace_pad
 
@@ -83,8 +86,12 @@ def _json(value: object, ascii_only: bool) -> str:
 @dataclass(frozen=True)
 class Export:
     selections: list[Selection]
+    with_masks: bool = False
+    """Whether JSON Lines also give what the trainer makes of each window."""
 
     def __post_init__(self) -> None:
+        if self.with_masks:
+            self._check_masks()
         costs = (cost_of_windows(each.stream, each.count) for each in self.selections)
         announce(f"Reading {counted(self.count, 'window')}", costs)
 
@@ -153,7 +160,34 @@ class Export:
                 yield ', "labels": ['
                 yield from _ids(windows.label_stretches(place))
                 yield "]"
+            if self.with_masks:
+                yield self._masks_json(windows[place], iteration)
             yield "}\n"
+
+    def _masks_json(self, window: Window, iteration: int | None) -> str:
+        segment = self.selections[0].segment
+        masks = MaskRules.of(segment, iteration).masks(window, self._positions)
+        fields = {
+            "loss_mask": masks.loss.astype(int).tolist(),
+            "position_ids": masks.position_ids.tolist(),
+            "attention_cuts": masks.attention_cuts.tolist(),
+        }
+        return f", {json.dumps(fields)[1:-1]}"
+
+    @cached_property
+    def _positions(self) -> int | None:
+        return self.selections[0].segment.config.known(SEQ_LENGTH)
+
+    def _check_masks(self) -> None:
+        run = self._run
+        if not (run.plan.is_training_run or self._positions):
+            raise SettingError("--masks needs a run's windows, and these are stored documents")
+        jobs = [job for piece in self.selections for job in piece.segment.jobs]
+        for job in jobs:
+            if MaskRules.of(run.segment, job.resumed_after + 1).lacks_eod:
+                raise MissingSetting("These masks depend on the EOD: give --eod-id or --tokenizer")
+        if run.text.failure and may_replace_pad(run.plan.config, run.plan.tokenizers):
+            note("No tokenizer found, so the loss mask assumes that these windows hold no pad id")
 
     def npy(self) -> Iterator[bytes | memoryview]:
         width = None

@@ -19,9 +19,11 @@ from batchlens.config.settings import (
     EVAL_ITERS,
     GLOBAL_BATCH_SIZE,
     MICRO_BATCH_SIZE,
+    NO_ATTENTION_MASK,
     NODES,
     PROCESSES_PER_NODE,
     RAMPUP_BATCH_SIZE,
+    RESET_ATTENTION,
     SEED,
     SEQ_LENGTH,
     SPLIT,
@@ -123,6 +125,9 @@ class FamilyEvidence(TrainerSigns):
         sharding = flags.get("data_sharding")
         if sharding:
             flags[NO_DATA_SHARDING.name] = _NEGATED.get(sharding, sharding)
+        builds_mask = flags.get("create_attention_mask_in_dataloader")
+        if builds_mask and flags.get(RESET_ATTENTION.name) == ("True",):  # Or it changes nothing.
+            flags[NO_ATTENTION_MASK.name] = _NEGATED.get(builds_mask, builds_mask)
         return flags
 
 

@@ -28,6 +28,7 @@ END_STEP = Setting("end_iteration", whole(), "batch_viewer.py: last step, includ
 SAVE_PATH = Setting("save_path", PATH, "batch_viewer.py: the folder for indicies.npy")
 LOAD_PATH = Setting("load_path", PATH, "batch_viewer.py: the corpus")
 JSON = Setting("json", SWITCH, "the same as --format jsonl")
+MASKS = Setting("masks", SWITCH, "add the loss mask and the position ids to JSON Lines")
 FORCE = Setting("force", SWITCH, "replace the output if it exists")
 _PYTHIA_LAST_STEP = 143_000
 
@@ -39,14 +40,18 @@ def run(arguments: Arguments) -> int:
         arguments = replace(arguments, sources=(*arguments.sources, corpus))
     opened = shared.open_run(arguments)
     selections = [shared.of_rank_asked(each, options) for each in _select(opened, options)]
-    export = Export(selections)
+    export = Export(selections, with_masks=bool(options[MASKS]))
     path = options[OUTPUT_FILE]
     form = options[FORMAT] or ("jsonl" if options[JSON] else None)
     if _as_batch_viewer(options) and not (path or form):
         folder = Path(os.path.expanduser(options[SAVE_PATH] or "token_indicies"))
         folder.mkdir(parents=True, exist_ok=True)
         path = str(folder / "indicies.npy")
+    if options[MASKS] and not (form or path):
+        form = "jsonl"
     form = form or format_of(path or "")
+    if options[MASKS] and form != "jsonl":
+        raise SettingError("--masks is for JSON Lines: give --format jsonl, or a .jsonl file")
     numbered = form == "text" and bool(options[PRINT_TEXT] or options[PRINT_TOKENS])
     if (
         form in ("text", "jsonl")
@@ -165,6 +170,7 @@ COMMAND = Command(
         FORMAT,
         OUTPUT_FILE,
         JSON,
+        MASKS,
         FORCE,
         PRINT_TEXT,
         PRINT_TOKENS,

@@ -25,6 +25,7 @@ _FOR_GPT = f"nemo.collections.llm.gpt.data.pre_training.{DATA_MODULE}"  # T5's h
 _DATA_KEYS: tuple[Setting[Any], ...] = (
     *(settings.SEED, settings.SEQ_LENGTH, settings.SPLIT, settings.EOD_MASK_LOSS),
     *(settings.MICRO_BATCH_SIZE, settings.GLOBAL_BATCH_SIZE, settings.RAMPUP_BATCH_SIZE),
+    *(settings.RESET_POSITIONS, settings.RESET_ATTENTION),
     family.DATALOADER_TYPE,
 )
 _TRAINER_KEYS: tuple[Setting[Any], ...] = nemo.VAL_INTERVAL, nemo.VAL_BATCHES, nemo.TEST_BATCHES

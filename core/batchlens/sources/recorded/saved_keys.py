@@ -7,7 +7,11 @@ from typing import Any
 from batchlens.config.config import Setting
 from batchlens.config.settings import (
     DATA_PATH,
+    DOCUMENT_MASKING,
     EOD_MASK_LOSS,
+    NO_ATTENTION_MASK,
+    RESET_ATTENTION,
+    RESET_POSITIONS,
     SEED,
     SEQ_LENGTH,
     SEQUENCE_COUNTS,
@@ -27,7 +31,9 @@ _NEEDED: Mapping[str, Setting[Any]] = {
 }
 _OPTIONAL: Mapping[str, Setting[Any]] = {
     "path_to_cache": DATA_CACHE_PATH,
-    **{setting.name: setting for setting in (SURPLUS, EOD_MASK_LOSS, SEQUENCE_COUNTS)},
+    "inter_document_masking": DOCUMENT_MASKING,
+    **{setting.name: setting for setting in (SURPLUS, SEQUENCE_COUNTS)},
+    **{setting.name: setting for setting in (EOD_MASK_LOSS, RESET_POSITIONS, RESET_ATTENTION)},
 }
 # By key of GPTDatasetConfig: the value that is refused, and why.
 _REFUSED = {
@@ -76,6 +82,8 @@ class SavedKeys:
             self.take(setting, dataset.get(key, UNREADABLE))
         for key in _OPTIONAL.keys() & dataset.keys():
             self.take(_OPTIONAL[key], dataset[key])
+        if dataset.get("create_attention_mask") is False and dataset.get(RESET_ATTENTION.name):
+            self.take(NO_ATTENTION_MASK, True)
         self.take(DATA_PATH, _words(dataset.get("blend", None if by_stream else UNREADABLE)))
         if by_stream:
             self.take(SPLIT, None)
