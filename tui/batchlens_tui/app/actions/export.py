@@ -14,13 +14,24 @@ from batchlens.run.export import Export, format_of
 from batchlens.run.selection import select_iterations, select_samples
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.dialogs import Prompt, Report
+from batchlens_tui.app.model.view import Place
+from batchlens_tui.app.state import DOCUMENT, State
+
+
+def _in_view(state: State) -> tuple[Place, int] | None:
+    """Return the document or the window that is on screen, and its number."""
+    if state.tab == DOCUMENT and state.document:
+        return Place(state.document.view, None, state.document.number), state.document.number
+    if state.frame and state.frame.sample is not None:
+        return state.frame.request.place, state.frame.sample
+    return None
 
 
 def copy_command(context: Context) -> None:
-    frame = context.state.frame
-    if not frame or frame.sample is None:
+    shown = _in_view(context.state)
+    if not shown:
         return
-    place = frame.request.place
+    place, sample = shown
     view, words = place.view, ["batchlens"]
     if place.iteration is None:
         words += [*view.run.words, *view.segment.job_flag(None)]
@@ -32,17 +43,19 @@ def copy_command(context: Context) -> None:
         words += ["--stream", view.stream.name]
     if place.iteration is not None:
         words += ["--iteration", str(place.iteration)]
-    command = as_command([*words, f"--{view.noun}", str(frame.sample)])
+    command = as_command([*words, f"--{view.noun}", str(sample)])
     context.copy(command)
     context.say(f"Sent to the clipboard: {command}", "good")  # The terminal never confirms.
 
 
 def write(context: Context, whole_batch: bool = False) -> None:
-    frame = context.state.frame
-    if not frame or (sample := frame.sample) is None:
+    shown = _in_view(context.state)
+    if not shown:
         return
-    view, iteration = frame.request.place.view, frame.request.place.iteration
+    place, sample = shown
+    view, iteration = place.view, place.iteration
     batch = iteration if whole_batch else None
+    noun = "document" if view.of_documents else "window"
 
     def save(path: str) -> str:
         if batch:
@@ -52,14 +65,14 @@ def write(context: Context, whole_batch: bool = False) -> None:
         _unused(path)
         export = Export(chosen)
         export.write(path, format_of(path), force=False)
-        return f"Wrote {counted(export.count, 'window')} to {path}"
+        return f"Wrote {counted(export.count, noun)} to {path}"
 
     def answered(path: str) -> None:
         context.write(partial(save, path.strip()), partial(context.say, style="good"))
 
     name = f"{view.stream.name}-iteration-{batch}" if batch else f"{view.noun}-{sample}"
-    label = f"Write the {'batch' if batch else 'window'} to"
-    prompt = Prompt(label, answered, f"{name}.txt", hint=".txt .jsonl .npy")
+    label = f"Write the {'batch' if batch else noun} to"
+    prompt = Prompt(label, answered, f"{name}.txt", hint=".txt .jsonl .npy", is_path=True)
     if iteration:
         prompt.hint = f"Tab: the {'window' if batch else 'whole batch'}; {prompt.hint}"
         prompt.on_tab = partial(write, context, not batch)
@@ -84,7 +97,7 @@ def write_report(context: Context, report: Report) -> None:
         context.write(partial(save, path.strip()), partial(context.say, style="good"))
 
     name = "-".join(re.findall("[a-z0-9]+", report.heading.lower().replace(",", ""))[:6])
-    context.ask(Prompt("Write the report to", answered, f"{name}.md"))
+    context.ask(Prompt("Write the report to", answered, f"{name}.md", is_path=True))
 
 
 def _unused(typed: str) -> Path:

@@ -50,4 +50,4 @@ def merge_marked(context: Context) -> None:
         context.write(partial(work, path.strip()), partial(done, path.strip()))
 
     label = f"Merge {len(marked)}, in the order marked, into"
-    context.ask(Prompt(label, answered, hint="a new prefix"))
+    context.ask(Prompt(label, answered, hint="a new prefix", is_path=True))

@@ -1,7 +1,7 @@
 """Every action, once. The bindings, the footer, the help and the palette come from this table."""
 # ruff: noqa: E501 (an action a line reads best)
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -29,6 +29,7 @@ from batchlens_tui.app.state import BATCH, CORPORA, DOCUMENT, TIMELINE, State
 # Where a key applies: a panel of the batch view, or one of the other views.
 WINDOWS, DATASETS = ("batch", "window"), ("datasets",)
 PANELS = (*WINDOWS, *DATASETS)
+TEXTS = (*WINDOWS, DOCUMENT)
 IN_RUN = (*PANELS, TIMELINE)
 ANYWHERE = (*IN_RUN, CORPORA, DOCUMENT)
 
@@ -56,11 +57,29 @@ class Action:
 
 def _help(context: Context) -> None:
     here = keys_in_force(context.state)
+    offered = (action_for(key, here) for key in footer(context.state))
+    first = [a for a in offered if a and a.name not in ("help", "quit")]
+    sections = sorted(SECTIONS.items(), key=lambda section: here not in section[1][0].where)
     lines = []
-    for heading, actions in sorted(SECTIONS.items(), key=lambda s: here not in s[1][0].where):
-        rows = (f"  {a.keys:<10} {a.name:<20}{a.detail}" for a in actions)
-        lines += [Line(heading, "accent strong"), *(Line(row, is_cut=True) for row in rows), Line()]
+    for heading, actions in [("Here", first), *sections]:
+        rows = (Line(row, is_cut=True) for row in _help_rows(actions))
+        lines += [Line(heading, "accent strong"), *rows, Line()]
     context.ask(Report("Keys", [*lines, *(Line(text, "quiet") for text in _SIGNS)]))
+
+
+def _help_rows(actions: Sequence[Action]) -> list[str]:
+    """An action that only goes the other way shares a row with its twin."""
+    backs = {a.name.replace("previous", "next"): a for a in actions if "previous " in a.name}
+    names = {action.name for action in actions}
+    rows = []
+    for action in actions:
+        detail = action.detail
+        if "previous " in action.name and action.name.replace("previous", "next") in names:
+            continue
+        if action.name in backs:
+            detail = "; ".join(filter(None, [detail, f"{backs[action.name].keys} goes back"]))
+        rows.append(f"  {action.keys:<10} {action.name:<18}{detail}")
+    return rows
 
 
 def _palette(context: Context) -> None:
@@ -97,6 +116,10 @@ def _on_screen(action: str) -> Callable[..., None]:
     return lambda context, direction: context.perform(action, direction)
 
 
+def _turn(halves: int) -> Callable[[Context], None]:
+    return lambda context: context.perform("turn", halves)
+
+
 _SIGNS = (
     "In a packing strip, ┃ is an EOD, ╳ a document that ends without one, ╌ padding, and ! a wrong "
     "length. Underlined targets carry no loss.",
@@ -111,7 +134,7 @@ SECTIONS = {
         _placed("Enter", "document", "open the whole of the selected one", documents.open_selected, WINDOWS),
         *_pair(("d", "D"), "document", "select it in this window", _on_screen("section"), PANELS),
         *_pair(("e", "E"), "EOD", "", _on_screen("eod"), PANELS),
-        _placed("&", "filter", "rank:5, corpus:code, eod:0, flagged, text", listing.ask, PANELS),
+        _placed("&", "filter", "rank:5, corpus:code, eod:>5, flagged, text", listing.ask, PANELS),
         _placed("u", "unusual first", "sort the batch by triage", triage.toggle_sorting, PANELS),
         _placed("U", "sort", "by corpus, rank, documents or EODs", listing.next_sorting, PANELS),
         _placed("t", "tokens", "show text, ids, or input beside target", navigation.next_layout, (*PANELS, DOCUMENT)),
@@ -119,15 +142,19 @@ SECTIONS = {
         Action("Shift+Tab", "previous panel", "", partial(navigation.to_panel, direction=-1), PANELS),
         Action("f", "fill", "the screen with this panel", "fill", PANELS),
         Action("Enter", "browse", "the stream or corpus selected in Datasets", _browse, DATASETS),
-        _placed("y", "copy", "the command that opens this window", export.copy_command, PANELS),
-        _placed("w", "write", "this window or batch to a file", export.write, PANELS),
+        _placed("y", "copy", "the command that opens what is shown", export.copy_command, (*PANELS, DOCUMENT)),
+        _placed("w", "write", "the window, batch or document to a file", export.write, (*PANELS, DOCUMENT)),
+        Action("Space", "next page", "of the text", _turn(2), TEXTS),
+        Action("b", "previous page", "", _turn(-2), TEXTS),
+        Action("Ctrl+D", "next half page", "", _turn(1), TEXTS),
+        Action("Ctrl+U", "previous half page", "", _turn(-1), TEXTS),
     ),
     "Timeline": (
         _charted("→ ] l", "later", "by a column; j by one iteration", partial(timeline.move, columns=1)),
         _charted("← [ h", "earlier", "by a column; k by one iteration", partial(timeline.move, columns=-1)),
         _charted("+", "zoom in", "also the wheel", partial(timeline.zoom, factor=0.5)),
         _charted("-", "zoom out", "", partial(timeline.zoom, factor=2)),
-        _charted("T", "tokens or iterations", "on the axis", timeline.toggle_tokens),
+        _charted("T", "token axis", "count tokens, or iterations again", timeline.toggle_tokens),
         _charted("Enter", "open batch", "at the cursor", timeline.open_batch),
         _charted("Space", "mark range", "from here to where the cursor goes", timeline.mark),
         _charted("i", "stats", "of the marked range, or of all in view", timeline.sum_up),
@@ -172,22 +199,22 @@ SECTIONS = {
         Action("x Ctrl+C", "cancel", "long work", navigation.cancel),
         Action(":", "palette", "every action by name, and the themes", _palette),
         Action("?", "help", "", _help),
-        Action("q", "quit", "", "leave"),
+        Action("q", "quit", "during long work, cancel that", "leave"),
     ),
 }
 # fmt: on
 ACTIONS = [action for actions in SECTIONS.values() for action in actions]
 
-_IN_WINDOWS = "s z / g Enter & ] Backspace t Tab e o v F U y w"
 _FOOTERS = {
-    "batch": _IN_WINDOWS,
-    "window": _IN_WINDOWS,
-    "datasets": "Enter Space m o v Tab Backspace",
-    TIMELINE: "+ - Enter s z Space i F G g Backspace",
-    CORPORA: "Enter U Tab Space m V o Backspace",
-    DOCUMENT: "Enter Backspace ] t g",
+    "batch": "s z / g Enter & ] t",
+    "window": "Space t Enter d e y w",
+    "datasets": "Enter Tab Space o v",
+    TIMELINE: "s z Enter + - Space F",
+    CORPORA: "Enter U Tab Space V",
+    DOCUMENT: "Enter Backspace Space ] y w",
 }
 """The most useful keys come first, as the last give way on a narrow screen."""
+_MOST_OFFERED = 7
 
 
 def keys_in_force(state: State) -> str:
@@ -207,5 +234,21 @@ def footer(state: State) -> dict[str, str]:
         idle += ["s", "F", "G"]
     if state.place and state.place.iteration is None:
         idle += ["&", "U"]
-    keys = (key for key in f"{_FOOTERS[where]} : ? q".split() if key not in idle)
+    wanted = dict.fromkeys([*_keys_for_the_job(state), *_FOOTERS[where].split()])
+    keys = [key for key in wanted if key not in idle][:_MOST_OFFERED]
+    keys += [":", "?", "q"]
     return {key: action.name for key in keys if (action := action_for(key, where))}
+
+
+def _keys_for_the_job(state: State) -> list[str]:
+    """Return the keys that carry on with what the user has begun."""
+    if state.tab == TIMELINE and state.anchor is not None:
+        return ["z", "i", "Esc"]
+    if state.tab not in (BATCH, TIMELINE) or keys_in_force(state) in DATASETS:
+        return []
+    keys = []
+    if state.other:
+        keys += ["=", "C"]
+    if state.finder or state.suspects:
+        keys += ["n", "L"]
+    return keys

@@ -1,6 +1,7 @@
 """The rows of a batch that pass a filter, in the order of a sorting."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,7 +16,16 @@ from batchlens_tui.app.model.view import Place
 
 UNUSUAL = "most unusual first"
 SORTINGS = ("", "by corpus", "by rank", "most documents first", "most EODs first")
-FILTERS = "rank:5, corpus:code, eod:0, flagged, or a text"
+FILTERS = "rank:5, corpus:code, eod:>5, flagged, or a text"
+_SIGNS = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    "!=": operator.ne,
+    ">": operator.gt,
+    "<": operator.lt,
+    "=": operator.eq,
+    "": operator.eq,
+}
 
 
 @dataclass(frozen=True)
@@ -59,11 +69,11 @@ def list_rows(place: Place, listing: Listing, suspects: Suspects | None) -> List
 
 
 def _of_rank(place: Place, rows: list[int], typed: str) -> list[int]:
-    rank = _number("rank", typed)
+    passes = _comparison("rank", typed)
     ranks = _ranks(place)
-    if rank > max(ranks):
-        raise SettingError(f"rank:{rank}: the data-parallel ranks are 0 to {max(ranks)}")
-    return [row for row in rows if ranks[row] == rank]
+    if not any(map(passes, ranks)):
+        raise SettingError(f"rank:{typed}: the data-parallel ranks are 0 to {max(ranks)}")
+    return [row for row in rows if passes(ranks[row])]
 
 
 def _of_corpus(place: Place, rows: list[int], typed: str) -> list[int]:
@@ -74,8 +84,8 @@ def _of_corpus(place: Place, rows: list[int], typed: str) -> list[int]:
 
 
 def _with_eods(place: Place, rows: list[int], typed: str) -> list[int]:
-    count = _number("eod", typed)
-    return [row for row, eods in _eod_counts(place, rows).items() if eods == count]
+    passes = _comparison("eod", typed)
+    return [row for row, eods in _eod_counts(place, rows).items() if passes(eods)]
 
 
 _TESTS = {"rank": _of_rank, "corpus": _of_corpus, "eod": _with_eods}
@@ -118,11 +128,15 @@ def sortings_for(place: Place) -> list[str]:
     return [sorting for sorting, can in zip(SORTINGS, possible, strict=True) if can]
 
 
-def _number(name: str, typed: str) -> int:
+def _comparison(name: str, typed: str) -> Callable[[int], bool]:
+    sign = next(sign for sign in _SIGNS if typed.startswith(sign))
     try:
-        return whole_number(typed)
+        bound = whole_number(typed.removeprefix(sign))
     except ValueError:
-        raise SettingError(f"{name}: takes a number, such as {name}:0, not {typed!r}") from None
+        raise SettingError(
+            f"{name}: takes a number, such as {name}:0 or {name}:>5, not {typed!r}"
+        ) from None
+    return lambda number: bool(_SIGNS[sign](number, bound))
 
 
 def _ranks(place: Place) -> list[int]:

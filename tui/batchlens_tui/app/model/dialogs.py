@@ -20,6 +20,8 @@ class Prompt:
     on_tab: Callable[[], object] | None = None
     may_be_empty: bool = False
     """Whether an empty answer is delivered too."""
+    is_path: bool = False
+    """Then Tab completes it. `on_tab` applies only until the text is edited."""
 
 
 @dataclass(frozen=True)

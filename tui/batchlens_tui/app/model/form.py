@@ -72,7 +72,7 @@ def edits(before: Typed, now: Typed) -> Typed:
 
 
 def with_edits(arguments: Arguments, changes: Typed) -> Arguments:
-    flags = SourceConfig(dict(arguments.flags.values), arguments.flags.flags_seen)
+    flags = SourceConfig(dict(arguments.flags.values), flags_seen=arguments.flags.flags_seen)
     for setting, text in changes.items():
         flags.set(setting.name, words_typed(setting, text), FLAGS)
     return replace(arguments, flags=flags)

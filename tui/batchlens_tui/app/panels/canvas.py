@@ -151,6 +151,11 @@ class Scrolled(Drawn, can_focus=True):
     def action_page(self, direction: int) -> None:
         self.move(direction * max(2, self.room - 1))
 
+    def turn(self, halves: int) -> None:
+        """Move by half pages, as less does."""
+        page = max(2, self.room - 1)
+        self.move(int(halves * page / 2))
+
     def action_end(self, direction: int) -> None:
         self.move(direction * 2**62)
 

@@ -6,12 +6,14 @@ from rich.cells import cell_len
 from textual import events
 
 from batchlens.common.escapes import escape
+from batchlens_tui.app.model.completion import complete_path
 from batchlens_tui.app.model.dialogs import Prompt
 from batchlens_tui.app.model.line_editor import LineEditor
 from batchlens_tui.app.model.rows import Row, width_of
 from batchlens_tui.app.panels.canvas import Drawn, wrapped
 
 _MOST_LINES = 3
+_MOST_CHOICES = 20
 _HINTS_THAT_STAY = 2
 """Help and quit, which come last."""
 
@@ -21,6 +23,8 @@ class StatusBar(Drawn):
 
     prompt: Prompt | None = None
     _message = ("", "")
+    _offered = ""
+    """The prompt's text before it was edited."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -41,8 +45,13 @@ class StatusBar(Drawn):
         self._progress[source] = text
         self._changed()
 
+    @property
+    def shows_progress(self) -> bool:
+        return any(self._progress.values())
+
     def ask(self, prompt: Prompt) -> None:
         self.prompt = prompt
+        self._offered = prompt.text
         self._editor = LineEditor(prompt.text, self._answers.get(prompt.label, ()))
         self._changed()
 
@@ -64,12 +73,22 @@ class StatusBar(Drawn):
         elif event.key == "enter":
             self.prompt = None
             self._answer(prompt, self._editor.text)
-        elif event.key == "tab" and prompt.on_tab:
-            prompt.on_tab()
+        elif event.key == "tab":
+            self._tab(prompt)
         elif event.is_printable:
             self._editor.insert(event.character or "")
         else:
             self._editor.press(event.key)
+
+    def _tab(self, prompt: Prompt) -> None:
+        is_edited = self._editor.text != self._offered
+        if prompt.is_path and (is_edited or not prompt.on_tab):
+            completion = complete_path(self._editor.text)
+            self._editor.press("end")
+            self._editor.insert(completion.text.removeprefix(self._editor.text))
+            prompt.hint = "  ".join(completion.choices[:_MOST_CHOICES])
+        elif prompt.on_tab:
+            prompt.on_tab()
 
     def _answer(self, prompt: Prompt, text: str) -> None:
         if text.strip():
@@ -92,7 +111,7 @@ class StatusBar(Drawn):
             return [_prompt_row(self.prompt, self._editor, width)]
         progress = next(filter(None, self._progress.values()), None)
         if progress:
-            return [[(f" {escape(progress)}", "accent"), ("   Esc or x cancels", "quiet")]]
+            return [[(f" {escape(progress)}", "accent"), ("   Esc or q cancels", "quiet")]]
         message, style = self._message
         if message:
             lines = wrapped(message, width - 2, _MOST_LINES) or [""]

@@ -38,7 +38,7 @@ class Browser(Screen[None]):
     def __init__(self, context: Context, status: StatusBar) -> None:
         super().__init__()
         self._actions, self.state, self.status = context, context.state, status
-        self._filled = self._warned = False
+        self._filled = self._warned = self._cancelled = False
         self.state.follow(self._arrange, State.tab, State.panel)
         self.state.follow(
             self._offer_keys,
@@ -87,16 +87,29 @@ class Browser(Screen[None]):
                 self.state.panel = name
 
     def action_press(self, number: int) -> None:
+        if _KEYS[number] != "q":
+            self._cancelled = False
         action = table.action_for(_KEYS[number], table.keys_in_force(self.state))
         if action:
             action(self._actions)
 
     def action_leave(self) -> None:
-        if self._actions.worker.is_writing and not self._warned:
+        """During long work, the first q only stops that."""
+        context = self._actions
+        if context.worker.is_writing and not self._warned:
             self._warned = True
             self.status.say("A file is still being written. Press q again to give it up", "warn")
+        elif self.status.shows_progress and not (context.worker.is_writing or self._cancelled):
+            self._cancelled = True
+            navigation.cancel(context)
         else:
             self.app.exit()
+
+    def action_turn(self, halves: int) -> None:
+        """In the batch view, it is the window's text that turns, whichever panel has the focus."""
+        text = self.batch_view.window if self.state.tab == BATCH else self.focused
+        if isinstance(text, Scrolled):
+            text.turn(halves)
 
     def action_fill(self) -> None:
         self._filled = not self._filled

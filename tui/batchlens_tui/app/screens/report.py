@@ -25,6 +25,9 @@ class ReportDialog(ModalScreen[None]):
         key("escape,q,x,question_mark,backspace", "close"),
         key("enter", "choose"),
         key("space", "tick"),
+        key("b", "turn(-2)"),
+        key("ctrl+d", "turn(1)"),
+        key("ctrl+u", "turn(-1)"),
         key("y", "copy"),
         key("w", "write"),
     ]
@@ -58,7 +61,13 @@ class ReportDialog(ModalScreen[None]):
         self._lines.action_choose()
 
     def action_tick(self) -> None:
-        self._lines.tick()
+        if any(line.tick for line in self._report.lines):
+            self._lines.tick()
+        else:
+            self._lines.turn(2)
+
+    def action_turn(self, halves: int) -> None:
+        self._lines.turn(halves)
 
     def action_copy(self) -> None:
         # It stays open, since a terminal may ignore the clipboard, and then w is the way.

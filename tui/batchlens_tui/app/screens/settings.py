@@ -1,5 +1,7 @@
 """The form that edits a run's settings, or turns a corpus into a run."""
 
+import os
+import re
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -15,12 +17,14 @@ from batchlens.config import settings
 from batchlens.config.config import Setting
 from batchlens.errors import SettingError
 from batchlens.trainers.registry import NAMES
+from batchlens_tui.app.model.completion import complete_path
 from batchlens_tui.app.model.dialogs import Form, Typed
 from batchlens_tui.app.model.form import EDITED, FIELDS, words_typed
 from batchlens_tui.app.panels.canvas import key, retitle
 from batchlens_tui.app.panels.picker import Picker
 
 _LONGEST_OBVIOUS_SHAPE = len("PATH")
+_PATHS = (settings.DATA_PATH, settings.PATH_MAP, settings.TOKENIZER)
 
 
 class _Field(Horizontal):
@@ -39,6 +43,20 @@ class _Field(Horizontal):
         yield self._label
         yield self.editor
         yield self._origin
+
+    def complete(self) -> bool:
+        editor = self.editor
+        if self.setting not in _PATHS or not isinstance(editor, Input):
+            return False
+        if editor.message_queue_size or editor.value == self._first_value:
+            return False  # Keys that were typed ahead mean the next field.
+        word = re.split(r"[ =]", editor.value)[-1]
+        is_whole = os.path.exists(os.path.expanduser(word)) or os.path.exists(f"{word}.idx")
+        if not word or (is_whole and not word.endswith("/")):
+            return False
+        rest = complete_path(word, corpora=True).text.removeprefix(word)
+        editor.insert(rest, len(editor.value))
+        return bool(rest)
 
     def on_descendant_focus(self) -> None:
         self._label.add_class("-current")
@@ -99,7 +117,8 @@ class SettingsForm(ModalScreen[None]):
     HORIZONTAL_BREAKPOINTS = [(0, "-cramped"), (70, "-wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         key("escape,ctrl+c", "back"),
-        key("tab,down", "app.focus_next"),
+        key("tab", "complete"),
+        key("down", "app.focus_next"),
         key("shift+tab,up", "app.focus_previous"),
         # Without priority, these wait until the field has taken the letters typed before them.
         Binding("enter", "submit"),
@@ -129,6 +148,11 @@ class SettingsForm(ModalScreen[None]):
 
     def on_input_submitted(self) -> None:
         self.action_submit()
+
+    def action_complete(self) -> None:
+        """Complete a path that is being typed, or else move on to the next field."""
+        if not any(field.complete() for field in self._fields if field.editor is self.focused):
+            self.focus_next()
 
     def action_submit(self) -> None:
         typed = self._checked()
