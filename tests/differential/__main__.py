@@ -43,6 +43,7 @@ def differences(configuration, folder, compared):
         for name in theirs[0]:
             if [item[name] for item in ours] != [item[name] for item in theirs]:
                 yield f"the {stream} stream differs in {name}"
+    yield from cleaning.differences(configuration, flags, folder, compared)
 
 
 def as_fed(record, configuration):
@@ -53,7 +54,6 @@ def as_fed(record, configuration):
         "tokens": [0 if token == configuration.pad_id else token for token in record["tokens"]],
         "furthest_back": [max(cut for cut in cuts if cut <= place) for place in positions],
     }
-    yield from cleaning.differences(configuration, flags, folder, compared)
 
 
 def main():

@@ -12,6 +12,7 @@ from textual.app import App
 from textual.filter import LineFilter
 from textual.message import Message
 
+from batchlens.common.escapes import escape
 from batchlens.sources.arguments import Arguments
 from batchlens.storage.allowance import Statement
 from batchlens_tui.app.actions import follow
@@ -20,6 +21,7 @@ from batchlens_tui.app.cell_widths import count_spacing_marks
 from batchlens_tui.app.filters import AsciiOnly, Harmless
 from batchlens_tui.app.loader import Loader
 from batchlens_tui.app.model.dialogs import Choice, Form, Menu, Prompt, Report
+from batchlens_tui.app.model.run_names import run_name
 from batchlens_tui.app.panels.status import StatusBar
 from batchlens_tui.app.screens.browser import Browser
 from batchlens_tui.app.screens.menu import MenuDialog
@@ -27,6 +29,7 @@ from batchlens_tui.app.screens.report import ReportDialog
 from batchlens_tui.app.state import Options, State
 
 _SECONDS_BETWEEN_LINE_CHECKS = _SECONDS_BETWEEN_POLLS = 2
+_SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
 
 
 @dataclass
@@ -57,6 +60,10 @@ class _AppContext(Context):
 
     def say(self, text: str, style: str = "") -> None:
         self._status.say(text, style)
+
+    def alert(self, text: str) -> None:
+        self._app.bell()
+        self._app.set_alert(f"{run_name(self.state.arguments)}: {text}")
 
     def ask(self, dialog: Prompt | Report | Form | Menu) -> None:
         if isinstance(dialog, Prompt):
@@ -93,6 +100,7 @@ class Batchlens(App[None]):
     TITLE = "batchlens"
     ENABLE_COMMAND_PALETTE: ClassVar[bool] = False
     ALLOW_SELECT: ClassVar[bool] = False
+    _alert = ""
 
     def __init__(self, arguments: Arguments, options: Options | None = None) -> None:
         count_spacing_marks()
@@ -105,6 +113,17 @@ class Batchlens(App[None]):
     @property
     def busy(self) -> bool:
         return any(loader.busy for loader in self.actions.loaders)
+
+    def set_alert(self, text: str) -> None:
+        """Put a text in the terminal's title, or with none give the old title back."""
+        if not (text or self._alert):
+            return
+        title = escape(text, ascii_only=True) or self.TITLE
+        before = "" if self._alert else _SAVE_TITLE
+        after = "" if text else _RESTORE_TITLE
+        self._alert = text
+        if self._driver:  # Textual has no call for the title.
+            self._driver.write(f"{before}\x1b]2;{title}\x1b\\{after}")
 
     def use_theme(self, name: str) -> None:
         self.theme = name
@@ -135,6 +154,8 @@ class Batchlens(App[None]):
 
     async def on_event(self, event: events.Event) -> None:
         typed = isinstance(event, events.Key | events.Paste) and not event.is_forwarded
+        if typed:
+            self.set_alert("")
         if typed and isinstance(event, events.Key) and isinstance(self.screen, MenuDialog):
             self.screen.choices.press(event)
             return

@@ -36,6 +36,10 @@ class Context(ABC):
         """Show a message until the next key."""
 
     @abstractmethod
+    def alert(self, text: str) -> None:
+        """Ring the bell, and keep the text in the terminal's title until the next key."""
+
+    @abstractmethod
     def ask(self, dialog: Prompt | Report | Form | Menu) -> None: ...
 
     @abstractmethod

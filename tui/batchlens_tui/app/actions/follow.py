@@ -3,8 +3,9 @@
 from dataclasses import replace
 from functools import partial
 
-from batchlens.analysis.triage import Scope, default_scope
-from batchlens_tui.app.actions import navigation, runs
+from batchlens.analysis.spikes import Spike
+from batchlens.analysis.triage import Scope, around, default_scope
+from batchlens_tui.app.actions import navigation, runs, triage
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.batch import Listing
 from batchlens_tui.app.model.timeline import ELSEWHERE, FAILURE, RESTART, Timeline
@@ -66,6 +67,30 @@ def _gained(context: Context, old: Workspace, new: Workspace | runs.Opened | Non
     news = _news(old.timeline, state.workspace, state.cursor)
     if news:
         context.say(news, "bad")
+    _raise_alarm(context, old.timeline)
+
+
+def _raise_alarm(context: Context, old: Timeline) -> None:
+    new, run = context.workspace.timeline, context.workspace.run
+    failures = sorted(e for e in set(new.events) - set(old.events) if e.kind == FAILURE)
+    spike = _new_spike(old, new)
+    if failures:
+        context.alert(str(failures[-1]))
+        if run.log and run.log.final_failure:
+            news = f"New: {failures[-1]}. Press ! to see what was read"
+            triage.in_the_background(context, partial(default_scope, run), news)
+    elif spike:
+        context.alert(f"spike at {spike.onset:,}")
+        news = f"A new spike starts at iteration {spike.onset:,}"
+        triage.in_the_background(context, partial(around, spike, run), news)
+
+
+def _new_spike(old: Timeline, new: Timeline) -> Spike | None:
+    """As lines come in, a known spike may be given another onset. That is no news."""
+    for spike in reversed(new.spikes):
+        if not any(spike.onset <= each.peak and each.onset <= spike.peak for each in old.spikes):
+            return spike
+    return None
 
 
 def _news(old: Timeline, workspace: Workspace, cursor: int | None) -> str:
@@ -74,9 +99,9 @@ def _news(old: Timeline, workspace: Workspace, cursor: int | None) -> str:
     if FAILURE in events:
         offer = ". Press ! to see what was read" if log and log.final_failure else ""
         return f"New: {events[FAILURE]}{offer}"
-    onsets = {spike.onset for spike in new.spikes} - {spike.onset for spike in old.spikes}
-    if onsets:
-        onset = max(onsets)
+    spike = _new_spike(old, new)
+    if spike:
+        onset = spike.onset
         at = cursor or 0
         key = "S" if at > onset else "s"
         offer = "z triages it" if at == onset else f"{key} leads there"

@@ -1,6 +1,7 @@
 """Triage: from a spike to the few windows that stand out."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -15,6 +16,7 @@ from batchlens_tui.app.model.dialogs import Prompt
 from batchlens_tui.app.model.suspects import Suspects
 from batchlens_tui.app.model.triage_report import report_on
 from batchlens_tui.app.model.view import Place, View
+from batchlens_tui.app.model.workspace import Workspace
 from batchlens_tui.app.state import BATCH, TIMELINE
 from batchlens_tui.reports.triage import verdict
 
@@ -81,25 +83,53 @@ def toggle_sorting(context: Context) -> None:
         _examine(context, place.view, Scope(at, at, stream=place.view.stream.name), only_sorts=True)
 
 
-def _examine(context: Context, view: View, scope: Scope | range, only_sorts: bool = False) -> None:
-    """`scope` is of iterations, or a range of sample ids."""
-    state, run, stream = context.state, view.run, view.stream
+def in_the_background(context: Context, scope: Callable[[], Scope | None], news: str) -> None:
+    """Triage what a running job has just met, and stay with the job."""
+    state, view = context.state, navigation.training_view(context.state)
+    if not (view and view.length):
+        return
     workspace = context.workspace
 
-    def work() -> Suspects:
-        if isinstance(scope, range):
-            chosen = select_samples(view.segment, stream.name, scope)
-            incident = Incident(run, chosen, triage(run, stream, chosen.reads()))
-            places = [view.at_sample(s.sample, s.iteration) for s in incident.result.suspects]
-            return Suspects(view, (scope[0], scope[-1]), incident, places)
-        incident = Incident(run, scope, triage_range(run, scope))
-        places = [
-            workspace.view_of(run.segment_at(s.iteration or 1), stream.name).at_sample(
-                s.sample, s.iteration
-            )
-            for s in incident.result.suspects
-        ]
-        return Suspects(view, (scope.first, scope.last), incident, places, not only_sorts)
+    def work() -> Suspects | None:
+        found = scope()
+        if not found:
+            return None
+        return _suspects(workspace, workspace.view_of(view.segment, found.stream), found)
+
+    def examined(found: Suspects | None) -> None:
+        if not found or context.workspace.run is not view.run:
+            return
+        with state.together():
+            state.suspects = found
+            state.results = found
+            state.result = -1
+        said = " ".join(filter(None, [f"{news}.", found.doubt, verdict(found.result)]))
+        context.say(f"{said} L report", "bad")
+
+    context.worker.submit("watch", work, examined, context.fail)
+
+
+def _suspects(
+    workspace: Workspace, view: View, scope: Scope | range, is_report_due: bool = True
+) -> Suspects:
+    run, stream = view.run, view.stream
+    if isinstance(scope, range):
+        chosen = select_samples(view.segment, stream.name, scope)
+        incident = Incident(run, chosen, triage(run, stream, chosen.reads()))
+        places = [view.at_sample(s.sample, s.iteration) for s in incident.result.suspects]
+        return Suspects(view, (scope[0], scope[-1]), incident, places)
+    incident = Incident(run, scope, triage_range(run, scope))
+    places = []
+    for suspect in incident.result.suspects:
+        its_view = workspace.view_of(run.segment_at(suspect.iteration or 1), stream.name)
+        places.append(its_view.at_sample(suspect.sample, suspect.iteration))
+    return Suspects(view, (scope.first, scope.last), incident, places, is_report_due)
+
+
+def _examine(context: Context, view: View, scope: Scope | range, only_sorts: bool = False) -> None:
+    """`scope` is of iterations, or a range of sample ids."""
+    state = context.state
+    work = partial(_suspects, context.workspace, view, scope, not only_sorts)
 
     def examined(found: Suspects) -> None:
         with state.together():
