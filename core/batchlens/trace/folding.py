@@ -18,7 +18,9 @@ _REPLACED = {
     "\u2581": "",  # SentencePiece turns it into a space.
 }
 _CAPITALISED_WORD = re.compile(rb" ?[A-Z][a-z]*")
-_FIRST_TRY = 2  # Characters to fold, for each that is wanted.
+_NOT_ASCII = re.compile(r"[^\0-\x7f]+")
+_SHORT = 100
+_SPARE = 8  # Characters to fold beyond those wanted, since some are dropped.
 
 
 class Folding(dict[int, str | None]):
@@ -33,7 +35,8 @@ class Folding(dict[int, str | None]):
             spelled = set(b"".join(tokens).decode(errors="ignore"))
             self._alphabet = set("".join(map(self._folded_character, spelled)))
         of_ascii = [self[code] for code in range(128)]
-        self._ascii_table = "".join(each or " " for each in of_ascii).encode().ljust(256)
+        self._ascii_table = "".join(each or " " for each in of_ascii).encode()
+        self._ascii_table += bytes(range(128, 256))
         self._ascii_dropped = bytes(code for code in range(128) if not of_ascii[code])
 
     def __missing__(self, code: int) -> str | None:
@@ -51,13 +54,18 @@ class Folding(dict[int, str | None]):
         return "".join(_REPLACED.get(part, part) for part in kept)
 
     def fold(self, text: str) -> str:
-        if text.isascii():  # Several times faster, and this runs for every row.
-            return text.encode().translate(self._ascii_table, self._ascii_dropped).decode()
-        return text.translate(self)
+        is_ascii = text.isascii()
+        if not is_ascii and len(text) < _SHORT:
+            return text.translate(self)
+        # Bytes are translated ten times as fast, which leaves only the other characters.
+        content = text.encode(errors="ignore").translate(self._ascii_table, self._ascii_dropped)
+        if is_ascii:
+            return content.decode()
+        return _NOT_ASCII.sub(lambda run: run[0].translate(self), content.decode())
 
     def head(self, text: str, length: int) -> str:
         """Return the start of the folded text, without folding all of it."""
-        taken = _FIRST_TRY * length
+        taken = length + _SPARE
         folded = self.fold(text[:taken])
         while len(folded) < length and taken < len(text):
             taken *= 4
@@ -65,7 +73,7 @@ class Folding(dict[int, str | None]):
         return folded[:length]
 
     def tail(self, text: str, length: int) -> str:
-        taken = _FIRST_TRY * length
+        taken = length + _SPARE
         folded = self.fold(text[-taken:])
         while len(folded) < length and taken < len(text):
             taken *= 4

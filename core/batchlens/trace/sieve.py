@@ -113,6 +113,8 @@ class Sieve:
         if cut_escape >= 0:
             opening = opening[:cut_escape].rstrip(b"\\")
         text = opening.decode(errors="ignore")
+        if "\\" not in text:
+            return self._wanted.may_open(text)
         with suppress(ValueError):
             return self._wanted.may_open(json.loads(f'"{text}"'))
         return True

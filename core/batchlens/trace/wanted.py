@@ -8,7 +8,6 @@ with unknown tokens is also kept as the pieces between them, which a row must ho
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from enum import IntEnum
 from itertools import product
 from typing import NamedTuple
@@ -60,23 +59,37 @@ class Wanted:
 
     def add(self, document: int, tokens: Array) -> bool:
         """Return False if the document holds nothing to find it by."""
-        for number, body in enumerate(self._bodies(tokens)):
-            pieces = self._texts_between_unknowns(body)
-            folded_pieces = list(map(self.folding.fold, pieces))
-            folded = "".join(folded_pieces)
-            is_blank = len(pieces) == 1 and pieces[0] and not folded
-            if not number and not folded and not is_blank:
-                return False
-            self._tails_by_head[folded[:_END]].add(folded[-_END:])
-            if folded:
-                self._by_folded[_digest(folded)].add(document)
+        start = self._markers_at(tokens[:_MOST_MARKERS])
+        stop = len(tokens) - self._markers_at(tokens[start:][::-1][:_MOST_MARKERS])
+        pieces = self._texts_between_unknowns(tokens[start:stop])
+        folded = list(map(self.folding.fold, pieces))
+        is_blank = len(pieces) == 1 and pieces[0].isspace()
+        if not (any(folded) or is_blank):
+            return False
+        # A row can spell a marker out too. Then only the outermost one was added, or none.
+        for first, last in product(
+            {0, min(1, start), start}, {len(tokens), max(stop, len(tokens) - 1), stop}
+        ):
+            before = self._vocabulary.decode(tokens[first:start])
+            after = self._vocabulary.decode(tokens[stop:last])
             if len(pieces) == 1:
-                self._by_text[self._text_digest(pieces[0])].add(document)
-            elif len(folded_pieces[0]) >= _END:
-                self.lone_heads[folded[:_END]].append(_Pieces(document, folded_pieces))
-            elif len(folded_pieces[-1]) >= _END:
-                self.lone_tails[folded[-_END:]].append(_Pieces(document, folded_pieces))
+                self._by_text[self._text_digest(before + pieces[0] + after)].add(document)
+            whole = list(folded)
+            whole[0] = self.folding.fold(before) + whole[0]
+            whole[-1] += self.folding.fold(after)
+            self._add_folded(document, whole)
         return True
+
+    def _add_folded(self, document: int, pieces: list[str]) -> None:
+        folded = "".join(pieces)
+        head, tail = folded[:_END], folded[-_END:]
+        self._tails_by_head[head].add(tail)
+        if folded:
+            self._by_folded[_digest(folded)].add(document)
+        if len(pieces) > 1 and len(pieces[0]) >= _END:
+            self.lone_heads[head].append(_Pieces(document, pieces))
+        elif len(pieces) > 1 and len(pieces[-1]) >= _END:
+            self.lone_tails[tail].append(_Pieces(document, pieces))
 
     def ends(self) -> list[tuple[str, str]]:
         """Return the folded start and end of each document."""
@@ -108,15 +121,6 @@ class Wanted:
             exact = self._by_text.get(self._text_digest(text), ())
             found.update(dict.fromkeys(exact, Likeness.EXACT))
         return found
-
-    def _bodies(self, tokens: Array) -> Iterator[Array]:
-        """Yield the tokens without their markers, and with some: a row can spell one out too."""
-        leading = self._markers_at(tokens[:_MOST_MARKERS])
-        trailing = self._markers_at(tokens[leading:][::-1][:_MOST_MARKERS])
-        starts = sorted({0, min(1, leading), leading}, reverse=True)
-        ends = sorted({0, min(1, trailing), trailing}, reverse=True)
-        for start, end in product(starts, ends):
-            yield tokens[start : len(tokens) - end]
 
     def _markers_at(self, tokens: Array) -> int:
         """Return how many of the first tokens may have been added to the text."""
@@ -158,4 +162,4 @@ def _holds_in_order(text: str, pieces: list[str]) -> bool:
 
 
 def _digest(text: str) -> bytes:
-    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
+    return hashlib.sha256(text.encode(errors="surrogatepass")).digest()

@@ -1,10 +1,8 @@
 from batchlens.clean.cleaning import clean
-from batchlens.clean.resuming import changed_flags, path_map_to, spared_iterations
 from batchlens.common.arrays import ints
 from batchlens.config.config import Setting
 from batchlens.config.kinds import SWITCH
 from batchlens.corpus.output import new_prefix_of
-from batchlens.errors import BatchlensError
 from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import FORCE, OUTPUT_PREFIX, Command, documents
@@ -22,16 +20,8 @@ def run(arguments: Arguments) -> int:
     junk = ints(documents.documents_asked(options, corpus))
     keep_order = bool(options[KEEP_ORDER])
     cleaned = clean(opened, corpus, junk, new_prefix, keep_order, bool(options[FORCE]))
-    if not keep_order:
-        terminal.print_out("\n".join(wording.removal(cleaned)))
-        return 0
-    flags = changed_flags(opened, corpus.prefix, new_prefix)
-    path_map = path_map_to(opened, corpus.prefix, new_prefix)
-    terminal.print_out("\n".join(wording.replacement(cleaned, corpus.prefix, flags, path_map)))
-    try:
-        terminal.print_out("\n".join(wording.spared(spared_iterations(opened, corpus, junk))))
-    except BatchlensError as error:  # The corpus is written, and it is sound.
-        terminal.print_out(wording.spared_unknown(error))
+    for line in wording.account(opened, corpus, junk, cleaned, keep_order):
+        terminal.print_out(line)
     return 0
 
 

@@ -1,18 +1,38 @@
 """The wording of a clean."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
-from batchlens.clean.resuming import Spared
+from batchlens.clean.resuming import Spared, changed_flags, path_map_to, spared_iterations
 from batchlens.clean.writing import Cleaned
+from batchlens.common.arrays import Ints
 from batchlens.common.escapes import as_command
 from batchlens.common.phrases import counted, listed
+from batchlens.corpus.reader import IndexedCorpus
 from batchlens.errors import BatchlensError
+from batchlens.run.run import Run
 
 _ITERATIONS_LISTED = 50
 
 
-def removal(cleaned: Cleaned) -> list[str]:
+def account(
+    run: Run, corpus: IndexedCorpus, junk: Ints, cleaned: Cleaned, keep_order: bool
+) -> Iterator[str]:
+    """The iterations come last, since finding them may have to build the order."""
+    if not keep_order:
+        yield from _removal(cleaned)
+        return
+    flags = changed_flags(run, corpus.prefix, cleaned.prefix)
+    path_map = path_map_to(run, corpus.prefix, cleaned.prefix)
+    yield from _replacement(cleaned, corpus.prefix, flags, path_map)
+    try:
+        yield from _spared(spared_iterations(run, corpus, junk))
+    except BatchlensError as error:  # The corpus is written, and it is sound.
+        yield f"Cannot tell which iterations this spares: {error}"
+
+
+def _removal(cleaned: Cleaned) -> list[str]:
     return [
         f"Wrote {cleaned.prefix}: {counted(cleaned.documents, 'document')}, without "
         f"{_junk(cleaned)}.",
@@ -22,7 +42,7 @@ def removal(cleaned: Cleaned) -> list[str]:
     ]
 
 
-def replacement(
+def _replacement(
     cleaned: Cleaned, old_prefix: Path, flags: list[list[str]], path_map: list[str]
 ) -> list[str]:
     lines = [
@@ -40,7 +60,7 @@ def replacement(
     return lines
 
 
-def spared(found: Spared | None) -> list[str]:
+def _spared(found: Spared | None) -> list[str]:
     if not found:
         return ["To learn which iterations this spares, name the run too."]
     if found.reached is None:
@@ -51,10 +71,6 @@ def spared(found: Spared | None) -> list[str]:
     if found.past:
         lines.append(f"The run has already read the junk in {_iterations(found.past)}")
     return lines
-
-
-def spared_unknown(error: BatchlensError) -> str:
-    return f"Cannot tell which iterations this spares: {error}"
 
 
 def _junk(cleaned: Cleaned) -> str:
