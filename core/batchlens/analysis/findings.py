@@ -87,6 +87,19 @@ CODES = {
         "The windows shown may not be the ones that this run read.",
         "Check that the checkpoint is this run's, and name the logs of all its jobs.",
     ),
+    "other-files": Meaning(
+        ERROR,
+        "The order is one shuffle of all the files' windows, so no batch can be trusted.",
+        "Copy or download the files again.",
+    ),
+    "order-mismatch": Meaning(
+        ERROR,
+        "The windows shown may not be the ones that this run read.",
+        "Check the files and the seed against the job's.",
+    ),
+    "array-header": Meaning(
+        ERROR, "The trainer reads the header as tokens.", "Write the file with `tofile`."
+    ),
     "blend-overrun": Meaning(
         ERROR,
         "The run crashes there.",

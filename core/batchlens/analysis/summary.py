@@ -1,12 +1,13 @@
 """The run as understood: what `info` prints and the Datasets panel lists."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from batchlens.common.phrases import capitalised
 from batchlens.config import settings
 from batchlens.config.missing import Missing, known, or_missing
+from batchlens.corpus.protocol import Corpus
 from batchlens.corpus.reader import open_corpus
 from batchlens.errors import BatchlensError, DataError, MissingSetting, RangeError
 from batchlens.order.epochs import count_tokens
@@ -72,9 +73,13 @@ class Headline:
         if self.seed is not None:
             facts.append(f"seed {self.seed}")
         if self.seq_length:
-            extra = f"+{self.extra_tokens}" if self.extra_tokens else ""
-            facts.append(f"{self.seq_length}{extra} tokens")
+            facts.append(f"{self.window_phrase(self.seq_length + self.extra_tokens)} tokens")
         return facts
+
+    def window_phrase(self, length: int) -> str:
+        if not self.extra_tokens:
+            return str(length)
+        return f"{length - self.extra_tokens}+{self.extra_tokens}"
 
 
 def headline(segment: Segment) -> Headline:
@@ -188,19 +193,25 @@ def _measure(stream: Stream, summary: StreamSummary, thorough: bool) -> None:
     summary.length, summary.read = dataset.length, samples_read(stream)
     if dataset.has_many_corpora and not thorough:
         return
+    if dataset.epoch_length:  # A file may give several parts, so the list was not final.
+        summary.shares = [Share(part.corpus.prefix) for part in dataset.parts]
     for share, part, weight in zip(summary.shares, dataset.parts, dataset.shares, strict=True):
         share.weight, share.maps = weight, part.map_files.shuffle_index if part.map_files else None
         if part.listed.cut_known:
-            share.documents = part.documents
+            share.documents = None if part.corpus.document_count is None else part.documents
             share.epochs = None if summary.read is None else part.epochs_read(summary.read * weight)
             share.epochs_built = None if share.maps else part.epochs_built
 
 
-def corpus_summary(prefix: Path, exact: bool = True) -> CorpusSummary:
+def corpus_summary(
+    prefix: Path, opener: Callable[[Path], Corpus] = open_corpus, exact: bool = True
+) -> CorpusSummary:
     """Describe a corpus. Unless `exact`, the `.bin`'s size gives its tokens, with no scan."""
     try:
-        corpus = open_corpus(prefix)
-        tokens = count_tokens(corpus, range(len(corpus))) if exact else corpus.stored_tokens
-        return CorpusSummary(prefix, len(corpus), tokens, corpus.dtype.name, corpus.data.size)
+        corpus = opener(prefix)
+        documents, tokens = corpus.document_count, corpus.stored_tokens
+        if exact and documents is not None:
+            tokens = count_tokens(corpus, range(documents))
+        return CorpusSummary(prefix, documents, tokens, corpus.dtype.name, corpus.data.size)
     except DataError as error:
         return CorpusSummary(prefix, problem=str(error))

@@ -12,6 +12,7 @@ from batchlens.common.progress import in_threads
 from batchlens.config.kinds import Kind
 from batchlens.config.path_maps import PathMap, moved
 from batchlens.corpus.paths import index_path, is_corpus, prefix_of
+from batchlens.corpus.token_file import TokenFormat
 from batchlens.errors import MissingSetting, SettingError
 from batchlens.storage.urls import Url, as_path, is_url
 
@@ -113,6 +114,10 @@ class Config:
     """Every flag of the trainer's that a script, a YAML file or a pasted command holds."""
     unrecognised: tuple[str, ...] = ()
     """Flags, and rows of a log, that no known trainer has."""
+    token_format: TokenFormat | None = None
+    """Set where the corpora are files of bare tokens."""
+    recorded: object = field(default=None, compare=False)
+    """What a trainer's own reader found, and no flag could say. Only that trainer looks inside."""
 
     def reading(self, settings: Iterable[Setting[Any]]) -> "Config":
         """Return the config with these settings parsed. Each trainer reads only its own."""
@@ -185,10 +190,11 @@ class Config:
         expected = as_path(self.moved(path))
         if is_url(expected):
             return expected
-        found = next(filter(exists, self._places(path)), expected) if self.folders else expected
+        found = next(filter(exists, self.places(path)), expected) if self.folders else expected
         return _as_given(found, expected)
 
-    def _places(self, path: str) -> list[Path]:
+    def places(self, path: str) -> list[Path]:
+        """Return where one of the run's local paths may be, the likeliest first."""
         own = Path(self.moved(path))
         beside_sources = [folder / own for folder in self.folders]
         # The new side of a path map is typed too.
@@ -200,8 +206,11 @@ class Config:
         """Return a second corpus that a source's relative path could name, if there is one."""
         if path in self.typed_words or self.moved(path) != path or is_url(path):
             return None
+        if self.token_format:
+            others = (place for place in self.places(path) if os.path.isfile(place))
+            return next((p for p in others if not _is_same(p, self.corpus_prefix(path))), None)
         chosen = index_path(self.corpus_prefix(path))
-        for place in self._places(path)[1:]:
+        for place in self.places(path)[1:]:
             other = index_path(prefix_of(place))
             if is_corpus(place) and not _is_same(other, chosen):
                 return prefix_of(place)
@@ -220,10 +229,13 @@ class Config:
         return self.corpora_found[path][0]
 
     def _find_corpus(self, path: str) -> tuple[Path, bool]:
+        if self.token_format:
+            file = self.locate(path, os.path.isfile)
+            return file, is_url(file) or os.path.isfile(file)
         if is_url(self.moved(path)):  # Only opening it asks the server.
             return self._remote_prefix(path), True
         expected = Path(self.moved(path))
-        for candidate in self._places(path):
+        for candidate in self.places(path):
             if is_corpus(candidate):
                 if candidate.suffix in (".idx", ".bin"):
                     candidate = prefix_of(candidate)

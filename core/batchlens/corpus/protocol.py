@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from batchlens.common.arrays import Array, Ints, ints
+from batchlens.errors import RangeError
 from batchlens.storage.location import Bytes
 
 
@@ -55,6 +56,14 @@ class Corpus(ABC):
         return False
 
     # Documents.
+
+    def check_document(self, document: int) -> None:
+        if not 0 <= document < len(self):
+            raise RangeError(f"The documents of {self.name} run from 0 to {len(self) - 1:,}")
+
+    def neighbour(self, document: int, direction: int) -> int:
+        """Return the number that follows or precedes a document's, which may be past the last."""
+        return max(0, document + direction)
 
     def length_of(self, document: int) -> int:
         return int(self.lengths_of(ints([document]))[0])

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Literal
 
 from batchlens.common.arrays import Array, ints
-from batchlens.corpus.reader import open_corpus
 from batchlens.errors import BatchlensError, RangeError
 from batchlens.marks.mark import Kind, Mark, StoredDocument
 from batchlens.run.address import Address, digest_at, digest_of, is_in_its_batch, segment_of
@@ -15,7 +14,7 @@ from batchlens.run.corpus_names import is_same_corpus, listed_paths
 from batchlens.run.identity import fingerprint_of
 from batchlens.run.portable import absolute_if_there
 from batchlens.run.run import Run
-from batchlens.storage.urls import without_secrets
+from batchlens.storage.urls import as_path, without_secrets
 
 Status = Literal["same", "changed", "unchecked"]
 _EXCERPT_TOKENS = 96
@@ -52,7 +51,7 @@ def mark_window(
 
 
 def mark_document(run: Run, prefix: Path, number: int, note: str, token: int = 0) -> Mark:
-    digest = digest_of([open_corpus(prefix)[number]])
+    digest = digest_of([run.open_corpus(prefix)[number]])
     return _new(run, "document", Address(token=token), _stored(run, prefix, number), digest, note)
 
 
@@ -69,7 +68,7 @@ def _checked(run: Run, mark: Mark) -> CheckedMark:
     address = mark.address
     tokens = None
     if mark.kind == "document" and mark.document:
-        tokens = open_corpus(mark.document.corpus)[mark.document.number]
+        tokens = run.open_corpus(as_path(mark.document.corpus))[mark.document.number]
         digest = digest_of([tokens])
     else:
         digest = digest_at(run, address)

@@ -84,6 +84,13 @@ class Dataset(ABC):
     mixture: Mixture | None = None
     """None unless this is a blend."""
     blend_is_recomputed = False
+    epoch_length: int | None = None
+    """Set where each stretch of this many samples is one shuffle of all the parts' windows."""
+
+    @property
+    def shuffling(self) -> dict[str, object]:
+        """All that decides that shuffle, by the names that people use."""
+        return {}
 
     @property
     def has_many_corpora(self) -> bool:
@@ -92,6 +99,10 @@ class Dataset(ABC):
     def counts_before(self, sample: int) -> Ints:
         """Return how many of the sample ids below this one each part gives."""
         return np.array([sample])
+
+    def counts_in(self, samples: range) -> Ints:
+        """Return how many of these sample ids each part gives."""
+        return self.counts_before(samples.stop) - self.counts_before(samples.start)
 
     def samples_choosing(self, part: int, items: Ints, below: int) -> Ints:
         """Return the sample ids below a bound that are these samples of one part."""
@@ -125,6 +136,10 @@ class Dataset(ABC):
     @abstractmethod
     def spans(self, samples: Ints) -> Spans: ...
 
+    def stretches(self, samples: Ints) -> Spans:
+        """Return spans that give the same tokens, but need not be cut at the documents' ends."""
+        return self.spans(samples)
+
     @abstractmethod
     def samples_holding(self, documents: Mapping[int, Ints], below: int) -> Ints:
         """Return every sample id below a bound that holds any of these documents, given by part.
@@ -137,6 +152,8 @@ class CorpusDataset(Dataset):
     """The samples of one range of one corpus."""
 
     labels: Corpus | None = None
+    masks_loss: Callable[[Array], bool] | None = None
+    """The trainer's filter, which tells from a window's tokens that none of them has a loss."""
     when_cache_is_full: Callable[[], None] | None = None
     """Called when the cache has no room left for this part's order."""
 

@@ -4,10 +4,12 @@ from functools import cached_property, partial
 
 from batchlens.config.missing import Missing, known, need, or_missing
 from batchlens.corpus.reader import UnopenedCorpus
+from batchlens.corpus.token_file import TokenFile
 from batchlens.errors import BatchlensError, DataError, RangeError, TrainerStops
 from batchlens.order.blend import BlendedDataset
 from batchlens.order.dataset import MANY_CORPORA, CorpusDataset, Dataset, WeightedCorpus
 from batchlens.order.epochs import has_tokens
+from batchlens.order.stored import StoredDataset
 from batchlens.plan.cache_watch import CacheWatch
 from batchlens.plan.run_plan import RunPlan, StreamPlan
 
@@ -37,8 +39,13 @@ class DatasetBuilder:
         return self._datasets[stream]
 
     def build(self, stream: str, num_samples: int | None) -> Dataset:
-        plan = self._plan.streams[stream]
+        if self._plan.loader:
+            return self._plan.loader.dataset
+        plan, config = self._plan.streams[stream], self._plan.config
         corpora = need(plan.corpora)
+        if config.token_format:  # With no loader, this is one file's own documents.
+            file = TokenFile(config.corpus_prefix(corpora[0].path), config.token_format)
+            return StoredDataset(corpora[0], file, None)
         part = partial(self._part, plan)
         paths = [listed.path for listed in corpora]
         if len(paths) > MANY_CORPORA:
@@ -59,7 +66,7 @@ class DatasetBuilder:
 
     def find_startup_fault(self, thorough: bool) -> Missing | None:
         """Return why the trainer would not start. It builds every stream, so all are checked."""
-        if not self._plan.index_maps:
+        if not (self._plan.index_maps or self._plan.loader):
             for stream in self._plan.streams:
                 # Only the stream that is looked at needs all its settings, and its files.
                 fault = or_missing(partial(self._check, stream, thorough), (BatchlensError,))

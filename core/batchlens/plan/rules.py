@@ -4,6 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+import numpy as np
+
+from batchlens.common.arrays import Ints, ints
 from batchlens.config.missing import Missing, need
 from batchlens.corpus.reader import IndexedCorpus
 from batchlens.order.dataset import CorpusDataset, Dataset, Mixture, WeightedCorpus
@@ -26,6 +29,27 @@ class MicroBatchLayout(NamedTuple):
     def micro_step(self) -> int:
         return self.micro_batch_size * self.ranks
 
+    def entries(self, size: int) -> Ints:
+        """Return the entries of a batch in the order of its rows: by micro-step, rank and slot."""
+        return np.arange(size)
+
+    def slots(self, entries: Ints) -> tuple[Ints, Ints, Ints]:
+        """Return the micro-step, the rank and the slot that each entry of a batch goes to."""
+        micro_steps, within = np.divmod(entries, self.micro_step)
+        return micro_steps, *np.divmod(within, self.micro_batch_size)
+
+
+class DealtLayout(MicroBatchLayout):
+    """The entries are dealt to the ranks like cards. A rank's last micro-batch may be short."""
+
+    def entries(self, size: int) -> Ints:
+        return ints(np.lexsort(self.slots(np.arange(size))[::-1]))
+
+    def slots(self, entries: Ints) -> tuple[Ints, Ints, Ints]:
+        in_hand, ranks = np.divmod(entries, self.ranks)
+        micro_steps, slots = np.divmod(in_hand, self.micro_batch_size)
+        return micro_steps, ranks, slots
+
 
 class RankLayout(NamedTuple):
     """Which data-parallel rank each global rank belongs to."""
@@ -46,6 +70,13 @@ class Packing:
         self, listed: WeightedCorpus, corpus: IndexedCorpus, num_samples: int | None, find: FindMaps
     ) -> CorpusDataset:
         return StoredDataset(listed, corpus, None)
+
+
+@dataclass(frozen=True)
+class FileOrder(Packing):
+    """Windows are cut from the tokens as they are stored, and the plan's loader shuffles them."""
+
+    shuffles = True
 
 
 @dataclass(frozen=True)

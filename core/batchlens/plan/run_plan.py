@@ -9,6 +9,7 @@ from batchlens.config.missing import Missing, known
 from batchlens.order.dataset import WeightedCorpus
 from batchlens.order.map_search import MapSearch
 from batchlens.order.trainer_maps import MappedRun
+from batchlens.plan.loader import Loader
 from batchlens.plan.rules import BlendRule, MicroBatchLayout, Packing, RankLayout, SamplerRule
 from batchlens.schedule.batch_sizes import Training
 from batchlens.schedule.evaluations import Evaluation
@@ -73,6 +74,8 @@ class RunPlan:
     most_corpora: int
     extra_tokens: int = 1
     """What a window holds beyond the sequence length: for most trainers, the last target."""
+    loader: Loader | None = field(default=None, compare=False)
+    """Set for a trainer whose train stream follows from the sizes of its files."""
     checks_document_table: bool = False
     """Whether the trainer stops at a document table that does not end at the last sequence."""
     first_step: int | None = None
@@ -124,6 +127,8 @@ class RunPlan:
         sampler = known(own.sampler)
         if sampler and sampler.permutes:
             values["the micro-batch size and ranks"] = own.layout
+        if self.loader:
+            values |= self.loader.order_values
         return OrderKey(values)
 
     def __str__(self) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from batchlens.common.phrases import listed
 from batchlens.config.missing import known
 from batchlens.corpus.paths import index_path, names_of, prefix_of, short_name
-from batchlens.corpus.reader import IndexedCorpus, open_corpus
+from batchlens.corpus.reader import IndexedCorpus
 from batchlens.errors import SettingError
 from batchlens.run.run import Run
 
@@ -49,6 +49,8 @@ def is_same_corpus(one: Path, other: Path) -> bool:
     if one == other:
         return True
     try:
+        if os.path.isfile(one) and os.path.isfile(other):  # Files of bare tokens.
+            return os.path.samefile(one, other)
         return os.path.samefile(index_path(one), index_path(other))
     except (OSError, ValueError):
         return False
@@ -56,4 +58,10 @@ def is_same_corpus(one: Path, other: Path) -> bool:
 
 def indexed_corpus(run: Run, prefix: Path) -> IndexedCorpus:
     """Open a corpus for work that needs its documents to have an index."""
-    return open_corpus(prefix)
+    corpus = run.open_corpus(prefix)
+    if not isinstance(corpus, IndexedCorpus):
+        raise SettingError(
+            f"{prefix} holds bare tokens, and this command needs a corpus with an index (.bin and "
+            ".idx). To keep a batch from the model, use the flag that `batchlens triage` gives"
+        )
+    return corpus

@@ -69,4 +69,5 @@ def _named_by(plan: RunPlan) -> Iterator[Path]:
 
 
 def _corpus_files(prefix: Path) -> list[Path]:
-    return [index_path(prefix), data_path(prefix), *shard_paths(prefix)]
+    """A file of bare tokens is its own prefix."""
+    return [prefix, index_path(prefix), data_path(prefix), *shard_paths(prefix)]

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from batchlens.config.missing import Missing, known, need
+from batchlens.config.missing import Missing, known, need, or_missing
 from batchlens.order.samplers import Sampler
 from batchlens.plan.datasets import DatasetBuilder
 from batchlens.plan.run_plan import Passes, RunPlan
@@ -44,6 +44,9 @@ class Job:
 
     @cached_property
     def train_iters(self) -> int | Missing | None:
+        loader = self.plan.loader
+        if loader:
+            return or_missing(lambda: loader.schedule.last)
         passes = self.plan.train_iters
         if not isinstance(passes, Passes):
             return passes
@@ -54,6 +57,9 @@ class Job:
         return min(iterations, passes.at_most or iterations)
 
     def without_skips(self, resume: Resume) -> BatchSchedule:
+        if self.plan.loader:  # It knows by itself where the job began.
+            whole = self.plan.loader.schedule
+            return BatchSchedule(whole.between(resume.iteration + 1, whole.last), whole.ending)
         training = need(self.plan.training).over(partial(self.loader_length, "train"))
         return training.schedule(resume, need(self.train_iters), partial(self.sampler, "train"))
 

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -14,6 +14,9 @@ from batchlens.config.config import Config
 from batchlens.config.missing import known, need
 from batchlens.config.settings import TOKENIZER
 from batchlens.corpus.paths import prefix_of
+from batchlens.corpus.protocol import Corpus
+from batchlens.corpus.reader import open_corpus
+from batchlens.corpus.token_file import TokenFile
 from batchlens.errors import DataError, SettingError
 from batchlens.plan.run_plan import RunPlan
 from batchlens.run.history import History
@@ -22,6 +25,7 @@ from batchlens.run.stream import Stream
 from batchlens.run.text import RunText
 from batchlens.run.window import Window
 from batchlens.sources.arguments import Arguments
+from batchlens.sources.detect import corpora_named
 from batchlens.sources.inputs import Inputs
 from batchlens.sources.logs.training_log import TrainingLog
 
@@ -74,13 +78,13 @@ class Run:
     # The public API.
 
     def window(self, sample: int, stream: str = "train", iteration: int | None = None) -> Array:
-        """The `seq_length + 1` tokens of one sample id. See `read` for `iteration`."""
+        """The tokens of one sample id: mostly `seq_length + 1`. See `read` for `iteration`."""
         return self.read(sample, stream, iteration).tokens.copy()
 
     def batch(self, iteration: int, stream: str = "train") -> Array:
         """The windows of an iteration (from 1), one a row: by micro-step, then rank, then slot."""
         source = self._stream_at(iteration, stream)
-        windows = source.read(source.samples_of(iteration))
+        windows = source.read_tokens(source.samples_of(iteration))
         if len(set(np.diff(windows.bounds).tolist())) > 1:
             raise DataError(
                 f"The windows of iteration {iteration:,} differ in length: run `batchlens verify`"
@@ -197,10 +201,27 @@ class Run:
 
     def documents_of(self, prefix: Path, origin: Segment | None = None) -> "Run":
         """Return a corpus's own documents in stored order, shown with this run's tokenizer."""
-        plain = Run(Inputs.read(Arguments((str(prefix),))))
-        plain.text = replace(self.text, corpus=prefix)
+        arguments = Arguments((str(prefix),))
+        stored = corpora_named([prefix])
+        stored.token_format = (origin or self.segment).config.token_format
+        plain = Run(Inputs(arguments, [stored, arguments.flags]))
+        plain.text = replace(self.text, corpus=partial(plain.open_corpus, prefix))
         plain.origin = origin or self.segment
         return plain
+
+    def open_corpus(self, prefix: Path) -> Corpus:
+        """Open one of `prefixes`, whichever kind of corpus the run reads."""
+        if not self.config.token_format:
+            return open_corpus(prefix)
+        file = self._token_files.get(prefix) or TokenFile(prefix, self.config.token_format)
+        len(file)  # This opens it, and raises if it is missing.
+        return file
+
+    @cached_property
+    def _token_files(self) -> dict[Path, Corpus]:
+        datasets = (known(segment.stream().dataset_or_missing) for segment in self.segments)
+        parts = (part for dataset in datasets if dataset for part in dataset.parts)
+        return {part.corpus.prefix: part.corpus for part in parts}
 
     @cached_property
     def prefixes(self) -> list[Path]:
@@ -217,7 +238,8 @@ class Run:
         published, tokenizer = self.inputs.published, self.config.values.get(TOKENIZER)
         if published and tokenizer and tokenizer.origin == published.name:
             return RunText.of(self.plan, None)  # It is known to fit, and a check costs requests.
-        return RunText.of(self.plan, next(iter(self.prefixes), None))
+        first = partial(self.open_corpus, self.prefixes[0]) if self.prefixes else None
+        return RunText.of(self.plan, first)
 
 
 def _check_job(number: int | None, count: int) -> None:

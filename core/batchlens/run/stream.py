@@ -1,7 +1,7 @@
 """One of a run's streams: iterations to sample ids to windows, and back."""
 
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,6 +51,11 @@ def misplaced(samples: range) -> str:
     if samples.stop == samples.start + 1:
         return f"Sample {samples.start:,} is {fault}"
     return f"The range {samples.start:,} to {samples.stop:,} is {fault}"
+
+
+@lru_cache(maxsize=4, typed=True)
+def _entries(layout: MicroBatchLayout, size: int) -> Ints:
+    return layout.entries(size)
 
 
 class Stream:
@@ -132,6 +137,8 @@ class Stream:
             ending = schedule if schedule.ending else self._history.training(self._places)
             if not found or first < 1 or last > max(schedule.last, ending.last):
                 raise self._no_evaluation(first, last)
+        for stretch in found:
+            stretch.check_known()
         return found
 
     def readable(self, first: int, last: int) -> list[IterationRange]:
@@ -156,25 +163,30 @@ class Stream:
         """Return a batch's ids by micro-step, rank and slot, or none if it was thrown away."""
         stretches = self.readable(iteration, iteration)
         if stretches:
-            return self.sampler.samples(numbers(stretches[0].positions))
+            return self.sampler.samples(stretches[0].position + self.entries_of(stretches[0]))
         return ints()
+
+    def entries_of(self, batches: IterationRange) -> Ints:
+        """Return which entry of the first of these batches each of its rows is."""
+        layout = self.layout_at(batches.first)
+        return _entries(layout, batches.size) if layout else np.arange(batches.size)
 
     def reads_of_iterations(self, first: int, last: int) -> Iterator[Reads]:
         for stretch in self.readable(first, last):
-            for piece in pieces(stretch.positions, _IDS_AT_ONCE):
-                positions = numbers(piece)
-                batches, rows = np.divmod(positions - stretch.position, stretch.size)
+            entries = self.entries_of(stretch)
+            for piece in pieces(range(len(stretch.positions)), _IDS_AT_ONCE):
+                batches, rows = np.divmod(numbers(piece), stretch.size)
+                positions = stretch.position + batches * stretch.size + entries[rows]
                 iterations = stretch.first + batches * stretch.every
-                yield self._reads(self.sampler.samples(positions), iterations, rows)
+                yield self._reads(self.sampler.samples(positions), iterations, entries[rows])
 
-    def _reads(self, samples: Ints, iterations: Ints, rows: Ints) -> Reads:
+    def _reads(self, samples: Ints, iterations: Ints, entries: Ints) -> Reads:
         reads = Reads(samples, iterations, *np.full((2, len(samples)), NEVER))
         for number, places in groups(np.searchsorted(self._history.starts, iterations) - 1):
             layout = self._history.jobs[max(0, number)].plan.streams[self.name].layout
             if layout:
                 places = places[iterations[places] != NEVER]
-                reads.micro_steps[places], within = np.divmod(rows[places], layout.micro_step)
-                reads.ranks[places] = within // layout.micro_batch_size
+                reads.micro_steps[places], reads.ranks[places], _ = layout.slots(entries[places])
         return reads
 
     def layout_at(self, iteration: int) -> MicroBatchLayout | None:
@@ -195,7 +207,7 @@ class Stream:
         batch = self.schedule.at(iteration)
         if not (layout and batch):
             return None
-        return ints(np.arange(batch.size) % layout.micro_step // layout.micro_batch_size)
+        return layout.slots(self.entries_of(batch))[1]
 
     def data_rank(self, global_rank: int, iteration: int) -> int:
         """Return the data-parallel rank whose data a global rank read."""
@@ -213,8 +225,9 @@ class Stream:
         layout = self.layout_at(iteration)
         if not layout:
             return None
-        micro_step, within = divmod(row, layout.micro_step)
-        return BatchSlot(micro_step, *divmod(within, layout.micro_batch_size))
+        batch = self.known_schedule.at(iteration) if self.known_schedule else None
+        entry = self.entries_of(batch)[row] if batch and row < batch.size else row
+        return BatchSlot(*(int(column[0]) for column in layout.slots(ints([entry]))))
 
     # Samples to iterations.
 
@@ -261,6 +274,10 @@ class Stream:
     def read(self, samples: Ints) -> Windows:
         """Read windows. In a blend of many corpora, their dtype is that of those they touch."""
         return self._read_spans(samples, self.dataset.spans(samples))
+
+    def read_tokens(self, samples: Ints) -> Windows:
+        """Read windows whose documents are not wanted, which may be quicker."""
+        return self._read_spans(samples, self.dataset.stretches(samples))
 
     def read_some(self, samples: Ints, start: int, count: int) -> tuple[Windows, Ints]:
         """Read at most `count` tokens of each stored document, with the documents' lengths."""

@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from batchlens.config.missing import known, or_missing
 from batchlens.config.settings import EOD_ID
 from batchlens.corpus.protocol import Corpus
-from batchlens.corpus.reader import open_corpus
 from batchlens.errors import BatchlensError, SettingError, explain
 from batchlens.plan.run_plan import RunPlan
 from batchlens.text import fit, padding
@@ -23,13 +21,13 @@ class RunText:
     failure: str | None
     """Why that one could not be loaded."""
     stated_eod_id: int | None
-    corpus: Path | None = None
-    """The corpus to check the tokenizer against."""
+    corpus: Callable[[], Corpus] | None = None
+    """Opens the corpus to check the tokenizer against."""
     replaced_pad_id: int | None = None
     """The stored id in whose place the trainer feeds 0."""
 
     @staticmethod
-    def of(plan: RunPlan, corpus: Path | None) -> "RunText":
+    def of(plan: RunPlan, corpus: Callable[[], Corpus] | None) -> "RunText":
         try:
             tokenizer = load_vocabulary(plan.config, plan.tokenizers)
             failure = None
@@ -64,10 +62,10 @@ class RunText:
         return None
 
     def _checked_by(self, check: Callable[[Vocabulary, Corpus], str | None]) -> str | None:
-        tokenizer = self.tokenizer
-        if not (tokenizer and (prefix := self.corpus)):
+        tokenizer, corpus = self.tokenizer, self.corpus
+        if not (tokenizer and corpus):
             return None
-        return known(or_missing(lambda: check(tokenizer, open_corpus(prefix))))
+        return known(or_missing(lambda: check(tokenizer, corpus())))
 
     @property
     def vocabulary(self) -> Vocabulary | None:

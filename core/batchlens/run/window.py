@@ -38,10 +38,12 @@ class Window:
     documents: tuple[Span, ...]
     labels: Array | None = None
     """From a label corpus, cut exactly as the tokens are."""
+    masked: bool = False
+    """Whether the trainer's instance filter takes the loss from all of it."""
 
     def without_loss(self, masking_eod: int | None = None) -> Bools:
         """For each token, whether predicting it counts for nothing. The first is never a target."""
-        masked = self.padding
+        masked = self.padding | self.masked
         if self.labels is not None:
             masked |= self.labels < 0
         if masking_eod is not None:
@@ -95,7 +97,16 @@ class Windows:
     def __getitem__(self, place: int) -> Window:
         tokens = self.tokens[self.bounds[place] : self.bounds[place + 1]]
         labels = self._labels_of(self._spans_of(place)) if self.has_labels(place) else None
-        return Window(int(self.samples[place]), tokens, self.documents(place), labels)
+        sample, masked = int(self.samples[place]), bool(self.is_masked(place))
+        return Window(sample, tokens, self.documents(place), labels, masked)
+
+    def is_masked(self, place: int) -> bool | None:
+        """Return whether the trainer's filter masks the window, or None if it has no filter."""
+        first, stop = self._first_spans[place : place + 2]
+        masks_loss = self.parts[self.spans.part[first]].masks_loss if first < stop else None
+        if not masks_loss:
+            return None
+        return bool(masks_loss(np.concatenate(list(self.token_stretches(place)))))
 
     def documents(self, place: int) -> tuple[Span, ...]:
         rows = zip(*(column.tolist() for column in self._spans_of(place)), strict=True)

@@ -10,6 +10,7 @@ import numpy as np
 
 from batchlens.common import limits
 from batchlens.common.arrays import Ints, ints, joined
+from batchlens.errors import SettingError
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class IterationRange:
     """The step from one iteration to the next. For evaluations, it is their interval."""
     thrown_away: bool = False
     """Whether the batches are drawn, but not trained on."""
+    unknown: str | None = None
+    """Why the batches cannot be told, if the run's own records show that they were others."""
 
     @property
     def last(self) -> int:
@@ -41,6 +44,13 @@ class IterationRange:
     @property
     def consumed_after(self) -> int:
         return self.consumed + self.count * self.size
+
+    def check_known(self) -> None:
+        if self.unknown:
+            span = f"iterations {self.first:,} to {self.last:,}"
+            if self.count == 1:
+                span = f"iteration {self.first:,}"
+            raise SettingError(f"Cannot tell what {span} read: {self.unknown}")
 
     def cut(self, first: int, last: int) -> "IterationRange":
         """Return the part from iteration `first` to `last`. Its count is 0 if there is none."""
@@ -172,7 +182,7 @@ class BatchSchedule:
     def _ascending(self) -> list[list[Ints]]:
         """The ranges as columns. A new group starts wherever a restart moved the loader back."""
         runs: list[list[IterationRange]] = []
-        for stretch in (s for s in self.ranges if not s.thrown_away):
+        for stretch in (s for s in self.ranges if not (s.thrown_away or s.unknown)):
             if not runs or stretch.position < runs[-1][-1].positions.stop:
                 runs.append([])
             runs[-1].append(stretch)

@@ -41,8 +41,7 @@ class ThrownAway(SkipRule):
         return [value + 1 - self.counts_from for value in self.values]
 
     def apply(self, schedule: BatchSchedule, resume: Resume) -> BatchSchedule:
-        marked = _marked(schedule, ((iteration, iteration) for iteration in self.iterations))
-        return BatchSchedule((replace(s, thrown_away=mark) for s, mark in marked), schedule.ending)
+        return throw_away(schedule, ((iteration, iteration) for iteration in self.iterations))
 
     def values_with(self, batches: list[int]) -> list[int]:
         return sorted({*self.values, *(batch - 1 + self.counts_from for batch in batches)})
@@ -63,6 +62,11 @@ def merged(ranges: Iterable[Range], gap: int = 1) -> list[Range]:
         else:
             joined.append((first, last))
     return joined
+
+
+def throw_away(schedule: BatchSchedule, ranges: Iterable[Range]) -> BatchSchedule:
+    marked = _marked(schedule, ranges)
+    return BatchSchedule((replace(s, thrown_away=mark) for s, mark in marked), schedule.ending)
 
 
 def leave_out(schedule: BatchSchedule, ranges: Iterable[Range]) -> BatchSchedule:

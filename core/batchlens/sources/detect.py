@@ -31,7 +31,9 @@ from batchlens.sources.readers import (
     tokenizer_file,
 )
 from batchlens.sources.source_config import Reader, ReadOptions, SourceConfig
-from batchlens.storage.urls import is_url
+from batchlens.sources.trainer_readers import trainer_readers
+from batchlens.storage.opening import listing
+from batchlens.storage.urls import Url, is_url
 
 CORPUS_ORIGIN = "corpus named"
 _FILE_KINDS = (
@@ -111,7 +113,7 @@ def check_sources(words: Sequence[str]) -> None:
 
 def is_source(word: str) -> bool:
     """Return whether the word names a folder, a corpus or a file of a kind that we read."""
-    if pythia.recognises(word):
+    if pythia.recognises(word) or is_url(word):
         return True
     try:
         check_sources([word])
@@ -129,6 +131,9 @@ def _recognise(word: str, folders: list[Folder]) -> list[tuple[Reader, Path]]:
     if is_url(word):
         return [_recognise_url(word)]
     path = Path(os.path.expanduser(word))
+    for reader in trainer_readers():
+        if os.path.isdir(path) and reader.recognises_folder(path, listing(path)):
+            return [(reader.read, path)]
     if path.suffix == ".bin" and not is_corpus(word) and path.is_file() and is_torch_file(path):
         return [(checkpoint.read, path)]
     # Megatron keeps its cache in a folder that is named like the corpus.
@@ -143,6 +148,9 @@ def _recognise(word: str, folders: list[Folder]) -> list[tuple[Reader, Path]]:
 
 
 def _recognise_url(word: str) -> tuple[Reader, Path]:
+    for reader in trainer_readers():
+        if reader.recognises_url(word):
+            return reader.read, Url(word)
     if word.endswith(_NOT_OF_A_CORPUS):
         raise DataError(f"{word} is on a server, from which only data is read: download it first")
     return _read_corpora, prefix_of(word)
@@ -159,11 +167,19 @@ def _recognise_file(word: str, path: Path) -> tuple[Reader, Path]:
         head = file.read(_HEAD)
     git_lfs.refuse_pointer(word, head)
     text = decode(head)
+    for reader in trainer_readers():
+        if reader.recognises(path, text):
+            return reader.read, path
     for kind in _FILE_KINDS:
         if kind.recognises(path, text):
             return kind.read, path
     if not head:
         raise _Unrecognised(path, f"{word} is empty")
+    if path.suffix == ".npy" and not head.startswith(b"\x93NUMPY"):
+        raise DataError(
+            f"{word} holds bare tokens, which do not tell their dtype or their EOD: name the "
+            "config or the folder of a run that reads it"
+        )
     if is_utf_16(head):
         raise not_utf_8(word)
     raise _Unrecognised(
@@ -175,6 +191,10 @@ def _recognise_file(word: str, path: Path) -> tuple[Reader, Path]:
 
 
 def _read_corpora(paths: list[Path], options: ReadOptions) -> SourceConfig:
+    return corpora_named(paths)
+
+
+def corpora_named(paths: list[Path]) -> SourceConfig:
     source = SourceConfig(corpora=paths)
     source.set(DATA_PATH.name, [str(paths[-1])], CORPUS_ORIGIN)
     return source

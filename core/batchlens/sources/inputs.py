@@ -77,12 +77,11 @@ class Inputs:
         )
         earlier = []
         for reading in self.readings:
-            said = self._of_job(reading, job).values
-            said = {name: replace(g, droppable=droppable) for name, g in said.items()}
+            own = self._of_job(reading, job)
+            said = {name: replace(g, droppable=droppable) for name, g in own.values.items()}
             said.pop(settings.JOB.name, None)
-            earlier.append(
-                replace(reading, values=said, log=None, checkpoint=None, records_run=False)
-            )
+            kept = replace(reading, values=said, recorded=own.recorded)
+            earlier.append(replace(kept, log=None, checkpoint=None, records_run=False))
         return Inputs(changes, [*earlier, *later])
 
     def assuming(self, **flags: str) -> "Inputs":
@@ -156,7 +155,10 @@ class Inputs:
         }
         seen = {name for reading in self.readings for name in reading.flags_seen}
         rows = {name for r in self.readings if r.log for name in self._of_job(r, job).flags_seen}
+        latest_first = [self._of_job(reading, job) for reading in reversed(self.readings)]
         config = Config(
+            token_format=next(filter(None, (r.token_format for r in latest_first)), None),
+            recorded=next(filter(None, (r.recorded for r in latest_first)), None),
             corpora_found=self._corpora_found,
             flags_seen=frozenset(seen),
             unrecognised=tuple(sorted(filter(is_unrecognised, seen | rows))),
@@ -205,6 +207,7 @@ class Inputs:
         key: list[object] = []
         for source in self.readings:
             if source.log:
+                key.append(self._of_job(source, job).recorded)
                 key += [(n, g.words) for n, g in self._of_job(source, job).values.items()]
         if tuple(key) not in self._shared_plans:
             self._shared_plans[tuple(key)] = self._plan(job)

@@ -7,6 +7,7 @@ from pathlib import Path
 from batchlens.config.config import SettingValue
 from batchlens.config.path_maps import PathMap
 from batchlens.config.settings import PATH_MAP, SCRIPT_ARGS
+from batchlens.corpus.token_file import TokenFormat
 from batchlens.order.trainer_maps import MappedRun
 from batchlens.sources.logs.training_log import TrainingLog
 from batchlens.storage.urls import without_secrets
@@ -67,6 +68,9 @@ class SourceConfig:
     """What this source cannot show, though it could change the windows."""
     lacks_ranks: str | None = None
     """The name of a source that depends on a number of GPUs that it does not state."""
+    token_format: TokenFormat | None = None
+    recorded: object = None
+    """See `Config` for these two."""
 
     def set(
         self,

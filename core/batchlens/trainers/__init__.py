@@ -1,4 +1,4 @@
-"""Each trainer has one file. To add one, write its file and list it here."""
+"""Each trainer has one file or folder. To add one, write that and list it here."""
 
 from batchlens.trainers.base import Trainer
 from batchlens.trainers.bigscience import BigScience
@@ -7,6 +7,7 @@ from batchlens.trainers.megatron import Megatron
 from batchlens.trainers.megatron_legacy import MegatronLegacy
 from batchlens.trainers.nemo import NeMo
 from batchlens.trainers.neox import NeoX
+from batchlens.trainers.olmo.trainers import Olmo, OlmoCore
 from batchlens.trainers.preshuffled import Preshuffled
 
 # A log is tried against these from last to first, because the first ones accept the most.
@@ -18,4 +19,6 @@ TRAINERS: tuple[type[Trainer], ...] = (
     Preshuffled,
     Bridge,
     NeMo,
+    Olmo,
+    OlmoCore,
 )

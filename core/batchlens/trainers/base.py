@@ -84,6 +84,8 @@ class Trainer:
     versions: ClassVar[tuple[str, ...]] = ("",)
     default_version: ClassVar[str] = ""
     evidence: ClassVar[TrainerSigns] = TrainerSigns()
+    reader: ClassVar[str] = ""
+    """The module in the trainer's own folder that reads its files: see `TrainerReader`."""
     first_step: ClassVar[int | None] = None
     step_name: ClassVar[str | None] = None
     """See `RunPlan` for these two."""

@@ -51,7 +51,10 @@ def test_what_is_not_modelled_is_refused_by_name(flag):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (f"{WEB}", "--trainer bigscience|bridge|megatron|megatron-legacy|nemo|neox|preshuffled"),
+        (
+            f"{WEB}",
+            "--trainer bigscience|bridge|megatron|megatron-legacy|nemo|neox|olmo|olmo-core|",
+        ),
         (f"{WEB} --trainer gpt", "not one of"),
         (f"{WEB} --trainer megatron --trainer-version 0.3", "0.19"),
         (f"{WEB} --trainer megatron --seq-lenght 8", "did you mean --seq-length"),

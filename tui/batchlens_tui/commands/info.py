@@ -172,11 +172,11 @@ def _share_row(share: Share) -> Cells:
 
 
 def _corpus_row(corpus: CorpusSummary) -> Cells:
-    if corpus.documents is None:
+    if corpus.tokens is None:
         return str(corpus.prefix), "?", "?", "", ""
     return (
         str(corpus.prefix),
-        f"{corpus.documents:,}",
+        "" if corpus.documents is None else f"{corpus.documents:,}",
         brief(corpus.tokens or 0),
         corpus.dtype or "",
         byte_size(corpus.size or 0),

@@ -74,7 +74,7 @@ def _epochs(epochs: float) -> str:
 
 COLUMNS = (
     TableColumn("tokens", _checked(lambda checked: checked.survey.tokens), brief),
-    TableColumn("documents", _checked(lambda checked: len(checked.corpus)), brief),
+    TableColumn("documents", _checked(lambda checked: checked.documents), brief),
     TableColumn("weight", lambda row: row.share.weight if row.share else None, percent),
     TableColumn("epochs", lambda row: row.share.epochs if row.share else None, _epochs),
     TableColumn("EOD", _checked(lambda checked: checked.ended_share), percent, least_is_worst=True),

@@ -38,7 +38,10 @@ def overview_of(run: Run) -> Overview:
         headline(run.segment),
         streams_of(run.segment),
         provenance_along(run, thorough=True),
-        [corpus_summary(prefix, exact=not run.inputs.folders) for prefix in run.prefixes],
+        [
+            corpus_summary(prefix, run.open_corpus, exact=not run.inputs.folders)
+            for prefix in run.prefixes
+        ],
         find_spikes(run.log) if run.log else [],
     )
 

@@ -1,6 +1,7 @@
 """How far a segment can be trusted: where its order came from, and what contradicts it."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from batchlens.analysis.findings import ASSUMED, CAUTION, UNKNOWN_FLAG, Finding
@@ -29,6 +30,7 @@ _PHRASES = {
 _CONTRADICTED = {
     "checkpoint-mismatch": "checkpoint",
     "log-mismatch": "log",
+    "order-mismatch": "trainer's stored order",
     "window-length": "corpus",
     "stale-index-map": "corpus",
 }
@@ -109,6 +111,7 @@ def provenance_of(
     found.findings += filter(None, compared)
     found.findings += against_checkpoint(run)
     found.findings += between_records(run)
+    found.findings += _against_records(segment, thorough)
     found.findings += (Finding(CAUTION, what) for what in cautions_about(segment))
     found.findings += assumptions_of(segment, (stream,) if stream else STREAMS)
     found.findings += uncovered(run)
@@ -135,9 +138,19 @@ def provenance_along(
     for segment in segments:
         if segment not in (first, last) and not segment.plan.undecided:
             found.findings += filter(None, against_log(segment, thorough))
+            found.findings += _against_records(segment, thorough)
     if found.contradictions and found.kind == MATCHES_LOG:
         found.kind = RECOMPUTED
     return found
+
+
+def _against_records(segment: Segment, thorough: bool) -> Iterator[Finding]:
+    """Yield what each job's loader finds. If it cannot be built, reading a window says why."""
+    for job in segment.jobs:
+        if job.plan.loader:
+            with suppress(BatchlensError):
+                for doubt in job.plan.loader.contradictions(thorough):
+                    yield Finding(doubt.code, doubt.what)
 
 
 def _add_the_data(found: Provenance, segment: Segment, stream: Stream, thorough: bool) -> None:

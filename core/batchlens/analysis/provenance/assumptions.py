@@ -6,6 +6,7 @@ is planned again with each other value, and the plans are compared.
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from batchlens.analysis.findings import Finding, assumption
@@ -27,6 +28,11 @@ def assumptions_of(segment: Segment, streams: Streams = settings.STREAMS) -> lis
     if not segment.plan.trainer:
         return []
     found = []
+    if segment.plan.loader:
+        with suppress(BatchlensError):  # Reading a window will say what is wrong.
+            for doubt in segment.plan.loader.assumptions():
+                found.append(assumption(str(doubt.flag), doubt.value, doubt.what))
+        return [*found, *_second_matches(segment, streams)]
     for setting, value, others, why in _open_questions(segment):
         if any(_changes_a_window(segment, streams, setting, other) for other in others):
             found.append(assumption(setting.flag, value, why))
@@ -40,7 +46,7 @@ def assumptions_of(segment: Segment, streams: Streams = settings.STREAMS) -> lis
 
 def alternatives_to(segment: Segment) -> Iterator[tuple[list[str], Segment]]:
     """Yield each other train order that an assumption rules out, after the flags that give it."""
-    if not segment.plan.trainer:
+    if not segment.plan.trainer or segment.plan.loader:  # No flag gives what a loader assumes.
         return
     values = {setting.flag: others for setting, _, others, _ in _open_questions(segment)}
     by_flag = {setting.flag: setting for setting in (*settings.OURS, *segment.config.values)}

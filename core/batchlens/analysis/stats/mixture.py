@@ -71,7 +71,7 @@ def counts_in(stream: Stream, positions: range) -> Ints:
         return counts + len(positions)
     if not stream.sampler.permutes:
         for _, samples in stream.sampler.runs(positions):
-            counts += dataset.counts_before(samples.stop) - dataset.counts_before(samples.start)
+            counts += dataset.counts_in(samples)
         return counts
     for piece in pieces(positions, CHUNK):
         report("Counting the corpora's samples", piece.start - positions.start, len(positions))

@@ -56,7 +56,12 @@ class _Question(NamedTuple):
 def milestones_of(run: Run) -> dict[CorpusKey, Milestones]:
     found: dict[CorpusKey, Milestones] = defaultdict(Milestones)
     read: dict[object, _Read] = defaultdict(_Read)
+    shuffled: list[range] = []
     for stream, whole in positions_read(run, *whole_run(run)):
+        if stream.dataset.epoch_length:
+            _add_second_epoch(stream, whole, shuffled, found)
+            shuffled.append(whole)
+            continue
         for positions, samples in _passes(stream, whole):
             every = _questions(stream, positions, samples, read)
             questions = [q for q in every if getattr(found[q.corpus], q.milestone) is None]
@@ -73,6 +78,23 @@ def milestones_of(run: Run) -> dict[CorpusKey, Milestones]:
                 setattr(found[q.corpus], q.milestone, answers[q.part, q.item])
                 found[q.corpus].milestones_estimated |= estimates
     return found
+
+
+def _add_second_epoch(
+    stream: Stream, samples: range, earlier: list[range], found: dict[CorpusKey, Milestones]
+) -> None:
+    """Where one shuffle holds all the windows, any corpus can repeat once the next begins."""
+    length = stream.dataset.epoch_length or 1
+    first_epoch = (earlier[0] if earlier else samples).start // length
+    again = max(samples.start, (first_epoch + 1) * length)
+    if earlier and samples.start < earlier[-1].stop:  # A restart went back.
+        again = samples.start
+    keys = keys_of(stream.dataset)
+    listed_twice = {prefix for prefix, times_before in keys if times_before}
+    for key in keys:
+        sample = samples.start if key[0] in listed_twice else again
+        if sample in samples and found[key].repeats_from is None:
+            found[key].repeats_from = _iteration_of(stream, sample)
 
 
 def _questions(
@@ -171,6 +193,9 @@ def longest_without_repeat(segment: Segment) -> int | None:
     stream = segment.stream()
     batch = known(segment.plan.global_batch_size)
     first = stream.dataset.parts[0]
+    if batch and stream.dataset.epoch_length:
+        is_distinct = not any(times_before for _, times_before in keys_of(stream.dataset))
+        return stream.dataset.epoch_length // batch if is_distinct else 0
     if not batch or segment.plan.index_maps or (first.window_length and not first.epochs):
         return None
 

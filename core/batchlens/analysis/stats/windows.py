@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from batchlens.analysis.stats.mixture import positions_read
-from batchlens.common.arrays import groups, numbers, pieces, starts_of
+from batchlens.common.arrays import groups, joined, numbers, pieces, starts_of
 from batchlens.common.progress import report
 from batchlens.corpus.eod import infer_eod
 from batchlens.corpus.even_sample import spread
@@ -71,7 +71,10 @@ def measure_windows(run: Run, first: int, last: int) -> WindowStats:
             most, places = _WINDOWS_OF_MANY, _PLACES_OF_MANY
         eod_id = infer_eod(dataset.parts[0].corpus) if eod_id is None else eod_id
         own = max(1, places * len(positions) // whole)
-        for some in [positions] if whole <= most else spread([positions], own, most // places):
+        chosen = [positions] if whole <= most else spread([positions], own, most // places)
+        if dataset.epoch_length:  # One pass over a long shuffle finds them all, and keeps them.
+            dataset.choose(joined(list(map(numbers, chosen))))
+        for some in chosen:
             for piece in pieces(some, max(1, _TOKENS_AT_ONCE // width)):
                 report("Measuring the windows", totals.windows, min(whole, most))
                 totals.add(stream.read(stream.sampler.samples(numbers(piece))), eod_id)

@@ -11,6 +11,7 @@ from batchlens.analysis.verify.duplicates import Duplicates
 from batchlens.analysis.verify.token_scan import TokenScan
 from batchlens.common.arrays import Array
 from batchlens.common.phrases import counted, listed
+from batchlens.corpus.protocol import Corpus
 from batchlens.corpus.reader import IndexedCorpus, size_mismatch
 from batchlens.corpus.repair import document_ends_are_lost, fault_in_lengths
 from batchlens.corpus.shards import Shards
@@ -21,7 +22,7 @@ from batchlens.corpus.survey import Survey, Tally
 class CheckedCorpus:
     """A corpus, what the run assumes about it, and what was found in it."""
 
-    corpus: IndexedCorpus
+    corpus: Corpus
     survey: Survey
     seq_length: int | None
     vocabulary_size: int | None
@@ -42,6 +43,20 @@ class CheckedCorpus:
     """Whether the trainer takes the dtype from the vocabulary's size, and not from the index."""
 
     @property
+    def indexed(self) -> IndexedCorpus:
+        """The corpus, for the checks of an index."""
+        assert isinstance(self.corpus, IndexedCorpus)
+        return self.corpus
+
+    @property
+    def documents(self) -> int:
+        """With no index, this is estimated from the EODs in what was read."""
+        count = self.corpus.document_count
+        if count is None and self.scan and self.scan.tokens:
+            return round(self.scan.eods * self.survey.tokens / self.scan.tokens)
+        return count or 0
+
+    @property
     def is_sampled(self) -> bool:
         return bool(self.scan and self.scan.tokens < self.survey.tokens)
 
@@ -49,6 +64,8 @@ class CheckedCorpus:
     def ended_share(self) -> float | None:
         """Of the documents read, those that end in an EOD."""
         if not (self.scan and self.scan.documents) or self.eod_id is None or self.preshuffled:
+            return None
+        if self.corpus.document_count is None:  # Only an EOD ends its documents.
             return None
         return 1 - self.scan.unended.count / self.scan.documents
 
@@ -90,11 +107,11 @@ class CheckedCorpus:
         data = self.corpus.data
         if isinstance(data, Shards) and data.missing:
             return "Download the missing shards, then verify again."
-        fault = fault_in_lengths(self.corpus, self.survey)
+        fault = fault_in_lengths(self.indexed, self.survey)
         if fault:
             return f"The index cannot be rebuilt: {fault.rstrip('.')}. {AGAIN}"
         needs_a_table = self.survey.table_is_zero and self.table_is_checked
-        if needs_a_table or document_ends_are_lost(self.corpus, self.survey):
+        if needs_a_table or document_ends_are_lost(self.indexed, self.survey):
             return (
                 "If the corpus was split into sentences, preprocess it again. If not: "
                 f"{REPAIR_COMMAND} --one-document-per-sequence"
@@ -121,7 +138,7 @@ Check = Callable[[CheckedCorpus], Iterator[Finding]]
 
 
 def _sizes(checked: CheckedCorpus) -> Iterator[Finding]:
-    index, data = checked.corpus.index, checked.corpus.data
+    index, data = checked.indexed.index, checked.corpus.data
     if index.file.size != index.table.end and not index.modes:
         yield checked.finding(
             "size-mismatch",
@@ -138,7 +155,7 @@ def _sizes(checked: CheckedCorpus) -> Iterator[Finding]:
         )
     elif checked.corpus.bytes_on_disk != needed and not checked.survey.negative:
         yield Finding(
-            "size-mismatch", str(size_mismatch(checked.corpus, needed)), checked.corpus.prefix
+            "size-mismatch", str(size_mismatch(checked.indexed, needed)), checked.corpus.prefix
         )
         return
     if isinstance(data, Shards):
@@ -192,7 +209,7 @@ def _window_lengths(checked: CheckedCorpus) -> Iterator[Finding]:
     wanted = checked.seq_length + 1 if checked.seq_length else usual
     if checked.survey.uniform_length != wanted:
         wrong = Tally()
-        for start, lengths in checked.corpus.index.lengths.chunks("Finding the odd windows"):
+        for start, lengths in checked.indexed.index.lengths.chunks("Finding the odd windows"):
             wrong.add(start + np.flatnonzero(lengths != wanted))
         others = listed(map(str, sorted(checked.survey.lengths.keys() - {wanted})), 3)
         yield checked.finding(

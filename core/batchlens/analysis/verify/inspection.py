@@ -24,7 +24,7 @@ def inspect(run: Run, corpus: IndexedCorpus, full: bool, ranks: Ranks) -> Checke
         corpus,
         found,
         seq_length=run.config.known(settings.SEQ_LENGTH),
-        vocabulary_size=_vocabulary_size(run),
+        vocabulary_size=vocabulary_size(run),
         eod_id=run.config.known(settings.EOD_ID),
         table_is_checked=run.plan.checks_document_table,
         dtype_is_guessed=settings.SEQUENCE_COUNTS in run.config,
@@ -45,7 +45,7 @@ def inspect(run: Run, corpus: IndexedCorpus, full: bool, ranks: Ranks) -> Checke
 
 
 def _find_bos(run: Run, checked: CheckedCorpus, by_table: bool) -> None:
-    corpus, vocabulary = checked.corpus, run.text.tokenizer
+    corpus, vocabulary = checked.indexed, run.text.tokenizer
     if checked.preshuffled or sum(map(len, corpus.readable())) < corpus.stored_tokens:
         return
     named = vocabulary.bos_id if vocabulary else None
@@ -57,7 +57,7 @@ def _find_bos(run: Run, checked: CheckedCorpus, by_table: bool) -> None:
         checked.bos_id, checked.bos_inferred = bos_id, named is None
 
 
-def _vocabulary_size(run: Run) -> int | None:
+def vocabulary_size(run: Run) -> int | None:
     stated = run.config.known(settings.VOCAB_SIZE)
     vocabulary = run.text.tokenizer
     # With a tokenizer type, --vocab-size is the trainer's flag, and the tokenizer may add to it.

@@ -34,7 +34,7 @@ def _corpus_as_dict(checked: CheckedCorpus) -> dict[str, Any]:
     survey, scan = checked.survey, checked.scan
     return {
         "path": str(checked.corpus.prefix),
-        "documents": len(checked.corpus),
+        "documents": checked.documents,
         "tokens": survey.tokens,
         "tokens_read": scan.tokens if scan else 0,
         "preshuffled": checked.preshuffled,

@@ -32,7 +32,7 @@ def _datasets(segment: Segment) -> Iterator[tuple[Stream, Dataset]]:
 
 def _sources(segments: Sequence[Segment]) -> Iterator[Finding]:
     provenance = provenance_along(segments[0].run, thorough=True)
-    yield from provenance.of("log-mismatch", "checkpoint-mismatch")
+    yield from provenance.of("log-mismatch", "checkpoint-mismatch", "order-mismatch")
 
 
 def _index_maps(segment: Segment) -> Iterator[Finding]:
@@ -85,7 +85,8 @@ def _crashes(stream: Stream, blend: Dataset) -> Iterator[tuple[int | None, str, 
 
 def _past_the_end(stream: Stream) -> Iterator[Finding]:
     try:
-        stream.readable(stream.schedule.first, stream.schedule.last)
+        if not any(batches.unknown for batches in stream.schedule.ranges):
+            stream.readable(stream.schedule.first, stream.schedule.last)
     except TrainerStops as error:
         code = "blend-overrun" if stream.dataset.mixture else "stream-overrun"
         yield Finding(code, str(error))
@@ -116,7 +117,8 @@ def _epochs(segments: Sequence[Segment]) -> Iterator[Finding]:
 
 def listed_twice(segments: Sequence[Segment]) -> Iterator[Finding]:
     """Yield one finding for each corpus that a stream lists twice, under whatever paths."""
-    opened = cache(open_unchecked)
+    run = segments[0].run
+    opened = cache(run.open_corpus if run.config.token_format else open_unchecked)
     found = dict[object, Finding]()
     for segment, name in product(segments, STREAMS):
         entries: dict[object, list[tuple[range, Path]]] = defaultdict(list)

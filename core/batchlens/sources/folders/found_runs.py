@@ -79,7 +79,7 @@ def _examined(folder: Path, records: list[Record]) -> Group:
     for done, record in enumerate(records):
         report(f"Looking for runs in {folder}", done, len(records))
         try:
-            if record.kind != LOG or is_log(record.path):
+            if record.read is not log.read or is_log(record.path):
                 found.append(_clues_in(record))
         except (BatchlensError, OSError) as error:
             if record.path == folder and record.kind == CHECKPOINT:

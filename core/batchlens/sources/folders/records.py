@@ -4,12 +4,15 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from batchlens.common.textfiles import decode
 from batchlens.sources.checkpoints import layout
 from batchlens.sources.readers import bridge_config, checkpoint, event_files, log, nemo_context
 from batchlens.sources.source_config import Reader
+from batchlens.sources.trainer_readers import trainer_readers
 
 LOG, EVENTS, CHECKPOINT = "log", "TensorBoard folder", "checkpoint"
 _CHECKPOINT_KINDS = (bridge_config, nemo_context, checkpoint)
@@ -21,6 +24,7 @@ _OF_A_CHECKPOINT = re.compile(
     r"latest(_checkpointed_iteration\.txt)?|run_config\.yaml|\.metadata|.*\.(pt|distcp)"
     r"|context|io\.json|mp_rank_[\d_]+|release|(iter_|global_step)\d+"
 )
+_HEAD = 2**15
 _PARTS = ("configs", "context", "weights")
 
 
@@ -35,6 +39,11 @@ class Record:
 
 def records_in(folder: Path, subfolders: list[str], names: list[str]) -> Iterator[Record]:
     """Yield what may be records. A checkpoint's own folders are removed from `subfolders`."""
+    for reader in trainer_readers():
+        if reader.recognises_folder(folder, [*subfolders, *names]):
+            yield Record(CHECKPOINT, folder, reader.read, (folder,))
+            subfolders[:] = [name for name in subfolders if not reader.is_part(name)]
+            names = [name for name in names if not is_named_like_a_log(folder, name)]
     marks = sorted(filter(_OF_A_CHECKPOINT.fullmatch, [*subfolders, *names]))
     if marks:
         for kind in _CHECKPOINT_KINDS:
@@ -49,7 +58,16 @@ def records_in(folder: Path, subfolders: list[str], names: list[str]) -> Iterato
         yield Record(EVENTS, folder, event_files.read, (folder,) if alone else events)
     for name in visible:
         if is_named_like_a_log(folder, name) and os.path.isfile(folder / name):
-            yield Record(LOG, folder / name, log.read, (folder / name,))
+            yield Record(LOG, folder / name, _reader_of_log(folder / name), (folder / name,))
+
+
+def _reader_of_log(path: Path) -> Reader:
+    with suppress(OSError), path.open("rb") as file:
+        head = decode(file.read(_HEAD))
+        for reader in trainer_readers():
+            if reader.is_log(head):
+                return reader.read
+    return log.read
 
 
 def is_named_like_a_log(folder: Path, name: str) -> bool:

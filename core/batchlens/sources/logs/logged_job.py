@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from batchlens.config.config import SettingValue
 from batchlens.sources.logs.lines import Lines
 
 CUT_VALUE = "?"  # In place of an argument whose number was cut.
@@ -66,6 +67,10 @@ class LoggedJob:
     arguments_whole: bool = False
     is_event_file: bool = False
     """Then each loss is one iteration's own, and not the mean since the line before."""
+    losses_are_own: bool = False
+    """The same, for a log."""
+    settings: tuple[dict[str, SettingValue], object] | None = None
+    """From a trainer's own reader: the job's settings, and what it keeps for `Config.recorded`."""
     began_after: int | None = None
     """The iteration, where an event file tells."""
     valid_consumed_before: int | None = None
@@ -182,7 +187,7 @@ class LoggedJob:
 
     def has_own_loss(self, iteration: int) -> bool:
         """Return whether its loss there is of that iteration alone, and is no mean."""
-        written = self if self.is_event_file else self.event_file
+        written = self if self.is_event_file or self.losses_are_own else self.event_file
         if not written:
             return False
         place = np.searchsorted(written.curve.iteration, iteration)

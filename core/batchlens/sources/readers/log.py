@@ -47,6 +47,8 @@ def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
 
 
 def settings_of(job: LoggedJob) -> SourceConfig:
+    if job.settings:
+        return SourceConfig(dict(job.settings[0]), recorded=job.settings[1])
     origin = job.path.name
     writer = dialects.writer_of(job)
     unmodelled.refuse_programs([job.program])

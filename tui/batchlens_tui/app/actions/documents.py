@@ -41,7 +41,8 @@ def open_numbered(context: Context, number: int) -> None:
 def step(context: Context, direction: int) -> None:
     document = context.state.document
     if document:
-        _open(context, document.prefix, max(0, document.number + direction))
+        corpus = document.view.stream.dataset.parts[0].corpus
+        _open(context, document.prefix, partial(corpus.neighbour, document.number, direction))
 
 
 def _selected(state: State) -> Span | None:
@@ -51,13 +52,17 @@ def _selected(state: State) -> Span | None:
     return None
 
 
-def _open(context: Context, prefix: Path, number: int, marked: range = range(0)) -> None:
+def _open(
+    context: Context, prefix: Path, number: int | Callable[[], int], marked: range = range(0)
+) -> None:
+    """A number that takes a read to find is given as a function."""
     state, workspace, segment = context.state, context.workspace, context.place.view.segment
 
     def locate() -> Document:
         view = workspace.documents_of(segment, prefix)
-        view.check_document(number)
-        return Document(view, number, marked)
+        found = number() if callable(number) else number
+        view.check_document(found)
+        return Document(view, found, marked)
 
     def arrive(document: Document) -> None:
         context.remember()

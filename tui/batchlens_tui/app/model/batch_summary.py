@@ -22,10 +22,13 @@ class BatchSummary:
     wrong_lengths: int = 0
     eods: int = 0
     unended: int = 0
+    masked: int = 0
 
 
 def summarise(place: Place, wanted: Callable[[], bool]) -> BatchSummary:
     """Build no order for it: the windows of corpora that have none yet are left out."""
+    if place.batch and place.batch.unknown:
+        return BatchSummary(place, Counter())
     dataset = place.view.stream.dataset
     parts = [dataset.parts[n] for n in dataset.choose(place.samples(np.arange(place.size)))[0]]
     summary = BatchSummary(place, Counter(part.corpus.prefix for part in parts))
@@ -36,6 +39,7 @@ def summarise(place: Place, wanted: Callable[[], bool]) -> BatchSummary:
             break
         packing = PackingStrip.of(place.view, window, len(window.tokens))
         summary.read += 1
+        summary.masked += window.masked
         summary.wrong_lengths += packing.has_wrong_length
         summary.eods += 0 if packing.eods is None else len(packing.eods)
         summary.unended += len(packing.unended)

@@ -42,6 +42,8 @@ def _checks(summary: BatchSummary) -> Iterator[Row]:
     if summary.read and view.eod_id is not None:
         verdict = (f" ✗ {summary.unended:,} missing", "bad") if summary.unended else (" ✓", "good")
         yield [(f"{summary.eods:,} EOD", ""), *([] if view.is_preshuffled else [verdict])]
+    if summary.masked:
+        yield [(f"{summary.masked:,} masked", "warn")]
 
 
 def heading(place: Place) -> str:
@@ -64,7 +66,9 @@ def facts(place: Place, timeline: Timeline) -> Iterator[Row]:
     view, batches = place.view, place.batch
     if view.of_documents:
         corpus = view.stream.dataset.parts[0].corpus
-        sizes = counted(view.length, "document"), f"{brief(corpus.stored_tokens)} tokens"
+        sizes = [f"{brief(corpus.stored_tokens)} tokens"]
+        if corpus.document_count is not None:
+            sizes.insert(0, counted(view.length, "document"))
         yield from ([(fact, "")] for fact in (*sizes, str(corpus.dtype)))
         return
     if not batches:

@@ -84,6 +84,8 @@ def load_frame(request: Request) -> Frame:
         assert frame.sample is not None
         if place.iteration is not None:
             view.stream.readable(place.iteration, place.iteration)
+        if place.batch:
+            place.batch.check_known()
         if place.batch and place.batch.thrown_away:
             raise BatchlensError(
                 f"Iteration {place.iteration:,} was skipped: its batch was drawn and thrown away, "
@@ -98,6 +100,9 @@ def load_frame(request: Request) -> Frame:
         frame.layout = request.layout(shown)
     except BatchlensError as error:
         frame.problem = str(error)
+    if place.batch and place.batch.unknown:
+        frame.previews = dict.fromkeys(frame.samples, RowPreview(text="not known"))
+        return frame
     try:
         samples = ints(frame.samples)
         parts = [view.stream.dataset.parts[n] for n in view.stream.dataset.choose(samples)[0]]
@@ -141,6 +146,8 @@ def _preview(request: Request, window: Window, length: int) -> RowPreview:
     text = escape(" ".join(text[:600].split()), "⟦⟧", request.ascii_only)
     if start:
         text = f"…{text}"
+    if window.masked:
+        text = f"⟦masked⟧ {text}"
     return RowPreview(
         window.documents[0].corpus.prefix, PackingStrip.of(view, window, length), text
     )

@@ -126,6 +126,9 @@ class View:
         return any(corpus.bytes_on_disk < corpus.data.size for corpus in corpora)
 
     def check_document(self, number: int) -> None:
+        corpus = self.stream.dataset.parts[0].corpus
+        if corpus.document_count is None:
+            corpus.check_document(number)
         if number >= self.length:
             name = self.legend.name(self.stream.dataset.parts[0].corpus.prefix)
             raise RangeError(f"The documents of {name} run from 0 to {self.length - 1:,}")
@@ -225,7 +228,8 @@ class Place:
     def samples(self, rows: Ints) -> Ints:
         batches = self.batch
         if batches:
-            return self.view.stream.sampler.samples(batches.position + rows)
+            stream = self.view.stream
+            return stream.sampler.samples(batches.position + stream.entries_of(batches)[rows])
         return rows
 
     def windows(

@@ -171,7 +171,7 @@ def _heading(layout: Layout, packing: PackingStrip) -> str:
     facts = [f"{view.noun.capitalize()} {shown.window.sample:,}", f"{length} tokens"]
     wanted = view.window_length
     if wanted:
-        facts[-1] += " ✓" if length == wanted else f" ✗ not {wanted - 1}+1"
+        facts[-1] += " ✓" if length == wanted else f" ✗ not {view.head.window_phrase(wanted)}"
     if view.eod_id is None:
         facts.append("EOD unknown")
     else:
@@ -179,6 +179,8 @@ def _heading(layout: Layout, packing: PackingStrip) -> str:
         if len(packing.unended):
             facts[-1] += f" ✗ {len(packing.unended):,} missing"
     masked = int(shown.without_loss.sum())
-    if masked:
+    if shown.window.masked:
+        facts.append("no loss: masked by the instance filter")
+    elif masked:
         facts.append(f"{counted(masked, 'target')} without loss")
     return " · ".join([*facts, layout.name if view.vocabulary or layout.name != "text" else "ids"])

@@ -1,0 +1,42 @@
+"""For a trainer whose dataset, length and batches all follow from the sizes of its files."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from batchlens.order.dataset import Dataset
+from batchlens.schedule.batch_schedule import BatchSchedule
+
+
+class Doubt(NamedTuple):
+    """What a loader assumed, or what the run's own records contradict."""
+
+    code: str
+    """One of the codes of a `Finding`."""
+    what: str
+    flag: str | None = None
+    value: object = None
+
+
+class Loader(ABC):
+    """It takes the place of a plan's packing, blending and training. Each step is lazy."""
+
+    @property
+    @abstractmethod
+    def dataset(self) -> Dataset: ...
+
+    @property
+    @abstractmethod
+    def schedule(self) -> BatchSchedule:
+        """The iterations of the job and of those that it continues, without skips."""
+
+    @property
+    @abstractmethod
+    def order_values(self) -> Mapping[str, object]:
+        """What a restart must keep, beyond the settings of the order, for ids to stay the same."""
+
+    @abstractmethod
+    def contradictions(self, thorough: bool) -> Iterator[Doubt]: ...
+
+    @abstractmethod
+    def assumptions(self) -> Iterator[Doubt]: ...

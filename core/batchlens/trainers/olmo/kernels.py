@@ -1,0 +1,175 @@
+"""numpy's PCG64 shuffle, followed for a few entries only. Compiled by numba.
+
+The shuffle swaps each place i, from the last down to 1, with a place j(i) that is drawn at random
+up to i. To find what ends at some places, undo the swaps from 1 up and watch only those places:
+where each one ends up is its value. The draws come in the other order, so the generator is first
+run once, and its state kept at the start of every block. To find where some values end, do the
+swaps in their own order.
+
+The watched places are in a hash table. A sieve of one bit a bucket stays in the processor's cache,
+and spares nearly every swap the look-up.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from batchlens.common.arrays import Array
+from batchlens.order.kernels import compile_loop, prefetch
+
+_MULTIPLIER_HIGH, _MULTIPLIER_LOW = np.uint64(0x2360ED051FC65DA4), np.uint64(0x4385DF649FCCF645)
+_NONE = -1
+_AHEAD = 64
+_ONE = np.uint64(1)
+
+
+def _step(typing_context: Any, high: Any, low: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Return (high, low) × (a, b) + (c, d), in 128 bits."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide, narrow = ir.IntType(128), ir.IntType(64)
+
+        def whole(upper: Any, lower: Any) -> Any:
+            shifted = builder.shl(builder.zext(upper, wide), wide(64))
+            return builder.or_(shifted, builder.zext(lower, wide))
+
+        state, factor, increment = (whole(*arguments[n : n + 2]) for n in (0, 2, 4))
+        result = builder.add(builder.mul(state, factor), increment)
+        halves = builder.lshr(result, wide(64)), result
+        cut = [builder.trunc(half, narrow) for half in halves]
+        return context.make_tuple(builder, signature.return_type, cut)
+
+    return types.UniTuple(types.uint64, 2)(*[types.uint64] * 6), generate
+
+
+step: Any = intrinsic(_step)
+
+
+@compile_loop
+def draw_block(state: Array, increment: Array, partners: Array) -> Any:
+    """Fill `partners` with j(i), j(i − 1) and so on, and return how many that is.
+
+    `state` is the generator's two halves and i, and moves on. A block is a fixed number of draws,
+    of which those above i are rejected.
+    """
+    high, low, top = state[0], state[1], state[2]
+    plus_high, plus_low = increment[0], increment[1]
+    place = top
+    mask = np.uint64(2**32 - 1)
+    for _ in range(len(partners) // 2):
+        high, low = step(high, low, _MULTIPLIER_HIGH, _MULTIPLIER_LOW, plus_high, plus_low)
+        mixed, turn = high ^ low, high >> np.uint64(58)
+        word = (mixed >> turn) | (mixed << ((np.uint64(64) - turn) & np.uint64(63)))
+        for half in (word, word >> np.uint64(32)):
+            while place <= mask >> _ONE:
+                if not place:
+                    state[2] = 0
+                    return np.int64(top)
+                mask >>= _ONE
+            drawn = half & mask
+            partners[top - place] = drawn
+            place -= np.uint64(drawn <= place)  # A branch would be mispredicted.
+    state[0], state[1], state[2] = high, low, place
+    return np.int64(top - place)
+
+
+@compile_loop
+def _is_marked(sieve: Array, place: Any) -> Any:
+    bucket = np.uint64(place) & np.uint64(len(sieve) * 8 - 1)
+    return sieve[bucket >> np.uint64(3)] >> (bucket & np.uint64(7)) & _ONE
+
+
+@compile_loop
+def _watch(item: Any, place: Any, places: Array, sieve: Array, heads: Array, nexts: Array) -> None:
+    bucket = place & (len(heads) - 1)
+    places[item] = place
+    nexts[item] = heads[bucket]
+    heads[bucket] = item
+    sieve[bucket >> 3] |= 1 << (bucket & 7)
+
+
+@compile_loop
+def _take(place: Any, places: Array, sieve: Array, heads: Array, nexts: Array) -> Any:
+    """Stop watching a place, and return the item that was there."""
+    bucket = place & (len(heads) - 1)
+    before, item = np.int64(_NONE), np.int64(heads[bucket])
+    while item != _NONE and places[item] != place:
+        before, item = item, np.int64(nexts[item])
+    if item == _NONE:
+        return _NONE
+    if before == _NONE:
+        heads[bucket] = nexts[item]
+    else:
+        nexts[before] = nexts[item]
+    if heads[bucket] == _NONE:
+        sieve[bucket >> 3] &= ~(1 << (bucket & 7))
+    return item
+
+
+@compile_loop
+def undo_block(
+    top: int,
+    partners: Array,
+    wanted: Array,
+    places: Array,
+    sieve: Array,
+    heads: Array,
+    nexts: Array,
+) -> None:
+    """Undo a block's swaps. A wanted place, of the ascending ones, joins in at its own swap."""
+    bottom = top - len(partners) + 1
+    joining = np.searchsorted(wanted, bottom)
+    any_joins = joining < len(wanted) and wanted[joining] <= top
+    # Sieve first, with no branch. Within the block, an item can move only to the block's places.
+    likely = np.empty(len(partners), np.int32)
+    count = np.uint64(0)
+    always_from = np.uint32(0 if any_joins else bottom)
+    for n in range(np.uint64(len(partners))):
+        likely[count] = n
+        count += _is_marked(sieve, partners[n]) | np.uint64(partners[n] >= always_from)
+    for left in range(np.int64(count) - 1, -1, -1):
+        prefetch(heads, np.intp(partners[likely[max(0, left - 16)]] & (len(heads) - 1)))
+        place, partner = top - likely[left], np.int64(partners[likely[left]])
+        item = heads[partner & (len(heads) - 1)]
+        while item != _NONE and places[item] != partner:
+            item = nexts[item]
+        if item != _NONE:
+            _take(partner, places, sieve, heads, nexts)
+            _watch(np.int64(item), place, places, sieve, heads, nexts)
+        if any_joins and joining < len(wanted) and wanted[joining] == place:
+            _watch(joining, partner, places, sieve, heads, nexts)
+            joining += 1
+
+
+@compile_loop
+def do_block(
+    top: int, partners: Array, places: Array, sieve: Array, heads: Array, nexts: Array
+) -> None:
+    """Do a block's swaps. What a swap brings to place i stays there, and is watched no more."""
+    for n in range(len(partners)):
+        place, partner = top - n, np.int64(partners[n])
+        if _is_marked(sieve, partner):
+            item = _take(partner, places, sieve, heads, nexts)
+            if item != _NONE:
+                places[item] = place
+        if _is_marked(sieve, place):
+            item = _take(place, places, sieve, heads, nexts)
+            if item != _NONE:
+                _watch(item, partner, places, sieve, heads, nexts)
+
+
+@compile_loop
+def watch_all(start: Array, places: Array, sieve: Array, heads: Array, nexts: Array) -> None:
+    for item in range(len(start)):
+        _watch(item, start[item], places, sieve, heads, nexts)
+
+
+@compile_loop
+def swap_block(top: int, partners: Array, items: Array) -> None:
+    for n in range(len(partners)):
+        if n + _AHEAD < len(partners):
+            prefetch(items, np.intp(partners[n + _AHEAD]))
+        items[top - n], items[partners[n]] = items[partners[n]], items[top - n]
