@@ -84,6 +84,8 @@ class _Reading:
         self.sampler: Sampler = Sequential()
         schedule = stream.known_schedule
         if schedule:
+            for stretch in schedule.ranges:
+                stretch.check_known()
             self.stretches = unbroken(s.positions for s in schedule.ranges if not s.thrown_away)
             self.sampler = stream.sampler
         else:
@@ -221,7 +223,7 @@ def _dataset_key(dataset: Dataset) -> object:
         mixture._replace(parts=(), shares=(), length=0),
         dataset.blend_is_recomputed,
     )
-    return list(map(order_key, dataset.parts)), list(dataset.shares), rules
+    return list(map(order_key, dataset.parts)), list(dataset.shares), rules, dataset.shuffling
 
 
 def _first_difference(a: _Reading, b: _Reading, places: range, shift: int) -> int | None:
@@ -277,11 +279,14 @@ def _causes(a: _Reading, b: _Reading) -> Iterator[str]:
     if before.keys() == after.keys():
         if listed_before != listed_after:
             yield "the corpora are listed in another order"
-        elif list(a.dataset.shares) != list(b.dataset.shares):
+        elif a.dataset.mixture and list(a.dataset.shares) != list(b.dataset.shares):
             slight = np.allclose(a.dataset.shares, b.dataset.shares, rtol=1e-12)
             yield "the blend's weights differ" + (" in their last bits" if slight else "")
     if len({r.dataset.mixture.fused for r in (a, b) if r.dataset.mixture}) > 1:
         yield "another kind of processor builds the blend"
+    for name, was in a.dataset.shuffling.items():
+        if b.dataset.shuffling.get(name, was) != was:
+            yield f"the {name} is now {b.dataset.shuffling[name]}, not {was}"
     kept = [key for key in before if key in after]
     changes: list[str] = []
     for key in kept:

@@ -115,7 +115,8 @@ class Export:
             sources = ", ".join(map(_source, documents[:4]))
             more = f" and {len(documents) - 4} more" if documents[4:] else ""
             when = "" if iteration is None else f", iteration {iteration}{self._step(iteration)}"
-            yield f"=== sample {windows.samples[place]}{when}: {sources}{more} ===\n"
+            masked = ", masked by the instance filter" if windows.is_masked(place) else ""
+            yield f"=== sample {windows.samples[place]}{when}{masked}: {sources}{more} ===\n"
             yield from vocabulary.decode_in_turn(tokens) if vocabulary else _ids(tokens, " ")
             yield "\n\n"
 
@@ -156,6 +157,9 @@ class Export:
                 yield '], "text": null'
             documents = list(map(_span_json, windows.documents(place)))
             yield f', "documents": {_json(documents, ascii_only)}'
+            masked = windows.is_masked(place)
+            if masked is not None:
+                yield f', "masked": {json.dumps(masked)}'
             if windows.has_labels(place):
                 yield ', "labels": ['
                 yield from _ids(windows.label_stretches(place))

@@ -14,6 +14,7 @@ _SOURCES = """\
 A SOURCE is any of these. A later one overrides an earlier one, and flags win.
   a run's folder, a training log, TensorBoard event files, a checkpoint
   a launch script, GPT-NeoX YAML, Bridge's run_config.yaml, NeMo's context/
+  OLMo's config.yaml, OLMo-core's config.json
   a corpus (.bin and .idx), a folder of corpora, the trainer's index maps
   a corpus on https://, s3:// or hf://datasets/, or a name like pythia-70m"""
 _TRAINERS = (

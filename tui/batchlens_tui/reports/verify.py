@@ -25,12 +25,14 @@ def verdict(report: Verification) -> str:
 
 def describe(checked: CheckedCorpus, with_histogram: bool = True) -> Iterator[str]:
     survey = checked.survey
-    count = len(checked.corpus)
+    count = checked.documents
     noun = "window" if checked.preshuffled else "document"
     size = counted(count, noun)
-    index = checked.corpus.index
-    if index.split_into_sentences and not survey.table_fault:
-        documents = counted(index.table.length - 1, "document")
+    has_index = checked.corpus.document_count is not None
+    if checked.is_sampled and not has_index:
+        size = f"About {size}"
+    if checked.corpus.split_into_sentences and not survey.table_fault:
+        documents = counted(checked.indexed.index.table.length - 1, "document")
         size = f"{documents} in {count:,} sequences (the lengths below are of sequences)"
     yield f"{size}, {brief(survey.tokens)} tokens, {checked.corpus.dtype}"
     if checked.scan:
@@ -66,6 +68,8 @@ def _eods(scan: TokenScan, checked: CheckedCorpus) -> str:
         return "No document ends in what was read"
     if checked.eod_id is None:
         return "The EOD id is not known: give --eod-id or --tokenizer"
+    if checked.corpus.document_count is None:
+        return f"{checked.eod_phrase} occurs {counted(scan.eods, 'time')} in what was read"
     if checked.preshuffled:
         holding = percent(min(scan.documents_with_eod, scan.documents), scan.documents)
         return (

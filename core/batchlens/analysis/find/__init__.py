@@ -21,7 +21,6 @@ from batchlens.common.progress import polite_workers
 from batchlens.common.ranks import Ranks
 from batchlens.config.missing import need
 from batchlens.corpus.protocol import Corpus
-from batchlens.corpus.reader import open_corpus
 from batchlens.errors import MissingSetting, RangeError, SettingError
 from batchlens.run.corpus_names import is_same_corpus
 from batchlens.run.run import Run
@@ -107,7 +106,7 @@ class Search:
         if run.plan.is_training_run:
             opened = [part.corpus for stream in self._streams() for part in stream.dataset.parts]
         else:
-            opened = list(map(open_corpus, run.prefixes))
+            opened = list(map(run.open_corpus, run.prefixes))
         if not opened:
             raise MissingSetting("Name a corpus, a folder of corpora or a run to search")
         if self.only:
@@ -165,6 +164,8 @@ class Search:
         if not isinstance(self.query, int):
             matcher = self.query if isinstance(self.query, Matcher) else AnyOf(self.query)
             return scan(corpus, matcher, room, self.workers, self.ranks)
+        if corpus.document_count is None:  # Then not every number is a document's.
+            return self._starting_at(corpus, self.query)
         if self.query >= (most := max(map(len, self.corpora()))):
             raise RangeError(
                 f"There is no document {self.query:,}: documents run from 0 to {most - 1}"
@@ -172,6 +173,17 @@ class Search:
         if self.query >= len(corpus) or not self.ranks.leads:
             return []
         return [[Hit(corpus, self.query, 0, corpus.length_of(self.query))]]
+
+    def _starting_at(self, corpus: Corpus, document: int) -> list[list[Hit]]:
+        try:
+            corpus.check_document(document)
+        except RangeError:
+            if len(self.corpora()) == 1:
+                raise
+            return []
+        if not self.ranks.leads:
+            return []
+        return [[Hit(corpus, document, 0, corpus.length_of(document))]]
 
     def _streams(self) -> list[Stream]:
         """Return the streams of every job. Plain documents have none: nothing reads them."""

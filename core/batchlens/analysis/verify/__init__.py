@@ -7,16 +7,17 @@ from pathlib import Path
 
 from batchlens.analysis.findings import ERROR, Finding
 from batchlens.analysis.provenance import provenance_of
-from batchlens.analysis.verify import corpus_checks, run_checks, token_checks
+from batchlens.analysis.verify import corpus_checks, run_checks, token_checks, token_files
 from batchlens.analysis.verify.corpus_checks import CheckedCorpus
 from batchlens.analysis.verify.cost import announce_verifying
-from batchlens.analysis.verify.inspection import inspect
+from batchlens.analysis.verify.inspection import inspect, vocabulary_size
 from batchlens.common.ranks import Ranks
 from batchlens.config import settings
 from batchlens.config.missing import Missing, need
 from batchlens.corpus.paths import index_path, is_absent
 from batchlens.corpus.published import published_at
 from batchlens.corpus.reader import check_holds_tokens, open_unchecked
+from batchlens.corpus.token_file import TokenFile
 from batchlens.errors import Damage, MissingCorpus, MissingSetting, SettingError
 from batchlens.run.run import Run
 from batchlens.run.segment import Segment
@@ -59,13 +60,15 @@ def verify(
         if settings.TOKENIZER in run.config:  # It was asked for, so a pipeline must not pass.
             raise SettingError(f"{settings.TOKENIZER.flag}: {problem}")
         report.unchecked.append(f"Ids against the tokenizer: {problem}")
-    if prefixes and all(is_absent(index_path(prefix)) for prefix in prefixes):
+    is_bare = bool(run.config.token_format)
+    if prefixes and not is_bare and all(is_absent(index_path(prefix)) for prefix in prefixes):
         raise MissingCorpus(index_path(prefixes[0]))  # A wrong path, and nothing to check.
     announce_verifying(prefixes, full)
     opened = []
     for prefix in prefixes:
         on_corpus(report)
-        opened.append(_check_corpus(run, prefix, full, ranks, report))
+        check = _check_token_file if is_bare else _check_corpus
+        opened.append(check(run, prefix, full, ranks, report))
     if not only and run.plan.is_training_run and not run.inputs.folders:
         report.findings += token_checks.differing_eods(report.corpora)
     if not only and all(opened):
@@ -97,6 +100,24 @@ def _check_run(segments: Sequence[Segment], report: Verification) -> None:
         except Damage as error:
             if not any(finding.code == error.code for finding in report.findings):
                 report.findings.append(Finding(error.code, str(error)))
+
+
+def _check_token_file(run: Run, path: Path, full: bool, ranks: Ranks, report: Verification) -> bool:
+    try:
+        file = run.open_corpus(path)
+    except MissingCorpus as error:
+        report.findings.append(Finding("missing-corpus", error.what, path))
+        return False
+    except Damage as error:
+        report.findings.append(Finding(error.code, str(error), path))
+        return False
+    assert isinstance(file, TokenFile)
+    size, files = vocabulary_size(run), len(run.prefixes)
+    checked = ranks.by_leader(partial(token_files.inspect_file, file, size, full, files))
+    report.corpora.append(checked)
+    for check in (*token_files.CHECKS, *token_checks.CHECKS):
+        report.findings += check(checked)
+    return True
 
 
 def _check_corpus(run: Run, prefix: Path, full: bool, ranks: Ranks, report: Verification) -> bool:

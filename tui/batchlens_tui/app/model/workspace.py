@@ -136,7 +136,7 @@ def library_of(run: Run, corpora: list[Path]) -> list[DatasetRow]:
     names = names_of(run.prefixes)
     for done, corpus in enumerate(corpora):
         report("Listing the corpora", done, len(corpora))
-        size = corpus_summary(corpus, exact=False).size
+        size = corpus_summary(corpus, run.open_corpus, exact=False).size
         name = corpus.name if short_name(corpus) == corpus.parent.name else short_name(corpus)
         label = os.path.relpath(corpus.parent / name, root)
         if run.plan.is_training_run and not run.inputs.folders:
