@@ -100,6 +100,14 @@ def test_another_encoding_is_named_as_the_cause(encoding):
         read_queries(Path("q"))
 
 
+def test_a_search_that_was_cut_short_calls_no_checkpoint_clean(demo):
+    asked = "find --json --text 'A future statement must appear' --max-hits"
+    (whole,) = cli(asked, "0", demo).json["queries"]
+    (cut,) = cli(asked, "1", demo).json["queries"]
+    assert whole["last_clean_checkpoint"] is not None
+    assert cut["last_clean_checkpoint"] is None
+
+
 def test_a_no_break_space_finds_either_kind():
     write_corpus("c", [list(b"10 km"), list("10\u00a0km".encode())])
     Path("bytes").write_text(

@@ -89,7 +89,7 @@ def answer_rows(tally: Tally) -> list[Sequence[str]]:
                 str(number),
                 f"{answer.hits:,}{'+' if cut else ''}",
                 ("unknown" if cut else "-") if first is None else f"{first}{doubt}",
-                "-" if clean is None else f"{clean}{doubt}",
+                "-" if clean is None else str(clean),
                 text[:_TEXT_SHOWN] + ("…" if len(text) > _TEXT_SHOWN else ""),
             )
         )

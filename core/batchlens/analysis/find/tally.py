@@ -41,8 +41,12 @@ class Tally:
         answer.hits += 1
         answer.stopped_at_max_hits = answer.hits == self._most
         first = hit.seen.first_iteration
-        if first is None or first >= (answer.read_by_iteration or math.inf):
-            return
+        if first is not None and first < (answer.read_by_iteration or math.inf):
+            self._take_as_first(answer, first)
+        if answer.stopped_at_max_hits:  # A hit that is left out may lie in any checkpoint.
+            answer.last_clean_checkpoint = None
+
+    def _take_as_first(self, answer: Answer, first: int) -> None:
         answer.read_by_iteration = first
         if first <= self.missing.first_read:
             earlier = bisect_left(self._checkpoints, first)
