@@ -86,7 +86,6 @@ class Index:
 def read_index(path: Path) -> Index:
     """Read only the header, and check that the file is as long as the header says."""
     file = open_location(path)
-    file.expect_scattered_reads()
     head = file.read_bytes(0, min(file.size, OLD_HEADER.size))
     git_lfs.refuse_pointer(file.path, head)
     if head.startswith(MAGIC) and len(head) >= HEADER.size:
@@ -103,6 +102,8 @@ def read_index(path: Path) -> Index:
             f"{path} has {file.size:,} bytes, but the {index.sequences:,} sequences and "
             f"{index.table.length:,} table entries of its header need {index.table.end:,}",
         )
+    columns = index.lengths, index.pointers, index.table
+    file.expect_lookups([range(column.offset, column.end) for column in columns])
     return index
 
 

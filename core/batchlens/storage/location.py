@@ -62,8 +62,8 @@ class Location(Bytes):
     def fill(self, room: memoryview, offset: int) -> None:
         """Fill all of `room` with the bytes from `offset`."""
 
-    def expect_scattered_reads(self) -> None:
-        """Hint that this is an index, which is cheaper to fetch whole once it is really used."""
+    def expect_lookups(self, columns: list[range]) -> None:
+        """Hint that these parts are tables, each cheaper to fetch whole once it is really used."""
 
     @staticmethod
     @abstractmethod

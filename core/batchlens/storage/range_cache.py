@@ -81,6 +81,8 @@ class RangeCache:
         self._packs = self._find_packs()
         self._pieces: dict[bytes, list[_Piece]] = {}
         self._own: _OwnPack | None = None
+        self._last_read: tuple[_Piece | None, bytes | None] = None, None
+        """Look-ups come in ascending order, so many in a row fall into one piece."""
 
     def read(self, key: bytes, span: range, room: memoryview) -> list[range]:
         """Put what is held of the span into `room`, and return the parts that are not held."""
@@ -90,7 +92,10 @@ class RangeCache:
             stop = min(piece.offset + piece.size, span.stop)
             if stop <= reached:
                 continue
-            content = self._content(key, piece)
+            last, content = self._last_read
+            if piece is not last:
+                content = self._content(key, piece)
+                self._last_read = piece, content
             if content is None:
                 continue
             if piece.offset > reached:

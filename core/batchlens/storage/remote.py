@@ -22,7 +22,7 @@ from batchlens.storage.urls import Url
 _NEAR = 2**14  # Ranges this close are cheaper to fetch as one.
 _SILENT_SECONDS = 30  # For so long, a server that gave no answer is not asked what we remember.
 _ABSENT_SECONDS = 2
-_SMALL_FILE, _LARGE_INDEX = 2**18, 2**28
+_SMALL_FILE, _SMALL_INDEX, _LARGEST_TABLE = 2**18, 2**25, 2**29
 _MANY_RANGES = 256
 _looked_for: dict[tuple[str, Url], tuple[bool, float]] = {}
 """Whether each file was there, and when. Opening a run looks for each file many times."""
@@ -47,7 +47,7 @@ class RemoteFile(Location):
             if remembered and remembered[0] == published_size:
                 self._version = Version(*remembered)
         self._is_published = published_size is not None
-        self._wants_whole = False
+        self._tables: list[range] = []
         self._checking = Lock()
 
     @property
@@ -78,8 +78,11 @@ class RemoteFile(Location):
         names: list[str] = _asked_or_recalled(transfer, f"{transfer.url}/", transfer.names)
         return names
 
-    def expect_scattered_reads(self) -> None:
-        self._wants_whole = self.size <= min(_LARGE_INDEX, cache_folder.size_limit() // 4)
+    def expect_lookups(self, columns: list[range]) -> None:
+        if self.size <= _SMALL_INDEX:
+            columns = [range(self.size)]
+        largest = min(_LARGEST_TABLE, cache_folder.size_limit() // 4)
+        self._tables = [column for column in columns if len(column) <= largest]
 
     def cost_of(self, size: int, requests: int) -> Cost:
         is_hub = self._transfer.server.host.is_hub
@@ -122,24 +125,25 @@ class RemoteFile(Location):
             room = room[len(span) :]
         if not gaps:
             return
-        if self._is_worth_fetching_whole([gap for gap, _ in gaps]):
-            self._fetch_into(gaps, self._all_that_is_missing(gaps))
-        else:
-            self._fetch_into(gaps, [gap for gap, _ in gaps])
+        wanted = [gap for gap, _ in gaps]
+        self._fetch_into(gaps, wanted + self._tables_in_use(wanted))
 
-    def _is_worth_fetching_whole(self, gaps: list[range]) -> bool:
-        """Opening a corpus reads a few numbers of its index. Building an order reads far more."""
-        if not self._wants_whole:
-            return False
-        is_in_use = len(gaps) >= _MANY_RANGES or sum(map(len, gaps)) >= self.size // 100
-        return is_in_use or self.size <= _SMALL_FILE
+    def _tables_in_use(self, wanted: list[range]) -> list[range]:
+        """Return what is missing of the tables that this read shows to be in use.
 
-    def _all_that_is_missing(self, gaps: list[tuple[range, memoryview]]) -> list[range]:
-        self._wants_whole = False  # If the cache cannot keep it, once is enough.
-        missing = [gap for gap, _ in gaps]
-        for piece in pieces(range(self.size), REQUEST_BYTES):
-            if self._cache.held_bytes(self._key, piece) < len(piece):
-                missing.append(piece)
+        Opening a corpus reads a few numbers of its index. An order or a batch reads far more.
+        """
+        missing = []
+        for table in list(self._tables):
+            inside = [span for span in wanted if span.start in table]
+            is_in_use = len(inside) >= _MANY_RANGES or sum(map(len, inside)) > len(table) // 100
+            if not (is_in_use or (inside and self.size <= _SMALL_FILE)):
+                continue
+            # If the cache cannot keep it, once is enough.
+            self._tables = [other for other in self._tables if other != table]
+            for piece in pieces(table, REQUEST_BYTES):
+                if self._cache.held_bytes(self._key, piece) < len(piece):
+                    missing.append(piece)
         return missing
 
     def _fetch_into(self, gaps: list[tuple[range, memoryview]], wanted: list[range]) -> None:
