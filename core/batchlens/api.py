@@ -67,9 +67,12 @@ def find(
     max_hits: int | None = limits.USUAL_MAX_HITS,
     iteration_range: tuple[int, int] | None = None,
     stream: str | None = None,
+    by_checkpoint: bool = False,
+    every: int | None = None,
 ) -> dict[str, Any]:
     """Return where texts, ids or a document are and when they were read, as `find --json` does."""
     from batchlens.analysis.find import Query, Search, ids_query, texts_query
+    from batchlens.analysis.find.exposure import Exposure, iterations_to_count
     from batchlens.analysis.find.patterns import Matcher
     from batchlens.analysis.find.query_file import read_queries
 
@@ -96,10 +99,17 @@ def find(
         search.only = corpus_named(run, str(corpus))
     tally = search.tally(texts, max_hits or None)
     hits = []
-    for hit in search.hits(max_hits or None):
-        tally.add(hit)
-        hits.append(hit.as_dict())
-    return {"hits": hits, **tally.as_dict()}
+    exposure = None
+    if by_checkpoint or every is not None:
+        if document is not None or iteration_range or stream:
+            raise SettingError(
+                "Reads are counted for texts or tokens, over all of the train stream"
+            )
+        exposure = Exposure(len(tally.answers), iterations_to_count(run, every))
+    for group in search.counted_groups(max_hits or None, exposure, lambda: False):
+        tally.add(group)
+        hits += [hit.as_dict() for hit in group.hits]
+    return {"hits": hits, **tally.as_dict(exposure)}
 
 
 def confirm(run: Run, iteration_range: tuple[int, int] | None = None) -> dict[str, Any]:

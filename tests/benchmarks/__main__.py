@@ -22,6 +22,7 @@ NAMES = (
     "zoom",
     "streaming",
     "queries",
+    "hits",
     "remote",
     "merge",
     "trace",

@@ -68,7 +68,7 @@ def _draw_order(rng, folder):
     corpora = []
     for name in "abcde":
         documents = random_documents(
-            rng.randrange(2**32), rng.randint(30, 200), longest=rng.choice([5, 40, 150]), ids=50
+            rng.randrange(2**32), rng.randint(30, 200), longest=rng.choice([5, 40, 150])
         )
         corpora.append(str(write_corpus(folder / name, documents, rng.choice(["uint16", "int32"]))))
 

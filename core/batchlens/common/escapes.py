@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterable
 
 _SUSPECT = re.compile(r"[^\x20-\x7e]")
+_SUSPECT_IN_LINES = re.compile(r"[^\n\x20-\x7e]")
 _JOINERS = "\u200c\u200d"  # Part of the spelling in Persian and Indic scripts, and of emoji.
 _SHORT = {"\n": r"\n", "\t": r"\t", "\r": r"\r"}
 
@@ -20,6 +21,10 @@ def escape(text: str, keep: str = "", ascii_only: bool = False) -> str:
             return character
         return _SHORT.get(character) or character.encode("unicode_escape").decode()
 
+    if keep == "\n" and (text.isascii() or not ascii_only):
+        if text.replace("\n", "").isprintable():  # Most reports are, and this is far quicker.
+            return text
+        return _SUSPECT_IN_LINES.sub(spelled, text)
     return _SUSPECT.sub(spelled, text)
 
 

@@ -1,7 +1,8 @@
 import re
 from pathlib import Path
 
-from batchlens.analysis.find import Hit, Query, Search, Tally, ids_query, texts_query
+from batchlens.analysis.find import Hit, HitGroup, Query, Search, Tally, ids_query, texts_query
+from batchlens.analysis.find.exposure import Exposure, iterations_to_count
 from batchlens.analysis.find.patterns import Matcher
 from batchlens.analysis.find.query_file import read_queries
 from batchlens.common import limits
@@ -16,6 +17,7 @@ from batchlens.sources.arguments import Arguments
 from batchlens_tui import terminal
 from batchlens_tui.commands import Command, shared
 from batchlens_tui.reports import find as wording
+from batchlens_tui.reports.hit_table import HitTable
 
 
 def _ids(word: str) -> list[int]:
@@ -34,6 +36,10 @@ MAX_HITS = Setting(
     "max_hits", whole(), f"hits per query (default: {limits.USUAL_MAX_HITS}; 0 for all)"
 )
 WORKERS = Setting("workers", whole(1, 256), "how many threads to use (default: at most 4)")
+BY_CHECKPOINT = Setting("by_checkpoint", SWITCH, "count each text's reads by each checkpoint")
+EVERY = Setting("every", whole(1), "count them at every Nth iteration instead")
+CSV = Setting("csv", SWITCH, "write those counts as CSV")
+_LINES_AT_ONCE = 2000
 
 
 def run(arguments: Arguments) -> int:
@@ -52,26 +58,70 @@ def run(arguments: Arguments) -> int:
             search.only = corpus_named(opened, options[shared.CORPUS])
         tally = search.tally(wanted, most)
         by_query = len(wanted) > 1 or QUERIES in options
-        table = wording.HitTable(search)
-        for number, hit in enumerate(search.hits(most, unwanted=lambda: terminal.reader_left)):
+        exposure = _exposure(opened, len(tally.answers), options)
+        table = None if as_json or by_query or exposure else HitTable(search)
+        is_first = True
+        for group in search.counted_groups(most, exposure, lambda: terminal.reader_left):
             if not ranks.leads or terminal.reader_left:
                 continue
-            tally.add(hit)
-            if as_json:
-                _show_as_json(hit, first=not number)
-            elif not by_query:
-                if not number:
-                    terminal.print_out(table.heading, "dim")
-                terminal.print_out(table.rows(hit))
-    if ranks.leads and not terminal.reader_left:
+            tally.add(group)
+            if table:
+                _show_rows(table, group.hits)
+            elif as_json and group.hits:
+                _show_as_json(group, is_first)
+                is_first = False
+    if not ranks.leads or terminal.reader_left:
+        return 0
+    if table:
+        _show_rows(table, [])
+    if exposure:
+        _show_exposure(tally, exposure, options)
+    else:
         _conclude(search, tally, bool(as_json), by_query)
     return 0
+
+
+def _exposure(run: Run, queries: int, options: Config) -> Exposure | None:
+    if not (options[BY_CHECKPOINT] or EVERY in options):
+        if options[CSV]:
+            raise SettingError("--csv writes the table of reads: give --by-checkpoint too")
+        return None
+    shared.at_most_one(options, CSV, shared.JSON)
+    for narrowing in (DOCUMENT, shared.ITERATION, shared.ITERATIONS, shared.STREAM):
+        if narrowing in options:
+            raise SettingError(
+                "Reads are counted for texts or tokens, over all of the train stream: "
+                f"leave out {narrowing.flag}"
+            )
+    return Exposure(queries, iterations_to_count(run, options[EVERY]))
+
+
+def _show_exposure(tally: Tally, exposure: Exposure, options: Config) -> None:
+    if options[shared.JSON]:
+        terminal.print_out(wording.json_ending(tally, exposure))
+    elif options[CSV]:
+        terminal.write_corpus_text(wording.exposure_csv(tally.answers, exposure))
+    else:
+        rows = wording.exposure_rows(tally.answers, exposure)
+        figures = len(rows[0]) - (rows[0][0] == "query")
+        terminal.print_table(rows, right=range(figures))
+    if tally.missing.shards:
+        terminal.warn("Some shards are missing, so the true counts may be higher")
+
+
+def _show_rows(table: HitTable, hits: list[Hit]) -> None:
+    has_begun = bool(table.documents)
+    lines = table.take(hits)
+    if lines and not has_begun:
+        terminal.print_out(lines.pop(0), "dim")
+    for start in range(0, len(lines), _LINES_AT_ONCE):
+        terminal.print_out("\n".join(lines[start : start + _LINES_AT_ONCE]))
 
 
 def _conclude(search: Search, tally: Tally, as_json: bool, by_query: bool) -> None:
     answers = tally.answers
     if as_json:
-        terminal.print_out(wording.json_ending(tally))
+        terminal.print_out(wording.json_ending(tally, None))
     elif by_query:
         terminal.print_table(wording.answer_rows(tally), right=range(4))
     elif answers[0].read_by_iteration is not None:
@@ -109,8 +159,8 @@ def _query(run: Run, wanted: list[str], options: Config) -> Query | Matcher:
     return document
 
 
-def _show_as_json(hit: Hit, first: bool) -> None:
-    for lines in wording.json_of_hit(hit, first):
+def _show_as_json(group: HitGroup, first: bool) -> None:
+    for lines in wording.json_of_hits(group, first):
         terminal.print_out(lines)
         if terminal.reader_left:
             return
@@ -124,6 +174,7 @@ COMMAND = Command(
     "the ranks share the work.",
     'batchlens find train.log --text "What is the capital of Assyria?"\n'
     "batchlens find train.log --queries test.jsonl --field question\n"
+    "batchlens find train.log --queries test.txt --by-checkpoint --csv\n"
     "batchlens find train.log --document 1204331 --corpus web --range 1 50000",
     (
         TEXT,
@@ -136,6 +187,9 @@ COMMAND = Command(
         shared.ITERATION,
         shared.ITERATIONS,
         shared.STREAM,
+        BY_CHECKPOINT,
+        EVERY,
+        CSV,
         MAX_HITS,
         WORKERS,
         shared.JSON,

@@ -1,72 +1,21 @@
 """What `find` found, in words and as JSON."""
 
+import csv
+import io
 import json
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
-from batchlens.analysis.find import Answer, Hit, Search, Sighting, Tally
-from batchlens.common.arrays import ints
-from batchlens.common.escapes import escape
+from batchlens.analysis.find import Answer, HitGroup, Search, Tally
+from batchlens.analysis.find.exposure import Exposure
+from batchlens.common.arrays import pieces
 from batchlens.common.phrases import counted
-from batchlens.text.vocabulary import Vocabulary, pieces_of
+from batchlens.config.settings import STREAMS
+from batchlens.run.stream import NEVER
 
-_CONTEXT = 8
-_SIGHTINGS_A_BLOCK = 1000
-_SIGHTINGS_SHOWN = 20
-_READ_WIDTH = 34
+_PARTS_A_BLOCK = 2000
 _QUERIES_ON_A_SCREEN = 20
-_TEXT_SHOWN = 60
-_CUT_CHARACTER = "\ufffd"
-
-
-def context_of(hit: Hit, vocabulary: Vocabulary | None) -> tuple[str, str, str]:
-    """A little before the match, its beginning, and a little after it."""
-    length = hit.corpus.length_of(hit.document)
-    matched = min(hit.length, 4 * _CONTEXT)
-    start = max(0, hit.offset - _CONTEXT)
-    stop = min(length, hit.offset + matched + _CONTEXT)
-    tokens = hit.corpus.gather(ints([hit.document]), ints([start]), ints([stop - start]))
-    pieces = pieces_of(tokens, vocabulary)
-    first, last = hit.offset - start, hit.offset - start + matched
-    before, matching, after = map("".join, (pieces[:first], pieces[first:last], pieces[last:]))
-    return before.lstrip(_CUT_CHARACTER), matching, after.rstrip(_CUT_CHARACTER)
-
-
-class HitTable:
-    """A row for each hit. The widths are fixed at the start, so that rows print as they come."""
-
-    def __init__(self, search: Search) -> None:
-        self._run = search.run
-        corpora = search.corpora()
-        self._corpus_width = max(len("corpus"), *(len(str(each.prefix)) for each in corpora))
-        self._document_width = max(len("document"), *(len(str(len(each))) for each in corpora))
-
-    @property
-    def heading(self) -> str:
-        return self._row("corpus", "document", "offset", "read in", "text")
-
-    def rows(self, hit: Hit) -> str:
-        """Return the hit's row, and one more for each further time that it was read."""
-        first, *others = list(map(_sighting, islice(hit.seen, _SIGHTINGS_SHOWN))) or ["never read"]
-        if len(hit.seen) > _SIGHTINGS_SHOWN:
-            others.append(f"and {len(hit.seen) - _SIGHTINGS_SHOWN:,} more")
-        text = escape("".join(context_of(hit, self._run.text.vocabulary)))
-        row = self._row(str(hit.corpus.prefix), str(hit.document), str(hit.offset), first, text)
-        return "\n".join([row, *(self._row("", "", "", read, "") for read in others)])
-
-    def _row(self, corpus: str, document: str, offset: str, read: str, text: str) -> str:
-        place = f"{corpus:<{self._corpus_width}}  {document:>{self._document_width}}  {offset:>7}"
-        when = f"{read:<{_READ_WIDTH}}  " if self._run.plan.is_training_run else ""
-        return f"  {place}  {when}{text}".rstrip()
-
-
-def _sighting(sighting: Sighting) -> str:
-    stream = "" if sighting.stream == "train" else f"{sighting.stream} "
-    sample = f"sample {sighting.sample}{'' if sighting.whole else ', in part'}"
-    if sighting.iteration is None:
-        return f"{stream}{sample}"
-    planned = "not reached: " if sighting.ran is False else ""
-    return f"{planned}{stream}iteration {sighting.iteration} ({sample})"
+_TEXT_SHOWN, _TEXT_IN_HEADING = 60, 24
+_TRUTHS = "false", "true"
 
 
 def answer_rows(tally: Tally) -> list[Sequence[str]]:
@@ -90,7 +39,7 @@ def answer_rows(tally: Tally) -> list[Sequence[str]]:
                 f"{answer.hits:,}{'+' if cut else ''}",
                 ("unknown" if cut else "-") if first is None else f"{first}{doubt}",
                 "-" if clean is None else str(clean),
-                text[:_TEXT_SHOWN] + ("…" if len(text) > _TEXT_SHOWN else ""),
+                _shortened(text, _TEXT_SHOWN),
             )
         )
     return rows
@@ -131,31 +80,84 @@ def count(answers: Sequence[Answer]) -> str:
     )
 
 
-# These lay a flat object out as `indent=2` would at its depth, and are many times faster.
-_HIT_FIELDS = json.JSONEncoder(separators=(",\n      ", ": "))
-_SIGHTING_FIELDS = json.JSONEncoder(separators=(",\n          ", ": "))
+def exposure_rows(answers: Sequence[Answer], exposure: Exposure) -> list[Sequence[str]]:
+    """Return a heading and rows. The longer of the two lists runs down the page."""
+    iterations = list(map(str, exposure.iterations.tolist()))
+    reads = [[f"{count:,}" for count in counts] for counts in exposure.reads.tolist()]
+    rows: list[Sequence[str]]
+    if len(answers) > len(iterations):
+        rows = [("query", *iterations, "text")]
+        for number, answer in enumerate(answers):
+            rows.append((str(number), *reads[number], _shortened(answer.text or "", _TEXT_SHOWN)))
+        return rows
+    names = [_shortened(answer.text or "reads", _TEXT_IN_HEADING) for answer in answers]
+    return [("iteration", *names), *zip(iterations, *reads, strict=True)]
 
 
-def json_of_hit(hit: Hit, first: bool) -> Iterator[str]:
-    """Yield blocks of lines. Only what follows can close the hit, with or without a comma."""
-    lines = [
-        '{\n  "hits": [' if first else "    },",
-        "    {",
-        f"      {_HIT_FIELDS.encode(hit.place_as_dict())[1:-1]},",
-        '      "seen": [' if hit.seen else '      "seen": []',
-    ]
-    total = len(hit.seen)
-    for number, sighting in enumerate(hit.seen, 1):
-        fields = _SIGHTING_FIELDS.encode(sighting.as_dict())[1:-1]
-        closing = "," if number < total else "\n      ]"
-        lines.append(f"        {{\n          {fields}\n        }}{closing}")
-        if len(lines) >= _SIGHTINGS_A_BLOCK and number < total:
-            yield "\n".join(lines)
-            lines = []
-    yield "\n".join(lines)
+def exposure_csv(answers: Sequence[Answer], exposure: Exposure) -> Iterator[str]:
+    """Yield a row for each query at each iteration."""
+    yield "query,text,iteration,reads\n"
+    iterations = exposure.iterations.tolist()
+    for number, (answer, counts) in enumerate(zip(answers, exposure.reads, strict=True)):
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        for iteration, reads in zip(iterations, counts.tolist(), strict=True):
+            writer.writerow((number, answer.text, iteration, reads))
+        yield text.getvalue()
 
 
-def json_ending(tally: Tally) -> str:
+def _shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}…"
+
+
+def json_of_hits(group: HitGroup, first: bool) -> Iterator[str]:
+    """Yield blocks of lines as `indent=2` lays them out, but many times faster.
+
+    Only what follows can close the last hit, with or without a comma.
+    """
+    corpus = json.dumps(str(group.hits[0].corpus.prefix))
+    sightings = _json_of_sightings(group)
+    opening = '{\n  "hits": [' if first else "    },"
+    parts = []
+    for hit, count in zip(group.hits, group.counts.tolist(), strict=True):
+        parts.append(
+            f'{opening}\n    {{\n      "corpus": {corpus},\n      "document": {hit.document},\n'
+            f'      "offset": {hit.offset},\n      "length": {hit.length},\n'
+            f'      "query": {hit.query},\n      "seen": {"[" if count else "[]"}'
+        )
+        opening = "    },"
+        for left in reversed(range(count)):
+            parts.append(next(sightings) + ("," if left else "\n      ]"))
+            if left and len(parts) >= _PARTS_A_BLOCK:
+                yield "\n".join(parts)
+                parts = []
+        if len(parts) >= _PARTS_A_BLOCK:
+            yield "\n".join(parts)
+            parts = []
+    if parts:
+        yield "\n".join(parts)
+
+
+def _json_of_sightings(group: HitGroup) -> Iterator[str]:
+    end = group.logged_until
+    for piece in pieces(range(len(group.rows)), _PARTS_A_BLOCK):
+        rows = group.rows[piece.start : piece.stop]
+        names = "stream", "sample", "iteration", "position", "whole"
+        columns = (rows[name].tolist() for name in names)
+        for stream, sample, iteration, position, whole in zip(*columns, strict=True):
+            when = "null" if iteration == NEVER else iteration
+            ran = "null"
+            if iteration != NEVER and end is not None:
+                ran = _TRUTHS[iteration <= end]
+            yield (
+                f'        {{\n          "stream": "{STREAMS[stream]}",\n'
+                f'          "sample": {sample},\n          "iteration": {when},\n'
+                f'          "position": {position},\n          "whole": {_TRUTHS[whole]},\n'
+                f'          "ran": {ran}\n        }}'
+            )
+
+
+def json_ending(tally: Tally, exposure: Exposure | None) -> str:
     any_hit = any(answer.hits for answer in tally.answers)
     closing = "    }\n  ]," if any_hit else '{\n  "hits": [],'
-    return closing + json.dumps(tally.as_dict(), indent=2).removeprefix("{")
+    return closing + json.dumps(tally.as_dict(exposure), indent=2).removeprefix("{")

@@ -10,13 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from batchlens.analysis.find.corpus_scan import announce_search, scan
-from batchlens.analysis.find.hits import Hit, Sighting, Sightings
+from batchlens.analysis.find.exposure import Exposure
+from batchlens.analysis.find.hits import Hit, HitGroup, Sighting, Sightings
 from batchlens.analysis.find.missing_data import missing_data
 from batchlens.analysis.find.patterns import AnyOf, IdPattern, Matcher, Pattern, TextPattern
 from batchlens.analysis.find.sightings import traced
 from batchlens.analysis.find.tally import Answer, Tally
 from batchlens.analysis.find.texts import Texts, forms_of
-from batchlens.common.arrays import Ints
+from batchlens.common.arrays import Ints, ints
 from batchlens.common.progress import polite_workers
 from batchlens.common.ranks import Ranks
 from batchlens.config.missing import need
@@ -30,6 +31,7 @@ from batchlens.run.stream import Stream
 __all__ = [
     "Answer",
     "Hit",
+    "HitGroup",
     "Query",
     "Search",
     "Sighting",
@@ -115,22 +117,42 @@ class Search:
                 raise SettingError(f"The streams that are searched do not read {self.only}")
         return list({corpus.identity: corpus for corpus in opened}.values())
 
-    def hits(
+    def hits(self, most: int | None = None) -> Iterator[Hit]:
+        for group in self.groups(most):
+            yield from group.hits
+
+    def counted_groups(
+        self, most: int | None, exposure: Exposure | None, unwanted: Callable[[], bool]
+    ) -> Iterator[HitGroup]:
+        """Yield what `groups` does. An exposure is given every hit, however many there are."""
+        if not exposure:
+            yield from self.groups(most, unwanted)
+            return
+        room = self._room(most)
+        for group in self.groups(None, unwanted):
+            exposure.add(group)
+            yield HitGroup(_admitted(group.hits, room), self.logged_until)
+
+    def _room(self, most: int | None) -> Ints:
+        queries = self.query.queries if isinstance(self.query, Matcher) else 1
+        return np.full(queries, _NO_LIMIT if most is None else min(most, _NO_LIMIT))
+
+    def groups(
         self, most: int | None = None, unwanted: Callable[[], bool] = lambda: False
-    ) -> Iterator[Hit]:
+    ) -> Iterator[HitGroup]:
         """Yield the hits in stored order, at `most` so many for each query. Every rank gets all.
 
+        An empty group says that the scan has gone on for a while without one.
         Once `unwanted` holds on any rank, they all stop after the same group of hits.
         """
         search = self._shared if self.ranks.size > 1 else self._own
-        queries = self.query.queries if isinstance(self.query, Matcher) else 1
-        room = np.full(queries, _NO_LIMIT if most is None else min(most, _NO_LIMIT))
+        room = self._room(most)
         corpora = self.corpora()
         if not isinstance(self.query, int):
             announce_search(corpora)
         for corpus in corpora:
             for group in search(corpus, room.copy()):
-                yield from _admitted(group, room)
+                yield HitGroup(_admitted(group, room), self.logged_until)
                 if not room.any() or any(self.ranks.together(unwanted)):
                     return
 
@@ -158,7 +180,10 @@ class Search:
 
     def _traced(self, stored: Iterable[list[Hit]]) -> Iterator[list[Hit]]:
         for found in _gathered(stored):
-            yield from traced(found, self._streams(), self.iterations, self.logged_until)
+            if found:
+                yield from traced(found, self._streams(), self.iterations, self.logged_until)
+            else:
+                yield []
 
     def _stored(self, corpus: Corpus, room: Ints) -> Iterable[list[Hit]]:
         if not isinstance(self.query, int):
@@ -197,6 +222,12 @@ class Search:
 
 def _admitted(hits: list[Hit], room: Ints) -> list[Hit]:
     """Return the hits whose queries have room for them, and take that room."""
+    counts = np.bincount(ints([hit.query for hit in hits]), minlength=len(room))
+    if (counts <= room).all():
+        room -= counts
+        return hits
+    if not room.any():
+        return []
     admitted = []
     for hit in hits:
         if room[hit.query]:
@@ -233,5 +264,8 @@ def _gathered(chunks: Iterable[list[Hit]]) -> Iterator[list[Hit]]:
             yield group
             group = []
             due = time.monotonic() + _GATHERING_SECONDS
+        elif due and time.monotonic() >= due:
+            yield []
+            due = 0.0
     if group:
         yield group

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from batchlens.common.arrays import Array
+from batchlens.common.arrays import Array, Bools, Ints, ints, owners_of
 from batchlens.config.settings import STREAMS
 from batchlens.corpus.protocol import Corpus
 from batchlens.run.stream import NEVER
@@ -19,6 +20,7 @@ SIGHTING_ROW = np.dtype(
         ("iteration", "i8"),
         ("position", "i4"),
         ("whole", "?"),
+        ("times", "i4"),  # That the batch held the whole match there. A window can hold it twice.
     ]
 )
 _ROWS_AT_ONCE = 256
@@ -40,7 +42,7 @@ class Sighting:
         return dict(vars(self))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Sightings:
     """One hit's sightings, packed as rows, because there may be millions."""
 
@@ -54,24 +56,16 @@ class Sightings:
         end = self.logged_until
         for start in range(0, len(self), _ROWS_AT_ONCE):
             rows = self.rows[start : start + _ROWS_AT_ONCE].tolist()
-            for _, stream, sample, iteration, position, whole in rows:
+            for _, stream, sample, iteration, position, whole, _ in rows:
                 when = None if iteration == NEVER else iteration
                 ran = None if when is None or end is None else when <= end
                 yield Sighting(STREAMS[stream], sample, when, position, whole, ran)
-
-    @property
-    def first_iteration(self) -> int | None:
-        """The first iteration that trained on the hit, unless the log ends before it."""
-        for seen in self:  # The train stream's come first, by iteration.
-            if seen.stream == "train" and seen.iteration is not None:
-                return None if seen.ran is False else seen.iteration
-        return None
 
 
 _UNSEEN = Sightings()
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # Not frozen, which would make millions of them take twice as long.
 class Hit:
     corpus: Corpus
     document: int
@@ -91,3 +85,35 @@ class Hit:
 
     def as_dict(self) -> dict[str, Any]:
         return self.place_as_dict() | {"seen": [seen.as_dict() for seen in self.seen]}
+
+
+@dataclass(frozen=True)
+class HitGroup:
+    """Some hits of one corpus in stored order, with their sightings as one table."""
+
+    hits: list[Hit]
+    logged_until: int | None
+
+    @cached_property
+    def rows(self) -> Array:
+        # Joining bytes is many times faster than joining arrays that have fields.
+        return np.frombuffer(b"".join([hit.seen.rows.tobytes() for hit in self.hits]), SIGHTING_ROW)
+
+    @cached_property
+    def counts(self) -> Ints:
+        return ints([len(hit.seen.rows) for hit in self.hits])
+
+    @cached_property
+    def owners(self) -> Ints:
+        """For each row, the place of its hit."""
+        return owners_of(self.counts)
+
+    @cached_property
+    def queries(self) -> Ints:
+        return ints([hit.query for hit in self.hits])
+
+    @cached_property
+    def trained(self) -> Bools:
+        """For each row, whether a known iteration of the train stream read it."""
+        rows = self.rows
+        return np.asarray((rows["stream"] == STREAMS.index("train")) & (rows["iteration"] != NEVER))

@@ -64,13 +64,15 @@ def _sightings(
     dataset = stream.dataset
     found = [np.empty(0, SIGHTING_ROW)]
     holding = dataset.samples_holding(dict.fromkeys(parts, np.unique(stored[0])), _ids_read(stream))
-    read, iterations = _reads(stream, holding, within)
+    read, iterations, draws = _reads(stream, holding, within)
     samples, first_reads, counts = np.unique(read, return_index=True, return_counts=True)
     for start in range(0, len(samples), _SAMPLES_AT_ONCE):
         spans = dataset.spans(samples[start : start + _SAMPLES_AT_ONCE])
         hit, window, position, whole = _within(spans, parts, stored)
         # A document may come twice in one window.
-        _, once = np.unique(hit * _SAMPLES_AT_ONCE + window, return_index=True)
+        pairs = hit * _SAMPLES_AT_ONCE + window
+        _, once, pair = np.unique(pairs, return_index=True, return_inverse=True)
+        wholes = ints(np.bincount(pair, whole, len(once)))
         place = start + window[once]
         reads = expand(first_reads[place], counts[place])
         each = np.repeat(once, counts[place])
@@ -78,6 +80,7 @@ def _sightings(
         rows["stream"] = STREAMS.index(stream.name)
         rows["sample"], rows["iteration"] = read[reads], iterations[reads]
         rows["hit"], rows["position"], rows["whole"] = hit[each], position[each], whole[each]
+        rows["times"] = np.repeat(wholes, counts[place]) * draws[reads]
         found.append(rows)
     return np.concatenate(found)
 
@@ -123,15 +126,18 @@ def _ids_read(stream: Stream) -> int:
     return min(length, known(stream.plan.num_samples) or length)
 
 
-def _reads(stream: Stream, samples: Ints, within: tuple[int, int] | None) -> tuple[Ints, Ints]:
-    """Return the distinct pairs of a sample and an iteration that read it, by sample."""
+def _reads(
+    stream: Stream, samples: Ints, within: tuple[int, int] | None
+) -> tuple[Ints, Ints, Ints]:
+    """Return the distinct pairs of a sample and an iteration, and how often that drew it."""
+    samples = np.unique(samples)
     if not stream.known_schedule:
-        samples = np.unique(samples)
-        return samples, np.full_like(samples, NEVER)
+        return samples, np.full_like(samples, NEVER), np.ones_like(samples)
     places, iterations = stream.readers(samples)
     wanted = (iterations >= within[0]) & (iterations <= within[1]) if within else slice(None)
     samples, iterations = samples[places[wanted]], iterations[wanted]
     order = np.lexsort((iterations, samples))
     samples, iterations = samples[order], iterations[order]
     distinct = (np.diff(samples, prepend=-1) != 0) | (np.diff(iterations, prepend=-1) != 0)
-    return samples[distinct], iterations[distinct]
+    draws = np.diff(np.flatnonzero(distinct), append=len(samples))
+    return samples[distinct], iterations[distinct], draws

@@ -1,13 +1,17 @@
 """What the hits of each query add up to: when it was first read, and what was saved before."""
 
-import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from batchlens.analysis.find.hits import Hit
+import numpy as np
+
+from batchlens.analysis.find.exposure import Exposure
+from batchlens.analysis.find.hits import HitGroup
 from batchlens.analysis.find.missing_data import MissingData
+
+_NEVER_READ = 2**62
 
 
 @dataclass
@@ -36,26 +40,32 @@ class Tally:
         self.answers = [Answer(text) for text in texts]
         self._most, self._checkpoints = most, checkpoints
 
-    def add(self, hit: Hit) -> None:
-        answer = self.answers[hit.query]
-        answer.hits += 1
-        answer.stopped_at_max_hits = answer.hits == self._most
-        first = hit.seen.first_iteration
-        if first is not None and first < (answer.read_by_iteration or math.inf):
-            self._take_as_first(answer, first)
-        if answer.stopped_at_max_hits:  # A hit that is left out may lie in any checkpoint.
-            answer.last_clean_checkpoint = None
+    def add(self, group: HitGroup) -> None:
+        queries, counts = np.unique(group.queries, return_counts=True)
+        ran = group.trained & (group.rows["iteration"] <= (group.logged_until or _NEVER_READ))
+        firsts = np.full(len(self.answers), _NEVER_READ)
+        np.minimum.at(firsts, group.queries[group.owners[ran]], group.rows["iteration"][ran])
+        for query, count in zip(queries.tolist(), counts.tolist(), strict=True):
+            answer = self.answers[query]
+            answer.hits += count
+            answer.stopped_at_max_hits = answer.hits == self._most
+            if firsts[query] < (answer.read_by_iteration or _NEVER_READ):
+                self._take_first(answer, int(firsts[query]))
 
-    def _take_as_first(self, answer: Answer, first: int) -> None:
+    def _take_first(self, answer: Answer, first: int) -> None:
         answer.read_by_iteration = first
         if first <= self.missing.first_read:
             earlier = bisect_left(self._checkpoints, first)
             answer.first_iteration = first
             answer.last_clean_checkpoint = self._checkpoints[earlier - 1] if earlier else None
 
-    def as_dict(self) -> dict[str, Any]:
+    def as_dict(self, exposure: Exposure | None = None) -> dict[str, Any]:
+        queries = list(map(asdict, self.answers))
+        if exposure:
+            for query, reads in zip(queries, exposure.as_dicts(), strict=True):
+                query["reads"] = reads
         return {
             "stopped_at_max_hits": any(answer.stopped_at_max_hits for answer in self.answers),
             "missing_shards": list(map(str, self.missing.shards)),
-            "queries": list(map(asdict, self.answers)),
+            "queries": queries,
         }
