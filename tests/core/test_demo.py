@@ -40,9 +40,9 @@ def test_the_batch_ramps_up(demo):
     assert list(sizes) == ["8", "16", "24", "32"]
 
 
-def test_the_second_job_resumes_from_a_checkpoint_in_the_same_order(demo):
+def test_each_job_resumes_from_a_checkpoint_in_the_same_order(demo):
     run = open_run(demo)
-    assert [job.resumed_after for job in run.history.jobs] == [0, 125]
+    assert [job.resumed_after for job in run.history.jobs] == [0, 125, 150]
     assert len(run.segments) == 1
     assert list(run.inputs.log.checkpoints) == list(range(25, 201, 25))
 
@@ -53,15 +53,19 @@ def test_the_iterations_that_are_done_twice_have_the_same_figures(demo):
 
 
 def test_every_evaluation_is_logged(demo):
-    jobs = open_run(demo).history.jobs
-    assert [at for job in jobs for at in job.log.validation] == [*range(15, 200, 15), 200]
+    assert open_run(demo).log.validation.iteration.tolist() == [*range(15, 200, 15), 200]
 
 
 def test_junk_causes_the_larger_spike_and_the_learning_rate_the_other(demo):
     junk, fault = cli("info --json", demo).json["spikes"]
     assert junk["onset"] == story.JUNK_FROM
     assert fault["onset"] == story.FAULTY_ITERATIONS[0] + 1
+    assert (junk["rolled_back"], fault["rolled_back"]) == (False, True)
     assert cli("triage --json", demo).json["iteration_range"][1] == junk["peak"]
+
+
+def test_the_loss_confirms_the_order(demo):
+    assert cli("confirm --json", demo).json["result"] == "fits"
 
 
 def test_the_models_loss_is_that_of_chances_that_sum_to_one():

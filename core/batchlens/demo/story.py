@@ -16,8 +16,10 @@ JUNK_CORPUS = CODE
 KILLED_AFTER = 131
 """The first job's last iteration. The second job resumes from the checkpoint before it."""
 FAULTY_ITERATIONS = range(162, 165)
-"""Their data is ordinary, but their learning rate is too high."""
+"""Their data is ordinary, but the second job's learning rate is too high."""
 FAULTY_LEARNING_RATE = 60 * LEARNING_RATE
+STOPPED_AFTER = 172
+"""The second job's last iteration. The third job rolls its fault back."""
 
 ARGUMENTS: dict[str, object] = {
     "data_parallel_size": 4,

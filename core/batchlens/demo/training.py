@@ -1,4 +1,4 @@
-"""Training on the demo's batches in two jobs, and logging it as BigScience's trainer would."""
+"""Training on the demo's batches in three jobs, and logging it as BigScience's trainer would."""
 
 import math
 from collections.abc import Iterator
@@ -40,9 +40,11 @@ class _Trainer:
     def lines(self) -> Iterator[str]:
         yield from self._job(last=story.KILLED_AFTER)
         yield "srun: Job step aborted: Waiting up to 32 seconds for job step to finish."
+        yield from self._job(last=story.STOPPED_AFTER, faulty=story.FAULTY_ITERATIONS)
+        yield "srun: Job step aborted: Waiting up to 32 seconds for job step to finish."
         yield from self._job(last=self._total)
 
-    def _job(self, last: int) -> Iterator[str]:
+    def _job(self, last: int, faulty: range = range(0)) -> Iterator[str]:
         state = deepcopy(self._checkpoint)
         yield from _argument_lines()
         if state.iteration:
@@ -51,7 +53,7 @@ class _Trainer:
                 f"at iteration {state.iteration}"
             )
         while state.iteration < last:
-            yield self._step(state)
+            yield self._step(state, faulty)
             if state.iteration % story.EVAL_INTERVAL == 0:
                 yield self._evaluate(state, f"iteration {state.iteration}")
             if state.iteration % story.SAVE_INTERVAL == 0:
@@ -59,11 +61,13 @@ class _Trainer:
         if state.iteration == self._total:
             yield self._evaluate(state, "the end of training for val data")
 
-    def _step(self, state: _State) -> str:
+    def _step(self, state: _State, faulty: range) -> str:
         state.iteration += 1
         report("Training a bigram model", state.iteration, self._total)
         batch = self._run.batch(state.iteration)
         rate = self._learning_rate(state.iteration)
+        if state.iteration in faulty:
+            rate = story.FAULTY_LEARNING_RATE
         step = state.model.step(batch, rate)
         state.consumed += len(batch)
         return (
@@ -75,9 +79,7 @@ class _Trainer:
         )
 
     def _learning_rate(self, iteration: int) -> float:
-        """Return the rate of a warm-up and a cosine decay, but for the faulty iterations."""
-        if iteration in story.FAULTY_ITERATIONS:
-            return story.FAULTY_LEARNING_RATE
+        """Return the rate of a warm-up and a cosine decay."""
         if iteration < _WARM_UP:
             return story.LEARNING_RATE * iteration / _WARM_UP
         left = (1 + math.cos(math.pi * (iteration - _WARM_UP) / (self._total - _WARM_UP))) / 2

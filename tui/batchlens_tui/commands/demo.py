@@ -39,8 +39,8 @@ COMMAND = Command(
     run,
     "make a small example run and open it",
     "Make a small example run offline, from Python's own documentation and source, and open it. "
-    "It has a restart and two loss spikes: junk data caused the first, and the learning rate the "
-    "second.",
+    "It has three jobs and two loss spikes. Junk data caused the first. The learning rate caused "
+    "the second, which was rolled back.",
     "batchlens demo\nbatchlens demo my-demo --no-open",
     (NO_OPEN,),
     usage="[FOLDER] [--no-open]",
