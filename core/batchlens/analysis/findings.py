@@ -109,6 +109,9 @@ CODES = {
         ERROR, "The run crashes there.", "Ask for more samples than you train on, or skip less."
     ),
     "trainer-stops": Meaning(ERROR, "The run cannot finish.", "Change the settings named here."),
+    "unchecked-settings": Meaning(
+        ERROR, "The run's settings could not be checked.", "Give what is missing as a flag."
+    ),
     "doubled-eod": Meaning(
         WARNING,
         "The model learns to predict empty documents.",

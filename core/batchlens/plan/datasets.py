@@ -1,6 +1,8 @@
 """Opening a plan's corpora and building its datasets. Nothing is shuffled until it is read."""
 
+from collections.abc import Iterator
 from functools import cached_property, partial
+from pathlib import Path
 
 from batchlens.config.missing import Missing, known, need, or_missing
 from batchlens.corpus.reader import UnopenedCorpus
@@ -74,6 +76,34 @@ class DatasetBuilder:
                     return fault
         return None
 
+    def corpora_that_stop(self) -> Iterator[tuple[Path, TrainerStops]]:
+        """Yield every corpus on which the trainer would stop at its start, with the reason."""
+        if self._plan.index_maps or not self._plan.trainer:
+            return
+        for plan in self._plan.streams.values():
+            if known(plan.corpora) and self._exists(plan):
+                yield from self._empty_ranges(plan)
+        dataset = known(self.dataset("train"))
+        for part in dataset.parts if dataset else ():
+            try:
+                part.check_epochs()
+            except TrainerStops as error:
+                yield part.corpus.prefix, error
+
+    def _empty_ranges(self, plan: StreamPlan) -> Iterator[tuple[Path, TrainerStops]]:
+        packing = known(plan.packing)
+        needs_tokens = not packing or packing.shuffles
+        UnopenedCorpus.open_remote_ones(self.corpus(each.path) for each in need(plan.corpora))
+        for listed in (*need(plan.corpora), *plan.also_built):
+            corpus = self.corpus(listed.path)
+            documents = listed.cut(len(corpus))
+            if needs_tokens and not has_tokens(corpus, documents):
+                why = (
+                    f"the {listed.name} range of {corpus.prefix} ({len(corpus):,} documents) "
+                    "holds no tokens: check its split"
+                )
+                yield corpus.prefix, TrainerStops(why)
+
     def _as_planned(self, stream: str) -> Dataset:
         need(self._plan.undecided)
         if not self._exists(self._plan.streams[stream]):
@@ -108,21 +138,12 @@ class DatasetBuilder:
             raise TrainerStops(f"a blend of {count:,} corpora is over its limit of {most:,}")
         if not (self._plan.trainer and self._exists(plan)):
             return
-        packing = known(plan.packing)
         opens_all = thorough or count <= MANY_CORPORA
         if not opens_all and stream != "train":
             return
-        needs_tokens = not packing or packing.shuffles
         if opens_all:
-            UnopenedCorpus.open_remote_ones(self.corpus(each.path) for each in need(plan.corpora))
-            for listed in (*need(plan.corpora), *plan.also_built):
-                corpus = self.corpus(listed.path)
-                documents = listed.cut(len(corpus))
-                if needs_tokens and not has_tokens(corpus, documents):
-                    raise TrainerStops(
-                        f"the {listed.name} range of {corpus.prefix} ({len(corpus):,} documents) "
-                        "holds no tokens: check its split"
-                    )
+            for _, error in self._empty_ranges(plan):
+                raise error
         dataset = need(self.dataset(stream))
         if stream == "train" and opens_all:
             for part in dataset.parts:

@@ -12,13 +12,14 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from queue import Empty, SimpleQueue
-from threading import Lock, Thread
+from threading import Lock
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import obstore
 
+from batchlens.common import threads
 from batchlens.common.progress import report
-from batchlens.errors import NoAnswer, ServerError
+from batchlens.errors import BatchlensError, NoAnswer, ServerError
 from batchlens.storage import failures
 from batchlens.storage.allowance import HUB_SECONDS, current_allowance
 from batchlens.storage.servers import server_of
@@ -246,5 +247,6 @@ def _loop() -> asyncio.AbstractEventLoop:
 @lru_cache
 def _loop_of_process(pid: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
-    Thread(target=loop.run_forever, name="transfers", daemon=True).start()
+    if not threads.started(loop.run_forever):
+        raise BatchlensError("Remote files need a second thread, and `ulimit -u` leaves none")
     return loop

@@ -98,6 +98,7 @@ FAULTS = {
     "trainer-stops": lambda: (
         "corpora/wiki --trainer megatron --seq-length 8 --train-iters 5 --global-batch-size 1"
     ),
+    "unchecked-settings": lambda: "corpora/web --trainer megatron --split 8,1,1 --train-iters 5",
     "doubled-eod": lambda: changed(7, lambda d: [*d, 0]),
     "inner-eod": lambda: changed(7, lambda d: [5, 0, *d]),
     "empty-document": lambda: changed(7, lambda d: []),

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from batchlens.analysis.stats.mixture import positions_read
-from batchlens.common.arrays import groups, joined, numbers, pieces, starts_of
+from batchlens.common.arrays import Ints, groups, joined, numbers, pieces, starts_of
 from batchlens.common.progress import report
 from batchlens.corpus.eod import infer_eod
 from batchlens.corpus.even_sample import spread
 from batchlens.order.dataset import PADDING
+from batchlens.run.masks import MaskRules
 from batchlens.run.run import Run
 from batchlens.run.window import Windows
 
@@ -40,7 +41,7 @@ class _Totals:
     pairs: int = 0
     pairs_within: int = 0
 
-    def add(self, windows: Windows, eod_id: int | None) -> None:
+    def add(self, windows: Windows, eod_id: int | None, rules: MaskRules) -> None:
         spans = windows.spans
         text = spans.document != PADDING
         self.windows, self.pieces = self.windows + len(windows), self.pieces + int(text.sum())
@@ -49,12 +50,23 @@ class _Totals:
             if part != PADDING:
                 lengths = windows.parts[part].corpus.lengths_of(spans.document[places])
                 self.cut += int((spans.length[places] < lengths).sum())
-        # A window's last token is no input.
-        is_last = starts_of(spans.length) + spans.length == windows.bounds[spans.window + 1]
-        inputs = np.maximum(spans.length - is_last, 0) * text
-        each = np.bincount(spans.window, inputs)
-        self.pairs += int((each * (each + 1)).sum()) // 2
-        self.pairs_within += int((inputs * (inputs + 1)).sum()) // 2
+        is_input = np.repeat(text, spans.length)
+        is_input[windows.bounds[1:] - 1] = False  # A window's last token is only a target.
+        documents = starts_of(spans.length)
+        attended = windows.bounds  # Attention reaches back to the last of these places.
+        if rules.cuts_at_documents:
+            attended = np.union1d(attended, documents)
+        elif rules.resets_attention:
+            attended = np.union1d(attended, np.flatnonzero(windows.tokens == eod_id) + 1)
+        inputs_before = np.append(0, np.cumsum(is_input))
+        self.pairs += _pairs(inputs_before[attended])
+        self.pairs_within += _pairs(inputs_before[np.union1d(attended, documents)])
+
+
+def _pairs(bounds: Ints) -> int:
+    """Count the pairs of an input and itself or an earlier one, between each two bounds."""
+    lengths = np.diff(bounds)
+    return int((lengths * (lengths + 1)).sum()) // 2
 
 
 def measure_windows(run: Run, first: int, last: int) -> WindowStats:
@@ -70,6 +82,7 @@ def measure_windows(run: Run, first: int, last: int) -> WindowStats:
         if dataset.has_many_corpora:
             most, places = _WINDOWS_OF_MANY, _PLACES_OF_MANY
         eod_id = infer_eod(dataset.parts[0].corpus) if eod_id is None else eod_id
+        rules = MaskRules.of(run.segment, stream.schedule.between(first, last)[0].first)
         own = max(1, places * len(positions) // whole)
         chosen = [positions] if whole <= most else spread([positions], own, most // places)
         if dataset.epoch_length:  # One pass over a long shuffle finds them all, and keeps them.
@@ -77,7 +90,7 @@ def measure_windows(run: Run, first: int, last: int) -> WindowStats:
         for some in chosen:
             for piece in pieces(some, max(1, _TOKENS_AT_ONCE // width)):
                 report("Measuring the windows", totals.windows, min(whole, most))
-                totals.add(stream.read(stream.sampler.samples(numbers(piece))), eod_id)
+                totals.add(stream.read(stream.sampler.samples(numbers(piece))), eod_id, rules)
     if not totals.windows:
         return WindowStats(0, None, None, None, None)
     return WindowStats(

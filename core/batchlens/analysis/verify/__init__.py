@@ -1,16 +1,22 @@
 """Whether the data is what the run assumes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from batchlens.analysis.findings import ERROR, Finding
 from batchlens.analysis.provenance import provenance_of
-from batchlens.analysis.verify import corpus_checks, run_checks, token_checks, token_files
+from batchlens.analysis.verify import corpus_checks, token_checks, token_files
 from batchlens.analysis.verify.corpus_checks import CheckedCorpus
 from batchlens.analysis.verify.cost import announce_verifying
 from batchlens.analysis.verify.inspection import inspect, vocabulary_size
+from batchlens.analysis.verify.run_settings import (
+    UNCHECKED,
+    check_settings,
+    describes_a_run,
+    needs_all_settings,
+)
 from batchlens.common.ranks import Ranks
 from batchlens.config import settings
 from batchlens.config.missing import Missing, need
@@ -52,7 +58,7 @@ def verify(
     if not prefixes and not unreadable:
         if run.inputs.folders:
             raise run.inputs.ambiguity()
-        if run.plan.is_training_run:
+        if run.plan.is_training_run or describes_a_run(run):
             need(run.plan.streams["train"].corpora)  # It says why no corpus is known.
         raise MissingSetting("Name a corpus, a folder or a run to verify")
     problem = run.text.failure
@@ -72,7 +78,7 @@ def verify(
     if not only and run.plan.is_training_run and not run.inputs.folders:
         report.findings += token_checks.differing_eods(report.corpora)
     if not only and all(opened):
-        _check_run(segments, report)
+        _check_run(run, report)
     if not only and run.plan.is_training_run and (not all(opened) or _lacks_data(segments)):
         report.unchecked.append("Epochs, overruns and index maps: mend the corpora first")
     report.findings = sorted(dict.fromkeys(report.findings), key=lambda f: f.severity != ERROR)
@@ -85,21 +91,15 @@ def _lacks_data(segments: Sequence[Segment]) -> bool:
     return any(isinstance(each, Missing) and isinstance(each.error, Damage) for each in datasets)
 
 
-def _check_run(segments: Sequence[Segment], report: Verification) -> None:
-    checks: list[Callable[[], Iterator[Finding]]] = [partial(run_checks.listed_twice, segments)]
-    if not any(segment.plan.undecided for segment in segments):
-        checks += [partial(check, segment) for segment in segments for check in run_checks.CHECKS]
-        checks += [partial(check, segments) for check in run_checks.WHOLE_RUN_CHECKS]
-    elif any(segments[0].config.states(s) for s in (settings.TRAIN_ITERS, settings.TRAIN_SAMPLES)):
-        report.unchecked.append("The run's settings: give --trainer")
-    for check in checks:
-        try:
-            report.findings += check()
-        except MissingSetting as error:
-            report.unchecked.append(f"The run's settings: {error}")
-        except Damage as error:
-            if not any(finding.code == error.code for finding in report.findings):
-                report.findings.append(Finding(error.code, str(error)))
+def _check_run(run: Run, report: Verification) -> None:
+    codes = {finding.code for finding in report.findings}
+    for finding in check_settings(run):
+        if finding.code == UNCHECKED:
+            report.unchecked.append(f"The run's settings: {finding.what}")
+            if not needs_all_settings(run):
+                continue
+        if finding.corpus or finding.code not in codes:  # Or a corpus's check has said it.
+            report.findings.append(finding)
 
 
 def _check_token_file(run: Run, path: Path, full: bool, ranks: Ranks, report: Verification) -> bool:

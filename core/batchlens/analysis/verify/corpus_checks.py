@@ -202,6 +202,10 @@ def _document_table(checked: CheckedCorpus) -> Iterator[Finding]:
         )
 
 
+def is_odd_window_length(length: int) -> bool:
+    return length < 2 or (length - 1).bit_count() != 1
+
+
 def _window_lengths(checked: CheckedCorpus) -> Iterator[Finding]:
     if not checked.preshuffled or not checked.survey.lengths:
         return
@@ -218,7 +222,7 @@ def _window_lengths(checked: CheckedCorpus) -> Iterator[Finding]:
             f"not {wanted}",
             wrong,
         )
-    elif not checked.seq_length and (usual < 2 or (usual - 1).bit_count() != 1):
+    elif not checked.seq_length and is_odd_window_length(usual):
         yield checked.finding(
             "odd-window-length",
             f"every window has {usual} tokens, which is not a power of two plus one",

@@ -44,6 +44,12 @@ def _index_maps(segment: Segment) -> Iterator[Finding]:
 
 
 def _overruns(segment: Segment) -> Iterator[Finding]:
+    stops: dict[Path, Finding] = {}
+    for corpus, stop in segment.job.datasets.corpora_that_stop():
+        stops.setdefault(corpus, Finding("trainer-stops", str(stop), corpus))
+    if stops:
+        yield from stops.values()
+        return
     found = [
         finding for stream, dataset in _datasets(segment) for finding in _overrun(stream, dataset)
     ]

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from batchlens.corpus.even_sample import sample_tokens
 from batchlens_tui.app.model.packing import PackingStrip
 from batchlens_tui.app.model.view import Place
 
 _MOST_SUMMED = 2**25  # Tokens. The summary of a larger batch covers its first windows.
 _SUMMED_AT_ONCE = 2**17  # Few, so that a key press never waits for the summary.
+_PLACES, _SAMPLED_AT_EACH = 16, 2**16
 
 
 @dataclass
@@ -22,6 +24,8 @@ class BatchSummary:
     wrong_lengths: int = 0
     eods: int = 0
     unended: int = 0
+    corpus_lacks_eod: bool = False
+    """Preshuffled windows have no place where an EOD is due, so only its absence can show."""
     masked: int = 0
 
 
@@ -43,4 +47,8 @@ def summarise(place: Place, wanted: Callable[[], bool]) -> BatchSummary:
         summary.wrong_lengths += packing.has_wrong_length
         summary.eods += 0 if packing.eods is None else len(packing.eods)
         summary.unended += len(packing.unended)
+    view = place.view
+    if view.is_preshuffled and view.eod_id is not None and summary.read and not summary.eods:
+        sample = sample_tokens(parts[0].corpus, places=_PLACES, length=_SAMPLED_AT_EACH)
+        summary.corpus_lacks_eod = view.eod_id not in sample
     return summary

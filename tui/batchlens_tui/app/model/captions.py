@@ -36,12 +36,21 @@ def _checks(summary: BatchSummary) -> Iterator[Row]:
     view, size = summary.place.view, summary.place.size
     windows = counted(size, "window") if summary.read == size else f"{summary.read:,} of {size:,}"
     if summary.read and view.window_length:
-        wrong = summary.wrong_lengths
-        verdict = (f" ✗ {wrong:,} are not", "bad") if wrong else (" ✓", "good")
+        verdict = " ✓", "good"
+        if summary.wrong_lengths:
+            verdict = f" ✗ {summary.wrong_lengths:,} are not", "bad"
+        elif view.has_odd_windows:
+            verdict = " ⚠ odd length", "warn"
         yield [(f"{windows} of {view.window_length}", ""), verdict]
     if summary.read and view.eod_id is not None:
-        verdict = (f" ✗ {summary.unended:,} missing", "bad") if summary.unended else (" ✓", "good")
-        yield [(f"{summary.eods:,} EOD", ""), *([] if view.is_preshuffled else [verdict])]
+        row: Row = [(f"{summary.eods:,} EOD", "")]
+        if summary.corpus_lacks_eod:
+            row.append((" ✗ none in the corpus", "bad"))
+        elif summary.unended:
+            row.append((f" ✗ {summary.unended:,} missing", "bad"))
+        elif not view.is_preshuffled:
+            row.append((" ✓", "good"))
+        yield row
     if summary.masked:
         yield [(f"{summary.masked:,} masked", "warn")]
 

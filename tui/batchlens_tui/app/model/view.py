@@ -9,6 +9,7 @@ import numpy as np
 
 from batchlens.analysis.provenance import Provenance, provenance_of
 from batchlens.analysis.summary import Headline, headline
+from batchlens.analysis.verify.corpus_checks import is_odd_window_length
 from batchlens.common.arrays import Ints, ints, pieces
 from batchlens.common.progress import report
 from batchlens.config.kinds import is_number, whole_number
@@ -114,6 +115,14 @@ class View:
         """The tokens that each window should have."""
         wanted = self.segment.config.known(SEQ_LENGTH) or self.head.seq_length
         return wanted + self.head.extra_tokens if wanted else None
+
+    @property
+    def has_odd_windows(self) -> bool:
+        """Whether their length is only the stored one, and `verify` doubts it."""
+        if not (self.is_preshuffled and self.window_length):
+            return False
+        is_stated = self.segment.config.known(SEQ_LENGTH)
+        return not is_stated and is_odd_window_length(self.window_length)
 
     @cached_property
     def batch_sizes(self) -> list[int]:

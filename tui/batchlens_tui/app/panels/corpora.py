@@ -135,7 +135,10 @@ class CorporaView(Vertical):
         lines = [Line(corpora.problem, "warn"), Line()] if corpora.problem else []
         lines += lines_of(row.findings if row else (), way_to)
         prefixes = {each.prefix for each in corpora.rows}
-        lines += lines_of([f for f in corpora.report.findings if f.corpus not in prefixes], way_to)
+        of_the_run = [f for f in corpora.report.findings if f.corpus not in prefixes]
+        if row and of_the_run:
+            lines.append(Line("Of the whole run, and not of this corpus:", "strong"))
+        lines += lines_of(of_the_run, way_to)
         if row and row.checked:
             if row.checked.survey.uniform_length is None and row.checked.survey.lengths:
                 style = workspace.legend.style(row.prefix)

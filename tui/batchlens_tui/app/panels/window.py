@@ -170,8 +170,10 @@ def _heading(layout: Layout, packing: PackingStrip) -> str:
     view = shown.view
     facts = [f"{view.noun.capitalize()} {shown.window.sample:,}", f"{length} tokens"]
     wanted = view.window_length
-    if wanted:
-        facts[-1] += " ✓" if length == wanted else f" ✗ not {view.head.window_phrase(wanted)}"
+    if wanted and length != wanted:
+        facts[-1] += f" ✗ not {view.head.window_phrase(wanted)}"
+    elif wanted:
+        facts[-1] += " ⚠ odd length" if view.has_odd_windows else " ✓"
     if view.eod_id is None:
         facts.append("EOD unknown")
     else:
