@@ -127,7 +127,7 @@ async def test_the_keys_that_go_to_a_step_of_pythia(in_demo):
 async def test_the_keys_that_merge_parts(in_demo):
     async with using("parts") as user:
         await user.press("space", "space")
-        await user.answer("m", "two")
+        await user.press(":", *"merge", "enter", *"two", "enter")
     assert read_corpus("two") == read_corpus("parts/part10") + read_corpus("parts/part11")
 
 

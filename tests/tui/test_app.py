@@ -190,8 +190,8 @@ async def test_marking_and_merging():
     for name, token in ("a", 1), ("b", 2):
         write_corpus(f"parts/{name}", [[token, 0]])
     async with using("parts") as user:
-        assert "2 marked: b, a" in await user.press("j", "space", "k", "space")
-        assert "Merged 2 corpora" in await user.answer("m", "all")
+        assert "2 selected: b, a" in await user.press("j", "space", "k", "space")
+        assert "Merged 2 corpora" in await user.press(":", *"merge", "enter", *"all", "enter")
     assert read_corpus("all") == [[2, 0], [1, 0]]
 
 

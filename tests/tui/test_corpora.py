@@ -217,7 +217,7 @@ async def test_marked_corpora_merge_in_the_order_marked(blend):
         for key in ("end", "space", "home", "space"):
             await user.press(key)
         assert re.findall(r"● (\S+)", user.screen) == ["ar", "indic-as"]
-        await user.answer("m", "both")
+        await user.press(":", *"merge", "enter", *"both", "enter")
     assert read_corpus("both") == read_corpus(prefix_of("indic-as")) + read_corpus(prefix_of("ar"))
 
 

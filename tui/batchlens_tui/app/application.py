@@ -15,7 +15,7 @@ from textual.message import Message
 from batchlens.common.escapes import escape
 from batchlens.sources.arguments import Arguments
 from batchlens.storage.allowance import Statement
-from batchlens_tui.app.actions import follow
+from batchlens_tui.app.actions import follow, memory
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.cell_widths import count_spacing_marks
 from batchlens_tui.app.filters import AsciiOnly, Harmless
@@ -29,6 +29,7 @@ from batchlens_tui.app.screens.report import ReportDialog
 from batchlens_tui.app.state import Options, State
 
 _SECONDS_BETWEEN_LINE_CHECKS = _SECONDS_BETWEEN_POLLS = 2
+_SECONDS_BETWEEN_SAVES = 5
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
 
 
@@ -130,7 +131,7 @@ class Batchlens(App[None]):
         self.ansi_color = self.current_theme.ansi or self.no_color
 
     def get_default_screen(self) -> Browser:
-        status = StatusBar()
+        status = StatusBar(self.state.history)
         self.actions = _AppContext(self, self.state, status)
         self.browser = Browser(self.actions, status)
         return self.browser
@@ -141,9 +142,11 @@ class Batchlens(App[None]):
     def on_unmount(self) -> None:
         for loader in self.actions.loaders:
             loader.close()
+        memory.save_now(self.state)
 
     def on_mount(self) -> None:
         self.set_interval(_SECONDS_BETWEEN_POLLS, partial(follow.poll, self.actions))
+        self.set_interval(_SECONDS_BETWEEN_SAVES, partial(memory.save_soon, self.actions))
         if not self.is_headless:
             signal.signal(signal.SIGHUP, lambda *_: self._hang_up())
             signal.signal(signal.SIGTERM, lambda *_: self.post_message(Delivery(self.exit)))

@@ -13,6 +13,8 @@ from batchlens_tui.app.model.corpora import Corpora
 from batchlens_tui.app.model.document import Document, Piece, Readers
 from batchlens_tui.app.model.finder import Finder
 from batchlens_tui.app.model.frame import Frame
+from batchlens_tui.app.model.marks import Marks
+from batchlens_tui.app.model.memory import Memory, Recalled
 from batchlens_tui.app.model.pair import Pairing, SharedBatch, same_place
 from batchlens_tui.app.model.suspects import Suspects
 from batchlens_tui.app.model.timeline import Event, Extent
@@ -115,6 +117,11 @@ class State(Observable):
     pieces: Sequence[Piece] = ()
     """The parts of windows that hold the line under the cursor."""
 
+    # What outlasts the app.
+    marks = Watched(Marks())
+    recalled = Watched[Recalled | None](None)
+    saved: Memory | None = None
+
     # Results.
     suspects = Watched[Suspects | None](None)
     finder = Watched[Finder | None](None)
@@ -126,6 +133,8 @@ class State(Observable):
         super().__init__()
         self.arguments, self.options = arguments, options
         self.way_back: list[Whereabouts] = []
+        self.history: dict[str, list[str]] = {}
+        """The answers to each prompt, by its label, oldest first."""
 
     @property
     def whereabouts(self) -> Whereabouts:
@@ -165,6 +174,7 @@ class State(Observable):
             self.place = self.frame = self.listed = self.browsed = None
             self.repeats = self.corpora = self.reads = self.shared = None
             self.suspects = self.finder = self.results = None
+            self.marks = Marks()
 
     @property
     def datasets(self) -> list[DatasetRow]:
@@ -222,6 +232,7 @@ class State(Observable):
         return [
             *(self.workspace.timeline.events if self.workspace else ()),
             *(self.repeats or ()),
+            *self.marks.events,
             *(Event(iteration, timeline.HIT) for iteration in hits if iteration),
             *(Event(iteration, timeline.SUSPECT) for iteration in suspects),
         ]

@@ -15,7 +15,7 @@ from batchlens_tui.app.state import DOCUMENT, State
 
 
 def open_selected(context: Context) -> None:
-    span = _selected(context.state)
+    span = selected(context.state)
     if not span:
         context.say("There is no window here")
     elif span.document is None:
@@ -23,17 +23,17 @@ def open_selected(context: Context) -> None:
     else:
         marked = range(span.offset, span.offset + span.length)
         whole = context.place.view.of_documents
-        _open(context, span.corpus.prefix, span.document, range(0) if whole else marked)
+        open_document(context, span.corpus.prefix, span.document, range(0) if whole else marked)
 
 
 def open_numbered(context: Context, number: int) -> None:
     """Open a document of the corpus that is in view."""
     state = context.state
-    span = _selected(context.state)
+    span = selected(context.state)
     if state.tab == DOCUMENT and state.document:
-        _open(context, state.document.prefix, number)
+        open_document(context, state.document.prefix, number)
     elif span:
-        _open(context, span.corpus.prefix, number)
+        open_document(context, span.corpus.prefix, number)
     else:
         context.say("A document's number needs a corpus: go to one of its windows first", "warn")
 
@@ -42,17 +42,19 @@ def step(context: Context, direction: int) -> None:
     document = context.state.document
     if document:
         corpus = document.view.stream.dataset.parts[0].corpus
-        _open(context, document.prefix, partial(corpus.neighbour, document.number, direction))
+        open_document(
+            context, document.prefix, partial(corpus.neighbour, document.number, direction)
+        )
 
 
-def _selected(state: State) -> Span | None:
+def selected(state: State) -> Span | None:
     spans = state.frame.layout.shown.window.documents if state.frame and state.frame.layout else ()
     if spans:
         return spans[min(state.section, len(spans) - 1)]
     return None
 
 
-def _open(
+def open_document(
     context: Context, prefix: Path, number: int | Callable[[], int], marked: range = range(0)
 ) -> None:
     """A number that takes a read to find is given as a function."""

@@ -1,4 +1,4 @@
-"""Marking corpora, and merging them."""
+"""Selecting corpora, and merging them."""
 
 from functools import partial
 
@@ -26,13 +26,17 @@ def mark(context: Context) -> None:
         if workspace:
             names = ", ".join(map(workspace.legend.name, state.marked[-_NAMED:]))
             more = "…, " * (len(state.marked) > _NAMED)
-            context.say(f"{len(state.marked):,} marked: {more}{names} · m merges" if names else "")
+            context.say(
+                f"{len(state.marked):,} selected: {more}{names} · : then merge joins them"
+                if names
+                else ""
+            )
 
 
 def merge_marked(context: Context) -> None:
     marked, workspace = context.state.marked, context.state.workspace
     if not (marked and workspace):
-        context.say("Mark corpora first: Space, in Datasets or Corpora")
+        context.say("Select corpora first: Space, in Datasets or Corpora")
         return
 
     def work(path: str) -> str:
@@ -49,5 +53,5 @@ def merge_marked(context: Context) -> None:
     def answered(path: str) -> None:
         context.write(partial(work, path.strip()), partial(done, path.strip()))
 
-    label = f"Merge {len(marked)}, in the order marked, into"
+    label = f"Merge {len(marked)}, in the order selected, into"
     context.ask(Prompt(label, answered, hint="a new prefix", is_path=True))

@@ -12,9 +12,11 @@ from batchlens.errors import BatchlensError, DataError, explain
 from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
+from batchlens_tui.app.actions import memory
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.batch import Listing
 from batchlens_tui.app.model.dialogs import Choice, Menu
+from batchlens_tui.app.model.memory import Recalled
 from batchlens_tui.app.model.view import Place, View
 from batchlens_tui.app.model.workspace import DatasetRow, Workspace
 from batchlens_tui.app.state import BATCH, CORPORA, DOCUMENT, TIMELINE, Start, State
@@ -26,6 +28,7 @@ class Opened:
     place: Place | None = None
     problem: BatchlensError | None = None
     views: list[View] = field(default_factory=list)
+    recalled: Recalled | None = None
 
 
 def open_sources(
@@ -34,8 +37,11 @@ def open_sources(
     start: Start,
     done: Callable[[Opened], object],
     failed: Callable[[Exception], object],
+    as_left: bool = False,
 ) -> None:
-    context.reader.submit("open", partial(_open, arguments, start, quickly=True), done, failed)
+    """With `as_left`, what the app remembers of the run fills in what the arguments leave open."""
+    work = partial(_open_as_left if as_left else _open, arguments, start, quickly=True)
+    context.reader.submit("open", work, done, failed)
 
 
 def show(context: Context, opened: Opened) -> None:
@@ -64,6 +70,8 @@ def show(context: Context, opened: Opened) -> None:
     elif not opened.place and run.inputs.found_runs:
         state.panel = "datasets"
     _fall_back_on_timeline(context, opened)
+    if opened.recalled:
+        memory.welcome_back(context, opened.recalled)
     if opened.workspace.unfinished:
         # In line behind the first window, which reading the log would slow down.
         context.reader.submit("log", lambda: None, lambda _: reload(context), lambda _: None)
@@ -155,7 +163,7 @@ def offer_runs(context: Context, inputs: Inputs) -> None:
 
 def open_other(context: Context, arguments: Arguments, start: Start) -> None:
     context.state.panel = "batch"
-    open_sources(context, arguments, start, partial(show, context), context.fail)
+    open_sources(context, arguments, start, partial(show, context), context.fail, as_left=True)
 
 
 def reload(context: Context) -> None:
@@ -211,6 +219,17 @@ def _open(arguments: Arguments, start: Start, quickly: bool) -> Opened:
     # Which job is which cannot be told from the beginning of a log.
     quickly = quickly and JOB.name not in arguments.flags.values
     return open_inputs(Inputs.read(arguments, quickly), start)
+
+
+def _open_as_left(arguments: Arguments, start: Start, quickly: bool) -> Opened:
+    quickly = quickly and JOB.name not in arguments.flags.values
+    inputs, recalled = memory.read_as_left(arguments, start, quickly)
+    opened = open_inputs(inputs, replace(start, line=memory.line_as_left(inputs, recalled)))
+    opened.recalled = recalled
+    if opened.place and opened.place.view.run is opened.workspace.run:
+        opened.workspace.views |= {view.key: view for view in opened.views}
+        opened.place = memory.place_as_left(opened.workspace, recalled) or opened.place
+    return opened
 
 
 def open_inputs(inputs: Inputs, start: Start) -> Opened:

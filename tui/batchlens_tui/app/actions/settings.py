@@ -35,7 +35,10 @@ def begin(context: Context) -> None:
 
     state = context.state
     state.notice = "Opening…"
-    runs.open_sources(context, state.arguments, state.options.start, opened, context.fail_in_place)
+    as_left = not state.options.hint  # The demo is new each time, and its hint is for its start.
+    runs.open_sources(
+        context, state.arguments, state.options.start, opened, context.fail_in_place, as_left
+    )
 
 
 def edit_settings(context: Context, problem: str = "") -> None:

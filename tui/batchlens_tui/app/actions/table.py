@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from batchlens_tui.app.actions import (
+    copies,
     documents,
     export,
     follow,
     jobs,
     listing,
+    mark_list,
+    marking,
     merge,
     navigation,
     pair,
@@ -86,7 +89,8 @@ def _palette(context: Context) -> None:
     here = keys_in_force(context.state)
     actions = [a for a in ACTIONS if a.run and here in a.where and a.run is not _palette]
     choices = [
-        Choice(a.name, f"{a.keys.split()[0]:<10}{a.detail}", partial(a, context)) for a in actions
+        Choice(a.name, f"{a.keys.partition(' ')[0]:<10}{a.detail}", partial(a, context))
+        for a in actions
     ]
     context.ask(Menu("Palette", [*choices, *context.themes()]))
 
@@ -164,10 +168,16 @@ SECTIONS = {
         Action("Enter", "browse", "its documents, or go to a finding", "choose", (CORPORA,)),
         Action("Tab", "findings", "of this corpus, or back to the table", "other_panel", (CORPORA,)),
         Action("Shift+Tab", "previous panel", "", "other_panel", (CORPORA,)),
-        Action("Space", "mark", "a corpus for merging; also in Datasets", merge.mark, (CORPORA, *DATASETS)),
-        Action("m", "merge", "the marked corpora", merge.merge_marked, (CORPORA, *PANELS)),
+        Action("Space", "select", "a corpus for merging; also in Datasets", merge.mark, (CORPORA, *DATASETS)),
+        Action("", "merge", "the selected corpora; from the palette", merge.merge_marked, (CORPORA, *PANELS)),
+    ),
+    "Marks": (
+        _placed("m", "mark", "this window, document or iteration, with a note", marking.mark_here, (*IN_RUN, DOCUMENT)),
+        _placed("M", "mark suspects", "those that are ticked in the last triage", marking.mark_suspects),
+        Action("'", "marks", "list them, trace them, or clean them out", mark_list.show),
     ),
     "Document": (
+        Action("c", "copies", "of this document in the run's corpora", copies.search, (DOCUMENT,)),
         Action("Enter", "open window", "that read the line at the cursor", documents.open_window, (DOCUMENT,)),
         *_pair(("] →", "[ ←"), "document", "of this corpus", documents.step, (DOCUMENT,)),
     ),
@@ -206,12 +216,12 @@ SECTIONS = {
 ACTIONS = [action for actions in SECTIONS.values() for action in actions]
 
 _FOOTERS = {
-    "batch": "s z / g Enter & ] t",
+    "batch": "s z / g Enter m & ] t",
     "window": "Space t Enter d e y w",
     "datasets": "Enter Tab Space o v",
     TIMELINE: "s z Enter + - Space F",
     CORPORA: "Enter U Tab Space V",
-    DOCUMENT: "Enter Backspace Space ] y w",
+    DOCUMENT: "Enter Backspace Space ] m c y w",
 }
 """The most useful keys come first, as the last give way on a narrow screen."""
 _MOST_OFFERED = 7
@@ -251,4 +261,8 @@ def _keys_for_the_job(state: State) -> list[str]:
         keys += ["=", "C"]
     if state.finder or state.suspects:
         keys += ["n", "L"]
+    if state.suspects and state.suspects.ticked:
+        keys.append("M")
+    if state.marks:
+        keys.append("'")
     return keys

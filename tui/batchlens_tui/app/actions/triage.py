@@ -94,7 +94,7 @@ def in_the_background(context: Context, scope: Callable[[], Scope | None], news:
         found = scope()
         if not found:
             return None
-        return _suspects(workspace, workspace.view_of(view.segment, found.stream), found)
+        return suspects_of(workspace, workspace.view_of(view.segment, found.stream), found)
 
     def examined(found: Suspects | None) -> None:
         if not found or context.workspace.run is not view.run:
@@ -109,7 +109,7 @@ def in_the_background(context: Context, scope: Callable[[], Scope | None], news:
     context.worker.submit("watch", work, examined, context.fail)
 
 
-def _suspects(
+def suspects_of(
     workspace: Workspace, view: View, scope: Scope | range, is_report_due: bool = True
 ) -> Suspects:
     run, stream = view.run, view.stream
@@ -129,7 +129,7 @@ def _suspects(
 def _examine(context: Context, view: View, scope: Scope | range, only_sorts: bool = False) -> None:
     """`scope` is of iterations, or a range of sample ids."""
     state = context.state
-    work = partial(_suspects, context.workspace, view, scope, not only_sorts)
+    work = partial(suspects_of, context.workspace, view, scope, not only_sorts)
 
     def examined(found: Suspects) -> None:
         with state.together():

@@ -1,7 +1,7 @@
 """What an action can put to the user, as plain values. The screens draw them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from batchlens.common.escapes import escape
@@ -9,6 +9,9 @@ from batchlens.config.config import Setting
 from batchlens_tui.app.model.rows import Row
 
 Typed = Mapping[Setting[Any], str]
+Keys = Mapping[str, Callable[[], object]]
+"""Further keys of a report, from `REPORT_KEYS`. Each closes it first."""
+REPORT_KEYS = "cdtM"
 
 
 @dataclass
@@ -35,6 +38,7 @@ class Line:
     """Whether a long text is cut at the edge, and not wrapped."""
     picture: Callable[[int], list[Row]] | None = None
     """In place of a text: rows for a given width."""
+    keys: Keys = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class Report:
     lines: Sequence[Line]
     markdown: Callable[[], str] | None = None
     """What is copied or written, where that is more than the lines."""
+    keys: Keys = field(default_factory=dict)
 
     def as_markdown(self) -> str:
         if self.markdown:

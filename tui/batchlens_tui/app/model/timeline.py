@@ -22,7 +22,7 @@ from batchlens_tui.app.model.token_scale import TokenScale
 from batchlens_tui.reports.jobs import label
 from batchlens_tui.reports.triage import failure_phrase
 
-CHECKPOINT, REPEAT, SKIPPED, RESTART, ELSEWHERE, HIT, SUSPECT, FAILURE = KINDS = (
+CHECKPOINT, REPEAT, SKIPPED, RESTART, ELSEWHERE, HIT, SUSPECT, MARK, FAILURE = KINDS = (
     "checkpoint",
     "a corpus repeats",
     "skipped",
@@ -30,6 +30,7 @@ CHECKPOINT, REPEAT, SKIPPED, RESTART, ELSEWHERE, HIT, SUSPECT, FAILURE = KINDS =
     "in another job",
     "search hit",
     "suspect",
+    "mark",
     "failure",
 )
 """Where several share a column, the rarest shows, or else the last of these."""

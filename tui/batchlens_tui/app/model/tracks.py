@@ -28,6 +28,7 @@ MARKS = {
     kinds.ELSEWHERE: ("×", "warn"),
     kinds.HIT: ("/", "warn"),
     kinds.SUSPECT: ("●", "warn"),
+    kinds.MARK: ("⚑", "accent"),
     kinds.FAILURE: ("!", "bad"),
 }
 _ZERO = Series(ints([0, 2**53]), np.zeros(2), ints())

@@ -6,6 +6,7 @@ from dataclasses import replace
 from textual import events
 
 from batchlens_tui.app.model.frame import Frame, RowPreview
+from batchlens_tui.app.model.marks import SIGN, Marks
 from batchlens_tui.app.model.rows import Row, width_of
 from batchlens_tui.app.model.suspects import Suspects
 from batchlens_tui.app.model.view import Place
@@ -15,6 +16,7 @@ _NARROW = 90
 _LEAST_FOR_TEXT = 26
 _DROPPED_FIRST = ("docs", "rank", "EOD")  # The window's own panel gives these too.
 _WORDS = ("corpus", "packing", "flags")  # The other columns hold figures, and align to the right.
+_MARKED = " "  # The column of marks has no heading.
 _MOST_REMEMBERED = 256
 
 
@@ -32,6 +34,7 @@ class BatchList(Scrolled):
         self._order: Sequence[int] = ()
         self._frame: Frame | None = None
         self.suspects: Suspects | None = None
+        self.marks = Marks()
 
     @property
     def room(self) -> int:
@@ -100,6 +103,8 @@ class BatchList(Scrolled):
         packing = preview.packing
         suspect = self.suspects.at(place) if self.suspects else None
         cells: dict[str, Row] = {place.view.noun: [(f"{sample:,}", "warn" if suspect else "")]}
+        if self.marks.of_row(place, sample):
+            cells[_MARKED] = [(SIGN, "accent")]
         if suspect:
             cells["flags"] = [(suspect.reasons[0].code, "warn" if suspect.stands_out else "quiet")]
         if slot:
@@ -122,6 +127,8 @@ class BatchList(Scrolled):
         view = place.view
         flagged = bool(self.suspects and self.suspects.rows_in(place))
         widths = {view.noun: max(len(view.noun), len(f"{max(frame.samples, default=0):,}"))}
+        if self.marks:
+            widths = {_MARKED: 1} | widths
         eods = {} if view.eod_id is None else {"EOD": 3}
         if view.of_documents:
             return widths | {"tokens": 7} | eods | ({"flags": 12} if flagged else {})

@@ -8,6 +8,7 @@ from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.document import Document, Piece
 from batchlens_tui.app.model.frame import PAGE_TOKENS, Frame, Request
 from batchlens_tui.app.model.layouts import LAYOUTS
+from batchlens_tui.app.model.marks import caption
 from batchlens_tui.app.model.rows import Row
 from batchlens_tui.app.model.view import Place
 from batchlens_tui.app.panels.canvas import Chooser, fitted, position, retitle
@@ -27,7 +28,7 @@ class DocumentPanel(Chooser):
         self._left: dict[Document, tuple[int, int]] = {}
         """The token at the cursor, and the rows above it, of each document seen."""
         self._state.follow(self.on_resize, State.tab, State.document, State.layout)
-        self._state.follow(partial(self.move, 0), State.readers)
+        self._state.follow(partial(self.move, 0), State.readers, State.marks)
 
     @property
     def count(self) -> int:
@@ -80,6 +81,9 @@ class DocumentPanel(Chooser):
 
     def _heading(self, document: Document) -> str:
         heading = f"Document {document.number:,} of {document.view.legend.name(document.prefix)}"
+        mark = self._state.marks.of_document(document.prefix, document.number)
+        if mark:
+            heading += f" · {caption(mark)}"
         readers = self._state.readers
         if not self._gutter:
             return heading

@@ -78,7 +78,7 @@ class LinesPanel(Chooser):
         return [n for n in rows if 0 <= n < self.count and self._rows[n][1]]
 
     @property
-    def _link(self) -> Line | None:
+    def link(self) -> Line | None:
         if self.cursor < self.count:
             return self._rows[self.cursor][1]
         return None
@@ -93,12 +93,12 @@ class LinesPanel(Chooser):
         return super().row_at(y)
 
     def action_choose(self) -> None:
-        link = self._link
+        link = self.link
         if link and link.go and self._before_going():
             link.go()
 
     def tick(self) -> None:
-        link = self._link
+        link = self.link
         if link and link.tick:
             from_the_end = self.count - self.cursor  # What is said above the list may grow.
             self.show(self.heading, link.tick())

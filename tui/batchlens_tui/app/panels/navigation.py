@@ -8,6 +8,7 @@ from textual.containers import Vertical
 from batchlens_tui.app.model import captions
 from batchlens_tui.app.model.batch_summary import BatchSummary
 from batchlens_tui.app.model.frame import Frame
+from batchlens_tui.app.model.marks import caption
 from batchlens_tui.app.model.rows import dotted
 from batchlens_tui.app.model.tracks import Tracks
 from batchlens_tui.app.model.view import Place
@@ -66,6 +67,7 @@ class Navigation(Vertical):
         self.curve = Curve(state)
         self.rows = BatchList(go)
         self._summed: BatchSummary | None = None
+        state.follow(self.on_resize, State.marks)
 
     def compose(self) -> ComposeResult:
         yield from (self._facts, self.curve, self._summary, self.rows)
@@ -78,6 +80,7 @@ class Navigation(Vertical):
         state = self._state
         place = frame and frame.request.place
         self.rows.suspects = state.suspects
+        self.rows.marks = state.marks
         self.rows.show(frame)
         self.curve.redraw()
         self._summary.display = bool(place and place.batch)
@@ -92,6 +95,11 @@ class Navigation(Vertical):
             heading += f" · {state.listing.filter}: {shown:,} of {place.size:,}"
         if place.batch:
             remarks.insert(0, state.listing.sorting)
+        of_iteration = state.marks.of_iteration(place.view.stream.name, place.iteration)
+        if of_iteration:
+            heading += f" · {caption(of_iteration)}"
+        if frame and frame.sample is not None:
+            remarks.insert(0, caption(state.marks.of_row(place, frame.sample)))
         retitle(self, heading, " · ".join(filter(None, remarks)))
 
     def _show_facts(self) -> None:

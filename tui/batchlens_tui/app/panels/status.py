@@ -26,13 +26,13 @@ class StatusBar(Drawn):
     _offered = ""
     """The prompt's text before it was edited."""
 
-    def __init__(self) -> None:
+    def __init__(self, answers: dict[str, list[str]]) -> None:
         super().__init__()
         self.hints: Mapping[str, str] = {}
         """Keys, each with what it does, the most important first."""
         self._progress: dict[str, str] = {}
         self._editor = LineEditor()
-        self._answers: dict[str, list[str]] = {}
+        self._answers = answers
         """By the prompt's label, oldest first."""
 
     def say(self, text: str, style: str = "") -> None:

@@ -33,6 +33,7 @@ class TimelinePanel(Scrolled):
             State.anchor,
             State.repeats,
             State.suspects,
+            State.marks,
             State.finder,
             State.reads,
             State.by_tokens,

@@ -8,7 +8,16 @@ from textual.binding import BindingType
 from textual.screen import Screen
 from textual.widget import Widget
 
-from batchlens_tui.app.actions import navigation, pair, settings, table, timeline, verify
+from batchlens_tui.app.actions import (
+    last_triage,
+    marking,
+    navigation,
+    pair,
+    settings,
+    table,
+    timeline,
+    verify,
+)
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.actions.frames import FrameLoader
 from batchlens_tui.app.panels.batch import BatchView
@@ -63,6 +72,8 @@ class Browser(Screen[None]):
         self._arranged: object = None
         # Panels only draw. What they show is loaded here, as it comes into view.
         self._frames = FrameLoader(context, self.batch_view)
+        self.state.follow(partial(marking.load, context), State.workspace)
+        self.state.follow(partial(last_triage.repeat, context), State.workspace, State.recalled)
         self.state.follow(partial(verify.fill_table, context), State.tab, State.corpora)
         self.state.follow(partial(timeline.find_repeats, context), State.tab, State.place)
         self.state.follow(partial(pair.describe, context), State.workspace, State.other)

@@ -9,7 +9,7 @@ from textual.screen import ModalScreen
 
 from batchlens_tui.app.actions import export
 from batchlens_tui.app.actions.context import Context
-from batchlens_tui.app.model.dialogs import Report
+from batchlens_tui.app.model.dialogs import REPORT_KEYS, Report
 from batchlens_tui.app.panels.canvas import key
 from batchlens_tui.app.panels.lines import LinesPanel
 
@@ -30,6 +30,7 @@ class ReportDialog(ModalScreen[None]):
         key("ctrl+u", "turn(-1)"),
         key("y", "copy"),
         key("w", "write"),
+        *(key(letter, f"press('{letter}')") for letter in REPORT_KEYS),
     ]
 
     def __init__(self, context: Context, report: Report) -> None:
@@ -53,6 +54,13 @@ class ReportDialog(ModalScreen[None]):
     def on_click(self, event: events.Click) -> None:
         if event.widget is self:
             self._close()
+
+    def action_press(self, letter: str) -> None:
+        link = self._lines.link
+        keys = {**self._report.keys, **(link.keys if link else {})}
+        action = keys.get(letter)
+        if action and self._close():
+            action()
 
     def action_close(self) -> None:
         self._close()

@@ -1,0 +1,140 @@
+"""`'`: the list of marks, which leads to their places, to the raw rows and to a clean corpus."""
+
+from functools import partial
+from pathlib import Path
+
+from batchlens.common.phrases import counted
+from batchlens.common.progress import report
+from batchlens.marks.hand_over import hand_over
+from batchlens.marks.mark import Mark
+from batchlens.marks.places import CheckedMark, check
+from batchlens.marks.store import MarkStore
+from batchlens.run.address import segment_of
+from batchlens.run.corpus_names import is_same_corpus
+from batchlens.run.run import Run
+from batchlens.storage.urls import as_path
+from batchlens_tui.app.actions import cure, documents, marking, runs
+from batchlens_tui.app.actions.context import Context
+from batchlens_tui.app.model.addresses import place_at
+from batchlens_tui.app.model.dialogs import Line, Prompt, Report
+from batchlens_tui.app.model.view import Place
+from batchlens_tui.app.state import BATCH
+from batchlens_tui.reports import marks as wording
+from batchlens_tui.terminal import table_lines
+
+_KEYS = "t traces the ticked documents · c cleans them out · d deletes a mark"
+
+
+def show(context: Context) -> None:
+    workspace = context.state.workspace
+    if not workspace:
+        context.say("Marks belong to a run, and none is open")
+        return
+
+    def work() -> tuple[list[CheckedMark], list[str]]:
+        listing = MarkStore(workspace.run).read()
+        checked = []
+        for done, mark in enumerate(listing.marks):
+            report("Checking the marks", done, len(listing.marks))
+            checked.append(check(workspace.run, mark))
+        return checked, listing.problems
+
+    def done(outcome: tuple[list[CheckedMark], list[str]]) -> None:
+        marking.load(context)  # Another process may have added some.
+        if any(outcome):
+            context.ask(_report(context, workspace.run, *outcome))
+        else:
+            context.say("This run has no marks. m makes one, and M marks a triage's suspects")
+
+    context.reader.submit("marks", work, done, context.fail)
+
+
+def _report(context: Context, run: Run, marks: list[CheckedMark], problems: list[str]) -> Report:
+    can_tick = {n for n, each in enumerate(marks) if each.mark.document and each.status == "same"}
+    ticked = set(can_tick)
+    heading, *texts = table_lines([row[1:] for row in wording.rows(marks)], right=(1, 2))
+
+    def tick(number: int) -> list[Line]:
+        ticked.symmetric_difference_update({number} & can_tick)
+        return lines()
+
+    def lines() -> list[Line]:
+        found = [Line(problem, "bad") for problem in problems]
+        found += [Line(_KEYS, "accent"), Line(f"    {heading}", "quiet", is_cut=True)]
+        for number, checked in enumerate(marks):
+            box = "   "
+            if number in can_tick:
+                box = "[x]" if number in ticked else "[ ]"
+            line = Line(
+                f"{box} {texts[number]}",
+                "" if checked.status == "same" else "warn",
+                go=partial(_visit, context, checked),
+                tick=partial(tick, number),
+                is_cut=True,
+                keys={"d": partial(_ask_to_delete, context, checked.mark)},
+            )
+            found.append(line)
+        return found
+
+    def junk() -> dict[Path, list[int]]:
+        by_corpus: dict[Path, set[int]] = {}
+        for document in filter(None, (marks[number].mark.document for number in ticked)):
+            by_corpus.setdefault(_prefix_in(run, document.corpus), set()).add(document.number)
+        return {prefix: sorted(numbers) for prefix, numbers in by_corpus.items()}
+
+    keys = {
+        "t": lambda: cure.ask_to_trace(context, junk()),
+        "c": lambda: cure.ask_to_clean(context, junk()),
+    }
+    title = f"Marks · {counted(len(marks), 'mark')}"
+    return Report(title, lines(), lambda: wording.markdown(run, hand_over(run, marks)), keys)
+
+
+def _prefix_in(run: Run, corpus: str) -> Path:
+    """Return the run's own spelling, by which the app knows the corpus's name and colour."""
+    path = as_path(corpus)
+    return next((prefix for prefix in run.prefixes if is_same_corpus(prefix, path)), path)
+
+
+def _visit(context: Context, checked: CheckedMark) -> None:
+    mark, workspace = checked.mark, context.workspace
+    address = mark.address
+    if not context.state.place:
+        context.say("A mark's place needs the run's settings: press o", "warn")
+        return
+    if checked.status != "same":
+        context.say(wording.doubt(checked), "warn")
+    if mark.kind == "document" and mark.document:
+        prefix = _prefix_in(workspace.run, mark.document.corpus)
+        marked = range(address.token, address.token + 1) if address.token else range(0)
+        documents.open_document(context, prefix, mark.document.number, marked)
+        return
+
+    def locate() -> Place | Run:
+        line = segment_of(workspace.run, address).run
+        at = address.iteration
+        if at and line.history.job_at(at).number != workspace.run.history.job_at(at).number:
+            return line
+        return place_at(workspace, address)
+
+    def arrive(found: Place | Run) -> None:
+        if isinstance(found, Run):
+            again = partial(_visit, context, checked)
+            runs.follow_line(context, found.last_job, address.iteration or 1, again)
+        else:
+            marked = range(address.token, address.token + 1) if address.token else None
+            context.jump_to_window(found, marked, tab=BATCH)
+
+    context.reader.submit("go", locate, arrive, context.fail)
+
+
+def _ask_to_delete(context: Context, mark: Mark) -> None:
+    def delete(store: MarkStore) -> str:
+        store.remove(mark.id)
+        return f"Deleted the mark of {wording.place_of(mark)}"
+
+    def answered(typed: str) -> None:
+        if typed.strip().lower() in ("y", "yes"):
+            marking.change(context, delete, partial(show, context))
+
+    context.ask(Prompt("Delete the mark?", answered, "yes", wording.place_of(mark)))

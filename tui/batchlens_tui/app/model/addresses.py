@@ -1,0 +1,33 @@
+"""Between the app's places and the addresses that are stored."""
+
+from contextlib import suppress
+
+from batchlens.common.arrays import ints
+from batchlens.errors import RangeError
+from batchlens.run.address import Address, address_in, segment_of
+from batchlens_tui.app.model.view import Place
+from batchlens_tui.app.model.workspace import Workspace
+
+
+def place_at(workspace: Workspace, address: Address) -> Place:
+    """Return the address's window, or its iteration if that reads the window no longer."""
+    run = workspace.run
+    if address.iteration is None:
+        segment = segment_of(run, address)
+        if segment.run is not run:
+            raise RangeError(f"That sample is of job {address.job}: press J to follow its line")
+        return workspace.view_of(segment, address.stream).at_sample(address.sample or 0)
+    view = workspace.view_of(run.segment_at(address.iteration), address.stream)
+    if address.sample is not None:
+        with suppress(RangeError):
+            place = view.at_sample(address.sample, address.iteration)
+            if place.iteration == address.iteration:
+                return place
+    return view.at_iteration(address.iteration)
+
+
+def address_of(place: Place) -> Address:
+    sample = None
+    if not (place.batch and place.batch.thrown_away):
+        sample = int(place.samples(ints([place.row]))[0])
+    return address_in(place.view.segment, place.view.stream.name, place.iteration, sample)
