@@ -9,7 +9,19 @@ from typing import TYPE_CHECKING
 from batchlens.errors import BatchlensError, DataError, RangeError, SettingError
 
 if TYPE_CHECKING:
-    from batchlens.api import confirm, find, open_run, stats, triage, verify
+    from batchlens.api import (
+        checkpoints,
+        compare,
+        confirm,
+        find,
+        jobs,
+        losses,
+        open_run,
+        spikes,
+        stats,
+        triage,
+        verify,
+    )
     from batchlens.corpus.protocol import Corpus
     from batchlens.corpus.reader import open_corpus
     from batchlens.run.run import Run
@@ -24,10 +36,15 @@ __all__ = [
     "SettingError",
     "Span",
     "Window",
+    "checkpoints",
+    "compare",
     "confirm",
     "find",
+    "jobs",
+    "losses",
     "open_corpus",
     "open_run",
+    "spikes",
     "stats",
     "triage",
     "verify",
@@ -35,13 +52,18 @@ __all__ = [
 
 # Imported when first used, so that a command loads only the part of the library that it needs.
 _HOMES = {
+    "checkpoints": "api",
+    "compare": "api",
     "confirm": "api",
     "Corpus": "corpus.protocol",
     "find": "api",
+    "jobs": "api",
+    "losses": "api",
     "open_corpus": "corpus.reader",
     "open_run": "api",
     "Run": "run.run",
     "Span": "run.window",
+    "spikes": "api",
     "stats": "api",
     "triage": "api",
     "verify": "api",

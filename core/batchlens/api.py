@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from batchlens.run.corpus_names import corpus_named
 from batchlens.run.run import Run
 from batchlens.sources.arguments import parse_arguments
 from batchlens.sources.inputs import Inputs
+from batchlens.sources.logs.training_log import TrainingLog
 from batchlens.sources.source_config import as_words
 
 Source = str | os.PathLike[str]
@@ -29,10 +30,7 @@ def open_run(*sources: Source | Sequence[Source], **flags: object) -> Run:
     words: list[str] = []
     for source in sources:
         words += map(str, [source] if isinstance(source, str | os.PathLike) else source)
-    for name, value in flags.items():
-        if value is not None:
-            words += [as_flag(name), *as_words(value)]
-    run = Run(Inputs.read(parse_arguments(words)))
+    run = Run(Inputs.read(parse_arguments([*words, *_flag_words(flags)])))
     need(run.plan.undecided)  # Fail here, and not at the first window.
     trust = provenance_along(run, run.plan.default_stream)
     for warning in (*trust.warnings, *trust.notes):
@@ -140,6 +138,65 @@ def verify(run: Run, full: bool = False) -> dict[str, Any]:
     from batchlens.analysis.verify.plain_data import as_dict
 
     return as_dict(analysis.verify(run, full))
+
+
+def compare(run: Run, other: Run | None = None, **flags: object) -> dict[str, Any]:
+    """Return whether another run, or this one with other flags, reads the same windows."""
+    from batchlens.analysis.compare import compare_runs, compare_with_changes
+
+    words = _flag_words(flags)
+    if bool(words) == (other is not None) or not isinstance(other, Run | None):
+        raise SettingError("Give either a second run from open_run, or the flags that change")
+    if other:
+        return compare_runs(run, other).as_dict()
+    return compare_with_changes(run, parse_arguments(words)).as_dict()
+
+
+def losses(run: Run, job: int | None = None) -> dict[str, list[Any]]:
+    """Return the logged curves as columns. With `job`, those of the line that ends in it."""
+    from batchlens.analysis.log_data import curve_as_dict
+
+    log = _log_of(run)
+    if job is not None:
+        if not 1 <= job <= len(log.jobs):
+            raise SettingError(f"There is no job {job}: the logs hold jobs 1 to {len(log.jobs)}")
+        log = log.along(job)
+    return curve_as_dict(log)
+
+
+def spikes(run: Run) -> list[dict[str, Any]]:
+    """Return the spikes of every job, as `spikes` of `batchlens info --json` does."""
+    from batchlens.analysis.log_data import spike_as_dict
+    from batchlens.analysis.spikes import find_spikes
+
+    return list(map(spike_as_dict, find_spikes(_log_of(run))))
+
+
+def jobs(run: Run) -> list[dict[str, Any]]:
+    """Return the tree of jobs, as `job_tree` of `batchlens info --json` does."""
+    from batchlens.analysis.log_data import job_as_dict
+
+    log = _log_of(run)
+    return [job_as_dict(log, job) for job in log.jobs]
+
+
+def checkpoints(run: Run) -> list[int]:
+    """Return the iterations at which the run saved one, leaving out those that were rolled back."""
+    return run.checkpoints
+
+
+def _log_of(run: Run) -> TrainingLog:
+    if not run.log:
+        raise SettingError("This needs a run that was opened from its log or its event files")
+    return run.log
+
+
+def _flag_words(flags: Mapping[str, object]) -> list[str]:
+    words = []
+    for name, value in flags.items():
+        if value is not None:
+            words += [as_flag(name), *as_words(value)]
+    return words
 
 
 def _line_of(run: Run, iterations: tuple[int, int] | None) -> Run:

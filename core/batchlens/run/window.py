@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from batchlens.common.arrays import Array, Bools, Ints, groups, pieces, starts_of
+from batchlens.common.phrases import counted
 from batchlens.common.progress import in_threads
 from batchlens.corpus.protocol import Corpus
 from batchlens.order.dataset import PADDING, CorpusDataset, Spans
@@ -40,6 +41,13 @@ class Window:
     """From a label corpus, cut exactly as the tokens are."""
     masked: bool = False
     """Whether the trainer's instance filter takes the loss from all of it."""
+
+    def __repr__(self) -> str:
+        stored = [span for span in self.documents if span.document is not None]
+        facts = f"sample {self.sample}, {len(self.tokens)} tokens"
+        if not stored:
+            return f"<Window {facts}>"
+        return f"<Window {facts}, {counted(len(stored), 'document')} of {stored[0].corpus.name}>"
 
     def without_loss(self, masking_eod: int | None = None) -> Bools:
         """For each token, whether predicting it counts for nothing. The first is never a target."""

@@ -1,9 +1,9 @@
 """All that `info` knows about a run, gathered once, and its form as JSON."""
 
-import math
 from dataclasses import asdict, dataclass
 
 from batchlens.analysis.findings import Finding
+from batchlens.analysis.log_data import job_as_dict, spike_as_dict
 from batchlens.analysis.provenance import Provenance, provenance_along
 from batchlens.analysis.spikes import Spike, find_spikes
 from batchlens.analysis.summary import (
@@ -17,7 +17,7 @@ from batchlens.analysis.summary import (
 )
 from batchlens.run.run import Run
 from batchlens.run.segment import Segment
-from batchlens.sources.logs.logged_job import Failure, LoggedJob
+from batchlens.sources.logs.logged_job import Failure
 from batchlens.sources.logs.training_log import TrainingLog
 from batchlens.sources.source_config import Checkpoint
 
@@ -66,7 +66,7 @@ def as_json(overview: Overview) -> dict[str, object]:
         "logged_until": log.logged_until if log else None,
         "found_runs": [{"name": r.name, "sources": r.sources} for r in run.inputs.found_runs],
         "jobs": list(map(_job_json, run.segments)),
-        "job_tree": [_tree_json(log, job) for job in log.jobs] if log else [],
+        "job_tree": [job_as_dict(log, job) for job in log.jobs] if log else [],
         "eod_id": run.text.eod_id,
         "settings": {
             s.name: {"value": g.value, "from": g.origin, "unknown": g.unknown}
@@ -87,7 +87,7 @@ def as_json(overview: Overview) -> dict[str, object]:
             for s in overview.streams
         ],
         "runs": [str(mapped) for mapped in run.inputs.mapped_runs],
-        "spikes": list(map(_spike_json, overview.spikes)),
+        "spikes": list(map(spike_as_dict, overview.spikes)),
     }
 
 
@@ -103,30 +103,6 @@ def _failure_json(log: TrainingLog, failure: Failure) -> dict[str, object]:
         "kind": failure.kind,
         "job": failure.job,
         "rolled_back": log.is_rolled_back(failure.job, failure.iteration),
-    }
-
-
-def _spike_json(spike: Spike) -> dict[str, object]:
-    return {
-        "kind": spike.kind,
-        "onset": spike.onset,
-        "peak": spike.peak,
-        "loss": spike.loss if math.isfinite(spike.loss) else None,
-        "job": spike.job,
-        "rolled_back": spike.rolled_back,
-    }
-
-
-def _tree_json(log: TrainingLog, job: LoggedJob) -> dict[str, object]:
-    return {
-        "job": job.number,
-        "parent": job.parent.number if job.parent else None,
-        "started": job.started or None,
-        "log": job.path,
-        "resumed_after": job.resumed_after,
-        "reached": job.reached,
-        "kept_until": int(min(job.reached, log.kept_until(job.number))) or None,
-        "changed": {name: list(values) for name, values in job.changed_arguments.items()},
     }
 
 

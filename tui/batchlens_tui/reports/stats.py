@@ -41,6 +41,13 @@ def remarks(stats: Stats) -> Iterator[str]:
             f"The log ends at iteration {stats.logged_until:,}. Later iterations are counted as "
             "the run would read them."
         )
+    for reread in stats.rereads:
+        first, last = reread.iteration_range
+        yield (
+            f"The order changed at iteration {reread.restart:,}. About {reread.share:.0%} of the "
+            f"tokens of iterations {first:,} to {last:,} had been read before that, "
+            "and are read twice."
+        )
     windows = stats.windows
     if windows and windows.measured:
         eods = "" if windows.eods_per_window is None else f" and {windows.eods_per_window:.2f} EODs"

@@ -5,6 +5,7 @@ from typing import Any
 
 from batchlens.analysis.stats.mixture import CorpusStats, corpora_in, whole_run
 from batchlens.analysis.stats.repeats import Milestones, longest_without_repeat, milestones_of
+from batchlens.analysis.stats.rereads import Reread, rereads_in
 from batchlens.analysis.stats.windows import WindowStats, measure_windows
 from batchlens.analysis.summary import headline
 from batchlens.run.run import Run
@@ -32,6 +33,8 @@ class Stats:
     windows: WindowStats | None
     logged_until: int | None
     """Where the log ends. Figures beyond that are what the run would read."""
+    rereads: list[Reread]
+    """One for each restart that changed the order, if the windows were measured."""
 
     def as_dict(self) -> dict[str, Any]:
         corpora = zip(self.corpora, self.milestones, strict=True)
@@ -42,6 +45,10 @@ class Stats:
             "corpora": [{**asdict(c), "path": str(c.path), **asdict(m)} for c, m in corpora],
             "train_iters_without_repeat": self.train_iters_without_repeat,
             "logged_until": self.logged_until,
+            "read_again": [
+                asdict(each) | {"iteration_range": list(each.iteration_range)}
+                for each in self.rereads
+            ],
             **({"windows": asdict(self.windows)} if self.windows else {}),
         }
 
@@ -68,6 +75,7 @@ def stats(run: Run, ranges: list[tuple[int, int]], windows: bool = True) -> list
                 train_iters_without_repeat=longest_without_repeat(run.segment_at(last)),
                 windows=measure_windows(run, first, last) if windows else None,
                 logged_until=run.log.logged_until if run.log else None,
+                rereads=rereads_in(run, first, last) if windows else [],
             )
         )
     return found
