@@ -25,6 +25,7 @@ NAMES = (
     "hits",
     "remote",
     "merge",
+    "olmo",
     "trace",
     "clean",
 )

@@ -48,7 +48,7 @@ class TokenFile(Corpus):
 
     @cached_property
     def file(self) -> Location:
-        if not is_url(self.prefix) and is_absent(self.prefix):
+        if not self.is_remote and is_absent(self.prefix):
             raise MissingCorpus(self.prefix)
         try:
             file = open_location(self.prefix)
@@ -102,6 +102,10 @@ class TokenFile(Corpus):
     @property
     def is_open(self) -> bool:
         return "file" in vars(self)
+
+    @property
+    def is_remote(self) -> bool:
+        return is_url(self.prefix)
 
     def check_document(self, document: int) -> None:
         how = "With no index, a document's number is the place of its first token"

@@ -35,6 +35,11 @@ class Loader(ABC):
     def order_values(self) -> Mapping[str, object]:
         """What a restart must keep, beyond the settings of the order, for ids to stay the same."""
 
+    @property
+    @abstractmethod
+    def is_confirmed(self) -> bool:
+        """Whether a record of the trainer's shows that the files are those that it read."""
+
     @abstractmethod
     def contradictions(self, thorough: bool) -> Iterator[Doubt]: ...
 

@@ -1,10 +1,11 @@
 """One job of a run: its plan, put to work on the corpora."""
 
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from batchlens.config.missing import Missing, known, need, or_missing
+from batchlens.config.settings import CONSUMED_TRAIN_SAMPLES
 from batchlens.order.samplers import Sampler
 from batchlens.plan.datasets import DatasetBuilder
 from batchlens.plan.run_plan import Passes, RunPlan
@@ -57,11 +58,20 @@ class Job:
         return min(iterations, passes.at_most or iterations)
 
     def without_skips(self, resume: Resume) -> BatchSchedule:
-        if self.plan.loader:  # It knows by itself where the job began.
-            whole = self.plan.loader.schedule
-            return BatchSchedule(whole.between(resume.iteration + 1, whole.last), whole.ending)
+        if self.plan.loader:
+            return self._from_loader(self.plan.loader.schedule, resume)
         training = need(self.plan.training).over(partial(self.loader_length, "train"))
         return training.schedule(resume, need(self.train_iters), partial(self.sampler, "train"))
+
+    def _from_loader(self, whole: BatchSchedule, resume: Resume) -> BatchSchedule:
+        """A loader knows by itself where the job began, unless the user says otherwise."""
+        ranges = whole.between(resume.iteration + 1, whole.last)
+        if ranges and resume.consumed == self.plan.config[CONSUMED_TRAIN_SAMPLES]:
+            shift = resume.consumed - ranges[0].consumed
+            for place, batches in enumerate(ranges):
+                position, consumed = batches.position + shift, batches.consumed + shift
+                ranges[place] = replace(batches, position=position, consumed=consumed)
+        return BatchSchedule(ranges, whole.ending)
 
     def evaluation(self, stream: str) -> Evaluation | None:
         rule = need(self.plan.streams[stream].evaluation)

@@ -44,8 +44,9 @@ def test_a_runs_folder_gives_its_case(folder, name):
 
 
 def test_each_real_run_is_offered_once():
-    assert found(RUNS) == {run.name: [str(run)] for run in RUNS.iterdir() if run.is_dir()}
-    assert "8 runs. Name one" in refusal("dump", RUNS, "--iteration 1")
+    runs = [run for run in RUNS.iterdir() if run.is_dir() and not (run / "recipe.yaml").exists()]
+    assert found(RUNS) == {run.name: [str(run)] for run in runs}
+    assert "14 runs. Name one" in refusal("dump", RUNS, "--iteration 1")
 
 
 def test_restarts_are_one_run_and_experiments_are_several():

@@ -56,11 +56,15 @@ def describe(checked: CheckedCorpus, with_histogram: bool = True) -> Iterator[st
 
 
 def _coverage(scan: TokenScan, checked: CheckedCorpus) -> str:
-    index = "the index's header" if published_at(checked.corpus.prefix) else "the whole index"
+    index = "the whole index and "
+    if checked.corpus.document_count is None:
+        index = ""
+    elif published_at(checked.corpus.prefix):
+        index = "the index's header and "
     if scan.tokens == checked.survey.tokens:
-        return f"Read {index} and every token"
+        return f"Read {index}every token"
     share = percent(scan.tokens, checked.survey.tokens)
-    return f"Read {index} and an even sample of {share} of the tokens (--full reads them all)"
+    return f"Read {index}an even sample of {share} of the tokens (--full reads them all)"
 
 
 def _eods(scan: TokenScan, checked: CheckedCorpus) -> str:

@@ -83,7 +83,7 @@ class Batches:
         ends = zip(block.first.tolist(), block.iteration.tolist(), strict=True)
         for line, (first, last) in enumerate(ends):
             for batches in self.stream.schedule.between(first, last):
-                if not batches.thrown_away:
+                if not (batches.thrown_away or batches.unknown):
                     found.append((line, batches.position, len(batches.positions)))
         lines, starts, counts = ints(found).reshape(-1, 3).T
         return lines, starts, counts
@@ -131,7 +131,7 @@ class Batches:
     def _read(self, samples: Ints) -> Iterator[tuple[Ints, Array]]:
         """Yield the parts and the tokens of some windows at a time."""
         for piece in pieces(range(len(samples)), max(1, _TOKENS_AT_ONCE // self.width)):
-            windows = self.stream.read(samples[piece.start : piece.stop])
+            windows = self.stream.read_tokens(samples[piece.start : piece.stop])
             if self.width < 2 or (np.diff(windows.bounds) != self.width).any():
                 raise DataError("The loss can be held only against windows of one length")
             firsts = windows.spans.window.searchsorted(np.arange(len(windows)))

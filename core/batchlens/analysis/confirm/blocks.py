@@ -82,7 +82,7 @@ def in_reading_order(blocks: list[Block], near: int | None) -> list[Block]:
 
 def _starts(job: LoggedJob, iterations: Ints) -> Ints:
     """Return the first iteration that has a part in each line's loss."""
-    written = job if job.is_event_file else job.event_file
+    written = job if job.is_event_file or job.losses_are_own else job.event_file
     starts = iterations - job.log_interval + 1
     if written:
         with_loss = written.curve.iteration[~np.isnan(written.curve.loss)]

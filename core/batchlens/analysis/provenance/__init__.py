@@ -21,7 +21,9 @@ from batchlens.run.segment import Segment
 from batchlens.run.stream import Stream
 
 MAPS, MATCHES_LOG, STORED, RECOMPUTED = "trainer-index-maps", "matches-log", "stored", "recomputed"
+MATCHES_RECORDS = "matches-records"
 _PHRASES = {
+    MATCHES_RECORDS: "recomputed, and the run's records agree",
     MAPS: "read from the trainer's index maps",
     MATCHES_LOG: "recomputed, and the log agrees",
     STORED: "as stored",
@@ -139,7 +141,7 @@ def provenance_along(
         if segment not in (first, last) and not segment.plan.undecided:
             found.findings += filter(None, against_log(segment, thorough))
             found.findings += _against_records(segment, thorough)
-    if found.contradictions and found.kind == MATCHES_LOG:
+    if found.contradictions and found.kind in (MATCHES_LOG, MATCHES_RECORDS):
         found.kind = RECOMPUTED
     return found
 
@@ -161,7 +163,10 @@ def _add_the_data(found: Provenance, segment: Segment, stream: Stream, thorough:
             found.kind = RECOMPUTED
         return
     opens_all = thorough or not dataset.has_many_corpora
-    if not stream.window_length:
+    loader = stream.job.plan.loader
+    if loader and loader.is_confirmed and not found.contradictions:
+        found.kind = MATCHES_RECORDS
+    elif not stream.window_length:
         found.kind = STORED
     elif (opens_all or not dataset.blend_is_recomputed) and _is_read_from_maps(stream):
         found.kind = MAPS

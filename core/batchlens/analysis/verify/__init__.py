@@ -69,7 +69,7 @@ def verify(
     is_bare = bool(run.config.token_format)
     if prefixes and not is_bare and all(is_absent(index_path(prefix)) for prefix in prefixes):
         raise MissingCorpus(index_path(prefixes[0]))  # A wrong path, and nothing to check.
-    announce_verifying(prefixes, full)
+    announce_verifying(run, prefixes, full)
     opened = []
     for prefix in prefixes:
         on_corpus(report)

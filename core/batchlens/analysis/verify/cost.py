@@ -3,20 +3,24 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from batchlens.analysis.verify.token_files import cost_of_file
 from batchlens.analysis.verify.token_scan import cost_of_scan
 from batchlens.common.progress import in_threads
 from batchlens.corpus.columns import CHUNK
 from batchlens.corpus.published import published_at
 from batchlens.corpus.reader import open_unchecked
 from batchlens.errors import Damage, MissingCorpus
+from batchlens.run.run import Run
 from batchlens.storage.allowance import Cost, announce, total_of
 from batchlens.storage.location import REMOTE_READS_AT_ONCE
 from batchlens.storage.urls import is_url
 
 
-def announce_verifying(prefixes: Sequence[Path], full: bool) -> None:
+def announce_verifying(run: Run, prefixes: Sequence[Path], full: bool) -> None:
     def cost_of(prefix: Path) -> Cost:
         try:
+            if run.config.token_format:
+                return cost_of_file(run.open_corpus(prefix), full, len(run.prefixes))
             return total_of(_costs(prefix, full))
         except (Damage, MissingCorpus):  # The report will have it.
             return Cost()

@@ -12,8 +12,10 @@ from batchlens.common.arrays import Array, Ints, ints, joined, pieces
 from batchlens.common.phrases import counted
 from batchlens.common.progress import report
 from batchlens.corpus.even_sample import spread
+from batchlens.corpus.protocol import Corpus
 from batchlens.corpus.survey import Survey
 from batchlens.corpus.token_file import TokenFile
+from batchlens.storage.allowance import Cost
 
 _SAMPLE_PLACES, _SAMPLE_TOKENS = 512, 2**16
 _LEAST_PLACES = 4
@@ -26,10 +28,7 @@ def inspect_file(
 ) -> CheckedCorpus:
     """A run's `files` share one sample, since there may be a thousand."""
     whole = range(file.stored_tokens)
-    places = max(_LEAST_PLACES, _SAMPLE_PLACES // files)
-    blocks = list(pieces(whole, _BLOCK))
-    if not full and len(whole) > places * _SAMPLE_TOKENS:
-        blocks = spread([whole], places, _SAMPLE_TOKENS)
+    blocks = _blocks(file, full, files)
     checked = CheckedCorpus(file, Survey(len(whole)), None, vocabulary_size, file.format.eod_id)
     scan = checked.scan = TokenScan()
     starts, hashes = [], []
@@ -55,6 +54,19 @@ def inspect_file(
     scan.documents = scan.documents_with_eod = scan.eods
     checked.duplicates = _duplicates(joined(starts), joined(hashes))
     return checked
+
+
+def cost_of_file(file: Corpus, full: bool, files: int) -> Cost:
+    blocks = _blocks(file, full, files)
+    return file.data.cost_of(sum(map(len, blocks)) * file.dtype.itemsize, len(blocks))
+
+
+def _blocks(file: Corpus, full: bool, files: int) -> list[range]:
+    whole = range(file.stored_tokens)
+    places = max(_LEAST_PLACES, _SAMPLE_PLACES // files)
+    if full or len(whole) <= places * _SAMPLE_TOKENS:
+        return list(pieces(whole, _BLOCK))
+    return spread([whole], places, _SAMPLE_TOKENS)
 
 
 def _find_strange_ids(

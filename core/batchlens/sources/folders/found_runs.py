@@ -56,7 +56,7 @@ def runs_of(folder: Path, records: list[Record]) -> list[FoundRun]:
         others = (clues.record.path for other in groups if other is not group for clues in other)
         shared = any(path.is_relative_to(home) for path in others)
         name = os.path.relpath(own[-1].path if shared else home, folder)
-        kinds = Counter(record.kind for record in reversed(own))
+        kinds = Counter(record.noun or record.kind for record in reversed(own))
         run = FoundRun(
             name=folder.absolute().name if name == "." else name,
             made_of=", ".join(counted(count, kind) for kind, count in kinds.items()),

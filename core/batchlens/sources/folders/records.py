@@ -35,13 +35,15 @@ class Record:
     read: Reader
     files: tuple[Path, ...]
     """What names it alone, where its folder would name more."""
+    noun: str = ""
+    """What to call it, if not by its kind."""
 
 
 def records_in(folder: Path, subfolders: list[str], names: list[str]) -> Iterator[Record]:
     """Yield what may be records. A checkpoint's own folders are removed from `subfolders`."""
     for reader in trainer_readers():
         if reader.recognises_folder(folder, [*subfolders, *names]):
-            yield Record(CHECKPOINT, folder, reader.read, (folder,))
+            yield Record(CHECKPOINT, folder, reader.read, (folder,), "run folder")
             subfolders[:] = [name for name in subfolders if not reader.is_part(name)]
             names = [name for name in names if not is_named_like_a_log(folder, name)]
     marks = sorted(filter(_OF_A_CHECKPOINT.fullmatch, [*subfolders, *names]))

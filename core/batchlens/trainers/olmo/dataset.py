@@ -15,9 +15,8 @@ from batchlens.common.arrays import Array, Ints, distinct, expand, groups, ints,
 from batchlens.common.progress import in_threads
 from batchlens.corpus.token_file import TokenFile
 from batchlens.order.dataset import CorpusDataset, Dataset, Spans, WeightedCorpus
+from batchlens.storage.location import REMOTE_READS_AT_ONCE
 from batchlens.trainers.olmo.shuffle import Shuffle, shuffle_of
-
-REMOTE_FILES_AT_ONCE = 48
 
 
 class FileWindows(CorpusDataset):
@@ -142,8 +141,8 @@ class ShuffledFiles(Dataset):
             return own._replace(window=places[own.window], part=own.part + part)
 
         shares = list(groups(parts))
-        remote = sum(self._parts[part].corpus.data.is_remote for part, _ in shares)
-        workers = min(remote, REMOTE_FILES_AT_ONCE)
+        remote = sum(self._parts[part].corpus.is_remote for part, _ in shares)
+        workers = min(remote, REMOTE_READS_AT_ONCE)
         return Spans.merged(list(in_threads(of_one_file, shares, workers)))
 
     def samples_holding(self, documents: Mapping[int, Ints], below: int) -> Ints:

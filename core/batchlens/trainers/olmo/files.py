@@ -17,9 +17,9 @@ from batchlens.config.settings import DATA_PATH, SEQ_LENGTH
 from batchlens.corpus.token_file import TokenFile
 from batchlens.errors import Damage, SettingError, TrainerStops
 from batchlens.order.dataset import WeightedCorpus
-from batchlens.storage.urls import is_url
+from batchlens.storage.location import REMOTE_READS_AT_ONCE
 from batchlens.trainers.olmo import patterns, settings
-from batchlens.trainers.olmo.dataset import REMOTE_FILES_AT_ONCE, FileWindows
+from batchlens.trainers.olmo.dataset import FileWindows
 from batchlens.trainers.olmo.record import Fingerprint, Record
 from batchlens.trainers.olmo.source_mixture import entries_of
 
@@ -103,7 +103,7 @@ class Files:
             key = config.corpus_prefix(path), config.token_format
             files[path] = self._record.opened.setdefault(key, TokenFile(*key))
         closed = list({file.prefix: file for file in files.values() if not file.is_open}.values())
-        workers = min(sum(is_url(file.prefix) for file in closed), REMOTE_FILES_AT_ONCE)
+        workers = min(sum(file.is_remote for file in closed), REMOTE_READS_AT_ONCE)
         for done, _ in enumerate(in_threads(lambda file: file.data, closed, workers)):
             report("Finding the sizes of the files", done, len(closed))
         return files

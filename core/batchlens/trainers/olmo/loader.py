@@ -148,7 +148,8 @@ class ShuffleLoader(Loader):
     @cached_property
     def dataset(self) -> ShuffledFiles:
         length = self.epochs.length
-        epochs = max(1, -(-self.schedule.reach // max(1, length)))
+        reach = self.schedule.reach + self.config.get(shared.CONSUMED_TRAIN_SAMPLES, 0)
+        epochs = max(1, -(-reach // max(1, length)))
         rule = self.config.known(settings.INSTANCE_FILTER)
         masks_loss = InstanceFilter(*rule) if rule else None
         return ShuffledFiles(self.files.parts, self.order, length, epochs, masks_loss)
@@ -161,6 +162,10 @@ class ShuffleLoader(Loader):
             "the source mixture": self.record.mixture,
             "the files": self.record.fingerprint and self.record.fingerprint.digest,
         }
+
+    @property
+    def is_confirmed(self) -> bool:
+        return self.epochs.sizes_confirmed
 
     def _duration(self) -> Duration:
         iterations = self.config[shared.TRAIN_ITERS]
@@ -300,6 +305,8 @@ class OlmoLoader(ShuffleLoader):
         if self.version in ONE_EPOCH_VERSIONS and duration.unit != EPOCHS:
             epochs = 1
         stop_at = self.config[settings.STOP_AT]
+        if not _is_typed(settings.STOP_AT, self.config):
+            stop_at = self.config[shared.TRAIN_ITERS] or stop_at
         if stop_at is None:
             stop_at = max(1, iterations) + _STEPS_PAST_THE_END
         return stop_at, max(1, epochs) - 1

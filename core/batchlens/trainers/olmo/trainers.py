@@ -11,7 +11,7 @@ from batchlens.common import limits
 from batchlens.config import settings as shared
 from batchlens.config.config import Config, Setting
 from batchlens.corpus.token_file import TokenFormat
-from batchlens.errors import MissingSetting, SettingError
+from batchlens.errors import MissingSetting
 from batchlens.order.dataset import WeightedCorpus
 from batchlens.order.map_search import MapSearch
 from batchlens.plan.rules import DealtLayout, FileOrder, MicroBatchLayout, Packing, RankLayout
@@ -61,13 +61,6 @@ class _Family(Trainer):
 
     def plan(self) -> RunPlan:
         return replace(super().plan(), loader=self.loader, extra_tokens=0)
-
-    def _check_settings(self) -> None:
-        if shared.CONSUMED_TRAIN_SAMPLES in self.config:
-            raise SettingError(
-                f"{self.name} does not count consumed samples. To place a job, name the checkpoint "
-                "that it loaded, or the run's folder"
-            )
 
     def _remarks(self) -> Iterator[str]:
         for setting in _NO_EFFECT:

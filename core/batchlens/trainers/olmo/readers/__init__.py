@@ -6,6 +6,7 @@ Every source is tried against it, so what reads them is imported only once one f
 import re
 from pathlib import Path
 
+from batchlens.corpus.paths import index_path
 from batchlens.sources.source_config import ReadOptions, SourceConfig
 from batchlens.storage.opening import exists, listing
 from batchlens.storage.urls import Url, is_url
@@ -47,15 +48,18 @@ def recognises_folder(folder: Path, names: list[str] | None) -> bool:
 
 
 def recognises_url(word: str) -> bool:
-    """Anything else is a corpus's prefix, which must cost no request. So names decide first."""
+    """Anything else is a corpus's prefix, so names decide wherever they can spare a request."""
     from batchlens.trainers.olmo.readers.fetching import head_of
 
     url = Url(word)
     if url.suffix.lower() in (".yaml", ".yml", ".json", ".log", ".out", ".pt"):
         return recognises(url, head_of(url, _HEAD))
-    if word.endswith("/") or STEP_FOLDER.fullmatch(url.name):
-        return recognises_folder(url, listing(url))
-    return False
+    if url.name.endswith(("document", ".bin", ".idx")):
+        return False
+    is_folder = word.endswith("/") or STEP_FOLDER.fullmatch(url.name)
+    if not is_folder and exists(index_path(url)):
+        return False
+    return recognises_folder(url, listing(url))
 
 
 def is_part(name: str) -> bool:

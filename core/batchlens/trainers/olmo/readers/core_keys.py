@@ -37,6 +37,7 @@ def config_of(keys: dict[str, Any], origin: str) -> RunConfig:
     config.set(shared.SEED, loader.get("seed"))
     config.set(own.DTYPE, dataset.get("dtype"))
     config.set(own.TARGET_LENGTH, dataset.get("max_target_sequence_length"))
+    config.set(shared.RESET_ATTENTION, dataset.get("generate_doc_lengths"))
     config.set(shared.VOCAB_SIZE, tokenizer.get("vocab_size"))
     config.set(shared.EOD_ID, tokenizer.get("eos_token_id"))
     config.set(shared.TOKENIZER_MODEL, tokenizer.get("identifier"))

@@ -2,20 +2,15 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TypeVar
 
-from batchlens.common.arrays import pieces
-from batchlens.common.phrases import byte_size
 from batchlens.common.textfiles import decode
 from batchlens.errors import DataError
+from batchlens.storage.copies import local_copy
 from batchlens.storage.opening import open_location
 from batchlens.storage.urls import is_url
 
 Result = TypeVar("Result")
-
-_MOST_FETCHED = 256 * 2**20
-_AT_ONCE = 2**23
 
 
 def head_of(path: Path, size: int) -> str:
@@ -30,21 +25,11 @@ def head_of(path: Path, size: int) -> str:
 
 
 def read_with(read: Callable[[Path], Result], path: Path) -> Result:
-    """Give a reader of local files this file, or a copy of it that is then removed."""
-    if not is_url(path):
-        return read(path)
-    file = open_location(path)
-    if file.size > _MOST_FETCHED:
-        raise DataError(
-            f"{path} is over the limit of {byte_size(_MOST_FETCHED)} for a remote source: "
-            "download it, and name the copy"
-        )
-    with TemporaryDirectory() as folder:
-        copy = Path(folder, "copy")
-        with copy.open("wb") as written:
-            for piece in pieces(range(file.size), _AT_ONCE):
-                written.write(file.read_bytes(piece.start, len(piece)))
-        try:
-            return read(copy)
-        except DataError as error:
-            raise DataError(str(error).replace(str(copy), str(path))) from error
+    """Give a reader of local files this file, or a copy of it. A message names the original."""
+    copy = local_copy(path)
+    try:
+        return read(copy)
+    except DataError as error:
+        if copy == path:
+            raise
+        raise DataError(str(error).replace(str(copy), str(path))) from error

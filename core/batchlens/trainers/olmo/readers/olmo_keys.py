@@ -31,6 +31,7 @@ _KEYS: dict[Setting[Any], tuple[str, object]] = {
 }
 _FOR_TEXT: dict[Setting[Any], tuple[str, object]] = {
     shared.EOD_ID: ("model.eos_token_id", 50256),
+    shared.RESET_ATTENTION: ("data.generate_doc_lengths", None),
     shared.VOCAB_SIZE: ("model.vocab_size", None),
     shared.TOKENIZER_MODEL: ("tokenizer.identifier", None),
 }
