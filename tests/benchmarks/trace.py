@@ -1,4 +1,4 @@
-"""A thousand documents traced through 500 MB of JSON Lines, for several kinds of row."""
+"""A thousand documents traced through a gigabyte of JSON Lines, for several kinds of row."""
 
 import json
 import random
@@ -9,7 +9,7 @@ from batchlens.text.huggingface import BYTE_ALPHABET
 from benchmarks.measuring import batchlens, judge, settle, show
 from support import write_corpus
 
-_SIZE, _DOCUMENTS, _EOD = 5 * 10**8, 1000, 256
+_SIZE, _DOCUMENTS, _EOD = 10**9, 1000, 256
 _LATIN = "abcdefghijklmnopqrstuvwxyz" * 20 + 'ABCDE.,\n"'
 _CHINESE = "".join(map(chr, range(0x4E00, 0x5A00)))
 

@@ -109,7 +109,7 @@ def _files_under(folder: Path) -> list[Path]:
 @contextmanager
 def opened(path: Path, field: str, on_progress: OnProgress) -> Iterator[RawFile]:
     try:
-        file = io.BufferedReader(io.FileIO(path), _BUFFER)
+        file: io.BufferedReader = io.BufferedReader(io.FileIO(path), _BUFFER)
     except OSError as error:
         raise file_error(error) from error
     with file:

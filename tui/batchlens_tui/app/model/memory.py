@@ -130,7 +130,7 @@ def flags_to_add(inputs: Inputs, memory: Memory) -> SourceConfig:
 
 
 def with_flags(arguments: Arguments, added: SourceConfig) -> Arguments:
-    flags = SourceConfig(arguments.flags.values | added.values, arguments.flags.flags_seen)
+    flags = replace(arguments.flags, values=arguments.flags.values | added.values)
     return replace(arguments, flags=flags)
 
 
