@@ -37,6 +37,7 @@ class Silent(Observer):
 
 _observer: ContextVar[Observer | None] = ContextVar("observer", default=None)
 _abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
+_wanted: ContextVar[Callable[[], bool] | None] = ContextVar("wanted", default=None)
 
 
 @contextmanager
@@ -48,9 +49,22 @@ def observed_by(observer: Observer) -> Iterator[None]:
         _observer.reset(token)
 
 
+@contextmanager
+def cancelled_unless(wanted: Callable[[], bool]) -> Iterator[None]:
+    """Cancel the work in here at the first report at which its result is no longer wanted."""
+    token = _wanted.set(wanted)
+    try:
+        yield
+    finally:
+        _wanted.reset(token)
+
+
 def report(task: str, done: int, total: int) -> None:
     abandoned = _abandoned.get()
     if abandoned and abandoned.is_set():
+        raise Cancelled
+    wanted = _wanted.get()
+    if wanted and not wanted():
         raise Cancelled
     (_observer.get() or Observer()).progress(task, done, total)
 

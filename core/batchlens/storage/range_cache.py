@@ -22,14 +22,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchlens.common.arrays import Array
+from batchlens.common.arrays import ints, owners_of
 from batchlens.storage import cache_folder
 
 PIECE_BYTES = 2**16
 _FORMAT_VERSION = 1
 _ROW = struct.Struct("<16sqIII")
 _ROWS = np.dtype(
-    [("key", "V16"), ("offset", "<i8"), ("size", "<u4"), ("place", "<u4"), ("check", "<u4")]
+    [("key", "S16"), ("offset", "<i8"), ("size", "<u4"), ("place", "<u4"), ("check", "<u4")]
 )
 _SMALLEST_PACK, _LARGEST_PACK = 2**14, 2**26
 _BYTES_FOR_A_ROW = 512
@@ -40,8 +40,6 @@ _opening = Lock()
 @dataclass(eq=False)
 class _Pack:
     path: Path
-    rows: Array
-    """Those that it had when it was found."""
     touched: float = float("-inf")
 
 
@@ -69,7 +67,8 @@ class _OwnPack:
 
 
 def key_of(*parts: object) -> bytes:
-    return hashlib.sha256(ascii(parts).encode()).digest()[:16]
+    digest = hashlib.sha256(ascii(parts).encode()).digest()
+    return digest[:15] + b"\1"  # numpy drops the zeros at the end of a string.
 
 
 class RangeCache:
@@ -78,7 +77,12 @@ class RangeCache:
         self._label = f"data fetched from {name}"
         self._name_start = key_of(_FORMAT_VERSION, address).hex()[:16]
         self._lock = Lock()
-        self._packs = self._find_packs()
+        self._packs: list[_Pack] = []
+        self._rows = np.empty(0, _ROWS)
+        """Those of the packs that were there at the start, sorted by key."""
+        self._pack_of_row = ints()
+        self._find_packs()
+        self._keys = self._rows["key"].copy()
         self._pieces: dict[bytes, list[_Piece]] = {}
         self._own: _OwnPack | None = None
         self._last_read: tuple[_Piece | None, bytes | None] = None, None
@@ -159,11 +163,10 @@ class RangeCache:
     def _pieces_of(self, key: bytes) -> list[_Piece]:
         if key not in self._pieces:
             pieces = []
-            for pack in self._packs:
-                for _, *row in pack.rows[pack.rows["key"] == np.void(key)].tolist():
-                    offset, size, place, check = row
-                    if size <= PIECE_BYTES:
-                        pieces.append(_Piece(offset, size, place, check, pack))
+            own = slice(self._keys.searchsorted(key), self._keys.searchsorted(key, "right"))
+            for row, pack in zip(self._rows[own].tolist(), self._pack_of_row[own], strict=True):
+                _, offset, size, place, check = row
+                pieces.append(_Piece(offset, size, place, check, self._packs[pack]))
             self._pieces[key] = sorted(pieces, key=_offset_of)
         return self._pieces[key]
 
@@ -180,13 +183,18 @@ class RangeCache:
             del pieces[pieces.index(piece, bisect_left(pieces, piece.offset, key=_offset_of))]
         return None
 
-    def _find_packs(self) -> list[_Pack]:
-        packs = []
+    def _find_packs(self) -> None:
+        tables = []
         for path in self._folder.glob(f"{self._name_start}*/ranges"):
             with suppress(OSError):
                 rows = np.fromfile(path, _ROWS)
-                packs.append(_Pack(path.parent, rows[rows["size"] > 0]))
-        return packs
+                tables.append(rows[(rows["size"] > 0) & (rows["size"] <= PIECE_BYTES)])
+                self._packs.append(_Pack(path.parent))
+        if tables:
+            rows = np.concatenate(tables)
+            order = np.argsort(rows["key"])
+            self._rows = rows[order]
+            self._pack_of_row = owners_of(ints([len(table) for table in tables]))[order]
 
     def _append(self, key: bytes, offset: int, content: bytes, coming: int) -> _Piece | None:
         own = self._own
@@ -221,7 +229,7 @@ class RangeCache:
             with (path / name).open("xb") as file:
                 file.truncate(size)
         (path / cache_folder.ABOUT).write_text(about)
-        return _OwnPack(_Pack(path, np.empty(0, _ROWS)), capacity, os.getpid())
+        return _OwnPack(_Pack(path), capacity, os.getpid())
 
 
 def cache_of(name: str, address: str) -> RangeCache:

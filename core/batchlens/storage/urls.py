@@ -13,7 +13,7 @@ _HIDDEN_USER, _HIDDEN_QUERY = "://...@", "?..."
 
 
 class Url(PosixPath):
-    """A path that keeps the two slashes after its scheme, and has no working directory."""
+    """A path that keeps the two slashes after its scheme, and never shows a secret."""
 
     index_copy: Path | None = None
     """For a corpus's prefix: where the run's trainer put the index that it downloaded."""
@@ -22,7 +22,7 @@ class Url(PosixPath):
         scheme, _, rest = super().__str__().partition(":/")
         if not rest:  # A part of the URL, such as its name.
             return scheme
-        return f"{scheme}://{rest}"
+        return without_secrets(f"{scheme}://{rest}")
 
     @property
     def scheme(self) -> str:
@@ -50,7 +50,7 @@ def as_path(path: str | os.PathLike[str]) -> Path:
 
 def without_secrets(text: str) -> str:
     """Return the text with the password and the query of each URL in it hidden."""
-    if "://" not in text:
+    if "@" not in text and "?" not in text:
         return text
     return _QUERY.sub(rf"\1{_HIDDEN_QUERY}", _USER.sub(_HIDDEN_USER, text))
 

@@ -111,7 +111,7 @@ def test_a_missing_corpus_is_named(server, command):
     [
         ("gs://bucket/web", "only https://, http://, s3:// and hf://datasets/"),
         ("hf://datasets/web", "hf://datasets/OWNER/NAME"),
-        ("s3://bucket/train.log", "download it first"),
+        ("s3://bucket/train.sh", "download it first"),
     ],
 )
 def test_an_address_that_cannot_be_read(url, cause):

@@ -7,6 +7,7 @@ from threading import Event
 from typing import Protocol
 
 from batchlens.common.arrays import ints
+from batchlens.common.progress import cancelled_unless
 from batchlens.errors import BatchlensError, Cancelled, explain
 from batchlens_tui.app.actions.context import CANCELLED, Context
 from batchlens_tui.app.model.batch import Listed, Listing, list_rows
@@ -74,9 +75,10 @@ class FrameLoader:
             loaded(Frame(request, problem=problem))
 
         suspect = state.suspects.at(place) if state.suspects else None
+        rows = self._room.aim_at(place, order)
         request = Request(
             place,
-            self._room.aim_at(place, order),
+            rows,
             LAYOUTS[state.layout],
             self._room.text_width,
             state.options.ascii_only,
@@ -85,8 +87,18 @@ class FrameLoader:
             "suspect" if suspect and suspect.reasons[0].span == state.highlight else "match",
             state.finder.patterns if state.finder else (),
             _flagged_from(state, place),
+            self._unfetched(place, rows),
         )
         context.reader.submit("frame", partial(load_frame, request), loaded, failed)
+
+    def _unfetched(self, place: Place, rows: Sequence[int]) -> set[int]:
+        """Return the rows that have not been read lately, and so may not be in the cache."""
+        frame = self._state.frame
+        if self._summary and self._summary.place == place.whole_batch:
+            return set()
+        if not frame or frame.request.place.whole_batch != place.whole_batch or frame.unread:
+            return set(rows)
+        return set(rows) - set(frame.request.rows)
 
     def _list_rows(self, place: Place) -> None:
         state, context, listing = self._state, self._actions, self._state.listing
@@ -115,7 +127,7 @@ class FrameLoader:
             self._state.summary = None
 
     def _fill_in(self, frame: Frame) -> None:
-        """Read the rows that wait for an order, one at a time, and then sum the batch up."""
+        """Read the rows that wait for a server or an order, and then sum the batch up."""
 
         def filled(previews: dict[int, RowPreview]) -> None:
             frame.previews |= previews
@@ -128,7 +140,7 @@ class FrameLoader:
             return
         if frame.unread:
             self._state.summary = None
-            samples = ints(frame.unread[:1])
+            samples = ints(frame.next_to_read)
             work = partial(load_previews, request, samples)
             context.filler.submit("rows", work, filled, context.fail)
         elif not (request.place.batch and frame.layout):
@@ -145,7 +157,8 @@ class FrameLoader:
 
         def work() -> BatchSummary:
             drawn.wait(_SECONDS_FOR_DRAWING)  # Or the two would take turns at the interpreter.
-            return summarise(batch, wanted)
+            with cancelled_unless(wanted):
+                return summarise(batch, wanted)
 
         def summed(summary: BatchSummary) -> None:
             if wanted():
@@ -153,7 +166,8 @@ class FrameLoader:
                 self._state.summary = summary
 
         def failed(error: Exception) -> None:
-            if not isinstance(error, BatchlensError):  # The rows say which cannot be read.
+            # The rows say which cannot be read.
+            if not isinstance(error, BatchlensError | Cancelled):
                 self._actions.fail(error)
 
         if self._summary and self._summary.place == batch:

@@ -35,6 +35,8 @@ def step(context: Context, direction: int) -> None:
 def ask(context: Context) -> None:
     view = context.place.view
     kinds = "7005, +10, s261314 sample" if view.schedule else f"1204 {view.noun}, +10"
+    if view.run.inputs.published:
+        kinds = "1000, step1000, +10, s261314 sample"
     hint = f"{kinds}, d417 document, t535M tokens, 50%"
     context.ask(Prompt("Go to", partial(_answered, context), hint=hint))
 
@@ -45,6 +47,10 @@ def _answered(context: Context, typed: str) -> None:
     typed = typed.strip()
     view = (state.tab == TIMELINE and training_view(state)) or place.view
     here = place.row if place.iteration is None else place.iteration
+    step_named = re.fullmatch(f"(?i)step{_COUNT}", typed)
+    if step_named and view.schedule:
+        _go_to_step(context, view, int(re.sub(r"\D", "", step_named[1])))
+        return
     number = re.fullmatch(f"[dD]{_COUNT}", typed)
     if number:
         if not view.of_documents:
@@ -57,6 +63,17 @@ def _answered(context: Context, typed: str) -> None:
         by_sample = place.iteration is None and state.tab != TIMELINE
         typed = f"s{there}" if by_sample else str(max(1, there))
     go_to(context, view, typed)
+
+
+def _go_to_step(context: Context, view: View, step: int) -> None:
+    """Go where the heading shows this step. A checkpoint's name gives the last batch it saw."""
+    first_step = view.run.plan.first_step
+    if first_step is not None and not view.run.inputs.published:
+        go_to(context, view, str(step + 1 - first_step))
+    elif step:
+        go_to(context, view, str(step))
+    else:
+        context.say("step0 is the model before training, which has read nothing", "warn")
 
 
 def go_to(

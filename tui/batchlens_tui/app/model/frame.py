@@ -1,15 +1,13 @@
 """One picture of the run: the window at a place, and the rows of the list around it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-
-import numpy as np
 
 from batchlens.analysis.find.patterns import Pattern
 from batchlens.common.arrays import Ints, ints
 from batchlens.common.escapes import escape
-from batchlens.errors import BatchlensError
+from batchlens.errors import BatchlensError, ServerError
 from batchlens.run.window import Window
 from batchlens.text.vocabulary import pieces_of
 from batchlens_tui.app.model.layouts import Layout
@@ -30,7 +28,11 @@ class RowPreview:
     packing: PackingStrip | None = None
     text: str = ""
     waiting: bool = False
-    """Whether the order of its corpus is still to be built."""
+    """Whether it is still to be fetched, or the order of its corpus still to be built."""
+    has_order: bool = True
+
+
+_UNREADABLE = RowPreview(text="cannot be read")
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Request:
     """Of the search, all of whose matches are marked."""
     flagged_from: Mapping[int, int] = field(default_factory=dict)
     """By sample, the token at which the part that triage flagged begins."""
+    unfetched: Container[int] = ()
+    """The rows that would wait for a server, if their corpus is on one."""
 
 
 @dataclass
@@ -73,9 +77,14 @@ class Frame:
             if sample in self.previews and self.previews[sample].waiting
         ]
 
+    @property
+    def next_to_read(self) -> list[int]:
+        """All the rows that need only be fetched, or else one that needs an order built."""
+        return [s for s in self.unread if self.previews[s].has_order] or self.unread[:1]
+
 
 def load_frame(request: Request) -> Frame:
-    """The rows whose corpora have no order yet are left for `load_previews`."""
+    """The rows that wait for an order or for a server are left for `load_previews`."""
     place = request.place
     view = request.place.view
     frame = Frame(request)
@@ -91,6 +100,8 @@ def load_frame(request: Request) -> Frame:
                 f"Iteration {place.iteration:,} was skipped: its batch was drawn and thrown away, "
                 "and the model saw nothing"
             )
+        if view.is_preshuffled and view.stream.dataset.parts[0].corpus.is_remote:
+            view.stream.read(ints(frame.samples))  # They lie side by side, so this is one request.
         start = request.page * PAGE_TOKENS
         windows, lengths = view.stream.read_some(ints([frame.sample]), start, PAGE_TOKENS)
         frame.packing = PackingStrip.of(view, window := windows[0], int(lengths[0]))
@@ -98,6 +109,10 @@ def load_frame(request: Request) -> Frame:
         marks = Marks(highlight, request.highlight_look, request.patterns)
         shown = ShownWindow(view, window, request.width, request.ascii_only, marks)
         frame.layout = request.layout(shown)
+    except ServerError as error:
+        frame.problem = str(error)
+        frame.previews = dict.fromkeys(frame.samples, _UNREADABLE)
+        return frame
     except BatchlensError as error:
         frame.problem = str(error)
     if place.batch and place.batch.unknown:
@@ -106,10 +121,16 @@ def load_frame(request: Request) -> Frame:
     try:
         samples = ints(frame.samples)
         parts = [view.stream.dataset.parts[n] for n in view.stream.dataset.choose(samples)[0]]
-        for sample, part in zip(frame.samples, parts, strict=True):
-            frame.previews[sample] = RowPreview(part.corpus.prefix, text="…", waiting=True)
-        ready = np.array([part.ready for part in parts], bool)
-        frame.previews |= load_previews(request, samples[ready])
+        ready = []
+        for row, sample, part in zip(request.rows, frame.samples, parts, strict=True):
+            prefix = part.corpus.prefix
+            frame.previews[sample] = RowPreview(
+                prefix, text="…", waiting=True, has_order=part.ready
+            )
+            is_far = part.corpus.is_remote and row in request.unfetched and not view.is_preshuffled
+            if part.ready and (row == place.row or not is_far):
+                ready.append(sample)
+        frame.previews |= load_previews(request, ints(ready))
     except BatchlensError:
         frame.previews = load_previews(request, ints(frame.samples))
     return frame
@@ -121,9 +142,9 @@ def load_previews(request: Request, samples: Ints) -> dict[int, RowPreview]:
         windows, lengths = view.stream.read_some(samples, 0, PAGE_TOKENS)
         pairs = zip(windows, lengths.tolist(), strict=True)
         return {w.sample: _preview(request, w, length) for w, length in pairs}
-    except BatchlensError:
-        if len(samples) <= 1 or not view.length:
-            return dict.fromkeys(samples.tolist(), RowPreview(text="cannot be read"))
+    except BatchlensError as error:
+        if len(samples) <= 1 or not view.length or isinstance(error, ServerError):
+            return dict.fromkeys(samples.tolist(), _UNREADABLE)
     previews: dict[int, RowPreview] = {}
     for sample in samples:  # One by one, so that a bad window does not hide the others.
         previews |= load_previews(request, ints([sample]))
