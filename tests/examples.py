@@ -27,10 +27,15 @@ _WINDOW_HEADING = re.compile(r"(=== .*?:).* ===")
 
 def run(command):
     """Return the exit status, and the lines of both streams as a terminal would show them."""
+    command, _, output_file = command.partition(" > ")
     screen = io.StringIO()
-    with contextlib.redirect_stdout(screen), contextlib.redirect_stderr(screen):
+    out = io.StringIO() if output_file else screen
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(screen):
         status = execute(shlex.split(command, comments=True)[1:])
+    if output_file:
+        Path(output_file).write_text(out.getvalue(), "utf-8")
     text = screen.getvalue().replace(os.environ["BATCHLENS_CACHE_DIR"], "~/.cache/batchlens")
+    text = text.replace(os.getcwd(), "/runs/demo")
     return status, [line.rstrip() for line in text.splitlines()]
 
 

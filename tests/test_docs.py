@@ -1,6 +1,7 @@
 """The docs' examples, run as a reader would. `python -m examples` rewrites their outputs."""
 
 import doctest
+import json
 import re
 import shutil
 from pathlib import Path
@@ -55,6 +56,27 @@ def test_the_commands_of_the_recipes(in_demo):
     assert len(commands) > 10
     for command in commands:
         assert not any(line.startswith("WARNING") for line in output_of(command)), command
+
+
+def test_the_recipe_from_a_spike_to_a_clean_corpus(in_demo):
+    recipe = RECIPES.partition("## Go from a spike to a clean corpus")[2]
+    commands = re.search(r"(?s)```sh\n(.*?)```", recipe)[1].splitlines()
+    _, _, rows, _, verdict = map(output_of, commands)
+    junk = {mark["document"] for mark in json.loads(Path("marks.json").read_text())["marks"]}
+
+    line_of = example_files.write_raw_rows(Path())
+    traced = {tuple(row.split()) for row in rows}
+    for document in junk:
+        line = str(line_of[document])
+        assert (str(document), "code.jsonl", line, f"url=https://example.org/{line}") in traced
+    assert any(line.startswith("Nothing unusual") for line in verdict)
+
+    before = dump("train.log --range 70 100")
+    after = dump("train.log --range 70 100 --path-map code=code-clean")
+    for old, new in zip(before, after, strict=True):
+        spans = old["documents"]
+        if not any(span["corpus"] == "code" and span["document"] in junk for span in spans):
+            assert new["tokens"] == old["tokens"]
 
 
 async def test_the_keys_that_copy_a_report_on_a_spike(in_demo):

@@ -141,6 +141,7 @@ def test_a_job_that_resumes_with_the_printed_flag_reads_the_same_without_the_jun
         ("--documents all --output-prefix new --keep-order --split 9,1", "no other text"),
         ("train.log --document 1 --output-prefix new --keep-order", "does not read web"),
         ("code --document 1 --output-prefix new", "only one corpus"),
+        ("--document 1,2 --output-prefix new", "spaces between"),
         ("--document 1", "--output-prefix"),
     ],
 )

@@ -1,6 +1,5 @@
 """The flags and first steps of the commands that work on some documents of one corpus."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,13 +16,13 @@ from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
 from batchlens_tui.commands import shared
 
-_GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+,?")
-
 
 def _numbers(word: str) -> list[int]:
-    """7,366 is one number, as batchlens prints it. 7,36 is two."""
-    words = [word.rstrip(",")] if _GROUPED.fullmatch(word) else word.replace(",", " ").split()
-    return list(map(whole_number, words))
+    """Only a space separates numbers, because batchlens prints 7366 as 7,366."""
+    try:
+        return [whole_number(each.rstrip(",")) for each in word.split()]
+    except ValueError as error:
+        raise ValueError(f"{error}. Put spaces between the numbers") from None
 
 
 DOCUMENT = Setting(
