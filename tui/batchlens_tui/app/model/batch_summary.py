@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from batchlens.corpus.even_sample import sample_tokens
+from batchlens.run.window import TOKENS_AT_ONCE
 from batchlens_tui.app.model.packing import PackingStrip
 from batchlens_tui.app.model.view import Place
 
@@ -38,7 +39,10 @@ def summarise(place: Place, wanted: Callable[[], bool]) -> BatchSummary:
     summary = BatchSummary(place, Counter(part.corpus.prefix for part in parts))
     ready = [row for row, part in enumerate(parts) if part.corpus.is_open and part.ready]
     most = max(1, _MOST_SUMMED // (place.view.window_length or _MOST_SUMMED))
-    for _, window in place.windows(ready[:most], _SUMMED_AT_ONCE):
+    at_once = _SUMMED_AT_ONCE
+    if any(part.corpus.is_remote for part in parts):  # Few requests, and many at a time.
+        at_once = TOKENS_AT_ONCE
+    for _, window in place.windows(ready[:most], at_once):
         if not wanted():
             break
         packing = PackingStrip.of(place.view, window, len(window.tokens))

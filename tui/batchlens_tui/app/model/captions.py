@@ -68,6 +68,8 @@ def heading(place: Place) -> str:
     planned = view.head.train_iters if view.schedule.ending else None
     total = "" if view.schedule.endless else f" of {max(view.schedule.last, planned or 0):,}"
     step = "" if first_step is None else f" · {name} {place.iteration - 1 + first_step:,}"
+    if view.run.inputs.published:  # The name of the checkpoint that this batch leads to.
+        step = f" · step{place.iteration}"
     return f"Iteration {place.iteration:,}{total}{step}"
 
 
