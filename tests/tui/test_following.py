@@ -113,10 +113,19 @@ async def test_a_new_spike_is_announced_once():
         assert "Iteration 210 of" in await user.press("S")
 
 
-async def test_a_spike_in_the_last_line_is_offered_for_triage():
+async def test_a_spike_in_the_last_line_rings_once_and_is_triaged(monkeypatch):
     async with using(LOG) as user:
+        written = []
+        monkeypatch.setattr(user.app._driver, "write", written.append)
+        monkeypatch.setattr(user.app, "bell", lambda: written.append("bell"))
         await user.press("F")
-        assert "at iteration 201. z triages it" in await gaining(user, lines(201, 201, {201: 9}))
+        assert "A new spike starts at iteration 201" in await gaining(
+            user, lines(201, 201, {201: 9})
+        )
+        assert "Iteration 202 of" in await gaining(user, lines(202, 202, {202: 11}))
+        assert written.count("bell") == 1
+        assert "\x1b]2;train.log: spike at 201\x1b\\" in "".join(written)
+        assert "Triage of iterations" in await user.press("L")
 
 
 async def test_a_new_failure_is_announced():

@@ -1,6 +1,7 @@
 import math
 import random
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -78,8 +79,9 @@ def test_one_high_value_reaches_the_top_in_its_own_column(height):
         values[at - 1] = 5
         axis = Axis(chance.randint(1, at), chance.randint(at, count), chance.randint(20, 190))
         if axis.count > 1:
-            top = plot(Series.of(np.arange(1, count + 1), values), axis, height).glyphs[0]
-            assert top[axis.column(at)] not in " ▁▂▃▄"
+            drawn = plot(Series.of(np.arange(1, count + 1), values), axis, height)
+            column = axis.column(at)
+            assert drawn.glyphs[0][column] not in " ▁▂▃▄" or column in drawn.above
 
 
 def test_an_early_spike_stands_clear_of_the_falling_loss():
@@ -189,7 +191,7 @@ async def test_without_a_log_the_settings_give_the_tracks():
     )
     async with using(flags) as user:
         screen = await user.press("2")
-        for text in "iterations 1–60", "batch ┤", "mixture ┤", "web 75%", "would add the loss":
+        for text in "iterations 1–60", "batch 8", "mixture ┤", "web 75%", "would add the loss":
             assert text in screen
         assert "Iteration 60 of" in await user.press("end", "enter")
 
@@ -268,9 +270,12 @@ async def test_the_valid_stream_shows_the_validation_loss(log):
         assert top_row(screen).split("┤")[0].split()[-1].startswith("2.8")
 
 
-async def test_a_mixture_of_one_row_shows_its_largest_corpus(demo):
-    async with using(demo) as user:
-        await user.press("2")
+async def test_a_mixture_of_one_row_shows_its_largest_corpus():
+    Path("mixed.log").write_text(
+        job() + lines(1, 20) + job(20, data_path=OTHER_WEIGHTS) + lines(21, 300)
+    )
+    async with using("mixed.log") as user:
+        await user.press("2", "G")
         strips = user.app.screen._compositor.render_strips()
         track = next(strip for strip in strips if "mixture" in strip.text)
         legend = next(strip for strip in strips if "■ code" in strip.text)

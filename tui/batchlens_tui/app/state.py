@@ -99,6 +99,7 @@ class State(Observable):
     """Whether the axis counts tokens, and two runs are lined up by them."""
     reads = Watched[Series | None](None)
     """How often the text of the last search had been trained on."""
+    reads_of: Finder | None = None
 
     # A second run.
     other = Watched[Workspace | None](None)

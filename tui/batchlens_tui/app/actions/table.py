@@ -9,6 +9,7 @@ from batchlens_tui.app.actions import (
     copies,
     documents,
     export,
+    exposure,
     follow,
     jobs,
     listing,
@@ -158,6 +159,7 @@ SECTIONS = {
         _charted("← [ h", "earlier", "by a column; k by one iteration", partial(timeline.move, columns=-1)),
         _charted("+", "zoom in", "also the wheel", partial(timeline.zoom, factor=0.5)),
         _charted("-", "zoom out", "", partial(timeline.zoom, factor=2)),
+        _charted("c", "count reads", "of the text that you searched for", exposure.count),
         _charted("T", "token axis", "count tokens, or iterations again", timeline.toggle_tokens),
         _charted("Enter", "open batch", "at the cursor", timeline.open_batch),
         _charted("Space", "mark range", "from here to where the cursor goes", timeline.mark),
@@ -261,6 +263,8 @@ def _keys_for_the_job(state: State) -> list[str]:
         keys += ["=", "C"]
     if state.finder or state.suspects:
         keys += ["n", "L"]
+    if state.tab == TIMELINE and state.finder and state.reads_of is not state.finder:
+        keys.append("c")
     if state.suspects and state.suspects.ticked:
         keys.append("M")
     if state.marks:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from batchlens.analysis.find import Hit, Query, Search, ids_query, text_query
+from batchlens.analysis.find.exposure import Exposure, last_trained
 from batchlens.analysis.find.patterns import Pattern
 from batchlens.common.arrays import ints
 from batchlens.common.phrases import counted
@@ -13,11 +14,13 @@ from batchlens.config.kinds import whole_number
 from batchlens.errors import SettingError
 from batchlens.run.segment import Segment
 from batchlens.text.vocabulary import text_or_ids
+from batchlens_tui.app.model.chart import Series
 from batchlens_tui.app.model.view import Place, View
 
 _MOST_HITS = 2000
 _LARGE = 2**29  # Tokens whose scan takes longer than a look at the next few batches.
 _NEARBY = 4096
+_MOST_POINTS = 2**21
 _WINDOWS_AT_ONCE = 64
 _LEAD, _EXCERPT = 6, 40  # Tokens before a match, and in all, in the list of matches.
 _KEYS = "n next · N previous · L list"
@@ -60,7 +63,7 @@ class Finder:
         """The match beyond `start`, and what to say."""
         self.patterns = () if isinstance(self._query, int) else self._query
         if self._hits is None:
-            if self._is_large and (near := self._read_on(start, direction, _NEARBY)):
+            if self.is_large and (near := self._read_on(start, direction, _NEARBY)):
                 return near, f"Found · {_KEYS}"
             self._scan()
         if self.is_common:
@@ -82,6 +85,21 @@ class Finder:
         if self._hits is None:
             self._scan()
         return [(match, self._around(match)) for match in self.matches[:most]]
+
+    @property
+    def can_count(self) -> bool:
+        is_text = not self.typed.startswith("doc:")
+        return is_text and self.view.of_training and bool(self.view.schedule)
+
+    def reads_by_iteration(self) -> Series:
+        """Return how often the whole text had been trained on, after each iteration."""
+        run = self.view.run
+        last = last_trained(run)
+        every = 1 + last // _MOST_POINTS
+        exposure = Exposure(1, [*range(1, last, every), last])
+        for group in Search(run, self._query, ["train"]).groups():
+            exposure.add(group)
+        return Series(exposure.iterations, exposure.reads[0].astype(float), ints())
 
     @property
     def is_common(self) -> bool:
@@ -131,7 +149,7 @@ class Finder:
         return text_query(self.view.run, self.typed)
 
     @property
-    def _is_large(self) -> bool:
+    def is_large(self) -> bool:
         return sum(part.corpus.stored_tokens for part in self.view.stream.dataset.parts) > _LARGE
 
     def _readings_of(self, hit: Hit) -> Iterator[Match]:

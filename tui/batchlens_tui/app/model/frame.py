@@ -107,7 +107,7 @@ def load_frame(request: Request) -> Frame:
         frame.packing = PackingStrip.of(view, window := windows[0], int(lengths[0]))
         highlight = range(request.highlight.start - start, request.highlight.stop - start)
         marks = Marks(highlight, request.highlight_look, request.patterns)
-        shown = ShownWindow(view, window, request.width, request.ascii_only, marks)
+        shown = ShownWindow(view, window, request.width, request.ascii_only, marks, place.iteration)
         frame.layout = request.layout(shown)
     except ServerError as error:
         frame.problem = str(error)

@@ -16,6 +16,8 @@ from batchlens.common.arrays import Array, ints
 from batchlens_tui.app.model.rows import Row, cut
 from batchlens_tui.app.model.shown_window import LOOKS, ODD, WIDEST_TOKEN, ShownWindow
 
+_TEXT, _IDS, _POSITIONS = "text", "ids", "pos"
+
 
 class Layout(ABC):
     name: str
@@ -99,7 +101,7 @@ class TextLayout(Layout):
 
 
 class TokenLayout(Layout):
-    """Each token above its id."""
+    """Each token above its id, and above its position id where those restart."""
 
     name = "tokens"
 
@@ -112,36 +114,57 @@ class TokenLayout(Layout):
             or known.setdefault(key, 1 + max(cell_len(shown.token(place)), len(str(key[1]))))
             for place, key in enumerate(keys)
         ]
+        self._lines = [_TEXT, _IDS] if shown.view.vocabulary else [_IDS]
+        if shown.mask_rules.resets_positions or shown.mask_rules.cuts_at_documents:
+            self._lines.append(_POSITIONS)
+            digits = np.char.str_len(shown.masks.position_ids.astype(str))
+            self._widths = np.maximum(self._widths, 1 + digits).tolist()
         columns = np.append(0, np.cumsum(self._widths))
-        lines = (False, True) if shown.view.vocabulary else (True,)
-        self._gutter = len(str(len(shown.pieces))) + 2
-        self._rows: list[tuple[range, bool]] = []
-        """Some tokens, and whether the row holds their ids."""
+        self._gutter = max(len(_POSITIONS), len(str(len(shown.pieces)))) + 2
+        self._rows: list[tuple[range, str]] = []
+        """Some tokens, and what the row shows of them."""
         room = shown.width - self._gutter
         for section, tokens in enumerate(shown.sections):
             self.rules[len(self._rows)] = section
-            self._rows.append((range(0), False))
+            self._rows.append((range(0), _TEXT))
             self.firsts.append(start := tokens.start)
             while start < tokens.stop:
                 row = range(start, _as_far_as_fits(columns, start, tokens.stop, room))
-                self._rows += [(row, of_ids) for of_ids in lines]
-                self.firsts += [start] * len(lines)
+                self._rows += [(row, line) for line in self._lines]
+                self.firsts += [start] * len(self._lines)
                 start = row.stop
 
     def _row(self, y: int) -> Row:
-        (places, of_ids), shown = self._rows[y], self.shown
-        usual_look = "quiet" if of_ids and shown.view.vocabulary else ""
-        position = "" if usual_look else str(places.start)
-        pieces = [(f"{position}  ".rjust(self._gutter), "rule")]
+        (places, line), shown = self._rows[y], self.shown
+        is_first = line == self._lines[0]
+        label = _POSITIONS if line == _POSITIONS else ""
+        if is_first:
+            label = str(places.start)
+        pieces = [(f"{label} ".rjust(self._gutter - 1), "rule")]
+        gap = ""
         for place in places:
-            text = str(shown.window.tokens[place]) if of_ids else shown.token(place)
-            style = LOOKS[shown.looks[place]] or usual_look
-            pieces += [(text, style), (" " * (self._widths[place] - cell_len(text)), "")]
+            text = self._text(place, line)
+            style = LOOKS[shown.looks[place]] or ("" if is_first else "quiet")
+            if line == _POSITIONS:
+                style = "rule"
+            edge = ("║", "warn") if place in shown.attention_cuts else (" ", "")
+            pieces += [(gap, ""), edge, (text, style)]
+            gap = " " * (self._widths[place] - cell_len(text) - 1)
         return pieces
+
+    def _text(self, place: int, line: str) -> str:
+        shown = self.shown
+        if line == _TEXT:
+            return shown.token(place)
+        if line == _IDS:
+            return str(shown.window.tokens[place])
+        if place == shown.view.head.seq_length:  # The last token is only a target.
+            return ""
+        return str(shown.masks.position_ids[place])
 
 
 class PairLayout(Layout):
-    """One row for each prediction."""
+    """One row for each prediction, with its position id."""
 
     name = "input and target"
 
@@ -155,7 +178,8 @@ class PairLayout(Layout):
     def _row(self, y: int) -> Row:
         place = self.firsts[y]
         return [
-            (f"{place:>7}  ", "quiet"),
+            (f"{self.shown.masks.position_ids[place]:>6} ", "rule"),
+            ("║ ", "warn") if place in self.shown.attention_cuts else ("  ", ""),
             *self._cell(place),
             (" → ", "quiet"),
             *self._cell(place + 1),
@@ -164,6 +188,8 @@ class PairLayout(Layout):
 
     def _remark(self, target: int) -> str:
         window = self.shown.window
+        if window.tokens[target] == self.shown.mask_rules.replaced_pad_id:
+            return "pad: 0, no loss"
         if self.shown.without_loss[target]:
             return "no loss"
         if window.labels is not None and 0 <= window.labels[target] != window.tokens[target]:

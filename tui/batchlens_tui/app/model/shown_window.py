@@ -1,7 +1,7 @@
 """A window made ready to show: each token's text and look, and the documents' headings."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 
@@ -12,6 +12,7 @@ from batchlens.analysis.find.patterns import Pattern
 from batchlens.common.arrays import Array, Bools
 from batchlens.common.escapes import escape
 from batchlens.common.phrases import counted
+from batchlens.run.masks import MaskRules, Masks
 from batchlens.run.window import Span, Window
 from batchlens.text.vocabulary import pieces_of
 from batchlens_tui.app.model.rows import Row
@@ -39,6 +40,23 @@ class ShownWindow:
     width: int
     ascii_only: bool
     marks: Marks = Marks()
+    iteration: int | None = None
+
+    @cached_property
+    def mask_rules(self) -> MaskRules:
+        if self.view.of_documents:
+            return MaskRules()
+        return replace(MaskRules.of(self.view.segment, self.iteration), eod_id=self.view.eod_id)
+
+    @cached_property
+    def masks(self) -> Masks:
+        """For every token, as if the last were an input too."""
+        return self.mask_rules.masks(self.window, len(self.window.tokens))
+
+    @cached_property
+    def attention_cuts(self) -> set[int]:
+        inputs = self.view.head.seq_length or len(self.window.tokens)
+        return {place for place in self.masks.attention_cuts.tolist() if place < inputs}
 
     @cached_property
     def eods(self) -> Bools:
@@ -48,7 +66,7 @@ class ShownWindow:
 
     @cached_property
     def without_loss(self) -> Bools:
-        return self.window.without_loss(self.view.eod_id if self.view.masks_eod else None)
+        return self.mask_rules.without_loss(self.window)
 
     @cached_property
     def pieces(self) -> list[str]:

@@ -14,7 +14,7 @@ from batchlens.common.arrays import Ints, ints, pieces
 from batchlens.common.progress import report
 from batchlens.config.kinds import is_number, whole_number
 from batchlens.config.missing import Missing, known, need
-from batchlens.config.settings import EOD_MASK_LOSS, SEQ_LENGTH
+from batchlens.config.settings import SEQ_LENGTH
 from batchlens.corpus.eod import infer_eod
 from batchlens.errors import RangeError, SettingError
 from batchlens.run.run import Run
@@ -42,7 +42,6 @@ class View:
     length: int = 0
     eod_id: int | None = None
     eod_inferred: bool = False
-    masks_eod: bool = False
 
     @staticmethod
     def open(segment: Segment, stream_name: str | None = None) -> "View":
@@ -58,7 +57,7 @@ class View:
             view.notices.append(f"{restart} changed {segment.change.what}: this is the new order.")
         if not (view.vocabulary or run.text.problem):
             view.notices.append("Showing ids. For text, press o and name a tokenizer.")
-        view.eod_id, view.masks_eod = run.text.eod_id, bool(segment.config.known(EOD_MASK_LOSS))
+        view.eod_id = run.text.eod_id
         view.schedule = stream.known_schedule
         need(segment.plan.undecided)
         if view.schedule and not known(stream.dataset_or_missing):

@@ -185,4 +185,6 @@ def _heading(layout: Layout, packing: PackingStrip) -> str:
         facts.append("no loss: masked by the instance filter")
     elif masked:
         facts.append(f"{counted(masked, 'target')} without loss")
+    if shown.attention_cuts and layout.name != "text":
+        facts.append(f"║ {counted(len(shown.attention_cuts), 'attention cut')}")
     return " · ".join([*facts, layout.name if view.vocabulary or layout.name != "text" else "ids"])

@@ -9,6 +9,7 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from batchlens_tui.app.actions import (
+    exposure,
     last_triage,
     marking,
     navigation,
@@ -76,6 +77,7 @@ class Browser(Screen[None]):
         self.state.follow(partial(last_triage.repeat, context), State.workspace, State.recalled)
         self.state.follow(partial(verify.fill_table, context), State.tab, State.corpora)
         self.state.follow(partial(timeline.find_repeats, context), State.tab, State.place)
+        self.state.follow(partial(exposure.count_if_quick, context), State.tab, State.finder)
         self.state.follow(partial(pair.describe, context), State.workspace, State.other)
         self.state.follow(
             partial(pair.compare_batch, context), State.summary, State.other, State.tab
