@@ -129,6 +129,11 @@ def print_json(value: object) -> None:
     _print(json.dumps(value, indent=2, default=str), sys.stdout)
 
 
+def print_json_lines(text: str) -> None:
+    """Part of a JSON document in ASCII, which needs no escaping."""
+    _print(text, sys.stdout)
+
+
 def print_table(
     rows: Sequence[Sequence[str]], right: Iterable[int] = (), heading: bool = True
 ) -> None:

@@ -161,7 +161,7 @@ def _query(run: Run, wanted: list[str], options: Config) -> Query | Matcher:
 
 def _show_as_json(group: HitGroup, first: bool) -> None:
     for lines in wording.json_of_hits(group, first):
-        terminal.print_out(lines)
+        terminal.print_json_lines(lines)
         if terminal.reader_left:
             return
 

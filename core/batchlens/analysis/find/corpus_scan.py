@@ -1,6 +1,7 @@
 """Scanning a `.bin` for some queries, from start to end."""
 
 from collections.abc import Iterator
+from itertools import repeat
 
 import numpy as np
 
@@ -80,4 +81,4 @@ def _take_hits(corpus: Corpus, held: list[Ints], room: Ints) -> list[Hit]:
     # Neighbours in the file are not neighbours in training, so a match must lie in one document.
     inside = (offsets >= 0) & (offsets + stops - starts <= corpus.lengths_of(documents))
     columns = (column[inside].tolist() for column in (documents, offsets, stops - starts, queries))
-    return [Hit(corpus, *row) for row in zip(*columns, strict=True)]
+    return list(map(Hit, repeat(corpus), *columns))

@@ -1,13 +1,14 @@
 """What a search finds: places in a corpus, and the times that the run read each."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from batchlens.common.arrays import Array, Bools, Ints, ints, owners_of
+from batchlens.common.arrays import Array, Bools, Ints, expand, ints, owners_of
 from batchlens.config.settings import STREAMS
 from batchlens.corpus.protocol import Corpus
 from batchlens.run.stream import NEVER
@@ -46,11 +47,18 @@ class Sighting:
 class Sightings:
     """One hit's sightings, packed as rows, because there may be millions."""
 
-    rows: Array = field(default_factory=lambda: np.empty(0, SIGHTING_ROW))
+    table: Array
+    """Of all the hits that were traced together."""
+    first: int = 0
+    stop: int = 0
     logged_until: int | None = None
 
+    @property
+    def rows(self) -> Array:
+        return self.table[self.first : self.stop]
+
     def __len__(self) -> int:
-        return len(self.rows)
+        return self.stop - self.first
 
     def __iter__(self) -> Iterator[Sighting]:
         end = self.logged_until
@@ -62,7 +70,7 @@ class Sightings:
                 yield Sighting(STREAMS[stream], sample, when, position, whole, ran)
 
 
-_UNSEEN = Sightings()
+_UNSEEN = Sightings(np.empty(0, SIGHTING_ROW))
 
 
 @dataclass(slots=True)  # Not frozen, which would make millions of them take twice as long.
@@ -96,12 +104,19 @@ class HitGroup:
 
     @cached_property
     def rows(self) -> Array:
-        # Joining bytes is many times faster than joining arrays that have fields.
-        return np.frombuffer(b"".join([hit.seen.rows.tobytes() for hit in self.hits]), SIGHTING_ROW)
+        sightings = [hit.seen for hit in self.hits]
+        firsts = ints([seen.first for seen in sightings])
+        tables = ints([id(seen.table) for seen in sightings])
+        starts = np.flatnonzero(np.diff(tables, prepend=0)).tolist()
+        parts = [_UNSEEN.table]
+        for start, stop in pairwise([*starts, len(sightings)]):
+            places = expand(firsts[start:stop], self.counts[start:stop])
+            parts.append(sightings[start].table[places])
+        return np.concatenate(parts)
 
     @cached_property
     def counts(self) -> Ints:
-        return ints([len(hit.seen.rows) for hit in self.hits])
+        return ints([hit.seen.stop - hit.seen.first for hit in self.hits])
 
     @cached_property
     def owners(self) -> Ints:

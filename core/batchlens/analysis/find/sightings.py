@@ -1,6 +1,7 @@
 """From places in a corpus to every time the run read them."""
 
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from batchlens.run.stream import NEVER, Stream
 _SAMPLES_AT_ONCE = 2048
 _SIGHTINGS_AT_ONCE = 500_000
 _LONGEST_DOCUMENT = 2**31
+_PLACE = "document", "offset", "length"
 
 
 def traced(
@@ -36,17 +38,17 @@ def traced(
     size = max(1, int(_SIGHTINGS_AT_ONCE / max(1, each)))
     for start in range(0, len(hits), size):
         group = hits[start : start + size]
-        places = [(hit.document, hit.offset, hit.length) for hit in group]
-        stored = ints(places).T
+        stored = ints([list(map(attrgetter(name), group)) for name in _PLACE])
         rows = np.concatenate([_sightings(*reader, stored, iterations) for reader in readers])
         evaluation = rows["stream"] != STREAMS.index("train")
         when = np.maximum(rows["iteration"], 0)
         rows = rows[np.lexsort((rows["sample"], when, evaluation, rows["hit"]))]
-        bounds = np.searchsorted(rows["hit"], np.arange(len(places) + 1)).tolist()
-        yield [
-            Hit(corpus, *place, hit.query, Sightings(rows[first:stop], logged_until))
-            for hit, place, first, stop in zip(group, places, bounds, bounds[1:], strict=False)
-        ]
+        bounds = np.searchsorted(rows["hit"], np.arange(len(group) + 1)).tolist()
+        found = []
+        for hit, first, stop in zip(group, bounds, bounds[1:], strict=False):
+            seen = Sightings(rows, first, stop, logged_until)
+            found.append(Hit(corpus, hit.document, hit.offset, hit.length, hit.query, seen))
+        yield found
 
 
 def _likely_sightings(stream: Stream, parts: list[int], length: int) -> float:
