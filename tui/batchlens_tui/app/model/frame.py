@@ -1,13 +1,14 @@
 """One picture of the run: the window at a place, and the rows of the list around it."""
 
 from collections.abc import Container, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from batchlens.analysis.find.patterns import Pattern
 from batchlens.common.arrays import Ints, ints
 from batchlens.common.escapes import escape
-from batchlens.errors import BatchlensError, ServerError
+from batchlens.errors import BatchlensError, Damage, ServerError
 from batchlens.run.window import Window
 from batchlens.text.vocabulary import pieces_of
 from batchlens_tui.app.model.layouts import Layout
@@ -101,7 +102,8 @@ def load_frame(request: Request) -> Frame:
                 "and the model saw nothing"
             )
         if view.is_preshuffled and view.stream.dataset.parts[0].corpus.is_remote:
-            view.stream.read(ints(frame.samples))  # They lie side by side, so this is one request.
+            with suppress(Damage):  # The rows lie side by side, so all are one request.
+                view.stream.read(ints(frame.samples))
         start = request.page * PAGE_TOKENS
         windows, lengths = view.stream.read_some(ints([frame.sample]), start, PAGE_TOKENS)
         frame.packing = PackingStrip.of(view, window := windows[0], int(lengths[0]))
@@ -122,7 +124,8 @@ def load_frame(request: Request) -> Frame:
         samples = ints(frame.samples)
         parts = [view.stream.dataset.parts[n] for n in view.stream.dataset.choose(samples)[0]]
         ready = []
-        for row, sample, part in zip(request.rows, frame.samples, parts, strict=True):
+        # There are no samples if the sampler failed.
+        for row, sample, part in zip(request.rows, frame.samples, parts, strict=False):
             prefix = part.corpus.prefix
             frame.previews[sample] = RowPreview(
                 prefix, text="…", waiting=True, has_order=part.ready
