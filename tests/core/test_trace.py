@@ -157,6 +157,11 @@ def test_a_tokenizer_that_lowers_strips_and_has_unknown_words(texts):
     assert [(row["document"], row["line"]) for row in rows] == all_lines(texts)
 
 
+def test_a_tokenizer_that_lowers_the_case_but_has_capitals(texts):
+    write_bytes_corpus([unicodedata.normalize("NFKC", text).lower() for text in texts])
+    assert lines_found(list(range(57))) == all_lines(texts)
+
+
 def test_sentencepiece_with_its_own_normalisation(texts):
     sentencepiece = pytest.importorskip("sentencepiece")
     training = (text.replace("😀", "") for text in texts)

@@ -17,7 +17,6 @@ _REPLACED = {
     "\ufffd": "",  # What a broken character is decoded as.
     "\u2581": "",  # SentencePiece turns it into a space.
 }
-_CAPITALISED_WORD = re.compile(rb" ?[A-Z][a-z]*")
 _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 _SHORT = 100
 _SPARE = 8  # Characters to fold beyond those wanted, since some are dropped.
@@ -26,9 +25,9 @@ _SPARE = 8  # Characters to fold beyond those wanted, since some are dropped.
 class Folding(dict[int, str | None]):
     """A table for `str.translate`, filled as characters are met."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: Vocabulary, lowers: bool) -> None:
         tokens = [token for token in vocabulary.table if token]
-        self.lowers = not any(map(_CAPITALISED_WORD.fullmatch, tokens))
+        self.lowers = lowers
         self._alphabet: set[str] | None = None
         # A tokenizer without a token for each byte loses the characters that it does not know.
         if b"\x80" not in tokens:

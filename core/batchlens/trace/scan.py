@@ -11,6 +11,7 @@ from batchlens.common import limits
 from batchlens.common.arrays import Array, ints, numbers
 from batchlens.common.progress import report
 from batchlens.corpus.eod import infer_eod
+from batchlens.corpus.even_sample import sample_tokens
 from batchlens.corpus.reader import IndexedCorpus
 from batchlens.errors import SettingError
 from batchlens.run.text import RunText
@@ -21,6 +22,7 @@ ROWS_LISTED = 100
 """For one document. Further copies are only counted."""
 _FIELD_CHARACTERS = 2000
 _FIELD_ITEMS = 50
+_SAMPLED_PLACES, _TOKENS_AT_A_PLACE = 32, 1024
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,8 @@ def trace(
         )
     vocabulary = text.require_vocabulary()
     markers = (text.eod_id, infer_eod(corpus), vocabulary.bos_id, vocabulary.pad_id)
-    wanted = Wanted(vocabulary, {marker for marker in markers if marker is not None})
+    sample = sample_tokens(corpus, _SAMPLED_PLACES, _TOKENS_AT_A_PLACE)
+    wanted = Wanted(vocabulary, {marker for marker in markers if marker is not None}, sample)
     origins = {}
     for done, document in enumerate(documents):
         report("Reading the documents", done, len(documents))

@@ -21,6 +21,7 @@ from batchlens.trace.folding import Folding
 _END = 16  # Folded characters.
 _SPECIAL = re.compile(rb" ?(<[^<>]+>|\[[A-Z_]+\])")
 _UNKNOWN = re.compile(rb" ?(<\|?unk\|?>|\[unk\])", re.IGNORECASE)
+_STRAY_CAPITALS = 0.001  # As a share of the tokens. NFKC after lowering turns ™ into TM.
 _MOST_MARKERS = 64  # At one end of a document.
 _TOKENS_AT_ONCE = 2**18
 
@@ -40,11 +41,14 @@ class _Pieces(NamedTuple):
 
 
 class Wanted:
-    def __init__(self, vocabulary: Vocabulary, markers: set[int]) -> None:
-        """`markers` are the ids, such as the EOD, that preprocessing may have added."""
+    def __init__(self, vocabulary: Vocabulary, markers: set[int], sample: Array) -> None:
+        """`markers` are the ids, such as the EOD, that preprocessing may have added.
+
+        `sample` is some tokens of the corpus.
+        """
         self._vocabulary = vocabulary
         self._markers = markers
-        self.folding = Folding(vocabulary)
+        self.folding = Folding(vocabulary, _is_lower_case(sample, vocabulary))
         self._unknown_ids = [
             number
             for number, token in enumerate(vocabulary.table)
@@ -146,6 +150,16 @@ class Wanted:
         if self.folding.lowers:
             text = text.lower()
         return _digest(text)
+
+
+def _is_lower_case(sample: Array, vocabulary: Vocabulary) -> bool:
+    """Only the data can tell: a tokenizer that lowers the case may still have capitals."""
+    ids, counts = np.unique(sample, return_counts=True)
+    capitals = 0
+    for token, count in zip(vocabulary.bytes_of(ids), counts.tolist(), strict=True):
+        if token != token.lower() and not _SPECIAL.fullmatch(token):
+            capitals += count
+    return capitals <= _STRAY_CAPITALS * len(sample)
 
 
 def _holds_in_order(text: str, pieces: list[str]) -> bool:

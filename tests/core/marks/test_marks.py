@@ -13,6 +13,7 @@ import pytest
 from support import (
     CORPORA,
     PROGRAM,
+    case,
     cli,
     digest,
     dump,
@@ -181,6 +182,16 @@ def test_the_commands_of_a_hand_over_work_from_any_folder(run, tmp_path, monkeyp
     commands = re.findall(r"(?m)^batchlens dump (.*)", cli("marks", named, "--markdown").out)
     monkeypatch.chdir(tmp_path / "..")
     assert list(map(windows, commands)) == expected
+
+
+def test_a_document_of_bare_tokens_is_handed_over_through_its_run(in_data, monkeypatch):
+    named = case("olmo-recipe-uint16")["args"]
+    span = dump(named, "--sample 1")[0]["documents"][0]
+    add(named, ["--corpus", span["corpus"], "--document", span["document"]])
+    (mark,) = marks(named)
+    monkeypatch.chdir("/")
+    (hit,) = cli(mark["command"][1:], "--json").json["hits"]
+    assert hit["document"] == span["document"]
 
 
 def test_eight_writers_at_once_lose_nothing(run):

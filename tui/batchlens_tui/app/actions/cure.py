@@ -46,7 +46,7 @@ def ask_to_clean(context: Context, junk: Junk) -> None:
         count = counted(len(junk[prefix]), "document")
         label, other_way = (
             f"Replace {count} in a new corpus",
-            "Tab: remove them, which changes the order",
+            "Tab: remove them",
         )
         if not keep_order:
             label, other_way = f"Remove {count} in a new corpus", "Tab: keep the order"

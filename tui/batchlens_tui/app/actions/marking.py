@@ -88,7 +88,7 @@ def mark_here(context: Context, choice: int = 0) -> None:
     note = target.existing.note if target.existing else ""
     prompt = Prompt(label, answered, note, "Enter marks it", may_be_empty=True)
     if len(targets) > 1:
-        prompt.hint += f"; Tab: the {targets[(choice + 1) % len(targets)].noun}"
+        prompt.hint = f"Tab: the {targets[(choice + 1) % len(targets)].noun}"
         prompt.on_tab = next_target
     context.ask(prompt)
 

@@ -15,6 +15,7 @@ from batchlens_tui.app.model.timeline import MARK, Event
 from batchlens_tui.app.model.view import Place
 
 SIGN = "⚑"
+_NOTE_CHARACTERS = 36
 
 
 @dataclass(eq=False)
@@ -53,7 +54,8 @@ class Marks:
         elif address.iteration is not None:
             self._iterations[address.stream, address.iteration] = mark
         if address.iteration is not None:
-            self.events.append(Event(address.iteration, MARK, f"mark {mark.note[:30]}".strip()))
+            remark = f'mark "{_shortened(mark.note)}"' if mark.note else ""
+            self.events.append(Event(address.iteration, MARK, remark))
 
     def __bool__(self) -> bool:
         return bool(self._windows or self._iterations or self._documents)
@@ -82,4 +84,10 @@ def _job_at(run: Run, iteration: int) -> int:
 def caption(mark: Mark | None) -> str:
     if not mark:
         return ""
-    return f"{SIGN} {mark.note[:40] or 'marked'}"
+    return f"{SIGN} {_shortened(mark.note) or 'marked'}"
+
+
+def _shortened(note: str) -> str:
+    if len(note) > _NOTE_CHARACTERS:
+        return note[: _NOTE_CHARACTERS - 1] + "…"
+    return note
