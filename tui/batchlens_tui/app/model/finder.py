@@ -21,7 +21,7 @@ _MOST_HITS = 2000
 _LARGE = 2**29  # Tokens whose scan takes longer than a look at the next few batches.
 _NEARBY = 4096
 _MOST_POINTS = 2**21
-_WINDOWS_AT_ONCE = 64
+_WINDOWS_AT_ONCE, _REMOTE_WINDOWS_AT_ONCE = 64, 1024
 _LEAD, _EXCERPT = 6, 40  # Tokens before a match, and in all, in the list of matches.
 _KEYS = "n next · N previous · L list"
 
@@ -179,12 +179,15 @@ class Finder:
 
     def _rows_from(self, start: Place, direction: int) -> Iterator[tuple[Place, range]]:
         """Yield the rows from this one to an end of the run, some at a time."""
+        at_once = _WINDOWS_AT_ONCE
+        if start.view.stream.dataset.parts[0].corpus.is_remote:
+            at_once = _REMOTE_WINDOWS_AT_ONCE
         place: Place | None = start
         while place:
             rows = range(place.row, place.size if direction > 0 else -1, direction)
             if not (place.batch and place.batch.thrown_away):
-                for first in range(0, len(rows), _WINDOWS_AT_ONCE):
-                    yield place, rows[first : first + _WINDOWS_AT_ONCE]
+                for first in range(0, len(rows), at_once):
+                    yield place, rows[first : first + at_once]
             place = place.over_the_edge(direction) or self._over_the_restart(place, direction)
 
     def _over_the_restart(self, place: Place, direction: int) -> Place | None:
