@@ -40,7 +40,7 @@ def _first_read(corpus: Corpus, streams: Sequence[Stream]) -> float:
         return math.inf
     document = int(corpus.documents_at(ints([first_absent]))[0])
     for hits in traced([Hit(corpus, document, 0, 1)], training, None, None):
-        return hits[0].seen.first_iteration or math.inf
+        return min((seen.iteration or math.inf for seen in hits[0].seen), default=math.inf)
     return 1
 
 

@@ -51,6 +51,8 @@ class Tally:
             answer.stopped_at_max_hits = answer.hits == self._most
             if firsts[query] < (answer.read_by_iteration or _NEVER_READ):
                 self._take_first(answer, int(firsts[query]))
+            if answer.stopped_at_max_hits:  # A hit that is left out may lie in any checkpoint.
+                answer.last_clean_checkpoint = None
 
     def _take_first(self, answer: Answer, first: int) -> None:
         answer.read_by_iteration = first
