@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from batchlens.text.huggingface import BYTE_ALPHABET
+from range_server import RangeServer
 from support import cli, refusal, write_corpus
 
 EOD, BOS = 256, 257
@@ -240,6 +241,16 @@ def test_an_archive_that_is_cut_short_is_reported_with_what_it_held(texts, compr
 def test_bad_input_is_refused(texts, words, cause):
     Path("vocab.txt").write_text("plain\ntext\n")
     assert cause in refusal("trace web --tokenizer vocab.json", words)
+
+
+def test_a_corpus_on_a_server_is_traced_and_marked_but_not_cleaned(texts, here):
+    with RangeServer(here) as server:
+        named = f"{server.url}/web --tokenizer vocab.json"
+        cli("marks", named, "--add --document 8")
+        Path("marks.json").write_text(cli("marks", named, "--json").out)
+        traced = cli("trace", named, "--documents marks.json --raw raw.jsonl --json")
+        assert [row["line"] for row in traced.json["rows"]] == [12]
+        assert "local disk" in refusal("clean", named, "--document 8 --output-prefix new")
 
 
 def test_it_needs_a_tokenizer(texts):

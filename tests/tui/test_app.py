@@ -251,7 +251,7 @@ async def test_spikes_from_another_stream_and_from_an_excerpt():
     Path("a.log").write_text("".join(re.findall(r"(?m)^ iteration .*\n", log.read_text())[15:]))
     async with using("a.log") as user:
         assert "Spike 1 of 1" in await user.press("s")
-    async with using("a.log", case("bigscience-rampup")["args"]) as user:
+    async with using("a.log", case("bigscience-rampup")["args"], start=Start(iteration=1)) as user:
         assert not re.search(r"loss \d", user.screen)  # The log does not cover iteration 1.
 
 

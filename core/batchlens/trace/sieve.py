@@ -35,6 +35,9 @@ class _Keys(NamedTuple):
     values: Array
     known: Bools
 
+    def select(self, places: Ints) -> "_Keys":
+        return _Keys(self.values[places], self.known[places])
+
     def may_be_in(self, wanted: Array) -> Bools:
         return ~self.known | _is_in(self.values, wanted)
 
@@ -57,15 +60,9 @@ class Sieve:
         content = np.frombuffer(block, np.uint8)
         strings = self._strings(content, line_ends)
         heads = self._keys(content, strings.starts, 1, _WINDOW)
-        # Read backwards, a letter is known to be no part of an escape only some bytes later.
-        tails = self._keys(content, strings.stops - 1, -1, _WINDOW + _LONGEST_ESCAPE)
-        pairs = _Keys(heads.values ^ (tails.values >> np.uint64(1)), heads.known & tails.known)
-        possible = heads.may_be_in(self._heads) & tails.may_be_in(self._tails)
-        possible &= pairs.may_be_in(self._pairs)
-        if len(self._lone_heads):
-            possible |= heads.may_be_in(self._lone_heads)
-        if len(self._lone_tails):
-            possible |= tails.may_be_in(self._lone_tails)
+        possible = heads.may_be_in(self._heads) | bool(len(self._lone_tails))
+        rest = np.flatnonzero(possible)
+        possible[rest] = self._ends_fit(content, heads.select(rest), strings.stops[rest])
 
         is_long = strings.stops - strings.starts > 2 * _OPENING_BYTES
         unsure = np.flatnonzero(possible & ~heads.known & is_long)
@@ -75,6 +72,18 @@ class Sieve:
         to_parse = np.ones(len(line_ends), bool)
         to_parse[strings.lines[~possible]] = False
         return to_parse
+
+    def _ends_fit(self, content: Array, heads: _Keys, stops: Ints) -> Bools:
+        # Read backwards, a letter is known to be no part of an escape only some bytes later.
+        tails = self._keys(content, stops - 1, -1, _WINDOW + _LONGEST_ESCAPE)
+        pairs = _Keys(heads.values ^ (tails.values >> np.uint64(1)), heads.known & tails.known)
+        fit = heads.may_be_in(self._heads) & tails.may_be_in(self._tails)
+        fit &= pairs.may_be_in(self._pairs)
+        if len(self._lone_heads):
+            fit |= heads.may_be_in(self._lone_heads)
+        if len(self._lone_tails):
+            fit |= tails.may_be_in(self._lone_tails)
+        return fit
 
     def _strings(self, content: Array, line_ends: Ints) -> _Strings:
         quotes = np.flatnonzero(content == _QUOTE)

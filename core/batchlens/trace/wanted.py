@@ -19,6 +19,7 @@ from batchlens.text.vocabulary import Vocabulary
 from batchlens.trace.folding import Folding
 
 _END = 16  # Folded characters.
+_FIRST = 3  # So few already turn down most texts of a large alphabet.
 _SPECIAL = re.compile(rb" ?(<[^<>]+>|\[[A-Z_]+\])")
 _UNKNOWN = re.compile(rb" ?(<\|?unk\|?>|\[unk\])", re.IGNORECASE)
 _STRAY_CAPITALS = 0.001  # As a share of the tokens. NFKC after lowering turns ™ into TM.
@@ -55,6 +56,7 @@ class Wanted:
             if token and _UNKNOWN.fullmatch(token)
         ]
         self._tails_by_head: dict[str, set[str]] = defaultdict(set)
+        self._openings: set[str] = set()
         self._by_folded: dict[bytes, set[int]] = defaultdict(set)
         self._by_text: dict[bytes, set[int]] = defaultdict(set)
         self.lone_heads: dict[str, list[_Pieces]] = defaultdict(list)
@@ -88,6 +90,7 @@ class Wanted:
         folded = "".join(pieces)
         head, tail = folded[:_END], folded[-_END:]
         self._tails_by_head[head].add(tail)
+        self._openings.update(head[:length] for length in range(_FIRST + 1))
         if folded:
             self._by_folded[_digest(folded)].add(document)
         if len(pieces) > 1 and len(pieces[0]) >= _END:
@@ -101,8 +104,12 @@ class Wanted:
 
     def may_open(self, start: str) -> bool:
         """Return False if no text with this start can match."""
+        if self.lone_tails:
+            return True
+        if start[:_FIRST].translate(self.folding)[:_FIRST] not in self._openings:
+            return False
         head = self.folding.head(start, _END)
-        return len(head) < _END or head in self._tails_by_head or bool(self.lone_tails)
+        return len(head) < _END or head in self._tails_by_head
 
     def matches(self, text: str) -> dict[int, Likeness] | None:
         """Return the documents that a row's text may have become."""

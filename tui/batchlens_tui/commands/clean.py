@@ -33,7 +33,7 @@ COMMAND = Command(
     "read the same order. Name the run too, to learn the flag to change and the iterations that "
     "are spared. The original is never changed.",
     "batchlens clean web --document 7366 7370 --output-prefix web-clean\n"
-    "batchlens clean web train.log --documents marks.json --output-prefix web-clean --keep-order",
+    "batchlens clean web train.log --document 7366 --output-prefix new --keep-order",
     (*documents.FLAGS, OUTPUT_PREFIX, KEEP_ORDER, FORCE),
-    usage="CORPUS [RUN] (--document N... | --documents FILE) --output-prefix NEW",
+    usage="CORPUS [RUN] --document N... --output-prefix NEW",
 )

@@ -41,7 +41,7 @@ COMMAND = Command(
     "fields. It reads JSON Lines, plain or compressed with gzip or zstd, and Parquet. It needs the "
     "tokenizer: give --tokenizer, or name the run beside the corpus.",
     "batchlens trace web --document 7366 --raw web.jsonl --tokenizer tokenizer.json\n"
-    "batchlens trace train.log --corpus web --documents triage.json --raw crawl/*.jsonl.zst",
+    "batchlens trace web train.log --documents marks.json --raw crawl/*.zst",
     (*documents.FLAGS, RAW, FIELD, shared.JSON),
-    usage="CORPUS [RUN] (--document N... | --documents FILE) --raw FILE...",
+    usage="CORPUS [RUN] --document N... --raw FILE...",
 )
