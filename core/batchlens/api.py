@@ -122,14 +122,15 @@ def triage(run: Run, iteration_range: tuple[int, int] | None = None) -> dict[str
 
     With no range, it takes the failure that ends the log, or else the largest spike.
     """
-    from batchlens.analysis.triage import Incident, Scope, default_scope, triage_range
+    from batchlens.analysis.triage import Incident, Scope, check_order, default_scope, triage_range
 
     run = _line_of(run, iteration_range)
     ends = _ends(iteration_range)
     scope = Scope(*ends) if ends else default_scope(run)
     if not scope:
         raise SettingError("No log shows a spike. Say where to look: iteration_range=(A, B)")
-    return Incident(run, scope, triage_range(run, scope)).as_dict()
+    order_check = check_order(run, scope)
+    return Incident(run, scope, triage_range(run, scope), order_check).as_dict()
 
 
 def verify(run: Run, full: bool = False) -> dict[str, Any]:

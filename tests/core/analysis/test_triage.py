@@ -80,7 +80,8 @@ def test_the_demos_largest_spike_leads_to_its_junk(demo):
     spike = cli("info --json", demo).json["spikes"][0]
     answer = cli("triage --json", demo).json
     assert answer["iteration_range"] == [spike["onset"] - 10, spike["peak"]]
-    assert all(spike["onset"] <= s["iteration"] <= spike["peak"] for s in answer["suspects"][:15])
+    during = [spike["onset"] <= s["iteration"] <= spike["peak"] for s in answer["suspects"]]
+    assert during[:15] == [True] * 15
 
 
 def test_the_demos_other_spike_is_not_blamed_on_the_data(demo):
@@ -204,6 +205,33 @@ def test_text_that_the_windows_of_a_batch_share(code, shared):
     rows[64:76, :shared] = rows[64, :shared]
     answer = cli(stored(rows, 64), "--range 1 3 --json").json
     assert [(found["code"], found["iterations"]) for found in answer["evidence"]] == [(code, [2])]
+
+
+def test_a_looped_phrase_is_listed_beside_worse_junk(clean, demo):
+    rows = [list(row) for row in clean]
+    for number in range(12):
+        rows[10 * number] = (rows[10 * number][: 14 + number] * 40)[:WIDTH]
+    rows[333] = (rows[333][:90] * 6)[:WIDTH]
+    assert 333 in [suspect["sample"] for suspect in triage(rows, demo)["suspects"]]
+
+
+def test_shuffled_words(clean, demo):
+    rows, chance = [list(row) for row in clean], random.Random(0)
+    tokenizer = compiled(json.loads((demo.parent / "tokenizer.json").read_text()))
+    for number in range(160, 163):
+        words = tokenizer.decode(rows[number]).split() * 3
+        rows[number] = tokenizer.encode(" ".join(chance.sample(words, len(words)))).ids[:WIDTH]
+    answer = cli(stored(np.array(rows), 16), "--range 1 11 --json --tokenizer", demo.parent).json
+    assert answer["standing_out"] == [11]
+    assert answer["suspects"][0]["reasons"][0]["message"].startswith("words in an unusual order")
+
+
+def test_a_crowd_of_common_junk_is_not_worded_as_normal():
+    rows = noise(4000)
+    rows[32:40, 5:60] = rows[1000::100, 5:60] = 7
+    out = cli(stored(rows, 16), "--range 1 11").out
+    assert "such windows there, not 8" in out
+    assert "about every" not in out
 
 
 def test_indentation_is_not_junk(clean, demo):
@@ -393,8 +421,10 @@ def test_the_report_gives_the_spike_the_checkpoint_and_its_own_command(documents
     spoil(documents, dump(LOG, "--iteration 60")[:5])
     answer, report = cli("triage --json", LOG).json, cli("triage --markdown", LOG).out
     assert answer["spike"] == {
+        "kind": "spike",
         "onset": 60,
         "peak": 60,
+        "recovered": 61,
         "loss_before": 2,
         "loss": 6,
         "gradient_norm_before": 0.5,

@@ -1,6 +1,14 @@
 from dataclasses import replace
 
-from batchlens.analysis.triage import Incident, Scope, Triage, default_scope, triage, triage_range
+from batchlens.analysis.triage import (
+    Incident,
+    Scope,
+    Triage,
+    check_order,
+    default_scope,
+    triage,
+    triage_range,
+)
 from batchlens.common.phrases import counted
 from batchlens.config.config import Config, Setting
 from batchlens.config.kinds import SWITCH, whole
@@ -44,12 +52,15 @@ def _examine(run: Run, options: Config) -> Incident:
                 "A rank cannot be combined with sample ids: give --iteration-range A B instead"
             )
         chosen = select_samples(run.segment, stream, samples)
-        return Incident(run, chosen, triage(run, chosen.stream, chosen.reads(), _show_first))
+        order_check = check_order(run, chosen)
+        result = triage(run, chosen.stream, chosen.reads(), _show_first)
+        return Incident(run, chosen, result, order_check)
     scope = Scope(*iterations, stream=stream) if iterations else _scope_from_log(run)
     if has_rank:
         dp_rank, global_rank = options[shared.DP_RANK], options[shared.GLOBAL_RANK]
         scope = replace(scope, dp_rank=dp_rank, global_rank=global_rank)
-    return Incident(run, scope, triage_range(run, scope, _show_first))
+    order_check = check_order(run, scope)
+    return Incident(run, scope, triage_range(run, scope, _show_first), order_check)
 
 
 def _scope_from_log(run: Run) -> Scope:
@@ -70,7 +81,7 @@ def _scope_from_log(run: Run) -> Scope:
 
 def _show_first(first: Triage) -> None:
     if first.suspects:
-        terminal.print_err(words.verdict(first), "dim")
+        terminal.print_err(words.so_far(first), "dim")
     for suspect in first.suspects[:_LISTED_FIRST]:
         terminal.print_err(f"  {words.place_of(suspect)}: {suspect.reasons[0].message}", "dim")
 
@@ -80,11 +91,16 @@ def _show(incident: Incident, top: int | None) -> None:
     warning = words.doubt(incident)
     if warning:
         terminal.print_out(warning, "bold red")
-        for contradiction in incident.contradictions:
+        for contradiction in words.contradictions(incident):
             terminal.print_out(f"  {contradiction}")
-    terminal.print_out(words.verdict(result), "bold")
+    terminal.print_out(words.verdict(incident), "bold")
     examined = f"Examined {words.extent(incident)}."
-    for line in [*words.occasion(incident), examined, *words.evidence(result)]:
+    for line in [*words.occasion(incident), examined, *words.evidence(incident)]:
+        terminal.print_out(f"  {line}")
+    causes = words.causes(incident)
+    if causes:
+        terminal.print_out(words.causes_title(incident), "bold")
+    for line in causes:
         terminal.print_out(f"  {line}")
     for line in words.next_steps(incident):
         terminal.print_out(line, "bold")
@@ -137,7 +153,8 @@ COMMAND = Command(
     "tell whether the data at a loss spike or a NaN is unusual",
     "Compare the windows of a range with the run's other windows, and say whether they are "
     "unusual. With no range, it looks at the failure that ends the log. If there is none, it looks "
-    "at the largest spike and the ten iterations before it. A suspect is a lead, "
+    "at the largest spike and the ten iterations before it. It also names a restart, a changed "
+    "mixture or a jump in the learning rate. A suspect is a lead, "
     "not a proven cause.",
     "batchlens triage train.log\nbatchlens triage train.log --range 7001 7010 --markdown",
     (*shared.RANGES, *shared.RANKS, TOP, shared.JSON, MARKDOWN),

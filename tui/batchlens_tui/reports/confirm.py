@@ -16,6 +16,7 @@ _DOUBTS = {
     "much-to-read": "there is much to read",
     "slow-orders": "the orders would take long to build",
     "remote": "the batches would have to be fetched",
+    "unreadable": "some of the batches cannot be read",
 }
 
 

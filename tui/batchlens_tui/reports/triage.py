@@ -1,14 +1,21 @@
 """What `triage` found, in words."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from batchlens.analysis.triage import Example, Incident, PriorRead, Skip, Suspect, Triage
+from batchlens.analysis.confirm import DOES_NOT_FIT, FITS, NOT_TRIED
+from batchlens.analysis.spikes import Spike
+from batchlens.analysis.triage import Example, Incident, PriorRead, Suspect, Triage
+from batchlens.analysis.triage.other_jobs import OtherRead
+from batchlens.analysis.triage.results import CommonSource
 from batchlens.analysis.triage.scope import earliest_cause
 from batchlens.common.escapes import as_command
 from batchlens.common.phrases import counted, listed
+from batchlens.corpus.paths import short_name
 from batchlens.sources.logs.lines import Lines
 from batchlens.sources.logs.logged_job import Failure
+from batchlens.sources.logs.training_log import TrainingLog
+from batchlens_tui.reports import confirm
 from batchlens_tui.reports.markdown import code, fenced
 
 _EVIDENCE_SHOWN = 10
@@ -22,16 +29,24 @@ _FAILURES = {
 }
 
 
-def verdict(result: Triage) -> str:
+def so_far(first: Triage) -> str:
+    suspects = counted(len(first.suspects), "suspect")
+    return f"{suspects} so far in {counted(first.examined, 'window')}. Still comparing."
+
+
+def verdict(incident: Incident) -> str:
     """Return the conclusion, in a sentence or two."""
+    result = incident.result
     examined = counted(result.examined, "window")
-    if not result.is_firm:
-        return f"{counted(len(result.suspects), 'suspect')} so far in {examined}. Still comparing."
     if result.verdict == "ordinary":
+        if any(cause.kind == "mixture" for cause in incident.causes):
+            return f"Nothing unusual for their corpora in {examined}, but the mixture changed."
         if result.suspects and not result.suspects[0].frequency.alike:
             return (
                 f"Nothing unusual in {examined}, but the oddest one is of a rare kind: look at it."
             )
+        if doubt(incident):
+            return f"Nothing unusual in {examined}."
         return f"Nothing unusual in {examined}. The cause is probably not in this data."
     odd = counted(sum(suspect.stands_out for suspect in result.suspects), "odd window")
     iterations = result.standing_out
@@ -43,17 +58,41 @@ def verdict(result: Triage) -> str:
 
 def doubt(incident: Incident) -> str:
     """Return the warning that goes before the verdict, or nothing."""
+    if incident.order_check.result == DOES_NOT_FIT:
+        return "Do not rely on this verdict: the loss does not follow these batches."
     if not incident.contradictions:
         return ""
     return "Do not rely on this verdict: the run may have read other windows than these."
 
 
-def evidence(result: Triage) -> list[str]:
+def contradictions(incident: Incident) -> list[str]:
+    """Return the reasons for that warning."""
+    check = incident.order_check
+    if check.result != DOES_NOT_FIT:
+        return incident.contradictions
+    return [*incident.contradictions, confirm.verdict(check), *confirm.advice(check)]
+
+
+def causes_title(incident: Incident) -> str:
+    return "The likely cause" if len(incident.causes) == 1 else "Causes, the likeliest first"
+
+
+def causes(incident: Incident) -> list[str]:
+    """Return a sentence for each, or nothing if that would only repeat the verdict."""
+    if all(cause.kind == "unusual-data" for cause in incident.causes):
+        return []
+    return [f"{cause.message}." for cause in incident.causes]
+
+
+def evidence(incident: Incident) -> list[str]:
     """Return the sentences that support the verdict."""
+    result = incident.result
     lines = [f"{found}." for found in result.evidence[:_EVIDENCE_SHOWN]]
     more = result.evidence[_EVIDENCE_SHOWN:]
     if more:
         lines.append(f"Not shown: {counted(len(more), 'more finding')}.")
+    if result.common_source:
+        lines.append(_common_source(result.common_source))
     if result.suspects and not result.evidence:
         worst = result.suspects[0]
         lines.append(f"The oddest window is sample {worst.sample:,}: {worst.frequency}.")
@@ -64,7 +103,22 @@ def evidence(result: Triage) -> list[str]:
         lines.append("Few windows lie outside this range. A narrower one gives a surer verdict.")
     elif result.examined and not result.control_windows:
         lines.append("The range holds every window, so its batches were compared with each other.")
+    check = incident.order_check
+    if check.result == FITS:
+        lines.append(confirm.verdict(check))
+    elif check.doubt in NOT_TRIED:
+        why = confirm.doubt(check)
+        lines.append(f"The order was not held against the loss, as {why}: run `batchlens confirm`.")
     return lines
+
+
+def _common_source(source: CommonSource) -> str:
+    name = short_name(source.corpus)
+    if source.document is not None:
+        name += f" document {source.document:,}"
+    if source.suspects == source.among:
+        return f"All {source.among:,} odd windows come from {name}."
+    return f"{source.suspects:,} of the {source.among:,} odd windows come from {name}."
 
 
 def occasion(incident: Incident) -> list[str]:
@@ -77,18 +131,41 @@ def occasion(incident: Incident) -> list[str]:
     spike = incident.spike
     if spike:
         line = (
-            f"A spike starts at iteration {spike.onset:,} and peaks at {spike.peak:,}: "
+            f"A {spike.noun} starts at iteration {spike.onset:,} and peaks at {spike.peak:,}: "
             f"loss {figure(spike.level)} to {figure(spike.loss)}"
         )
         norms = incident.gradient_norms
         if norms:
             line += f", gradient norm {figure(norms[0])} to {figure(norms[1])}"
         lines.append(f"{line}.")
+        if spike.kind != "gradient":
+            lines.append(_recovery(spike, incident.run.log))
+    lines += map(_other_read, incident.other_reads)
     if incident.is_rolled_back:
         lines.append(
             f"This was in job {incident.job}, and was rolled back. The windows are that job's."
         )
     return lines
+
+
+def _recovery(spike: Spike, log: TrainingLog | None) -> str:
+    if spike.recovered and spike.came_straight_back:
+        return f"The loss came straight back, at iteration {spike.recovered:,}."
+    if spike.recovered:
+        taken = counted(spike.recovered - spike.onset, "iteration")
+        return f"The loss took {taken} to come back, until iteration {spike.recovered:,}."
+    last = (log and log.logged_until) or spike.peak
+    return f"The loss had not come back by iteration {last:,}, where the log ends."
+
+
+def _other_read(read: OtherRead) -> str:
+    logged = read.logged
+    outcome = "and had a spike too" if read.spiked else "with no spike"
+    loss = f"loss {figure(logged.loss)}"
+    if not math.isnan(logged.loss_before):
+        loss += f", after {figure(logged.loss_before)}"
+    when = f"at iteration {read.iteration:,}"
+    return f"Job {read.job} read the same windows {when}, {outcome}: {loss}."
 
 
 def failure_phrase(failure: Failure) -> str:
@@ -182,27 +259,40 @@ def _then(earlier: PriorRead) -> str:
     return f"{when} (loss {figure(logged.loss)}{before}: {outcome})"
 
 
-def markdown(incident: Incident, skip: Skip | None = None) -> str:
-    """Return the report for pasting. `skip` replaces the flag, if some suspects were left out."""
-    return "\n\n".join(filter(None, _paragraphs(incident, skip or incident.result.skip))) + "\n"
+def markdown(incident: Incident, ticked: Sequence[Suspect] | None = None) -> str:
+    """Return the report for pasting. With `ticked`, only those suspects are shown and skipped."""
+    return "\n\n".join(filter(None, _paragraphs(incident, ticked))) + "\n"
 
 
-def _paragraphs(incident: Incident, skip: Skip) -> Iterator[str]:
+def _paragraphs(incident: Incident, ticked: Sequence[Suspect] | None) -> Iterator[str]:
     result, run = incident.result, incident.run
     yield f"## Triage of {extent(incident)}"
     warning = doubt(incident)
     if warning:
         yield f"**{warning}**"
-        yield _list(list(map(code, incident.contradictions)))
-    yield f"**{verdict(result)}**"
+        yield _list(list(map(code, contradictions(incident))))
+    yield f"**{verdict(incident)}**"
     named = as_command(run.inputs.arguments.sources or run.inputs.arguments.words)
     notes = map(code, incident.provenance.notes)
     facts = [f"Run: {code(named)}, read as {code(str(run.plan))}.", *notes, *occasion(incident)]
     yield _list(facts)
-    yield from _section("Evidence", _list(evidence(result)))
-    if incident.examples:
+    yield from _section(causes_title(incident), _list(list(map(code, causes(incident)))))
+    sentences = evidence(incident)
+    if result.common_source:  # It names a corpus.
+        source = _common_source(result.common_source)
+        sentences[sentences.index(source)] = code(source)
+    yield from _section("Evidence", _list(sentences))
+    if ticked is None or not (ticked or result.evidence):
+        examples, skip, unticked = incident.examples, result.skip, 0
+    else:
+        examples, skip = incident.examples_among(ticked), result.skip_of(ticked)
+        standing_out = sum(suspect.stands_out for suspect in result.suspects)
+        unticked = standing_out - sum(suspect.stands_out for suspect in ticked)
+    if examples or unticked:
         yield "### Suspects" if result.evidence else "### The oddest windows"
-    for example in incident.examples:
+    if unticked:
+        yield f"Unticked, and so left out from here on: {counted(unticked, 'odd window')}."
+    for example in examples:
         suspect = example.suspect
         yield f"{code(place_of(suspect))}: {suspect.frequency}."
         yield _list([*map(code, reasons(suspect)), *history(example)])

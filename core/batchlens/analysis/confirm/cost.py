@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from batchlens.analysis.confirm.results import Doubt
 from batchlens.run.stream import Stream
-from batchlens.storage.urls import is_url
 
 _SLOW_ENTRIES = 2 * 10**7  # Orders of so many documents and windows take about a second to build.
 
@@ -44,4 +43,4 @@ def has_slow_orders(stream: Stream) -> bool:
 
 
 def _is_remote(stream: Stream) -> bool:
-    return any(is_url(part.corpus.prefix) for part in stream.dataset.parts)
+    return any(part.corpus.is_remote for part in stream.dataset.parts)

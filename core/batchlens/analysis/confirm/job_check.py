@@ -18,11 +18,13 @@ from batchlens.analysis.confirm.results import (
     JobCheck,
     Result,
 )
+from batchlens.run.fetching import cost_of_windows
+from batchlens.storage.allowance import announce
 
 FEWEST_LINES = 24
 # Each look is one more try for a wrong order. All of them together pass about 1 in 4,000.
 _EARLY_LOOK, _LAST_LOOK = 1e-5, 4e-4
-_MOST_LINES = 400
+_USUAL_BLOCKS, _MOST_LINES = 4, 400
 _LINES_FOR_A_WIDE_SEARCH = 48
 _CHEAP_TOKENS = 2**24
 _FEWEST_TO_REFUTE = 64
@@ -51,6 +53,7 @@ class JobChecker:
         planned, is_cut_short = self._affordable(blocks)
         if _lines(planned) < FEWEST_LINES:
             return replace(self._unknown, doubt="much-to-read" if is_cut_short else "few-lines")
+        self._announce(planned)
         for block in planned:
             self._blocks.append(block)
             self._totals.append(self._batches.totals(block))
@@ -63,6 +66,12 @@ class JobChecker:
         if check.result == CANNOT_TELL and is_cut_short:
             return replace(check, doubt="much-to-read")
         return check
+
+    def _announce(self, planned: list[Block]) -> None:
+        """Most checks end within a few blocks. What is fetched beyond those is counted too."""
+        tokens = sum(map(self._batches.tokens_in, planned[:_USUAL_BLOCKS]))
+        cost = cost_of_windows(self._batches.stream, tokens // self._batches.width)
+        announce("Checking the order against the loss", [cost])
 
     def _affordable(self, blocks: list[Block]) -> tuple[list[Block], bool]:
         planned: list[Block] = []

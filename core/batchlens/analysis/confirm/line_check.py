@@ -12,6 +12,7 @@ from batchlens.analysis.confirm.job_check import JobChecker
 from batchlens.analysis.confirm.neighbours import Neighbours
 from batchlens.analysis.confirm.results import CANNOT_TELL, FITS, JobCheck, OrderCheck
 from batchlens.analysis.spikes import find_spikes, is_on_line
+from batchlens.errors import BatchlensError
 from batchlens.run.job import Job
 from batchlens.run.run import Run
 from batchlens.run.segment import Segment
@@ -44,21 +45,25 @@ def confirm(
 ) -> OrderCheck:
     """Check the jobs that ran some iterations, or all of them.
 
-    With `near`, check only the job that ran that iteration, beginning with the lines around it.
+    With `near`, check the order of that iteration, by the nearest job and lines that can tell.
     """
     if iterations:
         select_iterations(run, "train", *iterations)  # It refuses a range that the run lacks.
     groups = list(_groups(run, *(iterations or _logged(run))))
+    # The longest jobs show best how high R is in this run, which helps to judge the short ones.
+    groups.sort(key=lambda group: -len(group.blocks))
     if near is not None:
-        groups = _nearest(groups, run.segment_at(near), near)
+        groups = [group for group in groups if group.segment is run.segment_at(near)]
+        groups.sort(key=lambda group: max(group.first - near, near - group.last, 0))
     batches: dict[Segment, Batches] = {}
     checks: list[JobCheck] = []
-    # The longest jobs show best how high R is in this run, which helps to judge the short ones.
-    for group in sorted(groups, key=lambda group: -len(group.blocks)):
+    for group in groups:
         spent = sum(each.tokens_read for each in batches.values())
         left = effort._replace(tokens=min(effort.tokens, _JOBS_WORTH * effort.tokens - spent))
         seen = [check.correlation or 0 for check in checks if check.result == FITS]
         checks.append(_check(group, batches, left, near, min(seen, default=0)))
+        if near is not None and checks[-1].result != CANNOT_TELL:
+            return OrderCheck(checks[-1:])
     return OrderCheck(sorted(checks, key=lambda check: check.first))
 
 
@@ -69,6 +74,22 @@ def _check(
     unknown = JobCheck(numbers, group.first, group.last, CANNOT_TELL, "few-lines")
     if not group.blocks:
         return unknown
+    try:
+        return _read(unknown, group, batches, effort, near, seen)
+    except BatchlensError:
+        if effort.fetches:
+            raise
+        return replace(unknown, doubt="unreadable")  # The work that was asked for must go on.
+
+
+def _read(
+    unknown: JobCheck,
+    group: _Group,
+    batches: dict[Segment, Batches],
+    effort: Effort,
+    near: int | None,
+    seen: float,
+) -> JobCheck:
     segment = group.segment
     doubt = obstacle(segment.stream(), effort)
     if doubt:
@@ -116,8 +137,3 @@ def _add(groups: list[_Group], own: _Group) -> None:
     groups[-1].jobs += own.jobs
     groups[-1].blocks += own.blocks
     groups[-1].last = own.last
-
-
-def _nearest(groups: list[_Group], segment: Segment, iteration: int) -> list[_Group]:
-    begun = [group for group in groups if group.segment is segment and group.first <= iteration]
-    return begun[-1:]

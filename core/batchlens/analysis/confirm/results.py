@@ -14,11 +14,19 @@ DOES_NOT_FIT: Result = "does-not-fit"
 CANNOT_TELL: Result = "cannot-tell"
 
 Doubt = Literal[
-    "no-loss", "few-lines", "early", "wild", "weak", "much-to-read", "slow-orders", "remote"
+    "no-loss",
+    "few-lines",
+    "early",
+    "wild",
+    "weak",
+    "much-to-read",
+    "slow-orders",
+    "remote",
+    "unreadable",
 ]
 """Why the loss cannot tell."""
-NOT_TRIED: tuple[Doubt, ...] = "much-to-read", "slow-orders", "remote"
-"""The doubts that asking for the check would remove."""
+NOT_TRIED: tuple[Doubt, ...] = "much-to-read", "slow-orders", "remote", "unreadable"
+"""The doubts that asking for the check would remove, or explain."""
 
 
 class Wiggles(NamedTuple):

@@ -31,6 +31,11 @@ class Spike:
         return self.loss - self.level
 
     @property
+    def came_straight_back(self) -> bool:
+        """Whether it was back within two lines of its peak."""
+        return bool(self.recovered and self.recovered <= self.peak + 2 * (self.onset - self.before))
+
+    @property
     def severity(self) -> tuple[bool, bool, float]:
         """Higher is worse: a NaN loss, then a NaN gradient, then the largest rise."""
         return math.isinf(self.loss), self.has_nan_gradient, self.rise

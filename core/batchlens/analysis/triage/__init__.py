@@ -1,6 +1,6 @@
 """Whether a range's windows are unusual for their run, and which ones."""
 
-from batchlens.analysis.triage.incident import Example, Incident, PriorRead
+from batchlens.analysis.triage.incident import Example, Incident, PriorRead, check_order
 from batchlens.analysis.triage.pipeline import triage
 from batchlens.analysis.triage.results import Evidence, Frequency, Reason, Suspect, Triage
 from batchlens.analysis.triage.scope import LEAD_IN, Scope, around, default_scope, triage_range
@@ -19,6 +19,7 @@ __all__ = [
     "Suspect",
     "Triage",
     "around",
+    "check_order",
     "default_scope",
     "triage",
     "triage_range",

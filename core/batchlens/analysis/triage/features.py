@@ -14,6 +14,8 @@ PHRASE = 16
 """Tokens that make a repeat more than a coincidence."""
 _BLOCK = 64
 _DEEPEST_INDENT = 120  # Tokens. A longer blank stretch is judged like any other text.
+_BEST_PAIR = -1  # Bits. A few set phrases must not make up for the rest.
+_FEW_WORDS = 0.06  # Added to the share of words, so that a block with hardly any says little.
 _FILLER = 2**30  # Ids from here up fill a row, and never repeat.
 
 
@@ -87,8 +89,27 @@ class WindowFeatures:
     @cached_property
     def bits(self) -> tuple[Array, Array]:
         """Each block's mean surprise, and what the order of its tokens adds to that."""
-        alone, from_order = self.language.model.bits(self.tokens)
+        alone, from_order = self._token_bits
         return self.by_block(alone), self.by_block(from_order)
+
+    @cached_property
+    def word_disorder(self) -> Array:
+        """What their order adds to the surprise of each block's words.
+
+        The pairs inside a word stay as they are when words are shuffled, so they are left out.
+        """
+        begins = (self._kinds & np.uint8(Spelling.WORD) > 0).view(np.uint8)
+        added = np.maximum(self._token_bits[1], np.float32(_BEST_PAIR))
+        added *= begins
+        return np.asarray(self.by_block(added) / (self.by_block(begins) + _FEW_WORDS))
+
+    @cached_property
+    def _token_bits(self) -> tuple[Array, Array]:
+        return self.language.model.bits(self.tokens)
+
+    @cached_property
+    def _kinds(self) -> Array:
+        return self.language.spellings.take(self.tokens[:, 1:], mode="clip")
 
     @cached_property
     def distinct(self) -> Array:
@@ -102,7 +123,7 @@ class WindowFeatures:
     @cached_property
     def spelled(self) -> dict[Spelling, Array]:
         """Each block's share of tokens of each kind. Without a tokenizer they are all 0."""
-        kinds = self.language.spellings.take(self.tokens[:, 1:], mode="clip")
+        kinds = self._kinds
         wanted = Spelling.CAPITALS, Spelling.DIGITS, Spelling.SHORT
         return {kind: self.by_block((kinds & np.uint8(kind) > 0).view(np.uint8)) for kind in wanted}
 

@@ -1,12 +1,17 @@
 """All that a report on a triage says, as plain values."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import chain, zip_longest
 
+from batchlens.analysis.confirm import BEFORE_TRIAGE, OrderCheck, confirm
 from batchlens.analysis.provenance import Provenance, provenance_along
-from batchlens.analysis.spikes import Spike, find_spikes, is_on_line
+from batchlens.analysis.spikes import Spike
+from batchlens.analysis.triage.causes import Cause, Circumstances, causes_in_data
+from batchlens.analysis.triage.onset import spikes_on_line
+from batchlens.analysis.triage.other_jobs import OtherRead, other_reads
 from batchlens.analysis.triage.prior_reads import (
     EarlierRead,
     LoggedStep,
@@ -52,6 +57,8 @@ class Incident:
     scope: Scope | Selection
     """What was examined: iterations, or a selection of sample ids."""
     result: Triage
+    order_check: OrderCheck
+    """Whether the loss follows the order that these windows are of."""
 
     def __post_init__(self) -> None:
         if isinstance(self.scope, Scope):
@@ -87,7 +94,7 @@ class Incident:
         if not scope or self.stream != "train":
             return None
         near = [s for s in self._spikes if _leads_to(s, scope.first, scope.last)]
-        return scope.spike or max(near, key=lambda spike: spike.rise, default=None)
+        return scope.spike or max(near, key=lambda spike: spike.severity, default=None)
 
     @cached_property
     def spike_before_failure(self) -> Spike | None:
@@ -97,6 +104,27 @@ class Incident:
             return None
         recent = (s for s in self._spikes if s.onset < scope.first <= s.peak + LEAD_IN)
         return next(recent, None)
+
+    @cached_property
+    def other_reads(self) -> list[OtherRead]:
+        """The other jobs that read the batch at which the trouble began."""
+        scope = self.iterations
+        if not scope or self.stream != "train":
+            return []
+        if self.spike:
+            return other_reads(self.run, self.spike.onset)
+        if scope.failure:
+            return other_reads(self.run, scope.last)
+        return other_reads(self.run, self.result.standing_out[0]) if self.result.evidence else []
+
+    @cached_property
+    def causes(self) -> list[Cause]:
+        """The likeliest first."""
+        scope, others = self.iterations, self.other_reads
+        if not scope or self.stream != "train":
+            return causes_in_data(self.result)
+        around = Circumstances(self.run, scope.first, scope.last, self.spike, others)
+        return around.causes(self.result)
 
     @cached_property
     def provenance(self) -> Provenance:
@@ -150,7 +178,10 @@ class Incident:
     @cached_property
     def examples(self) -> list[Example]:
         """A few suspects, the worst of each piece of evidence first. This searches the orders."""
-        suspects = self._shown()
+        return self.examples_among(self.result.suspects)
+
+    def examples_among(self, candidates: Sequence[Suspect]) -> list[Example]:
+        suspects = self._shown(candidates)
         trained = [s for s in suspects if s.iteration and self.stream == "train"]
         reads = dict(zip(map(id, trained), earlier_reads(self.run, trained), strict=True))
         return [self._example(suspect, reads.get(id(suspect))) for suspect in suspects]
@@ -188,6 +219,9 @@ class Incident:
         return {
             **self.result.as_dict(top),
             "contradictions": self.contradictions,
+            "order_check": self.order_check.as_dict(),
+            "causes": [{"kind": cause.kind, "message": cause.message} for cause in self.causes],
+            "other_jobs": list(map(_other_read_as_dict, self.other_reads)),
             "iteration_range": scope and [scope.first, scope.last],
             "job": self.job,
             "rolled_back": self.is_rolled_back,
@@ -203,13 +237,9 @@ class Incident:
     @cached_property
     def _spikes(self) -> list[Spike]:
         """Those of this line."""
-        log = self.run.log
-        if not log:
-            return []
-        return [spike for spike in find_spikes(log) if is_on_line(spike, log)]
+        return spikes_on_line(self.run.log)
 
-    def _shown(self) -> list[Suspect]:
-        suspects = self.result.suspects
+    def _shown(self, suspects: Sequence[Suspect]) -> list[Suspect]:
         crowds = [
             [s for s in suspects if s.sample in samples and s.stands_out]
             for samples in (set(found.samples) for found in self.result.evidence[:_EXAMPLES])
@@ -239,13 +269,23 @@ class Incident:
             return None
         norm_before, norm = self.gradient_norms or (math.nan, math.nan)
         return {
+            "kind": spike.kind,
             "onset": spike.onset,
             "peak": spike.peak,
+            "recovered": spike.recovered,
             "loss_before": _figure(spike.level),
             "loss": _figure(spike.loss),
             "gradient_norm_before": _figure(norm_before),
             "gradient_norm": _figure(norm),
         }
+
+
+def check_order(run: Run, scope: Scope | Selection) -> OrderCheck:
+    """Hold the loss against the order that these windows are of, as far as that is cheap."""
+    if isinstance(scope, Selection):
+        return confirm(run, effort=BEFORE_TRIAGE, near=scope.segment.first_iteration)
+    near = scope.spike.onset if scope.spike else scope.last
+    return confirm(scope.line_in(run), effort=BEFORE_TRIAGE, near=near)
 
 
 def _leads_to(spike: Spike, first: int, last: int) -> bool:
@@ -255,6 +295,16 @@ def _leads_to(spike: Spike, first: int, last: int) -> bool:
 def _figure(value: float) -> float | None:
     """Return a rounded value, or None for NaN and infinity, which JSON lacks."""
     return float(f"{value:.6g}") if math.isfinite(value) else None
+
+
+def _other_read_as_dict(read: OtherRead) -> dict[str, object]:
+    return {
+        "job": read.job,
+        "iteration": read.iteration,
+        "loss": _figure(read.logged.loss),
+        "loss_before": _figure(read.logged.loss_before),
+        "spiked": read.spiked,
+    }
 
 
 def _example_as_dict(example: Example) -> dict[str, object]:

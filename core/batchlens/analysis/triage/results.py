@@ -1,9 +1,10 @@
 """What a triage finds, as plain values."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Literal
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 from batchlens.analysis.triage.skip_flag import NO_SKIP, Skip, skip_for
 from batchlens.common.phrases import counted
@@ -30,6 +31,9 @@ class Frequency:
     others: int
     """The windows that they were compared with."""
     batch_size: int | None
+    found: int = 0
+    among: int = 0
+    """If the verdict rests on them: how many such windows were found, and among how many."""
 
     def __str__(self) -> str:
         return self.in_words("it")
@@ -39,6 +43,12 @@ class Frequency:
             return "the run has no other windows to compare with"
         if not self.alike:
             return f"none like {pronoun} in {counted(self.others, 'other window')}"
+        if self.found > 1:
+            expected = self.alike / self.others * self.among
+            by_chance = f"{expected:.0f}" if expected >= 10 else f"{expected:.2g}"
+            return f"chance would put {by_chance} such windows there, not {self.found:,}"
+        if self.found:
+            return f"only 1 window in {round(self.others / self.alike):,} is this extreme"
         if not self.batch_size:
             return f"about 1 window in {round(self.others / self.alike):,} is this extreme"
         every = self.others / self.alike / self.batch_size
@@ -106,6 +116,16 @@ class Evidence:
         }
 
 
+class CommonSource(NamedTuple):
+    corpus: Path
+    document: int | None
+    suspects: int
+    among: int
+
+    def as_dict(self) -> dict[str, object]:
+        return {**self._asdict(), "corpus": str(self.corpus)}
+
+
 @dataclass
 class Triage:
     examined: int
@@ -118,6 +138,7 @@ class Triage:
     """The windows from outside the range that it was compared with."""
     is_firm: bool = True
     """False for the first suspects, while more controls are being read."""
+    is_of_blend: bool = False
     skip: Skip = NO_SKIP
     run: Run | None = field(default=None, repr=False, compare=False)
     """None unless the windows are of the train stream, which alone can be skipped."""
@@ -166,10 +187,26 @@ class Triage:
                 {"corpus": str(g[0].corpus.prefix), "document": g[0].document, "suspects": len(g)}
                 for g in self.by_document()[:top]
             ],
+            "common_source": self.common_source and self.common_source.as_dict(),
             "iterations": [{"iteration": i, "suspects": n} for i, n in self.iterations.items()],
             "skip_flag": self.skip_flag,
             "skip_remark": self.skip_remark,
         }
+
+    @property
+    def common_source(self) -> CommonSource | None:
+        """The document, or else the corpus of a blend, that most of the odd windows come from."""
+        odd = [suspect for suspect in self.suspects if suspect.stands_out]
+        if len(odd) < 2:
+            return None
+        by_document = Counter((suspect.corpus.prefix, suspect.document) for suspect in odd)
+        (prefix, document), count = by_document.most_common(1)[0]
+        if 2 * count > len(odd):
+            return CommonSource(prefix, document, count, len(odd))
+        prefix, count = Counter(suspect.corpus.prefix for suspect in odd).most_common(1)[0]
+        if self.is_of_blend and count >= 3 and 3 * count >= 2 * len(odd):
+            return CommonSource(prefix, None, count, len(odd))
+        return None
 
     def by_document(self) -> list[list[Suspect]]:
         grouped = defaultdict(list)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from batchlens.analysis.spikes import Spike, find_spikes, is_on_line
+from batchlens.analysis.triage.onset import pointed_at
 from batchlens.analysis.triage.pipeline import OnFirst, triage
 from batchlens.analysis.triage.results import Triage
 from batchlens.config.missing import known
@@ -97,9 +98,12 @@ def triage_range(run: Run, scope: Scope, on_first: OnFirst | None = None) -> Tri
         return on_first and on_first(_merged([*done, first]))
 
     run = scope.line_in(run)
-    for piece in select_iterations(run, scope.stream, scope.first, scope.last):
+    pieces = select_iterations(run, scope.stream, scope.first, scope.last)
+    log = run.log if scope.stream == "train" else None
+    onset = pointed_at(log, scope.first, scope.last).tolist()
+    for piece in pieces:
         reads = _reads(piece, scope)
-        done.append(triage(run, piece.stream, reads, show_first if on_first else None))
+        done.append(triage(run, piece.stream, reads, show_first if on_first else None, onset))
     return _merged(done)
 
 

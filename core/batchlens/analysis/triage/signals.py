@@ -1,5 +1,6 @@
 """What can be unusual about one window. A new signal is a class, and a line in SIGNALS."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -34,6 +35,8 @@ class Signal(ABC):
     """The least distance above the median that matters, even if all other windows are alike."""
     exact: bool = field(default=False, kw_only=True)
     """Whether it points at the very tokens. Such a reason is given first."""
+    blatant: float = field(default=math.inf, kw_only=True)
+    """A window with this measure is listed although other junk outranks it, unless it is common."""
 
     @abstractmethod
     def measure(self, features: WindowFeatures) -> Array:
@@ -63,7 +66,13 @@ def _extent(flags: Bools) -> range:
 
 class ShortPeriod(Signal):
     def measure(self, features: WindowFeatures) -> Array:
-        return np.array([len(span) for _, span in _periodic(features.tokens)])
+        # Such a run holds each of its phrases many times, which rules out most windows quickly.
+        ordered, gap = features.sorted_phrases, LEAST_REPEATS - PHRASE
+        rows = np.flatnonzero((ordered[:, gap:] == ordered[:, :-gap]).any(axis=1))
+        lengths = np.zeros(len(ordered))
+        if len(rows):
+            lengths[rows] = [len(span) for _, span in _periodic(features.tokens[rows])]
+        return lengths
 
     def explain(self, features: WindowFeatures, row: int, usual: float) -> Explanation:
         period, span = _periodic(features.tokens[row : row + 1])[0]
@@ -80,7 +89,8 @@ def _periodic(tokens: Array) -> list[tuple[int, range]]:
         aligned = same[:, : same.shape[1] // 16 * 16].reshape(len(same), -1, 16)
         words = np.ascontiguousarray(aligned).view(np.uint64)
         all_same = (words[..., 0] & words[..., 1]) == 0x0101010101010101
-        for row in np.flatnonzero(all_same.any(axis=1)):
+        enough = max(1, (LEAST_REPEATS - 1) * period // 16 - 1)
+        for row in np.flatnonzero(np.count_nonzero(all_same, axis=1) >= enough):
             run = longest_run(same[row])
             span = range(run.start, run.stop + period)
             if len(span) >= LEAST_REPEATS * period and len(span) > len(found[row][1]):
@@ -118,11 +128,11 @@ class BlockSignal(Signal):
     wording: str
 
     def measure(self, features: WindowFeatures) -> Array:
-        return np.asarray(self._stretches(self.by_block(features), features.blocks).max(axis=1))
+        return self._highest(self.by_block(features), features.blocks)
 
     def explain(self, features: WindowFeatures, row: int, usual: float) -> Explanation:
         values = self.by_block(features)[row : row + 1]
-        value = self._stretches(values, features.blocks[row : row + 1]).max()
+        value = self._highest(values, features.blocks[row : row + 1])[0]
         blocks = _heaviest(values[0, : features.blocks[row]] - (value + usual) / 2)
         span = range(1 + blocks.start * features.block, 1 + blocks.stop * features.block)
         tokens = features.text(row)[span.start : span.stop]
@@ -137,14 +147,16 @@ class BlockSignal(Signal):
         )
         return Explanation(message, span, len(tokens) // 2)
 
-    def _stretches(self, values: Array, counts: Array) -> Array:
-        """Return the mean of the stretch that ends at each block, or −∞ where none does."""
-        totals = np.cumsum(values, axis=1)
-        ends = np.arange(1, values.shape[1] + 1)
-        if self.blocks < values.shape[1]:
-            totals[:, self.blocks :] -= totals[:, : -self.blocks].copy()
-        sizes = np.minimum(counts, self.blocks)[:, None]
-        return np.where((sizes <= ends) & (ends <= counts[:, None]), totals / sizes, -np.inf)
+    def _highest(self, values: Array, counts: Array) -> Array:
+        """Return each row's highest mean of a stretch, among its first `counts` blocks."""
+        totals = values.cumsum(axis=1)
+        whole = totals[np.arange(len(counts)), counts - 1] / counts
+        if self.blocks >= values.shape[1]:
+            return np.asarray(whole)
+        sums = totals[:, self.blocks - 1 :].copy()
+        sums[:, 1:] -= totals[:, : -self.blocks]
+        sums[np.arange(self.blocks, values.shape[1] + 1) > counts[:, None]] = -np.inf
+        return np.asarray(np.where(counts < self.blocks, whole, sums.max(axis=1) / self.blocks))
 
 
 def _heaviest(values: Array) -> range:
@@ -201,6 +213,10 @@ def _disorder(features: WindowFeatures) -> Array:
     return features.bits[1]
 
 
+def _word_disorder(features: WindowFeatures) -> Array:
+    return features.word_disorder
+
+
 def _noise(features: WindowFeatures) -> Array:
     return np.add(*features.bits)
 
@@ -242,6 +258,7 @@ _SHORT = "pieces of one or two bytes" + _SHARE
 _RARE = "rare tokens, as in {example}: {value:.1f} bits each, where {usual:.1f} is usual"
 _NOISE = "hard to predict, as in {example}: {value:.1f} bits a token, where {usual:.1f} is usual"
 _JUMBLED = "tokens in an unusual order, as in {example}"
+_SHUFFLED = "words in an unusual order, as in {example}"
 _FEW = "mostly {commonest}: {value:.0%} of the tokens are distinct, where {usual:.0%} is usual"
 _MANY = "{value:.0%} of the tokens are distinct, as in {example}, where {usual:.0%} is usual"
 _ALPHABET = "a few tokens in no order, such as {commonest}"
@@ -255,15 +272,17 @@ def _at_each_scale(
 
 
 SIGNALS: tuple[Signal, ...] = (
-    ShortPeriod("repeats", margin=LEAST_REPEATS - 1, exact=True),
+    ShortPeriod("repeats", margin=LEAST_REPEATS - 1, exact=True, blatant=4 * LEAST_REPEATS),
     UnknownIds("unknown-ids", margin=0.01, exact=True),
     BrokenText("invalid-utf8", margin=4),
     BlockSignal("eod-storm", margin=0.12, blocks=1, by_block=_eods, wording=_MANY_EODS, exact=True),
-    Repeats("long-repeats", margin=0.15, times=2),
+    Repeats("long-repeats", margin=0.15, times=2, blatant=0.5),
+    Repeats("long-repeats", margin=0.1, times=3),
     Repeats("long-repeats", margin=0.05, times=8),
     *_at_each_scale("surprising", margin=1, by_block=_surprise, wording=_RARE),
     *_at_each_scale("surprising", margin=1, by_block=_noise, wording=_NOISE),
     *_at_each_scale("jumbled", margin=0.6, by_block=_disorder, wording=_JUMBLED),
+    *_at_each_scale("jumbled", margin=0.6, by_block=_word_disorder, wording=_SHUFFLED),
     *_at_each_scale("few-distinct", margin=0.2, by_block=_sameness, wording=_FEW),
     *_at_each_scale("few-distinct", margin=0.12, by_block=_small_alphabet, wording=_ALPHABET),
     *_at_each_scale("capitals", margin=0.2, by_block=_capitals, wording="capitals" + _SHARE),

@@ -3,6 +3,8 @@
 A run's batches are all drawn alike. So, of the few most extreme windows among the range and its
 controls, each is as likely to lie in one batch as in any other, and a binomial tail says how
 surprising it is that several lie in the same one.
+
+The batches at which the loss rose are tested as if they had been asked about alone.
 """
 
 import math
@@ -18,6 +20,7 @@ from batchlens.common.arrays import Array, Bools, Ints, groups, ints
 CROWD_CHANCE, LONE_CHANCE = 0.025, 0.025
 """How often a clean range may be called unusual for several windows, and for one."""
 _STRICTER = 5  # For a further finding: a true one should not bring a false one with it.
+_AWAY_FROM_ONSET = 2  # Times as strict, to pay for testing the onset by itself.
 _TRIES = 90  # The signals and the ranks tried in a batch are worth so many independent tests.
 _ODD = math.log(10)  # Only the top tenth of a signal is searched for crowds.
 _WAYS = 3  # The signals whose mean rarity is a window's score.
@@ -47,7 +50,8 @@ class Finding:
 class Significance:
     """The rows of each array are the range's windows, and then the controls."""
 
-    def __init__(self, rarity: Array, keys: Array, batches: Ints) -> None:
+    def __init__(self, rarity: Array, keys: Array, batches: Ints, at_onset: Bools) -> None:
+        """`at_onset` marks the range's windows to which the log points."""
         self.rarity = rarity
         self._keys = keys
         self.examined = len(batches)
@@ -55,7 +59,9 @@ class Significance:
         self.overall: Array = overall(rarity)
         self._control_scores = np.sort(self.overall[self.examined :])
         self._unexplained: Bools = np.ones(len(rarity), bool)
-        self._nearest_miss = math.inf
+        self._at_onset = at_onset & ~at_onset.all()
+        self.nearest_miss = math.inf
+        """The least chance of a crowd that more controls may yet confirm."""
         self.findings: list[Finding] = []
         self._find_crowds(np.unique(batches, return_inverse=True)[1])
         if batches.min() < batches.max():
@@ -73,22 +79,46 @@ class Significance:
             # One window's evidence is how many others are unlike it, so that count goes on.
             is_sure = len(self.findings[0].windows) > 1 and self.findings[0].chance < _SURE
             return is_sure and self.controls >= 2 * self.examined
-        alike = self.alike(int(self.overall[: self.examined].argmax()))
-        is_common = alike * self.examined > 4 * LONE_CHANCE * self.controls
-        return alike >= _ENOUGH_ALIKE and is_common and self._nearest_miss > 1
+        return self.nearest_miss > 1 and all(map(self._is_common, self._oddest(1)))
+
+    def _oddest(self, count: int) -> list[int]:
+        """Return the oddest unexplained windows of the onset, and then those of the range."""
+        scores = np.where(self._unexplained, self.overall, 0)[: self.examined]
+        ranked = np.argsort(-scores, kind="stable")
+        oddest = [*ranked[self._at_onset[ranked]][:count].tolist(), *ranked[:count].tolist()]
+        return list(dict.fromkeys(oddest))
+
+    def _rivals(self, window: int) -> int:
+        """Return how many windows had the same chance as this one to be picked out."""
+        if self._at_onset[window]:
+            return int(self._at_onset.sum())
+        return self.examined * (_AWAY_FROM_ONSET if self._at_onset.any() else 1)
+
+    def _is_common(self, window: int) -> bool:
+        alike = self.alike(window)
+        is_frequent = alike * self._rivals(window) > 4 * LONE_CHANCE * self.controls
+        return alike >= _ENOUGH_ALIKE and is_frequent
 
     def _find_crowds(self, batches: Ints, strictness: int = 1) -> None:
         sizes = np.bincount(batches)
+        tries = self._tries(batches)
         for _ in range(_ROUNDS):
             best: dict[int, Finding] = {}
-            crowds = [*self._sharing(batches, sizes), *self._extreme(batches, sizes)]
+            crowds = [*self._sharing(batches, sizes, tries), *self._extreme(batches, sizes, tries)]
             for crowd in sorted(crowds, key=lambda crowd: crowd.chance):
                 best.setdefault(int(batches[crowd.windows[0]]), crowd)
                 if crowd.alike < _ENOUGH_ALIKE or self.controls < self.examined:
-                    self._nearest_miss = min(self._nearest_miss, crowd.chance * strictness)
+                    self.nearest_miss = min(self.nearest_miss, crowd.chance * strictness)
             admitted = [self._admit(crowd, CROWD_CHANCE / strictness) for crowd in best.values()]
             if not any(admitted):
                 return
+
+    def _tries(self, batches: Ints) -> Array:
+        """Return, for each batch, the number of batches that share its allowance of chance."""
+        is_onset = np.bincount(batches, ~self._at_onset) == 0
+        if not is_onset.any():
+            return np.full(len(is_onset), len(is_onset))
+        return np.where(is_onset, is_onset.sum(), _AWAY_FROM_ONSET * len(is_onset))
 
     def _admit(self, finding: Finding, most: float) -> bool:
         admitted = finding.chance <= most / (_STRICTER if self.findings else 1)
@@ -97,7 +127,7 @@ class Significance:
             self._unexplained[finding.windows] = False
         return admitted
 
-    def _extreme(self, batches: Ints, sizes: Ints) -> Iterator[Finding]:
+    def _extreme(self, batches: Ints, sizes: Ints, tries: Array) -> Iterator[Finding]:
         """Yield, for each signal and batch, the least likely crowd of its top windows."""
         total = len(self.rarity)
         for scores in (*self.rarity.T, self.overall):
@@ -107,7 +137,8 @@ class Significance:
             batch = batches[own]
             count = 1 + np.arange(len(own)) - batch.searchsorted(batch)
             as_high = len(odd) - np.sort(scores[odd]).searchsorted(scores[own])
-            chance = _log_tail(count, as_high, sizes[batch] / total) + math.log(_TRIES * len(sizes))
+            chance = _log_tail(count, as_high, sizes[batch] / total)
+            chance += np.log(_TRIES * tries[batch])
             likely = np.flatnonzero((count > 1) & (chance < 0))
             for number, places in groups(batch[likely]):
                 last = likely[places[chance[likely[places]].argmin()]]
@@ -116,7 +147,7 @@ class Significance:
                 alike = int(as_high[last] - count[last])
                 yield Finding(windows, size, alike, total - size, math.exp(chance[last]))
 
-    def _sharing(self, batches: Ints, sizes: Ints) -> Iterator[Finding]:
+    def _sharing(self, batches: Ints, sizes: Ints, tries: Array) -> Iterator[Finding]:
         """Yield the windows of a batch that have something in common which few others have."""
         total = len(self.rarity)
         own = np.flatnonzero(self._unexplained[: self.examined])
@@ -129,8 +160,8 @@ class Significance:
             found, counts = np.unique(cells, return_counts=True)
             holders = everywhere[found // len(sizes)]
             size = sizes[found % len(sizes)]
-            tries = np.log(len(KEYS) * len(sizes) * total / holders)
-            chance = _log_tail(counts, holders, size / total) + tries
+            chance = _log_tail(counts, holders, size / total)
+            chance += np.log(len(KEYS) * tries[found % len(sizes)] * total / holders)
             for n in np.flatnonzero((counts > 1) & (chance < 0)):
                 # Copies share their phrases too, and are better described as copies.
                 if not explained[windows := own[cells == found[n]]].all():
@@ -147,13 +178,17 @@ class Significance:
         if self.controls < self.examined:  # Then the range itself shows best what is usual.
             anchor = min(ANCHOR, len(scores) // 2 + 1)
             runner_up = max(runner_up, np.sort(scores)[-anchor] + math.log(anchor))
-        for window in np.argsort(-scores[: self.examined], kind="stable")[:ANCHOR].tolist():
-            alike = self.alike(window)
+        elsewhere = scores[: self.examined][~self._at_onset]
+        for window in self._oddest(ANCHOR):
+            alike, others = self.alike(window), self.controls
+            if self._at_onset[window]:  # The rest of the range is then among its controls.
+                alike += int((elsewhere >= scores[window]).sum())
+                others += len(elsewhere)
             # A rank cannot be rarer than the controls are many, so a lead on them all counts too.
             lead = max(0, scores[window] - runner_up)
-            chance = (alike + 1) * self.examined / len(scores) * math.exp(-lead)
+            chance = (alike + 1) * self._rivals(window) / len(scores) * math.exp(-lead)
             if scores[window] > _ODD:
-                lone = Finding(ints([window]), self.examined, alike, self.controls, chance)
+                lone = Finding(ints([window]), self.examined, alike, others, chance)
                 self._admit(lone, LONE_CHANCE)
 
 

@@ -14,13 +14,14 @@ from batchlens.analysis.triage.rarity import ANCHOR
 from batchlens.analysis.triage.results import Evidence, Frequency, Reason, Suspect
 from batchlens.analysis.triage.signals import SIGNALS, quoted
 from batchlens.analysis.triage.significance import Finding, Significance
-from batchlens.common.arrays import Array, groups, starts_of
+from batchlens.common.arrays import Array, Bools, Ints, groups, starts_of
 from batchlens.common.progress import report
 from batchlens.order.dataset import Spans
 from batchlens.run.stream import NEVER, Reads
 
 _LISTED = math.log(2000)  # The rarity at which a window is listed, though it does not stand out.
 _LISTED_LEAD = 1.5  # A small run has no window that rare, so this lead on its oddest few will do.
+_UNCOMMON, _MOST_BLATANT = math.log(20), 20
 _MENTIONED = math.log(100)  # The rarity of a further reason.
 _DIGITS = 1 / math.log(10)
 
@@ -44,6 +45,7 @@ class SuspectList:
         least = min(_LISTED, math.log(max(2, len(scores) / ANCHOR)) + _LISTED_LEAD)
         listed = scores[: self.significance.examined] >= least
         listed[list(self._findings)] = True
+        listed[self._blatant(left_out=~listed)] = True
         numbers = np.flatnonzero(listed)
         found = dict[int, Suspect]()
         for part, places in groups(self.measured.part[numbers]):
@@ -56,6 +58,13 @@ class SuspectList:
                     found[window] = self._suspect(window, spans.select(own), features, row)
         return found
 
+    def _blatant(self, left_out: Bools) -> Ints:
+        """Return a few windows that are plainly junk, but less rare than the range's other junk."""
+        is_blatant = self.measured.values >= [signal.blatant for signal in SIGNALS]
+        is_blatant &= self.significance.rarity[: len(left_out)] > _UNCOMMON
+        found = np.flatnonzero(is_blatant.any(axis=1) & left_out)
+        return found[np.argsort(-self.significance.overall[found], kind="stable")[:_MOST_BLATANT]]
+
     def evidence(self) -> Iterator[Evidence]:
         for finding in self.significance.findings:
             suspects = [self.suspects[window] for window in finding.windows.tolist()]
@@ -64,8 +73,12 @@ class SuspectList:
                 sorted({s.iteration for s in suspects if s.iteration is not None}),
                 [suspect.sample for suspect in suspects],
                 finding.among,
-                Frequency(finding.alike, finding.others, self.batch_size),
+                self._frequency_of(finding),
             )
+
+    def _frequency_of(self, finding: Finding) -> Frequency:
+        found = len(finding.windows)
+        return Frequency(finding.alike, finding.others, self.batch_size, found, finding.among)
 
     @cached_property
     def _findings(self) -> dict[int, Finding]:
@@ -83,9 +96,10 @@ class SuspectList:
         frequency = Frequency(significance.alike(window), significance.controls, self.batch_size)
         if finding and finding.key is not None:
             reasons.insert(0, self._shared(window, finding, spans, features, row))
-            frequency = Frequency(finding.alike, finding.others, self.batch_size)
         if finding:  # Those that the verdict rests on come before all others.
             score += self._highest
+            if finding.key is not None or frequency.alike:
+                frequency = self._frequency_of(finding)
         middle = (reasons[0].span.start + reasons[0].span.stop) // 2
         holder = starts_of(spans.length).searchsorted(middle, "right") - 1
         iteration = int(self.reads.iterations[window])

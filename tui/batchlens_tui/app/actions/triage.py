@@ -5,7 +5,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from batchlens.analysis.triage import LEAD_IN, Incident, Scope, around, triage, triage_range
+from batchlens.analysis.confirm import OrderCheck
+from batchlens.analysis.triage import (
+    LEAD_IN,
+    Incident,
+    Scope,
+    around,
+    check_order,
+    triage,
+    triage_range,
+)
 from batchlens.analysis.triage.scope import earliest_cause
 from batchlens.config.kinds import RANGES
 from batchlens.run.selection import select_samples
@@ -18,7 +27,6 @@ from batchlens_tui.app.model.triage_report import report_on
 from batchlens_tui.app.model.view import Place, View
 from batchlens_tui.app.model.workspace import Workspace
 from batchlens_tui.app.state import BATCH, TIMELINE
-from batchlens_tui.reports.triage import verdict
 
 _SAMPLES_AHEAD = 1024  # What is examined where there are no iterations.
 
@@ -103,7 +111,7 @@ def in_the_background(context: Context, scope: Callable[[], Scope | None], news:
             state.suspects = found
             state.results = found
             state.result = -1
-        said = " ".join(filter(None, [f"{news}.", found.doubt, verdict(found.result)]))
+        said = " ".join(filter(None, [f"{news}.", found.doubt, found.verdict]))
         context.say(f"{said} L report", "bad")
 
     context.worker.submit("watch", work, examined, context.fail)
@@ -115,10 +123,13 @@ def suspects_of(
     run, stream = view.run, view.stream
     if isinstance(scope, range):
         chosen = select_samples(view.segment, stream.name, scope)
-        incident = Incident(run, chosen, triage(run, stream, chosen.reads()))
+        incident = Incident(
+            run, chosen, triage(run, stream, chosen.reads()), check_order(run, chosen)
+        )
         places = [view.at_sample(s.sample, s.iteration) for s in incident.result.suspects]
         return Suspects(view, (scope[0], scope[-1]), incident, places)
-    incident = Incident(run, scope, triage_range(run, scope))
+    order_check = check_order(run, scope) if is_report_due else OrderCheck([])
+    incident = Incident(run, scope, triage_range(run, scope), order_check)
     places = []
     for suspect in incident.result.suspects:
         its_view = workspace.view_of(run.segment_at(suspect.iteration or 1), stream.name)
@@ -141,7 +152,7 @@ def _examine(context: Context, view: View, scope: Scope | range, only_sorts: boo
         if found.places and (found.result.verdict == "unusual" or only_sorts):
             visit(context, found, 0, tab=BATCH)
             keys, style = "n next · z report", "accent"
-        said = f"{verdict(found.result)} {keys}"
+        said = f"{found.verdict} {keys}"
         context.say(f"{found.doubt} {said}".lstrip(), "bad" if found.doubt else style)
 
     context.work(work, examined)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from batchlens.analysis.triage import Incident, Skip, Suspect, Triage
 from batchlens_tui.app.model.view import Place, View
-from batchlens_tui.reports.triage import doubt
+from batchlens_tui.reports.triage import doubt, verdict
 
 
 @dataclass(eq=False)
@@ -19,10 +19,13 @@ class Suspects:
     ticked: set[int] = field(default_factory=set)
     """The numbers of those that the skip flag covers."""
     doubt: str = field(init=False)
+    verdict: str = field(init=False)
 
     def __post_init__(self) -> None:
         self.ticked = {n for n, suspect in enumerate(self.result.suspects) if suspect.stands_out}
-        self.doubt = doubt(self.incident)  # This opens files, so not while the report is drawn.
+        # These open files, so not while the report is drawn.
+        self.doubt = doubt(self.incident)
+        self.verdict = verdict(self.incident)
         self._by_place = dict(zip(self.places[::-1], self.result.suspects[::-1], strict=True))
 
     @property
@@ -30,8 +33,13 @@ class Suspects:
         return self.incident.result
 
     @property
+    def chosen(self) -> list[Suspect]:
+        """Those that are ticked, worst first."""
+        return [self.result.suspects[number] for number in sorted(self.ticked)]
+
+    @property
     def skip(self) -> Skip:
-        return self.result.skip_of([self.result.suspects[number] for number in self.ticked])
+        return self.result.skip_of(self.chosen)
 
     def covers(self, view: View, at: int) -> bool:
         alike = view is self.view or (view.schedule and view.stream.name == self.incident.stream)

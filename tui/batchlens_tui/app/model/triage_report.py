@@ -35,21 +35,23 @@ def report_on(found: Suspects, timeline: Timeline, go: Callable[[int], object]) 
         ]
 
     heading = f"Triage of {wording.extent(found.incident)}"
-    return Report(heading, lines(), lambda: wording.markdown(found.incident, found.skip))
+    return Report(heading, lines(), lambda: wording.markdown(found.incident, found.chosen))
 
 
 def _account(found: Suspects, timeline: Timeline) -> Iterator[Line]:
     incident, skip = found.incident, found.skip
     if found.doubt:
         yield Line(found.doubt, "bad strong")
-        yield from (Line(f"✗ {each}", "bad") for each in incident.contradictions)
-    yield Line(
-        wording.verdict(found.result), "warn strong" if found.result.evidence else "good strong"
-    )
+        yield from (Line(f"✗ {each}", "bad") for each in wording.contradictions(incident))
+    yield Line(found.verdict, "warn strong" if incident.causes else "good strong")
     yield from map(Line, wording.occasion(incident))
     if timeline.loss and incident.iterations and incident.stream == "train":
         yield Line(picture=partial(_chart, found, timeline))
-    yield from (Line(line, "quiet") for line in wording.evidence(found.result))
+    yield from (Line(line, "quiet") for line in wording.evidence(incident))
+    causes = wording.causes(incident)
+    if causes:
+        yield Line(wording.causes_title(incident), "strong")
+    yield from map(Line, causes)
     yield from map(Line, wording.next_steps(incident))
     if skip.flag:
         yield Line(f"To skip the ticked batches: {skip.flag}", "accent")
