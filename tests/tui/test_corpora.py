@@ -76,7 +76,7 @@ def heading_of_list(screen):
 @pytest.mark.parametrize("size", [(80, 24), WIDE, (200, 55)])
 async def test_names_lose_what_they_share(blend, size):
     async with using(blend, size=size) as user:
-        assert re.findall(r"■ (\S+)", user.screen) == list(WEIGHTS)
+        assert re.findall(r"■ (\S+)", await user.press("shift+tab")) == list(WEIGHTS)
         assert "meg_ds" not in user.screen
         assert list(table_of(await user.press("3"))) == list(WEIGHTS)
 
@@ -86,8 +86,8 @@ async def test_names_too_long_for_their_column_stay_apart():
     for seed, name in enumerate(names):
         write_corpus(prefix_of(name), random_documents(seed, 50))
     async with using(blend_of(dict.fromkeys(names, 1))) as user:
-        assert len(set(re.findall(r"■ (\S+)", user.screen))) == 3
         assert len(set(re.findall(r"(\S+) +[━┃]{8}", user.screen.split("╰")[0]))) == 3
+        assert len(set(re.findall(r"■ (\S+)", await user.press("shift+tab")))) == 3
 
 
 async def test_a_small_weight_does_not_read_as_none(blend):
@@ -119,7 +119,7 @@ async def test_the_corpora_of_a_batch_add_up_to_it(blend, size):
 
 async def test_many_epochs_are_flagged_on_a_small_screen(blend):
     async with using(blend.replace("--train-iters 4", "--train-iters 40")) as user:
-        assert "60%!" in line_with("■ code", user.screen)
+        assert "epochs!" in line_with("■ code", await user.press("shift+tab"))
 
 
 async def test_preshuffled_data_has_no_column_that_says_nothing(pile):

@@ -77,11 +77,10 @@ async def test_a_large_batch_on_a_small_screen(here):
         bound = eods[len(eods) // 2]
         passing = sum(count > bound for count in eods)
         assert f": {passing} of 512" in await user.answer("&", f"eod:>{bound}")
-        first = user.screen
-        assert await user.press("space") != first
-        assert await user.press("b") == first
-        assert await user.press("ctrl+d") != first
-        assert await user.press("ctrl+u") == first
+        first = user.screen.replace("▶", "─")  # The selected document follows the page.
+        for forth, back in ("space", "b"), ("ctrl+d", "ctrl+u"):
+            assert (await user.press(forth)).replace("▶", "─") != first
+            assert (await user.press(back)).replace("▶", "─") == first
 
 
 async def test_a_document_is_copied_and_written_to_a_completed_path(here):
@@ -117,5 +116,5 @@ async def test_the_token_view_shows_positions_and_where_attention_is_cut(here):
     async with using(flags, size=(80, 40)) as user:
         screen = await user.press("t")
         assert "1 attention cut" in screen
-        rows = [line.strip("│ ").split() for line in screen.splitlines() if " pos " in line]
+        rows = [line.strip("│ ").split() for line in screen.splitlines() if "pos " in line]
         assert rows[:2] == [["pos", "0", "1", "2"], ["pos", "║0", "1", "2"]]

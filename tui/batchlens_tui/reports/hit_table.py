@@ -22,6 +22,7 @@ class HitTable:
 
     def __init__(self, search: Search) -> None:
         self._run, self._logged_until = search.run, search.logged_until
+        self._is_read = search.run.plan.is_training_run
         corpora = search.corpora()
         self._corpus_width = max(len("corpus"), *(len(str(each.prefix)) for each in corpora))
         self._document_width = max(len("document"), *(len(str(len(each))) for each in corpora))
@@ -70,7 +71,7 @@ class HitTable:
     def _row(self, corpus: str, document: str, offset: str, read: str, text: str) -> str:
         corpus = corpus.ljust(self._corpus_width)
         document = document.rjust(self._document_width)
-        when = read.ljust(_READ_WIDTH) + "  " if self._run.plan.is_training_run else ""
+        when = read.ljust(_READ_WIDTH) + "  " if self._is_read else ""
         return f"  {corpus}  {document}  {offset.rjust(_OFFSET_WIDTH)}  {when}{text}".rstrip()
 
     def _reads(self, group: HitGroup, document_of_hit: Array) -> list[list[str]]:

@@ -34,7 +34,9 @@ def summary_row(summary: BatchSummary, width: int) -> Row:
 
 def _checks(summary: BatchSummary) -> Iterator[Row]:
     view, size = summary.place.view, summary.place.size
-    windows = counted(size, "window") if summary.read == size else f"{summary.read:,} of {size:,}"
+    windows = (
+        counted(size, "window") if summary.read == size else f"{summary.read:,}/{size:,} windows"
+    )
     if summary.read and view.window_length:
         verdict = " ✓", "good"
         if summary.wrong_lengths:

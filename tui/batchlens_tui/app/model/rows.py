@@ -10,7 +10,7 @@ from rich.cells import cell_len, set_cell_size
 Row = list[tuple[str, str]]
 """Pieces of text, each with the names of its looks."""
 
-_NUMBER_GOES_ON = re.compile(r"[.,]?\d|[%KMBT]\b|[eE][-+]?\d")
+_NUMBER_GOES_ON = re.compile(r"[.,]?\d|[%KMBT]\b|[eE][-+]?\d|(?<=\d[eE])[-+]\d")
 _LAST_NUMBER = re.compile(r"(?<![\w.,])\d[\d.,]{0,24}(?:[eE][-+]?\d*)?\Z")
 
 
