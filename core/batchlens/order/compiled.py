@@ -30,6 +30,10 @@ def kernels(plain_seconds: float) -> Any | None:
         return _load()
 
 
+def are_allowed() -> bool:
+    return os.environ.get("BATCHLENS_KERNELS") != "never"
+
+
 def can_keep_machine_code() -> bool:
     """Return whether numba can save machine code. A call fails if it tries to and cannot."""
     import tempfile

@@ -78,7 +78,7 @@ class DatasetBuilder:
 
     def corpora_that_stop(self) -> Iterator[tuple[Path, TrainerStops]]:
         """Yield every corpus on which the trainer would stop at its start, with the reason."""
-        if self._plan.index_maps or not self._plan.trainer:
+        if self._plan.index_maps or self._plan.loader or not self._plan.trainer:
             return
         for plan in self._plan.streams.values():
             if known(plan.corpora) and self._exists(plan):

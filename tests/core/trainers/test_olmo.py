@@ -92,6 +92,8 @@ def test_a_checkpoint_is_placed_by_those_before_it(trainer):
 def test_a_stretch_that_misses_its_counters_is_refused_alone(trainer):
     run = simulation(trainer).job(9, saves=(4, 9)).job(40, after=9, batch=12, saves=(20, 40))
     remove("*.log", "step9*")
+    for config in Path("run").glob("step*/config.yaml"):  # It would tell where the job began.
+        config.write_text(config.read_text().replace("step9-unsharded", "latest"))
     assert "step20" in refusal("dump run --iteration 12")
     assert_reads("run", run, 1, 4)
     assert_reads("run", run, 21, 40)

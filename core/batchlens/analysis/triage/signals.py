@@ -14,7 +14,7 @@ from batchlens.common.arrays import Array, Bools, longest_run
 from batchlens.common.escapes import escape
 from batchlens.common.phrases import counted
 
-LONGEST_PERIOD, LEAST_REPEATS = 13, 32  # The rule that OLMo 2 published.
+LONGEST_PERIOD, LEAST_REPEATS = 13, 32  # A published rule: docs/triage.md has its source.
 _QUOTED = 32  # Characters of text in a reason.
 _QUOTED_IDS = 6
 _NAMED = 3  # The commonest tokens of a stretch that a reason names.

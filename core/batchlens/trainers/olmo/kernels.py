@@ -57,23 +57,31 @@ def draw_block(state: Array, increment: Array, partners: Array) -> Any:
     """
     high, low, top = state[0], state[1], state[2]
     plus_high, plus_low = increment[0], increment[1]
-    place = top
     mask = np.uint64(2**32 - 1)
+    while mask and top <= mask >> _ONE:
+        mask >>= _ONE
+    # In nearly every block the mask stays the same, and the loop is quicker for knowing that.
+    may_narrow = top <= (mask >> _ONE) + np.uint64(len(partners))
+    count = np.uint64(0)
     for _ in range(len(partners) // 2):
         high, low = step(high, low, _MULTIPLIER_HIGH, _MULTIPLIER_LOW, plus_high, plus_low)
         mixed, turn = high ^ low, high >> np.uint64(58)
         word = (mixed >> turn) | (mixed << ((np.uint64(64) - turn) & np.uint64(63)))
+        if not may_narrow:
+            first, second = word & mask, (word >> np.uint64(32)) & mask
+            partners[count] = first
+            count += np.uint64(first + count <= top)  # A branch would be mispredicted.
+            partners[count] = second
+            count += np.uint64(second + count <= top)
+            continue
         for half in (word, word >> np.uint64(32)):
-            while place <= mask >> _ONE:
-                if not place:
-                    state[2] = 0
-                    return np.int64(top)
-                mask >>= _ONE
-            drawn = half & mask
-            partners[top - place] = drawn
-            place -= np.uint64(drawn <= place)  # A branch would be mispredicted.
-    state[0], state[1], state[2] = high, low, place
-    return np.int64(top - place)
+            if count < top:
+                if top - count <= mask >> _ONE:
+                    mask >>= _ONE
+                partners[count] = half & mask
+                count += np.uint64((half & mask) + count <= top)
+    state[0], state[1], state[2] = high, low, top - count
+    return np.int64(count)
 
 
 @compile_loop

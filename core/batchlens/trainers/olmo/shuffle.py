@@ -6,6 +6,7 @@ so the answers are kept.
 """
 
 import importlib
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
@@ -17,8 +18,9 @@ import numpy as np
 from batchlens.cache.entry import Cached, Sink
 from batchlens.common import memory
 from batchlens.common.arrays import Array, Ints, distinct, groups, ints, joined, numbers, pieces
+from batchlens.common.phrases import byte_size
 from batchlens.common.progress import report
-from batchlens.errors import DataError
+from batchlens.errors import DataError, SettingError
 from batchlens.order import compiled
 
 MOST_ENTRIES = 2**32 - 1  # The trainers keep the order as uint32.
@@ -49,8 +51,9 @@ class Shuffle(ABC):
 
 
 def shuffle_of(size: int, seed: int) -> Shuffle:
-    seconds = 0.0 if size <= _SHUFFLED_WHOLE else size * 3e-8
-    if compiled.kernels(seconds):
+    # A long order may be in the cache, so the kernels are not loaded to decide this.
+    is_long = size > _SHUFFLED_WHOLE and compiled.are_allowed()
+    if is_long or compiled.kernels(plain_seconds=0):
         return _followed(size, seed)
     return _whole(size, seed)
 
@@ -109,7 +112,6 @@ class WholeShuffle(Shuffle):
 class FollowedShuffle(Shuffle):
     def __init__(self, size: int, seed: int) -> None:
         super().__init__(size, seed)
-        self._kernels: Any = importlib.import_module(f"{__package__}.kernels")
         generator = np.random.PCG64(seed).state["state"]
         self._first_state = np.array([*divmod(generator["state"], 2**64), size - 1], np.uint64)
         self._increment = np.array(divmod(generator["inc"], 2**64), np.uint64)
@@ -120,6 +122,15 @@ class FollowedShuffle(Shuffle):
         """Places, ascending, with their values."""
         self._labels: tuple[bytes, Array] | None = None
         self._lock = RLock()
+
+    @cached_property
+    def _kernels(self) -> Any:
+        if not compiled.kernels(plain_seconds=math.inf):
+            raise SettingError(
+                f"Following a shuffle of {self.size:,} windows needs numba. To shuffle them all in "
+                f"{byte_size(4 * self.size)} of memory instead, set BATCHLENS_KERNELS=never"
+            )
+        return importlib.import_module(f"{__package__}.kernels")
 
     def at(self, places: Ints) -> Ints:
         values = np.empty_like(places)
