@@ -198,8 +198,10 @@ def _gather(
 
     workers = min(sum(corpus.is_remote for corpus, _ in shares), _REMOTE_CORPORA_AT_ONCE)
     for (_, places), read in zip(shares, in_threads(read_share, shares, workers), strict=True):
-        lengths = spans.length[places]
-        moves = np.column_stack([starts[places], starts_of(lengths), lengths])
-        for there, here, length in moves.tolist():
+        here = 0
+        for there, length in zip(
+            starts[places].tolist(), spans.length[places].tolist(), strict=True
+        ):
             tokens[there : there + length] = read[here : here + length]
+            here += length
     return tokens

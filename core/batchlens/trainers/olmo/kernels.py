@@ -22,7 +22,7 @@ from batchlens.order.kernels import compile_loop, prefetch
 
 _MULTIPLIER_HIGH, _MULTIPLIER_LOW = np.uint64(0x2360ED051FC65DA4), np.uint64(0x4385DF649FCCF645)
 _NONE = -1
-_AHEAD = 64
+_NEAR, _AHEAD = 16, 64  # How many swaps before its turn a place is prefetched.
 _ONE = np.uint64(1)
 
 
@@ -118,36 +118,42 @@ def _take(place: Any, places: Array, sieve: Array, heads: Array, nexts: Array) -
 
 
 @compile_loop
-def undo_block(
+def sift_block(partners: Array, sieve: Array, always_from: Any, likely: Array) -> Any:
+    """List the swaps whose partners may be watched, and return how many. It has no branch."""
+    count = np.uint64(0)
+    last_bucket = np.uint64(len(sieve) * 8 - 1)
+    for n in range(np.uint64(len(partners))):
+        bucket = partners[n] & last_bucket
+        is_marked = sieve[bucket >> np.uint64(3)] >> (bucket & np.uint64(7)) & _ONE
+        likely[count] = n
+        count += is_marked | np.uint64(partners[n] >= always_from)
+    return count
+
+
+@compile_loop
+def undo_swaps(
     top: int,
     partners: Array,
+    likely: Array,
     wanted: Array,
+    joining: int,
     places: Array,
     sieve: Array,
     heads: Array,
     nexts: Array,
 ) -> None:
-    """Undo a block's swaps. A wanted place, of the ascending ones, joins in at its own swap."""
-    bottom = top - len(partners) + 1
-    joining = np.searchsorted(wanted, bottom)
-    any_joins = joining < len(wanted) and wanted[joining] <= top
-    # Sieve first, with no branch. Within the block, an item can move only to the block's places.
-    likely = np.empty(len(partners), np.int32)
-    count = np.uint64(0)
-    always_from = np.uint32(0 if any_joins else bottom)
-    for n in range(np.uint64(len(partners))):
-        likely[count] = n
-        count += _is_marked(sieve, partners[n]) | np.uint64(partners[n] >= always_from)
-    for left in range(np.int64(count) - 1, -1, -1):
-        prefetch(heads, np.intp(partners[likely[max(0, left - 16)]] & (len(heads) - 1)))
+    """Undo some of a block's swaps. Each wanted place, from number `joining`, joins at its own."""
+    for left in range(len(likely) - 1, -1, -1):
+        if left >= _NEAR:
+            prefetch(heads, np.intp(partners[likely[left - _NEAR]] & (len(heads) - 1)))
         place, partner = top - likely[left], np.int64(partners[likely[left]])
-        item = heads[partner & (len(heads) - 1)]
+        item = np.int64(heads[partner & (len(heads) - 1)])
         while item != _NONE and places[item] != partner:
-            item = nexts[item]
+            item = np.int64(nexts[item])
         if item != _NONE:
             _take(partner, places, sieve, heads, nexts)
-            _watch(np.int64(item), place, places, sieve, heads, nexts)
-        if any_joins and joining < len(wanted) and wanted[joining] == place:
+            _watch(item, place, places, sieve, heads, nexts)
+        if joining < len(wanted) and wanted[joining] == place:
             _watch(joining, partner, places, sieve, heads, nexts)
             joining += 1
 

@@ -31,6 +31,8 @@ _MOST_FOLLOWED = 2**20
 _KEPT_PAGES = 256
 _TASK = "Following the shuffle"
 
+_Table = tuple[Ints, Array, Array, Array]
+
 
 class Shuffle(ABC):
     def __init__(self, size: int, seed: int) -> None:
@@ -268,8 +270,18 @@ class FollowedShuffle(Shuffle):
             if top >= max(1, wanted[0]):
                 report(_TASK, self.size + top, 2 * self.size)
                 count = self._kernels.draw_block(state.copy(), self._increment, partners)
-                self._kernels.undo_block(top, partners[:count], wanted, *table)
+                self._undo_block(top, partners[:count], wanted, table)
         return table[0]
+
+    def _undo_block(self, top: int, partners: Array, wanted: Ints, table: _Table) -> None:
+        bottom = top - len(partners) + 1
+        joining, stop = wanted.searchsorted([bottom, top + 1]).tolist()
+        # The sieve does not know of the block's own moves, which lead to the block's own places.
+        # An item that joins may be anywhere.
+        always_from = np.uint32(0 if joining < stop else bottom)
+        likely = np.empty(len(partners), np.int32)
+        count = self._kernels.sift_block(partners, table[1], always_from, likely)
+        self._kernels.undo_swaps(top, partners, likely[:count], wanted, joining, *table)
 
     def _places(self, values: Ints) -> Ints:
         table = _table(len(values))
@@ -284,7 +296,7 @@ def _in_pieces(items: Ints) -> Iterator[Ints]:
         yield items[piece.start : piece.stop]
 
 
-def _table(items: int) -> tuple[Ints, Array, Array, Array]:
+def _table(items: int) -> _Table:
     """Return each item's place, the sieve, each bucket's first item, and each item's next."""
     buckets = 2 ** min(23, max(18, items.bit_length() + 5))
     sieve = np.zeros(buckets // 8, np.uint8)
