@@ -19,7 +19,7 @@ import obstore
 
 from batchlens.common import threads
 from batchlens.common.progress import report
-from batchlens.errors import BatchlensError, NoAnswer, ServerError
+from batchlens.errors import BatchlensError, NoAnswer, NoSuchFile, ServerError
 from batchlens.storage import failures
 from batchlens.storage.allowance import HUB_SECONDS, current_allowance
 from batchlens.storage.servers import server_of
@@ -77,7 +77,10 @@ class Transfer:
             paths = [*found["common_prefixes"], *(file["path"] for file in found["objects"])]
             return sorted(path.rpartition("/")[2] for path in paths)
 
-        return self._wait_for(self._retried(ask))
+        try:
+            return self._wait_for(self._retried(ask))
+        except NoSuchFile:  # The bucket is missing.
+            return []
 
     def fetch(
         self, ranges: Sequence[range], receive: Callable[[range, bytes, Version], None]

@@ -114,7 +114,7 @@ def test_a_missing_corpus_is_named(server, command):
         ("s3://bucket/train.sh", "download it first"),
     ],
 )
-def test_an_address_that_cannot_be_read(url, cause):
+def test_an_address_that_cannot_be_read(server, url, cause):
     assert cause in refusal("dump --sample 0", url)
 
 

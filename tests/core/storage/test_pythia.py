@@ -1,9 +1,16 @@
 """Pythia by name, against a stand-in for the hub that has the published sizes."""
 
+import time
+
 import numpy as np
 import pytest
 
 import batchlens
+from batchlens.common.progress import Observer, observed_by
+from batchlens.errors import Cancelled
+from batchlens.storage.allowance import HUB_REQUESTS
+from batchlens.storage.servers import server_of
+from batchlens.storage.urls import as_path
 from stand_in_hub import Held, batch_of, index_of, text_of
 from support import cli, random_documents, refusal, windows, write_corpus
 
@@ -108,6 +115,25 @@ def test_a_path_map_leads_to_a_downloaded_copy(hub, here):
     moved = f"--path-map hf://datasets/EleutherAI/{DEDUPED}=pile"
     assert windows("pythia-70m-deduped --sample 2", moved) == stored[2:]
     assert not hub.files.requests
+
+
+def test_requests_wait_when_the_hubs_rate_limit_is_used_up(hub):
+    run = batchlens.open_run("pythia-70m")
+    host = server_of(as_path("hf://datasets/any/other/file"))[0].host
+    host.request_times.extend([time.monotonic()] * HUB_REQUESTS)
+    hub.requests.clear()
+
+    class Impatient(Observer):
+        waits = 0
+
+        def progress(self, task, done, total):
+            self.waits += "rate limit" in task
+            if self.waits > 3:
+                raise Cancelled
+
+    with observed_by(Impatient()), pytest.raises(Cancelled):
+        run.window(0)
+    assert not hub.requests
 
 
 def test_triage_keeps_under_the_hubs_rate_limit(hub):

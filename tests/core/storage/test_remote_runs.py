@@ -8,7 +8,17 @@ import numpy as np
 import pytest
 
 import batchlens
-from support import CORPORA, DATA, cli, digest, random_documents, refusal, windows, write_corpus
+from batchlens.storage import remote
+from support import (
+    CORPORA,
+    DATA,
+    cli,
+    digest,
+    refusal,
+    windows,
+    write_corpus,
+    write_sparse_corpus,
+)
 
 ADVICE = DATA.parents[1] / "field/data/advice"
 LOG = ADVICE / "s3.log"
@@ -82,9 +92,9 @@ def test_commands_answer_as_on_a_local_blend(bucket, in_data, command):
         "--train-iters 30 --split 8,1,1 --eval-iters 0 --data-path 2 corpora/web 1 corpora/code"
     )
     local = cli(command, flags)
-    remote = cli(command, flags.replace("corpora/", "s3://bucket/"))
-    assert "s3://bucket/web" in remote.out
-    assert remote.out.replace("s3://bucket/", "corpora/") == local.out
+    on_s3 = cli(command, flags.replace("corpora/", "s3://bucket/"))
+    assert "s3://bucket/web" in on_s3.out
+    assert on_s3.out.replace("s3://bucket/", "corpora/") == local.out
 
 
 def test_a_path_map_points_at_a_web_server(bucket, server):
@@ -116,13 +126,16 @@ def test_shards_on_a_server_that_cannot_list(bucket, server, by_a_shard):
     assert windows(f"{server.url}/bucket/{named}") == windows(CORPORA / sharded_prefix())
 
 
-def test_the_index_is_fetched_once(server, served):
-    write_corpus(served / "web", random_documents(0, 30_000, longest=5))
+@pytest.mark.parametrize("is_large", [False, True])
+def test_the_index_is_fetched_once(server, served, monkeypatch, is_large):
+    if is_large:
+        monkeypatch.setattr(remote, "_SMALL_INDEX", 0)
+    write_sparse_corpus(served / "web", [3] * 30_000)
     run = f"--trainer megatron --data-path {server.url}/web --seq-length 8 --split 1,0,0"
-    run += " --train-samples 999 --global-batch-size 3 --eval-iters 0"
+    run += " --train-samples 9999 --global-batch-size 200 --eval-iters 0"
     windows(run, "--iteration 1")
     server.requests.clear()
-    windows(run, "--iteration 200")
+    windows(run, "--iteration 40")
     assert server.bytes_asked(".idx") == 0
 
 
