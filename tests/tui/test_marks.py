@@ -56,6 +56,16 @@ async def test_m_on_a_mark_edits_its_note_and_d_deletes_it(log):
     assert marks(log) == []
 
 
+async def test_a_loss_curve_alone_can_be_marked(here):
+    log = append(lines(1, 30))
+    async with using(log) as user:
+        await user.press("j", "j", "m", "enter")
+        await user.press("j", "'")
+        await user.press("enter")
+        assert user.app.state.cursor == 3
+    assert [mark["iteration"] for mark in marks(log)] == [3]
+
+
 async def test_the_list_leads_to_a_window_that_was_rolled_back(log):
     sample = dump(log, "--iteration 25")[2]["sample"]
     cli("marks", log, "--add --sample", sample)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from batchlens.common.arrays import Array, ints
-from batchlens.errors import BatchlensError, RangeError
+from batchlens.errors import BatchlensError, DataError, RangeError, SettingError
 from batchlens.marks.mark import Kind, Mark, StoredDocument
 from batchlens.run.address import Address, digest_at, digest_of, is_in_its_batch, segment_of
 from batchlens.run.corpus_names import is_same_corpus, listed_paths
@@ -32,7 +32,13 @@ class CheckedMark:
 
 def mark_iteration(run: Run, address: Address, note: str) -> Mark:
     address = replace(address, sample=None, token=0)
-    return _new(run, "iteration", address, None, digest_at(run, address), note)
+    if not address.iteration:
+        raise RangeError("There is no iteration 0: they count from 1")
+    try:
+        digest = digest_at(run, address)
+    except (DataError, SettingError):  # A note on a loss curve is worth keeping without the data.
+        digest = ""
+    return _new(run, "iteration", address, None, digest, note)
 
 
 def mark_window(
@@ -56,6 +62,8 @@ def mark_document(run: Run, prefix: Path, number: int, note: str, token: int = 0
 
 
 def check(run: Run, mark: Mark) -> CheckedMark:
+    if not mark.digest:
+        return CheckedMark(mark, "unchecked", "the data could not be read when it was marked")
     try:
         return _checked(run, mark)
     except RangeError as error:

@@ -160,6 +160,12 @@ def test_a_mark_says_when_the_order_has_changed(run):
     assert marks(run, "--seed 5")[0]["status"] == "changed"
 
 
+def test_an_iteration_can_be_marked_without_the_data(run):
+    shutil.rmtree("corpora")
+    add(run, "--iteration 7")
+    assert [(mark["iteration"], mark["status"]) for mark in marks(run)] == [(7, "unchecked")]
+
+
 def test_marks_are_listed_when_the_data_is_gone(run):
     add(run, "--sample 20 --note kept")
     shutil.rmtree("corpora")

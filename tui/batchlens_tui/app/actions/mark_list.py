@@ -18,7 +18,7 @@ from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.addresses import place_at
 from batchlens_tui.app.model.dialogs import Line, Prompt, Report
 from batchlens_tui.app.model.view import Place
-from batchlens_tui.app.state import BATCH
+from batchlens_tui.app.state import BATCH, TIMELINE
 from batchlens_tui.reports import marks as wording
 from batchlens_tui.terminal import table_lines
 
@@ -100,7 +100,10 @@ def _visit(context: Context, checked: CheckedMark) -> None:
     mark, workspace = checked.mark, context.workspace
     address = mark.address
     if not context.state.place:
-        context.say("A mark's place needs the run's settings: press o", "warn")
+        with context.state.together():  # Without the run's settings, there is only the curve.
+            context.state.cursor = address.iteration or context.state.cursor
+            context.state.zoom = None
+            context.state.tab = TIMELINE
         return
     if checked.status != "same":
         context.say(wording.doubt(checked), "warn")

@@ -95,13 +95,17 @@ def mark_here(context: Context, choice: int = 0) -> None:
 
 def _targets(context: Context) -> list[_Target]:
     """Return what `m` can mark here, the likeliest first."""
-    state, run = context.state, context.workspace.run
-    place = context.place
+    state, place = context.state, context.state.place
+    if not state.workspace:
+        return []
+    run = state.workspace.run
     if state.tab == DOCUMENT and state.document:
         document = state.document
         return [_document(context, document.prefix, document.number, document.marked.start)]
     if state.tab == TIMELINE:
         return [_iteration(context, "train", state.cursor)] if state.cursor else []
+    if not place:
+        return []
     view, frame = place.view, state.frame
     if view.of_documents:
         return [_document(context, view.stream.dataset.parts[0].corpus.prefix, place.row, 0)]

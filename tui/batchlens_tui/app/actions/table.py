@@ -174,7 +174,7 @@ SECTIONS = {
         Action("", "merge", "the selected corpora; from the palette", merge.merge_marked, (CORPORA, *PANELS)),
     ),
     "Marks": (
-        _placed("m", "mark", "this window, document or iteration, with a note", marking.mark_here, (*IN_RUN, DOCUMENT)),
+        Action("m", "mark", "this window, document or iteration, with a note", marking.mark_here, (*IN_RUN, DOCUMENT)),
         _placed("M", "mark suspects", "those that are ticked in the last triage", marking.mark_suspects),
         Action("'", "marks", "list them, trace them, or clean them out", mark_list.show),
     ),
