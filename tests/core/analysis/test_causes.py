@@ -74,8 +74,8 @@ def test_a_changed_mixture_is_never_called_not_in_the_data(ends):
 
 
 def test_a_jump_in_the_learning_rate_but_not_its_warm_up():
-    rates = {i: i / 20_000 for i in range(1, 21)} | {149: 0.05}
-    log = write_log(header(), lines(jumping(150, 170), rates=rates))
+    rates = {i: i / 20_000 for i in range(1, 21)} | {169: 0.05}
+    log = write_log(header(), lines(jumping(170, 190), rates=rates))
     assert kinds(triage(log)) == ["learning-rate"]
     assert kinds(triage(log, "--range 1 20")) == []
     assert "The loss took 21 iterations to come back" in cli("triage", log).out
@@ -96,10 +96,10 @@ def test_the_onset_is_weighed_as_if_it_were_asked_about_alone():
     calm = write_log(header(), lines(losses(260)))
     for iteration in np.linspace(300, 1000, 6, dtype=int).tolist():
         spoil(calm, iteration)
-    spoil(calm, 150)
-    assert triage(calm, "--range 150 150")["verdict"] == "unusual"
-    assert triage(calm, "--range 140 150")["verdict"] == "ordinary"
-    assert triage(write_log(header(), lines(jumping(150))))["standing_out"] == [150]
+    spoil(calm, 170)
+    assert triage(calm, "--range 170 170")["verdict"] == "unusual"
+    assert triage(calm, "--range 160 170")["verdict"] == "ordinary"
+    assert triage(write_log(header(), lines(jumping(170))))["standing_out"] == [170]
 
 
 def test_triage_leads_with_a_warning_if_the_loss_does_not_follow():
