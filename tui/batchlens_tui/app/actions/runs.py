@@ -14,6 +14,7 @@ from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
 from batchlens_tui.app.actions import memory
 from batchlens_tui.app.actions.context import Context
+from batchlens_tui.app.actions.documents import open_document
 from batchlens_tui.app.model.batch import Listing
 from batchlens_tui.app.model.dialogs import Choice, Menu
 from batchlens_tui.app.model.memory import Recalled
@@ -125,6 +126,9 @@ def take_over(context: Context, opened: Opened) -> None:
 
 def choose(context: Context, row: DatasetRow) -> None:
     state, workspace = context.state, context.workspace
+    if row.corpus and row.segment.config.token_format:  # No index lists its documents.
+        open_document(context, row.corpus, 0)
+        return
 
     def locate() -> View:
         if row.corpus:

@@ -12,6 +12,7 @@ from batchlens.errors import Cancelled, explain
 from batchlens.run.run import Run
 from batchlens.sources.inputs import Inputs
 from batchlens_tui.app.actions.context import Context
+from batchlens_tui.app.actions.documents import open_document
 from batchlens_tui.app.model.corpora import Corpora
 from batchlens_tui.app.model.dialogs import Line, Report
 from batchlens_tui.app.model.findings import lines_of, marked_warnings
@@ -106,6 +107,9 @@ def way_to(context: Context, run: Run, finding: Finding) -> Callable[[], None] |
 
 def _go(context: Context, run: Run, finding: Finding) -> None:
     state, workspace = context.state, context.workspace
+    if finding.corpus and run.config.token_format:  # No index lists its documents.
+        open_document(context, finding.corpus, next(iter(finding.documents), 0))
+        return
 
     def locate() -> Place:
         if finding.iteration or not finding.corpus:
