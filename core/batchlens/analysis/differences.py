@@ -126,7 +126,7 @@ def _stated_weights(plan: RunPlan) -> dict[Path, float]:
 def changed_weights(
     before: Mapping[Path, float], after: Mapping[Path, float]
 ) -> list[ChangedWeight]:
-    """Return those that changed, by the largest factor first. The rest mostly just make room."""
+    """Return those that changed, the largest change first."""
     changed = []
     for path in {**before, **after}:
         old = before.get(path, 0)
@@ -137,10 +137,8 @@ def changed_weights(
 
 
 def _size(change: ChangedWeight) -> tuple[float, float]:
-    factor = math.inf
-    if change.old and change.new:
-        factor = round(abs(math.log(change.new / change.old)), 6)
-    return factor, abs(change.new - change.old)
+    gain = round(change.new - change.old, 9)
+    return abs(gain), gain
 
 
 def changed_arguments(before: Mapping[str, str], after: Mapping[str, str]) -> list[ChangedSetting]:

@@ -4,7 +4,7 @@ import io
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,7 @@ from batchlens.common.phrases import counted
 from batchlens.common.progress import note, report
 from batchlens.config.settings import SEQ_LENGTH
 from batchlens.corpus import output
+from batchlens.corpus.paths import names_of
 from batchlens.corpus.writer import write_corpus
 from batchlens.errors import DataError, MissingSetting, SettingError
 from batchlens.run import guard
@@ -47,11 +48,11 @@ def format_of(path: str) -> str:
     return _FORMAT_BY_SUFFIX.get(Path(path).suffix, "text")
 
 
-def _source(span: Span) -> str:
+def _source(names: Mapping[Path, str], span: Span) -> str:
     if span.document is None:
         return f"{span.length} of padding"
     tokens = f"{span.offset}:{span.offset + span.length}"
-    return f"{span.corpus.name} document {span.document} [{tokens}]"
+    return f"{names.get(span.corpus.prefix, span.corpus.name)} document {span.document} [{tokens}]"
 
 
 def _span_json(span: Span) -> dict[str, object]:
@@ -109,10 +110,11 @@ class Export:
 
     def text(self) -> Iterator[str]:
         vocabulary = self._run.text.vocabulary
+        names = names_of(self._run.prefixes)
         for windows, place, (iteration, _, _) in self._windows():
             documents = windows.documents(place)
             tokens = windows.token_stretches(place)
-            sources = ", ".join(map(_source, documents[:4]))
+            sources = ", ".join(_source(names, span) for span in documents[:4])
             more = f" and {len(documents) - 4} more" if documents[4:] else ""
             when = "" if iteration is None else f", iteration {iteration}{self._step(iteration)}"
             masked = ", masked by the instance filter" if windows.is_masked(place) else ""

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 from batchlens.analysis.triage import (
     Incident,
@@ -53,14 +54,14 @@ def _examine(run: Run, options: Config) -> Incident:
             )
         chosen = select_samples(run.segment, stream, samples)
         order_check = check_order(run, chosen)
-        result = triage(run, chosen.stream, chosen.reads(), _show_first)
+        result = triage(run, chosen.stream, chosen.reads(), partial(_show_first, run))
         return Incident(run, chosen, result, order_check)
     scope = Scope(*iterations, stream=stream) if iterations else _scope_from_log(run)
     if has_rank:
         dp_rank, global_rank = options[shared.DP_RANK], options[shared.GLOBAL_RANK]
         scope = replace(scope, dp_rank=dp_rank, global_rank=global_rank)
     order_check = check_order(run, scope)
-    return Incident(run, scope, triage_range(run, scope, _show_first), order_check)
+    return Incident(run, scope, triage_range(run, scope, partial(_show_first, run)), order_check)
 
 
 def _scope_from_log(run: Run) -> Scope:
@@ -79,11 +80,11 @@ def _scope_from_log(run: Run) -> Scope:
     return scope
 
 
-def _show_first(first: Triage) -> None:
+def _show_first(run: Run, first: Triage) -> None:
     if first.suspects:
         terminal.print_err(words.so_far(first), "dim")
     for suspect in first.suspects[:_LISTED_FIRST]:
-        terminal.print_err(f"  {words.place_of(suspect)}: {suspect.reasons[0].message}", "dim")
+        terminal.print_err(f"  {words.place_of(suspect, run)}: {suspect.reasons[0].message}", "dim")
 
 
 def _show(incident: Incident, top: int | None) -> None:
@@ -110,13 +111,13 @@ def _show(incident: Incident, top: int | None) -> None:
         terminal.print_out(result.skip_remark)
     if result.suspects:
         _show_suspects(incident, top or (_LISTED if result.evidence else _LISTED_IF_ORDINARY))
-        _show_documents(result)
+        _show_documents(result, incident.run)
         _show_iterations(result, incident.run)
 
 
 def _show_suspects(incident: Incident, count: int) -> None:
     for suspect in incident.result.suspects[:count]:
-        terminal.print_out(f"\n{words.place_of(suspect)}", "bold")
+        terminal.print_out(f"\n{words.place_of(suspect, incident.run)}", "bold")
         for reason in words.reasons(suspect):
             terminal.print_out(f"  {reason}")
         excerpt = " ".join(incident.excerpt(suspect).split())[:_EXCERPT]
@@ -126,11 +127,13 @@ def _show_suspects(incident: Incident, count: int) -> None:
         terminal.print_out(f"  {' '.join(sentences)}")
 
 
-def _show_documents(result: Triage) -> None:
+def _show_documents(result: Triage, run: Run) -> None:
     repeated = [group for group in result.by_document()[:10] if len(group) > 1]
     if repeated:
         terminal.print_out("\nDocuments behind several suspects", "bold")
-        rows = [(words.source_of(group[0]), counted(len(group), "window")) for group in repeated]
+        rows = [
+            (words.source_of(group[0], run), counted(len(group), "window")) for group in repeated
+        ]
         terminal.print_table(rows, heading=False)
 
 

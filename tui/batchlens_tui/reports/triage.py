@@ -11,7 +11,8 @@ from batchlens.analysis.triage.results import CommonSource
 from batchlens.analysis.triage.scope import earliest_cause
 from batchlens.common.escapes import as_command
 from batchlens.common.phrases import counted, listed
-from batchlens.corpus.paths import short_name
+from batchlens.corpus.paths import names_of, short_name
+from batchlens.run.run import Run
 from batchlens.sources.logs.lines import Lines
 from batchlens.sources.logs.logged_job import Failure
 from batchlens.sources.logs.training_log import TrainingLog
@@ -218,13 +219,14 @@ def skip_advice(result: Triage) -> str:
     return f"To skip these batches: {result.skip_flag}"
 
 
-def place_of(suspect: Suspect) -> str:
+def place_of(suspect: Suspect, run: Run) -> str:
     when = "" if suspect.iteration is None else f", iteration {suspect.iteration}"
-    return f"sample {suspect.sample}{when}: {source_of(suspect)}"
+    return f"sample {suspect.sample}{when}: {source_of(suspect, run)}"
 
 
-def source_of(suspect: Suspect) -> str:
-    return f"{suspect.corpus.name} document {suspect.document}"
+def source_of(suspect: Suspect, run: Run) -> str:
+    name = names_of(run.prefixes).get(suspect.corpus.prefix, suspect.corpus.name)
+    return f"{name} document {suspect.document}"
 
 
 def reasons(suspect: Suspect) -> list[str]:
@@ -294,7 +296,7 @@ def _paragraphs(incident: Incident, ticked: Sequence[Suspect] | None) -> Iterato
         yield f"Unticked, and so left out from here on: {counted(unticked, 'odd window')}."
     for example in examples:
         suspect = example.suspect
-        yield f"{code(place_of(suspect))}: {suspect.frequency}."
+        yield f"{code(place_of(suspect, incident.run))}: {suspect.frequency}."
         yield _list([*map(code, reasons(suspect)), *history(example)])
         lines = example.excerpt[:_EXCERPT_CHARACTERS].split("\n")[:_EXCERPT_LINES]
         yield fenced("\n".join(lines), "text")

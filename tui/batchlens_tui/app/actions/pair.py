@@ -132,6 +132,9 @@ def switch(context: Context) -> None:
         else:
             context.say(_ONLY_ONE)
         return
+    if ours.unfinished:
+        context.say("The log is still being read")
+        return
 
     def there(iteration: int) -> int:
         return same_place(ours.timeline, other.timeline, iteration, state.by_tokens)[1]

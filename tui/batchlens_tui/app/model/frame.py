@@ -170,6 +170,8 @@ def _preview(request: Request, window: Window, length: int) -> RowPreview:
     text = escape(" ".join(text[:600].split()), "⟦⟧", request.ascii_only)
     if start:
         text = f"…{text}"
+    if start + _PREVIEW_TOKENS < len(tokens):
+        text += "…"
     if window.masked:
         text = f"⟦masked⟧ {text}"
     return RowPreview(

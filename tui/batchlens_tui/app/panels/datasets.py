@@ -1,5 +1,6 @@
 """The Datasets panel: a run's streams and corpora, and whatever a folder holds."""
 
+import re
 from collections.abc import Callable
 
 from textual import events
@@ -56,6 +57,7 @@ class Datasets(Chooser):
             legend = state.workspace.legend
             name = legend.name_within(followed.corpus, self.size.width // 3)
             figures = self._figures(followed, "", _WORDY)
+            figures = [(re.sub(" +", " ", text).rstrip(), style) for text, style in figures]
             phrases.append([(f"■ {name}", legend.style(followed.corpus)), *figures])
         elif browsed and browsed.detail:
             phrases.append([(browsed.detail, "quiet")])
