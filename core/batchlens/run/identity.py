@@ -49,7 +49,8 @@ class RunKey:
 
 def keys_of(inputs: Inputs) -> list[RunKey]:
     """Return at least one key. This opens no corpus, so it works when the data has moved."""
-    keys = []
+    folders = filter(None, (reading.save_folder for reading in inputs.readings))
+    keys = [_key_of_files([folder]) for folder in folders]
     for job in inputs.log.jobs if inputs.log else ():
         keys.append(_key_of_job(job))
         if job.event_file:

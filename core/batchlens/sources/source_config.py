@@ -68,6 +68,8 @@ class SourceConfig:
     """What this source cannot show, though it could change the windows."""
     lacks_ranks: str | None = None
     """The name of a source that depends on a number of GPUs that it does not state."""
+    save_folder: Path | None = None
+    """The folder of all the run's checkpoints, where a trainer's own reader has found it."""
     token_format: TokenFormat | None = None
     recorded: object = None
     """See `Config` for these two."""

@@ -154,6 +154,13 @@ def test_a_recorded_run_agrees_with_its_records(name, in_data):
     assert cli("info --json", source).json["train_iters"] == facts["last_iteration"]
 
 
+@pytest.mark.parametrize(
+    "log", sorted(DATA.glob("runs/olmo*/job1.log")), ids=lambda p: p.parent.name
+)
+def test_a_recorded_folder_agrees_with_its_logs(log, in_data):
+    assert cli("info --json", log.parent).json["provenance"] == "matches-records"
+
+
 @pytest.mark.parametrize("name", ["olmo-ranks-filter-uint32", "olmo-core-source-mixture"])
 def test_the_filter_marks_the_windows_that_the_trainer_masked(name, in_data):
     facts, source = case(name)["facts"], case(name)["args"]
@@ -320,6 +327,15 @@ def test_a_document_can_be_marked():
     assert cli("marks --json run").json["marks"][0]["document"] == span["document"]
 
 
+def test_marks_outlast_the_checkpoints():
+    run = simulation("olmo").job(5, saves=(5,))
+    remove("*.log")
+    cli("marks run --add --iteration 3")
+    run.job(20, after=5, saves=(10, 20))
+    remove("*.log", "step5*")
+    assert [mark["iteration"] for mark in cli("marks --json run").json["marks"]] == [3]
+
+
 @pytest.mark.parametrize("command", ["trace --raw run/job1.log", "clean --output-prefix new"])
 def test_what_needs_an_index_says_so(command):
     simulation("olmo").job(5, saves=(5,))
@@ -333,6 +349,7 @@ def test_a_run_on_a_server(trainer, source, here):
     run = simulation(trainer).job(30, saves=(30,))
     config = next(run.checkpoint(30).glob("config.*"))
     with RangeServer(here) as server:
+        server.fault = lambda request: None if server.find(request.path) else 403
         url = f"{server.url}/{config if source == 'config' else config.parent}"
         assert_reads([url, "--path-map", f"data={server.url}/data"], run, 1, 30)
         assert server.bytes_asked("part-00.npy")

@@ -108,6 +108,11 @@ def _select(run: Run, options: Config) -> list[Selection]:
 
 
 def _documents(run: Run, documents: range) -> Selection:
+    if run.config.token_format:
+        raise SettingError(
+            "--document-range needs an index, and this run reads bare tokens. Ask by iteration or "
+            "by sample id"
+        )
     if len(run.prefixes) != 1:
         raise SettingError(
             f"--document-range needs one corpus, but there are {len(run.prefixes)}. "

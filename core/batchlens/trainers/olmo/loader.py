@@ -50,6 +50,8 @@ class ShuffleLoader(Loader):
 
     first_epoch: ClassVar[int]
     stars_only: ClassVar[bool]
+    logs_late: ClassVar[bool]
+    """Whether a step's metrics may be printed when the next epoch has begun."""
 
     def __init__(self, config: Config, version: str) -> None:
         self.config, self.version = config, version
@@ -225,7 +227,7 @@ class ShuffleLoader(Loader):
             batch = self.schedule.at(iteration)
             if batch and not batch.unknown and not epochs.forgets_epoch:
                 ours = epochs.first + batch.position // epochs.length
-                if ours != logged:
+                if ours > logged or (ours < logged and not self.logs_late):
                     what = f"{record.log_name} has iteration {iteration:,} in epoch {logged:,}"
                     yield Doubt("log-mismatch", f"{what}, but these settings give {ours}. {advice}")
 
@@ -265,6 +267,7 @@ class ShuffleLoader(Loader):
 class OlmoLoader(ShuffleLoader):
     first_epoch = 0
     stars_only = False
+    logs_late = False
 
     @cached_property
     def _may_start_inside_a_batch(self) -> bool:
@@ -336,6 +339,7 @@ class OlmoLoader(ShuffleLoader):
 class CoreLoader(ShuffleLoader):
     first_epoch = 1
     stars_only = True
+    logs_late = True
 
     def _end(self, walk: Walk) -> tuple[int, int | None]:
         durations = list(filter(None, [self._duration(), self.config[settings.HARD_STOP]]))

@@ -11,8 +11,9 @@ import numpy as np
 from batchlens.common.arrays import Ints, expand, ints, numbers, pieces
 from batchlens.errors import Damage
 from batchlens.storage.location import Location
-from batchlens.storage.opening import exists, listing, open_location
+from batchlens.storage.opening import listing, open_location
 from batchlens.trainers.olmo.dataset import Order
+from batchlens.trainers.olmo.probing import is_there
 from batchlens.trainers.olmo.shuffle import last_entries
 
 ONLY_ORDER = "global_indices.npy"
@@ -35,7 +36,7 @@ def overwritten_order(
 ) -> list[tuple[Location, int]]:
     """Return OLMo's order file with its epoch, which only its content tells, or raise."""
     for path in (folder / ONLY_ORDER for folder in folders):
-        if not exists(path):
+        if not is_there(path):
             continue
         file = open_location(path)
         stored = file.size // _ENTRY.itemsize

@@ -10,6 +10,7 @@ from batchlens.corpus.paths import index_path
 from batchlens.sources.source_config import ReadOptions, SourceConfig
 from batchlens.storage.opening import exists, listing
 from batchlens.storage.urls import Url, is_url
+from batchlens.trainers.olmo.probing import is_there
 
 CONFIGS = ("config.yaml", "config.json")
 STATES = ("train.pt", "train/rank0.pt")
@@ -72,8 +73,8 @@ def config_in(folder: Path, names: list[str] | None = None) -> Path | None:
 
     for name in CONFIGS:
         path = folder / name
-        is_there = (names is None or name in names) and exists(path)
-        if is_there and recognises(path, head_of(path, _HEAD)):
+        is_listed = names is None or name in names
+        if is_listed and is_there(path) and recognises(path, head_of(path, _HEAD)):
             return path
     return None
 
@@ -83,7 +84,7 @@ def checkpoint_above(path: Path) -> Path | None:
     folder = path.parent.parent if path.parent.name == "train" else path.parent
     if not is_url(folder) and not folder.is_dir():
         return None
-    has_state = any(exists(folder / name) for name in STATES)
+    has_state = any(is_there(folder / name) for name in STATES)
     return folder if has_state and config_in(folder) else None
 
 

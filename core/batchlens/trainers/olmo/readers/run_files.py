@@ -16,10 +16,11 @@ from batchlens.sources.logs.job_tree import refuse_two_runs
 from batchlens.sources.logs.log_file import CHUNK, LogFile, chunks_of
 from batchlens.sources.logs.training_log import TrainingLog
 from batchlens.sources.source_config import Checkpoint, ReadOptions, SourceConfig
-from batchlens.storage.opening import exists, listing
+from batchlens.storage.opening import listing
 from batchlens.storage.urls import as_path, is_url
 from batchlens.trainers.olmo import readers
 from batchlens.trainers.olmo import settings as own
+from batchlens.trainers.olmo.probing import is_there
 from batchlens.trainers.olmo.readers import saved_files
 from batchlens.trainers.olmo.readers.fetching import read_with
 from batchlens.trainers.olmo.readers.jobs import Job, Sources, disagreements, jobs_of
@@ -57,7 +58,7 @@ class RunFiles:
     # Finding the files.
 
     def add(self, path: Path) -> None:
-        is_file = exists(path) if not is_url(path) or path.suffix else False
+        is_file = is_there(path) if not is_url(path) or path.suffix else False
         folder = readers.checkpoint_above(path) if is_file else path
         is_config = path.suffix.lower() in (".yaml", ".yml", ".json")
         is_part = path.name in (*readers.CONFIGS, "train.pt", "rank0.pt", "data_paths.txt")
@@ -131,7 +132,7 @@ class RunFiles:
     @staticmethod
     def _read_checkpoint(folder: Path) -> SavedConfig | None:
         state = saved_files.state_in(folder)
-        config = next(filter(exists, (folder / name for name in readers.CONFIGS)), None)
+        config = next(filter(is_there, (folder / name for name in readers.CONFIGS)), None)
         return saved_files.read_checkpoint(config, state) if config and state else None
 
     def _checkpoint_at(self, written: str) -> SavedConfig | None:
@@ -209,6 +210,8 @@ class RunFiles:
             source.values, source.recorded = jobs[0].logged.settings
             for folder, saved in self.checkpoints.items():
                 source.checkpoint = Checkpoint(folder, saved.iteration, None)
+        steps = (f for f in self.checkpoints if readers.STEP_FOLDER.fullmatch(f.name))
+        source.save_folder = next((folder.parent for folder in steps), None)
         for home in self.homes:
             if not is_url(home):
                 source.folders += [home, *list(home.absolute().parents)[:3]]

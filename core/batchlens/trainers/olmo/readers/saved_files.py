@@ -12,8 +12,8 @@ from batchlens.common.yaml_text import parse_yaml
 from batchlens.config import settings as shared
 from batchlens.errors import DataError
 from batchlens.sources.checkpoints.torch_file import read_torch_file
-from batchlens.storage.opening import exists
 from batchlens.trainers.olmo import settings as own
+from batchlens.trainers.olmo.probing import is_there
 from batchlens.trainers.olmo.readers import CONFIGS, STATES, core_keys, olmo_keys
 from batchlens.trainers.olmo.readers.fetching import read_with
 from batchlens.trainers.olmo.readers.run_config import RunConfig, not_modelled, section
@@ -37,7 +37,7 @@ class SavedConfig:
 
 
 def state_in(folder: Path) -> Path | None:
-    return next(filter(exists, (folder / name for name in STATES)), None)
+    return next(filter(is_there, (folder / name for name in STATES)), None)
 
 
 def read_config(path: Path) -> SavedConfig:
@@ -54,7 +54,7 @@ def read_config(path: Path) -> SavedConfig:
         return SavedConfig(path, olmo_keys.config_of(keys, origin))
     saved = SavedConfig(path, core_keys.config_of(keys, origin))
     listing = path.parent / "data_paths.txt"
-    if exists(listing):
+    if is_there(listing):
         lines = map(str.strip, read_with(read_text, listing).splitlines())
         saved.listed_paths = tuple(filter(None, lines))
     if saved.config.mix and saved.listed_paths:
@@ -74,7 +74,7 @@ def _parsed(text: str) -> object:
 
 
 def _read_version(config: RunConfig, path: Path) -> None:
-    written = section(read_with(read_json, path)).get("version") if exists(path) else None
+    written = section(read_with(read_json, path)).get("version") if is_there(path) else None
     numbers = re.match(r"(\d{1,4})\.(\d{1,4})", str(written))
     if numbers and (int(numbers[1]), int(numbers[2])) < (1, 9):
         sign = f"release {written} of OLMo-core"
