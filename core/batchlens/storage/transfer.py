@@ -6,21 +6,18 @@ meanwhile, so an observer that cancels the work also drops the requests under wa
 
 import asyncio
 import concurrent.futures
-import os
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from queue import Empty, SimpleQueue
-from threading import Lock
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import obstore
 
-from batchlens.common import threads
 from batchlens.common.progress import report
-from batchlens.errors import BatchlensError, NoAnswer, NoSuchFile, ServerError
-from batchlens.storage import failures
+from batchlens.errors import NoAnswer, NoSuchFile, ServerError
+from batchlens.storage import event_loop, failures
 from batchlens.storage.allowance import HUB_SECONDS, current_allowance
 from batchlens.storage.servers import server_of
 from batchlens.storage.urls import Url
@@ -39,7 +36,6 @@ _BYTES_AT_ONCE = 32 * 2**20
 _LARGEST_WHOLE = 64 * 2**20
 _STREAM_BYTES = 2**15  # A server that sends less than this in the time for an answer has stalled.
 _REPORT_SECONDS = 0.05
-_starting = Lock()
 
 
 @dataclass(frozen=True)
@@ -106,7 +102,7 @@ class Transfer:
         async def work_together() -> None:
             await asyncio.gather(*(work() for _ in range(min(at_once, len(ranges)))))
 
-        running = asyncio.run_coroutine_threadsafe(work_together(), _loop())
+        running = event_loop.start(work_together())
         try:
             while received < len(ranges):
                 report(self._task("Fetching"), min(self._streamed - streamed_before, total), total)
@@ -224,7 +220,7 @@ class Transfer:
         return f"{verb} {self.url.name}"
 
     def _wait_for(self, work: Coroutine[Any, Any, Result]) -> Result:
-        running = asyncio.run_coroutine_threadsafe(work, _loop())
+        running = event_loop.start(work)
         try:
             while not concurrent.futures.wait([running], _REPORT_SECONDS).done:
                 report(self._task("Looking for"), 0, 0)
@@ -240,16 +236,3 @@ def _in_time(answer: Awaitable[Result]) -> Awaitable[Result]:
 def _version_of(meta: "ObjectMeta") -> Version:
     tag = meta["e_tag"] or meta["last_modified"].isoformat()
     return Version(meta["size"], tag.removeprefix("W/").strip('"'))
-
-
-def _loop() -> asyncio.AbstractEventLoop:
-    with _starting:
-        return _loop_of_process(os.getpid())
-
-
-@lru_cache
-def _loop_of_process(pid: int) -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    if not threads.started(loop.run_forever):
-        raise BatchlensError("Remote files need a second thread, and `ulimit -u` leaves none")
-    return loop

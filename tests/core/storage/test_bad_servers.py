@@ -1,5 +1,7 @@
 """A server that misbehaves gives the right bytes, or one message that names the cause."""
 
+import subprocess
+import sys
 from itertools import chain, repeat
 from threading import Event
 
@@ -86,6 +88,32 @@ def test_an_observer_cancels_a_request_that_hangs(file, server):
     server.fault = lambda _: asked.set() or "no-answer"
     with observed_by(Impatient()), pytest.raises(Cancelled):
         file.read_bytes(0, 10)
+
+
+_SLOW_DELIVERY = """
+import asyncio, atexit, sys, time
+inside = []
+atexit.register(lambda: print(len(inside)))  # It runs after the hooks that are added later.
+deliver = asyncio.BaseEventLoop.call_soon_threadsafe
+
+def deliver_and_linger(*arguments, **named):
+    inside.append(1)
+    handle = deliver(*arguments, **named)
+    if not sys._getframe().f_back:  # A native thread.
+        time.sleep(0.1)
+    inside.pop()
+    return handle
+
+asyncio.BaseEventLoop.call_soon_threadsafe = deliver_and_linger
+from batchlens.storage import opening, urls
+opening.exists(urls.as_path(sys.argv[1]))
+"""
+
+
+def test_python_does_not_shut_down_under_a_native_thread(server):
+    """That would abort the process, though only in one run of twenty."""
+    words = [sys.executable, "-c", _SLOW_DELIVERY, f"{server.url}/none"]
+    assert subprocess.run(words, capture_output=True, text=True).stdout == "0\n"
 
 
 def test_a_server_that_refuses_head_is_asked_for_a_range(file, server):
