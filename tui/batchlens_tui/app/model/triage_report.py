@@ -47,7 +47,6 @@ def _account(found: Suspects, timeline: Timeline) -> Iterator[Line]:
     yield from map(Line, wording.occasion(incident))
     if timeline.loss and incident.iterations and incident.stream == "train":
         yield Line(picture=partial(_chart, found, timeline))
-    yield from (Line(line, "quiet") for line in wording.evidence(incident))
     causes = wording.causes(incident)
     if causes:
         yield Line(wording.causes_title(incident), "strong")
@@ -59,6 +58,7 @@ def _account(found: Suspects, timeline: Timeline) -> Iterator[Line]:
         yield Line("Nothing is ticked, so there is nothing to skip.", "accent")
     if skip.remark:
         yield Line(skip.remark, "quiet")
+    yield from (Line(line, "quiet") for line in wording.evidence(incident))
 
 
 def _chart(found: Suspects, timeline: Timeline, width: int) -> list[Row]:
