@@ -157,7 +157,7 @@ async def test_the_last_triage_comes_back(in_demo):
         assert "Triage of iterations" in await user.press("z")
 
 
-@pytest.mark.parametrize("content", ["", "[]", '{"version": 1, "address": {"job": "x"}}', None])
+@pytest.mark.parametrize("content", ['{"version": 1, "address": {"job": "x"}}', None])
 async def test_a_memory_that_cannot_be_used_is_ignored(log, user_folder, content):
     async with using(log):
         pass

@@ -5,8 +5,10 @@ and lower the case. Each of these acts on one character at a time. So a row and 
 are equal once every character of both is folded in the same way.
 """
 
-import re
+import sys
 import unicodedata
+
+import numpy as np
 
 from batchlens.text.vocabulary import Vocabulary
 
@@ -17,7 +19,6 @@ _REPLACED = {
     "\ufffd": "",  # What a broken character is decoded as.
     "\u2581": "",  # SentencePiece turns it into a space.
 }
-_NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 _SHORT = 100
 _SPARE = 8  # Characters to fold beyond those wanted, since some are dropped.
 
@@ -28,6 +29,8 @@ class Folding(dict[int, str | None]):
     def __init__(self, vocabulary: Vocabulary, lowers: bool) -> None:
         tokens = [token for token in vocabulary.table if token]
         self.lowers = lowers
+        self._stays = np.zeros(sys.maxunicode + 1, bool)
+        """For each character, whether it has been met and is its own folded form."""
         self._alphabet: set[str] | None = None
         # A tokenizer without a token for each byte loses the characters that it does not know.
         if b"\x80" not in tokens:
@@ -43,6 +46,7 @@ class Folding(dict[int, str | None]):
         if self._alphabet is not None:
             folded = "".join(filter(self._alphabet.__contains__, folded))
         self[code] = folded or None
+        self._stays[code] = folded == chr(code)
         return self[code]
 
     def _folded_character(self, character: str) -> str:
@@ -60,7 +64,16 @@ class Folding(dict[int, str | None]):
         content = text.encode(errors="ignore").translate(self._ascii_table, self._ascii_dropped)
         if is_ascii:
             return content.decode()
-        return _NOT_ASCII.sub(lambda run: run[0].translate(self), content.decode())
+        return self._fold_the_rest(content.decode())
+
+    def _fold_the_rest(self, text: str) -> str:
+        codes = np.frombuffer(text.encode("utf-32-le"), "<u4")
+        pieces = []
+        start = 0
+        for place in np.flatnonzero(~self._stays[codes]).tolist():
+            pieces += text[start:place], self[ord(text[place])] or ""
+            start = place + 1
+        return "".join([*pieces, text[start:]])
 
     def head(self, text: str, length: int) -> str:
         """Return the start of the folded text, without folding all of it."""
