@@ -28,21 +28,28 @@ _starting = threading.Lock()
 
 def start(work: Coroutine[Any, Any, Result]) -> Future[Result]:
     with _starting:
-        loop = _loop_of(os.getpid())
+        loop, pid = _started_loop()
+    if pid != os.getpid():  # obstore's threads did not come along.
+        work.close()
+        raise BatchlensError(
+            "A forked process cannot read from servers after its parent has. "
+            'Start workers with the method "spawn"'
+        )
     return asyncio.run_coroutine_threadsafe(work, loop)
 
 
 @lru_cache
-def _loop_of(pid: int) -> asyncio.AbstractEventLoop:
+def _started_loop() -> tuple[asyncio.AbstractEventLoop, int]:
+    """Return the loop, and the process in which it runs."""
     loop = asyncio.new_event_loop()
     if not threads.started(loop.run_forever):
         raise BatchlensError("Remote files need a second thread, and `ulimit -u` leaves none")
-    atexit.register(_finish, pid)
-    return loop
+    atexit.register(_finish, os.getpid())
+    return loop, os.getpid()
 
 
 def _finish(pid: int) -> None:
-    if pid != os.getpid():  # A forked child has no thread for its parent's loop.
+    if pid != os.getpid():
         return
     wait([start(_cancel_the_others())], _MOST_SECONDS)
     deadline = time.monotonic() + _MOST_SECONDS
