@@ -16,6 +16,7 @@ def differences(configuration, flags, folder, compared):
 
     Every token of the corpus is made to name its document, so a window shows what it was cut from.
     """
+    configuration = replace(configuration, pad_id=None)  # It would hide one document's label.
     words = [word for paths in configuration.paths.values() for word in paths]
     corpus = next(word for word in words if word.startswith(str(folder)))
     documents = read_corpus(corpus)
@@ -55,8 +56,8 @@ def differences(configuration, flags, folder, compared):
     sources = {}
     for stream, windows in before.items():
         compared["windows after clean --keep-order"] += len(windows)
-        old = [token for window in windows for token in window]
-        now = [token for window in after[stream] for token in window]
+        old = [token for window in windows for token in window["tokens"]]
+        now = [token for window in after[stream] for token in window["tokens"]]
         sources[stream] = set(old) | set(now)
         if len(old) != len(now):
             yield f"the {stream} stream has another length after cleaning"
