@@ -47,6 +47,7 @@ class _AppContext(Context):
         self.worker = self._loader("worker")
         self.filler = self._loader()
         self.checker = self._loader()
+        self.confirmer = self._loader()
         self.follower = self._loader()
 
     def post(self, call: Callable[[], object]) -> None:

@@ -1,14 +1,16 @@
 """All that the app knows. Actions change it, and screens follow it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments
 from batchlens_tui.app.model import timeline
 from batchlens_tui.app.model.batch import Listed, Listing
 from batchlens_tui.app.model.batch_summary import BatchSummary
 from batchlens_tui.app.model.chart import Series
+from batchlens_tui.app.model.confirmation import Confirmation
 from batchlens_tui.app.model.corpora import Corpora
 from batchlens_tui.app.model.document import Document, Piece, Readers
 from batchlens_tui.app.model.finder import Finder
@@ -23,6 +25,8 @@ from batchlens_tui.app.model.workspace import DatasetRow, Workspace
 from batchlens_tui.app.watched import Observable, Watched
 
 BATCH, TIMELINE, CORPORA, DOCUMENT = "batch", "timeline", "corpora", "document"
+HEADER = "header"
+"""It takes the focus as the batch view's panels do."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,9 @@ class State(Observable):
     """How often the text of the last search had been trained on."""
     reads_of: Finder | None = None
 
+    confirmations = Watched[Mapping[Run, Confirmation]]({})
+    """What the loss says about the order, for the last few runs that were shown."""
+
     # A second run.
     other = Watched[Workspace | None](None)
     pairing = Watched[Pairing | None](None)
@@ -176,6 +183,10 @@ class State(Observable):
             self.repeats = self.corpora = self.reads = self.shared = None
             self.suspects = self.finder = self.results = None
             self.marks = Marks()
+
+    @property
+    def confirmation(self) -> Confirmation | None:
+        return self.confirmations.get(self.workspace.run) if self.workspace else None
 
     @property
     def datasets(self) -> list[DatasetRow]:

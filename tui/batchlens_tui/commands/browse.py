@@ -18,7 +18,7 @@ ITERATION = replace(shared.ITERATION, help="start at this iteration, counted fro
 SAMPLE = replace(shared.SAMPLE, help="start at this sample id, counted from 0")
 DOCUMENT = Setting("document", whole(), "open a corpus at this document")
 TO = Setting("to", REST, "a second run, to see beside the first; put this last")
-_THREADS = 6  # Textual's for the terminal, and our loaders.
+_THREADS = 7  # Textual's for the terminal, and our loaders.
 
 
 def run(arguments: Arguments, hint: str = "") -> int:

@@ -48,7 +48,7 @@ def advice(check: OrderCheck) -> list[str]:
     for each in check.deciding:
         if each.better:
             figures = f"R = {each.better.correlation:.2f}, against {each.correlation:.2f}"
-            return [f"This fits clearly better ({figures}): {as_command(each.better.flags)}"]
+            return [f"These flags fit clearly better ({figures}):", as_command(each.better.flags)]
     if check.deciding[0].misfits:
         return ["Check that each such corpus is the very one that the run read."]
     return [

@@ -16,7 +16,7 @@ _MODEL_TOKENS = 2**21
 _TOKENS_AT_ONCE = 2**22
 _WINDOWS_AT_ONCE = 2**16
 _KEPT = 2**20  # Windows whose measures are kept, so that a shifted order need not read them again.
-_TASK = "Comparing the batches with the loss"
+TASK = "Comparing the batches with the loss"
 
 
 class Totals(NamedTuple):
@@ -51,9 +51,9 @@ class Batches:
         windows, measures = np.zeros(cells), np.zeros((cells, MEASURES))
         ends = np.cumsum(counts)
         self._learn(int(starts[0]))
-        step = min(_WINDOWS_AT_ONCE, max(1, 4 * _TOKENS_AT_ONCE // self.width))
+        step = min(_WINDOWS_AT_ONCE, max(1, _TOKENS_AT_ONCE // self.width))
         for piece in pieces(range(int(ends[-1])), step):
-            report(_TASK, piece.start, int(ends[-1]))
+            report(TASK, piece.start, int(ends[-1]))
             numbers = np.arange(piece.start, piece.stop)
             stretch = ends.searchsorted(numbers, "right")
             positions = (starts + counts - ends)[stretch] + numbers + shift

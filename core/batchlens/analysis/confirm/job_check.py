@@ -31,6 +31,7 @@ _FEWEST_TO_REFUTE = 64
 _MODEST, _ERRORS = 0.4, 2.6  # The R that must be ruled out, and by how many standard errors.
 _OF_THE_OTHER_JOBS = 0.7
 _QUIETEST, _NOISIEST = 0.2, 1.8  # The loss's wiggles, in those of the measures.
+_NO_SIGN = 0.01
 _SMOOTHEST = 0.3
 _AWAITED_SHARE = 0.15  # Reading goes on until the corpora of this share have a result.
 
@@ -109,7 +110,9 @@ class JobChecker:
             wiggles=ours.wiggles,
         )
         if result == CANNOT_TELL:
-            return check, False
+            # No batches could give a loss as flat as this, so more lines would not help.
+            is_flat = ours.relative_noise < _QUIETEST / 2 and check.lines >= _FEWEST_TO_REFUTE
+            return check, is_flat and ours.fit.chance > _NO_SIGN
         if self._tokens > self._effort.extra_tokens:
             return check, True
         if better or not is_settled:

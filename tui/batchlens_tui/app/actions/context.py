@@ -28,6 +28,8 @@ class Context(ABC):
     """Works out what only completes the picture, such as the list's other rows."""
     checker: Loader
     """Checks the corpora, which may take minutes while everything else goes on."""
+    confirmer: Loader
+    """Holds the loss against the batches, and gives way to the others."""
     follower: Loader
     """Reads what a log gains."""
 
@@ -58,7 +60,7 @@ class Context(ABC):
 
     @property
     def loaders(self) -> tuple[Loader, ...]:
-        return self.reader, self.worker, self.filler, self.checker, self.follower
+        return self.reader, self.worker, self.filler, self.checker, self.confirmer, self.follower
 
     @property
     def place(self) -> Place:

@@ -15,7 +15,7 @@ from batchlens_tui.app.model.dialogs import Prompt
 from batchlens_tui.app.model.layouts import LAYOUTS
 from batchlens_tui.app.model.view import Place, View
 from batchlens_tui.app.model.workspace import Workspace
-from batchlens_tui.app.state import BATCH, CORPORA, TIMELINE, State
+from batchlens_tui.app.state import BATCH, CORPORA, HEADER, TIMELINE, State
 from batchlens_tui.reports.triage import figure
 
 PANELS = ("datasets", "batch", "window")
@@ -240,7 +240,9 @@ def _cancelled(context: Context) -> bool:
 
 def to_panel(context: Context, direction: int) -> None:
     state = context.state
-    state.panel = PANELS[(PANELS.index(state.panel) + direction) % len(PANELS)]
+    has_loss = state.workspace and state.workspace.timeline.loss
+    panels = (HEADER, *PANELS) if has_loss or state.panel == HEADER else PANELS
+    state.panel = panels[(panels.index(state.panel) + direction) % len(panels)]
 
 
 def next_layout(context: Context) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from batchlens_tui.app.actions import (
+    confirm,
     copies,
     documents,
     export,
@@ -28,11 +29,11 @@ from batchlens_tui.app.actions import (
 )
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.dialogs import Choice, Line, Menu, Report
-from batchlens_tui.app.state import BATCH, CORPORA, DOCUMENT, TIMELINE, State
+from batchlens_tui.app.state import BATCH, CORPORA, DOCUMENT, HEADER, TIMELINE, State
 
 # Where a key applies: a panel of the batch view, or one of the other views.
 WINDOWS, DATASETS = ("batch", "window"), ("datasets",)
-PANELS = (*WINDOWS, *DATASETS)
+PANELS = (*WINDOWS, *DATASETS, HEADER)
 TEXTS = (*WINDOWS, DOCUMENT)
 IN_RUN = (*PANELS, TIMELINE)
 ANYWHERE = (*IN_RUN, CORPORA, DOCUMENT)
@@ -147,6 +148,7 @@ SECTIONS = {
         Action("Shift+Tab", "previous panel", "", partial(navigation.to_panel, direction=-1), PANELS),
         Action("f", "fill", "the screen with this panel", "fill", PANELS),
         Action("Enter", "browse", "the stream or corpus selected in Datasets", _browse, DATASETS),
+        Action("Enter", "loss check", "in the header: does the loss follow the batches?", confirm.show, (HEADER,)),
         _placed("y", "copy", "the command that opens what is shown", export.copy_command, (*PANELS, DOCUMENT)),
         _placed("w", "write", "the window, batch or document to a file", export.write, (*PANELS, DOCUMENT)),
         Action("Space", "next page", "of the text", _turn(2), TEXTS),
@@ -204,6 +206,7 @@ SECTIONS = {
         Action("L", "list results", "of the last search or triage", results.show_list),
         Action("o", "settings", "edit them, or compare a change", settings.edit_settings),
         _placed("a", "assumptions", "how far to trust these windows", verify.show_trust),
+        Action("A", "confirm", "the order from the loss, with a chart", confirm.show),
         Action("v", "verify", "the run or corpus selected in Datasets", verify.verify_selected),
         Action("V", "verify everything", "in the Corpora view", verify.verify_everything),
         Action("r", "reload", "read the sources again", runs.reload),
@@ -221,6 +224,7 @@ _FOOTERS = {
     "batch": "s z / g Enter m & ] t",
     "window": "Space t Enter d e y w",
     "datasets": "Enter Tab Space o v",
+    HEADER: "Enter Tab a",
     TIMELINE: "s z Enter + - Space F",
     CORPORA: "Enter U Tab Space V",
     DOCUMENT: "Enter Backspace Space ] m c y w",
@@ -256,7 +260,7 @@ def _keys_for_the_job(state: State) -> list[str]:
     """Return the keys that carry on with what the user has begun."""
     if state.tab == TIMELINE and state.anchor is not None:
         return ["z", "i", "Esc"]
-    if state.tab not in (BATCH, TIMELINE) or keys_in_force(state) in DATASETS:
+    if state.tab not in (BATCH, TIMELINE) or keys_in_force(state) in (*DATASETS, HEADER):
         return []
     keys = []
     if state.other:

@@ -21,6 +21,7 @@ from batchlens.run.selection import select_samples
 from batchlens_tui.app.actions import navigation
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.batch import UNUSUAL, Listing
+from batchlens_tui.app.model.confirmation import Confirmation
 from batchlens_tui.app.model.dialogs import Prompt
 from batchlens_tui.app.model.suspects import Suspects
 from batchlens_tui.app.model.triage_report import report_on
@@ -118,7 +119,11 @@ def in_the_background(context: Context, scope: Callable[[], Scope | None], news:
 
 
 def suspects_of(
-    workspace: Workspace, view: View, scope: Scope | range, is_report_due: bool = True
+    workspace: Workspace,
+    view: View,
+    scope: Scope | range,
+    is_report_due: bool = True,
+    confirmation: Confirmation | None = None,
 ) -> Suspects:
     run, stream = view.run, view.stream
     if isinstance(scope, range):
@@ -128,7 +133,9 @@ def suspects_of(
         )
         places = [view.at_sample(s.sample, s.iteration) for s in incident.result.suspects]
         return Suspects(view, (scope[0], scope[-1]), incident, places)
-    order_check = check_order(run, scope) if is_report_due else OrderCheck([])
+    order_check = confirmation.deciding(scope.last) if confirmation else None
+    if not order_check:
+        order_check = check_order(run, scope) if is_report_due else OrderCheck([])
     incident = Incident(run, scope, triage_range(run, scope), order_check)
     places = []
     for suspect in incident.result.suspects:
@@ -140,7 +147,7 @@ def suspects_of(
 def _examine(context: Context, view: View, scope: Scope | range, only_sorts: bool = False) -> None:
     """`scope` is of iterations, or a range of sample ids."""
     state = context.state
-    work = partial(suspects_of, context.workspace, view, scope, not only_sorts)
+    work = partial(suspects_of, context.workspace, view, scope, not only_sorts, state.confirmation)
 
     def examined(found: Suspects) -> None:
         with state.together():

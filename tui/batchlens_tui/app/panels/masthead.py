@@ -15,13 +15,16 @@ from batchlens_tui.app.model.findings import marked_warnings
 from batchlens_tui.app.model.pair import SharedBatch
 from batchlens_tui.app.model.rows import Row, cut, dotted, width_of
 from batchlens_tui.app.model.run_names import run_name
+from batchlens_tui.app.model.view import View
 from batchlens_tui.app.panels.canvas import Drawn
-from batchlens_tui.app.state import BATCH, CORPORA, TIMELINE, State
+from batchlens_tui.app.state import BATCH, CORPORA, HEADER, TIMELINE, State
 from batchlens_tui.reports.compare import changes
 from batchlens_tui.reports.jobs import rollback_remark
 from batchlens_tui.reports.triage import failure_phrase
 
-_BRIEFLY = {MAPS: "trainer's index maps", MATCHES_LOG: "the log agrees"}
+_AGREE = "the settings agree"
+_BRIEFLY = {MAPS: "trainer's index maps"}
+_FOR_DOUBTS = 32  # Cells that the run's facts give up, so that assumptions are counted too.
 _TABS = (BATCH, TIMELINE, CORPORA)
 _MOST_LINES = 3
 _LEAST_FOR_NAME = 24
@@ -30,9 +33,16 @@ _LEAST_FOR_NAME = 24
 class Masthead(Drawn):
     """The run in a line, then whatever contradicts it or needs a remark."""
 
-    def __init__(self, state: State, open_tab: Callable[[str], object]) -> None:
+    can_focus = True
+    FOCUS_ON_CLICK = False
+
+    def __init__(
+        self, state: State, open_tab: Callable[[str], object], open_check: Callable[[], object]
+    ) -> None:
         super().__init__()
         self._state, self._open_tab = state, open_tab
+        self._open_check = open_check
+        self._trust_from = sys.maxsize
         self._rows: list[Row] = []
         self._tab_columns: dict[str, range] = {}
         state.follow(
@@ -43,6 +53,8 @@ class Masthead(Drawn):
             State.following,
             State.pairing,
             State.shared,
+            State.panel,
+            State.confirmations,
         )
 
     def on_resize(self) -> None:
@@ -55,6 +67,8 @@ class Masthead(Drawn):
         for tab, columns in self._tab_columns.items():
             if not event.y and event.x in columns:
                 self._open_tab(tab)
+        if not event.y and event.x >= self._trust_from:
+            self._open_check()
 
     def row_at(self, y: int) -> Row:
         return self._rows[y] if y < len(self._rows) else []
@@ -68,7 +82,7 @@ class Masthead(Drawn):
         for with_names in (True, False):
             tabs = [self._tab(tab, with_names or tab == state.tab) for tab in _TABS]
             room = width - width_of(tabs) - width_of(status) - least - 4
-            trust = [_trust(view.provenance, room - 32)] if view else []
+            trust = [self._trust(view, room - 32)] if view else []
             if width_of(trust) <= room:
                 break
         room += least - width_of(trust)
@@ -82,7 +96,16 @@ class Masthead(Drawn):
             self._tab_columns[tab] = range(width_of(row), width_of(row) + len(piece[0]))
             row.append(piece)
         gap = max(1, width - width_of([*row, *status, *trust]) - 1)
+        self._trust_from = width_of([*row, *status]) + gap if trust else sys.maxsize
         return [*row, (" " * gap, ""), *status, *trust]
+
+    def _trust(self, view: View, room: int) -> tuple[str, str]:
+        state, by_loss = self._state, None
+        if state.confirmation and view.of_training:
+            by_loss = state.confirmation.headline(state.cursor or 0)
+        phrase, style = _trust(view.provenance, by_loss, room)
+        has_focus = state.panel == HEADER and state.tab == BATCH
+        return phrase, "tab" if has_focus else style
 
     def _run_name(self) -> str:
         if self._state.pairing:
@@ -135,6 +158,8 @@ class Masthead(Drawn):
             notices.append(
                 (f"✗ The log ends in {where}. Press ! to see what was read.", "bad", "!")
             )
+        if state.confirmation and state.confirmation.warning:
+            notices.append((f"✗ {state.confirmation.warning} A shows why.", "bad", "A"))
         if log and log.chosen:
             notices.append((f"{rollback_remark(log, log.chosen)}. J lists the jobs.", "warn", "J"))
         if state.frame and state.tab != CORPORA:
@@ -162,7 +187,7 @@ def _likeness(shared: SharedBatch) -> tuple[str, str]:
     return "= it read the same windows", "good"
 
 
-def _trust(provenance: Provenance, room: int) -> tuple[str, str]:
+def _trust(provenance: Provenance, by_loss: tuple[str, str] | None, room: int) -> tuple[str, str]:
     """Return a phrase, and its look."""
     if provenance.contradictions or provenance.lacks_corpus:
         return f"✗ {provenance.phrase}", "bad"
@@ -171,7 +196,10 @@ def _trust(provenance: Provenance, room: int) -> tuple[str, str]:
         (len(provenance.unrecognised), "unknown flag"),
     ]
     counts = "".join(f" · {counted(*doubt)}" for doubt in doubts if doubt[0])
-    phrase = provenance.phrase
+    if by_loss:
+        phrase, style = by_loss
+        return phrase + (counts if len(phrase + counts) <= room + _FOR_DOUBTS else ""), style
+    phrase = _AGREE if provenance.kind == MATCHES_LOG else provenance.phrase
     if len(phrase + counts) > room:
         phrase = _BRIEFLY.get(provenance.kind, phrase)
     if provenance.kind == RECOMPUTED or provenance.unrecognised:

@@ -9,6 +9,7 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from batchlens_tui.app.actions import (
+    confirm,
     exposure,
     last_triage,
     marking,
@@ -28,7 +29,7 @@ from batchlens_tui.app.panels.document import DocumentPanel
 from batchlens_tui.app.panels.masthead import Masthead
 from batchlens_tui.app.panels.status import StatusBar
 from batchlens_tui.app.panels.timeline import TimelinePanel
-from batchlens_tui.app.state import BATCH, CORPORA, DOCUMENT, TIMELINE, State
+from batchlens_tui.app.state import BATCH, CORPORA, DOCUMENT, HEADER, TIMELINE, State
 
 _KEYS = list(
     dict.fromkeys(k for action in table.ACTIONS if action.run for k in action.keys.split())
@@ -61,7 +62,9 @@ class Browser(Screen[None]):
             State.suspects,
             State.anchor,
         )
-        self.masthead = Masthead(self.state, partial(navigation.to_tab, context))
+        self.masthead = Masthead(
+            self.state, partial(navigation.to_tab, context), partial(confirm.show, context)
+        )
         self.batch_view = BatchView(context)
         self.corpora = CorporaView(context)
         self._views: dict[str, Widget] = {
@@ -78,6 +81,12 @@ class Browser(Screen[None]):
         self.state.follow(partial(verify.fill_table, context), State.tab, State.corpora)
         self.state.follow(partial(timeline.find_repeats, context), State.tab, State.place)
         self.state.follow(partial(exposure.count_if_quick, context), State.tab, State.finder)
+        self.state.follow(
+            partial(confirm.check_in_background, context),
+            State.workspace,
+            State.frame,
+            State.confirmations,
+        )
         self.state.follow(partial(pair.describe, context), State.workspace, State.other)
         self.state.follow(
             partial(pair.compare_batch, context), State.summary, State.other, State.tab
@@ -156,7 +165,8 @@ class Browser(Screen[None]):
         for name in self.batch_view.panels:
             self.set_class(self._filled and name == state.panel, f"-only-{name}")
             self.set_class(name == state.panel, f"-in-{name}")
-        focused = {BATCH: self.batch_view.panels[state.panel], CORPORA: self.corpora.table}
+        panels: dict[str, Widget] = {**self.batch_view.panels, HEADER: self.masthead}
+        focused = {BATCH: panels[state.panel], CORPORA: self.corpora.table}
         self.set_focus(focused.get(state.tab, self._views[state.tab]))
         self.call_after_refresh(self._frames.refit)
 
