@@ -4,7 +4,7 @@ Every sequence has one length, so the lengths and the pointers follow from arith
 only for the very files that are listed here, so their sizes and the index's header are checked.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -73,15 +73,10 @@ PYTHIA_STANDARD = PublishedCorpus(
     shard_bytes=30_000_000_000,
     last_shard_bytes=78_336_000,
 )
-PYTHIA_DEDUPED = PublishedCorpus(
+PYTHIA_DEDUPED = replace(
+    PYTHIA_STANDARD,
     repository="EleutherAI/pile-deduped-pythia-preshuffled",
     revision="4647773ea142ab1ff5694602fa104bbf49088408",
-    windows=146_432_000,
-    window_length=2049,
-    index_bytes=1_757_184_042,
-    shards=21,
-    shard_bytes=30_000_000_000,
-    last_shard_bytes=78_336_000,
 )
 _BY_PREFIX = {corpus.prefix: corpus for corpus in (PYTHIA_STANDARD, PYTHIA_DEDUPED)}
 

@@ -1,6 +1,7 @@
 """A file on a server, read by ranges: from our cache first, then joined and in parallel."""
 
 import time
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from dataclasses import astuple
 from pathlib import Path
@@ -15,7 +16,7 @@ from batchlens.errors import NoAnswer, NoSuchFile, ServerError
 from batchlens.storage import cache_folder
 from batchlens.storage.allowance import Cost, current_allowance
 from batchlens.storage.location import Location
-from batchlens.storage.range_cache import cache_of, key_of
+from batchlens.storage.range_cache import Gap, cache_of, key_of
 from batchlens.storage.transfer import REQUEST_BYTES, Transfer, Version
 from batchlens.storage.urls import Url
 
@@ -117,12 +118,7 @@ class RemoteFile(Location):
 
     def _read_spans(self, spans: list[range], room: memoryview) -> None:
         """Fill `room` with the spans, which ascend and do not overlap."""
-        key = self._key
-        gaps: list[tuple[range, memoryview]] = []
-        for span in spans:
-            for gap in self._cache.read(key, span, room[: len(span)]):
-                gaps.append((gap, room[gap.start - span.start : gap.stop - span.start]))
-            room = room[len(span) :]
+        gaps = self._cache.read(self._key, spans, room)
         if not gaps:
             return
         wanted = [gap for gap, _ in gaps]
@@ -146,17 +142,21 @@ class RemoteFile(Location):
                     missing.append(piece)
         return missing
 
-    def _fetch_into(self, gaps: list[tuple[range, memoryview]], wanted: list[range]) -> None:
+    def _fetch_into(self, gaps: list[Gap], wanted: list[range]) -> None:
         """Fetch the ranges wanted, which cover the gaps, and fill each gap's room."""
-        starts = ints([gap.start for gap, _ in gaps])
-        stops = ints([gap.stop for gap, _ in gaps])
+        starts = [gap.start for gap, _ in gaps]
+        stops = [gap.stop for gap, _ in gaps]
+        unwritten: list[tuple[int, bytes]] = []  # Small ranges are written together.
 
         def receive(span: range, content: bytes, version: Version) -> None:
             with self._checking:
                 self._check(version)
-            self._cache.write(self._key, span.start, content)
-            first = np.searchsorted(stops, span.start, "right")
-            for gap, room in gaps[first : np.searchsorted(starts, span.stop)]:
+            unwritten.append((span.start, content))
+            if len(content) > _SMALL_FILE or len(unwritten) >= _MANY_RANGES:
+                self._cache.write(self._key, unwritten)
+                unwritten.clear()
+            first = bisect_right(stops, span.start)
+            for gap, room in gaps[first : bisect_left(starts, span.stop)]:
                 start = max(gap.start, span.start)
                 stop = min(gap.stop, span.stop)
                 part = memoryview(content)[start - span.start : stop - span.start]
@@ -166,11 +166,14 @@ class RemoteFile(Location):
         ends = ints([(span.start, span.stop) for span in wanted])
         for start, stop in zip(*_joined(ends[:, 0], ends[:, 1], _NEAR), strict=True):
             requests += pieces(range(start, stop), REQUEST_BYTES)
-        if requests == [range(self.size)] and self.size <= _SMALL_FILE:
-            current_allowance().count(self.size)
-            receive(requests[0], *self._transfer.whole())
-        else:
-            self._transfer.fetch(requests, receive)
+        try:
+            if requests == [range(self.size)] and self.size <= _SMALL_FILE:
+                current_allowance().count(self.size)
+                receive(requests[0], *self._transfer.whole())
+            else:
+                self._transfer.fetch(requests, receive)
+        finally:
+            self._cache.write(self._key, unwritten)
 
     def _check(self, version: Version) -> None:
         """Raise unless an answer came from the file that was opened."""
@@ -195,10 +198,10 @@ def published_content(url: Url) -> bytes:
     if remembered:
         version = Version(*remembered)
         held = bytearray(version.size)
-        if not cache.read(key_of(str(url), version), range(version.size), memoryview(held)):
+        if not cache.read(key_of(str(url), version), [range(version.size)], memoryview(held)):
             return bytes(held)
     content, version = transfer.whole()
-    cache.write(key_of(str(url), version), 0, content)
+    cache.write(key_of(str(url), version), [(0, content)])
     cache.remember(str(url), list(astuple(version)))
     return content
 

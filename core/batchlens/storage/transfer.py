@@ -23,7 +23,7 @@ from batchlens.storage.servers import server_of
 from batchlens.storage.urls import Url
 
 if TYPE_CHECKING:
-    from obstore import GetOptions, ObjectMeta
+    from obstore import GetOptions, GetResult, ObjectMeta
 
 Result = TypeVar("Result")
 
@@ -128,19 +128,25 @@ class Transfer:
             expected = version.size
         else:
             raise failures.TooLarge
+        content = await self._body(answer, expected)
+        if len(content) != expected:
+            raise failures.CutShort
+        return content, version
+
+    async def _body(self, answer: "GetResult", size: int) -> bytes:
+        if size <= _STREAM_BYTES:
+            self._streamed += size
+            return bytes(await _in_time(answer.bytes_async()))
         chunks: list[Any] = []
         stream = answer.stream(_STREAM_BYTES)
-        size = 0
-        while size < expected:
+        while size > 0:
             chunk = await _in_time(anext(stream, b""))
             if not len(chunk):
                 break
             chunks.append(chunk)
-            size += len(chunk)
+            size -= len(chunk)
             self._streamed += len(chunk)
-        if size != expected:
-            raise failures.CutShort
-        return b"".join(chunks), version
+        return b"".join(chunks)
 
     async def _version_by_head(self) -> Version:
         return _version_of(await _in_time(obstore.head_async(self.server.store, self._key)))
