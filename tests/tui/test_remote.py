@@ -32,6 +32,7 @@ async def test_from_an_empty_folder_to_a_step_of_pythia(hub, tmp_path):
         assert "demo" in user.screen
         assert not hub.requests
         assert "hold no EOD" in await user.press(*"410m-d", "enter")
+        assert len(hub.requests) + len(hub.files.requests) <= 10
         hub.requests.clear()
         hub.files.requests.clear()
         screen = await user.answer("g", "step1000")

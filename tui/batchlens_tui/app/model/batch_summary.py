@@ -52,6 +52,8 @@ def summarise(place: Place, wanted: Callable[[], bool]) -> BatchSummary:
         summary.eods += 0 if packing.eods is None else len(packing.eods)
         summary.unended += len(packing.unended)
     view = place.view
+    if view.run.inputs.published:  # Its remark says so, and a sample would cost many requests.
+        return summary
     if view.is_preshuffled and view.eod_id is not None and summary.read and not summary.eods:
         sample = sample_tokens(parts[0].corpus, places=_PLACES, length=_SAMPLED_AT_EACH)
         summary.corpus_lacks_eod = view.eod_id not in sample
