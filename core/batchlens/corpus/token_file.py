@@ -45,9 +45,16 @@ class TokenFile(Corpus):
     def __init__(self, path: Path, token_format: TokenFormat) -> None:
         self.prefix = path
         self.format = token_format
+        self._file: Location | None = None
 
-    @cached_property
+    @property
     def file(self) -> Location:
+        # Before Python 3.12, a cached property would let only one file open at a time.
+        if not self._file:
+            self._file = self._open()
+        return self._file
+
+    def _open(self) -> Location:
         if not self.is_remote and is_absent(self.prefix):
             raise MissingCorpus(self.prefix)
         try:
@@ -101,7 +108,7 @@ class TokenFile(Corpus):
 
     @property
     def is_open(self) -> bool:
-        return "file" in vars(self)
+        return self._file is not None
 
     @property
     def is_remote(self) -> bool:

@@ -90,7 +90,7 @@ class Run:
                 f"The windows of iteration {iteration:,} differ in length: run `batchlens verify`"
             )
         width = windows.bounds[1] if len(windows) else source.window_length or 0
-        return windows.tokens.reshape(len(windows), width).copy()
+        return np.require(windows.tokens.reshape(len(windows), width), requirements="W")
 
     def samples(self, iteration: int, stream: str = "train") -> Array:
         """The sample ids of the rows of `batch`."""

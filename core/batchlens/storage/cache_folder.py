@@ -21,7 +21,7 @@ ABOUT = "about.json"
 _ENTRY = re.compile(rf"[0-9a-f]{{32}}({temporaries.SUFFIX_PATTERN})?")
 _OWN_FILES = (
     *(ABOUT, "document_index", "sample_index", "shuffle_index", "tokens"),
-    *("ranges", "content"),
+    *("ranges", "content", "values"),
     *("documents", "marks", "shuffle", "counts"),  # As release 0.1 named them.
 )
 _ABANDONED_AFTER = 24 * 3600

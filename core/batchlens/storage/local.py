@@ -4,6 +4,7 @@ A mapping touched at random costs resident memory and read-ahead, and turns a fi
 truncated meanwhile into a bus error. A read costs only its bytes, and raises an error.
 """
 
+import operator
 import os
 import stat
 from functools import lru_cache
@@ -67,15 +68,17 @@ class File(Location):
         now = os.fstat(descriptor.number)
         then = self._status
         # A new link, owner or mode moves the change time too, and leaves the content alone.
-        explained = any(getattr(now, f"st_{n}") != getattr(then, f"st_{n}") for n in _ATTRIBUTES)
-        touched = now.st_ctime_ns != then.st_ctime_ns and not explained
+        same = (getattr(now, f"st_{n}") == getattr(then, f"st_{n}") for n in _ATTRIBUTES)
+        touched = now.st_ctime_ns != then.st_ctime_ns and all(same)
         if touched or (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
             raise DataError(f"{self.path} changed while it was open: open it again")
 
     def read_ranges(self, offsets: Ints, sizes: Ints) -> bytes:
-        if len(offsets) and offsets.min() >= 0 and (sizes <= self.size - offsets).all():
-            low = int(offsets.min())
-            high = int((offsets + sizes).max())
+        # Lists, because a batch may want one range from each of a thousand files.
+        firsts, counts = offsets.tolist(), sizes.tolist()
+        low = min(firsts, default=-1)
+        high = max(map(operator.add, firsts, counts), default=0)
+        if low >= 0 and high <= self.size:
             if 0 < high - low <= min((len(offsets) - 1) * _NEAR, _MOST_READ_OVER):
                 block = self.read_bytes(low, high - low)
                 starts = offsets - low
@@ -84,10 +87,10 @@ class File(Location):
             descriptor = self.open(scattered=True)
             numbers = [descriptor.number] * len(offsets)
             try:
-                content = b"".join(map(os.pread, numbers, sizes.tolist(), offsets.tolist()))
+                content = b"".join(map(os.pread, numbers, counts, firsts))
             except OSError:
                 content = b""
-            if len(content) == sizes.sum():
+            if len(content) == sum(counts):
                 self.check_unchanged(descriptor)
                 return content
         return super().read_ranges(offsets, sizes)  # Slow, but it names what is wrong.

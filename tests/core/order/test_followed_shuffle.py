@@ -7,6 +7,7 @@ import pytest
 
 from batchlens.trainers.olmo import shuffle
 from batchlens.trainers.olmo.shuffle import FollowedShuffle, last_entries
+from support import cli
 
 
 def numpys(size, seed):
@@ -40,3 +41,11 @@ def test_another_process_takes_a_batch_and_its_neighbours_from_the_cache(monkeyp
     monkeypatch.delattr(FollowedShuffle, "_undone")
     found = FollowedShuffle(200_000, 2).at(np.arange(90_000, 91_000))
     assert found.tolist() == numpys(200_000, 2)[90_000:91_000].tolist()
+
+
+def test_clearing_the_cache_removes_what_was_followed(monkeypatch, cache):
+    monkeypatch.setattr(shuffle, "_SHUFFLED_WHOLE", 0)
+    FollowedShuffle(1000, 2).at(np.arange(10))
+    assert list(cache.rglob("values"))
+    cli("cache clear")
+    assert not list(cache.rglob("values"))
