@@ -26,7 +26,7 @@ def differences(configuration, flags, folder, compared):
     labelled = [[n + _FIRST_LABEL] * (len(tokens) - 1) + [0] for n, tokens in enumerate(documents)]
     write_corpus(corpus, labelled)
     junk = random.Random(len(documents)).sample(range(len(documents)), _JUNK_DOCUMENTS)
-    before = megatron_side.windows(configuration, folder / "their-cache")
+    before = _tokens(configuration, folder)
 
     new = folder / "new"
     outcome = cli(
@@ -50,14 +50,13 @@ def differences(configuration, flags, folder, compared):
         if line.startswith("  --"):
             flag, *values = shlex.split(line)
             paths[flag[2:].replace("-", "_")] = values
-    after = megatron_side.windows(replace(configuration, paths=paths), folder / "their-cache")
+    after = _tokens(replace(configuration, paths=paths), folder)
 
     labels = {number + _FIRST_LABEL for number in junk}
     sources = {}
-    for stream, windows in before.items():
-        compared["windows after clean --keep-order"] += len(windows)
-        old = [token for window in windows for token in window["tokens"]]
-        now = [token for window in after[stream] for token in window["tokens"]]
+    for stream, old in before.items():
+        compared["tokens of windows after clean --keep-order"] += len(old)
+        now = after[stream]
         sources[stream] = set(old) | set(now)
         if len(old) != len(now):
             yield f"the {stream} stream has another length after cleaning"
@@ -69,3 +68,12 @@ def differences(configuration, flags, folder, compared):
         held_out = sources.get("valid", set()) | sources.get("test", set())
         if sources["train"] & held_out - {0}:
             yield "cleaning mixed held-out text and train text"
+
+
+def _tokens(configuration, folder):
+    """Return each stream's windows, end to end. A pad id would be fed as 0, so there is none."""
+    streams = megatron_side.windows(replace(configuration, pad_id=None), folder / "their-cache")
+    return {
+        stream: [token for window in windows for token in window["tokens"]]
+        for stream, windows in streams.items()
+    }
