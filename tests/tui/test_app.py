@@ -235,7 +235,8 @@ async def test_the_log_is_read_behind_the_first_window_and_again_on_r(monkeypatc
 @pytest.mark.parametrize("size", [(80, 24), (160, 50), (40, 12), (10, 4)])
 async def test_every_key_at_every_size(size, demo):
     async with using(demo, size=size) as user:
-        await user.press(*"sznNuteEtf", "tab", "pagedown", "tab", "end", "f", "home", *"Sy?qvqr[")
+        await user.press(*"sznNuteEtf", "tab", "pagedown", "tab", "end", "f", "home", *"Sy?qv")
+        await user.press(*"qr[")  # Before the report of v is open, q would quit.
         await user.pilot.resize_terminal(100, 30)
         await user.settle()
         await user.press("tab", "tab")
