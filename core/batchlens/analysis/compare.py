@@ -298,9 +298,14 @@ def _causes(a: _Reading, b: _Reading) -> Iterator[str]:
         else:
             yield "the samplers differ"
     start = max(reading.stretches[0].start for reading in (a, b))
-    resumes = ([s.start for s in r.stretches if s.start > start][:9] for r in (a, b))
-    if next(resumes) != next(resumes) or not all(start in r.stretches[0] for r in (a, b)):
+    both_start_there = start in a.stretches[0] and start in b.stretches[0]
+    if not both_start_there or _resumes(a, start) != _resumes(b, start):
         yield "they skip different data"
+
+
+def _resumes(reading: _Reading, after: int) -> list[int]:
+    """Return the first few positions at which the reading goes on after a skip."""
+    return [each.start for each in reading.stretches if each.start > after][:9]
 
 
 def _part_causes(one: CorpusDataset, other: CorpusDataset, name: str) -> Iterator[str]:

@@ -136,9 +136,8 @@ def _stored_window_length(segment: Segment) -> int:
 def streams_of(segment: Segment, thorough: bool = True) -> list[StreamSummary]:
     """Return what is known of each stream, even if corpora or settings are missing."""
     names = () if segment.plan.undecided else settings.STREAMS
-    return [
-        summary for name in names if (summary := _stream_summary(segment.stream(name), thorough))
-    ]
+    summaries = [_stream_summary(segment.stream(name), thorough) for name in names]
+    return list(filter(None, summaries))
 
 
 def _stream_summary(stream: Stream, thorough: bool) -> StreamSummary | None:

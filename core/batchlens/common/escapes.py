@@ -36,12 +36,13 @@ def as_command(words: Iterable[str]) -> str:
             return chr(byte)
         return f"\\x{byte:02x}"
 
-    return " ".join(
-        shlex.quote(word)
-        if word.isprintable()
-        else f"$'{''.join(map(spelled, os.fsencode(word)))}'"
-        for word in words
-    )
+    def quoted(word: str) -> str:
+        if word.isprintable():
+            return shlex.quote(word)
+        spelling = "".join(map(spelled, os.fsencode(word)))
+        return f"$'{spelling}'"
+
+    return " ".join(map(quoted, words))
 
 
 def _harmless(character: str) -> bool:

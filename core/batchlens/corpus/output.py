@@ -22,7 +22,8 @@ def files_of(corpus: IndexedCorpus) -> list[Path]:
 
 def check_outputs(outputs: list[Path], inputs: Iterable[Path], force: bool) -> None:
     """Raise unless these files may be written. An input is never replaced, under any name."""
-    existing = {identity: output for output in outputs if (identity := _identity(output))}
+    existing = {_identity(output): output for output in outputs}
+    existing.pop(None, None)
     if existing:
         for clash in existing.keys() & filter(None, map(_identity, inputs)):
             raise DataError(

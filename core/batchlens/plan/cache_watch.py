@@ -31,9 +31,8 @@ class CacheWatch:
     def check(self) -> None:
         if self._checked:
             return
-        parts = [
-            part for dataset in map(known, self._datasets()) if dataset for part in dataset.parts
-        ]
+        datasets = filter(None, map(known, self._datasets()))
+        parts = [part for dataset in datasets for part in dataset.parts]
         claims: dict[Path, int] = {}
         for done, part in enumerate(parts):
             report("Sizing the run's orders", done, len(parts))

@@ -199,7 +199,8 @@ class Export:
         width = None
         for windows, _ in self._chunks(self._dtype, with_iterations=False):
             if width is None:
-                yield self._npy_header(width := int(windows.bounds[1]))
+                width = int(windows.bounds[1])
+                yield self._npy_header(width)
             if (np.diff(windows.bounds) != width).any():
                 raise DataError(
                     "An array needs windows of one length, and these differ: use --format jsonl"
@@ -265,7 +266,8 @@ class Export:
                 )
                 pad_id = None
             yield windows, reads
-            report("Writing the windows", done := done + len(windows), self.count)
+            done += len(windows)
+            report("Writing the windows", done, self.count)
 
     def _groups(
         self, dtype: np.dtype[Any], with_iterations: bool

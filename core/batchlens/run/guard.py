@@ -58,7 +58,8 @@ def _named_by(plan: RunPlan) -> Iterator[Path]:
     yield from config.other_files
     for setting, given in config.values.items():
         if (setting.kind is PATH or setting is TOKENIZER) and given.value:
-            yield (path := config.locate(given.value))
+            path = config.locate(given.value)
+            yield path
             if path.is_dir():
                 for pattern in _BESIDE_A_TOKENIZER:
                     yield from path.glob(pattern)

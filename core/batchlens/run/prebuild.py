@@ -23,7 +23,8 @@ def parts_read(selection: Selection) -> list[CorpusDataset]:
         read[dataset.choose(samples)[0]] = True
         if read[weighted].all():
             break
-        report("Finding the corpora that are read", done := done + len(samples), selection.count)
+        done += len(samples)
+        report("Finding the corpora that are read", done, selection.count)
     return [dataset.parts[number] for number in np.flatnonzero(read).tolist()]
 
 

@@ -104,7 +104,8 @@ class BatchSchedule:
         start = bisect_left(self._lasts, first)
         stop = bisect_left(self._lasts, last) + 1
         touched = self.ranges[start:stop]
-        return [cut for stretch in touched if (cut := stretch.cut(first, last)).count]
+        cuts = [batches.cut(first, last) for batches in touched]
+        return [cut for cut in cuts if cut.count]
 
     def at(self, iteration: int) -> IterationRange | None:
         return next(iter(self.between(iteration, iteration)), None)

@@ -80,7 +80,8 @@ def split_flags(
         elif word.strip() in ("\\", ""):  # What is left of a pasted continuation line.
             continue
         elif _SHORT_FLAG.fullmatch(word):
-            line.flags.append(current := Flag(word))
+            current = Flag(word)
+            line.flags.append(current)
         elif current and _belongs(word, current, setting or None):
             current.words.append(word)
         else:

@@ -147,12 +147,11 @@ class Inputs:
         said = self._overlaid(job)
         unmodelled.refuse_flags(said)
         # A log prints every switch that is off, which is not worth listing.
-        off = {
-            name
-            for name, given in said.items()
-            if given.implied and given.words == ("False",) and name in BY_NAME
-            if BY_NAME[name].affects is Affects.DISPLAY
-        }
+        off = set()
+        for name, given in said.items():
+            is_off = given.implied and given.words == ("False",)
+            if is_off and name in BY_NAME and BY_NAME[name].affects is Affects.DISPLAY:
+                off.add(name)
         seen = {name for reading in self.readings for name in reading.flags_seen}
         rows = {name for r in self.readings if r.log for name in self._of_job(r, job).flags_seen}
         latest_first = [self._of_job(reading, job) for reading in reversed(self.readings)]
@@ -323,7 +322,8 @@ def _not_displaced(earlier: RawSettings, later: RawSettings) -> RawSettings:
                 "the order is another. For data that has only moved, give --path-map OLD=NEW"
             )
     # Trainers number their releases alike, so a version holds only with its own trainer.
-    names = {str(s[n]).lower() for s in (earlier, later) if (n := settings.TRAINER.name) in s}
+    trainers = [earlier.get(settings.TRAINER.name), later.get(settings.TRAINER.name)]
+    names = {str(trainer).lower() for trainer in trainers if trainer}
     if len({name.replace("_", "-") for name in names}) > 1:
         kept.pop(settings.TRAINER_VERSION.name, None)
     return kept

@@ -175,7 +175,8 @@ class MegatronFamily(Trainer):
                 why = given.unknown or f"{setting.flag} {given} is not a number"
                 return SettingValue(None, ("?",), given.origin, layer=-1, unknown=why)
         world = (config[PROCESSES_PER_NODE] or 1) * (config[NODES] or 1)
-        ranks, spare = divmod(world, per_copy := math.prod(config.get(size, 1) for size in sizes))
+        per_copy = math.prod(config.get(size, 1) for size in sizes)
+        ranks, spare = divmod(world, per_copy)
         if spare:
             why = f"the launcher starts {world} ranks, and one copy of the model takes {per_copy}"
             return SettingValue(None, ("?",), launcher.origin, layer=-1, unknown=why)

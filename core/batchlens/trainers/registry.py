@@ -157,12 +157,13 @@ def _setting_names(kind: type[Trainer], version: str) -> set[str]:
 def _lacking(kind: type[Trainer], version: str, config: Config) -> list[str]:
     """Return the settings that were asked for and would matter, but that this release lacks."""
     own = _setting_names(kind, version)
-    return [
-        name
-        for name, given in config.unparsed.items()
-        if name not in own and BY_NAME[name].affects is not Affects.DISPLAY and not given.droppable
-        if not given.implied or _borrowed(kind, name, given)
-    ]
+    names = []
+    for name, given in config.unparsed.items():
+        if name in own or given.droppable or BY_NAME[name].affects is Affects.DISPLAY:
+            continue
+        if not given.implied or _borrowed(kind, name, given):
+            names.append(name)
+    return names
 
 
 def _borrowed(kind: type[Trainer], name: str, logged: SettingValue) -> bool:

@@ -75,3 +75,10 @@ def test_flags_that_differ_between_launchers_stay_unknown():
     choice = f"if which srun; then C='srun {TRAIN} --seed 1'; elif which x; then C='{TRAIN}'; fi"
     Path("job.sh").write_text(f"#!/bin/bash\n{choice}\n$C\n")
     assert "--seed cannot be known" in refusal("dump --iteration 1", ASKED)
+
+
+def test_a_file_that_cannot_be_sourced_is_a_warning_in_the_json(tmp_path):
+    script = tmp_path / "run.sh"
+    script.write_text("#!/bin/bash\nsource gone.sh\npython pretrain_gpt.py --trainer megatron\n")
+    (warning,) = cli("info --json", script).json["warnings"]
+    assert "cannot read gone.sh" in warning

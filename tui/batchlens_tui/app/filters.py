@@ -45,12 +45,15 @@ _TABLE = {ord(glyph): stand_in for glyphs, stand_in in _STAND_INS.items() for gl
 
 
 _UPPER_DOTS, _LOWER_DOTS = 0b00011011, 0b11100100
-_TABLE |= {
-    0x2800 + dots: ":"
-    if dots & _UPPER_DOTS and dots & _LOWER_DOTS
-    else ".'"[dots & _LOWER_DOTS == 0]
-    for dots in range(256)
-}
+
+
+def _for_braille(dots: int) -> str:
+    if not dots & _LOWER_DOTS:
+        return "'"
+    return ":" if dots & _UPPER_DOTS else "."
+
+
+_TABLE |= {0x2800 + dots: _for_braille(dots) for dots in range(256)}
 
 _CONTROL = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069]")
 

@@ -80,7 +80,8 @@ def samples_asked(options: Config) -> range | None:
     one = options[SAMPLE]
     if one is not None:
         return range(one, one + 1)
-    return range(*ends) if (ends := options[SAMPLES]) else None
+    ends = options[SAMPLES]
+    return range(*ends) if ends else None
 
 
 def selections_asked(run: Run, options: Config) -> list[Selection]:

@@ -61,7 +61,8 @@ def _show_findings(findings: list[Finding]) -> None:
 def _show(opened: Run, report: Verification) -> None:
     described = report.corpora
     if len(opened.prefixes) > 1:
-        _show_table(rows := rows_of(opened.prefixes, shares_of(opened), report))
+        rows = rows_of(opened.prefixes, shares_of(opened), report)
+        _show_table(rows)
         described = [row.checked for row in rows if row.checked and row.findings]
     for checked in described:
         terminal.print_out(str(checked.corpus.prefix), "bold")

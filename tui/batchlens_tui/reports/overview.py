@@ -9,6 +9,7 @@ from batchlens.analysis.spikes import Spike, find_spikes
 from batchlens.analysis.summary import (
     CorpusSummary,
     Headline,
+    Share,
     StreamSummary,
     corpus_summary,
     headline,
@@ -72,22 +73,24 @@ def as_json(overview: Overview) -> dict[str, object]:
             s.name: {"value": g.value, "from": g.origin, "unknown": g.unknown}
             for s, g in run.config.values.items()
         },
-        "corpora": [
-            {
-                "path": corpus.prefix,
-                **{name: value for name, value in asdict(corpus).items() if name != "prefix"},
-                "weight": (share := trained.get(corpus.prefix)) and share.weight,
-                "epochs": share and share.epochs,
-                "epochs_built": share and share.epochs_built,
-            }
-            for corpus in overview.corpora
-        ],
+        "corpora": [_corpus_json(each, trained.get(each.prefix)) for each in overview.corpora],
         "streams": [
             {"name": s.name, "samples": s.length, "samples_read": s.read, "problem": s.problem}
             for s in overview.streams
         ],
         "runs": [str(mapped) for mapped in run.inputs.mapped_runs],
         "spikes": list(map(spike_as_dict, overview.spikes)),
+    }
+
+
+def _corpus_json(corpus: CorpusSummary, share: Share | None) -> dict[str, object]:
+    fields = asdict(corpus)
+    return {
+        "path": fields.pop("prefix"),
+        **fields,
+        "weight": share and share.weight,
+        "epochs": share and share.epochs,
+        "epochs_built": share and share.epochs_built,
     }
 
 

@@ -179,7 +179,8 @@ def _likely_reading(
 ) -> int:
     """Estimate `_first_reading`. Among many parts, each is chosen when half a sample behind."""
     part, item = asked
-    sample = (item + 0.5) / share if (share := stream.dataset.shares[part]) else 0
+    share = stream.dataset.shares[part]
+    sample = (item + 0.5) / share if share else 0
     place = min(max(int(sample) - samples.start, 0), len(samples) - 1)
     return _iteration_of(stream, positions[place])
 

@@ -90,7 +90,8 @@ class Baseline:
         language = self._language(int(self.pools[part]))
         step = max(1, _TOKENS_AT_ONCE // self.width)
         for read in _in_pieces(items, step * (_TOKENS_READ_AT_ONCE // _TOKENS_AT_ONCE)):
-            windows = Windows.read(read, spans := source.spans(read), [source], source.corpus.dtype)
+            spans = source.spans(read)
+            windows = Windows.read(read, spans, [source], source.corpus.dtype)
             if (np.diff(windows.bounds) != self.width).any():
                 raise DataError(
                     "Triage compares windows of one length, and these differ: name a run, not "

@@ -240,10 +240,10 @@ class Incident:
         return spikes_on_line(self.run.log)
 
     def _shown(self, suspects: Sequence[Suspect]) -> list[Suspect]:
-        crowds = [
-            [s for s in suspects if s.sample in samples and s.stands_out]
-            for samples in (set(found.samples) for found in self.result.evidence[:_EXAMPLES])
-        ]
+        crowds = []
+        for found in self.result.evidence[:_EXAMPLES]:
+            samples = set(found.samples)
+            crowds.append([s for s in suspects if s.sample in samples and s.stands_out])
         in_turn = [s for s in chain.from_iterable(zip_longest(*crowds)) if s] or suspects
         return sorted(in_turn[:_EXAMPLES], key=suspects.index)
 

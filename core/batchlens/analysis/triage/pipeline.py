@@ -108,7 +108,8 @@ def _gathered(task: str, sources: Iterable[Iterator[Measured]], total: int) -> M
     for source in sources:
         for piece in source:
             pieces.append(piece)
-            report(task, min(done := done + len(piece.item), total), total)
+            done += len(piece.item)
+            report(task, min(done, total), total)
     return Measured.joined(pieces)
 
 

@@ -50,9 +50,9 @@ def _overruns(segment: Segment) -> Iterator[Finding]:
     if stops:
         yield from stops.values()
         return
-    found = [
-        finding for stream, dataset in _datasets(segment) for finding in _overrun(stream, dataset)
-    ]
+    found: list[Finding] = []
+    for stream, dataset in _datasets(segment):
+        found += _overrun(stream, dataset)
     yield from found
     try:
         need(None if found else segment.job.datasets.find_startup_fault(thorough=True))

@@ -126,17 +126,17 @@ def _joined_by_name(groups: list[Group]) -> list[Group]:
     joined: list[Group] = []
     # Those that name folders come first, so that the folders find them.
     for group in sorted(groups, key=lambda group: not any(clues.save for clues in group)):
-        linked = [
-            other
-            for other in joined
-            if any(_names(a, b) or _names(b, a) for a, b in product(other, group))
-            and _may_be_one_run(other, group)
-        ]
+        linked = [other for other in joined if _are_linked(other, group)]
         if len(linked) == 1:
             linked[0] += group
         else:
             joined.append(list(group))
     return joined
+
+
+def _are_linked(one: Group, other: Group) -> bool:
+    is_named = any(_names(a, b) or _names(b, a) for a, b in product(one, other))
+    return is_named and _may_be_one_run(one, other)
 
 
 def _joined_if_unambiguous(groups: list[Group]) -> list[Group]:

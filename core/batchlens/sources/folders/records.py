@@ -80,14 +80,13 @@ def is_named_like_a_log(folder: Path, name: str) -> bool:
 def without_earlier_saves(records: list[Record]) -> list[Record]:
     """NeMo names its checkpoints freely. Several in one folder are one run's."""
     saves = Counter(r.path.parent for r in records if r.read is nemo_context.read)
-    kept = (
-        Record(CHECKPOINT, r.path.parent, r.read, (r.path.parent,))
-        if r.read is nemo_context.read
-        and saves[r.path.parent] > 1
-        and (r.path / "weights").exists()
-        else r
-        for r in records
-    )
+    kept = []
+    for record in records:
+        folder = record.path.parent
+        is_one_of_several = record.read is nemo_context.read and saves[folder] > 1
+        if is_one_of_several and (record.path / "weights").exists():
+            record = Record(CHECKPOINT, folder, record.read, (folder,))
+        kept.append(record)
     return list(dict.fromkeys(kept))
 
 

@@ -22,12 +22,14 @@ def keys_in(text: str) -> dict[str, str]:
         return {}
     lines = _lines(block[first.start() :], prefix=first[1])
     config = known(or_missing(lambda: parse_yaml("\n".join(lines), "the log")))
-    return {
-        f"{name}.{key}": repr(value)
-        for name, section in (config.items() if isinstance(config, dict) else ())
-        if isinstance(section, dict)
-        for key, value in section.items()
-    }
+    if not isinstance(config, dict):
+        return {}
+    keys = {}
+    for name, section in config.items():
+        if isinstance(section, dict):
+            for key, value in section.items():
+                keys[f"{name}.{key}"] = repr(value)
+    return keys
 
 
 def _lines(block: str, prefix: str) -> list[str]:

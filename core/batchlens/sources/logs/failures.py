@@ -71,9 +71,8 @@ def report_in(line: bytes, after: int | None, previous: Report | None) -> Report
         if match:
             prefix = _TORCH_PREFIX.search(line)
             fields = (prefix.groupdict() if prefix else {}) | match.groupdict()
-            iteration, rank = (
-                int(fields[n]) if n in fields else None for n in ("iteration", "rank")
-            )
+            iteration = int(fields["iteration"]) if "iteration" in fields else None
+            rank = int(fields["rank"]) if "rank" in fields else None
             is_rerun = form in (_RERUN_BEFORE_0_14, _RERUN)
             is_of_loss = b"forward loss" in line
             return Report(iteration, rank, _KINDS[match["message"]], after, is_rerun, is_of_loss)

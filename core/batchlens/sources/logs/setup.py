@@ -104,7 +104,9 @@ def _read_program(job: LoggedJob, text: str) -> None:
 def python_in(text: str) -> str | None:
     """Return the version in the text's paths. That of installed packages beats any other."""
     paths = _PYTHON_PATH.findall(text)
-    versions = {version for version, packages in paths if packages} or {v for v, _ in paths}
+    versions = {version for version, packages in paths if packages}
+    if not versions:
+        versions = {version for version, _ in paths}
     return versions.pop() if len(versions) == 1 else None
 
 

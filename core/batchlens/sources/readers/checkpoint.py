@@ -83,7 +83,8 @@ def _is_iteration_folder(folder: Path) -> bool:
 def _files_saved_with(file: Path) -> list[Path]:
     folder = layout.folder_of(file)
     inner = (name for name in layout.names_in(folder) if layout.RANK_FOLDER.fullmatch(name))
-    parts = [f / n for f in (folder, *(folder / n for n in inner)) for n in layout.names_in(f)]
+    folders = [folder, *(folder / name for name in inner)]
+    parts = [each / name for each in folders for name in layout.names_in(each)]
     if not _is_iteration_folder(folder):  # It may hold anything else too, such as exports.
         parts = [p for p in parts if p.suffix in (".pt", ".distcp") or p.name == "metadata.json"]
     return [file, *parts, *(folder.parent / name for name in layout.TRACKERS)]

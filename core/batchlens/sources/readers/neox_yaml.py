@@ -47,7 +47,8 @@ def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
             # The trainer looks for the key as written among the keys as converted.
             if written in seen:
                 raise TrainerStops(f"{written} in {path} repeats a key that was already given")
-            seen.add(name := str(written).replace("-", "_"))
+            name = str(written).replace("-", "_")
+            seen.add(name)
             if name not in _NOT_KEYS and matters(name):
                 explicit_null = name == ACCUMULATION.name and value is None
                 source.set(name, ["null"] if explicit_null else as_words(value), path.name)

@@ -68,7 +68,8 @@ def _follow(
     for path in paths:
         source.lies_at(path)
         files = Files([Path(), *source.folders], options.moves, [path])
-        walker = Interpreter(state := State("", files=files, doubts_caller=doubts_caller))
+        state = State("", files=files, doubts_caller=doubts_caller)
+        walker = Interpreter(state)
         try:
             walker.run_script(path, options.script_arguments)
         except RecursionError:
@@ -86,6 +87,7 @@ def _follow(
             if unmodelled.DEEPSPEED_CONFIG in source.values:
                 for text in [*walker.here_documents, *_deepspeed_configs(walker.commands, files)]:
                     deepspeed_config.check(text, path.name)
+        source.cautions += state.unseen
         source.files += files.included
         source.paths_named += files.named
         trusted_caller |= state.trusted_caller

@@ -74,7 +74,8 @@ def take_config(keys: SavedKeys, sections: Sections, release: str | None) -> Non
         evaluation = validation or train
         keys.take(GLOBAL_BATCH_SIZE, train.get(GLOBAL_BATCH_SIZE.name, UNREADABLE))
         keys.take(EVAL_ITERS, evaluation.get(EVAL_ITERS.name, UNREADABLE) or 0)
-        keys.take(EVAL_INTERVAL, interval := evaluation.get(EVAL_INTERVAL.name))
+        interval = evaluation.get(EVAL_INTERVAL.name)
+        keys.take(EVAL_INTERVAL, interval)
         keys.take(NO_EVAL_INTERVAL, True if interval is None else None)
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from tree_sitter import Node
 
-from batchlens.common.progress import note
 from batchlens.sources.shell.arithmetic import calculate
 from batchlens.sources.shell.conditions import Truth
 from batchlens.sources.shell.expansion import Expander
@@ -192,4 +191,4 @@ class Assigner(Looper):
     def _note_unseen(self, word: str) -> None:
         for cause in self.state.unknowns_in(word)[:1]:
             if not cause.probably_empty:
-                note(f"{cause.why}, so any variable that it sets is not seen")
+                self.state.unseen.append(f"{cause.why}, so any variable that it sets is not seen")

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from tree_sitter import Node
 
-from batchlens.common.progress import note
 from batchlens.common.textfiles import read_text
 from batchlens.errors import DataError
 from batchlens.sources.shell import conditions, launchers
@@ -280,7 +279,7 @@ class Interpreter(Redirector):
                 start = partial(self._start, path, text, words[place + 1 :])
                 self._apart(partial(start, words[:place] if submits else None))
         except DataError as error:  # It may have nothing to do with the trainer.
-            note(f"{error}, so what {path.name} runs is not seen")
+            self.state.unseen.append(f"{error}, so what {path.name} runs is not seen")
 
     def _source(self, name: str, arguments: list[str]) -> None:
         path = self.state.files.include(name)
@@ -298,7 +297,7 @@ class Interpreter(Redirector):
     def _texts(self, name: str, unseen: str) -> list[str]:
         texts = [text for text in self.state.files.texts(name) if not UNKNOWN.fullmatch(text)]
         if not texts:
-            note(
+            self.state.unseen.append(
                 f"{self.state.where}: cannot read {UNKNOWN.sub('?', name)}, so {unseen} is not seen"
             )
         return texts

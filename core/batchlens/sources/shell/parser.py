@@ -49,7 +49,8 @@ def _without_arithmetic(text: str) -> str:
         if end <= found.end() and text.endswith("))", 0, end):
             parts += [text[at : found.start()], text[found.start() : end].translate(_HIDDEN)]
         else:
-            parts.append(text[at : (end := found.start() + 2)])
+            end = found.start() + 2
+            parts.append(text[at:end])
         at = end
     return "".join(parts) + text[at:]
 

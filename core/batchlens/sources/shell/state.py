@@ -69,6 +69,8 @@ class State:
     """Whether one of those was decided by taking a variable to be unset."""
     last_doubted: str = ""
     """The latest of those variables to be expanded. A branch that follows is put down to it."""
+    unseen: list[str] = field(default_factory=list)
+    """The lines that may have set variables or flags which we could not follow."""
     _work: int = 0
 
     @property
@@ -268,7 +270,10 @@ class State:
         return " ".join(words)
 
     def without_gaps(self, words: list[str]) -> list[str]:
-        gaps = {w for w in words if UNKNOWN.fullmatch(w) for u in self.unknowns_in(w) if u.is_gap}
+        gaps = set()
+        for word in filter(UNKNOWN.fullmatch, words):
+            if any(unknown.is_gap for unknown in self.unknowns_in(word)):
+                gaps.add(word)
         return [word for word in words if word not in gaps]
 
 

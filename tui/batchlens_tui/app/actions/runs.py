@@ -249,7 +249,8 @@ def open_run(run: Run, start: Start) -> Opened:
     opened = Opened(Workspace.of(run))
     inputs = run.inputs
     try:
-        opened.views.append(view := opened.workspace.first_view(start.stream))
+        view = opened.workspace.first_view(start.stream)
+        opened.views.append(view)
         opened.place = view.first_place()
         if not view.of_training:  # Spikes and the timeline lead to the train stream.
             with suppress(BatchlensError):

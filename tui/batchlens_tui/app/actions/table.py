@@ -253,7 +253,8 @@ def footer(state: State) -> dict[str, str]:
     wanted = dict.fromkeys([*_keys_for_the_job(state), *_FOOTERS[where].split()])
     keys = [key for key in wanted if key not in idle][:_MOST_OFFERED]
     keys += [":", "?", "q"]
-    return {key: action.name for key in keys if (action := action_for(key, where))}
+    actions = {key: action_for(key, where) for key in keys}
+    return {key: action.name for key, action in actions.items() if action}
 
 
 def _keys_for_the_job(state: State) -> list[str]:

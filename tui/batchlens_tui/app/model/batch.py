@@ -80,7 +80,9 @@ def _of_corpus(place: Place, rows: list[int], typed: str) -> list[int]:
     names = [name.lower() for name in _corpus_names(place)]
     wanted = typed.lower()
     exact = wanted in (name.lower() for name in place.view.legend.names.values())
-    return [row for row in rows if (wanted == names[row] if exact else wanted in names[row])]
+    if exact:
+        return [row for row in rows if wanted == names[row]]
+    return [row for row in rows if wanted in names[row]]
 
 
 def _with_eods(place: Place, rows: list[int], typed: str) -> list[int]:

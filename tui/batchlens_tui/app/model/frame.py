@@ -106,7 +106,8 @@ def load_frame(request: Request) -> Frame:
                 view.stream.read(ints(frame.samples))
         start = request.page * PAGE_TOKENS
         windows, lengths = view.stream.read_some(ints([frame.sample]), start, PAGE_TOKENS)
-        frame.packing = PackingStrip.of(view, window := windows[0], int(lengths[0]))
+        window = windows[0]
+        frame.packing = PackingStrip.of(view, window, int(lengths[0]))
         highlight = range(request.highlight.start - start, request.highlight.stop - start)
         marks = Marks(highlight, request.highlight_look, request.patterns)
         shown = ShownWindow(view, window, request.width, request.ascii_only, marks, place.iteration)

@@ -127,7 +127,8 @@ class TokenLayout(Layout):
         for section, tokens in enumerate(shown.sections):
             self.rules[len(self._rows)] = section
             self._rows.append((range(0), _TEXT))
-            self.firsts.append(start := tokens.start)
+            start = tokens.start
+            self.firsts.append(start)
             while start < tokens.stop:
                 row = range(start, _as_far_as_fits(columns, start, tokens.stop, room))
                 self._rows += [(row, line) for line in self._lines]

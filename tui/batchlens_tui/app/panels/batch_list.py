@@ -112,7 +112,8 @@ class BatchList(Scrolled):
         if not preview.corpus:
             return cells
         name = legend.name_within(preview.corpus, self._widths.get("corpus", 0))
-        cells["corpus"] = [(name, style := legend.style(preview.corpus))]
+        style = legend.style(preview.corpus)
+        cells["corpus"] = [(name, style)]
         if packing:
             cells["tokens"] = [(f"{packing.length:,}", "")]
             cells["docs"] = [(f"{packing.documents:,}", "")]
