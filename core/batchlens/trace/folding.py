@@ -68,7 +68,7 @@ class Folding(dict[int, str | None]):
 
     def _fold_the_rest(self, text: str) -> str:
         codes = np.frombuffer(text.encode("utf-32-le"), "<u4")
-        pieces = []
+        pieces: list[str] = []
         start = 0
         for place in np.flatnonzero(~self._stays[codes]).tolist():
             pieces += text[start:place], self[ord(text[place])] or ""
