@@ -17,7 +17,7 @@ from driving import using
 SCENES = {
     "spike": ((132, 38), ["s", "z", *"n" * 7]),
     "browse": ((132, 38), [*"g120", "enter", *"/context manager", "enter"]),
-    "timeline": ((132, 38), ["s", "z", "2", "s"]),
+    "timeline": ((132, 38), ["s", "z", "2"]),
     "corpora": ((100, 24), ["3", "j"]),
     "document": ((100, 30), [*"g60", "enter", "j", "enter"]),
     "tokens": ((80, 24), [*"g60", "enter", "t"]),

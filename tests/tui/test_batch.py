@@ -193,7 +193,7 @@ async def test_the_palette_runs_an_action_and_changes_the_theme():
         assert "Timeline · iterations" in await user.press(*":timel", "enter")
         await user.press(*":nord", "enter")
         assert user.app.theme == "nord"
-        assert re.search(r"\+ = +zoom in", await user.press("?"))
+        assert re.search(r"\+ +zoom in", await user.press("?"))
 
 
 async def test_the_app_doubts_a_verdict_on_windows_that_the_log_contradicts(demo):
