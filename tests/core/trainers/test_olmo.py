@@ -128,6 +128,12 @@ def test_a_log_that_has_no_settings_takes_a_config():
     assert_reads("job1.log config.json", run, 1, 30)
 
 
+def test_a_damaged_checkpoint_still_gives_its_settings():
+    run = simulation("olmo-core").job(30, saves=(30,))
+    os.truncate("run/step30/train/rank0.pt", 100)
+    assert_reads("run", run, 1, 30)
+
+
 def test_a_log_gives_the_loss():
     curve = batchlens.open_run(DATA / "runs/olmo-resumed-fast-forward").log.curve
     assert curve.iteration.tolist() == list(range(1, 27))

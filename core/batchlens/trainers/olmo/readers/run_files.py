@@ -121,13 +121,20 @@ class RunFiles:
             except DataError as error:  # A job may have died while it saved.
                 self._unreadable.add(folder)
                 note(f"{folder} is left out: {error}")
-                continue
+                saved = None
             if saved:
                 self.checkpoints[folder] = saved
                 known.add(iteration)
                 self._has_news = True
-            elif not self.folder_config and readers.config_in(folder):
-                self.folder_config = saved_files.read_config(readers.config_in(folder) or folder)
+            elif not self.folder_config:
+                self._take_config_in(folder)
+
+    def _take_config_in(self, folder: Path) -> None:
+        """A checkpoint that has no counters may still hold the settings."""
+        config = readers.config_in(folder)
+        if config:
+            with suppress(DataError):
+                self.folder_config = saved_files.read_config(config)
 
     @staticmethod
     def _read_checkpoint(folder: Path) -> SavedConfig | None:
