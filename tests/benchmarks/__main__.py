@@ -19,6 +19,7 @@ NAMES = (
     "events",
     "verify",
     "triage",
+    "evidence",
     "zoom",
     "streaming",
     "queries",

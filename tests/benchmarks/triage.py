@@ -73,7 +73,7 @@ def speeds(folder, demo):
         cost = measure([sys.executable, "-c", _TIMED, *source, *flags])
         print(f" 20,480 windows of 2,049 tokens, {name}")
         judge("the first suspects", float(cost.out), " CPU s", "<", 10)
-        show("the verdict", f"{cost.cpu_seconds:.2f} CPU s")
+        judge("the verdict", cost.cpu_seconds, " CPU s", "<=", 10)
         judge("memory", cost.megabytes, " MB", "<=", 500)
 
 

@@ -114,3 +114,10 @@ def test_noise_gives_under_one_spike_in_a_thousand_lines(memory):
         noise = memory * noise + chance.gauss(0, 0.02)
         losses.append(trend + noise)
     assert len(spikes(losses, [chance.lognormvariate(0, 0.3) for _ in losses])) < 5
+
+
+@pytest.mark.parametrize(("skipped", "count"), [(0, 1), (1, 0)])
+def test_a_nan_norm_counts_unless_its_step_was_skipped(skipped, count):
+    norms = [0.2] * 50
+    norms[30] = f"nan | number of skipped iterations:   {skipped}"
+    assert len(listed([2.0] * 50, norms)) == count

@@ -12,6 +12,7 @@ from batchlens.sources.logs.lines import Lines
 from batchlens.sources.logs.logged_job import LoggedJob
 
 _LINES, FEWEST_IN_A_BLOCK = 16, 5
+_LINES_OF_MEANS, _LONG_INTERVAL = 8, 4
 _EARLY = 100  # Iterations in which a model knows too little for its loss to follow the text.
 _UNREST = 48  # Lines after a spike's peak in which the loss may still be wild.
 _GAP = 4  # Times the usual distance between lines.
@@ -51,6 +52,9 @@ def blocks_of(job: LoggedJob, first: int, last: int, spikes: Sequence[Spike]) ->
             is_wild[onset : min(back, peak + _UNREST)] = True
         if back > onset + 2:
             breaks += [onset, back]
+    # A mean wiggles less, so the bends of the trend matter more.
+    is_mean = len(starts) and lines.iteration[-1] - starts[-1] + 1 >= _LONG_INTERVAL
+    size = _LINES_OF_MEANS if is_mean else _LINES
     warm_up = _end_of_warm_up(job.curve)
     return [
         Block(
@@ -60,7 +64,7 @@ def blocks_of(job: LoggedJob, first: int, last: int, spikes: Sequence[Spike]) ->
             is_early=bool(starts[places[len(places) // 2]] <= warm_up),
             is_after_spike=bool(is_wild[places].sum() > 1),
         )
-        for places in _cut(lines.iteration, is_usable, breaks)
+        for places in _cut(lines.iteration, is_usable, breaks, size)
     ]
 
 
@@ -99,7 +103,7 @@ def _end_of_warm_up(lines: Lines) -> int:
     return max(_EARLY, int(lines.iteration[ends[0] if len(ends) else -1]))
 
 
-def _cut(iterations: Ints, is_usable: Bools, breaks: list[int]) -> Iterator[Ints]:
+def _cut(iterations: Ints, is_usable: Bools, breaks: list[int], size: int) -> Iterator[Ints]:
     places = np.flatnonzero(is_usable)
     if len(places) < FEWEST_IN_A_BLOCK:
         return
@@ -107,11 +111,11 @@ def _cut(iterations: Ints, is_usable: Bools, breaks: list[int]) -> Iterator[Ints
     gaps = np.flatnonzero(steps > _GAP * np.median(steps)) + 1
     for stretch in np.split(places, np.union1d(gaps, places.searchsorted(breaks))):
         if len(stretch) >= FEWEST_IN_A_BLOCK:
-            yield from _even_blocks(stretch, len(places))
+            yield from _even_blocks(stretch, size, len(places))
 
 
-def _even_blocks(stretch: Ints, total: int) -> Iterator[Ints]:
-    count = max(1, round(len(stretch) / _LINES))
-    step = max(1, total // (16 * _LINES * _MOST_BLOCKS))  # Few of a million lines will be read.
+def _even_blocks(stretch: Ints, size: int, total: int) -> Iterator[Ints]:
+    count = max(1, round(len(stretch) / size))
+    step = max(1, total // (16 * size * _MOST_BLOCKS))  # Few of a million lines will be read.
     for number in range(0, count, step):
         yield stretch[number * len(stretch) // count : (number + 1) * len(stretch) // count]

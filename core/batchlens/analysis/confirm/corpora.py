@@ -6,8 +6,7 @@ from batchlens.analysis.confirm.regression import Regression
 from batchlens.analysis.confirm.results import CANNOT_TELL, DOES_NOT_FIT, FITS, Result
 
 _MOST, _LEAST_SHARE = 8, 0.04
-_FITS, _HINT = 5e-4, 0.02  # Chances.
-_SURE_REFERENCE = 1e-6
+_FITS, _SURE_REFERENCE = 5e-4, 1e-6  # Chances.
 _LEAST_SLOPE, _ERRORS = 0.55, 2.5
 
 
@@ -27,7 +26,7 @@ def judge_corpora(regression: Regression, may_refute: bool) -> dict[int, Result]
     for part in parts:
         if part in fitting:
             results[part] = FITS
-        elif may_refute and chances[part] > _HINT and _is_ignored(regression, part, fitting):
+        elif may_refute and _is_ignored(regression, part, fitting):
             results[part] = DOES_NOT_FIT
         else:
             results[part] = CANNOT_TELL

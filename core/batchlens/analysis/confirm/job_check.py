@@ -55,7 +55,10 @@ class JobChecker:
         if _lines(planned) < FEWEST_LINES:
             return replace(self._unknown, doubt="much-to-read" if is_cut_short else "few-lines")
         self._announce(planned)
+        check = self._unknown
         for block in planned:
+            if check.result == DOES_NOT_FIT and not (block.is_calm or check.better):
+                break  # Such lines could only blur what the calm ones have shown.
             self._blocks.append(block)
             self._totals.append(self._batches.totals(block))
             self._tokens += self._batches.tokens_in(block)
@@ -95,15 +98,17 @@ class JobChecker:
         doubt = self._doubt(ours)
         is_refuted = not (self._follows or doubt) and _rules_out(ours, modest)
         corpora = judge_corpora(ours, may_refute=not doubt)
-        better, is_settled = self._compare(ours, is_decided=self._follows or is_refuted or is_last)
+        is_decided = self._follows or is_refuted or is_last
+        better, is_settled, is_doubtful = self._compare(ours, is_decided)
 
-        result = FITS if self._follows else CANNOT_TELL
+        result = FITS if self._follows and not is_doubtful else CANNOT_TELL
         if is_refuted or better or DOES_NOT_FIT in corpora.values():
             result = DOES_NOT_FIT
+        why: Doubt = doubt if doubt and not self._follows else "weak"
         check = replace(
             self._unknown,
             result=result,
-            doubt=(doubt or "weak") if result == CANNOT_TELL else None,
+            doubt=why if result == CANNOT_TELL else None,
             correlation=ours.fit.correlation,
             corpora=self._by_path(ours, corpora, result, is_all_wrong=is_refuted or bool(better)),
             better=better,

@@ -1,16 +1,15 @@
 """Checking a line of jobs. Any restart may have changed what was read, so each job is checked."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from batchlens.analysis.confirm.batches import Batches
 from batchlens.analysis.confirm.blocks import Block, blocks_of, in_reading_order
 from batchlens.analysis.confirm.cost import ASKED, Effort, obstacle
 from batchlens.analysis.confirm.job_check import JobChecker
-from batchlens.analysis.confirm.neighbours import Neighbours
-from batchlens.analysis.confirm.results import CANNOT_TELL, FITS, JobCheck, OrderCheck
+from batchlens.analysis.confirm.neighbours import NearbyOrders, Neighbours
+from batchlens.analysis.confirm.results import CANNOT_TELL, FITS, Doubt, JobCheck, OrderCheck
 from batchlens.analysis.spikes import find_spikes, is_on_line
 from batchlens.errors import BatchlensError
 from batchlens.run.job import Job
@@ -36,6 +35,10 @@ class _Group:
     def is_short(self) -> bool:
         return sum(len(block.loss) for block in self.blocks if block.is_calm) < _LINES_ALONE
 
+    def unknown(self, doubt: Doubt) -> JobCheck:
+        numbers = [job.number for job in self.jobs]
+        return JobCheck(numbers, self.first, self.last, CANNOT_TELL, doubt)
+
 
 def confirm(
     run: Run,
@@ -47,58 +50,54 @@ def confirm(
 
     With `near`, check the order of that iteration, by the nearest job and lines that can tell.
     """
-    if iterations:
-        select_iterations(run, "train", *iterations)  # It refuses a range that the run lacks.
-    groups = list(_groups(run, *(iterations or _logged(run))))
-    # The longest jobs show best how high R is in this run, which helps to judge the short ones.
-    groups.sort(key=lambda group: -len(group.blocks))
-    if near is not None:
-        groups = [group for group in groups if group.segment is run.segment_at(near)]
-        groups.sort(key=lambda group: max(group.first - near, near - group.last, 0))
-    batches: dict[Segment, Batches] = {}
-    checks: list[JobCheck] = []
-    for group in groups:
-        spent = sum(each.tokens_read for each in batches.values())
+    return LineChecker(run, effort).check(iterations, near)
+
+
+class LineChecker:
+    """It keeps what it has measured, for the next job of the same order."""
+
+    def __init__(self, run: Run, effort: Effort = ASKED) -> None:
+        self._run, self._effort = run, effort
+        self._orders: dict[Segment, NearbyOrders] = {}
+
+    def check(self, iterations: tuple[int, int] | None, near: int | None = None) -> OrderCheck:
+        run = self._run
+        if iterations:
+            select_iterations(run, "train", *iterations)  # It refuses a range that the run lacks.
+        groups = list(_groups(run, *(iterations or _logged(run))))
+        # The longest jobs show best how high R is in this run, which helps to judge the short ones.
+        groups.sort(key=lambda group: -len(group.blocks))
+        if near is not None:
+            groups = [group for group in groups if group.segment is run.segment_at(near)]
+            groups.sort(key=lambda group: max(group.first - near, near - group.last, 0))
+        checks: list[JobCheck] = []
+        for group in groups:
+            seen = [check.correlation or 0 for check in checks if check.result == FITS]
+            try:
+                checks.append(self._check(group, near, min(seen, default=0)))
+            except BatchlensError:
+                if self._effort is ASKED:
+                    raise
+                checks.append(group.unknown("unreadable"))  # What was asked for must go on.
+            if near is not None and checks[-1].result != CANNOT_TELL:
+                return OrderCheck(checks[-1:])
+        return OrderCheck(sorted(checks, key=lambda check: check.first))
+
+    def _check(self, group: _Group, near: int | None, seen: float) -> JobCheck:
+        if not group.blocks:
+            return group.unknown("few-lines")
+        segment, effort = group.segment, self._effort
+        doubt = obstacle(segment.stream(), effort)
+        if doubt:
+            return group.unknown(doubt)
+        if segment not in self._orders:
+            self._orders[segment] = NearbyOrders(segment, may_build=effort is ASKED)
+        orders = self._orders[segment]
+        spent = sum(each.ours.tokens_read for each in self._orders.values())
         left = effort._replace(tokens=min(effort.tokens, _JOBS_WORTH * effort.tokens - spent))
-        seen = [check.correlation or 0 for check in checks if check.result == FITS]
-        checks.append(_check(group, batches, left, near, min(seen, default=0)))
-        if near is not None and checks[-1].result != CANNOT_TELL:
-            return OrderCheck(checks[-1:])
-    return OrderCheck(sorted(checks, key=lambda check: check.first))
-
-
-def _check(
-    group: _Group, batches: dict[Segment, Batches], effort: Effort, near: int | None, seen: float
-) -> JobCheck:
-    numbers = [job.number for job in group.jobs]
-    unknown = JobCheck(numbers, group.first, group.last, CANNOT_TELL, "few-lines")
-    if not group.blocks:
-        return unknown
-    try:
-        return _read(unknown, group, batches, effort, near, seen)
-    except BatchlensError:
-        if effort.fetches:
-            raise
-        return replace(unknown, doubt="unreadable")  # The work that was asked for must go on.
-
-
-def _read(
-    unknown: JobCheck,
-    group: _Group,
-    batches: dict[Segment, Batches],
-    effort: Effort,
-    near: int | None,
-    seen: float,
-) -> JobCheck:
-    segment = group.segment
-    doubt = obstacle(segment.stream(), effort)
-    if doubt:
-        return replace(unknown, doubt=doubt)
-    if segment not in batches:
-        batches[segment] = Batches(segment.stream())
-    neighbours = Neighbours(segment, group.jobs[0], batches[segment], may_build=effort.fetches)
-    checker = JobChecker(unknown, batches[segment], neighbours, effort)
-    return checker.check(in_reading_order(group.blocks, near), seen)
+        neighbours = Neighbours(orders, group.jobs[0])
+        checker = JobChecker(group.unknown("few-lines"), orders.ours, neighbours, left)
+        return checker.check(in_reading_order(group.blocks, near), seen)
 
 
 def _logged(run: Run) -> tuple[int, int]:

@@ -28,12 +28,35 @@ class Comparison(NamedTuple):
     """The neighbour that fits clearly better than our order."""
     is_settled: bool = True
     """False if more lines may show a better neighbour, or tell two shifts apart."""
+    is_doubtful: bool = False
+    """Whether a neighbour fits better, but not yet clearly."""
+
+
+class NearbyOrders:
+    """A segment's own order, and the others that its assumptions rule out."""
+
+    def __init__(self, segment: Segment, may_build: bool) -> None:
+        self.segment = segment
+        self.ours = Batches(segment.stream())
+        self._may_build = may_build
+
+    @cached_property
+    def assumed(self) -> list[tuple[list[str], Batches]]:
+        """Each comes after the flags that give it."""
+        found = []
+        for flags, other in alternatives_to(self.segment):
+            stream = other.stream()
+            if not (stream.known_schedule and known(stream.dataset_or_missing)):
+                continue
+            if self._may_build or not has_slow_orders(stream):
+                found.append((flags, Batches(stream, self.ours.model)))
+        return found
 
 
 class Neighbours:
-    def __init__(self, segment: Segment, job: Job, batches: Batches, may_build: bool) -> None:
-        self._segment, self._job, self._batches = segment, job, batches
-        self._may_build = may_build
+    def __init__(self, orders: NearbyOrders, job: Job) -> None:
+        self._orders, self._job = orders, job
+        self._segment, self._batches = orders.segment, orders.ours
         self._totals: dict[tuple[Batches, int], list[Totals]] = {}
 
     def compare(self, ours: Regression, widely: bool) -> Comparison:
@@ -42,7 +65,7 @@ class Neighbours:
         shift = self._likeliest(shifted)
         theirs = shifted[shift]
         better = Better(self._flags_for(shift), theirs.fit.correlation, shift)
-        for flags, batches in self._assumed if widely else ():
+        for flags, batches in self._orders.assumed if widely else ():
             other = self._regression(ours.blocks, batches, 0)
             if other and other.fit.correlation > better.correlation:
                 better, theirs = Better(flags, other.fit.correlation), other
@@ -57,7 +80,8 @@ class Neighbours:
         if theirs.fit.chance < _FITS and _beats(theirs, ours, _CLEARLY):
             return Comparison(better, is_exact)
         is_promising = ours.fit.chance > _FITS or _beats(theirs, ours, _PERHAPS)
-        return Comparison(is_settled=is_exact and not is_promising)
+        is_doubtful = _beats(theirs, ours, _PROMISING)
+        return Comparison(None, is_exact and not is_promising, is_doubtful)
 
     def _shifted(self, ours: Regression, widely: bool) -> dict[int, Regression]:
         """A shift of less than a line still correlates, so the best one is found by halving."""
@@ -122,17 +146,6 @@ class Neighbours:
         if self._job is self._segment.history.jobs[0]:
             return flags
         return [JOB.flag, str(self._job.number), *flags]
-
-    @cached_property
-    def _assumed(self) -> list[tuple[list[str], Batches]]:
-        found = []
-        for flags, other in alternatives_to(self._segment):
-            stream = other.stream()
-            if not (stream.known_schedule and known(stream.dataset_or_missing)):
-                continue
-            if self._may_build or not has_slow_orders(stream):
-                found.append((flags, Batches(stream, self._batches.model)))
-        return found
 
     def _regression(
         self, blocks: Sequence[Block], batches: Batches, shift: int

@@ -27,6 +27,7 @@ _LINE = re.compile(
 )
 _LOSS_NAME = re.compile(rb"lm[ _-]loss")
 _OVERFLOWS = re.compile(rb"number[ _]of[ _]skipped[ _]iterations[:=] *(\d+) \|")
+_WITH_OVERFLOWS = re.compile(rb"iteration[ =] *(\d{1,15})/.{0,600}skipped[ _]iterations[:=] *[1-9]")
 _NAN_STEPS = re.compile(rb"number[ _]of[ _]nan[ _]iterations[:=] *[1-9]")
 _NAN_GRADIENT = re.compile(rb"grad[ _]norm[:=] *(?i:nan) \|")
 _FEW = 100  # Lines, below which even steps do not show that none was missed.
@@ -92,9 +93,11 @@ def _parse(text: bytes) -> Parsed:
         losses[[bool(fields) and _hides_nan(fields) for fields in lossless]] = np.inf
     seconds = _measures(elapsed)
     seconds[np.fromiter(map(bool, milli), bool, len(milli))] /= 1000
-    lines = Lines(
-        _counts(iteration), _counts(consumed), losses, _measures(gradient), _measures(rate), seconds
-    )
+    iterations, norms = _counts(iteration), _measures(gradient)
+    if np.isinf(norms).any():  # The norm of a step that overflowed and was skipped is no fault.
+        skipped = np.isin(iterations, _counts(_WITH_OVERFLOWS.findall(text) or [b"-1"]))
+        norms[skipped & np.isinf(norms)] = np.nan
+    lines = Lines(iterations, _counts(consumed), losses, norms, _measures(rate), seconds)
     return Parsed(lines, others, any(loss))
 
 
