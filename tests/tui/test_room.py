@@ -118,3 +118,13 @@ async def test_the_token_view_shows_positions_and_where_attention_is_cut(here):
         assert "1 attention cut" in screen
         rows = [line.strip("│ ").split() for line in screen.splitlines() if "pos " in line]
         assert rows[:2] == [["pos", "0", "1", "2"], ["pos", "║0", "1", "2"]]
+
+
+async def test_tab_in_the_form_completes_a_path_and_then_moves_on(here):
+    async with using("corpora/web") as user:
+        await user.press("o", "up", "up", "up", "ctrl+u", *"corpora/cod")
+        field = user.app.focused
+        await user.press("tab")
+        assert field.value == "corpora/code"
+        await user.press("tab")
+        assert user.app.focused is not field
