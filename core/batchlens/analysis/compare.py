@@ -1,6 +1,5 @@
 """Whether two runs read the same windows in the same order, and if not, why."""
 
-import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, replace
@@ -29,6 +28,7 @@ from batchlens.corpus.paths import names_of
 from batchlens.errors import BatchlensError, MissingSetting
 from batchlens.order.dataset import CorpusDataset, Dataset
 from batchlens.order.samplers import Sampler, Sequential
+from batchlens.run.agreement import part_key, same_dataset
 from batchlens.run.run import Run
 from batchlens.run.stream import Stream
 from batchlens.sources.arguments import Arguments
@@ -211,31 +211,16 @@ def _corpora_read(reading: _Reading, position: int) -> list[CorpusRead]:
     return [CorpusRead(part.corpus.prefix, n, part.epochs_read(n)) for part, n in pairs]
 
 
-def order_key(part: CorpusDataset) -> object:
-    tokens = os.path.realpath(part.corpus.data.path)
-    return part.corpus.identity, tokens, part.recipe, part.map_files
-
-
-def _dataset_key(dataset: Dataset) -> object:
-    """Return a value that two datasets share only if each sample id names one window in both."""
-    mixture = dataset.mixture if len(dataset.parts) > 1 else None
-    rules = mixture and (
-        mixture._replace(parts=(), shares=(), length=0),
-        dataset.blend_is_recomputed,
-    )
-    return list(map(order_key, dataset.parts)), list(dataset.shares), rules, dataset.shuffling
-
-
 def _first_difference(a: _Reading, b: _Reading, places: range, shift: int) -> int | None:
     """Return the first run's position where they differ. Tokens are read only if need be."""
-    same_dataset = _dataset_key(a.dataset) == _dataset_key(b.dataset)
+    is_same = same_dataset(a.dataset, b.dataset)
     place, size = places.start, 16
     while place < places.stop:
         report("Comparing", place, places.stop)
         left = a.positions(place)
         right = b.positions(place + shift)
         count = min(len(left), len(right), places.stop - place)
-        if not (same_dataset and left.start == right.start and a.sampler == b.sampler):
+        if not (is_same and left.start == right.start and a.sampler == b.sampler):
             count = min(count, size)
             size = min(4 * size, 2**18)
             ours = a.sampler.samples(numbers(left[:count]))
@@ -254,7 +239,7 @@ def _first_other_window(a: _Reading, b: _Reading, left: Ints, right: Ints) -> in
     for pair, places in groups(left_parts * len(b.dataset.parts) + right_parts):
         ours, theirs = divmod(pair, len(b.dataset.parts))
         one, other = a.dataset.parts[ours], b.dataset.parts[theirs]
-        if order_key(one) == order_key(other):
+        if part_key(one) == part_key(other):
             places = places[left_items[places] != right_items[places]]
         doubtful[places] = True
     unsure = np.flatnonzero(doubtful)
@@ -358,7 +343,8 @@ def _furthest(holds: Callable[[int], bool], start: int, direction: int) -> int:
     step = 1
     while holds(start + direction * step):
         start, step = start + direction * step, 2 * step
-    while step := step // 2:
+    while step > 1:
+        step //= 2
         if holds(start + direction * step):
             start += direction * step
     return start

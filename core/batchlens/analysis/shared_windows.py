@@ -5,9 +5,9 @@ from hashlib import blake2b
 
 import numpy as np
 
-from batchlens.analysis.compare import order_key
 from batchlens.common.arrays import Ints, ints, pieces
 from batchlens.common.progress import report
+from batchlens.run.agreement import part_key
 from batchlens.run.stream import Stream
 from batchlens.run.window import TOKENS_AT_ONCE
 
@@ -16,8 +16,8 @@ def count_shared(ours: Stream, our_samples: Ints, theirs: Stream, their_samples:
     """Tokens are read only of the corpora that the two runs shuffle in different ways."""
     if ours.window_length != theirs.window_length:
         return 0
-    our_keys = list(map(order_key, ours.dataset.parts))
-    their_keys = list(map(order_key, theirs.dataset.parts))
+    our_keys = list(map(part_key, ours.dataset.parts))
+    their_keys = list(map(part_key, theirs.dataset.parts))
     common = [key for key in our_keys if key in their_keys]
     our_windows = _identities(ours, our_samples, common)
     their_windows = _identities(theirs, their_samples, common)
@@ -29,7 +29,7 @@ def _identities(stream: Stream, samples: Ints, common: list[object]) -> Counter[
     parts, items = stream.dataset.choose(samples)
     orders = {}
     for part in set(parts.tolist()):
-        key = order_key(stream.dataset.parts[part])
+        key = part_key(stream.dataset.parts[part])
         if key in common:
             orders[part] = common.index(key)
     identities: Counter[object] = Counter()

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from batchlens.config.config import Affects, Config
-from batchlens.config.missing import Missing, known
+from batchlens.config.config import Config
+from batchlens.config.missing import Missing
 from batchlens.order.dataset import WeightedCorpus
 from batchlens.order.map_search import MapSearch
 from batchlens.order.trainer_maps import MappedRun
@@ -26,17 +26,6 @@ class Passes(NamedTuple):
     at_most: int | None = None
     optional: bool = False
     """Whether the run can be laid out without its corpus, as far as `at_most`."""
-
-
-@dataclass(frozen=True)
-class OrderKey:
-    """The values that a restart must keep for sample ids to name the same windows."""
-
-    values: Mapping[str, object]
-
-    def differences(self, other: "OrderKey") -> list[str]:
-        names = {**self.values, **other.values}
-        return [name for name in names if self.values.get(name) != other.values.get(name)]
 
 
 @dataclass(frozen=True)
@@ -112,24 +101,6 @@ class RunPlan:
         if self.step_name:
             return iteration - 1 + (self.first_step or 0)
         return None
-
-    def order_key(self, stream: str) -> OrderKey:
-        kinds = {Affects.ORDER, Affects.CORPORA}
-        if stream != "train":
-            kinds.add(Affects.EVALUATION)
-        values: dict[str, object] = {"the trainer": str(self)}
-        for setting, given in self.config.values.items():
-            if setting.affects in kinds and given.value is not False:
-                values[setting.flag] = given.value
-        own = self.streams[stream]
-        values["the samples requested"] = own.num_samples
-        values["the processor"] = self.fused_blend and len(known(own.corpora) or ()) > 1
-        sampler = known(own.sampler)
-        if sampler and sampler.permutes:
-            values["the micro-batch size and ranks"] = own.layout
-        if self.loader:
-            values |= self.loader.order_values
-        return OrderKey(values)
 
     def __str__(self) -> str:
         return f"{self.trainer} {self.version}".strip()

@@ -8,6 +8,7 @@ from batchlens.common.phrases import listed
 from batchlens.config.config import Affects
 from batchlens.config.settings import CONSUMED_TRAIN_SAMPLES, SKIP
 from batchlens.errors import MissingSetting
+from batchlens.run.agreement import changes_to_order
 from batchlens.run.checkpoint_start import start_by_checkpoint
 from batchlens.run.job import Job
 from batchlens.schedule import skips
@@ -69,7 +70,7 @@ class History:
         if not 0 < place < len(self.jobs):
             return None
         before, job = self.jobs[place - 1 : place + 1]
-        changed = before.plan.order_key(stream).differences(job.plan.order_key(stream))
+        changed = changes_to_order(before.plan, job.plan, stream)
         return OrderChange(job, listed(changed)) if changed else None
 
     def gaps(self) -> Iterator[Gap]:
