@@ -17,6 +17,7 @@ from batchlens.analysis.triage.prior_reads import (
     LoggedStep,
     earlier_reads,
     logged_step,
+    step_holding,
 )
 from batchlens.analysis.triage.results import Suspect, Triage
 from batchlens.analysis.triage.scope import LEAD_IN, Scope, earliest_cause
@@ -144,7 +145,8 @@ class Incident:
     @cached_property
     def gradient_norms(self) -> tuple[float, float] | None:
         """The gradient norm before the spike, and its highest in it."""
-        if not (self.spike and (log := self.run.log)):
+        log = self.run.log
+        if not (self.spike and log):
             return None
         curve = log.curve
         onset = logged_step(log.curve, self.spike.onset)
@@ -255,11 +257,9 @@ class Incident:
 
     def _prior_read(self, read: EarlierRead) -> PriorRead:
         log = self.run.log
-        if not (log and (logged := logged_step(log.curve, read.iteration))):
+        logged = step_holding(log, read.iteration) if log else None
+        if not logged:
             return PriorRead(read, None, None)
-        is_own = log.job_at(logged.iteration).has_own_loss(logged.iteration)
-        if is_own and logged.iteration != read.iteration:
-            return PriorRead(read, None, None)  # This read has no part in that loss.
         spiked = any(_leads_to(spike, read.iteration, read.iteration) for spike in self._spikes)
         return PriorRead(read, logged, spiked)
 

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from batchlens.analysis.spikes import find_spikes
-from batchlens.analysis.triage.prior_reads import LoggedStep, logged_step
+from batchlens.analysis.triage.prior_reads import LoggedStep, step_holding
 from batchlens.errors import BatchlensError
 from batchlens.run.agreement import changes_to_order
 from batchlens.run.run import Run
@@ -48,11 +48,9 @@ def _other_reads(run: Run, iteration: int) -> Iterator[OtherRead]:
             continue
         if not (theirs and line.log and job.resumed_after < theirs <= job.reached):
             continue
-        logged = logged_step(line.log.curve, theirs)
+        logged = step_holding(line.log, theirs)
         if not logged or np.isnan(logged.loss):
             continue
-        if job.has_own_loss(logged.iteration) and logged.iteration != theirs:
-            continue  # This batch has no part in that loss.
         spikes = (spike for spike in find_spikes(log) if spike.job == job.number)
         spiked = any(spike.before < theirs <= spike.peak for spike in spikes)
         yield OtherRead(job.number, theirs, logged, spiked)

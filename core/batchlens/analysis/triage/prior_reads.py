@@ -10,6 +10,7 @@ from batchlens.common.arrays import Ints, ints, matches, overlap, pieces, starts
 from batchlens.run.run import Run
 from batchlens.run.stream import Stream
 from batchlens.sources.logs.lines import Lines
+from batchlens.sources.logs.training_log import TrainingLog
 
 _RECENT = 5  # Lines whose median is the level before an iteration.
 _SAMPLES_AT_ONCE = 2048
@@ -42,6 +43,16 @@ def logged_step(curve: Lines, iteration: int) -> LoggedStep | None:
     loss, norm = (float(np.median(values)) if len(values) else np.nan for values in finite)
     now = float(curve.loss[place]), float(curve.gradient[place])
     return LoggedStep(int(curve.iteration[place]), *now, loss, norm)
+
+
+def step_holding(log: TrainingLog, iteration: int) -> LoggedStep | None:
+    """Return the line in whose loss this iteration's batch has a part, if there is one."""
+    logged = logged_step(log.curve, iteration)
+    if not logged or logged.iteration == iteration:
+        return logged
+    if log.job_at(logged.iteration).has_own_loss(logged.iteration):
+        return None
+    return logged
 
 
 def earlier_reads(run: Run, suspects: Sequence[Suspect]) -> list[list[EarlierRead]]:
