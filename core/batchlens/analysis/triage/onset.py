@@ -4,12 +4,13 @@ import numpy as np
 
 from batchlens.analysis.spikes import Spike, find_spikes, is_on_line
 from batchlens.analysis.spikes.noise import band_of
-from batchlens.common.arrays import Ints, ints, joined
+from batchlens.common.arrays import Array, Ints, ints, joined
 from batchlens.sources.logs.training_log import TrainingLog
 
 _AFTER_THE_ONSET = 2  # Iterations of the rise that count as its onset too.
 _LINES_BEFORE, _FEWEST_LINES = 320, 20
-_RAISED = 2.5  # Standard deviations.
+_LEAST_NOISE = 1e-3
+_RAISED = 2.0  # Standard deviations.
 
 
 def spikes_on_line(log: TrainingLog | None) -> list[Spike]:
@@ -25,7 +26,7 @@ def onset_of(spike: Spike) -> range:
 
 
 def pointed_at(log: TrainingLog | None, first: int, last: int) -> Ints:
-    """Return the onsets of the range's spikes, or else its line of the highest raised loss."""
+    """Return the onsets of the range's spikes, or else the line whose loss or norm rose most."""
     onsets = [onset_of(spike) for spike in spikes_on_line(log)]
     inside = [np.arange(max(first, own.start), min(last + 1, own.stop)) for own in onsets]
     found = joined(inside)
@@ -41,12 +42,19 @@ def _highest_line(log: TrainingLog, first: int, last: int) -> Ints:
     start = max(1, int(lines.iteration.searchsorted(first)))
     if len(lines.loss) < max(_FEWEST_LINES, start + 1):
         return ints()
-    band = band_of(lines.loss)
-    excess = lines.loss - band.level - _RAISED * band.noise
-    highest = start + int(excess[start:].argmax())
-    if excess[highest] <= 0:
+    rises = _rises(lines.loss)
+    if (np.isfinite(lines.gradient) & (lines.gradient > 0)).all():
+        rises = np.maximum(rises, _rises(np.log(lines.gradient)))
+    highest = start + int(rises[start:].argmax())
+    if rises[highest] < _RAISED:
         return ints()
     before, iteration = lines.iteration[highest - 1 : highest + 1].tolist()
     if log.job_at(iteration).has_own_loss(iteration):
         return ints([iteration])
     return np.arange(max(first, before + 1), iteration + 1)
+
+
+def _rises(values: Array) -> Array:
+    """Return how far each value is above its level, in standard deviations."""
+    band = band_of(values)
+    return np.asarray((values - band.level) / np.maximum(band.noise, _LEAST_NOISE))
