@@ -65,6 +65,13 @@ def test_a_restart_can_change_the_masks_and_keep_the_order():
         assert record["loss_mask"].count(0) == masked
 
 
+@pytest.mark.parametrize("length", [16, 48])
+def test_the_masks_are_as_long_as_the_iterations_own_windows(length):
+    log = append(job(), lines(1, 10), job(10, seq_length=length), lines(11, 20))
+    found = dump(log, "--range 10 11 --masks")
+    assert [len(record["loss_mask"]) for record in found] == [32] * 8 + [length] * 8
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [

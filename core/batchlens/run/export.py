@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -172,7 +171,9 @@ class Export:
 
     def _masks_json(self, window: Window, iteration: int | None) -> str:
         segment = self.selections[0].segment
-        masks = MaskRules.of(segment, iteration).masks(window, self._positions)
+        if iteration is not None:  # A restart may have changed the sequence length.
+            segment = self._run.segment_at(iteration)
+        masks = MaskRules.of(segment, iteration).masks(window, segment.config.known(SEQ_LENGTH))
         fields = {
             "loss_mask": masks.loss.astype(int).tolist(),
             "position_ids": masks.position_ids.tolist(),
@@ -180,13 +181,9 @@ class Export:
         }
         return f", {json.dumps(fields)[1:-1]}"
 
-    @cached_property
-    def _positions(self) -> int | None:
-        return self.selections[0].segment.config.known(SEQ_LENGTH)
-
     def _check_masks(self) -> None:
         run = self._run
-        if not (run.plan.is_training_run or self._positions):
+        if not (run.plan.is_training_run or run.config.known(SEQ_LENGTH)):
             raise SettingError("--masks needs a run's windows, and these are stored documents")
         jobs = [job for piece in self.selections for job in piece.segment.jobs]
         for job in jobs:
