@@ -62,3 +62,12 @@ def lines(figures, first=1, last=None, every=1, rates=None):
 def write_log(*parts):
     written_logs.LOG.write_text("".join(parts))
     return written_logs.LOG
+
+
+def give_both_corpora_one_name():
+    """Move them to plain-text/train and fancy-text/train, and return the flag that finds them."""
+    for name in ("plain", "fancy"):
+        Path(f"{name}-text").mkdir()
+        for suffix in (".bin", ".idx"):
+            Path(name + suffix).rename(f"{name}-text/train{suffix}")
+    return "--path-map plain=plain-text/train fancy=fancy-text/train"

@@ -1,7 +1,14 @@
 import numpy as np
 import pytest
 
-from followed_runs import header, lines, losses, write_corpora, write_log
+from followed_runs import (
+    give_both_corpora_one_name,
+    header,
+    lines,
+    losses,
+    write_corpora,
+    write_log,
+)
 from support import cli, dump, read_corpus, write_corpus
 
 OTHER_BLEND = ["0.1", "plain", "0.9", "fancy"]
@@ -89,6 +96,13 @@ def test_junk_at_the_onset_comes_first():
     assert answer["common_source"]["corpus"].endswith("plain")
     out = cli("triage", log).out
     assert "The loss came straight back, at iteration 151." in out
+    assert "All 3 odd windows come from plain." in out
+
+
+def test_the_common_source_is_told_from_a_corpus_of_the_same_name():
+    log = write_log(header(), lines(jumping(150)))
+    spoil(log, 150, count=3)
+    out = cli("triage", log, give_both_corpora_one_name()).out
     assert "All 3 odd windows come from plain." in out
 
 

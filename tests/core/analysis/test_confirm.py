@@ -10,7 +10,16 @@ from batchlens.analysis.confirm import UNASKED, confirm, cost
 from batchlens.analysis.confirm.batches import Totals
 from batchlens.analysis.confirm.blocks import Block
 from batchlens.analysis.confirm.regression import Regression
-from followed_runs import BLEND, documents, header, lines, losses, write_corpora, write_log
+from followed_runs import (
+    BLEND,
+    documents,
+    give_both_corpora_one_name,
+    header,
+    lines,
+    losses,
+    write_corpora,
+    write_log,
+)
 from support import cli, refusal, write_corpus
 
 
@@ -97,6 +106,14 @@ def test_one_replaced_corpus_of_a_blend():
     assert answer["result"] == "does-not-fit"
     results = {Path(corpus["path"]).name: corpus["result"] for corpus in answer["corpora"]}
     assert results == {"plain": "fits", "fancy": "does-not-fit"}
+
+
+def test_the_report_tells_two_corpora_of_one_name_apart():
+    log = write_log(header(), lines(losses(900)))
+    write_corpus(Path("fancy"), documents(3))
+    out = cli("confirm", log, give_both_corpora_one_name()).out
+    assert "these batches' windows of fancy." in out
+    assert ["plain", "fits"] in map(str.split, out.splitlines())
 
 
 def test_the_mixture_confirms_nothing():

@@ -3,7 +3,7 @@
 from batchlens.analysis.confirm import CANNOT_TELL, FITS, JobCheck, OrderCheck
 from batchlens.common.escapes import as_command
 from batchlens.common.phrases import counted, listed
-from batchlens.corpus.paths import short_name
+from batchlens.corpus.paths import names_of
 
 COLUMNS = "job", "iterations", "result", "R", "lines", ""
 RESULTS = {"fits": "fits", "does-not-fit": "does not fit", "cannot-tell": "cannot tell"}
@@ -32,8 +32,9 @@ def verdict(check: OrderCheck) -> str:
     if worst.better:
         return f"The loss follows another order better than these batches{where}."
     if worst.misfits:
-        names = listed(map(short_name, worst.misfits))
-        return f"The loss does not follow these batches' windows of {names}{where}."
+        names = names_of(check.corpora)
+        misfits = listed(names[path] for path in worst.misfits)
+        return f"The loss does not follow these batches' windows of {misfits}{where}."
     return f"The loss does not follow these batches{where}: {figures}."
 
 
@@ -77,10 +78,11 @@ def row(check: JobCheck) -> tuple[str, ...]:
 def corpus_rows(check: OrderCheck) -> list[tuple[str, str]]:
     """Return the corpora of a blend that have a result, and then a count of the others."""
     corpora = check.corpora
-    rows = [(short_name(path), RESULTS[of]) for path, of in corpora.items() if of != CANNOT_TELL]
+    names = names_of(corpora)
+    rows = [(names[path], RESULTS[of]) for path, of in corpora.items() if of != CANNOT_TELL]
     if len(corpora) < 2 or not rows:
         return []
-    unknown = [short_name(path) for path, of in corpora.items() if of == CANNOT_TELL]
+    unknown = [names[path] for path, of in corpora.items() if of == CANNOT_TELL]
     if unknown:
         rows.append((listed(unknown, 3), RESULTS[CANNOT_TELL]))
     return rows

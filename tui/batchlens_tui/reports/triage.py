@@ -93,7 +93,7 @@ def evidence(incident: Incident) -> list[str]:
     if more:
         lines.append(f"Not shown: {counted(len(more), 'more finding')}.")
     if result.common_source:
-        lines.append(_common_source(result.common_source))
+        lines.append(_common_source(result.common_source, incident.run))
     if result.suspects and not result.evidence:
         worst = result.suspects[0]
         lines.append(f"The oddest window is sample {worst.sample:,}: {worst.frequency}.")
@@ -113,8 +113,8 @@ def evidence(incident: Incident) -> list[str]:
     return lines
 
 
-def _common_source(source: CommonSource) -> str:
-    name = short_name(source.corpus)
+def _common_source(source: CommonSource, run: Run) -> str:
+    name = names_of(run.prefixes).get(source.corpus) or short_name(source.corpus)
     if source.document is not None:
         name += f" document {source.document:,}"
     if source.suspects == source.among:
@@ -281,7 +281,7 @@ def _paragraphs(incident: Incident, ticked: Sequence[Suspect] | None) -> Iterato
     yield from _section(causes_title(incident), _list(list(map(code, causes(incident)))))
     sentences = evidence(incident)
     if result.common_source:  # It names a corpus.
-        source = _common_source(result.common_source)
+        source = _common_source(result.common_source, incident.run)
         sentences[sentences.index(source)] = code(source)
     yield from _section("Evidence", _list(sentences))
     if ticked is None or not (ticked or result.evidence):
