@@ -35,6 +35,8 @@ from batchlens.trainers.registry import (
 
 RawSettings = dict[str, SettingValue]
 """The unparsed values, by setting name."""
+_CARRIED_OVER = {setting.name for setting in (*settings.OURS, *settings.FOR_TEXT)}
+"""What a script or a config seldom says, such as the trainer's release."""
 
 
 class Ambiguous(SettingError):
@@ -70,6 +72,7 @@ class Inputs:
     def changed(self, changes: Arguments, job: LoggedJob | None) -> "Inputs":
         """Return one job's settings with these changes, and without the figures that it logged."""
         later = Inputs.read(changes).readings
+        is_own_run = _describe_a_run([r for r in later if r is not changes.flags])
         # Another trainer need not have the flags of this one.
         droppable = any(
             settings.TRAINER.name in r.values or (r.log and not r.log.has_curves_only)
@@ -80,6 +83,10 @@ class Inputs:
             own = self._of_job(reading, job)
             said = {name: replace(g, droppable=droppable) for name, g in own.values.items()}
             said.pop(settings.JOB.name, None)
+            # What such a run leaves out has its default. Flags typed beside a source are for both.
+            is_for_both = reading is self.arguments.flags and self.arguments.sources
+            if is_own_run and not is_for_both:
+                said = {name: given for name, given in said.items() if name in _CARRIED_OVER}
             kept = replace(reading, values=said, recorded=own.recorded)
             earlier.append(replace(kept, log=None, checkpoint=None, records_run=False))
         return Inputs(changes, [*earlier, *later])
@@ -334,3 +341,10 @@ def _exclusive_group(name: str) -> tuple[str, str] | None:
         group: tuple[str, str] | None = BY_NAME[name].exclusive_group
         return group
     return None
+
+
+def _describe_a_run(sources: list[SourceConfig]) -> bool:
+    """Return whether these say what a trainer must be told, and so are more than some changes."""
+    names = {name for source in sources for name, given in source.values.items() if given.words}
+    names_corpora = any(BY_NAME[name].affects is Affects.CORPORA for name in names & BY_NAME.keys())
+    return names_corpora and {settings.SEQ_LENGTH.name, settings.MICRO_BATCH_SIZE.name} <= names

@@ -144,3 +144,30 @@ def test_two_logs_are_compared_through_a_restart_that_changes_the_order():
         assert [setting["flag"] for setting in answer["settings"]] == ["--data-path"]
         assert "skip" not in answer["reason"]
     assert cli("compare b.log --json --to c.log").json["samples_compared"] == 8000
+
+
+def write_script(name, flags=""):
+    launch = "torchrun --nproc_per_node 4 pretrain_gpt.py --use-mcore-models"
+    Path(name).write_text(f"{launch} --data-path corpora/web {BASE} {flags}\n")
+
+
+@pytest.mark.parametrize("flag", ["--seed 7", "--dataloader-type cyclic"])
+def test_a_flag_that_the_second_script_leaves_out_has_its_default(flag):
+    write_script("base.sh", flag)
+    write_script("ablation.sh")
+    assert windows("base.sh --iteration 1") != windows("ablation.sh --iteration 1")
+    assert cli("compare base.sh --json --to ablation.sh").json["first_different_iteration"] == 1
+
+
+@pytest.mark.parametrize(("flags", "status"), [("", 1), ("--seed 42", 0)])
+def test_a_script_does_not_take_the_seed_of_the_log_that_it_is_compared_with(flags, status):
+    log = job(data_path=["corpora/web"], split="1", train_iters=40) + lines(1, 30, None, 40)
+    Path("a.log").write_text(log)
+    write_script("next.sh", flags)
+    assert cli("compare a.log --trainer megatron --to next.sh").status == status
+
+
+def test_a_flag_typed_beside_the_first_script_holds_for_the_second_too():
+    write_script("base.sh")
+    write_script("copy.sh")
+    assert cli("compare base.sh --seed 7 --to copy.sh").status == 0

@@ -12,7 +12,9 @@ TO = Setting("to", REST, "the flags and sources that change; put this last")
 
 def run(arguments: Arguments) -> int:
     if not arguments.options[TO]:
-        raise SettingError("Say what changes with --to, for example: --to --seed 7")
+        raise SettingError(
+            "Say what changes with --to, for example: --to --seed 7, or --to other/train.log"
+        )
     changes = parse_arguments(arguments.options.require(TO), [shared.JSON])
     result = compare_with_changes(shared.open_run(arguments), changes)
     if arguments.options[shared.JSON] or changes.options[shared.JSON]:
