@@ -125,7 +125,49 @@ def test_a_job_that_resumes_with_the_printed_flag_reads_the_same_without_the_jun
         assert [a["tokens"] != b["tokens"] for a, b in zip(old, new, strict=True)] == touched
     spared = sorted({w["iteration"] for w, hit in zip(old, touched, strict=True) if hit})
     to_come = ", ".join(str(iteration) for iteration in spared if iteration > 12)
-    assert re.search(rf"after iteration 12, it spares \d+ iterations: {to_come}\n", said)
+    assert re.search(rf"After iteration 12, this spares \d+ iterations: {to_come}\n", said)
+
+
+def test_the_flag_to_resume_with_keeps_a_corpus_that_was_cleaned_before(documents):
+    write_corpus("web2", labelled(50))
+    log = append(
+        job(data_path=["0.5", "web", "0.5", "web2"], train_iters=40, split="1,0,0"),
+        lines(1, 12, None, 40),
+    )
+    first = cli("clean web2", log, "--keep-order --document 7 --output-prefix first").out
+    path_map = re.search(r"--path-map .*", first)[0]
+    said = clean(log, path_map, "--corpus web --keep-order --document 5").out
+    paths = shlex.split(re.search(r"--data-path .*", said)[0])[2::2]
+    assert paths == [os.path.abspath("new"), os.path.abspath("first")]
+
+
+def resumed_on(prefix):
+    """Return the log of a run whose second job reads another corpus, and has a spike."""
+    settings = {"train_iters": 60, "split": "1,0,0"}
+    return append(
+        job(data_path=["web"], **settings),
+        lines(1, 40, None, 60),
+        job(40, data_path=[prefix], **settings),
+        lines(41, 60, {45: 9}, 60),
+    )
+
+
+def test_resuming_on_the_cleaned_corpus_is_no_change_of_mixture(documents):
+    clean("web --keep-order --document 5")
+    causes = cli("triage --json", resumed_on("new")).json["causes"]
+    assert "mixture" not in [cause["kind"] for cause in causes]
+
+
+def test_resuming_on_the_cleaned_corpus_is_not_called_another_order(documents):
+    clean("web --keep-order --document 5")
+    (warning,) = cli("info --json", resumed_on("new")).json["warnings"]
+    assert warning.startswith("From iteration 41 on the run read new in place of web")
+
+
+def test_resuming_on_a_corpus_of_another_size_changes_the_mixture(documents):
+    clean("web --document 5")
+    causes = cli("triage --json", resumed_on("new")).json["causes"]
+    assert "mixture" in [cause["kind"] for cause in causes]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from batchlens.corpus.reader import IndexedCorpus
 from batchlens.run.corpus_names import listed_paths
 from batchlens.run.run import Run
 from batchlens.run.stream import NEVER
+from batchlens.storage.urls import is_url
 
 
 @dataclass(frozen=True)
@@ -28,23 +30,38 @@ class Spared:
 
 
 def changed_flags(run: Run, prefix: Path, new_prefix: Path) -> list[list[str]]:
-    """Return each flag of the last job that names the corpus, with the new prefix in its place."""
+    """Return each flag of the last job that names the corpus, with the new prefix in its place.
+
+    The other corpora are where `--path-map` puts them, so one that was cleaned before stays so.
+    """
     paths = {listed.path for listed in listings_of(run, prefix)}
     if not (paths and run.plan.is_training_run):
         return []
-    names = "|".join(map(re.escape, paths))
-    in_a_group = re.compile(rf"(?<=\d )({names})(?=,|$)")  # As in 'NAME: WEIGHT 0:1 CORPUS, ...'.
-    new = os.path.abspath(new_prefix)
+    cleaned = dict.fromkeys(paths, os.path.abspath(new_prefix))
+    moved = _moved_corpora(run) | cleaned
     flags = []
     for setting, given in run.segments[-1].config.values.items():
         if setting.affects not in (Affects.CORPORA, Affects.EVALUATION):
             continue
-        words = []
-        for word in given.words:
-            words.append(new if word in paths else in_a_group.sub(lambda _: new, word))
-        if words != list(given.words):
-            flags.append([setting.flag, *words])
+        if _renamed(given.words, cleaned) != list(given.words):
+            flags.append([setting.flag, *_renamed(given.words, moved)])
     return flags
+
+
+def _moved_corpora(run: Run) -> dict[str, str]:
+    """Return where `--path-map` puts the local corpora that it moves, by their listed paths."""
+    moved = {}
+    for path, prefix in listed_paths(run).items():
+        if run.config.moved(path) != path and not is_url(prefix):
+            moved[path] = os.path.abspath(prefix)
+    return moved
+
+
+def _renamed(words: Sequence[str], paths: Mapping[str, str]) -> list[str]:
+    names = "|".join(map(re.escape, paths))
+    # A word may be a group, as in 'NAME: WEIGHT 0:1 CORPUS, ...'.
+    path = re.compile(rf"^({names})$|(?<=\d )({names})(?=,|$)")
+    return [path.sub(lambda match: paths[match[0]], word) for word in words]
 
 
 def path_map_to(run: Run, prefix: Path, new_prefix: Path) -> list[str]:

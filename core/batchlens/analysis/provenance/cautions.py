@@ -4,8 +4,11 @@ from collections.abc import Iterator
 
 from batchlens.common.phrases import listed
 from batchlens.config.missing import known
-from batchlens.config.settings import CONSUMED_TRAIN_SAMPLES, SKIP
+from batchlens.config.settings import CONSUMED_TRAIN_SAMPLES, DATA_PATH, SKIP
 from batchlens.corpus.paths import short_name
+from batchlens.run.history import OrderChange
+from batchlens.run.job import Job
+from batchlens.run.replacements import replaced_corpora
 from batchlens.run.run import Run
 from batchlens.run.segment import Segment
 from batchlens.text.padding import may_replace_pad
@@ -38,14 +41,28 @@ def _checkpoint(run: Run) -> Iterator[str]:
         )
 
 
+def _change_of_order(before: Job, change: OrderChange) -> str:
+    replaced = {}
+    if change.what == DATA_PATH.flag:
+        replaced = replaced_corpora(before, change.job)
+    if replaced:
+        swaps = [f"{new} in place of {old}" for old, new in replaced.items()]
+        return (
+            f"From iteration {change.iteration} on the run read {listed(swaps, 3)}, of the same "
+            f"size. Iterations are shown as they were read. For sample ids on the new data, give "
+            f"--job {change.job.number}"
+        )
+    return (
+        f"From iteration {change.iteration} on the run read another order, because a "
+        f"restart changed {change.what}. Iterations are shown in the order that they "
+        f"read. For sample ids in the new order, give --job {change.job.number}"
+    )
+
+
 def _restarts(segment: Segment) -> Iterator[str]:
     history, change = segment.history, segment.next_change
     if change:
-        yield (
-            f"From iteration {change.iteration} on the run read another order, because a "
-            f"restart changed {change.what}. Iterations are shown in the order that they "
-            f"read. For sample ids in the new order, give --job {change.job.number}"
-        )
+        yield _change_of_order(segment.jobs[-1], change)
     if not segment.run.log or SKIP in segment.config:
         return
     if not known(segment.stream().schedule_or_missing):

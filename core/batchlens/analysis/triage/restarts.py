@@ -7,6 +7,7 @@ from pathlib import PurePath
 from batchlens.common.phrases import distinct_names, listed, percent
 from batchlens.config.missing import known
 from batchlens.run.job import Job
+from batchlens.run.replacements import replaced_corpora
 from batchlens.sources.logs.logged_job import LoggedJob
 
 _RATE = re.compile(r"(^|_)lr($|_)|learning_rate|opt_param_scheduler")
@@ -56,7 +57,7 @@ def _change(name: str, old: str, new: str) -> str:
 def mixture_change(before: Job, job: Job) -> str:
     """Return the shares that moved most, or nothing if the mixture is the same."""
     old, new = _shares(before), _shares(job)
-    if not (old and new):
+    if not (old and new) or replaced_corpora(before, job):
         return ""
     names = _names([*old, *new], has_twins=any(map(_has_twins, (old, new))))
     old, new = _renamed(old, names), _renamed(new, names)
