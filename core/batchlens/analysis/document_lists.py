@@ -12,9 +12,8 @@ from batchlens.common.phrases import counted, listed
 from batchlens.common.progress import note
 from batchlens.common.textfiles import read_text
 from batchlens.config.kinds import whole_number
-from batchlens.corpus.paths import is_corpus
+from batchlens.corpus.paths import is_corpus, is_same_corpus
 from batchlens.errors import DataError
-from batchlens.run.corpus_names import is_same_corpus
 from batchlens.storage.urls import as_path, is_url
 
 _LISTS = ("marks", "suspects", "hits", "rows")

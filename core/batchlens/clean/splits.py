@@ -4,9 +4,9 @@ from pathlib import Path
 
 from batchlens.config import settings
 from batchlens.config.missing import known
+from batchlens.corpus.paths import is_same_corpus
 from batchlens.order.dataset import CorpusDataset, WeightedCorpus
 from batchlens.order.splits import RoundedApart, core_shares, rounded_together
-from batchlens.run.corpus_names import is_same_corpus
 from batchlens.run.run import Run
 
 

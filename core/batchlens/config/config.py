@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 from batchlens.common.progress import in_threads
 from batchlens.config.kinds import Kind
 from batchlens.config.path_maps import PathMap, moved
-from batchlens.corpus.paths import index_path, is_corpus, prefix_of
+from batchlens.corpus.paths import index_path, is_corpus, is_same_file, prefix_of
 from batchlens.corpus.token_file import TokenFormat
 from batchlens.errors import MissingSetting, SettingError
 from batchlens.storage.urls import Url, as_path, is_url
@@ -208,11 +208,11 @@ class Config:
             return None
         if self.token_format:
             others = (place for place in self.places(path) if os.path.isfile(place))
-            return next((p for p in others if not _is_same(p, self.corpus_prefix(path))), None)
+            return next((p for p in others if not is_same_file(p, self.corpus_prefix(path))), None)
         chosen = index_path(self.corpus_prefix(path))
         for place in self.places(path)[1:]:
             other = index_path(prefix_of(place))
-            if is_corpus(place) and not _is_same(other, chosen):
+            if is_corpus(place) and not is_same_file(other, chosen):
                 return prefix_of(place)
         return None
 
@@ -240,7 +240,9 @@ class Config:
                 if candidate.suffix in (".idx", ".bin"):
                     candidate = prefix_of(candidate)
                     expected = prefix_of(expected)
-                if candidate != expected and _is_same(index_path(candidate), index_path(expected)):
+                if candidate != expected and is_same_file(
+                    index_path(candidate), index_path(expected)
+                ):
                     return expected, True
                 return candidate, True
         return prefix_of(expected), False
@@ -255,13 +257,6 @@ class Config:
 
 def _as_given(found: Path, given: Path) -> Path:
     """Keep the name that the source uses, where that leads to the same file from here."""
-    if found == given or _is_same(found, given):
+    if found == given or is_same_file(found, given):
         return given
     return found
-
-
-def _is_same(one: Path, other: Path) -> bool:
-    try:
-        return one.samefile(other)
-    except OSError:
-        return False

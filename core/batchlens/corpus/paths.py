@@ -68,6 +68,23 @@ def is_corpus(path: str | os.PathLike[str]) -> bool:
     return os.path.isfile(index_path(prefix_of(path)))
 
 
+def is_same_file(one: Path, other: Path) -> bool:
+    """Return False if either cannot be reached, or is on a server."""
+    try:
+        return os.path.samefile(one, other)
+    except (OSError, ValueError):
+        return False
+
+
+def is_same_corpus(one: Path, other: Path) -> bool:
+    """Return whether two prefixes lead to one corpus, through whatever links."""
+    if one == other:
+        return True
+    if os.path.isfile(one) and os.path.isfile(other):  # Files of bare tokens.
+        return is_same_file(one, other)
+    return is_same_file(index_path(one), index_path(other))
+
+
 def short_name(prefix: str | os.PathLike[str]) -> str:
     """Return a name for narrow columns, without the `_text_document` that preprocessing adds."""
     path = as_path(prefix)

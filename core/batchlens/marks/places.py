@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Literal
 
 from batchlens.common.arrays import Array, ints
+from batchlens.corpus.paths import is_same_corpus
 from batchlens.errors import BatchlensError, DataError, RangeError, SettingError
 from batchlens.marks.mark import Kind, Mark, StoredDocument
 from batchlens.run.address import Address, digest_at, digest_of, is_in_its_batch, segment_of
-from batchlens.run.corpus_names import is_same_corpus, listed_paths
+from batchlens.run.corpus_names import listed_paths
 from batchlens.run.identity import fingerprint_of
 from batchlens.run.portable import absolute_if_there
 from batchlens.run.run import Run

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from batchlens.config.config import Config
 from batchlens.config.settings import SPLIT
+from batchlens.corpus.paths import index_path, is_same_file
 from batchlens.order.blend_index import BlendIndex, StoredBlendIndex
 from batchlens.order.dataset import Mixture
 from batchlens.order.shuffled import ShuffledDataset
@@ -124,7 +125,7 @@ class DescribedMaps(MapSearch):
         if is_url(described) or is_url(prefix):
             return described == prefix
         if os.path.exists(f"{described}.idx"):
-            return os.path.samefile(f"{described}.idx", f"{prefix}.idx")
+            return is_same_file(index_path(described), index_path(prefix))
         # A path relative to a working directory that we do not know.
         return os.path.abspath(prefix).endswith(f"/{described}")
 

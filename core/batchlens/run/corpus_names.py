@@ -1,11 +1,10 @@
 """Finding one of a run's corpora by the name that a person gives it."""
 
-import os
 from pathlib import Path
 
 from batchlens.common.phrases import listed
 from batchlens.config.missing import known
-from batchlens.corpus.paths import index_path, names_of, prefix_of, short_name
+from batchlens.corpus.paths import is_same_corpus, names_of, prefix_of, short_name
 from batchlens.corpus.reader import IndexedCorpus
 from batchlens.errors import SettingError
 from batchlens.run.run import Run
@@ -43,17 +42,6 @@ def listed_paths(run: Run) -> dict[str, Path]:
             for corpus in known(stream.corpora) or ():
                 paths[corpus.path] = run.config.corpus_prefix(corpus.path)
     return paths
-
-
-def is_same_corpus(one: Path, other: Path) -> bool:
-    if one == other:
-        return True
-    try:
-        if os.path.isfile(one) and os.path.isfile(other):  # Files of bare tokens.
-            return os.path.samefile(one, other)
-        return os.path.samefile(index_path(one), index_path(other))
-    except (OSError, ValueError):
-        return False
 
 
 def indexed_corpus(run: Run, prefix: Path) -> IndexedCorpus:

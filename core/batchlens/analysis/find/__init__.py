@@ -21,9 +21,9 @@ from batchlens.common.arrays import Ints, ints
 from batchlens.common.progress import polite_workers
 from batchlens.common.ranks import Ranks
 from batchlens.config.missing import need
+from batchlens.corpus.paths import is_same_corpus
 from batchlens.corpus.protocol import Corpus
 from batchlens.errors import MissingSetting, RangeError, SettingError
-from batchlens.run.corpus_names import is_same_corpus
 from batchlens.run.run import Run
 from batchlens.run.segment import Segment
 from batchlens.run.stream import Stream

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from batchlens.common.phrases import counted
 from batchlens.common.progress import report
+from batchlens.corpus.paths import is_same_corpus
 from batchlens.marks.hand_over import hand_over
 from batchlens.marks.mark import Mark
 from batchlens.marks.places import CheckedMark, check
 from batchlens.marks.store import MarkStore
 from batchlens.run.address import segment_of
-from batchlens.run.corpus_names import is_same_corpus
 from batchlens.run.run import Run
 from batchlens.storage.urls import as_path
 from batchlens_tui.app.actions import cure, documents, marking, runs
