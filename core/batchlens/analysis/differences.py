@@ -14,7 +14,7 @@ from batchlens.order.dataset import Dataset
 from batchlens.plan.run_plan import RunPlan
 from batchlens.run.run import Run
 from batchlens.sources.inputs import Inputs
-from batchlens.sources.logs.logged_job import CUT_VALUE, OF_THE_NODE, LoggedJob
+from batchlens.sources.logs.logged_job import LoggedJob
 
 _NAMES_THE_BLEND = re.compile(r"--(?:.*\.)?(?:(?:train-)?data-paths?|blend|train-data-weights)")
 _SAYS_WHERE = re.compile(r"--(?:.*\.)?(?:save|load|wandb-.*|.*-dir|master-.*|data-cache-path)")
@@ -60,7 +60,7 @@ def differences_of_runs(ours: Run, theirs: Run) -> Differences:
     before, after = ours.segments[-1].plan, theirs.segments[-1].plan
     by_flag = {each.flag: each for each in changed_settings(before.config, after.config)}
     if ours.log and theirs.log:
-        logged = changed_arguments(ours.log.last_job.arguments, theirs.log.last_job.arguments)
+        logged = _changed_arguments(ours.log.last_job, theirs.log.last_job)
         by_flag = {each.flag: each for each in logged} | by_flag
     settings = [each for each in by_flag.values() if not _SAYS_WHERE.fullmatch(each.flag)]
     return Differences.of(settings, _reweighted(before, after))
@@ -70,7 +70,7 @@ def differences_of_jobs(inputs: Inputs, job: LoggedJob) -> Differences:
     """Return what a job changed from the one whose checkpoint it loaded."""
     if not job.parent:
         return Differences([], [])
-    settings = changed_arguments(job.parent.arguments, job.arguments)
+    settings = _changed_arguments(job.parent, job)
     weights = []
     if settings:
         with suppress(BatchlensError):  # Its arguments are still worth showing.
@@ -141,14 +141,11 @@ def _size(change: ChangedWeight) -> tuple[float, float]:
     return abs(gain), gain
 
 
-def changed_arguments(before: Mapping[str, str], after: Mapping[str, str]) -> list[ChangedSetting]:
-    """Compare what two jobs printed, such as the learning rate. Only shared names count."""
+def _changed_arguments(before: LoggedJob, after: LoggedJob) -> list[ChangedSetting]:
+    """Compare what two jobs printed, such as the learning rate."""
     changed = []
-    for name, new in after.items():
-        old = before.get(name, new)
-        if old == new or CUT_VALUE in (old, new):
-            continue
+    for name, (old, new) in after.arguments_changed_from(before).items():
         flag = f"--{name.replace('_', '-')}"
-        if name not in OF_THE_NODE and not _SAYS_WHERE.fullmatch(flag):
+        if not _SAYS_WHERE.fullmatch(flag):
             changed.append(ChangedSetting(flag, old, new))
     return changed

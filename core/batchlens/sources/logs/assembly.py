@@ -18,7 +18,7 @@ from batchlens.sources.logs.events import Events
 from batchlens.sources.logs.failures import Report
 from batchlens.sources.logs.job_tree import inherit_arguments
 from batchlens.sources.logs.lines import Lines
-from batchlens.sources.logs.logged_job import CUT_VALUE, OF_THE_NODE, LoggedJob
+from batchlens.sources.logs.logged_job import LoggedJob
 
 _NODES_APART = timedelta(seconds=60)  # The nodes of one job print their first time within this.
 
@@ -100,7 +100,9 @@ def _is_same_start(one: Part, other: Part) -> bool:
         return False
     if _failed_sooner(one, other) or _failed_sooner(other, one):
         return False
-    return _arguments_agree(one.job, other.job) and _losses_agree(one.job.lines, other.job.lines)
+    if other.job.arguments_changed_from(one.job):
+        return False
+    return _losses_agree(one.job.lines, other.job.lines)
 
 
 def _time(printed: str) -> datetime | None:
@@ -113,17 +115,9 @@ def _time(printed: str) -> datetime | None:
 def _failed_sooner(part: Part, other: Part) -> bool:
     """Return whether a failure ended one at an iteration that the other went past."""
     ends = [report.iteration or report.after for report in part.events.reports if report.fatal]
-    return any(end and end + 1 < (other.job.lines.last or 0) for end in ends[-1:]) and (
-        part.job.lines.last != other.job.lines.last
-    )
-
-
-def _arguments_agree(one: LoggedJob, other: LoggedJob) -> bool:
-    for name in (one.arguments.keys() & other.arguments.keys()) - OF_THE_NODE:
-        values = one.arguments[name], other.arguments[name]
-        if values[0] != values[1] and CUT_VALUE not in values:
-            return False
-    return True
+    if not (ends and ends[-1]) or part.job.lines.last == other.job.lines.last:
+        return False
+    return ends[-1] + 1 < (other.job.lines.last or 0)
 
 
 def _losses_agree(one: Lines, other: Lines) -> bool:

@@ -177,10 +177,15 @@ class LoggedJob:
     @property
     def changed_arguments(self) -> dict[str, tuple[str, str]]:
         """By name, its parent's value and its own."""
-        before = self.parent.arguments if self.parent else {}
+        if not self.parent:
+            return {}
+        return self.arguments_changed_from(self.parent)
+
+    def arguments_changed_from(self, other: "LoggedJob") -> dict[str, tuple[str, str]]:
+        """Return, by name, the other's value and its own. Only what both printed counts."""
         changed = {}
         for name, value in self.arguments.items():
-            old = before.get(name, value)
+            old = other.arguments.get(name, value)
             if old != value and name not in OF_THE_NODE and CUT_VALUE not in (old, value):
                 changed[name] = old, value
         return changed
