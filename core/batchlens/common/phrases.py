@@ -37,6 +37,13 @@ def listed(items: Iterable[object], most: int = 5) -> str:
     return ", ".join(words[:most]) + (", ..." if len(words) > most else "")
 
 
+def shortened(text: str, most: int) -> str:
+    """Return the first `most` characters, with an ellipsis if there are more."""
+    if len(text) <= most:
+        return text
+    return f"{text[:most]}…"
+
+
 def capitalised(text: str) -> str:
     """Unlike `str.capitalize`, this keeps the capitals that follow the first letter."""
     return text[:1].upper() + text[1:]

@@ -9,6 +9,7 @@ from typing import Any
 
 from batchlens.common import limits
 from batchlens.common.arrays import Array, ints, numbers
+from batchlens.common.phrases import shortened
 from batchlens.common.progress import report
 from batchlens.corpus.eod import infer_eod
 from batchlens.corpus.even_sample import sample_tokens
@@ -141,11 +142,11 @@ def _record(rows: RawFile, found: dict[int, Likeness], origins: dict[int, Origin
             continue
         origin.count += 1
         if len(origin.rows) < ROWS_LISTED:
-            row = row or Row(rows.path, rows.line, _shortened(rows.fields()))
+            row = row or Row(rows.path, rows.line, _small(rows.fields()))
             origin.rows.append(row)
 
 
-def _shortened(value: Any, depth: int = 0) -> Any:
+def _small(value: Any, depth: int = 0) -> Any:
     """Return a value that is small and valid as JSON. A row may hold its whole page as HTML."""
     if value is None or isinstance(value, int):
         return value
@@ -154,11 +155,10 @@ def _shortened(value: Any, depth: int = 0) -> Any:
     if isinstance(value, dict | list) and depth >= limits.NESTING:
         return "…"
     if isinstance(value, dict):
-        return {str(name): _shortened(inner, depth + 1) for name, inner in value.items()}
+        return {str(name): _small(inner, depth + 1) for name, inner in value.items()}
     if isinstance(value, list):
-        items = [_shortened(inner, depth + 1) for inner in value[:_FIELD_ITEMS]]
-        return items + ["…"] * (len(value) > _FIELD_ITEMS)
-    text = str(value)
-    if len(text) > _FIELD_CHARACTERS:
-        return text[:_FIELD_CHARACTERS] + "…"
-    return text
+        items = [_small(inner, depth + 1) for inner in value[:_FIELD_ITEMS]]
+        if len(value) > _FIELD_ITEMS:
+            items.append("…")
+        return items
+    return shortened(str(value), _FIELD_CHARACTERS)

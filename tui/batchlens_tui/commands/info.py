@@ -3,7 +3,7 @@ from collections.abc import Iterable
 
 from batchlens.analysis.spikes import Spike
 from batchlens.analysis.summary import CorpusSummary, Share, StreamSummary, streams_of
-from batchlens.common.phrases import brief, byte_size, counted, percent
+from batchlens.common.phrases import brief, byte_size, counted, percent, shortened
 from batchlens.config.missing import need
 from batchlens.errors import DataError, SettingError
 from batchlens.run.run import Run
@@ -141,9 +141,7 @@ def _setting_rows(run: Run) -> list[Cells]:
     rows: list[Cells] = []
     for setting, given in sorted(run.config.values.items(), key=lambda item: item[0].name):
         value = f"unknown: {given.unknown}" if given.unknown else str(given)
-        if len(value) > _LONGEST_VALUE:
-            value = f"{value[:_LONGEST_VALUE]}…"
-        rows.append((setting.flag, value, given.origin))
+        rows.append((setting.flag, shortened(value, _LONGEST_VALUE), given.origin))
     return rows
 
 

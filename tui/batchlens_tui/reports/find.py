@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from batchlens.analysis.find import Answer, HitGroup, Search, Tally
 from batchlens.analysis.find.exposure import Exposure
 from batchlens.common.arrays import pieces
-from batchlens.common.phrases import counted
+from batchlens.common.phrases import counted, shortened
 from batchlens.config.settings import STREAMS
 from batchlens.run.stream import NEVER
 
@@ -31,23 +31,21 @@ def answer_rows(tally: Tally) -> list[Sequence[str]]:
         cut = answer.stopped_at_max_hits or bool(tally.missing.shards)
         text = answer.text or ""
         first, clean = answer.read_by_iteration, answer.last_clean_checkpoint
-        is_certain = answer.first_iteration and not answer.stopped_at_max_hits
-        doubt = "" if is_certain else " or earlier"
+        doubt = "" if answer.first_is_certain else " or earlier"
         rows.append(
             (
                 str(number),
                 f"{answer.hits:,}{'+' if cut else ''}",
                 ("unknown" if cut else "-") if first is None else f"{first}{doubt}",
                 "-" if clean is None else str(clean),
-                _shortened(text, _TEXT_SHOWN),
+                shortened(text, _TEXT_SHOWN),
             )
         )
     return rows
 
 
 def first_read(answer: Answer) -> str:
-    is_certain = answer.first_iteration and not answer.stopped_at_max_hits
-    among = "First" if is_certain else "Among these hits, first"
+    among = "First" if answer.first_is_certain else "Among these hits, first"
     clean = answer.last_clean_checkpoint
     saved = "" if clean is None else f" The last checkpoint before that is of iteration {clean}."
     return f"{among} trained on in iteration {answer.read_by_iteration}.{saved}"
@@ -88,9 +86,9 @@ def exposure_rows(answers: Sequence[Answer], exposure: Exposure) -> list[Sequenc
     if len(answers) > len(iterations):
         rows = [("query", *iterations, "text")]
         for number, answer in enumerate(answers):
-            rows.append((str(number), *reads[number], _shortened(answer.text or "", _TEXT_SHOWN)))
+            rows.append((str(number), *reads[number], shortened(answer.text or "", _TEXT_SHOWN)))
         return rows
-    names = [_shortened(answer.text or "reads", _TEXT_IN_HEADING) for answer in answers]
+    names = [shortened(answer.text or "reads", _TEXT_IN_HEADING) for answer in answers]
     return [("iteration", *names), *zip(iterations, *reads, strict=True)]
 
 
@@ -104,10 +102,6 @@ def exposure_csv(answers: Sequence[Answer], exposure: Exposure) -> Iterator[str]
         for iteration, reads in zip(iterations, counts.tolist(), strict=True):
             writer.writerow((number, answer.text, iteration, reads))
         yield text.getvalue()
-
-
-def _shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[:most]}…"
 
 
 def json_of_hits(group: HitGroup, first: bool) -> Iterator[str]:

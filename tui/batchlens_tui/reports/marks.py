@@ -8,9 +8,7 @@ from batchlens.marks.mark import Mark
 from batchlens.marks.places import CheckedMark
 from batchlens.run.portable import portable_words
 from batchlens.run.run import Run
-from batchlens_tui.reports.markdown import code, fenced
-
-_EXCERPT_CHARACTERS, _EXCERPT_LINES = 300, 6
+from batchlens_tui.reports.markdown import code, excerpt, fenced
 
 
 def place_of(mark: Mark) -> str:
@@ -78,8 +76,7 @@ def markdown(run: Run, marks: list[HandedMark]) -> str:
         if mark.note:
             paragraphs.append("\n".join(f"> {code(line)}  " for line in _lines(mark.note)).rstrip())
         if handed.excerpt.strip():
-            lines = handed.excerpt[:_EXCERPT_CHARACTERS].split("\n")[:_EXCERPT_LINES]
-            paragraphs.append(fenced("\n".join(lines), "text"))
+            paragraphs.append(excerpt(handed.excerpt))
         paragraphs.append(fenced(as_command(handed.command), "sh"))
     return "\n\n".join(paragraphs) + "\n"
 

@@ -2,7 +2,7 @@
 
 import json
 
-from batchlens.common.phrases import counted, listed
+from batchlens.common.phrases import counted, listed, shortened
 from batchlens.trace.scan import ROWS_LISTED, Row, Traced
 from batchlens.trace.wanted import Likeness
 
@@ -24,9 +24,7 @@ def _fields(row: Row) -> str:
     words = []
     for name, value in row.fields.items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        if len(text) > _VALUE_CHARACTERS:
-            text = text[:_VALUE_CHARACTERS] + "…"
-        words.append(f"{name}={text}")
+        words.append(f"{name}={shortened(text, _VALUE_CHARACTERS)}")
     return "  ".join(words)
 
 

@@ -17,11 +17,10 @@ from batchlens.sources.logs.lines import Lines
 from batchlens.sources.logs.logged_job import Failure
 from batchlens.sources.logs.training_log import TrainingLog
 from batchlens_tui.reports import confirm
-from batchlens_tui.reports.markdown import code, fenced
+from batchlens_tui.reports.markdown import code, excerpt, fenced
 
 _EVIDENCE_SHOWN = 10
 _REASONS_SHOWN = 3
-_EXCERPT_LINES, _EXCERPT_CHARACTERS = 6, 300
 _FAILURES = {
     "nan": "a NaN",
     "inf": "an infinity",
@@ -298,8 +297,7 @@ def _paragraphs(incident: Incident, ticked: Sequence[Suspect] | None) -> Iterato
         suspect = example.suspect
         yield f"{code(place_of(suspect, incident.run))}: {suspect.frequency}."
         yield _list([*map(code, reasons(suspect)), *history(example)])
-        lines = example.excerpt[:_EXCERPT_CHARACTERS].split("\n")[:_EXCERPT_LINES]
-        yield fenced("\n".join(lines), "text")
+        yield excerpt(example.excerpt)
     flag = [f"To skip these batches:\n\n{fenced(skip.flag, 'text')}"] if skip.flag else []
     yield from _section("What to do", *next_steps(incident), *flag, skip.remark or "")
     yield from _section("To reproduce", fenced(as_command(incident.command), "sh"))

@@ -27,6 +27,10 @@ class Answer:
     read_by_iteration: int | None = None
     """The first among the hits found. `first_iteration` is None if missing shards came before."""
 
+    @property
+    def first_is_certain(self) -> bool:
+        return bool(self.first_iteration) and not self.stopped_at_max_hits
+
 
 class Tally:
     def __init__(

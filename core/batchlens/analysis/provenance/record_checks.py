@@ -6,6 +6,7 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from batchlens.analysis.findings import Finding
+from batchlens.common.phrases import shortened
 from batchlens.config import settings
 from batchlens.config.config import Affects, Setting, SettingValue
 from batchlens.config.kinds import PATH, PATHS, is_number
@@ -102,4 +103,4 @@ def _meaning(setting: Setting[Any], given: SettingValue) -> object:
 
 def _shown(given: SettingValue) -> str:
     text = str(given) if given.words else "None"
-    return text if len(text) <= 200 else f"{text[:200]}…"
+    return shortened(text, 200)
