@@ -1,6 +1,5 @@
 """Files that list documents: a number on each line, or the JSON of `marks`, `triage` or `find`."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from typing import Any
 from batchlens.common import limits
 from batchlens.common.phrases import counted, listed
 from batchlens.common.progress import note
-from batchlens.common.textfiles import read_text
+from batchlens.common.textfiles import parse_json, read_text
 from batchlens.config.kinds import whole_number
 from batchlens.corpus.paths import is_corpus, is_same_corpus
 from batchlens.errors import DataError
@@ -24,11 +23,7 @@ def read_documents(path: Path, prefix: Path) -> list[int]:
     """Return the documents of one corpus that the file lists. Raise if there are none."""
     text = read_text(path, limits.DOCUMENT_LIST_BYTES)
     if text.lstrip().startswith(("{", "[")):
-        try:
-            content = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise DataError(f"{path} is not valid JSON: {error}") from error
-        documents = _of_json(content, path, prefix)
+        documents = _of_json(parse_json(text, str(path)), path, prefix)
     else:
         documents = list(_of_lines(text, path))
     if not documents:
@@ -78,10 +73,10 @@ def _of_json(content: Any, path: Path, prefix: Path) -> list[int]:
 
 
 def _entries(content: Any, path: Path) -> list[dict[str, Any]]:
-    for name in _LISTS if isinstance(content, dict) else ():
-        entries = content.get(name)
-        if isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries):
-            return entries
+    if isinstance(content, dict):
+        for entries in map(content.get, _LISTS):
+            if isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries):
+                return entries
     raise DataError(f"{path} is JSON of another kind. The file must hold {_EXPECTED}")
 
 

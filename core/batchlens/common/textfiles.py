@@ -44,7 +44,11 @@ def not_utf_8(what: object) -> DataError:
 
 
 def read_json(path: Path, limit: int = limits.SETTINGS_FILE_BYTES) -> Any:
+    return parse_json(read_text(path, limit), str(path))
+
+
+def parse_json(text: str, name: str) -> Any:
     try:
-        return json.loads(read_text(path, limit))
+        return json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise DataError(f"{path} is not valid JSON: {error}") from error
+        raise DataError(f"{name} is not valid JSON: {error}") from error

@@ -59,7 +59,9 @@ def keys_of(inputs: Inputs) -> list[RunKey]:
         keys.append(_key_of_files([_save_folder(inputs.checkpoint.path)]))
     scripts = _scripts(inputs)
     if scripts:
-        keys.append(_key_of_files(scripts, _words(inputs, settings.SCRIPT_ARGS.name)))
+        keys.append(
+            _key_of_files(scripts, inputs.arguments.flags.words_of(settings.SCRIPT_ARGS.name))
+        )
     return keys or [_key_of_data(inputs)]
 
 
@@ -100,14 +102,12 @@ def _key_of_data(inputs: Inputs) -> RunKey:
             words += map(_real_if_there, given.words)
     label = os.path.basename(words[-1]) if words else "run"
     for setting in _ORDER_FLAGS:
-        words += [setting.name, *_words(inputs, setting.name)]
+        words += [setting.name, *inputs.arguments.flags.words_of(setting.name)]
     return RunKey(label, _digest(*words))
 
 
 def _real_if_there(word: str) -> str:
-    path = os.path.expanduser(word)
-    if path.endswith(".bin"):
-        path = path.removesuffix(".bin")
+    path = os.path.expanduser(word).removesuffix(".bin")
     for candidate in (str(index_path(Path(path))), path):
         if os.path.exists(candidate):
             return os.path.realpath(candidate)
@@ -131,11 +131,6 @@ def _scripts(inputs: Inputs) -> list[Path]:
         if not (reading.log or reading.checkpoint):
             scripts += [file for file in reading.files if os.path.realpath(file) in named]
     return scripts
-
-
-def _words(inputs: Inputs, name: str) -> tuple[str, ...]:
-    given = inputs.arguments.flags.values.get(name)
-    return given.words if given else ()
 
 
 def _digest(*values: object) -> str:

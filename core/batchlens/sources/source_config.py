@@ -89,6 +89,10 @@ class SourceConfig:
                 None, tuple(map(without_secrets, words)), origin, implied=implied, unknown=unknown
             )
 
+    def words_of(self, name: str) -> tuple[str, ...]:
+        given = self.values.get(name)
+        return given.words if given else ()
+
     def lies_at(self, path: Path) -> None:
         # Logs and configs are as often in a subfolder of where the job ran as in that folder.
         folder = path.parent
@@ -108,12 +112,12 @@ class ReadOptions:
 
     @staticmethod
     def of(flags: SourceConfig, quickly: bool) -> "ReadOptions":
-        moves = flags.values.get(PATH_MAP.name)
-        arguments = flags.values.get(SCRIPT_ARGS.name)
+        moves = flags.words_of(PATH_MAP.name)
+        arguments = flags.words_of(SCRIPT_ARGS.name)
         return ReadOptions(
             quickly,
-            PATH_MAP.read(moves.words) if moves and moves.words else (),
-            SCRIPT_ARGS.read(arguments.words) if arguments and arguments.words else None,
+            PATH_MAP.read(moves) if moves else (),
+            SCRIPT_ARGS.read(arguments) if arguments else None,
         )
 
 

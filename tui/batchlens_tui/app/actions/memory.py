@@ -53,9 +53,8 @@ def read_as_left(arguments: Arguments, start: Start, quickly: bool) -> tuple[Inp
 
 def _names_a_place(arguments: Arguments) -> bool:
     names = (os.path.basename(word.rstrip("/")) for word in arguments.sources)
-    return settings.JOB.name in arguments.flags.values or any(
-        map(ITERATION_FOLDER.fullmatch, names)
-    )
+    names_a_checkpoint = any(map(ITERATION_FOLDER.fullmatch, names))
+    return names_a_checkpoint or settings.JOB.name in arguments.flags.values
 
 
 def line_as_left(inputs: Inputs, recalled: Recalled) -> int | None:
@@ -176,8 +175,7 @@ def _last_triage(state: State, workspace: Workspace) -> LastTriage | None:
 
 
 def _words(state: State, name: str) -> tuple[str, ...]:
-    given = state.arguments.flags.values.get(name)
-    return tuple(filter(_has_no_secret, given.words)) if given else ()
+    return tuple(filter(_has_no_secret, state.arguments.flags.words_of(name)))
 
 
 def _has_no_secret(text: str) -> bool:

@@ -1,13 +1,12 @@
 """Reading a config file, and a checkpoint with its counters."""
 
-import json
 import re
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from batchlens.common.textfiles import read_json, read_text
+from batchlens.common.textfiles import parse_json, read_json, read_text
 from batchlens.common.yaml_text import parse_yaml
 from batchlens.config import settings as shared
 from batchlens.errors import DataError
@@ -65,12 +64,10 @@ def read_config(path: Path) -> SavedConfig:
 
 @lru_cache(maxsize=4)  # The checkpoints of one job all hold the same text.
 def _parsed(text: str) -> object:
-    if not text.lstrip().startswith("{"):
-        return parse_yaml(text, "")
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise DataError(f" is not valid JSON: {error}") from None
+    """An error's message lacks the file's name, which the caller puts before it."""
+    if text.lstrip().startswith("{"):
+        return parse_json(text, "")
+    return parse_yaml(text, "")
 
 
 def _read_version(config: RunConfig, path: Path) -> None:
