@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from batchlens.common.arrays import Array, ints
+from batchlens.common.progress import report
 from batchlens.corpus.paths import is_same_corpus
 from batchlens.errors import BatchlensError, DataError, RangeError, SettingError
 from batchlens.marks.mark import Kind, Mark, StoredDocument
@@ -60,6 +61,14 @@ def mark_window(
 def mark_document(run: Run, prefix: Path, number: int, note: str, token: int = 0) -> Mark:
     digest = digest_of([run.open_corpus(prefix)[number]])
     return _new(run, "document", Address(token=token), _stored(run, prefix, number), digest, note)
+
+
+def check_marks(run: Run, marks: list[Mark]) -> list[CheckedMark]:
+    checked = []
+    for done, mark in enumerate(marks):
+        report("Checking the marks", done, len(marks))
+        checked.append(check(run, mark))
+    return checked
 
 
 def check(run: Run, mark: Mark) -> CheckedMark:

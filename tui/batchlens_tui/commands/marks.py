@@ -1,13 +1,18 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from batchlens.common.progress import report
 from batchlens.config.config import Config, Setting
 from batchlens.config.kinds import SWITCH, text, whole
 from batchlens.errors import DataError, RangeError, SettingError
 from batchlens.marks.hand_over import hand_over
 from batchlens.marks.mark import Mark
-from batchlens.marks.places import CheckedMark, check, mark_document, mark_iteration, mark_window
+from batchlens.marks.places import (
+    CheckedMark,
+    check_marks,
+    mark_document,
+    mark_iteration,
+    mark_window,
+)
 from batchlens.marks.store import MarkStore
 from batchlens.run.address import address_in, is_in_its_batch
 from batchlens.run.corpus_names import corpus_named
@@ -118,10 +123,7 @@ def _marks_of_suspects(run: Run, options: Config) -> Iterator[Mark]:
 
 
 def _show(run: Run, marks: list[Mark], problems: list[str], options: Config) -> None:
-    checked = []
-    for done, mark in enumerate(marks):
-        report("Checking the marks", done, len(marks))
-        checked.append(check(run, mark))
+    checked = check_marks(run, marks)
     if options[shared.JSON]:
         entries = [handed.as_dict() for handed in hand_over(run, checked)]
         terminal.print_json({"marks": entries, "problems": problems})

@@ -4,11 +4,10 @@ from functools import partial
 from pathlib import Path
 
 from batchlens.common.phrases import counted
-from batchlens.common.progress import report
 from batchlens.corpus.paths import is_same_corpus
 from batchlens.marks.hand_over import hand_over
 from batchlens.marks.mark import Mark
-from batchlens.marks.places import CheckedMark, check
+from batchlens.marks.places import CheckedMark, check_marks
 from batchlens.marks.store import MarkStore
 from batchlens.run.address import segment_of
 from batchlens.run.run import Run
@@ -33,11 +32,7 @@ def show(context: Context) -> None:
 
     def work() -> tuple[list[CheckedMark], list[str]]:
         listing = MarkStore(workspace.run).read()
-        checked = []
-        for done, mark in enumerate(listing.marks):
-            report("Checking the marks", done, len(listing.marks))
-            checked.append(check(workspace.run, mark))
-        return checked, listing.problems
+        return check_marks(workspace.run, listing.marks), listing.problems
 
     def done(outcome: tuple[list[CheckedMark], list[str]]) -> None:
         marking.load(context)  # Another process may have added some.

@@ -144,7 +144,7 @@ def mark_suspects(context: Context) -> None:
         context.say("No suspect is ticked" if found else "Triage with z first")
         return
     run = context.workspace.run
-    suspects = [found.result.suspects[number] for number in sorted(found.ticked)]
+    suspects = found.chosen
 
     def marks() -> Iterable[Mark]:
         if not found.view.of_documents:

@@ -1,10 +1,9 @@
-"""Between the app's places and the addresses that are stored."""
+"""From the addresses that are stored to the app's places."""
 
 from contextlib import suppress
 
-from batchlens.common.arrays import ints
 from batchlens.errors import RangeError
-from batchlens.run.address import Address, address_in, segment_of
+from batchlens.run.address import Address, segment_of
 from batchlens_tui.app.model.view import Place
 from batchlens_tui.app.model.workspace import Workspace
 
@@ -24,10 +23,3 @@ def place_at(workspace: Workspace, address: Address) -> Place:
             if place.iteration == address.iteration:
                 return place
     return view.at_iteration(address.iteration)
-
-
-def address_of(place: Place) -> Address:
-    sample = None
-    if not (place.batch and place.batch.thrown_away):
-        sample = int(place.samples(ints([place.row]))[0])
-    return address_in(place.view.segment, place.view.stream.name, place.iteration, sample)
