@@ -183,7 +183,8 @@ class Export:
 
     def _check_masks(self) -> None:
         run = self._run
-        if not (run.plan.is_training_run or run.config.known(SEQ_LENGTH)):
+        seq_length = run.config.known(SEQ_LENGTH)
+        if not (run.plan.is_training_run or seq_length):
             raise SettingError("--masks needs a run's windows, and these are stored documents")
         jobs = [job for piece in self.selections for job in piece.segment.jobs]
         for job in jobs:
