@@ -295,3 +295,13 @@ def test_suspects_are_marked_with_the_junk_beside_them_and_only_once(here):
     add(named, "--suspects --range 38 42")
     assert {mark["document"] for mark in first} == junk
     assert marks(named) == first
+
+
+def test_corpora_of_one_name_are_told_apart(here):
+    for folder in ("books", "news"):
+        Path(folder).mkdir()
+        write_corpus(f"{folder}/train", random_documents(0, 60))
+    log = append(job(data_path=["1", "books/train", "1", "news/train"]), lines(1, 20))
+    assert "document 7 of news." in cli("marks", log, "--add --corpus news --document 7").out
+    assert "news 7" in cli("marks", log).out
+    assert "document 7 of news`" in cli("marks", log, "--markdown").out

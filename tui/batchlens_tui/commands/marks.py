@@ -52,7 +52,8 @@ def run(arguments: Arguments) -> int:
     elif options[ADD]:
         mark = _new_mark(opened, options)
         store.add(mark)
-        say(f"Marked {wording.place_of(mark)}. Its id is {mark.id}")
+        place = wording.place_of(mark, wording.corpus_names(opened))
+        say(f"Marked {place}. Its id is {mark.id}")
     elif REMOVE in options:
         store.remove(options.require(REMOVE))
         say(f"Removed mark {options[REMOVE]}")
@@ -130,13 +131,13 @@ def _show(run: Run, marks: list[Mark], problems: list[str], options: Config) -> 
     elif options[MARKDOWN]:
         terminal.write_corpus_text([wording.markdown(run, hand_over(run, checked))])
     elif checked:
-        _show_table(checked)
+        _show_table(run, checked)
     elif not problems:
         terminal.print_out("This run has no marks. Press m in the app, or give --add")
 
 
-def _show_table(marks: list[CheckedMark]) -> None:
-    terminal.print_table(wording.rows(marks), right=(2, 3))
+def _show_table(run: Run, marks: list[CheckedMark]) -> None:
+    terminal.print_table(wording.rows(marks, wording.corpus_names(run)), right=(2, 3))
     for checked in marks:
         if checked.status != "same":
             terminal.print_out(f"{checked.mark.id}: {wording.doubt(checked)}", "yellow")

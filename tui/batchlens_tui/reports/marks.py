@@ -2,16 +2,27 @@
 
 from batchlens.common.escapes import as_command
 from batchlens.common.phrases import capitalised, counted
-from batchlens.corpus.paths import short_name
+from batchlens.corpus.paths import names_of, short_name
 from batchlens.marks.hand_over import HandedMark
-from batchlens.marks.mark import Mark
+from batchlens.marks.mark import Mark, StoredDocument
 from batchlens.marks.places import CheckedMark
-from batchlens.run.portable import portable_words
+from batchlens.run.portable import absolute_if_there, portable_words
 from batchlens.run.run import Run
 from batchlens_tui.reports.markdown import code, excerpt, fenced
 
+Names = dict[str, str]
+"""The names of a run's corpora, by their prefixes as marks store them."""
 
-def place_of(mark: Mark) -> str:
+
+def corpus_names(run: Run) -> Names:
+    return {absolute_if_there(str(path)): name for path, name in names_of(run.prefixes).items()}
+
+
+def _corpus_of(document: StoredDocument, names: Names) -> str:
+    return names.get(document.corpus) or short_name(document.corpus)
+
+
+def place_of(mark: Mark, names: Names) -> str:
     address = mark.address
     parts = []
     if address.iteration is not None:
@@ -21,7 +32,7 @@ def place_of(mark: Mark) -> str:
     if address.stream != "train":
         parts[0] = f"{address.stream} {parts[0]}"
     if mark.document:
-        corpus = short_name(mark.document.corpus)
+        corpus = _corpus_of(mark.document, names)
         parts.append(f"document {mark.document.number:,} of {corpus}")
     return ", ".join(parts)
 
@@ -45,13 +56,13 @@ def doubt(checked: CheckedMark) -> str:
     return ""
 
 
-def document_of(mark: Mark) -> str:
+def _document_of(mark: Mark, names: Names) -> str:
     if not mark.document:
         return ""
-    return f"{short_name(mark.document.corpus)} {mark.document.number}"
+    return f"{_corpus_of(mark.document, names)} {mark.document.number}"
 
 
-def rows(marks: list[CheckedMark]) -> list[tuple[str, ...]]:
+def rows(marks: list[CheckedMark], names: Names) -> list[tuple[str, ...]]:
     table: list[tuple[str, ...]] = [("id", "kind", "iteration", "sample", "document", "note")]
     for checked in marks:
         mark, address = checked.mark, checked.mark.address
@@ -61,16 +72,17 @@ def rows(marks: list[CheckedMark]) -> list[tuple[str, ...]]:
         if checked.status != "same":
             kind = f"{kind} ({checked.status})"
         numbers = ("" if n is None else str(n) for n in (address.iteration, address.sample))
-        table.append((mark.id, kind, *numbers, document_of(mark), mark.note))
+        table.append((mark.id, kind, *numbers, _document_of(mark, names), mark.note))
     return table
 
 
 def markdown(run: Run, marks: list[HandedMark]) -> str:
+    names = corpus_names(run)
     named = code(as_command(portable_words(run)))
     paragraphs = [f"## {capitalised(counted(len(marks), 'mark'))}", f"Run: {named}"]
     for number, handed in enumerate(marks, 1):
         mark = handed.checked.mark
-        paragraphs.append(f"### {number}. {code(place_of(mark))}")
+        paragraphs.append(f"### {number}. {code(place_of(mark, names))}")
         if handed.checked.status != "same":
             paragraphs.append(f"**Warning:** {code(doubt(handed.checked))}")
         if mark.note:

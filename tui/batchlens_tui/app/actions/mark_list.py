@@ -30,14 +30,17 @@ def show(context: Context) -> None:
         context.say("Marks belong to a run, and none is open")
         return
 
-    def work() -> tuple[list[CheckedMark], list[str]]:
+    def work() -> Report | None:
         listing = MarkStore(workspace.run).read()
-        return check_marks(workspace.run, listing.marks), listing.problems
+        if not (listing.marks or listing.problems):
+            return None
+        checked = check_marks(workspace.run, listing.marks)
+        return _report(context, workspace.run, checked, listing.problems)
 
-    def done(outcome: tuple[list[CheckedMark], list[str]]) -> None:
+    def done(report: Report | None) -> None:
         marking.load(context)  # Another process may have added some.
-        if any(outcome):
-            context.ask(_report(context, workspace.run, *outcome))
+        if report:
+            context.ask(report)
         else:
             context.say("This run has no marks. m makes one, and M marks a triage's suspects")
 
@@ -47,7 +50,8 @@ def show(context: Context) -> None:
 def _report(context: Context, run: Run, marks: list[CheckedMark], problems: list[str]) -> Report:
     can_tick = {n for n, each in enumerate(marks) if each.mark.document and each.status == "same"}
     ticked = set(can_tick)
-    heading, *texts = table_lines([row[1:] for row in wording.rows(marks)], right=(1, 2))
+    names = wording.corpus_names(run)
+    heading, *texts = table_lines([row[1:] for row in wording.rows(marks, names)], right=(1, 2))
 
     def tick(number: int) -> list[Line]:
         ticked.symmetric_difference_update({number} & can_tick)
@@ -66,7 +70,7 @@ def _report(context: Context, run: Run, marks: list[CheckedMark], problems: list
                 go=partial(_visit, context, checked),
                 tick=partial(tick, number),
                 is_cut=True,
-                keys={"d": partial(_ask_to_delete, context, checked.mark)},
+                keys={"d": partial(_ask_to_delete, context, checked.mark, names)},
             )
             found.append(line)
         return found
@@ -126,13 +130,15 @@ def _visit(context: Context, checked: CheckedMark) -> None:
     context.reader.submit("go", locate, arrive, context.fail)
 
 
-def _ask_to_delete(context: Context, mark: Mark) -> None:
+def _ask_to_delete(context: Context, mark: Mark, names: wording.Names) -> None:
+    place = wording.place_of(mark, names)
+
     def delete(store: MarkStore) -> str:
         store.remove(mark.id)
-        return f"Deleted the mark of {wording.place_of(mark)}"
+        return f"Deleted the mark of {place}"
 
     def answered(typed: str) -> None:
         if typed.strip().lower() in ("y", "yes"):
             marking.change(context, delete, partial(show, context))
 
-    context.ask(Prompt("Delete the mark?", answered, "yes", wording.place_of(mark)))
+    context.ask(Prompt("Delete the mark?", answered, "yes", place))
