@@ -14,7 +14,7 @@ from batchlens.run.run import Run
 from batchlens.storage.urls import as_path
 from batchlens_tui.app.actions import cure, documents, marking, runs
 from batchlens_tui.app.actions.context import Context
-from batchlens_tui.app.model.addresses import place_at
+from batchlens_tui.app.model.addresses import have_parted, place_at
 from batchlens_tui.app.model.dialogs import Line, Prompt, Report
 from batchlens_tui.app.model.view import Place
 from batchlens_tui.app.state import BATCH, TIMELINE
@@ -114,8 +114,7 @@ def _visit(context: Context, checked: CheckedMark) -> None:
 
     def locate() -> Place | Run:
         line = segment_of(workspace.run, address).run
-        at = address.iteration
-        if at and line.history.job_at(at).number != workspace.run.history.job_at(at).number:
+        if address.iteration and have_parted(workspace.run, line, address.iteration):
             return line
         return place_at(workspace, address)
 

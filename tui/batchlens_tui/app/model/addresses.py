@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from batchlens.errors import RangeError
 from batchlens.run.address import Address, segment_of
+from batchlens.run.run import Run
 from batchlens_tui.app.model.view import Place
 from batchlens_tui.app.model.workspace import Workspace
 
@@ -23,3 +24,8 @@ def place_at(workspace: Workspace, address: Address) -> Place:
             if place.iteration == address.iteration:
                 return place
     return view.at_iteration(address.iteration)
+
+
+def have_parted(one: Run, other: Run, iteration: int) -> bool:
+    """Return whether two lines of a run have different jobs at an iteration."""
+    return one.history.job_at(iteration).number != other.history.job_at(iteration).number

@@ -11,6 +11,7 @@ from batchlens.run.address import segment_of
 from batchlens.run.portable import absolute_if_there
 from batchlens.run.run import Run
 from batchlens.run.segment import Segment
+from batchlens_tui.app.model.addresses import have_parted
 from batchlens_tui.app.model.timeline import MARK, Event
 from batchlens_tui.app.model.view import Place
 
@@ -42,11 +43,8 @@ class Marks:
             self._documents[mark.document.corpus, mark.document.number] = mark
             return
         segment = segment_of(run, address)
-        line = segment.run
-        if address.iteration is not None and _job_at(line, address.iteration) == _job_at(
-            run, address.iteration
-        ):
-            segment = run.segment_at(address.iteration)  # The lines have not parted yet.
+        if address.iteration is not None and not have_parted(run, segment.run, address.iteration):
+            segment = run.segment_at(address.iteration)
         if segment.run is not run:
             return
         if address.sample is not None:
@@ -75,10 +73,6 @@ class Marks:
         if prefix not in self._absolute:
             self._absolute[prefix] = absolute_if_there(str(prefix))
         return self._documents.get((self._absolute[prefix], number))
-
-
-def _job_at(run: Run, iteration: int) -> int:
-    return run.history.job_at(iteration).number
 
 
 def caption(mark: Mark | None) -> str:
