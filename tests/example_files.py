@@ -39,10 +39,10 @@ def log_before(log, iteration):
 
 
 def _remixed(log):
-    """Return the log with the weights of two corpora swapped in its second job."""
+    """Return the log with the weights of two corpora swapped from its second job on."""
     old, new = "'0.3125', 'docs', '0.5625', 'code'", "'0.5625', 'docs', '0.3125', 'code'"
-    before, _, after = log.rpartition(old)
-    return before + new + after
+    before, _, after = log.partition(old)
+    return before + old + after.replace(old, new)
 
 
 def _write_questions(path):

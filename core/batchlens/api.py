@@ -60,11 +60,11 @@ def find(
     field: str | None = None,
     tokens: Iterable[int] | None = None,
     document: int | None = None,
-    corpus: Source | None = None,
     ignore_case: bool = False,
     max_hits: int | None = limits.USUAL_MAX_HITS,
     iteration_range: tuple[int, int] | None = None,
     stream: str | None = None,
+    corpus: Source | None = None,
     by_checkpoint: bool = False,
     every: int | None = None,
 ) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from support import cli, random_documents, windows, words_of, write_corpus
 
 # Sentences for people, and triage's scale: these keep their type, and may change their value.
 FREE = {"message", "reason", "score", "warnings", "unchecked", "reasons", "folder"}
+FREE |= {"loss_before"}  # An estimate of the level before a spike, which depends on its detector.
 IN_THE_CHANGELOG = {("the flags of cache", "clear"), ("the flags of cache", "list")}
 
 

@@ -142,7 +142,7 @@ def test_a_permutation_too_large_to_know_leaves_the_sample_ids(monkeypatch):
     assert windows(flags, "--dataloader-type cyclic --sample 3") == windows(flags, "--sample 3")
 
 
-def test_a_failing_part_stops_the_whole_blend():
+def test_a_failing_part_stops_the_whole_blend(here):
     """One epoch of `b` gives 2 windows and two give 5, so the last would have to give 3."""
     write_corpus("b", [list(range(1, 13))])
     flags = (

@@ -19,8 +19,9 @@ A SOURCE is any of these. A later one overrides an earlier one, and flags win.
   a corpus on https://, s3:// or hf://datasets/, or a name like pythia-70m"""
 _TRAINERS = (
     f"--trainer is one of {', '.join(NAMES)}. It is usually detected. The trainers' own flags, "
-    "such as --seed, work too: --help-flags lists them."
+    "such as --seed, work too. --help-flags lists them, and more of ours."
 )
+_OFTEN_NEEDED = (settings.TRAINER, settings.TOKENIZER, settings.PATH_MAP, settings.JOB)
 _WIDTH, _FLAG_WIDTH = 79, 32
 
 
@@ -38,7 +39,7 @@ def of(name: str | None) -> str:
     if command.options:
         sections += [f"Flags:\n{_rows(_options_of(command))}"]
     if command.reads_a_run:
-        sections += [_SOURCES, f"Flags that describe the run:\n{_rows(settings.OURS)}"]
+        sections += [_SOURCES, f"Flags that describe the run:\n{_rows(_OFTEN_NEEDED)}"]
         sections.append(_wrapped(_TRAINERS))
     return "\n\n".join(sections)
 
@@ -50,7 +51,10 @@ def _options_of(command: commands.Command) -> list[Setting[Any]]:
 
 
 def run_flags() -> str:
-    sections = [f"Every trainer:\n{_rows(s for s in UNIVERSAL if s not in settings.OURS)}"]
+    sections = [
+        f"batchlens's own:\n{_rows(settings.OURS)}",
+        f"Every trainer:\n{_rows(s for s in UNIVERSAL if s not in settings.OURS)}",
+    ]
     for kind in sorted(TRAINERS, key=lambda kind: kind.name):
         own = dict.fromkeys(s for version in kind.versions for s in kind.settings(version))
         versions = f" (versions {', '.join(kind.versions)})" if kind.default_version else ""
