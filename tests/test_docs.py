@@ -66,6 +66,7 @@ def test_the_recipe_from_a_spike_to_a_clean_corpus(in_demo):
 
     line_of = example_files.write_raw_rows(Path())
     traced = {tuple(row.split()) for row in rows}
+    assert junk
     for document in junk:
         line = str(line_of[document])
         assert (str(document), "code.jsonl", line, f"url=https://example.org/{line}") in traced
@@ -73,6 +74,7 @@ def test_the_recipe_from_a_spike_to_a_clean_corpus(in_demo):
 
     before = dump("train.log --range 70 100")
     after = dump("train.log --range 70 100 --path-map code=code-clean")
+    assert [old["tokens"] for old in before] != [new["tokens"] for new in after]
     for old, new in zip(before, after, strict=True):
         spans = old["documents"]
         if not any(span["corpus"] == "code" and span["document"] in junk for span in spans):

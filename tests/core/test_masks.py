@@ -18,7 +18,9 @@ def corpus(here):
 
 
 def records(*flags):
-    return dump(RUN, "--iteration 1 --masks", *flags)
+    batch = dump(RUN, "--iteration 1 --masks", *flags)
+    assert len(batch) == 8
+    return batch
 
 
 def test_with_no_switch_every_position_counts():
@@ -53,13 +55,17 @@ def test_a_target_that_is_the_pad_id_has_no_loss():
     Path("hf").mkdir()
     Path("hf/vocab.json").write_text(json.dumps({f"t{n}": n for n in range(6)}))
     Path("hf/tokenizer_config.json").write_text('{"eos_token": "t0", "pad_token": "t4"}')
-    for record in records("--tokenizer-type HuggingFaceTokenizer --tokenizer-model hf"):
+    found = records("--tokenizer-type HuggingFaceTokenizer --tokenizer-model hf")
+    assert any(4 in record["tokens"][1:] for record in found)
+    for record in found:
         assert record["loss_mask"] == [int(token != 4) for token in record["tokens"][1:]]
 
 
 def test_a_restart_can_change_the_masks_and_keep_the_order():
     log = append(job(), lines(1, 10), job(10, eod_mask_loss=True), lines(11, 20))
-    for record in dump(log, "--range 9 12 --masks --eod-id 0"):
+    found = dump(log, "--range 9 12 --masks --eod-id 0")
+    assert any(0 in record["loss_mask"] for record in found)
+    for record in found:
         inputs = record["tokens"][:-1]
         masked = inputs.count(0) if record["iteration"] > 10 else 0
         assert record["loss_mask"].count(0) == masked

@@ -135,6 +135,7 @@ def test_a_token_lent_through_an_empty_document_is_the_next_ones():
         "--pack-impl pack_until_overflow"
     )
     records = dump(flags, "--range 1 60")
+    assert len(records) == 60
     for record in records:
         spans = [s for s in record["documents"] if s["document"] is not None]
         stored = [t for s in spans for t in documents[s["document"]][s["offset"] :][: s["length"]]]

@@ -103,6 +103,7 @@ def test_no_text_repeats_before_stats_says_that_it_can(trainer, seed):
     flags = random_run(trainer, seed)
     found = cli("stats --json --no-windows", flags).json
     repeats = first_repeats(dump(flags, "--range", found["iteration_range"]))
+    assert found["corpora"]
     for corpus in found["corpora"]:
         if corpus["path"] in repeats:
             assert corpus["repeats_from"] <= repeats[corpus["path"]]

@@ -412,7 +412,7 @@ def test_a_range_is_followed_across_a_restart_that_changed_the_order(documents):
     answer = cli("triage --json --range 36 45", LOG).json
     assert (answer["examined"], answer["standing_out"]) == (160, [38, 43])
     assert {s["sample"] for s in answer["suspects"][:8]} == {record["sample"] for record in junk}
-    assert all(shown["excerpt"].count("5 5 ") > 10 for shown in answer["exhibits"])
+    assert min(shown["excerpt"].count("5 5 ") for shown in answer["exhibits"]) > 10
     assert "leaves out iteration 43" in answer["skip_remark"]
 
 

@@ -195,6 +195,8 @@ def test_documents_say_where_their_tokens_are():
     flags = (
         "--trainer bigscience --split 1 --seq-length 30 --train-samples 200 --sample-id-range 0 200"
     )
-    for record in dump(CORPORA / "gaps", flags):
+    records = dump(CORPORA / "gaps", flags)
+    assert len(records) == 200
+    for record in records:
         spans = [stored[d["document"]][d["offset"] :][: d["length"]] for d in record["documents"]]
         assert [token for span in spans for token in span] == record["tokens"]

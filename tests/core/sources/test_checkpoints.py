@@ -224,7 +224,9 @@ def test_a_later_jobs_change_and_a_moved_corpus_are_no_contradiction(tmp_path):
 
 def test_no_export_replaces_a_file_of_the_checkpoint(tmp_path):
     write(tmp_path, {**LAYOUTS["torch"], "iter_0000010/mp_rank_01/distrib_optim.pt": FILE})
-    for file in filter(os.path.isfile, tmp_path.rglob("*")):
+    files = list(filter(os.path.isfile, tmp_path.rglob("*")))
+    assert len(files) > 1
+    for file in files:
         before = file.read_bytes()
         refusal("dump", tmp_path, ALL, "--force --output", file)
         assert file.read_bytes() == before

@@ -34,15 +34,20 @@ def test_a_flag_that_we_ignore_leaves_the_source(before, source):
 
 
 def test_every_switch_of_a_trainer_leaves_the_source():
-    for setting in (setting for setting in BY_NAME.values() if setting.kind is SWITCH):
+    switches = [setting for setting in BY_NAME.values() if setting.kind is SWITCH]
+    assert switches
+    for setting in switches:
         assert parse_arguments([setting.flag, "train.log"]).sources == ("train.log",)
 
 
 @pytest.mark.parametrize("source", ["train.log", "1"])
 def test_every_switch_of_every_command_leaves_the_source(source):
+    tried = set()
     for options in (commands.load(name).options for name in {*commands.NAMES, "browse"}):
         for switch in (option for option in options if option.kind is SWITCH):
             assert parse_arguments([switch.flag, source], options).sources == (source,)
+            tried.add(switch.flag)
+    assert {"--json", "--force", "--ascii"} <= tried
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,7 @@ def found(folder):
 def test_a_runs_folder_gives_its_case(folder, name):
     source = [RUNS / folder, *case(name)["args"][1:]]
     assert cli("info --json", source).json["provenance"] == "matches-log"
+    assert case(name)["checks"]
     for check in case(name)["checks"]:
         assert digest(windows(source, check["args"])) == check["sha256"]
 
