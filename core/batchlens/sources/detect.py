@@ -108,6 +108,8 @@ def check_sources(words: Sequence[str]) -> None:
                     f"{index_path(prefix)} does not exist, and the shards cannot be read without "
                     "it: download it too"
                 )
+            if word.startswith("--"):
+                raise DataError(f"{word} is no flag that batchlens reads: see --help-flags")
             raise DataError(f"{word} does not exist, as a file, a folder or a corpus prefix")
 
 

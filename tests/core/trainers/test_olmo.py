@@ -319,6 +319,19 @@ def test_the_trainers_own_way_to_skip(trainer, flag):
     assert skip_for(batchlens.open_run("run"), [13, 15]).flag == flag
 
 
+def test_olmo_cores_way_to_skip_can_be_pasted_back():
+    simulation("olmo-core").job(30, saves=(10, 20))
+    flag = "--trainer.steps_to_skip=[{start: 13, stop: 14}, {start: 15, stop: 17}]"
+    batches = batchlens.open_run(["run", flag]).segment.stream().schedule
+    skipped = [iteration for iteration in range(1, 31) if batches.at(iteration).thrown_away]
+    assert skipped == [13, 15, 16]
+
+
+def test_another_override_is_not_taken_for_a_missing_file():
+    simulation("olmo-core").job(5, saves=(5,))
+    assert "is no flag" in cli("info run --data_loader.seed=3").err
+
+
 def test_a_dump_never_replaces_a_token_file():
     simulation("olmo").job(5, saves=(5,))
     before = Path("data/part-00.npy").read_bytes()

@@ -1,5 +1,6 @@
 """How each of the two trainers is told to pass over batches."""
 
+import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,6 +9,18 @@ from batchlens.common.phrases import counted
 from batchlens.schedule.batch_schedule import BatchSchedule
 from batchlens.schedule.batch_sizes import Resume
 from batchlens.schedule.skips import Range, SkipFlag, SkipRule, merged, throw_away
+
+_STEPS = r"\{start:(\d{1,18}),stop:(\d{1,18})\}"
+_OVERRIDE = re.compile(rf"--trainer\.steps_to_skip=\[{_STEPS}(?:,{_STEPS})*\]")
+
+
+def spelled_as_ours(word: str) -> list[str]:
+    """Return our flag for OLMo-core's way to skip, which `triage` prints. Other words stay."""
+    override = "".join(word.split())
+    if not _OVERRIDE.fullmatch(override):
+        return [word]
+    ranges = [f"{start}-{int(stop) - 1}" for start, stop in re.findall(_STEPS, override)]
+    return ["--steps-to-skip", *ranges]
 
 
 @dataclass(frozen=True)
