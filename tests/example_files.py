@@ -3,7 +3,6 @@
 import json
 import shutil
 
-from batchlens.text.huggingface import compiled
 from support import CORPORA, DATA, read_corpus, write_corpus
 from written_logs import FATAL
 
@@ -26,7 +25,6 @@ def add_to(demo):
     (demo / "pretrain.sh").write_text(SCRIPT)
     _write_questions(demo / "questions.jsonl")
     _write_parts(demo)
-    write_raw_rows(demo)
     documents = read_corpus(demo / "docs")
     write_corpus(demo / "damaged", documents, pointers=[0] * len(documents))
     shutil.copytree(DATA / "runs/checkpoint-0.19-dist", demo / "saved")
@@ -50,21 +48,6 @@ def _write_questions(path):
     sums = (f"What is {n} plus {n + 1}?" for n in range(999))
     questions = ["A future statement must appear near the top", *sums]
     path.write_text("".join(json.dumps({"question": text}) + "\n" for text in questions))
-
-
-def write_raw_rows(demo):
-    """Write what `code` could have been made from. Return the line of each of its documents."""
-    tokenizer = compiled(json.loads((demo / "tokenizer.json").read_text("utf-8")))
-    texts, lines = [], []
-    for number, tokens in enumerate(read_corpus(demo / "code")):
-        if number % 300 == 0:
-            texts.append("")  # Preprocessing drops an empty row.
-        texts.append(tokenizer.decode(tokens[:-1], skip_special_tokens=False))
-        lines.append(len(texts))
-    with (demo / "code.jsonl").open("w") as file:
-        for line, text in enumerate(texts, 1):
-            print(json.dumps({"url": f"https://example.org/{line}", "text": text}), file=file)
-    return lines
 
 
 def _write_parts(demo):

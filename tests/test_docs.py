@@ -64,11 +64,10 @@ def test_the_recipe_from_a_spike_to_a_clean_corpus(in_demo):
     _, _, rows, _, verdict = map(output_of, commands)
     junk = {mark["document"] for mark in json.loads(Path("marks.json").read_text())["marks"]}
 
-    line_of = example_files.write_raw_rows(Path())
     traced = {tuple(row.split()) for row in rows}
     assert junk
     for document in junk:
-        line = str(line_of[document])
+        line = str(document + 1)
         assert (str(document), "code.jsonl", line, f"url=https://example.org/{line}") in traced
     assert any(line.startswith("Nothing unusual") for line in verdict)
 

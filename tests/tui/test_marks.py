@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-import example_files
 from batchlens_tui.app.state import Start
 from driving import using
 from support import CORPORA, cli, dump, read_corpus, write_corpus
@@ -86,13 +85,12 @@ async def test_the_list_says_what_has_changed_or_is_damaged(log, user_folder):
 
 
 async def test_from_a_spike_to_the_raw_rows_and_a_clean_corpus(in_demo):
-    lines_of = example_files.write_raw_rows(Path())
     async with using("train.log", size=(120, 40)) as user:
         for key in "szM'":
             await user.press(key)
         await user.press("t", *"*.jsonl", "enter")
         first = min(mark["document"] for mark in marks("train.log"))
-        assert re.search(rf"{first} +code.jsonl +{lines_of[first]} ", user.screen)
+        assert re.search(rf"{first} +code.jsonl +{first + 1} ", user.screen)
         await user.press("q", "'")
         assert "--data-path" in await user.press("c", "enter")
     cleaned = cli("triage train.log --path-map code=code-clean --range 78 90 --json")

@@ -18,12 +18,13 @@ from batchlens.run.run import Run
 from batchlens.text.huggingface import compiled
 
 LOG = "train.log"
+_RAW_ROWS = f"{JUNK_CORPUS}.jsonl"
 _FEWEST_TOKENS = story.SEQ_LENGTH // 4  # In a document, so that a window holds five at most.
 _TOKENIZER_STRIDE = 16  # The tokenizer is trained on one document in so many.
 
 
 def make_demo(folder: Path) -> Path:
-    """Write the corpora, the tokenizer and the log. Return the log's path."""
+    """Write the corpora, some raw rows, the tokenizer and the log. Return the log's path."""
     _check_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
     # This marks the folder as the demo's, so that a retry after an interruption may reuse it.
@@ -49,7 +50,9 @@ def make_demo(folder: Path) -> Path:
     # The order depends on the lengths alone, so junk can be put where one stretch will read it.
     junk.plant(_open(folder), corpora[JUNK_CORPUS], encode)
     _write(folder, corpora)
-    (folder / LOG).write_text(training.log_of(_open(folder)))
+    run = _open(folder)
+    _write_raw_rows(folder / _RAW_ROWS, (run.decode(ids[:-1]) for ids in corpora[JUNK_CORPUS]))
+    (folder / LOG).write_text(training.log_of(run))
     return folder / LOG
 
 
@@ -60,7 +63,7 @@ def _check_folder(folder: Path) -> None:
             if file.read(len(training.FIRST_LINE)) == training.FIRST_LINE.encode():
                 return
     corpus_files = (f"{name}.{kind}" for name in story.WEIGHTS for kind in ("idx", "bin"))
-    for name in (LOG, TOKENIZER, *corpus_files):
+    for name in (LOG, TOKENIZER, _RAW_ROWS, *corpus_files):
         if (folder / name).exists():
             raise DataError(f"{folder / name} exists and is not the demo's: choose another folder")
 
@@ -74,6 +77,13 @@ def _write(folder: Path, corpora: dict[str, list[Array]]) -> None:
     for name, documents in corpora.items():
         chunk = np.concatenate(documents), np.array(list(map(len, documents)))
         write_corpus(folder / name, np.dtype("<u2"), len(documents), [chunk])
+
+
+def _write_raw_rows(path: Path, texts: Iterable[str]) -> None:
+    """Write what a corpus could have been made from, for `trace` to search."""
+    with path.open("w", encoding="utf-8") as file:
+        for line, text in enumerate(texts, 1):
+            print(json.dumps({"url": f"https://example.org/{line}", "text": text}), file=file)
 
 
 def _open(folder: Path) -> Run:
