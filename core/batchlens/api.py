@@ -74,7 +74,11 @@ def find(
     from batchlens.analysis.find.patterns import Matcher
     from batchlens.analysis.find.query_file import read_queries
 
-    texts = [text] if isinstance(text, str) else [] if text is None else list(text)
+    texts: list[str] = []
+    if isinstance(text, str):
+        texts.append(text)
+    elif text is not None:
+        texts.extend(text)
     if queries:
         texts += read_queries(Path(queries).expanduser(), field)
     ids = [] if tokens is None else list(map(operator.index, tokens))

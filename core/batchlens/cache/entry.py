@@ -73,7 +73,8 @@ class Cached:
 
     def write(self, fill: Fill, size: int) -> None:
         """Write the entry, of about `size` bytes, or raise an OSError."""
-        if size > (limit := cache_folder.size_limit()):
+        limit = cache_folder.size_limit()
+        if size > limit:
             raise OSError(f"{byte_size(size)} is over its size limit of {byte_size(limit)}")
         cache_folder.make_room(size)
         temporary = temporary_name(self.path)

@@ -13,7 +13,8 @@ from batchlens.storage import cache_folder
 
 def shortfall(needed: int) -> str | None:
     """Return what to tell the user, if orders of this many bytes outgrow the cache."""
-    if needed <= (limit := cache_folder.size_limit()):
+    limit = cache_folder.size_limit()
+    if needed <= limit:
         return None
     return (
         f"The orders need {byte_size(needed)}, and the cache keeps at most {byte_size(limit)}: "

@@ -28,7 +28,8 @@ class Selection:
         """Keep what one rank read. A sample that was read twice counts for its first reader."""
 
         def checked(iteration: int) -> int:
-            if rank >= (ranks := self.stream.require_layout(iteration).ranks):
+            ranks = self.stream.require_layout(iteration).ranks
+            if rank >= ranks:
                 raise RangeError(
                     f"There is no data-parallel rank {rank}: they run from 0 to {ranks - 1}"
                 )

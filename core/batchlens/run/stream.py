@@ -213,7 +213,8 @@ class Stream:
         """Return the data-parallel rank whose data a global rank read."""
         ranks = self.require_layout(iteration).ranks
         layout = need(self._history.job_at(iteration).plan.rank_layout)
-        if global_rank >= (world := ranks * layout.per_copy):
+        world = ranks * layout.per_copy
+        if global_rank >= world:
             raise RangeError(
                 f"There is no global rank {global_rank}: these settings give "
                 f"{counted(world, 'rank')}, numbered from 0"

@@ -53,12 +53,10 @@ def run(arguments: Arguments) -> int:
     if options[MASKS] and form != "jsonl":
         raise SettingError("--masks is for JSON Lines: give --format jsonl, or a .jsonl file")
     numbered = form == "text" and bool(options[PRINT_TEXT] or options[PRINT_TOKENS])
-    if (
-        form in ("text", "jsonl")
-        and not numbered
-        and (problem := selections[0].segment.run.text.problem)
-    ):
-        terminal.print_err(problem, "yellow")
+    if form in ("text", "jsonl") and not numbered:
+        problem = selections[0].segment.run.text.problem
+        if problem:
+            terminal.print_err(problem, "yellow")
     if opened.inputs.published:
         terminal.print_err(opened.inputs.published.remark)
     for selection in selections:

@@ -33,7 +33,8 @@ def run(arguments: Arguments) -> int:
         raise SettingError("Name the corpora with either --datasets A B... or --input FOLDER")
     new_prefix = new_prefix_of(options.require(OUTPUT_PREFIX))
     distributed = options[HOW] == "distributed"
-    if not distributed and (count := launched()[1]) > 1:
+    _, count = launched()
+    if not distributed and count > 1:
         raise SettingError(
             f"Started as one of {count} ranks, which would all write the same files: give --merge "
             "distributed"

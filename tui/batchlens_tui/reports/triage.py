@@ -124,7 +124,8 @@ def _common_source(source: CommonSource, run: Run) -> str:
 def occasion(incident: Incident) -> list[str]:
     """Return the sentences on what the log shows here: the failure, and the spike."""
     lines, scope = [], incident.iterations
-    if scope and (failure := scope.failure):
+    if scope and scope.failure:
+        failure = scope.failure
         who = "The run" if failure.rank is None else f"Rank {failure.rank}"
         when = "at" if failure.stream == "train" else "in the evaluation after"
         lines.append(f"{who} stopped on {_FAILURES[failure.kind]} {when} iteration {scope.last:,}.")
@@ -197,7 +198,8 @@ def extent(incident: Incident) -> str:
 def next_steps(incident: Incident) -> list[str]:
     """Return the advice that goes before the skip flag."""
     lines, scope = [], incident.iterations
-    if scope and (spike := incident.spike_before_failure):
+    spike = incident.spike_before_failure
+    if scope and spike:
         lines.append(
             f"A spike started just before, at iteration {spike.onset:,}. "
             f"Triage it too: --range {max(1, earliest_cause(spike))} {scope.last}"
@@ -320,6 +322,6 @@ def loss_at(curve: Lines | None, iteration: int) -> str:
     if not curve:
         return ""
     place = int(curve.iteration.searchsorted(iteration))
-    if iteration not in curve.iteration[place : place + 1] or math.isnan(loss := curve.loss[place]):
+    if iteration not in curve.iteration[place : place + 1] or math.isnan(curve.loss[place]):
         return ""
-    return figure(loss)
+    return figure(curve.loss[place])

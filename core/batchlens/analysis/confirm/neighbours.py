@@ -65,10 +65,12 @@ class Neighbours:
         shift = self._likeliest(shifted)
         theirs = shifted[shift]
         better = Better(self._flags_for(shift), theirs.fit.correlation, shift)
-        for flags, batches in self._orders.assumed if widely else ():
-            other = self._regression(ours.blocks, batches, 0)
-            if other and other.fit.correlation > better.correlation:
-                better, theirs = Better(flags, other.fit.correlation), other
+        if widely:
+            for flags, batches in self._orders.assumed:
+                other = self._regression(ours.blocks, batches, 0)
+                if other and other.fit.correlation > better.correlation:
+                    better = Better(flags, other.fit.correlation)
+                    theirs = other
         if theirs.fit.chance > _PROMISING:
             return Comparison()
         is_exact = True

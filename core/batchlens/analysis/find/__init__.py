@@ -191,7 +191,8 @@ class Search:
             return scan(corpus, matcher, room, self.workers, self.ranks)
         if corpus.document_count is None:  # Then not every number is a document's.
             return self._starting_at(corpus, self.query)
-        if self.query >= (most := max(map(len, self.corpora()))):
+        most = max(map(len, self.corpora()))
+        if self.query >= most:
             raise RangeError(
                 f"There is no document {self.query:,}: documents run from 0 to {most - 1}"
             )

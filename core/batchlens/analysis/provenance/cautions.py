@@ -22,7 +22,8 @@ def cautions_about(segment: Segment) -> Iterator[str]:
     yield from _restarts(segment)
     if may_replace_pad(run.config, run.plan.tokenizers) and run.text.pad_warning:
         yield run.text.pad_warning
-    if run.plan.index_maps and (siblings := run.plan.index_maps.siblings):
+    if run.plan.index_maps and run.plan.index_maps.siblings:
+        siblings = run.plan.index_maps.siblings
         yield (
             f"These maps may be one part of a blend with {listed(map(short_name, siblings), 3)}. "
             "If so, this shows the order of one corpus. For the run's order, open its log or script"

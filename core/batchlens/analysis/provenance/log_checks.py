@@ -104,7 +104,8 @@ def _weights_in(given: SettingValue | None) -> list[float]:
 
 
 def _lengths(logged: LoggedJob, job: Job) -> Check:
-    if logged.train_iters and (train_iters := known(job.train_iters)):
+    train_iters = known(job.train_iters) if logged.train_iters else None
+    if train_iters:
         yield _mismatch(logged, "the run's iterations", logged.train_iters, train_iters)
     for stream, theirs in logged.requests.items():
         ours = known(job.plan.streams[stream].num_samples)

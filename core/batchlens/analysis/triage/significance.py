@@ -164,7 +164,8 @@ class Significance:
             chance += np.log(len(KEYS) * tries[found % len(sizes)] * total / holders)
             for n in np.flatnonzero((counts > 1) & (chance < 0)):
                 # Copies share their phrases too, and are better described as copies.
-                if not explained[windows := own[cells == found[n]]].all():
+                windows = own[cells == found[n]]
+                if not explained[windows].all():
                     explained[windows] = chance[n] < math.log(CROWD_CHANCE / _STRICTER)
                     among = int(size[n])
                     alike = int(holders[n] - counts[n])

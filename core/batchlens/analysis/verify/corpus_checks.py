@@ -160,7 +160,8 @@ def _sizes(checked: CheckedCorpus) -> Iterator[Finding]:
         return
     if isinstance(data, Shards):
         for number, file in data.files.items():
-            if file.size != (expected := data.expected_size(number)):
+            expected = data.expected_size(number)
+            if file.size != expected:
                 what = f"{file.path.name} has {file.size:,} bytes, not {expected:,}"
                 yield checked.finding("size-mismatch", what)
 

@@ -130,7 +130,8 @@ def listed_twice(segments: Sequence[Segment]) -> Iterator[Finding]:
         entries: dict[object, list[tuple[range, Path]]] = defaultdict(list)
         for entry in known(segment.plan.streams[name].corpora) or ():
             corpus = opened(segment.config.corpus_prefix(entry.path))
-            if entry.cut_known and (documents := entry.cut(len(corpus))):
+            documents = entry.cut(len(corpus)) if entry.cut_known else None
+            if documents:
                 entries[corpus.identity].append((documents, corpus.prefix))
         for identity, own in entries.items():
             own.sort(key=lambda each: each[0].start)

@@ -39,8 +39,8 @@ def saver_of(
             if folder and job.folder("save") == folder:
                 return job
     # Checkpoints are often copied or moved, so another folder will do.
-    for job in (*savers, *runners):
-        return job
+    if savers or runners:
+        return (savers or runners)[0]
     return max(begun, key=lambda job: job.reached, default=None)
 
 

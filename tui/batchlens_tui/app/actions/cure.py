@@ -44,12 +44,12 @@ def ask_to_clean(context: Context, junk: Junk) -> None:
             )
 
         count = counted(len(junk[prefix]), "document")
-        label, other_way = (
-            f"Replace {count} in a new corpus",
-            "Tab: remove them",
-        )
-        if not keep_order:
-            label, other_way = f"Remove {count} in a new corpus", "Tab: keep the order"
+        if keep_order:
+            label = f"Replace {count} in a new corpus"
+            other_way = "Tab: remove them"
+        else:
+            label = f"Remove {count} in a new corpus"
+            other_way = "Tab: keep the order"
         switch = partial(ask, prefix, not keep_order)
         context.ask(Prompt(label, answered, f"{prefix.name}-clean", other_way, switch))
 

@@ -102,6 +102,7 @@ def write_report(context: Context, report: Report) -> None:
 
 def _unused(typed: str) -> Path:
     """Return the path, or refuse one that exists: the app replaces nothing."""
-    if os.path.lexists(path := os.path.expanduser(typed)):
+    path = os.path.expanduser(typed)
+    if os.path.lexists(path):
         raise OutputExists(f"{typed} exists")
     return Path(path)

@@ -1,6 +1,8 @@
 """Selecting corpora, and merging them."""
 
+from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 from batchlens.common.phrases import byte_size, counted
 from batchlens.common.ranks import Ranks
@@ -9,6 +11,7 @@ from batchlens.corpus.output import new_prefix_of
 from batchlens.corpus.paths import prefix_of
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.dialogs import Prompt
+from batchlens_tui.app.model.legend import Legend
 from batchlens_tui.app.model.workspace import library_of
 from batchlens_tui.app.state import CORPORA
 
@@ -17,20 +20,27 @@ _NAMED = 4
 
 def mark(context: Context) -> None:
     state = context.state
-    corpus = state.corpus if state.tab == CORPORA else state.selected and state.selected.corpus
-    if corpus:
-        others = [other for other in state.marked if other != corpus]
-        state.marked = others if corpus in state.marked else [*state.marked, corpus]
-        context.perform("down")
-        workspace = state.workspace
-        if workspace:
-            names = ", ".join(map(workspace.legend.name, state.marked[-_NAMED:]))
-            more = "…, " * (len(state.marked) > _NAMED)
-            context.say(
-                f"{len(state.marked):,} selected: {more}{names} · : then merge joins them"
-                if names
-                else ""
-            )
+    corpus = state.corpus
+    if state.tab != CORPORA:
+        corpus = state.selected.corpus if state.selected else None
+    if not corpus:
+        return
+    if corpus in state.marked:
+        state.marked = [other for other in state.marked if other != corpus]
+    else:
+        state.marked = [*state.marked, corpus]
+    context.perform("down")
+    if state.workspace:
+        context.say(_selection(state.marked, state.workspace.legend))
+
+
+def _selection(marked: Sequence[Path], legend: Legend) -> str:
+    if not marked:
+        return ""
+    names = list(map(legend.name, marked[-_NAMED:]))
+    if len(marked) > _NAMED:
+        names.insert(0, "…")
+    return f"{len(marked):,} selected: {', '.join(names)} · : then merge joins them"
 
 
 def merge_marked(context: Context) -> None:

@@ -52,13 +52,15 @@ def _answered(context: Context, typed: str) -> None:
         _go_to_step(context, view, int(re.sub(r"\D", "", step_named[1])))
         return
     number = re.fullmatch(f"[dD]{_COUNT}", typed)
+    steps = re.fullmatch(f"([+-]){_COUNT}", typed)
     if number:
         if not view.of_documents:
             documents.open_numbered(context, int(re.sub(r"\D", "", number[1])))
             return
         typed = number[1]
-    elif steps := re.fullmatch(f"([+-]){_COUNT}", typed):
-        here = (state.cursor or here) if state.tab == TIMELINE else here
+    elif steps:
+        if state.tab == TIMELINE and state.cursor:
+            here = state.cursor
         there = max(0, here + int(steps[1] + re.sub(r"\D", "", steps[2])))
         by_sample = place.iteration is None and state.tab != TIMELINE
         typed = f"s{there}" if by_sample else str(max(1, there))

@@ -181,8 +181,8 @@ def reload(context: Context) -> None:
         show_again(context, opened)
         if not asked_for:
             _fall_back_on_timeline(context, opened)
-        elif reached := opened.workspace.timeline.reached:
-            context.say(f"The log reaches iteration {reached:,}")
+        elif opened.workspace.timeline.reached:
+            context.say(f"The log reaches iteration {opened.workspace.timeline.reached:,}")
 
     work = partial(_open, arguments, same_stream(state), quickly=False)
     context.worker.submit("reload", work, reloaded, context.fail)

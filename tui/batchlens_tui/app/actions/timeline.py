@@ -16,7 +16,8 @@ from batchlens_tui.terminal import table_lines
 
 def point_at(context: Context, iteration: int) -> None:
     state = context.state
-    if state.workspace and (whole := state.workspace.timeline.whole):
+    whole = state.workspace.timeline.whole if state.workspace else None
+    if whole:
         iteration = max(whole[0], min(iteration, whole[1]))
         with state.together():
             state.cursor = iteration
@@ -51,7 +52,8 @@ def move(context: Context, columns: int) -> None:
 
 def zoom(context: Context, factor: float) -> None:
     state = context.state
-    if state.workspace and (span := state.shown):
+    span = state.shown
+    if state.workspace and span:
         state.zoom = state.workspace.timeline.zoomed(span, factor, state.cursor or span[0])
 
 

@@ -35,13 +35,14 @@ _SAMPLES_AHEAD = 1024  # What is examined where there are no iterations.
 def here(context: Context) -> None:
     """Triage what is marked or filtered, or the spike here, or the iterations that lead here."""
     state, place = context.state, context.place
-    if state.tab == TIMELINE and state.cursor and (training := navigation.training_view(state)):
+    training = navigation.training_view(state)
+    if state.tab == TIMELINE and state.cursor and training:
         place = Place(training, state.cursor)
     view, found = place.view, state.suspects
     at = place.row if place.iteration is None else place.iteration
     rank = re.fullmatch(r"rank:(\d{1,9})", state.listing.filter)
-    if state.tab == TIMELINE and (marked := state.marked_range):
-        _examine(context, view, Scope(*marked))
+    if state.tab == TIMELINE and state.marked_range:
+        _examine(context, view, Scope(*state.marked_range))
     elif state.tab == BATCH and rank and place.batch:
         _examine(context, view, Scope(at, at, int(rank[1]), stream=view.stream.name))
     elif (

@@ -96,7 +96,8 @@ def facts(place: Place, timeline: Timeline) -> Iterator[Row]:
     yield [(", ".join(batch), ""), (", SKIPPED" * batches.thrown_away, "bad")]
     if view.stream.name in ("train", "valid"):
         series = timeline.loss if view.of_training else timeline.validation
-        if not math.isnan(loss := series.at(batches.first)):
+        loss = series.at(batches.first)
+        if not math.isnan(loss):
             yield [("loss ", "accent" if view.of_training else "valid"), (figure(loss), "strong")]
     span = f"{batches.position:,}–{batches.positions[-1]:,}"
     read = f"draws {span} of a cycling loader" if view.stream.sampler.repeats else f"samples {span}"

@@ -63,8 +63,10 @@ class Finder:
         """The match beyond `start`, and what to say."""
         self.patterns = () if isinstance(self._query, int) else self._query
         if self._hits is None:
-            if self.is_large and (near := self._read_on(start, direction, _NEARBY)):
-                return near, f"Found · {_KEYS}"
+            if self.is_large:
+                near = self._read_on(start, direction, _NEARBY)
+                if near:
+                    return near, f"Found · {_KEYS}"
             self._scan()
         if self.is_common:
             found = self._read_on(start, direction, None)

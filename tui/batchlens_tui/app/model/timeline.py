@@ -125,8 +125,11 @@ class Timeline:
 
     def shown(self, zoom: Extent | None, cursor: int | None) -> Extent | None:
         """Return the iterations in view. Unzoomed, they are those that have been trained."""
-        if zoom or not (self.logged and (whole := self.whole)):
-            return zoom or self.whole
+        if zoom:
+            return zoom
+        whole = self.whole
+        if not (self.logged and whole):
+            return whole
         failures = [event.iteration for event in self.events if event.kind == FAILURE]
         ends = [*self.logged, *self._ends_of_other_jobs, *failures, cursor or whole[0]]
         return min(ends), max(*ends, min(whole[1], min(ends) + _FEWEST_SHOWN))

@@ -65,8 +65,9 @@ class View:
         view.length, corpus = stream.dataset.length, stream.dataset.parts[0].corpus
         if not view.length:
             raise RangeError(f"{corpus.prefix} gives the {stream.name} stream nothing to show")
-        if view.eod_id is None and (inferred := infer_eod(corpus)) is not None:
-            view.eod_id, view.eod_inferred = inferred, True
+        if view.eod_id is None:
+            view.eod_id = infer_eod(corpus)
+            view.eod_inferred = view.eod_id is not None
         if view.schedule and view.schedule.endless and not stream.sampler.repeats:
             past_the_data = view.schedule.iteration_consuming(view.length)
             view.schedule = view.schedule.until(past_the_data - 1)
@@ -198,7 +199,8 @@ class View:
         consumed = max(0, count - 1) // self.head.seq_length
         if not self.schedule:
             return self.at_sample(consumed)
-        if consumed >= (total := self.schedule.ranges[-1].consumed_after):
+        total = self.schedule.ranges[-1].consumed_after
+        if consumed >= total:
             raise RangeError(
                 f"The {self.stream.name} stream reads {total * self.head.seq_length:,} tokens"
             )
@@ -270,6 +272,9 @@ class Place:
 
     def over_the_edge(self, direction: int) -> "Place | None":
         """The nearest row of the next or the previous batch."""
-        if not self.batch or (beyond := self.stepped(direction)) == self:
+        if not self.batch:
+            return None
+        beyond = self.stepped(direction)
+        if beyond == self:
             return None
         return replace(beyond, row=0 if direction > 0 else beyond.size - 1)

@@ -66,7 +66,9 @@ class BatchList(Scrolled):
             return
         count = len(self._order)
         index = self._order.index(place.row) + by if count else -1
-        if abs(by) == 1 and not 0 <= index < count and (beyond := place.over_the_edge(by)):
+        steps_out = abs(by) == 1 and not 0 <= index < count
+        beyond = place.over_the_edge(by) if steps_out else None
+        if beyond:
             self._go(beyond)
         elif count:
             self._go(replace(place, row=self._order[max(0, min(index, count - 1))]))

@@ -44,7 +44,8 @@ class DocumentPanel(Chooser):
         return 0
 
     def on_resize(self) -> None:
-        if self._state.tab == DOCUMENT and (document := self._state.document) and self.size.width:
+        document = self._state.document
+        if self._state.tab == DOCUMENT and document and self.size.width:
             self._load(document, *self._left.get(document, (document.marked.start, _CONTEXT_ROWS)))
 
     def _load(self, document: Document, token: int, rows_above: int) -> None:
@@ -92,9 +93,10 @@ class DocumentPanel(Chooser):
         return f"{heading} · read in {counted(len(readers.pieces), 'window')}"
 
     def _token(self, index: int) -> int:
-        if not (self._shown and (layout := self._shown[1].layout)):
+        frame = self._shown[1] if self._shown else None
+        if not (frame and frame.layout):
             return 0
-        return self._shown[1].request.page * PAGE_TOKENS + layout.firsts[index]
+        return frame.request.page * PAGE_TOKENS + frame.layout.firsts[index]
 
     def _pieces(self, index: int) -> list[Piece]:
         """Those that hold any of a row."""

@@ -153,7 +153,8 @@ class Masthead(Drawn):
         """Return a line for each. One that is cut names the key that tells the rest."""
         state, notices = self._state, []
         log = state.workspace.run.log if state.workspace else None
-        if log and (failure := log.final_failure) and failure.iteration:
+        failure = log.final_failure if log else None
+        if failure and failure.iteration:
             where = f"{failure_phrase(failure)} at iteration {failure.iteration:,}"
             notices.append(
                 (f"✗ The log ends in {where}. Press ! to see what was read.", "bad", "!")

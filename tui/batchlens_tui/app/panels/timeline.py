@@ -45,7 +45,8 @@ class TimelinePanel(Scrolled):
         if state.tab != TIMELINE or not self.size.width:
             return
         state.columns = max(1, self.size.width - GUTTER)
-        if not (workspace and (span := state.shown)):
+        span = state.shown
+        if not (workspace and span):
             retitle(self, "Timeline")
             self._rows = [[], [(f" {_why_empty(workspace)}", "warn")]]
         else:
@@ -87,7 +88,9 @@ class TimelinePanel(Scrolled):
         timeline.move(self._actions, direction * self._state.columns // 4)
 
     def action_end(self, direction: int) -> None:
-        if self._state.workspace and (ends := self._state.workspace.timeline.shown(None, None)):
+        workspace = self._state.workspace
+        ends = workspace.timeline.shown(None, None) if workspace else None
+        if ends:
             timeline.point_at(self._actions, ends[direction > 0])
 
     def on_mouse_down(self, event: events.MouseEvent) -> None:

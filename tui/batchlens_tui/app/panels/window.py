@@ -62,10 +62,13 @@ class WindowPanel(Scrolled):
         self._frame, self._layout, self._eod = frame, layout, -1
         self._reasons = [_finding(suspect)] if suspect else []
         marked = max(0, request.highlight.start - request.page * PAGE_TOKENS)
+        left = self._left.get((request.place, request.highlight, request.page))
         if before and before.place == request.place and before.page != request.page:
             self._top = 0 if request.page > before.page else len(layout.firsts)
-        elif left := self._left.get((request.place, request.highlight, request.page)):
-            self._top, self._state.section = left[0] and layout.row_of(left[0]), left[1]
+        elif left:
+            first_token, section = left
+            self._top = layout.row_of(first_token) if first_token else 0
+            self._state.section = section
         else:
             self._top = layout.row_of(marked) - _CONTEXT_ROWS if marked else 0
             self._state.section = self._section_of(layout.row_of(marked))

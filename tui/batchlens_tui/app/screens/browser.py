@@ -157,7 +157,8 @@ class Browser(Screen[None]):
 
     def _arrange(self) -> None:
         state = self.state
-        if self._arranged == (wanted := (state.tab, state.panel, self._filled)):
+        wanted = state.tab, state.panel, self._filled
+        if self._arranged == wanted:
             return
         self._arranged = wanted
         for tab, view in self._views.items():
@@ -171,6 +172,7 @@ class Browser(Screen[None]):
         self.call_after_refresh(self._frames.refit)
 
     def _offer_keys(self) -> None:
-        if self.status.hints != (hints := table.footer(self.state)):
+        hints = table.footer(self.state)
+        if self.status.hints != hints:
             self.status.hints = hints
             self.status.repaint()

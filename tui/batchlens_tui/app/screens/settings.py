@@ -161,7 +161,10 @@ class SettingsForm(ModalScreen[None]):
             self._form.on_submit(typed)
 
     def action_compare(self) -> None:
-        if self._form.on_compare and (typed := self._checked()):
+        if not self._form.on_compare:
+            return
+        typed = self._checked()
+        if typed:
             self._say("Comparing the open run with these settings… Esc cancels")
             self._stop_comparing = self._form.on_compare(typed, self._compared)
 
