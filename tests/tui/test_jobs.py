@@ -1,5 +1,6 @@
-"""A run that was rolled back, in the app."""
+"""A run that was rolled back, in the app and in the commands."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -7,7 +8,8 @@ import pytest
 
 from batchlens_tui.app.state import Start
 from driving import using
-from support import CORPORA, windows
+from support import CORPORA, cli, windows
+from written_logs import FATAL, append, job, lines
 
 LOGS = "spiked.log reseeded.log"
 
@@ -38,3 +40,29 @@ async def test_the_list_of_jobs_leads_from_one_line_to_the_other():
         assert "These are the windows" not in await user.press("down", "enter")
         await user.press("g", "7", "1", "enter")
         assert shown(user) == windows("reseeded.log --iteration 71")[0]
+
+
+def test_a_range_whose_spike_was_rolled_back_does_not_clear_the_data():
+    said = cli("triage", LOGS, "--range 71 72").out
+    assert "probably not in this data" not in said
+    flag = re.search(r"give (--job \d+)", said)[1]
+    assert cli("triage --json", LOGS, "--range 71 72", flag).json["standing_out"] == [71, 72]
+
+
+@pytest.mark.parametrize("words", ["--range 80 90", "--range 71 72 --job 1", ""])
+def test_no_other_job_is_named_where_none_had_more_trouble(words):
+    assert cli("triage --json", LOGS, words).json["rolled_back_trouble"] == []
+
+
+def test_a_range_whose_failure_was_rolled_back_names_its_job():
+    log = append(job(), lines(1, 29), FATAL, job(20, seed=7), lines(21, 40))
+    answer = cli("triage --json --iteration 30", log).json
+    assert answer["rolled_back_trouble"] == [{"job": 1, "iteration": 30, "kind": "failure"}]
+
+
+def test_marking_no_suspects_names_the_job_that_had_the_spike():
+    assert "give --job 1" in cli("marks", LOGS, "--add --suspects --range 71 72").err
+
+
+def test_a_spike_that_outlasts_its_job_does_not_say_that_the_log_ends(demo):
+    assert "where job 2 ends" in cli("triage --job 2", demo).out

@@ -103,7 +103,9 @@ def _new_mark(run: Run, options: Config) -> Mark:
 def _marks_of_suspects(run: Run, options: Config) -> Iterator[Mark]:
     # These are slow to import, and only this flag needs them.
     from batchlens.analysis.triage import Scope, default_scope, triage_range
+    from batchlens.analysis.triage.lost_trouble import lost_trouble
     from batchlens.marks.suspects import marks_of_suspects
+    from batchlens_tui.reports.triage import lost_advice
 
     for option in (shared.SAMPLE, shared.CORPUS, DOCUMENT):
         shared.at_most_one(options, SUSPECTS, option)
@@ -119,6 +121,9 @@ def _marks_of_suspects(run: Run, options: Config) -> Iterator[Mark]:
     suspects = [suspect for suspect in triage_range(run, scope).suspects if suspect.stands_out]
     if not suspects:
         terminal.print_err(f"No window stands out in iterations {scope.first} to {scope.last}")
+    if not suspects and iterations and run.log:
+        for lost in lost_trouble(run.log, scope):
+            terminal.print_err(lost_advice(lost))
     for mark in marks_of_suspects(scope.line_in(run), scope.stream, suspects):
         yield replace(mark, note=options[NOTE] or mark.note)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from batchlens.analysis.confirm import DOES_NOT_FIT, FITS, NOT_TRIED
 from batchlens.analysis.spikes import Spike
 from batchlens.analysis.triage import Example, Incident, PriorRead, Suspect, Triage
+from batchlens.analysis.triage.lost_trouble import LostTrouble
 from batchlens.analysis.triage.other_jobs import OtherRead
 from batchlens.analysis.triage.results import CommonSource
 from batchlens.analysis.triage.scope import earliest_cause
@@ -44,6 +45,12 @@ def verdict(incident: Incident) -> str:
         if result.suspects and not result.suspects[0].frequency.alike:
             return (
                 f"Nothing unusual in {examined}, but the oddest one is of a rare kind: look at it."
+            )
+        if incident.lost_trouble:
+            lost = incident.lost_trouble[-1]
+            return (
+                f"Nothing unusual in {examined} of job {incident.job}, "
+                f"but the {lost.kind} here was job {lost.job}'s."
             )
         if doubt(incident):
             return f"Nothing unusual in {examined}."
@@ -156,7 +163,10 @@ def _recovery(spike: Spike, log: TrainingLog | None) -> str:
         taken = counted(spike.recovered - spike.onset, "iteration")
         return f"The loss took {taken} to come back, until iteration {spike.recovered:,}."
     last = (log and log.logged_until) or spike.peak
-    return f"The loss had not come back by iteration {last:,}, where the log ends."
+    end = "the log ends"
+    if log and log.last_job is not log.latest:
+        end = f"job {log.last_job.number} ends"
+    return f"The loss had not come back by iteration {last:,}, where {end}."
 
 
 def _other_read(read: OtherRead) -> str:
@@ -206,6 +216,7 @@ def next_steps(incident: Incident) -> list[str]:
         )
     elif scope and scope.failure and incident.result.verdict == "ordinary":
         lines.append("An earlier batch may have done the harm: triage the iterations before too.")
+    lines += map(lost_advice, incident.lost_trouble)
     if incident.checkpoint is not None:
         lines.append(f"Resume from the checkpoint of iteration {incident.checkpoint:,}.")
     if incident.resume_flag:
@@ -214,6 +225,13 @@ def next_steps(incident: Incident) -> list[str]:
             "step, and with reruns on the job exits."
         )
     return lines
+
+
+def lost_advice(lost: LostTrouble) -> str:
+    return (
+        f"Job {lost.job} had a {lost.kind} at iteration {lost.iteration:,}, and was rolled back. "
+        f"For that job's windows, give --job {lost.job}"
+    )
 
 
 def skip_advice(result: Triage) -> str:

@@ -10,6 +10,7 @@ from batchlens.analysis.confirm import BEFORE_TRIAGE, OrderCheck, confirm
 from batchlens.analysis.provenance import Provenance, provenance_along
 from batchlens.analysis.spikes import Spike
 from batchlens.analysis.triage.causes import Cause, Circumstances, causes_in_data
+from batchlens.analysis.triage.lost_trouble import LostTrouble, lost_trouble
 from batchlens.analysis.triage.onset import spikes_on_line
 from batchlens.analysis.triage.other_jobs import OtherRead, other_reads
 from batchlens.analysis.triage.prior_reads import (
@@ -105,6 +106,14 @@ class Incident:
             return None
         recent = (s for s in self._spikes if s.onset < scope.first <= s.peak + LEAD_IN)
         return next(recent, None)
+
+    @cached_property
+    def lost_trouble(self) -> list[LostTrouble]:
+        """What other jobs had in these iterations, if this line had nothing."""
+        scope = self.iterations
+        if not (scope and self.run.log) or self.spike or scope.failure:
+            return []
+        return lost_trouble(self.run.log, scope)
 
     @cached_property
     def other_reads(self) -> list[OtherRead]:
@@ -227,6 +236,7 @@ class Incident:
             "iteration_range": scope and [scope.first, scope.last],
             "job": self.job,
             "rolled_back": self.is_rolled_back,
+            "rolled_back_trouble": list(map(asdict, self.lost_trouble)),
             "dp_rank": scope and scope.dp_rank,
             "failure": scope and scope.failure and scope.failure._asdict(),
             "spike": self._spike_as_dict(),
