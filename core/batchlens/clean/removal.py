@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from batchlens.clean.checking import are_alike, documents_to_check
-from batchlens.clean.writing import Cleaned, check_sound, new_corpus
+from batchlens.clean.new_corpus import Cleaned, check_sound, new_corpus
+from batchlens.clean.spot_checks import are_alike, documents_to_check
 from batchlens.common.arrays import Array, Ints, ints, pieces
 from batchlens.common.threads import ThreadPool
+from batchlens.corpus.byte_copy import copy_stretches
 from batchlens.corpus.columns import CHUNK
-from batchlens.corpus.copying import copy_stretches
 from batchlens.corpus.index import Index
 from batchlens.corpus.reader import IndexedCorpus
 from batchlens.corpus.writer import IndexWriter

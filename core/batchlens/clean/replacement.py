@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from batchlens.clean.checking import are_alike, documents_to_check
 from batchlens.clean.fillers import Fillers
+from batchlens.clean.new_corpus import Cleaned, check_sound, new_corpus
 from batchlens.clean.splits import parts_reading
-from batchlens.clean.writing import Cleaned, check_sound, new_corpus
+from batchlens.clean.spot_checks import are_alike, documents_to_check
 from batchlens.common.arrays import Ints, pieces
 from batchlens.common.progress import report
 from batchlens.common.threads import ThreadPool
 from batchlens.corpus.bos import bos_in_use
-from batchlens.corpus.copying import copy_stretches
+from batchlens.corpus.byte_copy import copy_stretches
 from batchlens.corpus.eod import infer_eod
 from batchlens.corpus.reader import IndexedCorpus
 from batchlens.corpus.writer import write_at

@@ -25,8 +25,8 @@ import numpy as np
 from batchlens.common import git_lfs
 from batchlens.corpus.columns import FileColumn
 from batchlens.errors import Damage
+from batchlens.storage.dispatch import open_location
 from batchlens.storage.location import Location
-from batchlens.storage.opening import open_location
 
 MAGIC = b"MMIDIDX\0\0"
 OLD_MAGIC = b"TNTIDX\0\0"

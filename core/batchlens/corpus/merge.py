@@ -17,8 +17,8 @@ from batchlens.common.ranks import Ranks
 from batchlens.common.temporaries import temporary_name
 from batchlens.common.threads import ThreadPool
 from batchlens.corpus import output
+from batchlens.corpus.byte_copy import copy_stretches
 from batchlens.corpus.columns import CHUNK
-from batchlens.corpus.copying import copy_stretches
 from batchlens.corpus.index import HEADER
 from batchlens.corpus.paths import index_path, prefix_of
 from batchlens.corpus.reader import IndexedCorpus, open_unchecked, size_mismatch

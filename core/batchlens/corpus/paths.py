@@ -9,7 +9,7 @@ from batchlens.common.phrases import distinct_names
 from batchlens.common.progress import report
 from batchlens.corpus.index import MAGIC, OLD_MAGIC
 from batchlens.corpus.shards import SHARD_SUFFIX, remember_shard
-from batchlens.storage.opening import exists
+from batchlens.storage.dispatch import exists
 from batchlens.storage.urls import Url, as_path, is_url
 
 _SHORT_ENOUGH = 12

@@ -15,8 +15,8 @@ from batchlens.corpus.columns import FileColumn
 from batchlens.corpus.index import HEADER, INT32, INT64, MAGIC, Index
 from batchlens.corpus.shards import Shards, numbered_shards
 from batchlens.errors import DataError
+from batchlens.storage.dispatch import open_published
 from batchlens.storage.location import Location
-from batchlens.storage.opening import open_published
 from batchlens.storage.urls import Url
 
 _DTYPE, _DTYPE_CODE = np.dtype("<u2"), 8

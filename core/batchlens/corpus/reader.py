@@ -22,9 +22,9 @@ from batchlens.corpus.published import published_at
 from batchlens.corpus.remote_index import read_remote_index
 from batchlens.corpus.shards import Shards, pointer_in, remote_shard_paths, shard_paths
 from batchlens.errors import Damage, DataError, MissingCorpus, RangeError
+from batchlens.storage.dispatch import find_location
 from batchlens.storage.local import File
 from batchlens.storage.location import REMOTE_READS_AT_ONCE, Bytes
-from batchlens.storage.opening import find_location
 from batchlens.storage.urls import Url
 
 

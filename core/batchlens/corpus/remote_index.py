@@ -5,7 +5,7 @@ from pathlib import Path
 from batchlens.common.progress import note
 from batchlens.corpus.index import Index, read_index
 from batchlens.errors import DataError, MissingCorpus, NoSuchFile
-from batchlens.storage.opening import open_location
+from batchlens.storage.dispatch import open_location
 from batchlens.storage.urls import Url
 
 

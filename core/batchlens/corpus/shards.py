@@ -15,8 +15,8 @@ from batchlens.common import git_lfs
 from batchlens.common.arrays import Ints, ints, pieces
 from batchlens.errors import Damage, DataError
 from batchlens.storage.allowance import Cost, total_of
+from batchlens.storage.dispatch import find_locations, listing
 from batchlens.storage.location import Bytes, Location, read_across
-from batchlens.storage.opening import find_locations, listing
 from batchlens.storage.urls import Url, as_path, is_url
 
 SHARD_SUFFIX = re.compile(r"-(\d{5})-of-(\d{5})\.bin$")

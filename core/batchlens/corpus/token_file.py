@@ -21,8 +21,8 @@ from batchlens.common.arrays import Array, Ints, ints, pieces, starts_of
 from batchlens.corpus.paths import is_absent
 from batchlens.corpus.protocol import Corpus
 from batchlens.errors import MissingCorpus, NoSuchFile, RangeError
+from batchlens.storage.dispatch import open_location
 from batchlens.storage.location import Bytes, Location
-from batchlens.storage.opening import open_location
 from batchlens.storage.urls import is_url
 
 LONGEST = 2**17

@@ -20,7 +20,7 @@ from batchlens.corpus.paths import names_of
 from batchlens.corpus.writer import write_corpus
 from batchlens.errors import DataError, MissingSetting, SettingError
 from batchlens.run import guard
-from batchlens.run.fetching import cost_of_windows
+from batchlens.run.fetch_cost import cost_of_windows
 from batchlens.run.masks import MaskRules
 from batchlens.run.run import Run
 from batchlens.run.selection import Selection

@@ -32,7 +32,7 @@ from batchlens.sources.readers import (
 )
 from batchlens.sources.source_config import Reader, ReadOptions, SourceConfig
 from batchlens.sources.trainer_readers import trainer_readers
-from batchlens.storage.opening import listing
+from batchlens.storage.dispatch import listing
 from batchlens.storage.urls import Url, is_url
 
 CORPUS_ORIGIN = "corpus named"

@@ -6,7 +6,7 @@ from pathlib import Path
 from batchlens.common import limits
 from batchlens.common.phrases import byte_size
 from batchlens.errors import DataError
-from batchlens.storage.opening import open_location
+from batchlens.storage.dispatch import open_location
 from batchlens.storage.urls import is_url
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from batchlens.errors import DataError
 from batchlens.storage.copies import local_copy, save_copy
-from batchlens.storage.opening import exists
+from batchlens.storage.dispatch import exists
 from batchlens.storage.urls import Url
 from batchlens.text import hub
 from batchlens.text.huggingface import CONFIGURATIONS

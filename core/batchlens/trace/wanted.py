@@ -16,7 +16,7 @@ import numpy as np
 
 from batchlens.common.arrays import Array
 from batchlens.text.vocabulary import Vocabulary
-from batchlens.trace.folding import Folding
+from batchlens.trace.folded_text import Folding
 
 _END = 16  # Folded characters.
 _FIRST = 3  # So few already turn down most texts of a large alphabet.

@@ -11,7 +11,7 @@ import pytest
 from batchlens.common.progress import Observer, observed_by
 from batchlens.errors import Cancelled, DataError
 from batchlens.storage import failures, transfer
-from batchlens.storage.opening import open_location
+from batchlens.storage.dispatch import open_location
 from batchlens.storage.urls import as_path
 from support import cli, random_documents, refusal, write_corpus
 
@@ -105,8 +105,8 @@ def deliver_and_linger(*arguments, **named):
     return handle
 
 asyncio.BaseEventLoop.call_soon_threadsafe = deliver_and_linger
-from batchlens.storage import opening, urls
-opening.exists(urls.as_path(sys.argv[1]))
+from batchlens.storage import dispatch, urls
+dispatch.exists(urls.as_path(sys.argv[1]))
 """
 
 

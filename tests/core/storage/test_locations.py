@@ -5,8 +5,8 @@ import pytest
 
 from batchlens.common.arrays import ints
 from batchlens.errors import Damage, DataError
+from batchlens.storage.dispatch import exists, open_location, open_locations
 from batchlens.storage.location import read_across
-from batchlens.storage.opening import exists, open_location, open_locations
 from batchlens.storage.urls import as_path
 from range_server import RangeServer
 

@@ -10,7 +10,7 @@ import batchlens
 from batchlens.errors import Cancelled, DataError, LargeFetch
 from batchlens.storage import cache_folder, range_cache, s3_access, servers
 from batchlens.storage.allowance import Allowance, allowed_by
-from batchlens.storage.opening import open_location
+from batchlens.storage.dispatch import open_location
 from batchlens.storage.urls import as_path
 from stand_in_hub import SIGNATURE
 from support import CORPORA, cli, random_documents, refusal, windows, write_corpus

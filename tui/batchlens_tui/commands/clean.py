@@ -1,4 +1,4 @@
-from batchlens.clean.cleaning import clean
+from batchlens.clean import clean
 from batchlens.common.arrays import ints
 from batchlens.config.config import Setting
 from batchlens.config.kinds import SWITCH

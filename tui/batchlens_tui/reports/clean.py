@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from batchlens.clean.resuming import Spared, changed_flags, path_map_to, spared_iterations
-from batchlens.clean.writing import Cleaned
+from batchlens.clean.new_corpus import Cleaned
+from batchlens.clean.restart import Spared, changed_flags, path_map_to, spared_iterations
 from batchlens.common.arrays import Ints
 from batchlens.common.escapes import as_command
 from batchlens.common.phrases import counted, listed

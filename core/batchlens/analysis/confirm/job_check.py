@@ -18,7 +18,7 @@ from batchlens.analysis.confirm.results import (
     JobCheck,
     Result,
 )
-from batchlens.run.fetching import cost_of_windows
+from batchlens.run.fetch_cost import cost_of_windows
 from batchlens.storage.allowance import announce
 
 FEWEST_LINES = 24

@@ -20,7 +20,7 @@ from batchlens.corpus.protocol import Corpus
 from batchlens.corpus.published import published_at
 from batchlens.errors import DataError
 from batchlens.order.dataset import PADDING, CorpusDataset, Dataset, Spans
-from batchlens.run.fetching import cost_of_windows
+from batchlens.run.fetch_cost import cost_of_windows
 from batchlens.run.run import Run
 from batchlens.run.stream import Stream
 from batchlens.run.window import Windows

@@ -14,7 +14,7 @@ from batchlens.analysis.triage.suspects import SuspectList
 from batchlens.common.arrays import Array, Bools, Ints, groups, joined
 from batchlens.common.progress import report
 from batchlens.errors import SettingError
-from batchlens.run.fetching import cost_of_windows
+from batchlens.run.fetch_cost import cost_of_windows
 from batchlens.run.run import Run
 from batchlens.run.stream import NEVER, Reads, Stream
 from batchlens.storage.allowance import announce

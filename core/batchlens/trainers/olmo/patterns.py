@@ -8,7 +8,7 @@ from pathlib import Path
 
 from batchlens.config.config import Config
 from batchlens.errors import DataError
-from batchlens.storage.opening import listing
+from batchlens.storage.dispatch import listing
 from batchlens.storage.urls import as_path, is_url
 
 _DEEPEST = 32

@@ -10,10 +10,10 @@ import numpy as np
 
 from batchlens.common.arrays import Ints, expand, ints, numbers, pieces
 from batchlens.errors import Damage
+from batchlens.storage.dispatch import listing, open_location
 from batchlens.storage.location import Location
-from batchlens.storage.opening import listing, open_location
 from batchlens.trainers.olmo.dataset import Order
-from batchlens.trainers.olmo.probing import is_there
+from batchlens.trainers.olmo.optional_files import is_there
 from batchlens.trainers.olmo.shuffle import last_entries
 
 ONLY_ORDER = "global_indices.npy"

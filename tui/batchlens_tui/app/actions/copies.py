@@ -6,7 +6,7 @@ from batchlens.analysis.find.copies import PASSAGE_TOKENS, Copies, Copy, copies_
 from batchlens.common.phrases import counted
 from batchlens.marks.places import mark_document
 from batchlens.marks.store import MarkStore
-from batchlens_tui.app.actions import documents, marking
+from batchlens_tui.app.actions import documents, mark_edits
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.dialogs import Line, Report
 from batchlens_tui.app.model.document import Document
@@ -52,4 +52,4 @@ def _show(context: Context, document: Document, copies: Copies) -> None:
 
     count = counted(len(found), "copy", "copies")
     heading = f"{'' if copies.is_complete else 'At least '}{count} of document {document.number:,}"
-    context.ask(Report(heading, lines(), keys={"M": partial(marking.change, context, mark)}))
+    context.ask(Report(heading, lines(), keys={"M": partial(mark_edits.change, context, mark)}))

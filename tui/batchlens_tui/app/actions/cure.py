@@ -100,7 +100,7 @@ def _expanded(typed: str) -> list[str]:
 
 
 def _clean(run: Run, prefix: Path, documents: list[int], typed: str, keep_order: bool) -> Report:
-    from batchlens.clean.cleaning import clean
+    from batchlens.clean import clean
     from batchlens_tui.reports import clean as wording
 
     corpus, junk = indexed_corpus(run, prefix), ints(documents)

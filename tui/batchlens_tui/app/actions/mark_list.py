@@ -12,7 +12,7 @@ from batchlens.marks.store import MarkStore
 from batchlens.run.address import segment_of
 from batchlens.run.run import Run
 from batchlens.storage.urls import as_path
-from batchlens_tui.app.actions import cure, documents, marking, runs
+from batchlens_tui.app.actions import cure, documents, mark_edits, runs
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.addresses import have_parted, place_at
 from batchlens_tui.app.model.dialogs import Line, Prompt, Report
@@ -38,7 +38,7 @@ def show(context: Context) -> None:
         return _report(context, workspace.run, checked, listing.problems)
 
     def done(report: Report | None) -> None:
-        marking.load(context)  # Another process may have added some.
+        mark_edits.load(context)  # Another process may have added some.
         if report:
             context.ask(report)
         else:
@@ -138,6 +138,6 @@ def _ask_to_delete(context: Context, mark: Mark, names: wording.Names) -> None:
 
     def answered(typed: str) -> None:
         if typed.strip().lower() in ("y", "yes"):
-            marking.change(context, delete, partial(show, context))
+            mark_edits.change(context, delete, partial(show, context))
 
     context.ask(Prompt("Delete the mark?", answered, "yes", place))

@@ -14,8 +14,8 @@ from batchlens_tui.app.actions import (
     follow,
     jobs,
     listing,
+    mark_edits,
     mark_list,
-    marking,
     merge,
     navigation,
     pair,
@@ -176,8 +176,8 @@ SECTIONS = {
         Action("", "merge", "the selected corpora; from the palette", merge.merge_marked, (CORPORA, *PANELS)),
     ),
     "Marks": (
-        Action("m", "mark", "this window, document or iteration, with a note", marking.mark_here, (*IN_RUN, DOCUMENT)),
-        _placed("M", "mark suspects", "those that are ticked in the last triage", marking.mark_suspects),
+        Action("m", "mark", "this window, document or iteration, with a note", mark_edits.mark_here, (*IN_RUN, DOCUMENT)),
+        _placed("M", "mark suspects", "those that are ticked in the last triage", mark_edits.mark_suspects),
         Action("'", "marks", "list them, trace them, or clean them out", mark_list.show),
     ),
     "Document": (

@@ -12,7 +12,7 @@ from batchlens_tui.app.actions import (
     confirm,
     exposure,
     last_triage,
-    marking,
+    mark_edits,
     navigation,
     pair,
     settings,
@@ -76,7 +76,7 @@ class Browser(Screen[None]):
         self._arranged: object = None
         # Panels only draw. What they show is loaded here, as it comes into view.
         self._frames = FrameLoader(context, self.batch_view)
-        self.state.follow(partial(marking.load, context), State.workspace)
+        self.state.follow(partial(mark_edits.load, context), State.workspace)
         self.state.follow(partial(last_triage.repeat, context), State.workspace, State.recalled)
         self.state.follow(partial(verify.fill_table, context), State.tab, State.corpora)
         self.state.follow(partial(timeline.find_repeats, context), State.tab, State.place)

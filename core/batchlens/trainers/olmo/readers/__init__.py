@@ -8,9 +8,9 @@ from pathlib import Path
 
 from batchlens.corpus.paths import index_path
 from batchlens.sources.source_config import ReadOptions, SourceConfig
-from batchlens.storage.opening import exists, listing
+from batchlens.storage.dispatch import exists, listing
 from batchlens.storage.urls import Url, is_url
-from batchlens.trainers.olmo.probing import is_there
+from batchlens.trainers.olmo.optional_files import is_there
 
 CONFIGS = ("config.yaml", "config.json")
 STATES = ("train.pt", "train/rank0.pt")
@@ -50,7 +50,7 @@ def recognises_folder(folder: Path, names: list[str] | None) -> bool:
 
 def recognises_url(word: str) -> bool:
     """Anything else is a corpus's prefix, so names decide wherever they can spare a request."""
-    from batchlens.trainers.olmo.readers.fetching import head_of
+    from batchlens.trainers.olmo.readers.small_files import head_of
 
     url = Url(word)
     if url.suffix.lower() in (".yaml", ".yml", ".json", ".log", ".out", ".pt"):
@@ -69,7 +69,7 @@ def is_part(name: str) -> bool:
 
 
 def config_in(folder: Path, names: list[str] | None = None) -> Path | None:
-    from batchlens.trainers.olmo.readers.fetching import head_of
+    from batchlens.trainers.olmo.readers.small_files import head_of
 
     for name in CONFIGS:
         path = folder / name

@@ -16,16 +16,16 @@ from batchlens.sources.logs.job_tree import refuse_two_runs
 from batchlens.sources.logs.log_file import CHUNK, LogFile, chunks_of
 from batchlens.sources.logs.training_log import TrainingLog
 from batchlens.sources.source_config import Checkpoint, ReadOptions, SourceConfig
-from batchlens.storage.opening import listing
+from batchlens.storage.dispatch import listing
 from batchlens.storage.urls import as_path, is_url
 from batchlens.trainers.olmo import readers
 from batchlens.trainers.olmo import settings as own
-from batchlens.trainers.olmo.probing import is_there
+from batchlens.trainers.olmo.optional_files import is_there
 from batchlens.trainers.olmo.readers import saved_files
-from batchlens.trainers.olmo.readers.fetching import read_with
 from batchlens.trainers.olmo.readers.jobs import Job, Sources, disagreements, jobs_of
 from batchlens.trainers.olmo.readers.log_text import LogText
 from batchlens.trainers.olmo.readers.saved_files import SavedConfig
+from batchlens.trainers.olmo.readers.small_files import read_with
 from batchlens.trainers.olmo.record import Record
 
 _LOG_FOLDERS = ("log", "logs", "slurm")

@@ -12,10 +12,10 @@ from batchlens.config import settings as shared
 from batchlens.errors import DataError
 from batchlens.sources.checkpoints.torch_file import read_torch_file
 from batchlens.trainers.olmo import settings as own
-from batchlens.trainers.olmo.probing import is_there
+from batchlens.trainers.olmo.optional_files import is_there
 from batchlens.trainers.olmo.readers import CONFIGS, STATES, core_keys, olmo_keys
-from batchlens.trainers.olmo.readers.fetching import read_with
 from batchlens.trainers.olmo.readers.run_config import RunConfig, not_modelled, section
+from batchlens.trainers.olmo.readers.small_files import read_with
 from batchlens.trainers.olmo.record import Counters, Fingerprint
 from batchlens.trainers.olmo.trainers import OlmoCore
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 from batchlens.common.textfiles import decode
 from batchlens.errors import DataError
 from batchlens.storage.copies import local_copy
-from batchlens.storage.opening import open_location
+from batchlens.storage.dispatch import open_location
 from batchlens.storage.urls import is_url
 
 Result = TypeVar("Result")

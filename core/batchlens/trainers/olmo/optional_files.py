@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from batchlens.errors import DataError, NoAnswer
-from batchlens.storage.opening import exists
+from batchlens.storage.dispatch import exists
 
 
 def is_there(path: Path) -> bool:
