@@ -7,8 +7,8 @@ from pathlib import Path
 
 from batchlens.common.phrases import counted
 from batchlens.corpus import output
+from batchlens.corpus.copy_checks import announce_copying, survey_for_copying
 from batchlens.corpus.index import read_index
-from batchlens.corpus.merge import announce_copying, survey_for_copying
 from batchlens.corpus.reader import IndexedCorpus
 from batchlens.corpus.repair import repair_command
 from batchlens.errors import DataError

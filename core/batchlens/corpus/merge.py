@@ -19,15 +19,12 @@ from batchlens.common.threads import ThreadPool
 from batchlens.corpus import output
 from batchlens.corpus.byte_copy import copy_stretches
 from batchlens.corpus.columns import CHUNK
+from batchlens.corpus.copy_checks import announce_copying, damaged_table, survey_for_copying
 from batchlens.corpus.index import HEADER
-from batchlens.corpus.paths import index_path, prefix_of
-from batchlens.corpus.reader import IndexedCorpus, open_unchecked, size_mismatch
-from batchlens.corpus.repair import doubt_about_lengths, repair_command
-from batchlens.corpus.shards import Shards
-from batchlens.corpus.survey import Survey, survey
+from batchlens.corpus.paths import prefix_of
+from batchlens.corpus.reader import IndexedCorpus, open_unchecked
 from batchlens.corpus.writer import IndexWriter
 from batchlens.errors import DataError, explain
-from batchlens.storage.allowance import announce
 
 PAGE_BYTES = 2**21  # The largest piece in which Linux caches a file.
 
@@ -111,37 +108,6 @@ def _check_input(corpus: IndexedCorpus, first: IndexedCorpus, multimodal: bool) 
     return found.uniform_length if found.table_is_zero else None
 
 
-def announce_copying(work: str, corpora: Sequence[IndexedCorpus]) -> None:
-    files = (file for corpus in corpora for file in (corpus.index.file, corpus.data))
-    announce(work, (file.cost_of_scan(file.size or 1) for file in files))
-
-
-def survey_for_copying(corpus: IndexedCorpus, command: str) -> Survey:
-    """Refuse a corpus whose faults a copy would inherit, or hide."""
-    if isinstance(corpus.data, Shards) and corpus.data.missing:
-        raise DataError(f"{corpus.data.missing[0]} is missing: download it")
-    found = survey(corpus.index)
-    if found.negative:
-        raise corpus.index.negative_length(found.negative.first[0])
-    needed = found.tokens * corpus.dtype.itemsize
-    if corpus.bytes_on_disk != needed:
-        raise size_mismatch(corpus, needed)
-    if found.table_fault or (found.table_is_zero and found.uniform_length is None):
-        raise _damaged_table(corpus, found.table_fault)
-    doubt = doubt_about_lengths(corpus, found)
-    if doubt:
-        raise DataError(f"Cannot {command}: {doubt}. Copy or preprocess that corpus again")
-    return found
-
-
-def _damaged_table(corpus: IndexedCorpus, fault: str | None) -> DataError:
-    command = repair_command(corpus.prefix) + ("" if fault else " --one-document-per-sequence")
-    return DataError(
-        f"The document table of {index_path(corpus.prefix)} {fault or 'is just a zero'}. Repair it "
-        f"first: {command}"
-    )
-
-
 class _Plan:
     """Running totals over the inputs, which say where everything goes."""
 
@@ -157,7 +123,7 @@ class _Plan:
     def begin(self, outputs: list[Path], window_lengths: set[int | None]) -> list[Path]:
         if len(window_lengths) > 1:  # A table that is just a zero suits only windows of one length.
             tableless = next(c for c in self.corpora if c.index.table.length == 1 and len(c))
-            raise _damaged_table(tableless, None)
+            raise damaged_table(tableless, None)
         output.check_space(outputs[0].parent, self.size)
         temporaries = list(map(temporary_name, outputs))
         for temporary, size in zip(temporaries, (self.bytes[-1], self.index_size), strict=True):
