@@ -3,9 +3,8 @@
 import numpy as np
 
 from batchlens.common.arrays import Array, pieces
-from batchlens.common.progress import in_threads
 from batchlens.corpus.protocol import Corpus
-from batchlens.storage.location import REMOTE_READS_AT_ONCE
+from batchlens.storage.location import side_by_side
 
 
 def spread(extents: list[range], places: int, length: int) -> list[range]:
@@ -33,5 +32,5 @@ def read_stretches(corpus: Corpus, stretches: list[range]) -> list[Array]:
     def read(stretch: range) -> Array:
         return corpus.tokens_between(stretch.start, stretch.stop)
 
-    workers = min(len(stretches), REMOTE_READS_AT_ONCE) if corpus.is_remote else 1
-    return list(in_threads(read, stretches, workers))
+    remote = len(stretches) if corpus.is_remote else 0
+    return list(side_by_side(read, stretches, remote))

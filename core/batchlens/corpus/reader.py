@@ -13,7 +13,6 @@ import numpy as np
 from batchlens.common import git_lfs
 from batchlens.common.arrays import Array, Ints, ints, unbroken
 from batchlens.common.escapes import as_command
-from batchlens.common.progress import in_threads
 from batchlens.corpus.columns import FileColumn
 from batchlens.corpus.index import Index, read_index
 from batchlens.corpus.paths import data_path, index_path, is_absent, prefix_of, short_name
@@ -24,7 +23,7 @@ from batchlens.corpus.shards import Shards, pointer_in, remote_shard_paths, shar
 from batchlens.errors import Damage, DataError, MissingCorpus, RangeError
 from batchlens.storage.dispatch import find_location
 from batchlens.storage.local import File
-from batchlens.storage.location import REMOTE_READS_AT_ONCE, Bytes
+from batchlens.storage.location import Bytes, side_by_side
 from batchlens.storage.urls import Url
 
 
@@ -160,7 +159,7 @@ class UnopenedCorpus(IndexedCorpus):
 
         waiting = [corpus for corpus in corpora if corpus.is_remote and not corpus.is_open]
         if len(waiting) > 1:
-            list(in_threads(open_one, waiting, min(len(waiting), REMOTE_READS_AT_ONCE)))
+            list(side_by_side(open_one, waiting, len(waiting)))
 
     @cached_property
     def _opened(self) -> IndexedCorpus:

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from batchlens.common.progress import in_threads
 from batchlens.errors import NoSuchFile
 from batchlens.storage.local import File
-from batchlens.storage.location import REMOTE_READS_AT_ONCE, Location
+from batchlens.storage.location import Location, side_by_side
 from batchlens.storage.urls import is_url
 
 if TYPE_CHECKING:
@@ -17,12 +16,6 @@ if TYPE_CHECKING:
 def open_location(path: Path) -> Location:
     """Open a file or a URL. This learns its size and identity, and reads nothing."""
     return _side_of(path)(path)
-
-
-def open_locations(paths: Sequence[Path]) -> list[Location]:
-    """Open many files, and the remote ones side by side."""
-    workers = min(sum(map(is_url, paths)), REMOTE_READS_AT_ONCE)
-    return list(in_threads(open_location, paths, workers))
 
 
 def find_location(path: Path) -> Location | None:
@@ -36,8 +29,7 @@ def find_location(path: Path) -> Location | None:
 
 
 def find_locations(paths: Sequence[Path]) -> list[Location | None]:
-    workers = min(sum(map(is_url, paths)), REMOTE_READS_AT_ONCE)
-    return list(in_threads(find_location, paths, workers))
+    return list(side_by_side(find_location, paths, sum(map(is_url, paths))))
 
 
 def open_published(url: Path, size: int) -> Location:

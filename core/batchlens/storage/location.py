@@ -1,8 +1,9 @@
 """The one interface through which every corpus is read, wherever it is stored."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from batchlens.errors import Damage
 from batchlens.storage.allowance import Cost
 
 REMOTE_READS_AT_ONCE = 48
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Bytes(ABC):
@@ -88,6 +91,13 @@ class Location(Bytes):
         )
 
 
+def side_by_side(
+    work: Callable[[Item], Result], items: Iterable[Item], remote: int
+) -> Iterator[Result]:
+    """Yield `work(item)` in order, with a thread for each of the `remote` items on servers."""
+    return in_threads(work, items, min(remote, REMOTE_READS_AT_ONCE))
+
+
 def read_across(file_of: Callable[[int], Bytes], files: Ints, offsets: Ints, sizes: Ints) -> bytes:
     """Read range i from `file_of(files[i])`, and return all joined. Servers are asked at once."""
     wanted = [(file_of(number), places) for number, places in groups(files)]
@@ -97,7 +107,7 @@ def read_across(file_of: Callable[[int], Bytes], files: Ints, offsets: Ints, siz
         return file.read_ranges(offsets[places], sizes[places])
 
     remote_files = sum(file.is_remote for file, _ in wanted)
-    contents = in_threads(read, wanted, min(remote_files, REMOTE_READS_AT_ONCE))
+    contents = side_by_side(read, wanted, remote_files)
     found = [b""] * len(files)
     for (_, places), content in zip(wanted, contents, strict=True):
         start = 0

@@ -5,7 +5,7 @@ import pytest
 
 from batchlens.common.arrays import ints
 from batchlens.errors import Damage, DataError
-from batchlens.storage.dispatch import exists, open_location, open_locations
+from batchlens.storage.dispatch import exists, find_locations, open_location
 from batchlens.storage.location import read_across
 from batchlens.storage.urls import as_path
 from range_server import RangeServer
@@ -36,7 +36,7 @@ def test_ranges_come_back_in_the_order_given(folder):
 
 
 def test_ranges_of_several_files(folder):
-    files = open_locations([folder / "one", folder / "another één"])
+    files = find_locations([folder / "one", folder / "another één"])
     content = read_across(files.__getitem__, ints([1, 0, 1]), ints([9, 5, 0]), ints([2, 3, 4]))
     assert content == CONTENT[::-1][9:11] + CONTENT[5:8] + CONTENT[::-1][:4]
 

@@ -5,14 +5,13 @@ from pathlib import Path
 
 from batchlens.analysis.verify.token_files import cost_of_file
 from batchlens.analysis.verify.token_scan import cost_of_scan
-from batchlens.common.progress import in_threads
 from batchlens.corpus.columns import CHUNK
 from batchlens.corpus.published import published_at
 from batchlens.corpus.reader import open_unchecked
 from batchlens.errors import Damage, MissingCorpus
 from batchlens.run.run import Run
 from batchlens.storage.allowance import Cost, announce, total_of
-from batchlens.storage.location import REMOTE_READS_AT_ONCE
+from batchlens.storage.location import side_by_side
 from batchlens.storage.urls import is_url
 
 
@@ -26,7 +25,7 @@ def announce_verifying(run: Run, prefixes: Sequence[Path], full: bool) -> None:
             return Cost()
 
     remote = list(filter(is_url, prefixes))
-    announce("Verifying", in_threads(cost_of, remote, min(len(remote), REMOTE_READS_AT_ONCE)))
+    announce("Verifying", side_by_side(cost_of, remote, len(remote)))
 
 
 def _costs(prefix: Path, full: bool) -> Iterator[Cost]:

@@ -12,10 +12,9 @@ from functools import cached_property
 import numpy as np
 
 from batchlens.common.arrays import Array, Ints, distinct, expand, groups, ints, joined, overlap
-from batchlens.common.progress import in_threads
 from batchlens.corpus.token_file import TokenFile
 from batchlens.order.dataset import CorpusDataset, Dataset, Spans, WeightedCorpus
-from batchlens.storage.location import REMOTE_READS_AT_ONCE
+from batchlens.storage.location import side_by_side
 from batchlens.trainers.olmo.shuffle import Shuffle, shuffle_of
 
 
@@ -142,8 +141,7 @@ class ShuffledFiles(Dataset):
 
         shares = list(groups(parts))
         remote = sum(self._parts[part].corpus.is_remote for part, _ in shares)
-        workers = min(remote, REMOTE_READS_AT_ONCE)
-        return Spans.merged(list(in_threads(of_one_file, shares, workers)))
+        return Spans.merged(list(side_by_side(of_one_file, shares, remote)))
 
     def samples_holding(self, documents: Mapping[int, Ints], below: int) -> Ints:
         held = []

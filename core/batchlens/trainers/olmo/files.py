@@ -11,13 +11,13 @@ import numpy as np
 
 from batchlens.common import limits
 from batchlens.common.phrases import counted
-from batchlens.common.progress import in_threads, report
+from batchlens.common.progress import report
 from batchlens.config.config import Config
 from batchlens.config.settings import DATA_PATH, SEQ_LENGTH
 from batchlens.corpus.token_file import TokenFile
 from batchlens.errors import Damage, SettingError, TrainerStops
 from batchlens.order.dataset import WeightedCorpus
-from batchlens.storage.location import REMOTE_READS_AT_ONCE
+from batchlens.storage.location import side_by_side
 from batchlens.trainers.olmo import patterns, settings
 from batchlens.trainers.olmo.dataset import FileWindows
 from batchlens.trainers.olmo.record import Fingerprint, Record
@@ -103,8 +103,8 @@ class Files:
             key = config.corpus_prefix(path), config.token_format
             files[path] = self._record.opened.setdefault(key, TokenFile(*key))
         closed = list({file.prefix: file for file in files.values() if not file.is_open}.values())
-        workers = min(sum(file.is_remote for file in closed), REMOTE_READS_AT_ONCE)
-        for done, _ in enumerate(in_threads(lambda file: file.data, closed, workers)):
+        remote = sum(file.is_remote for file in closed)
+        for done, _ in enumerate(side_by_side(lambda file: file.data, closed, remote)):
             report("Finding the sizes of the files", done, len(closed))
         return files
 
