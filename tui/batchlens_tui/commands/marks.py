@@ -118,7 +118,7 @@ def _marks_of_suspects(run: Run, options: Config) -> Iterator[Mark]:
         scope = default_scope(run)
     if not scope:
         raise SettingError("No log shows a spike. Say where to look: --iteration-range A B")
-    suspects = [suspect for suspect in triage_range(run, scope).suspects if suspect.stands_out]
+    suspects = triage_range(run, scope).odd
     if not suspects:
         terminal.print_err(f"No window stands out in iterations {scope.first} to {scope.last}")
     if not suspects and iterations and run.log:

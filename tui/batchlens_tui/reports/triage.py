@@ -55,7 +55,7 @@ def verdict(incident: Incident) -> str:
         if doubt(incident):
             return f"Nothing unusual in {examined}."
         return f"Nothing unusual in {examined}. The cause is probably not in this data."
-    odd = counted(sum(suspect.stands_out for suspect in result.suspects), "odd window")
+    odd = counted(len(result.odd), "odd window")
     iterations = result.standing_out
     if not iterations:
         return f"Unusual data: {odd} in {result.examined:,}."
@@ -307,8 +307,7 @@ def _paragraphs(incident: Incident, ticked: Sequence[Suspect] | None) -> Iterato
         examples, skip, unticked = incident.examples, result.skip, 0
     else:
         examples, skip = incident.examples_among(ticked), result.skip_of(ticked)
-        standing_out = sum(suspect.stands_out for suspect in result.suspects)
-        unticked = standing_out - sum(suspect.stands_out for suspect in ticked)
+        unticked = len(result.odd) - sum(suspect.stands_out for suspect in ticked)
     if examples or unticked:
         yield "### Suspects" if result.evidence else "### The oddest windows"
     if unticked:

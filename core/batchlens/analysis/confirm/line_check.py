@@ -10,7 +10,7 @@ from batchlens.analysis.confirm.cost import ASKED, Effort, obstacle
 from batchlens.analysis.confirm.job_check import JobChecker
 from batchlens.analysis.confirm.neighbours import NearbyOrders, Neighbours
 from batchlens.analysis.confirm.results import CANNOT_TELL, FITS, Doubt, JobCheck, OrderCheck
-from batchlens.analysis.spikes import find_spikes, is_on_line
+from batchlens.analysis.spikes import spikes_on_line
 from batchlens.errors import BatchlensError
 from batchlens.run.job import Job
 from batchlens.run.run import Run
@@ -115,7 +115,7 @@ def _groups(run: Run, first: int, last: int) -> Iterator[_Group]:
     log = run.log
     if not log or np.isnan(log.curve.loss).all():
         return
-    spikes = [spike for spike in find_spikes(log) if is_on_line(spike, log)]
+    spikes = spikes_on_line(log)
     until = {leg.job.number: leg.until for leg in log.line}
     for segment in run.segments:
         groups: list[_Group] = []

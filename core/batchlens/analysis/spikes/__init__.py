@@ -11,7 +11,7 @@ from batchlens.sources.logs.lines import Lines
 from batchlens.sources.logs.logged_job import LoggedJob
 from batchlens.sources.logs.training_log import TrainingLog
 
-__all__ = ["Spike", "find_spikes", "is_on_line"]
+__all__ = ["Spike", "find_spikes", "is_on_line", "spikes_on_line"]
 
 _LINES_BEFORE = 320  # Enough to measure the noise on.
 
@@ -34,6 +34,12 @@ def find_spikes(log: TrainingLog) -> list[Spike]:
             if spike.peak > kept:
                 spikes[job.number, spike.onset] = _of_job(spike, job, rolled_back=True)
     return [spikes[key] for key in sorted(spikes)]
+
+
+def spikes_on_line(log: TrainingLog | None) -> list[Spike]:
+    if not log:
+        return []
+    return [spike for spike in find_spikes(log) if is_on_line(spike, log)]
 
 
 def is_on_line(spike: Spike, log: TrainingLog) -> bool:

@@ -121,7 +121,7 @@ class Circumstances:
 
 
 def odd_windows(result: Triage) -> str:
-    odd = counted(sum(suspect.stands_out for suspect in result.suspects), "odd window")
+    odd = counted(len(result.odd), "odd window")
     codes = listed(dict.fromkeys(found.code for found in result.evidence))
     iterations = result.standing_out
     if not iterations:

@@ -8,10 +8,9 @@ from itertools import chain, zip_longest
 
 from batchlens.analysis.confirm import BEFORE_TRIAGE, OrderCheck, confirm
 from batchlens.analysis.provenance import Provenance, provenance_along
-from batchlens.analysis.spikes import Spike
+from batchlens.analysis.spikes import Spike, spikes_on_line
 from batchlens.analysis.triage.causes import Cause, Circumstances, causes_in_data
 from batchlens.analysis.triage.lost_trouble import LostTrouble, lost_trouble
-from batchlens.analysis.triage.onset import spikes_on_line
 from batchlens.analysis.triage.other_jobs import OtherRead, other_reads
 from batchlens.analysis.triage.prior_reads import (
     EarlierRead,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from batchlens.analysis.spikes import Spike, find_spikes, is_on_line
+from batchlens.analysis.spikes import Spike, spikes_on_line
 from batchlens.analysis.spikes.noise import band_of
 from batchlens.common.arrays import Array, Ints, ints, joined
 from batchlens.sources.logs.training_log import TrainingLog
@@ -11,12 +11,6 @@ _AFTER_THE_ONSET = 2  # Iterations of the rise that count as its onset too.
 _LINES_BEFORE, _FEWEST_LINES = 320, 20
 _LEAST_NOISE = 1e-3
 _RAISED = 2.0  # Standard deviations.
-
-
-def spikes_on_line(log: TrainingLog | None) -> list[Spike]:
-    if not log:
-        return []
-    return [spike for spike in find_spikes(log) if is_on_line(spike, log)]
 
 
 def onset_of(spike: Spike) -> range:

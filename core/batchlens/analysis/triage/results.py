@@ -148,6 +148,11 @@ class Triage:
         return "unusual" if self.evidence else "ordinary"
 
     @property
+    def odd(self) -> list[Suspect]:
+        """The suspects that the verdict rests on."""
+        return [suspect for suspect in self.suspects if suspect.stands_out]
+
+    @property
     def standing_out(self) -> list[int]:
         return sorted({iteration for found in self.evidence for iteration in found.iterations})
 
@@ -162,9 +167,7 @@ class Triage:
     def skip_without(self, left_out: Collection[Suspect] = ()) -> Skip:
         """Return the narrowest flag that skips the suspects that stand out, but for these."""
         spared = {(suspect.sample, suspect.iteration) for suspect in left_out}
-        return self.skip_of(
-            [s for s in self.suspects if s.stands_out and (s.sample, s.iteration) not in spared]
-        )
+        return self.skip_of([s for s in self.odd if (s.sample, s.iteration) not in spared])
 
     def skip_of(self, suspects: Collection[Suspect]) -> Skip:
         """Return the narrowest flag that skips these suspects, whether or not they stand out."""
@@ -196,7 +199,7 @@ class Triage:
     @property
     def common_source(self) -> CommonSource | None:
         """The document, or else the corpus of a blend, that most of the odd windows come from."""
-        odd = [suspect for suspect in self.suspects if suspect.stands_out]
+        odd = self.odd
         if len(odd) < 2:
             return None
         by_document = Counter((suspect.corpus.prefix, suspect.document) for suspect in odd)
