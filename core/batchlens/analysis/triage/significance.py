@@ -32,7 +32,7 @@ _WINDOWS_AT_ONCE = 2**14
 
 
 @dataclass(frozen=True)
-class Finding:
+class OddGroup:
     """Some windows of the range that chance does not explain."""
 
     windows: Ints
@@ -62,7 +62,7 @@ class Significance:
         self._at_onset = at_onset & ~at_onset.all()
         self.nearest_miss = math.inf
         """The least chance of a crowd that more controls may yet confirm."""
-        self.findings: list[Finding] = []
+        self.findings: list[OddGroup] = []
         self._find_crowds(np.unique(batches, return_inverse=True)[1])
         if batches.min() < batches.max():
             self._find_crowds(np.zeros_like(batches), strictness=_STRICTER)
@@ -103,7 +103,7 @@ class Significance:
         sizes = np.bincount(batches)
         tries = self._tries(batches)
         for _ in range(_ROUNDS):
-            best: dict[int, Finding] = {}
+            best: dict[int, OddGroup] = {}
             crowds = [*self._sharing(batches, sizes, tries), *self._extreme(batches, sizes, tries)]
             for crowd in sorted(crowds, key=lambda crowd: crowd.chance):
                 best.setdefault(int(batches[crowd.windows[0]]), crowd)
@@ -120,14 +120,14 @@ class Significance:
             return np.full(len(is_onset), len(is_onset))
         return np.where(is_onset, is_onset.sum(), _AWAY_FROM_ONSET * len(is_onset))
 
-    def _admit(self, finding: Finding, most: float) -> bool:
+    def _admit(self, finding: OddGroup, most: float) -> bool:
         admitted = finding.chance <= most / (_STRICTER if self.findings else 1)
         if admitted:
             self.findings.append(finding)
             self._unexplained[finding.windows] = False
         return admitted
 
-    def _extreme(self, batches: Ints, sizes: Ints, tries: Array) -> Iterator[Finding]:
+    def _extreme(self, batches: Ints, sizes: Ints, tries: Array) -> Iterator[OddGroup]:
         """Yield, for each signal and batch, the least likely crowd of its top windows."""
         total = len(self.rarity)
         for scores in (*self.rarity.T, self.overall):
@@ -145,9 +145,9 @@ class Significance:
                 windows = own[last + 1 - count[last] : last + 1]
                 size = int(sizes[number])
                 alike = int(as_high[last] - count[last])
-                yield Finding(windows, size, alike, total - size, math.exp(chance[last]))
+                yield OddGroup(windows, size, alike, total - size, math.exp(chance[last]))
 
-    def _sharing(self, batches: Ints, sizes: Ints, tries: Array) -> Iterator[Finding]:
+    def _sharing(self, batches: Ints, sizes: Ints, tries: Array) -> Iterator[OddGroup]:
         """Yield the windows of a batch that have something in common which few others have."""
         total = len(self.rarity)
         own = np.flatnonzero(self._unexplained[: self.examined])
@@ -169,7 +169,7 @@ class Significance:
                     explained[windows] = chance[n] < math.log(CROWD_CHANCE / _STRICTER)
                     among = int(size[n])
                     alike = int(holders[n] - counts[n])
-                    yield Finding(
+                    yield OddGroup(
                         windows, among, alike, total - among, math.exp(chance[n]), key=key
                     )
 
@@ -189,7 +189,7 @@ class Significance:
             lead = max(0, scores[window] - runner_up)
             chance = (alike + 1) * self._rivals(window) / len(scores) * math.exp(-lead)
             if scores[window] > _ODD:
-                lone = Finding(ints([window]), self.examined, alike, others, chance)
+                lone = OddGroup(ints([window]), self.examined, alike, others, chance)
                 self._admit(lone, LONE_CHANCE)
 
 

@@ -13,7 +13,7 @@ from batchlens.analysis.triage.features import PHRASE, WindowFeatures
 from batchlens.analysis.triage.rarity import ANCHOR
 from batchlens.analysis.triage.results import Evidence, Frequency, Reason, Suspect
 from batchlens.analysis.triage.signals import SIGNALS, quoted
-from batchlens.analysis.triage.significance import Finding, Significance
+from batchlens.analysis.triage.significance import OddGroup, Significance
 from batchlens.common.arrays import Array, Bools, Ints, groups, starts_of
 from batchlens.common.progress import report
 from batchlens.order.dataset import Spans
@@ -76,12 +76,12 @@ class SuspectList:
                 self._frequency_of(finding),
             )
 
-    def _frequency_of(self, finding: Finding) -> Frequency:
+    def _frequency_of(self, finding: OddGroup) -> Frequency:
         found = len(finding.windows)
         return Frequency(finding.alike, finding.others, self.batch_size, found, finding.among)
 
     @cached_property
-    def _findings(self) -> dict[int, Finding]:
+    def _findings(self) -> dict[int, OddGroup]:
         return {n: found for found in self.significance.findings for n in found.windows.tolist()}
 
     @cached_property
@@ -131,7 +131,7 @@ class SuspectList:
         return list(reasons.values())
 
     def _shared(
-        self, window: int, finding: Finding, spans: Spans, features: WindowFeatures, row: int
+        self, window: int, finding: OddGroup, spans: Spans, features: WindowFeatures, row: int
     ) -> Reason:
         assert finding.key is not None
         code = KEYS[finding.key]
