@@ -165,3 +165,10 @@ async def test_a_memory_that_cannot_be_used_is_ignored(log, user_folder, content
     file.write_text(json.dumps(far) if content is None else content)
     async with using(log) as user:
         assert "Iteration 1 of" in user.screen
+
+
+async def test_the_key_that_lists_the_marks_is_offered_after_the_first_one(log):
+    async with using(log) as user:
+        assert "'" not in user.app.screen.status.hints
+        await user.answer("m", "odd")
+        assert "'" in user.app.screen.status.hints

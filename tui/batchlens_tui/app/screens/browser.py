@@ -61,6 +61,8 @@ class Browser(Screen[None]):
             State.finder,
             State.suspects,
             State.anchor,
+            State.marks,
+            State.reads,
         )
         self.masthead = Masthead(
             self.state, partial(navigation.to_tab, context), partial(confirm.show, context)
