@@ -13,7 +13,7 @@ from batchlens.run.window import Window
 from batchlens.text.vocabulary import pieces_of
 from batchlens_tui.app.model.layouts import Layout
 from batchlens_tui.app.model.packing import PackingStrip
-from batchlens_tui.app.model.shown_window import EOD_MARK, Marks, ShownWindow
+from batchlens_tui.app.model.shown_window import EOD_MARK, Emphasis, ShownWindow
 from batchlens_tui.app.model.view import Place
 
 _PREVIEW_TOKENS = 80
@@ -109,8 +109,10 @@ def load_frame(request: Request) -> Frame:
         window = windows[0]
         frame.packing = PackingStrip.of(view, window, int(lengths[0]))
         highlight = range(request.highlight.start - start, request.highlight.stop - start)
-        marks = Marks(highlight, request.highlight_look, request.patterns)
-        shown = ShownWindow(view, window, request.width, request.ascii_only, marks, place.iteration)
+        emphasis = Emphasis(highlight, request.highlight_look, request.patterns)
+        shown = ShownWindow(
+            view, window, request.width, request.ascii_only, emphasis, place.iteration
+        )
         frame.layout = request.layout(shown)
     except ServerError as error:
         frame.problem = str(error)

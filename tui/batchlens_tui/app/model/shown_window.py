@@ -25,7 +25,7 @@ WIDEST_TOKEN = 24
 
 
 @dataclass(frozen=True)
-class Marks:
+class Emphasis:
     highlight: range = range(0)
     style: str = "match"
     patterns: Sequence[Pattern] = ()
@@ -39,7 +39,7 @@ class ShownWindow:
     window: Window
     width: int
     ascii_only: bool
-    marks: Marks = Marks()
+    emphasis: Emphasis = Emphasis()
     iteration: int | None = None
 
     @cached_property
@@ -82,13 +82,15 @@ class ShownWindow:
         if self.view.vocabulary:
             looks[~self.view.vocabulary.knows(self.window.tokens)] = ODD
         looks[self.without_loss] = _NO_LOSS
-        highlight = slice(max(0, self.marks.highlight.start), max(0, self.marks.highlight.stop))
-        looks[highlight] = LOOKS.index(self.marks.style)
+        highlight = slice(
+            max(0, self.emphasis.highlight.start), max(0, self.emphasis.highlight.stop)
+        )
+        looks[highlight] = LOOKS.index(self.emphasis.style)
         looks[self.eods] = _EOD
-        for pattern in self.marks.patterns:
+        for pattern in self.emphasis.patterns:
             for start, stop in zip(*pattern.search(self.window.tokens), strict=True):
                 looks[start:stop] = _FOUND
-        if self.marks.style == "match":
+        if self.emphasis.style == "match":
             looks[highlight] = LOOKS.index("match")
         return looks
 
