@@ -97,6 +97,19 @@ async def test_from_a_spike_to_the_raw_rows_and_a_clean_corpus(in_demo):
     assert cleaned.json["verdict"] == "ordinary"
 
 
+async def test_the_flag_to_resume_with_names_each_corpus_that_was_cleaned(log):
+    for corpus in "web", "code":
+        cli("marks", log, "--add --document 3 --corpus", corpus)
+    async with using(log, size=(200, 40)) as user:
+        await user.press("'")
+        await user.press("c", "enter", "enter")
+        await user.press("q", "'")
+        await user.press("c", "down", "enter", "enter")
+        await user.press("y")
+        flag = re.search("--data-path .*", user.app.clipboard)[0]
+    assert re.findall(r"\w+-clean", flag) == ["web-clean", "code-clean"]
+
+
 async def test_c_finds_the_copies_of_a_document(here):
     documents = read_corpus(CORPORA / "web")[:20]
     junk = list(range(100, 180))

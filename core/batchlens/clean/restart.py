@@ -29,15 +29,14 @@ class Spared:
     """The last iteration that has run, if a log or a checkpoint tells."""
 
 
-def changed_flags(run: Run, prefix: Path, new_prefix: Path) -> list[list[str]]:
-    """Return each flag of the last job that names the corpus, with the new prefix in its place.
+def changed_flags(run: Run, new_prefixes: Mapping[Path, Path]) -> list[list[str]]:
+    """Return each flag of the last job that names these corpora, with the new prefixes in it.
 
     The other corpora are where `--path-map` puts them, so one that was cleaned before stays so.
     """
-    paths = {listed.path for listed in listings_of(run, prefix)}
-    if not (paths and run.plan.is_training_run):
+    cleaned = _by_listed_path(run, new_prefixes)
+    if not (cleaned and run.plan.is_training_run):
         return []
-    cleaned = dict.fromkeys(paths, os.path.abspath(new_prefix))
     moved = _moved_corpora(run) | cleaned
     flags = []
     for setting, given in run.segments[-1].config.values.items():
@@ -46,6 +45,14 @@ def changed_flags(run: Run, prefix: Path, new_prefix: Path) -> list[list[str]]:
         if _renamed(given.words, cleaned) != list(given.words):
             flags.append([setting.flag, *_renamed(given.words, moved)])
     return flags
+
+
+def _by_listed_path(run: Run, new_prefixes: Mapping[Path, Path]) -> dict[str, str]:
+    paths = {}
+    for prefix, new_prefix in new_prefixes.items():
+        for listed in listings_of(run, prefix):
+            paths[listed.path] = os.path.abspath(new_prefix)
+    return paths
 
 
 def _moved_corpora(run: Run) -> dict[str, str]:
@@ -64,12 +71,12 @@ def _renamed(words: Sequence[str], paths: Mapping[str, str]) -> list[str]:
     return [path.sub(lambda match: paths[match[0]], word) for word in words]
 
 
-def path_map_to(run: Run, prefix: Path, new_prefix: Path) -> list[str]:
-    """Return the flag with which batchlens shows the run as it would read the new corpus."""
-    paths = dict.fromkeys(listed.path for listed in listings_of(run, prefix))
+def path_map_to(run: Run, new_prefixes: Mapping[Path, Path]) -> list[str]:
+    """Return the flag with which batchlens shows the run as it would read the new corpora."""
+    paths = _by_listed_path(run, new_prefixes)
     if not (paths and run.plan.is_training_run):
         return []
-    moves = [f"{path}={os.path.abspath(new_prefix)}" for path in paths]
+    moves = [f"{path}={new}" for path, new in paths.items()]
     for other, its_prefix in listed_paths(run).items():
         if other not in paths and other.startswith(tuple(paths)):  # The map would move it too.
             moves.append(f"{other}={its_prefix}")

@@ -9,6 +9,11 @@ from batchlens.corpus.reader import IndexedCorpus
 from batchlens.errors import SettingError
 from batchlens.run.run import Run
 
+NEEDS_AN_INDEX = (
+    "this command needs a corpus with an index (.bin and .idx). To keep a batch from the model, "
+    "use the flag that `batchlens triage` gives"
+)
+
 
 def corpus_named(run: Run, name: str | None) -> Path:
     """Return the prefix for a path or a short name. With no name, the run must have one corpus."""
@@ -48,8 +53,5 @@ def indexed_corpus(run: Run, prefix: Path) -> IndexedCorpus:
     """Open a corpus for work that needs its documents to have an index."""
     corpus = run.open_corpus(prefix)
     if not isinstance(corpus, IndexedCorpus):
-        raise SettingError(
-            f"{prefix} holds bare tokens, and this command needs a corpus with an index (.bin and "
-            ".idx). To keep a batch from the model, use the flag that `batchlens triage` gives"
-        )
+        raise SettingError(f"{prefix} holds bare tokens, and {NEEDS_AN_INDEX}")
     return corpus

@@ -372,3 +372,8 @@ def test_a_run_on_a_server(trainer, source, here):
         url = f"{server.url}/{config if source == 'config' else config.parent}"
         assert_reads([url, "--path-map", f"data={server.url}/data"], run, 1, 30)
         assert server.bytes_asked("part-00.npy")
+
+
+def test_clean_refuses_bare_files_before_it_asks_which_one():
+    simulation("olmo").job(5, saves=(5,))
+    assert "bare tokens" in cli("clean run --document 0 --output-prefix new").err

@@ -10,7 +10,7 @@ from batchlens.config.missing import need
 from batchlens.corpus.paths import is_corpus, prefix_of
 from batchlens.corpus.reader import IndexedCorpus
 from batchlens.errors import RangeError, SettingError
-from batchlens.run.corpus_names import corpus_named, indexed_corpus
+from batchlens.run.corpus_names import NEEDS_AN_INDEX, corpus_named, indexed_corpus
 from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
@@ -54,6 +54,8 @@ def open_corpus_and_run(arguments: Arguments) -> tuple[IndexedCorpus, Run]:
         run = Run(Inputs.read(arguments))
         if not run.prefixes and arguments.sources:
             need(run.plan.undecided)
+        if run.config.token_format:
+            raise SettingError(f"This run's files hold bare tokens, and {NEEDS_AN_INDEX}")
         prefix = corpus_named(run, options[shared.CORPUS])
     return indexed_corpus(run, prefix), run
 

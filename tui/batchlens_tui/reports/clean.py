@@ -1,7 +1,7 @@
 """The wording of a clean."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from batchlens.clean.new_corpus import Cleaned
@@ -17,14 +17,23 @@ _ITERATIONS_LISTED = 50
 
 
 def account(
-    run: Run, corpus: IndexedCorpus, junk: Ints, cleaned: Cleaned, keep_order: bool
+    run: Run,
+    corpus: IndexedCorpus,
+    junk: Ints,
+    cleaned: Cleaned,
+    keep_order: bool,
+    earlier: Mapping[Path, Path] | None = None,
 ) -> Iterator[str]:
-    """The iterations come last, since finding them may have to build the order."""
+    """The iterations come last, since finding them may have to build the order.
+
+    `earlier` has the new prefixes of the run's corpora that were cleaned before this one.
+    """
     if not keep_order:
         yield from _removal(cleaned)
         return
-    flags = changed_flags(run, corpus.prefix, cleaned.prefix)
-    path_map = path_map_to(run, corpus.prefix, cleaned.prefix)
+    new_prefixes = {**(earlier or {}), corpus.prefix: cleaned.prefix}
+    flags = changed_flags(run, new_prefixes)
+    path_map = path_map_to(run, new_prefixes)
     yield from _replacement(cleaned, corpus.prefix, flags, path_map)
     try:
         yield from _spared(spared_iterations(run, corpus, junk))

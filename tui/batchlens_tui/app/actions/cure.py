@@ -11,10 +11,11 @@ from batchlens.common.arrays import ints
 from batchlens.common.phrases import counted
 from batchlens.corpus.output import new_prefix_of
 from batchlens.errors import SettingError
-from batchlens.run.corpus_names import indexed_corpus
+from batchlens.run.corpus_names import NEEDS_AN_INDEX, indexed_corpus
 from batchlens.run.run import Run
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.dialogs import Choice, Line, Menu, Prompt, Report
+from batchlens_tui.app.model.workspace import Workspace
 from batchlens_tui.terminal import table_lines
 
 Junk = dict[Path, list[int]]
@@ -38,10 +39,8 @@ def ask_to_trace(context: Context, junk: Junk) -> None:
 def ask_to_clean(context: Context, junk: Junk) -> None:
     def ask(prefix: Path, keep_order: bool = True) -> None:
         def answered(typed: str) -> None:
-            run = context.workspace.run
-            context.write(
-                partial(_clean, run, prefix, junk[prefix], typed, keep_order), context.ask
-            )
+            work = partial(_clean, context.workspace, prefix, junk[prefix], typed, keep_order)
+            context.write(work, context.ask)
 
         count = counted(len(junk[prefix]), "document")
         if keep_order:
@@ -57,7 +56,9 @@ def ask_to_clean(context: Context, junk: Junk) -> None:
 
 
 def _choose_corpus(context: Context, junk: Junk, then: Callable[[Path], object]) -> None:
-    if not junk:
+    if junk and context.workspace.run.config.token_format:
+        context.say(f"This run's files hold bare tokens, and {NEEDS_AN_INDEX}", "warn")
+    elif not junk:
         context.say("No document is ticked. To mark one of a window's, press m and then Tab")
     elif len(junk) == 1:
         then(next(iter(junk)))
@@ -99,11 +100,16 @@ def _expanded(typed: str) -> list[str]:
     return names
 
 
-def _clean(run: Run, prefix: Path, documents: list[int], typed: str, keep_order: bool) -> Report:
+def _clean(
+    workspace: Workspace, prefix: Path, documents: list[int], typed: str, keep_order: bool
+) -> Report:
     from batchlens.clean import clean
     from batchlens_tui.reports import clean as wording
 
+    run = workspace.run
     corpus, junk = indexed_corpus(run, prefix), ints(documents)
     cleaned = clean(run, corpus, junk, new_prefix_of(typed.strip()), keep_order, force=False)
-    lines = wording.account(run, corpus, junk, cleaned, keep_order)
+    if keep_order:
+        workspace.cleaned[corpus.prefix] = cleaned.prefix
+    lines = wording.account(run, corpus, junk, cleaned, keep_order, workspace.cleaned)
     return Report("A clean corpus", list(map(Line, lines)))

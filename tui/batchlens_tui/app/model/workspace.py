@@ -74,6 +74,8 @@ class Workspace:
     views: dict[object, View] = field(default_factory=dict)
     """Those opened so far, so that returning to one is instant."""
     left_at: dict[View, Place] = field(default_factory=dict)
+    cleaned: dict[Path, Path] = field(default_factory=dict)
+    """The new prefix of each corpus that was cleaned here with its order kept."""
 
     @staticmethod
     def of(run: Run) -> "Workspace":
