@@ -66,3 +66,13 @@ def test_marking_no_suspects_names_the_job_that_had_the_spike():
 
 def test_a_spike_that_outlasts_its_job_does_not_say_that_the_log_ends(demo):
     assert "where job 2 ends" in cli("triage --job 2", demo).out
+
+
+def test_an_iteration_that_was_skipped_is_not_cleared_of_blame():
+    assert cli("triage spiked.log skipped.log --iteration 71").out.startswith("There is no window")
+
+
+def test_a_flag_that_the_log_lacks_is_called_not_set():
+    log = append(job(skip_train_iteration_range=None), lines(1, 30))
+    said = cli("convert --iteration 9 --skip-train-iteration-range 3-4", log).err
+    assert "skip_train_iteration_range as not set" in said

@@ -39,6 +39,8 @@ def verdict(incident: Incident) -> str:
     """Return the conclusion, in a sentence or two."""
     result = incident.result
     examined = counted(result.examined, "window")
+    if not result.examined:
+        return "There is no window to examine: the model saw nothing there."
     if result.verdict == "ordinary":
         if any(cause.kind == "mixture" for cause in incident.causes):
             return f"Nothing unusual for their corpora in {examined}, but the mixture changed."

@@ -75,6 +75,8 @@ def _mismatch(job: LoggedJob, what: str, logged: object, ours: object) -> Findin
     """Return None if the two values are equal."""
     if logged == ours:
         return None
+    if logged is None:
+        logged = "not set"
     words = f"{job.path.name} gives {what} as {logged}, but these settings give {ours}"
     return Finding("log-mismatch", words)
 
