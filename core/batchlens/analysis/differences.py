@@ -14,7 +14,7 @@ from batchlens.order.dataset import Dataset
 from batchlens.plan.run_plan import RunPlan
 from batchlens.run.run import Run
 from batchlens.sources.inputs import Inputs
-from batchlens.sources.logs.logged_job import LoggedJob
+from batchlens.sources.logs.logged_job import LoggedJob, changes_between
 
 _NAMES_THE_BLEND = re.compile(r"--(?:.*\.)?(?:(?:train-)?data-paths?|blend|train-data-weights)")
 _SAYS_WHERE = re.compile(r"--(?:.*\.)?(?:save|load|wandb-.*|.*-dir|master-.*|data-cache-path)")
@@ -144,7 +144,7 @@ def _size(change: ChangedWeight) -> tuple[float, float]:
 def _changed_arguments(before: LoggedJob, after: LoggedJob) -> list[ChangedSetting]:
     """Compare what two jobs printed, such as the learning rate."""
     changed = []
-    for name, (old, new) in after.arguments_changed_from(before).items():
+    for name, (old, new) in changes_between(before.arguments, after.arguments).items():
         flag = f"--{name.replace('_', '-')}"
         if not _SAYS_WHERE.fullmatch(flag):
             changed.append(ChangedSetting(flag, old, new))

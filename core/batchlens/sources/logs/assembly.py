@@ -18,7 +18,7 @@ from batchlens.sources.logs.events import Events
 from batchlens.sources.logs.failures import Report
 from batchlens.sources.logs.job_tree import inherit_arguments
 from batchlens.sources.logs.lines import Lines
-from batchlens.sources.logs.logged_job import LoggedJob
+from batchlens.sources.logs.logged_job import LoggedJob, changes_between
 
 _NODES_APART = timedelta(seconds=60)  # The nodes of one job print their first time within this.
 
@@ -100,7 +100,7 @@ def _is_same_start(one: Part, other: Part) -> bool:
         return False
     if _failed_sooner(one, other) or _failed_sooner(other, one):
         return False
-    if other.job.arguments_changed_from(one.job):
+    if changes_between(one.job.arguments, other.job.arguments):
         return False
     return _losses_agree(one.job.lines, other.job.lines)
 

@@ -16,7 +16,7 @@ from batchlens.sources.logs.iteration_lines import (
     parse,
     restarts_in,
 )
-from batchlens.sources.logs.logged_job import CUT_VALUE, OF_THE_NODE, LoggedJob
+from batchlens.sources.logs.logged_job import LoggedJob, changes_between
 from batchlens.sources.logs.setup import ARGUMENTS_START, read_setup, time_in
 
 _SETUP_BYTES = 2**25
@@ -111,9 +111,7 @@ class JobReader:
         if self._setup:
             read_setup(job, b"".join(self._setup).decode(errors="replace"))
         # Unless they disagree, part of the log was written twice, and the two blocks are one.
-        shared = (job.arguments.keys() & self._earlier_rows.keys()) - OF_THE_NODE
-        pairs = [(job.arguments[name], self._earlier_rows[name]) for name in shared]
-        if all(ours == theirs or CUT_VALUE in (ours, theirs) for ours, theirs in pairs):
+        if not changes_between(self._earlier_rows, job.arguments):
             job.arguments = self._earlier_rows | job.arguments
 
     def so_far(self) -> LoggedJob:

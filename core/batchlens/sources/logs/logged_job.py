@@ -179,16 +179,7 @@ class LoggedJob:
         """By name, its parent's value and its own."""
         if not self.parent:
             return {}
-        return self.arguments_changed_from(self.parent)
-
-    def arguments_changed_from(self, other: "LoggedJob") -> dict[str, tuple[str, str]]:
-        """Return, by name, the other's value and its own. Only what both printed counts."""
-        changed = {}
-        for name, value in self.arguments.items():
-            old = other.arguments.get(name, value)
-            if old != value and name not in OF_THE_NODE and CUT_VALUE not in (old, value):
-                changed[name] = old, value
-        return changed
+        return changes_between(self.parent.arguments, self.arguments)
 
     def has_own_loss(self, iteration: int) -> bool:
         """Return whether its loss there is of that iteration alone, and is no mean."""
@@ -204,3 +195,13 @@ class LoggedJob:
         if printed in (None, "None"):
             return None
         return os.path.normpath(str(printed).strip("'"))
+
+
+def changes_between(before: dict[str, str], after: dict[str, str]) -> dict[str, tuple[str, str]]:
+    """Return, by name, the old and the new value of the arguments that were printed both times."""
+    changed = {}
+    for name, new in after.items():
+        old = before.get(name, new)
+        if old != new and name not in OF_THE_NODE and CUT_VALUE not in (old, new):
+            changed[name] = old, new
+    return changed
