@@ -1,5 +1,6 @@
 """Opening checkpoints, event files and the folders that hold them."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -28,7 +29,7 @@ async def test_nemos_step_stands_beside_the_iteration():
 
 async def test_a_folder_of_runs_offers_them():
     async with using(RUNS, size=(120, 35)) as user:
-        assert "bridge-0.6-blend       1 log, 1 TensorBoard folder, 1 checkpoint" in user.screen
+        assert re.search("bridge-0.6-blend +1 log, 1 TensorBoard folder, 1 checkpoint", user.screen)
         screen = await user.press(*"events", "enter")
         assert "seed 9" in screen
         assert "Iteration 1 of 20" in screen

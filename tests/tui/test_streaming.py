@@ -29,7 +29,7 @@ def small_pieces(here, monkeypatch):
     monkeypatch.setattr(patterns, "_ANCHORS_AT_ONCE", 2)
     monkeypatch.setattr(find, "_GATHERED_HITS", 3)
     monkeypatch.setattr(sightings, "_SIGHTINGS_AT_ONCE", 5)
-    monkeypatch.setattr(find_report, "_SIGHTINGS_A_BLOCK", 9)
+    monkeypatch.setattr(find_report, "_PARTS_A_BLOCK", 9)
 
 
 def test_json_lines():

@@ -120,10 +120,12 @@ FAULTS = {
 }
 
 
-# test_no_harm plants the unreadable, and test_checkpoints a checkpoint of another run.
-@pytest.mark.parametrize(
-    "code", [code for code in CODES if code not in ("unreadable", "checkpoint-mismatch")]
-)
+# By test_no_harm, test_checkpoints and test_olmo.
+PLANTED_ELSEWHERE = {"unreadable", "checkpoint-mismatch"}
+PLANTED_ELSEWHERE |= {"other-files", "order-mismatch", "array-header"}
+
+
+@pytest.mark.parametrize("code", [code for code in CODES if code not in PLANTED_ELSEWHERE])
 def test_a_planted_fault_is_the_one_finding(code):
     assert list(findings(FAULTS[code]())) == [code]
 

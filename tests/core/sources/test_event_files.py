@@ -415,5 +415,5 @@ def test_an_export_spares_event_files():
     path = append(1, arguments(), steps(1, 2))
     Path("renamed").write_bytes(content := path.read_bytes())
     assert cli("dump tb --iteration 1 --force --output-file", path).status == 2
-    assert "TensorBoard" in refusal("dump tb --iteration 1 --output-file renamed")
+    assert "--force" in refusal("dump tb --iteration 1 --output-file renamed")
     assert path.read_bytes() == Path("renamed").read_bytes() == content

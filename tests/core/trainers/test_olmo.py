@@ -192,6 +192,13 @@ def test_a_missing_file_is_named(trainer):
     assert "part-01.npy does not exist" in refusal("dump run --iteration 1")
 
 
+def test_a_file_that_numpy_saved_with_its_header_is_found():
+    simulation("olmo").job(5, saves=(5,))
+    with open("data/part-01.npy", "r+b") as file:
+        file.write(b"\x93NUMPY\x01\x00")
+    assert "array-header" in {each["code"] for each in cli("verify --json run").json["findings"]}
+
+
 def test_the_ranks_indices_are_checked():
     simulation("olmo").job(5, saves=(5,))
     Simulation("other", sorted(Path("data").iterdir()), seed=6).job(5)
