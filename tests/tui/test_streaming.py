@@ -99,7 +99,7 @@ def test_ranks_hand_over_many_parcels_in_stored_order():
 
 @pytest.mark.parametrize("form", ["", "--json"])
 def test_find_stops_when_its_reader_leaves(form):
-    write_corpus("many", [[1] * 10**5])
+    write_corpus("many", [[1]] * 10**5)  # The table has a row for each document.
     command = words_of(PROGRAM, "find many --tokens 1 --max-hits 99999", form)
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.readline()
