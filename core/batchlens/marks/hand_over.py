@@ -59,8 +59,8 @@ def _command(run: Run, words: list[str], mark: Mark) -> list[str]:
     address = mark.address
     if mark.kind == "document" and mark.document:
         number = mark.document.number
-        if os.path.isfile(mark.document.corpus):  # Bare tokens can be read only through a run.
-            flags = ["--corpus", mark.document.corpus, "--document", str(number)]
+        if run.config.token_format:  # Bare tokens can be read only through a run.
+            flags = ["--corpus", without_secrets(mark.document.corpus), "--document", str(number)]
             return ["batchlens", "find", *words, *flags]
         command = [
             "batchlens",

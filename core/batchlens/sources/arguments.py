@@ -15,7 +15,6 @@ from batchlens.sources.detect import is_source
 from batchlens.sources.source_config import SourceConfig
 from batchlens.storage.urls import without_secrets
 from batchlens.trainers import TRAINERS
-from batchlens.trainers.olmo.skips import spelled_as_ours
 from batchlens.trainers.registry import UNIVERSAL
 
 _IDENTIFYING = {name for kind in TRAINERS for name in kind.evidence.identifying_flags}
@@ -51,8 +50,9 @@ def parse_arguments(
 ) -> Arguments:
     """Parse a command line. Without `names_a_run`, any flag but the `options` is refused."""
     by_name = {name: option for option in options for name in (option.name, *option.aliases)}
-    spelled = chain.from_iterable(map(spelled_as_ours, words))
-    line = flags.split_flags(spelled, by_name, is_source)
+    for trainer in TRAINERS:
+        words = list(chain.from_iterable(map(trainer.spelled_as_flags, words)))
+    line = flags.split_flags(words, by_name, is_source)
     source = SourceConfig()
     ignored = []
     chosen: dict[Setting[Any], SettingValue] = {}

@@ -108,6 +108,11 @@ class Trainer:
             {shared.DATA_PARALLEL_SIZE: "1", **self._defaults()}
         )
 
+    @staticmethod
+    def spelled_as_flags(word: str) -> list[str]:
+        """Return our flags for a word in the trainer's own syntax. Other words stay."""
+        return [word]
+
     @classmethod
     def settings(cls, version: str) -> Sequence[Setting[Any]]:
         """Return this version's own settings, beyond those that every trainer shares."""

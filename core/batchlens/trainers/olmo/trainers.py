@@ -20,7 +20,7 @@ from batchlens.schedule.evaluations import Evaluation
 from batchlens.schedule.skips import SkipRule
 from batchlens.trainers.base import Trainer, TrainerSigns
 from batchlens.trainers.olmo import settings as own
-from batchlens.trainers.olmo.skips import FastForward, StepsToSkip
+from batchlens.trainers.olmo.skips import FastForward, StepsToSkip, spelled_as_ours
 
 if TYPE_CHECKING:
     from batchlens.trainers.olmo.loader import ShuffleLoader
@@ -116,6 +116,10 @@ class OlmoCore(_Family):
     name = own.OLMO_CORE
     versions = ("1.9", "2.0", "2.1", "2.2", "2.3", "2.4", "2.5")
     default_version = "2.5"
+
+    @staticmethod
+    def spelled_as_flags(word: str) -> list[str]:
+        return spelled_as_ours(word)
 
     @classmethod
     def settings(cls, version: str) -> Sequence[Setting[Any]]:
