@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -14,6 +15,8 @@ MARGIN = 1.005
 """Each part of a blend is asked for a little more than its share."""
 
 _MOST_COMPARED = 2**23  # Samples times parts. Longer blends are taken to differ somewhere.
+_Rule = tuple[tuple[float, ...], bool]
+"""A blend's shares, and whether its arithmetic is fused."""
 
 
 def weights_of(corpora: Sequence[WeightedCorpus]) -> list[float]:
@@ -33,14 +36,19 @@ def choose_alike(one: Mixture, other: Mixture, samples: int) -> bool:
     exact = all(share.as_integer_ratio()[0] * samples < 2**53 for share in one.shares)
     if same_shares and (exact or one.fused == other.fused):
         return True
-    indices = [GreedyBlendIndex(mixture.shares, mixture.fused) for mixture in (one, other)]
-    within_reach = samples * len(one.shares) <= _MOST_COMPARED
-    if within_reach:
-        for stop in (min(samples, 64), min(samples, 4096), samples):
-            ours, theirs = (index.at(np.arange(stop))[0] for index in indices)
-            if not np.array_equal(ours, theirs):
-                return False
-    return within_reach
+    if samples * len(one.shares) > _MOST_COMPARED:
+        return False
+    return _agree((tuple(one.shares), one.fused), (tuple(other.shares), other.fused), samples)
+
+
+@lru_cache(maxsize=256)  # The jobs of a run ask the same question, each for all its assumptions.
+def _agree(one: _Rule, other: _Rule, samples: int) -> bool:
+    our_index, their_index = GreedyBlendIndex(*one), GreedyBlendIndex(*other)
+    for stop in (min(samples, 64), min(samples, 4096), samples):
+        first = np.arange(stop)
+        if not np.array_equal(our_index.at(first)[0], their_index.at(first)[0]):
+            return False
+    return True
 
 
 class BlendedDataset(Dataset):

@@ -6,7 +6,6 @@ how `settle` finds the counts at any sample without the samples before it.
 
 import math
 from collections.abc import Sequence
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,8 +98,8 @@ class Greedy:
         deficits: Array = self.shares * float(drawn) - counts
         if self._fused:  # That moves a deficit by a rounding or two.
             distances = np.abs(deficits - (deficits.max() if near is None else near))
-            for part in np.flatnonzero(distances <= drawn * _ROUNDING).tolist():
-                deficits[part] = float(
-                    Fraction(float(self.shares[part])) * drawn - int(counts[part])
-                )
+            for part in (distances <= drawn * _ROUNDING).nonzero()[0].tolist():
+                # Python divides whole numbers with one rounding, as a fused operation does.
+                above, below = float(self.shares[part]).as_integer_ratio()
+                deficits[part] = (above * drawn - int(counts[part]) * below) / below
         return deficits
