@@ -17,6 +17,7 @@ NAMES = (
     "app",
     "log",
     "events",
+    "jobs",
     "verify",
     "triage",
     "evidence",

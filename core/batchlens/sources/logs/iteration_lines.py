@@ -65,6 +65,8 @@ def restarts_in(text: bytes, parsed: Parsed, last: int | None) -> list[int]:
     Where they jump forward again at once, two writers share the file.
     """
     iteration = parsed.lines.iteration
+    if not len(iteration):
+        return []
     steps = np.diff(iteration, prepend=last or 0)
     if not (steps < 0).any():
         return []

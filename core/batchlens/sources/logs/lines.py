@@ -76,4 +76,6 @@ class Lines(NamedTuple):
         counts = np.empty(0, np.int64)
         measures = np.empty(0, np.float32)
         empty = Lines(counts, counts, measures, measures, measures, measures)
+        if not several:
+            return empty
         return Lines(*map(np.concatenate, zip(empty, *several, strict=True)))
