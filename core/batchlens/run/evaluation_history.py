@@ -75,12 +75,11 @@ class EvaluationHistory:
     @cached_property
     def _checkpoint(self) -> Checkpoint | None:
         """The checkpoint that was named, if this line saved it and it has a valid count."""
-        inputs = self._history.inputs
-        saved = inputs.checkpoint
+        saved = self._history.inputs.checkpoint
         if not (saved and saved.iteration and saved.consumed_valid_samples):
             return None
         job = self._history.job_at(saved.iteration)
-        if inputs.saver and inputs.saver.number != job.number:
+        if not self._history.saved_the_checkpoint(saved):
             return None
         return saved if _counted_evaluation(job) else None
 

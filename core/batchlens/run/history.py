@@ -16,6 +16,7 @@ from batchlens.schedule.batch_schedule import BatchSchedule, Ending
 from batchlens.schedule.batch_sizes import Resume
 from batchlens.sources.inputs import Inputs
 from batchlens.sources.logs.training_log import TrainingLog
+from batchlens.sources.source_config import Checkpoint
 
 
 class OrderChange(NamedTuple):
@@ -64,6 +65,11 @@ class History:
 
     def job_at(self, iteration: int) -> Job:
         return self.jobs[self.place_at(iteration)]
+
+    def saved_the_checkpoint(self, saved: Checkpoint) -> bool:
+        """Return whether it is this line's. A job that was rolled back may have saved it."""
+        saver = self.inputs.saver
+        return not saver or saver.number == self.job_at(saved.iteration).number
 
     def change_at(self, place: int, stream: str) -> OrderChange | None:
         """Return how the job at this place left the order of the job before it, if it did."""

@@ -192,10 +192,8 @@ class Run:
         saved = set(self.log.checkpoints if self.log else ())
         if self.inputs.published:
             saved.update(self.inputs.published.checkpoints)
-        named, saver = self.inputs.checkpoint, self.inputs.saver
-        if not (named and named.iteration):
-            return sorted(saved)
-        if not saver or saver.number == self.history.job_at(named.iteration).number:
+        named = self.inputs.checkpoint
+        if named and named.iteration and self.history.saved_the_checkpoint(named):
             saved.add(named.iteration)
         return sorted(saved)
 

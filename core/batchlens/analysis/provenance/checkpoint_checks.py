@@ -23,7 +23,7 @@ def _contradictions(run: Run, saver: LoggedJob | None) -> Iterator[str]:
     saved, logs = run.inputs.checkpoint, run.log
     if not (saved and saved.iteration) or (logs and not logs.complete):
         return
-    if saver and saver.number != run.history.job_at(saved.iteration).number:
+    if saver and not run.history.saved_the_checkpoint(saved):
         run = run.along(saver.number)
     history = run.history
     start = None if run.plan.inherits_counts else history.checkpoint_start
