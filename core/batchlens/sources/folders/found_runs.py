@@ -205,8 +205,9 @@ def _exclude_each_other(a: _Clues, b: _Clues) -> bool:
         return False
     if a.record.kind == CHECKPOINT:
         return True
-    is_copy = bool(a.started) and a.started == b.started
-    if is_copy or not (a.from_scratch and b.from_scratch):
+    if not (a.from_scratch and b.from_scratch):
+        return False
+    if a.started and a.started == b.started:  # One is a copy of the other.
         return False
     # Two jobs from iteration 0 are a first and a second try only if they saved to one place.
     neighbours = a.record.path.parent == b.record.path.parent
