@@ -11,7 +11,7 @@ import pytest
 import batchlens
 import example_files
 import examples
-from batchlens.analysis.findings import CODES
+from batchlens.findings.codes import CODES
 from batchlens_tui.commands import NAMES
 from driving import using
 from examples import DOCS, EXAMPLE, PAGES

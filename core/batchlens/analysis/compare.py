@@ -28,7 +28,7 @@ from batchlens.corpus.paths import names_of
 from batchlens.errors import BatchlensError, MissingSetting
 from batchlens.order.dataset import CorpusDataset, Dataset
 from batchlens.order.samplers import Sampler, Sequential
-from batchlens.run.agreement import part_key, same_dataset
+from batchlens.run.agreement import part_key, same_order
 from batchlens.run.run import Run
 from batchlens.run.stream import Stream
 from batchlens.sources.arguments import Arguments
@@ -213,7 +213,7 @@ def _corpora_read(reading: _Reading, position: int) -> list[CorpusRead]:
 
 def _first_difference(a: _Reading, b: _Reading, places: range, shift: int) -> int | None:
     """Return the first run's position where they differ. Tokens are read only if need be."""
-    is_same = same_dataset(a.dataset, b.dataset)
+    is_same = same_order(a.stream, b.stream)
     place, size = places.start, 16
     while place < places.stop:
         report("Comparing", place, places.stop)

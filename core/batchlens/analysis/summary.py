@@ -1,10 +1,9 @@
 """The run as understood: what `info` prints and the Datasets panel lists."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from batchlens.common.phrases import capitalised
 from batchlens.config import settings
 from batchlens.config.missing import Missing, known, or_missing
 from batchlens.corpus.protocol import Corpus
@@ -61,7 +60,6 @@ class Headline:
     global_batch_size: int | None = None
     data_parallel_size: int | None = None
     train_iters: int | None = None
-    remarks: list[str] = field(default_factory=list)
 
     @property
     def facts(self) -> list[str]:
@@ -97,7 +95,6 @@ def headline(segment: Segment) -> Headline:
         layout = plan.streams["train"].layout
         ranks = config.known(settings.DATA_PARALLEL_SIZE)
         found.data_parallel_size = layout.ranks if layout else ranks
-        found.remarks = list(_remarks(segment))
         packing = known(plan.streams["train"].packing)
         if plan.trainer and packing and not packing.shuffles:
             found.seq_length = known(or_missing(lambda: _stored_window_length(segment) - 1))
@@ -108,25 +105,6 @@ def headline(segment: Segment) -> Headline:
         if not config.states(settings.SEED) and not segment.run.prefixes:
             found.seed = None  # An excerpt does not tell, and no window rests on the default.
     return found
-
-
-def _remarks(segment: Segment) -> Iterator[str]:
-    yield from segment.plan.remarks
-    if segment.run.inputs.published:
-        yield segment.run.inputs.published.remark
-    maps = segment.plan.index_maps
-    if (
-        maps
-        and not segment.plan.trainer
-        and len(maps.streams[segment.plan.default_stream].parts) == 1
-    ):
-        yield (
-            "Maps alone do not tell whether this corpus was one of a blend. If it was, these "
-            "sample ids are the corpus's own: open the log or the script for the run's."
-        )
-    schedule = known(segment.stream().schedule_or_missing)
-    if schedule and schedule.ending and not segment.next_change:
-        yield f"{capitalised(schedule.ending.why)}."
 
 
 def _stored_window_length(segment: Segment) -> int:

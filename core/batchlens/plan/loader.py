@@ -2,20 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
+from batchlens.findings.finding import Finding
 from batchlens.order.dataset import Dataset
 from batchlens.schedule.batch_schedule import BatchSchedule
-
-
-class Doubt(NamedTuple):
-    """What a loader assumed, or what the run's own records contradict."""
-
-    code: str
-    """One of the codes of a `Finding`."""
-    what: str
-    flag: str | None = None
-    value: object = None
 
 
 class Loader(ABC):
@@ -41,7 +31,7 @@ class Loader(ABC):
         """Whether a record of the trainer's shows that the files are those that it read."""
 
     @abstractmethod
-    def contradictions(self, thorough: bool) -> Iterator[Doubt]: ...
+    def contradictions(self, thorough: bool) -> Iterator[Finding]: ...
 
     @abstractmethod
-    def assumptions(self) -> Iterator[Doubt]: ...
+    def assumptions(self) -> Iterator[Finding]: ...

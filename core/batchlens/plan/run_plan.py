@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from batchlens.config.config import Config
 from batchlens.config.missing import Missing
+from batchlens.findings.finding import Finding
 from batchlens.order.dataset import WeightedCorpus
 from batchlens.order.map_search import MapSearch
 from batchlens.order.trainer_maps import MappedRun
@@ -72,8 +73,8 @@ class RunPlan:
     step_name: str | None = None
     """What the trainer's logs call that number, if they print it."""
     version_assumed: bool = False
-    remarks: tuple[str, ...] = ()
-    """A line for each setting that does not do what its name suggests."""
+    remarks: tuple[Finding, ...] = ()
+    """One for each setting that does not do what its name suggests."""
     fused_blend: bool = False
     """Whether the blend is computed with a fused multiply-add, as on ARM."""
     inherits_counts: str | None = None

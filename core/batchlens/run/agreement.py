@@ -1,10 +1,7 @@
 """Whether two orders agree, judged without building either.
 
-There are three questions, by how much may be opened to answer them:
-
-- `changes_to_order` reads only the settings. It cuts a run into segments, and names what changed.
-- `read_alike` may open the corpora, and so tells whether another value changes any window.
-- `same_dataset` and `part_key` are for two runs, which may reach one corpus by different paths.
+`same_order` decides. `changes_to_order` only names the settings that a restart changed. It opens
+nothing, so a run is cut into segments wherever it names one.
 """
 
 import os
@@ -14,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from batchlens.common import limits
 from batchlens.config.config import Affects
-from batchlens.config.missing import known
+from batchlens.config.missing import known, need
 from batchlens.order.blend import choose_alike
 from batchlens.order.dataset import CorpusDataset, Dataset, Mixture
 from batchlens.order.splits import normalised
@@ -64,35 +61,41 @@ def _permuting_sampler(stream: StreamPlan) -> SamplerRule | None:
     return None
 
 
-def read_alike(ours: "Stream", theirs: "Stream") -> bool:
-    """Return whether two streams read the same windows, as far as their settings tell."""
-    if ours.plan.corpora == ():
-        return True
-    schedule = known(ours.schedule_or_missing)
-    other_schedule = known(theirs.schedule_or_missing)
-    if schedule and other_schedule and schedule.ranges != other_schedule.ranges:
-        return False
-    corpora = known(ours.plan.corpora)
-    if not corpora:
-        return True
-    alike = _built_alike(ours, theirs)
+def same_order(ours: "Stream", theirs: "Stream", same_files: bool = False) -> bool | None:
+    """Return whether each loader position gives both the same window, or None if we cannot tell.
+
+    With `same_files`, both find the same corpora and index maps, so their plans may settle it.
+    """
+    if not known(ours.plan.corpora):
+        return None
+    built_alike = same_files and _built_alike(ours, theirs)
     is_fused = _has_fused_blend(ours.job.plan, ours.plan)
-    if alike and is_fused == _has_fused_blend(theirs.job.plan, theirs.plan):
+    if built_alike and is_fused == _has_fused_blend(theirs.job.plan, theirs.plan):
         return True
     dataset = known(ours.job.datasets.dataset(ours.name))
-    if not dataset or (not alike and dataset.has_many_corpora):
-        shares = normalised([listed.weight or 1.0 for listed in corpora])
-        blend = Mixture([], shares, known(ours.plan.num_samples) or limits.SAMPLES)
-        return alike and choose_alike(blend, blend._replace(fused=True), blend.length)
-    other = known(theirs.job.datasets.dataset(ours.name))
+    if not dataset:
+        return built_alike and _fusing_changes_nothing(ours.plan)
+    if same_files and not built_alike and dataset.has_many_corpora:
+        return False  # Opening them all, for each doubt about the settings, would take too long.
+    other = known(theirs.job.datasets.dataset(theirs.name))
     if not other:
-        return True
-    same_sampler = known(ours.sampler_or_missing) == known(theirs.sampler_or_missing)
-    return (
-        same_sampler
-        and (alike or _same_parts(dataset, other))
-        and _same_blend(ours, dataset, other)
-    )
+        return None
+    if known(ours.sampler_or_missing) != known(theirs.sampler_or_missing):
+        return False
+    if dataset.shuffling != other.shuffling or len(dataset.parts) != len(other.parts):
+        return False
+    answers = {_same_blend(ours, dataset, other)}
+    if not built_alike:
+        answers.update(map(_same_part, dataset.parts, other.parts))
+    if False in answers:
+        return False
+    return None if None in answers else True
+
+
+def _fusing_changes_nothing(plan: StreamPlan) -> bool:
+    shares = normalised([listed.weight or 1.0 for listed in need(plan.corpora)])
+    blend = Mixture([], shares, known(plan.num_samples) or limits.SAMPLES)
+    return choose_alike(blend, blend._replace(fused=True), blend.length)
 
 
 def _built_alike(ours: "Stream", theirs: "Stream") -> bool:
@@ -114,32 +117,35 @@ def _sample_cuts(cut: Callable[[int], range]) -> list[range]:
     return list(map(cut, _SOME_SIZES))
 
 
-def _same_parts(ours: Dataset, theirs: Dataset) -> bool:
-    pairs = zip(ours.parts, theirs.parts, strict=True)
-    return all(part.map_files or part.recipe == other.recipe for part, other in pairs)
-
-
-def _same_blend(stream: "Stream", ours: Dataset, theirs: Dataset) -> bool:
-    if not (ours.mixture and theirs.mixture and ours.blend_is_recomputed):
+def _same_part(ours: CorpusDataset, theirs: CorpusDataset) -> bool | None:
+    if part_key(ours) == part_key(theirs):
         return True
-    in_order = stream.known_schedule and not stream.sampler.repeats
-    return choose_alike(ours.mixture, theirs.mixture, stream.reach if in_order else ours.length)
+    if ours.map_files:  # Only the maps themselves tell what they hold.
+        return None
+    if theirs.map_files and ours.recipe == theirs.recipe:
+        return None
+    return False
 
 
-def same_dataset(ours: Dataset, theirs: Dataset) -> bool:
-    """Return True only if each sample id names the same window in both."""
-    return _dataset_key(ours) == _dataset_key(theirs)
+def _same_blend(stream: "Stream", ours: Dataset, theirs: Dataset) -> bool | None:
+    if len(ours.parts) == 1 and not (ours.mixture and theirs.mixture):
+        return True
+    if not (ours.mixture and theirs.mixture):
+        return not (ours.mixture or theirs.mixture)
+    if not ours.blend_is_recomputed:
+        is_equal = not theirs.blend_is_recomputed and list(ours.shares) == list(theirs.shares)
+        return is_equal or None
+    samples = ours.length
+    if stream.known_schedule and not stream.sampler.repeats:
+        samples = stream.reach
+    if not choose_alike(ours.mixture, theirs.mixture, samples):
+        return False
+    if ours.mixture.wraps != theirs.mixture.wraps or not theirs.blend_is_recomputed:
+        return None
+    return True
 
 
 def part_key(part: CorpusDataset) -> object:
     """Return a value that two parts share only if they hold the same windows in one order."""
     tokens = os.path.realpath(part.corpus.data.path)
     return part.corpus.identity, tokens, part.recipe, part.map_files
-
-
-def _dataset_key(dataset: Dataset) -> object:
-    blend = None
-    if len(dataset.parts) > 1 and dataset.mixture:
-        rules = dataset.mixture._replace(parts=(), shares=(), length=0)
-        blend = rules, dataset.blend_is_recomputed
-    return list(map(part_key, dataset.parts)), list(dataset.shares), blend, dataset.shuffling

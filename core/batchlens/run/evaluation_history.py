@@ -7,6 +7,8 @@ from typing import NamedTuple
 from batchlens.config.missing import known
 from batchlens.config.settings import CONSUMED_VALID_SAMPLES, JOB
 from batchlens.errors import MissingSetting
+from batchlens.findings import assumptions
+from batchlens.findings.finding import Finding
 from batchlens.run.history import History
 from batchlens.run.job import Job
 from batchlens.schedule.batch_schedule import BatchSchedule, Ending
@@ -33,7 +35,7 @@ class EvaluationHistory:
     def __init__(self, history: History) -> None:
         self._history = history
 
-    def doubt_about_start(self, place: int) -> str | None:
+    def doubt_about_start(self, place: int) -> Finding | None:
         """Return why a job's place in the valid stream does not follow from the settings."""
         job = self._history.jobs[place]
         evaluation = _counted_evaluation(job)
@@ -41,11 +43,11 @@ class EvaluationHistory:
             return None
         earlier = self._history.jobs[place - 1].log if place else None
         if earlier and earlier.cut_in_evaluation and evaluation.eval_iters > 1:
-            return "the job before it ran out of time inside an evaluation"
+            return assumptions.cut_evaluation()
         if job.resumed_after > (earlier.may_have_reached if earlier else 0):
-            return "the evaluations before this job are in no log"
+            return assumptions.unlogged_evaluations()
         if not job.resumed_after and self._history.schedule(place).consumed_before:
-            return "the job began with a checkpoint's counts"
+            return assumptions.inherited_counts()
         return None
 
     def stated_start(self, place: int) -> int | None:

@@ -22,6 +22,7 @@ from batchlens.sources.source_config import Checkpoint
 class OrderChange(NamedTuple):
     """A restart after which sample ids name other windows."""
 
+    before: Job
     job: Job
     what: str
 
@@ -59,6 +60,7 @@ class History:
             self.jobs.append(Job(inputs, 2, self.checkpoint_start.iteration, None))
         self.starts = [job.resumed_after for job in self.jobs]
         self._schedules: dict[int, BatchSchedule] = {}
+        self._changes: dict[tuple[int, str], OrderChange | None] = {}
 
     def place_at(self, iteration: int) -> int:
         return max(0, bisect_left(self.starts, iteration) - 1)
@@ -75,9 +77,14 @@ class History:
         """Return how the job at this place left the order of the job before it, if it did."""
         if not 0 < place < len(self.jobs):
             return None
+        if (place, stream) not in self._changes:
+            self._changes[place, stream] = self._change_at(place, stream)
+        return self._changes[place, stream]
+
+    def _change_at(self, place: int, stream: str) -> OrderChange | None:
         before, job = self.jobs[place - 1 : place + 1]
         changed = changes_to_order(before.plan, job.plan, stream)
-        return OrderChange(job, listed(changed)) if changed else None
+        return OrderChange(before, job, listed(changed)) if changed else None
 
     def gaps(self) -> Iterator[Gap]:
         first = self.jobs[0]

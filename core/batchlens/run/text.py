@@ -39,16 +39,6 @@ class RunText:
         )
         return RunText(tokenizer, failure, plan.config[EOD_ID], corpus, pad_id)
 
-    @property
-    def pad_warning(self) -> str | None:
-        """The warning for a run whose trainer replaces every EOD, because it is the pad id too."""
-        if self.replaced_pad_id is None or self.replaced_pad_id != self.eod_id:
-            return None
-        return (
-            f"The tokenizer's pad id {self.replaced_pad_id} is also its EOD. This release feeds 0 "
-            "in place of every EOD, and never learns to predict one. Windows are shown as stored"
-        )
-
     @cached_property
     def _misfit(self) -> str | None:
         """Why the tokenizer cannot be the corpus's."""

@@ -8,6 +8,7 @@ from batchlens.config.config import SettingValue
 from batchlens.config.path_maps import PathMap
 from batchlens.config.settings import PATH_MAP, SCRIPT_ARGS
 from batchlens.corpus.token_file import TokenFormat
+from batchlens.findings.finding import Finding
 from batchlens.order.trainer_maps import MappedRun
 from batchlens.sources.logs.training_log import TrainingLog
 from batchlens.storage.urls import without_secrets
@@ -23,9 +24,11 @@ class Checkpoint:
     consumed_samples: int | None
     resumed_after: int | None = None
     """The iteration at which the job that saved it began, if it tells."""
-    unseen: tuple[str, ...] = ()
-    """Cautions that a log or an event file makes needless."""
     consumed_valid_samples: int | None = None
+    hides_earlier_jobs: bool = True
+    """Whether it holds only the settings of the job that saved it."""
+    hides_skips: bool = False
+    """Whether its trainer forgets the skips that it has made."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class SourceConfig:
     published: PublishedRun | None = None
     records_run: bool = False
     """Whether a trainer wrote it, so that it must agree with other such sources and with logs."""
-    cautions: list[str] = field(default_factory=list)
+    cautions: list[Finding] = field(default_factory=list)
     """What this source cannot show, though it could change the windows."""
     lacks_ranks: str | None = None
     """The name of a source that depends on a number of GPUs that it does not state."""

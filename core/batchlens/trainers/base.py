@@ -10,6 +10,7 @@ from batchlens.config import settings as shared
 from batchlens.config.config import Config, Setting
 from batchlens.config.missing import Missing, known, or_missing
 from batchlens.errors import DataError, MissingSetting, SettingError
+from batchlens.findings.finding import Finding
 from batchlens.order.dataset import WeightedCorpus
 from batchlens.order.map_search import MapSearch, PlainlyNamedMaps
 from batchlens.order.trainer_maps import PartLabel
@@ -169,8 +170,8 @@ class Trainer:
     def _check_settings(self) -> None:
         """Raise where the trainer would refuse its flags."""
 
-    def _remarks(self) -> Iterator[str]:
-        """Yield a sentence for each setting that does not do what its name suggests."""
+    def _remarks(self) -> Iterator[Finding]:
+        """Yield one for each setting that does not do what its name suggests."""
         yield from ()
 
     def _tokenizers(self) -> TokenizerRules:

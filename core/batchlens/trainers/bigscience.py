@@ -14,6 +14,8 @@ from batchlens.config.kinds import PATH, RANGES, real_number, several
 from batchlens.config.missing import Missing, known, need, or_missing
 from batchlens.config.settings import DATA_PATH, SPLIT, STREAMS
 from batchlens.errors import TrainerStops
+from batchlens.findings import remarks
+from batchlens.findings.finding import Finding
 from batchlens.order import splits
 from batchlens.order.dataset import WeightedCorpus
 from batchlens.order.epochs import EpochRule
@@ -148,14 +150,11 @@ class BigScience(MegatronFamily):
         for setting in _GROUPING:
             self._refuse_together(setting, DATA_PATH, SPLIT)
 
-    def _remarks(self) -> Iterator[str]:
+    def _remarks(self) -> Iterator[Finding]:
         if self.config.known(SKIP_RANGES):
-            yield (
-                f"{SKIP_RANGES.flag} skips no iteration: it drops one micro-step of data for each "
-                "one listed, and the log's consumed samples leave those out."
-            )
+            yield remarks.dropped_micro_steps(SKIP_RANGES.flag)
         if TRAIN_TOKENS in self.config:
-            yield f"{TRAIN_TOKENS.flag} is accepted and ignored."
+            yield remarks.ignored(TRAIN_TOKENS.flag)
 
     def _skipping(self) -> SkipRule:
         micro_step = or_missing(lambda: self._layout("train", f"for {SKIP_RANGES.flag}").micro_step)

@@ -20,6 +20,8 @@ from batchlens.config.settings import (
     TRAIN_SAMPLES,
 )
 from batchlens.errors import SettingError, TrainerStops
+from batchlens.findings import remarks
+from batchlens.findings.finding import Finding
 from batchlens.plan.rules import SamplerRule
 from batchlens.schedule.batch_schedule import BatchSchedule
 from batchlens.schedule.evaluations import Evaluation
@@ -130,10 +132,10 @@ class Bridge(core.Megatron):
         if EVAL_CONTEXT_PARALLEL not in self.config:
             super()._check_evaluation_batch()
 
-    def _remarks(self) -> Iterator[str]:
+    def _remarks(self) -> Iterator[Finding]:
         yield from super()._remarks()
         for setting in self._ignored:
-            yield f"Bridge saves {setting.name}, and ignores it."
+            yield remarks.saved_and_ignored(setting.name)
 
     def _global_batch_size(self) -> int:
         if core.STEP_SCHEDULE in self._ignored:  # Bridge takes no batch size from it.

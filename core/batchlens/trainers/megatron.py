@@ -13,7 +13,6 @@ import numpy as np
 
 from batchlens.common import limits
 from batchlens.common.arrays import Ints, ints
-from batchlens.common.phrases import listed
 from batchlens.common.textfiles import read_json, read_text
 from batchlens.config.config import Affects, Setting
 from batchlens.config.kinds import NUMBERS, PATH, REAL, SWITCH, choice, is_number, text, whole
@@ -30,6 +29,8 @@ from batchlens.config.settings import (
     STREAMS,
 )
 from batchlens.errors import DataError, SettingError, TrainerStops
+from batchlens.findings import remarks
+from batchlens.findings.finding import Finding
 from batchlens.order import splits
 from batchlens.order.blend import MARGIN, weights_of
 from batchlens.order.dataset import CorpusDataset, Dataset, Mixture, WeightedCorpus
@@ -347,23 +348,14 @@ class Megatron(MegatronFamily):
                 f"{EVAL_MICRO_BATCH.flag} × --data-parallel-size = {self._evaluation_step}"
             )
 
-    def _remarks(self) -> Iterator[str]:
+    def _remarks(self) -> Iterator[Finding]:
         if RAMPUP_BATCH_SIZE in self.config and not self._release.ramps_up:
-            yield (
-                f"Release {self.version} accepts --rampup-batch-size and ignores it: the batch is "
-                "full from the start."
-            )
+            yield remarks.ignored_ramp_up(self.version)
         if self.config.known(TO_SKIP):
             rule = self._thrown_away()
-            yield (
-                f"{rule.flag} counts from {rule.counts_from}, so it throws away the batch of "
-                f"iteration {listed(rule.iterations)}. No other batch moves."
-            )
+            yield remarks.thrown_away(rule.flag, rule.counts_from, rule.iterations)
         if self.config.known(FULL_VALIDATION) and not self.config.known(SEVERAL_VALID):
-            yield (
-                f"{FULL_VALIDATION.flag} fails at the first evaluation without "
-                f"{SEVERAL_VALID.flag}."
-            )
+            yield remarks.evaluation_fails(FULL_VALIDATION.flag, without=SEVERAL_VALID.flag)
 
     # Batch sizes.
 

@@ -8,6 +8,8 @@ from batchlens.common.arrays import Ints
 from batchlens.config.config import Affects, Setting
 from batchlens.config.kinds import choice, whole
 from batchlens.config.settings import DATA_PATH, SEQ_LENGTH
+from batchlens.findings import remarks
+from batchlens.findings.finding import Finding
 from batchlens.order.epochs import EpochRule
 from batchlens.order.map_search import DescribedMaps, MapSearch
 from batchlens.order.trainer_maps import PartLabel
@@ -125,9 +127,9 @@ class MegatronLegacy(MegatronFamily):
     def _release(self) -> Release:
         return RELEASES[self.version]
 
-    def _remarks(self) -> Iterator[str]:
+    def _remarks(self) -> Iterator[Finding]:
         if DATA_PATH in self.config and STREAM_PATHS["train"] in self.config:
-            yield f"--data-path wins: the trainer ignores {STREAM_FLAGS}."
+            yield remarks.data_path_wins(STREAM_FLAGS)
 
     def _training(self) -> Training:
         tokens = self.config[TRAIN_TOKENS]

@@ -25,6 +25,8 @@ from batchlens.config.settings import (
     TRAINER_VERSION,
 )
 from batchlens.errors import MissingSetting, SettingError, TrainerStops
+from batchlens.findings import remarks
+from batchlens.findings.finding import Finding
 from batchlens.order.dataset import WeightedCorpus
 from batchlens.order.samplers import Sampler, Wrapping
 from batchlens.plan.rules import SamplerRule
@@ -249,13 +251,11 @@ class NeMo(core.Megatron):
         unsure = (GLOBAL_BATCH_SIZE, MICRO_BATCH_SIZE, SEQ_LENGTH) if self._is_recorded else ()
         return {setting: word for setting, word in DEFAULTS.items() if setting not in unsure}
 
-    def _remarks(self) -> Iterator[str]:
+    def _remarks(self) -> Iterator[Finding]:
         sizes = self.config.known(BLEND_SIZES)
         if sizes and self._release.blends_by_target != (sizes == "0.11"):
-            yield (
-                f"{self.config.values[BLEND_SIZES].origin} shows the blend sizes of Megatron Core "
-                f"{sizes}, and NeMo {self.version} has others. Check {TRAINER_VERSION.flag}."
-            )
+            origin = self.config.values[BLEND_SIZES].origin
+            yield remarks.other_blend_sizes(origin, sizes, self.version)
 
     def _check_settings(self) -> None:
         given = self.config.values.get(RAMPUP_BATCH_SIZE)

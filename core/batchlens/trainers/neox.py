@@ -37,6 +37,8 @@ from batchlens.config.settings import (
     TRAINER_PYTHON,
 )
 from batchlens.errors import TrainerStops
+from batchlens.findings import remarks
+from batchlens.findings.finding import Finding
 from batchlens.order import splits
 from batchlens.order.blend import MARGIN, weights_of
 from batchlens.order.dataset import Mixture, WeightedCorpus
@@ -282,17 +284,11 @@ class NeoX(Trainer):
                     "weight_by_num_documents or a train weight other than 1"
                 )
 
-    def _remarks(self) -> Iterator[str]:
+    def _remarks(self) -> Iterator[Finding]:
         if TRAIN_EPOCHS in self.config:
-            yield (
-                "train_epochs replays the first epoch in the same order, and blends corpora with "
-                "equal weights."
-            )
+            yield remarks.replayed_epochs()
         if self._pack_impl != "packed" and DATA_PATH in self.config:
-            yield (
-                f"With {self._pack_impl}, the valid and test splits read the start of the corpus, "
-                "which is training data."
-            )
+            yield remarks.splits_read_training_data(self._pack_impl)
 
     # Batch sizes.
 

@@ -13,9 +13,9 @@ import pytest
 
 import reference
 from batchlens import open_run
-from batchlens.analysis.findings import CODES
 from batchlens.analysis.verify import duplicates, token_scan, verify
 from batchlens.common.ranks import Ranks
+from batchlens.findings.codes import CODES
 from support import CORPORA, DATA, case, cli, random_documents, refusal, write_corpus
 
 pytestmark = pytest.mark.usefixtures("here")

@@ -133,7 +133,7 @@ def _show_headline(overview: Overview) -> None:
         terminal.print_out(
             f"Text: {vocabulary.name}, {len(vocabulary):,} ids, EOD {run.text.eod_id}"
         )
-    for remark in [*head.remarks, *filter(None, [run.text.problem])]:
+    for remark in [*overview.provenance.remarks, *filter(None, [run.text.problem])]:
         terminal.print_out(remark, "yellow")
 
 

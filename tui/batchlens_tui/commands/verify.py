@@ -1,12 +1,13 @@
 import textwrap
 
-from batchlens.analysis.findings import ERROR, Finding
 from batchlens.analysis.verify import Verification, verify
 from batchlens.analysis.verify.plain_data import as_dict
 from batchlens.common.ranks import joined_ranks
 from batchlens.config.config import Setting
 from batchlens.config.kinds import SWITCH
 from batchlens.corpus.paths import names_of
+from batchlens.findings.codes import ERROR
+from batchlens.findings.finding import Finding
 from batchlens.run.run import Run
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs

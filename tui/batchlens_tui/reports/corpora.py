@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from batchlens.analysis.findings import ERROR, Finding
 from batchlens.analysis.summary import Share, over_all_jobs
 from batchlens.analysis.verify import Verification
 from batchlens.analysis.verify.corpus_checks import CheckedCorpus
 from batchlens.common.phrases import brief, percent
 from batchlens.config.missing import known, or_missing
 from batchlens.errors import BatchlensError
+from batchlens.findings.codes import ERROR
+from batchlens.findings.finding import Finding
 from batchlens.run.run import Run
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import asdict, dataclass
 
-from batchlens.analysis.findings import Finding
 from batchlens.analysis.log_data import job_as_dict, spike_as_dict
 from batchlens.analysis.provenance import Provenance, provenance_along
 from batchlens.analysis.spikes import Spike, find_spikes
@@ -16,6 +15,7 @@ from batchlens.analysis.summary import (
     over_all_jobs,
     streams_of,
 )
+from batchlens.findings.finding import Finding
 from batchlens.run.run import Run
 from batchlens.run.segment import Segment
 from batchlens.sources.logs.logged_job import Failure
@@ -57,6 +57,7 @@ def as_json(overview: Overview) -> dict[str, object]:
         "trainer_version": fields.pop("version"),
         "trainer_version_assumed": fields.pop("version_assumed"),
         **fields,
+        "remarks": trust.remarks,
         "provenance": trust.kind,
         "warnings": trust.warnings,
         "assumptions": list(map(_assumption_json, trust.assumptions)),

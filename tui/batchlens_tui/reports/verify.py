@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from batchlens.analysis.findings import ERROR
 from batchlens.analysis.verify import Verification
 from batchlens.analysis.verify.corpus_checks import CheckedCorpus
 from batchlens.analysis.verify.duplicates import SHORTEST
@@ -11,6 +10,7 @@ from batchlens.analysis.verify.token_scan import TokenScan
 from batchlens.common.phrases import brief, counted, percent
 from batchlens.corpus.published import published_at
 from batchlens.corpus.survey import Survey
+from batchlens.findings.codes import ERROR
 
 _BAR = 30
 
@@ -73,15 +73,15 @@ def _eods(scan: TokenScan, checked: CheckedCorpus) -> str:
     if checked.eod_id is None:
         return "The EOD id is not known: give --eod-id or --tokenizer"
     if checked.corpus.document_count is None:
-        return f"{checked.eod_phrase} occurs {counted(scan.eods, 'time')} in what was read"
+        return f"{checked.eod} occurs {counted(scan.eods, 'time')} in what was read"
     if checked.preshuffled:
         holding = percent(min(scan.documents_with_eod, scan.documents), scan.documents)
         return (
-            f"{checked.eod_phrase}: {scan.eods / scan.documents:.2f} per window, and {holding} "
+            f"{checked.eod}: {scan.eods / scan.documents:.2f} per window, and {holding} "
             "of the windows read hold one"
         )
     ended = percent(scan.documents - scan.unended.count, scan.documents)
-    return f"{checked.eod_phrase} ends {ended} of the documents read"
+    return f"{checked.eod} ends {ended} of the documents read"
 
 
 def _percentiles(survey: Survey) -> str:

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from batchlens.analysis.findings import ASSUMED, CAUTION, UNKNOWN_FLAG, Finding
 from batchlens.analysis.provenance.assumptions import assumptions_of, uncovered
-from batchlens.analysis.provenance.cautions import cautions_about
+from batchlens.analysis.provenance.cautions import cautions_about, remarks_on
 from batchlens.analysis.provenance.checkpoint_checks import against_checkpoint
 from batchlens.analysis.provenance.log_checks import against_log
 from batchlens.analysis.provenance.record_checks import between_records
@@ -15,6 +14,10 @@ from batchlens.config.config import as_flag
 from batchlens.config.missing import Missing, known, or_missing
 from batchlens.config.settings import SEQ_LENGTH, STREAMS
 from batchlens.errors import BatchlensError, DataError
+from batchlens.findings import run_faults
+from batchlens.findings.assumptions import unknown_flag
+from batchlens.findings.codes import ASSUMED, CAUTION, REMARK, UNKNOWN_FLAG
+from batchlens.findings.finding import Finding, relayed
 from batchlens.order.dataset import Dataset
 from batchlens.run.run import Run
 from batchlens.run.segment import Segment
@@ -45,12 +48,18 @@ class Provenance:
 
     def of(self, *codes: str) -> list[Finding]:
         """Return the findings with these codes, in the codes' order and each once."""
-        found = (each for code in codes for each in self.findings if each.code == code)
+        found = []
+        for code in codes:
+            found += [finding for finding in self.findings if finding.code == code]
         return list(dict.fromkeys(found))
 
     @property
-    def contradictions(self) -> list[str]:
-        return [finding.what for finding in self.of(*_CONTRADICTED)]
+    def contradictions(self) -> list[Finding]:
+        return self.of(*_CONTRADICTED)
+
+    @property
+    def remarks(self) -> list[str]:
+        return [finding.what for finding in self.of(REMARK)]
 
     @property
     def assumptions(self) -> list[Finding]:
@@ -67,7 +76,7 @@ class Provenance:
 
     @property
     def phrase(self) -> str:
-        for finding in self.of(*_CONTRADICTED):
+        for finding in self.contradictions:
             return f"contradicts the {_CONTRADICTED[finding.code]}"
         if self.lacks_corpus:
             return "a corpus cannot be read"
@@ -88,11 +97,15 @@ class Provenance:
         return notes
 
     @property
-    def warnings(self) -> list[str]:
-        warnings = [finding.what for finding in self.of(*_CONTRADICTED, CAUTION)]
+    def cautions(self) -> list[str]:
+        cautions = [finding.what for finding in self.of(CAUTION)]
         for finding in self.of("unreadable"):
-            warnings.append(f"{finding.what}, so any corpus or index map there is left out")
-        return warnings
+            cautions.append(f"{finding.what}, so any corpus or index map there is left out")
+        return cautions
+
+    @property
+    def warnings(self) -> list[str]:
+        return [finding.what for finding in self.contradictions] + self.cautions
 
 
 def provenance_of(
@@ -104,9 +117,10 @@ def provenance_of(
     """
     run = segment.run
     found = Provenance()
-    found.findings += (Finding(UNKNOWN_FLAG, as_flag(name)) for name in segment.config.unrecognised)
+    for name in segment.config.unrecognised:
+        found.findings.append(unknown_flag(as_flag(name)))
     for source in run.inputs.readings:
-        found.findings += (Finding("unreadable", why) for why in source.unreadable)
+        found.findings += (relayed("unreadable", why) for why in source.unreadable)
     if segment.plan.undecided:
         return found
     compared = list(against_log(segment, thorough))
@@ -114,7 +128,8 @@ def provenance_of(
     found.findings += against_checkpoint(run)
     found.findings += between_records(run)
     found.findings += _against_records(segment, thorough)
-    found.findings += (Finding(CAUTION, what) for what in cautions_about(segment))
+    found.findings += cautions_about(segment)
+    found.findings += remarks_on(segment)
     found.findings += assumptions_of(segment, (stream,) if stream else STREAMS)
     found.findings += uncovered(run)
     if compared and not found.contradictions:
@@ -151,15 +166,14 @@ def _against_records(segment: Segment, thorough: bool) -> Iterator[Finding]:
     for job in segment.jobs:
         if job.plan.loader:
             with suppress(BatchlensError):
-                for doubt in job.plan.loader.contradictions(thorough):
-                    yield Finding(doubt.code, doubt.what)
+                yield from job.plan.loader.contradictions(thorough)
 
 
 def _add_the_data(found: Provenance, segment: Segment, stream: Stream, thorough: bool) -> None:
     dataset = stream.dataset_or_missing
     if isinstance(dataset, Missing):
         if isinstance(dataset.error, DataError):
-            found.findings.append(Finding("missing-corpus", str(dataset)))
+            found.findings.append(relayed("missing-corpus", dataset))
             found.kind = RECOMPUTED
         return
     opens_all = thorough or not dataset.has_many_corpora
@@ -170,7 +184,7 @@ def _add_the_data(found: Provenance, segment: Segment, stream: Stream, thorough:
         found.kind = STORED
     elif (opens_all or not dataset.blend_is_recomputed) and _is_read_from_maps(stream):
         found.kind = MAPS
-    found.findings += (Finding("unreadable", why) for why in segment.plan.maps.unreadable())
+    found.findings += (relayed("unreadable", why) for why in segment.plan.maps.unreadable())
     if opens_all:
         faults = or_missing(lambda: list(_against_corpus(segment, dataset)), (BatchlensError,))
         found.findings += known(faults) or []
@@ -183,16 +197,11 @@ def _against_corpus(segment: Segment, dataset: Dataset) -> Iterator[Finding]:
         prefix = first.corpus.prefix
         stored = first.corpus.length_of(0)
         if stored != wanted + 1:
-            what = f"{prefix} holds windows of {stored} tokens, not --seq-length {wanted} + 1"
-            yield Finding("window-length", what, prefix)
+            yield run_faults.stored_window_length(prefix, stored, wanted).about(prefix)
     for part in dataset.parts:
         why = part.staleness(thorough=False)
         if why:
-            what = (
-                f"{why}. The trainer loads stale maps unchecked, and so does this view. To "
-                "ignore them, give --recompute"
-            )
-            yield Finding("stale-index-map", what, part.corpus.prefix)
+            yield run_faults.stale_maps_in_use(why).about(part.corpus.prefix)
 
 
 def _is_read_from_maps(stream: Stream) -> bool:

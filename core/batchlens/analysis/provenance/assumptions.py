@@ -9,15 +9,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from batchlens.analysis.findings import Finding, assumption
 from batchlens.config import settings
 from batchlens.config.config import Affects, Setting, as_flag
 from batchlens.config.missing import known, or_missing
 from batchlens.errors import BatchlensError
-from batchlens.run.agreement import read_alike
+from batchlens.findings import assumptions as reasons
+from batchlens.findings.codes import ASSUMED
+from batchlens.findings.finding import Finding, relayed
+from batchlens.run.agreement import same_order
 from batchlens.run.evaluation_history import EvaluationHistory
 from batchlens.run.run import Run
 from batchlens.run.segment import Segment
+from batchlens.run.stream import Stream
 from batchlens.trainers.registry import BY_NAME
 
 _OTHER_RANKS = ("2", "3", "5", "7")  # A batch may not divide by the first.
@@ -27,15 +30,14 @@ Streams = tuple[str, ...]
 def assumptions_of(segment: Segment, streams: Streams = settings.STREAMS) -> list[Finding]:
     if not segment.plan.trainer:
         return []
-    found = []
+    found: list[Finding] = []
     if segment.plan.loader:
         with suppress(BatchlensError):  # Reading a window will say what is wrong.
-            for doubt in segment.plan.loader.assumptions():
-                found.append(assumption(str(doubt.flag), doubt.value, doubt.what))
+            found += segment.plan.loader.assumptions()
         return [*found, *_second_matches(segment, streams)]
-    for setting, value, others, why in _open_questions(segment):
+    for setting, others, assumed in _open_questions(segment):
         if any(_changes_a_window(segment, streams, setting, other) for other in others):
-            found.append(assumption(setting.flag, value, why))
+            found.append(assumed)
     found += _unconfirmed_defaults(segment)
     found += _doubted_by_source(segment, streams)
     found += _second_matches(segment, streams)
@@ -48,7 +50,7 @@ def alternatives_to(segment: Segment) -> Iterator[tuple[list[str], Segment]]:
     """Yield each other train order that an assumption rules out, after the flags that give it."""
     if not segment.plan.trainer or segment.plan.loader:  # No flag gives what a loader assumes.
         return
-    values = {setting.flag: others for setting, _, others, _ in _open_questions(segment)}
+    values = {setting.flag: others for setting, others, _ in _open_questions(segment)}
     by_flag = {setting.flag: setting for setting in (*settings.OURS, *segment.config.values)}
     found: list[Segment] = []
     for assumed in assumptions_of(segment, ("train",)):
@@ -59,7 +61,7 @@ def alternatives_to(segment: Segment) -> Iterator[tuple[list[str], Segment]]:
             if not _changes_a_window(segment, ("train",), setting, word):
                 continue
             other = _with_value(segment, setting, word)
-            if not any(read_alike(other.stream(), earlier.stream()) for earlier in found):
+            if not any(_read_alike(other.stream(), earlier.stream()) for earlier in found):
                 found.append(other)
                 yield [setting.flag, word], other
 
@@ -78,33 +80,27 @@ def _with_value(segment: Segment, setting: Setting[Any], word: str) -> Segment:
 def uncovered(run: Run) -> Iterator[Finding]:
     """Yield the iterations whose jobs left no log."""
     for gap in run.history.gaps():
-        why = (
-            f"no log covers iterations {gap.first:,} to {gap.last:,}, so they are shown with this "
-            f"job's settings. The logs go on from iteration {gap.last + 1:,}"
-        )
-        yield assumption(settings.JOB.flag, gap.job.number, why)
+        yield reasons.no_log(gap.first, gap.last).taking(settings.JOB.flag, gap.job.number)
 
 
-def _open_questions(segment: Segment) -> Iterator[tuple[Setting[Any], object, list[str], str]]:
-    """Yield each setting that no source gave, with its value here and those that it could have."""
+def _open_questions(segment: Segment) -> Iterator[tuple[Setting[Any], list[str], Finding]]:
+    """Yield each setting that no source gave, the other values it could have, and what we took."""
     plan, config = segment.plan, segment.config
     if plan.version_assumed:
         others = [version for _, version in plan.candidates if version != plan.version]
-        why = "no source names the release, and another gives other windows"
-        yield settings.TRAINER_VERSION, plan.version, others, why
-    if settings.TRAINER_CPU not in config:
-        why = "an ARM machine blends these weights in another order"
-        yield settings.TRAINER_CPU, "x86", ["arm"], why
-    if settings.TRAINER_PYTHON not in config:
-        why = "Python 3.12 and later add up these weights differently"
-        yield settings.TRAINER_PYTHON, "3.11", ["3.12"], why
+        release = settings.TRAINER_VERSION
+        yield release, others, reasons.release().taking(release.flag, plan.version)
+    cpu, python = settings.TRAINER_CPU, settings.TRAINER_PYTHON
+    if cpu not in config:
+        yield cpu, ["arm"], reasons.processor().taking(cpu.flag, "x86")
+    if python not in config:
+        yield python, ["3.12"], reasons.python().taking(python.flag, "3.11")
     layout = plan.streams["train"].layout
     ranks = settings.DATA_PARALLEL_SIZE
     defaulted = config.known(ranks) and not config.states(ranks)
     logged = segment.run.log and not segment.run.log.has_curves_only
     if defaulted and layout and layout.ranks == 1 and not logged:
-        why = "no source gives the ranks, and the batches depend on them"
-        yield ranks, 1, list(_OTHER_RANKS), why
+        yield ranks, list(_OTHER_RANKS), reasons.ranks().taking(ranks.flag, 1)
 
 
 def _changes_a_window(segment: Segment, streams: Streams, setting: Setting[Any], word: str) -> bool:
@@ -112,10 +108,21 @@ def _changes_a_window(segment: Segment, streams: Streams, setting: Setting[Any],
         other = _with_value(segment, setting, word)
         if other.plan == segment.plan:
             return False
-        return not all(read_alike(segment.stream(name), other.stream(name)) for name in streams)
+        return not all(_read_alike(segment.stream(name), other.stream(name)) for name in streams)
 
     # The run cannot have had a value with which the trainer would have stopped.
     return bool(known(or_missing(differs, (BatchlensError,))))
+
+
+def _read_alike(ours: Stream, theirs: Stream) -> bool:
+    """Return whether the iterations read the same windows, as far as can be told."""
+    if ours.plan.corpora == ():
+        return True
+    schedule = known(ours.schedule_or_missing)
+    other_schedule = known(theirs.schedule_or_missing)
+    if schedule and other_schedule and schedule.ranges != other_schedule.ranges:
+        return False
+    return same_order(ours, theirs, same_files=True) is not False
 
 
 def _unconfirmed_defaults(segment: Segment) -> Iterator[Finding]:
@@ -127,7 +134,7 @@ def _unconfirmed_defaults(segment: Segment) -> Iterator[Finding]:
     for setting in deciding:
         value = config.known(setting)
         if value is not None and not config.states(setting):
-            yield assumption(setting.flag, value, "the default, as the log holds no arguments")
+            yield reasons.default().taking(setting.flag, value)
 
 
 def _doubted_by_source(segment: Segment, streams: Streams) -> Iterator[Finding]:
@@ -146,7 +153,7 @@ def _doubted_by_source(segment: Segment, streams: Streams) -> Iterator[Finding]:
         else:
             matters = setting.affects not in harmless
         if matters:
-            yield assumption(setting.flag, str(given), given.assumed)
+            yield relayed(ASSUMED, given.assumed).taking(setting.flag, str(given))
     yield from _left_out_by_source(segment, harmless)
 
 
@@ -157,7 +164,7 @@ def _left_out_by_source(segment: Segment, harmless: set[Affects]) -> Iterator[Fi
         for name, why in source.left_out.items():
             is_harmless = name in BY_NAME and BY_NAME[name].affects in harmless
             if not is_harmless and name not in inputs.said():
-                yield assumption(as_flag(name), "not given", why)
+                yield relayed(ASSUMED, why).taking(as_flag(name), "not given")
 
 
 def _second_matches(segment: Segment, streams: Streams) -> Iterator[Finding]:
@@ -168,8 +175,8 @@ def _second_matches(segment: Segment, streams: Streams) -> Iterator[Finding]:
         other = config.other_match(path)
         if other:
             chosen = os.path.abspath(config.corpus_prefix(path))
-            why = f"the path is relative, and {os.path.abspath(other)} is another corpus"
-            yield assumption(settings.PATH_MAP.flag, f"{path}={chosen}", why)
+            reason = reasons.second_match(os.path.abspath(other))
+            yield reason.taking(settings.PATH_MAP.flag, f"{path}={chosen}")
 
 
 def _valid_starts(segment: Segment) -> Iterator[Finding]:
@@ -192,4 +199,4 @@ def _valid_starts(segment: Segment) -> Iterator[Finding]:
         later = later or schedule.between(job.resumed_after + 1, schedule.last)
         if later:
             number = job.number if is_one_of_several else None
-            yield assumption(settings.CONSUMED_VALID_SAMPLES.flag, later[0].position, why, number)
+            yield why.taking(settings.CONSUMED_VALID_SAMPLES.flag, later[0].position, number)

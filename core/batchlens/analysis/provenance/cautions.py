@@ -1,69 +1,67 @@
-"""What a user should know before trusting a view, although nothing contradicts it."""
+"""Finding the cautions and the remarks of a segment, which nothing contradicts."""
 
 from collections.abc import Iterator
 
-from batchlens.common.phrases import listed
 from batchlens.config.missing import known
-from batchlens.config.settings import CONSUMED_TRAIN_SAMPLES, DATA_PATH, SKIP
+from batchlens.config.settings import DATA_PATH, SKIP
 from batchlens.corpus.paths import short_name
+from batchlens.findings import cautions, remarks
+from batchlens.findings.codes import REMARK
+from batchlens.findings.finding import Finding, relayed
 from batchlens.run.history import OrderChange
-from batchlens.run.job import Job
 from batchlens.run.replacements import replaced_corpora
 from batchlens.run.run import Run
 from batchlens.run.segment import Segment
+from batchlens.sources.source_config import Checkpoint
 from batchlens.text.padding import may_replace_pad
+from batchlens.trainers.bigscience import SKIP_RANGES
 
 
-def cautions_about(segment: Segment) -> Iterator[str]:
+def cautions_about(segment: Segment) -> Iterator[Finding]:
     run = segment.run
     for source in run.inputs.readings:
         yield from source.cautions
     yield from _checkpoint(run)
     yield from _restarts(segment)
-    if may_replace_pad(run.config, run.plan.tokenizers) and run.text.pad_warning:
-        yield run.text.pad_warning
-    if run.plan.index_maps and run.plan.index_maps.siblings:
-        siblings = run.plan.index_maps.siblings
-        yield (
-            f"These maps may be one part of a blend with {listed(map(short_name, siblings), 3)}. "
-            "If so, this shows the order of one corpus. For the run's order, open its log or script"
-        )
+    if may_replace_pad(run.config, run.plan.tokenizers):
+        pad_id = run.text.replaced_pad_id
+        if pad_id is not None and pad_id == run.text.eod_id:
+            yield cautions.pad_is_eod(pad_id)
+    maps = run.plan.index_maps
+    if maps and maps.siblings:
+        yield cautions.maps_of_a_blend(list(map(short_name, maps.siblings)))
 
 
-def _checkpoint(run: Run) -> Iterator[str]:
-    saved, logs, start = run.inputs.checkpoint, run.log, run.history.checkpoint_start
-    if saved and not (logs and logs.has_arguments):
-        yield from saved.unseen
-    if saved and start and run.plan.inherits_counts:
-        yield (
-            f"{run.plan} keeps a checkpoint's consumed samples {run.plan.inherits_counts}. "
-            f"Counting back from {saved.path.name}, this run began at sample {start.consumed:,}. "
-            f"If a restart changed its batch sizes, give {CONSUMED_TRAIN_SAMPLES.flag}"
-        )
+def _checkpoint(run: Run) -> Iterator[Finding]:
+    saved, start = run.inputs.checkpoint, run.history.checkpoint_start
+    if not saved:
+        return
+    if saved.hides_earlier_jobs and not (run.log and run.log.has_arguments):
+        yield from _hidden_by(saved)
+    when = run.plan.inherits_counts
+    if start and when:
+        yield cautions.inherited_samples(str(run.plan), when, saved.path.name, start.consumed)
 
 
-def _change_of_order(before: Job, change: OrderChange) -> str:
-    replaced = {}
-    if change.what == DATA_PATH.flag:
-        replaced = replaced_corpora(before, change.job)
-    if replaced:
-        swaps = [f"{new} in place of {old}" for old, new in replaced.items()]
-        return (
-            f"From iteration {change.iteration} on the run read {listed(swaps, 3)}, of the same "
-            f"size. Iterations are shown as they were read. For sample ids on the new data, give "
-            f"--job {change.job.number}"
-        )
-    return (
-        f"From iteration {change.iteration} on the run read another order, because a "
-        f"restart changed {change.what}. Iterations are shown in the order that they "
-        f"read. For sample ids in the new order, give --job {change.job.number}"
-    )
+def _hidden_by(saved: Checkpoint) -> Iterator[Finding]:
+    name = saved.path.name
+    if not saved.iteration:
+        yield cautions.not_saved_in_training(name)
+        return
+    if saved.resumed_after != 0:
+        yield cautions.earlier_jobs(name, saved.resumed_after)
+    if saved.hides_skips:
+        yield cautions.earlier_skips(name, SKIP_RANGES.flag)
 
 
-def _restarts(segment: Segment) -> Iterator[str]:
+def _restarts(segment: Segment) -> Iterator[Finding]:
     history, change = segment.history, segment.next_change
     if change:
-        yield _change_of_order(segment.jobs[-1], change)
+        replaced = _replaced_by(change)
+        if replaced:
+            yield cautions.replaced_corpora(change.iteration, replaced, change.job.number)
+        else:
+            yield cautions.other_order(change.iteration, change.what, change.job.number)
     if not segment.run.log or SKIP in segment.config:
         return
     if not known(segment.stream().schedule_or_missing):
@@ -73,8 +71,32 @@ def _restarts(segment: Segment) -> Iterator[str]:
         old = history.schedule(place - 1).at(first)
         new = history.schedule(place).at(first)
         if old and new and old.position != new.position:
-            yield (
-                f"The restart before iteration {first} moved the loader from sample "
-                f"{old.position} to {new.position}, as the trainer does after skips. This view "
-                "follows it"
-            )
+            yield cautions.moved_loader(first, old.position, new.position)
+
+
+def _replaced_by(change: OrderChange) -> dict[str, str]:
+    if change.what != DATA_PATH.flag:
+        return {}
+    return replaced_corpora(change.before, change.job)
+
+
+def remark_on_restart(change: OrderChange) -> Finding:
+    """Return the remark for one who looks at the order that a restart began."""
+    replaced = _replaced_by(change)
+    if replaced:
+        return remarks.new_corpora(change.iteration, replaced)
+    return remarks.new_order(change.iteration, change.what)
+
+
+def remarks_on(segment: Segment) -> Iterator[Finding]:
+    plan, published = segment.plan, segment.run.inputs.published
+    yield from plan.remarks
+    if published:
+        yield relayed(REMARK, published.remark)
+    if plan.index_maps and not plan.trainer:
+        parts = plan.index_maps.streams[plan.default_stream].parts
+        if len(parts) == 1:
+            yield remarks.maps_alone()
+    schedule = known(segment.stream().schedule_or_missing)
+    if schedule and schedule.ending and not segment.next_change:
+        yield remarks.early_end(schedule.ending.why)

@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from batchlens.analysis.findings import Finding
 from batchlens.analysis.provenance.record_checks import differences
 from batchlens.common.arrays import pieces
-from batchlens.common.phrases import counted
 from batchlens.config.config import Affects, SettingValue
 from batchlens.config.kinds import PATH, PATHS, is_number
 from batchlens.config.missing import known, or_missing
 from batchlens.config.settings import CONSUMED_TRAIN_SAMPLES, TRAINER
+from batchlens.findings import contradictions
+from batchlens.findings.finding import Finding
 from batchlens.order.dataset import CorpusDataset
 from batchlens.run.job import Job
 from batchlens.run.segment import Segment
@@ -68,17 +68,13 @@ def _event_file(logged: LoggedJob, written: LoggedJob) -> Check:
     for difference in differences(log.settings_of(written), log.settings_of(logged)):
         # A setting that was not printed is worked out from those that were.
         if difference.name in printed or difference.name == TRAINER.name:
-            yield Finding("log-mismatch", str(difference), job=logged.number)
+            yield replace(contradictions.event_file(difference), job=logged.number)
 
 
-def _mismatch(job: LoggedJob, what: str, logged: object, ours: object) -> Finding | None:
-    """Return None if the two values are equal."""
-    if logged == ours:
+def _unless_equal(finding: Finding) -> Finding | None:
+    if finding.values["logged"] == finding.values["ours"]:
         return None
-    if logged is None:
-        logged = "not set"
-    words = f"{job.path.name} gives {what} as {logged}, but these settings give {ours}"
-    return Finding("log-mismatch", words)
+    return finding
 
 
 def _arguments(logged: LoggedJob, job: Job, typed: Mapping[str, SettingValue]) -> Check:
@@ -96,7 +92,8 @@ def _arguments(logged: LoggedJob, job: Job, typed: Mapping[str, SettingValue]) -
             if setting.kind is PATHS:  # Corpora may have moved, but their weights must be the same.
                 values = _weights_in(theirs), _weights_in(ours)
             if values[0] != values[1] and setting.kind is not PATH:
-                yield _mismatch(logged, name, theirs if theirs.words else None, ours)
+                stated = theirs if theirs.words else None
+                yield contradictions.argument(logged.path.name, name, stated, ours)
 
 
 def _weights_in(given: SettingValue | None) -> list[float]:
@@ -106,13 +103,15 @@ def _weights_in(given: SettingValue | None) -> list[float]:
 
 
 def _lengths(logged: LoggedJob, job: Job) -> Check:
-    train_iters = known(job.train_iters) if logged.train_iters else None
-    if train_iters:
-        yield _mismatch(logged, "the run's iterations", logged.train_iters, train_iters)
+    name = logged.path.name
+    if logged.train_iters:
+        ours = known(job.train_iters)
+        if ours:
+            yield _unless_equal(contradictions.iterations(name, logged.train_iters, ours))
     for stream, theirs in logged.requests.items():
         ours = known(job.plan.streams[stream].num_samples)
         if ours is not None:
-            yield _mismatch(logged, f"the {stream} samples requested", theirs, ours)
+            yield _unless_equal(contradictions.samples_requested(name, stream, theirs, ours))
 
 
 def _consumed(job: LoggedJob, schedule: BatchSchedule) -> Check:
@@ -123,42 +122,43 @@ def _consumed(job: LoggedJob, schedule: BatchSchedule) -> Check:
         if len(lines.iteration):
             ours = schedule.consumed_after(lines.iteration)
             for n in np.flatnonzero(ours != lines.consumed):
-                what = f"the consumed samples after iteration {lines.iteration[n]}"
-                yield _mismatch(job, what, lines.consumed[n], ours[n])
+                figures = int(lines.iteration[n]), int(lines.consumed[n]), int(ours[n])
+                yield contradictions.consumed_samples(job.path.name, *figures)
                 return
             yield None
 
 
 def _new_epoch(job: LoggedJob, schedule: BatchSchedule) -> Check:
     if job.new_epoch_at and job.new_epoch_at <= schedule.last:
-        what = (
-            f"{job.path.name} begins a new epoch at iteration {job.new_epoch_at}, but with these "
-            "settings the train stream has not run out. From there on, the run read other windows"
-        )
-        yield Finding("log-mismatch", what, iteration=job.new_epoch_at)
+        finding = contradictions.new_epoch(job.path.name, job.new_epoch_at)
+        yield finding.about(iteration=job.new_epoch_at)
 
 
 def _skipped(job: LoggedJob, schedule: BatchSchedule) -> Check:
-    for batches in (batches for batches in schedule.ranges if batches.thrown_away):
-        logged = job.lines.iteration
-        for iteration in logged[(logged >= batches.first) & (logged <= batches.last)][:1]:
-            yield _mismatch(job, f"iteration {iteration}", "trained", "it as skipped")
+    logged = job.lines.iteration
+    for batches in schedule.ranges:
+        if batches.thrown_away:
+            trained = logged[(logged >= batches.first) & (logged <= batches.last)]
+            if len(trained):
+                yield contradictions.not_skipped(job.path.name, int(trained[0]))
 
 
 def _datasets(job: LoggedJob, parts: Sequence[CorpusDataset]) -> list[Finding | None]:
     found: list[Finding | None] = []
     for part in parts:
-        name, documents = part.corpus.name, part.documents
+        names = job.path.name, part.corpus.name
         if job.document_counts and len(part.corpus) not in job.document_counts:
-            logged = " or ".join(map(str, sorted(job.document_counts)[:3]))
-            found.append(_mismatch(job, f"the documents of {name}", logged, len(part.corpus)))
+            counts = sorted(job.document_counts)
+            found.append(contradictions.documents(*names, counts, len(part.corpus)))
         if part.epochs_built is None:
             continue
-        if len(job.train_ranges) >= len(parts) and documents not in job.train_ranges:
-            theirs, ours = (f"{r.start} to {r.stop}" for r in (job.train_ranges[0], documents))
-            found.append(_mismatch(job, f"the train documents of {name}", theirs, ours))
+        ranges = job.train_ranges
+        if len(ranges) >= len(parts) and part.documents not in ranges:
+            found.append(contradictions.train_documents(*names, ranges[0], part.documents))
         found += _samples_and_epochs(job, part, len(parts))
-    return [*found, *(_last_epochs(job, parts[0]) if parts else ())]
+    if parts:
+        found += _last_epochs(job, parts[0])
+    return found
 
 
 def _samples_and_epochs(job: LoggedJob, part: CorpusDataset, parts: int) -> Check:
@@ -171,11 +171,9 @@ def _samples_and_epochs(job: LoggedJob, part: CorpusDataset, parts: int) -> Chec
     if any(d.samples == part.length + extra and d.epochs in (None, epochs) for d in logged):
         yield None
     elif named or len(logged) >= parts:
-        theirs = counted(logged[0].samples - extra, "sample")
-        if logged[0].epochs:
-            theirs += f" in {counted(logged[0].epochs, 'epoch')}"
-        what = f"the train data of {part.corpus.name}"
-        yield _mismatch(job, what, theirs, f"{part.length} in {epochs}")
+        theirs = logged[0].samples - extra, logged[0].epochs
+        ours = part.length, epochs
+        yield contradictions.train_data(job.path.name, part.corpus.name, theirs, ours)
 
 
 def _last_epochs(job: LoggedJob, part: CorpusDataset) -> Check:
@@ -183,6 +181,4 @@ def _last_epochs(job: LoggedJob, part: CorpusDataset) -> Check:
     for logged in job.last_epochs:
         ours = part.epochs and part.epochs.separate_below
         if ours and logged.is_apart(logged.threshold) != logged.is_apart(ours):
-            advice = "for 80%, give --trainer megatron-legacy --trainer-version 2.5"
-            what = "the threshold for shuffling the last epoch apart"
-            yield _mismatch(job, what, f"{logged.threshold:.0%}", f"{ours:.0%} ({advice})")
+            yield contradictions.last_epoch_threshold(job.path.name, logged.threshold, ours)

@@ -5,13 +5,14 @@ from itertools import combinations, product
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from batchlens.analysis.findings import Finding
 from batchlens.common.phrases import shortened
 from batchlens.config import settings
 from batchlens.config.config import Affects, Setting, SettingValue
 from batchlens.config.kinds import PATH, PATHS, is_number
 from batchlens.config.missing import known, or_missing
 from batchlens.errors import BatchlensError
+from batchlens.findings import contradictions
+from batchlens.findings.finding import Finding
 from batchlens.run.run import Run
 from batchlens.sources.source_config import SourceConfig
 from batchlens.trainers.bigscience import SKIP_RANGES
@@ -44,15 +45,13 @@ def between_records(run: Run) -> Iterator[Finding]:
     for one, other in combinations(run.inputs.records, 2):
         if one.log and other.log:  # A log and its event files are compared job by job.
             continue
-        code = "checkpoint-mismatch" if one.checkpoint or other.checkpoint else "log-mismatch"
         jobs = product(_jobs_to_compare(run, one, other), _jobs_to_compare(run, other, one))
         # Unless a checkpoint says which job is meant, it is enough that one job agrees.
         for difference in min((differences(*pair) for pair in jobs), key=len, default=[]):
-            yield Finding(
-                code,
-                f"{difference}. They are from different runs, or a restart changed it: name "
-                "only sources of one run, with the logs of all its jobs",
-            )
+            if one.checkpoint or other.checkpoint:
+                yield contradictions.with_checkpoint(difference)
+            else:
+                yield contradictions.between_logs(difference)
 
 
 def _jobs_to_compare(run: Run, record: SourceConfig, other: SourceConfig) -> list[SourceConfig]:

@@ -148,7 +148,7 @@ class Incident:
     @property
     def contradictions(self) -> list[str]:
         """The signs that the run read other windows than those examined."""
-        return self.provenance.contradictions
+        return [finding.what for finding in self.provenance.contradictions]
 
     @cached_property
     def gradient_norms(self) -> tuple[float, float] | None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from batchlens.analysis.findings import ERROR, Finding
 from batchlens.analysis.provenance import provenance_of
 from batchlens.analysis.verify import corpus_checks, token_checks, token_files
 from batchlens.analysis.verify.corpus_checks import CheckedCorpus
@@ -25,6 +24,8 @@ from batchlens.corpus.published import published_at
 from batchlens.corpus.reader import check_holds_tokens, open_unchecked
 from batchlens.corpus.token_file import TokenFile
 from batchlens.errors import Damage, MissingCorpus, MissingSetting, SettingError
+from batchlens.findings.codes import ERROR
+from batchlens.findings.finding import Finding, relayed
 from batchlens.run.run import Run
 from batchlens.run.segment import Segment
 
@@ -106,10 +107,10 @@ def _check_token_file(run: Run, path: Path, full: bool, ranks: Ranks, report: Ve
     try:
         file = run.open_corpus(path)
     except MissingCorpus as error:
-        report.findings.append(Finding("missing-corpus", error.what, path))
+        report.findings.append(relayed("missing-corpus", error.what).about(path))
         return False
     except Damage as error:
-        report.findings.append(Finding(error.code, str(error), path))
+        report.findings.append(relayed(error.code, error).about(path))
         return False
     assert isinstance(file, TokenFile)
     size, files = vocabulary_size(run), len(run.prefixes)
@@ -126,10 +127,10 @@ def _check_corpus(run: Run, prefix: Path, full: bool, ranks: Ranks, report: Veri
         corpus = open_unchecked(prefix)
         check_holds_tokens(corpus)
     except MissingCorpus as error:
-        report.findings.append(Finding("missing-corpus", error.what, prefix))
+        report.findings.append(relayed("missing-corpus", error.what).about(prefix))
         return False
     except Damage as error:
-        report.findings.append(Finding(error.code, str(error), prefix))
+        report.findings.append(relayed(error.code, error).about(prefix))
         return False
     checked = inspect(run, corpus, full, ranks)
     if checked.dtype_is_guessed and not checked.vocabulary_size:

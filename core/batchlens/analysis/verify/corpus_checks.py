@@ -6,16 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
-from batchlens.analysis.findings import AGAIN, REPAIR, REPAIR_COMMAND, Finding
 from batchlens.analysis.verify.duplicates import Duplicates
 from batchlens.analysis.verify.token_scan import TokenScan
 from batchlens.common.arrays import Array
-from batchlens.common.phrases import counted, listed
 from batchlens.corpus.protocol import Corpus
 from batchlens.corpus.reader import IndexedCorpus, size_mismatch
 from batchlens.corpus.repair import document_ends_are_lost, fault_in_lengths
 from batchlens.corpus.shards import Shards
 from batchlens.corpus.survey import Survey, Tally
+from batchlens.findings import corpus_faults as faults
+from batchlens.findings.codes import REPAIR
+from batchlens.findings.finding import Finding, relayed
 
 
 @dataclass
@@ -106,32 +107,24 @@ class CheckedCorpus:
         """What to do about a damaged index: `repair` only if that would accept the corpus."""
         data = self.corpus.data
         if isinstance(data, Shards) and data.missing:
-            return "Download the missing shards, then verify again."
+            return faults.GET_SHARDS
         fault = fault_in_lengths(self.indexed, self.survey)
         if fault:
-            return f"The index cannot be rebuilt: {fault.rstrip('.')}. {AGAIN}"
+            return faults.beyond_repair(fault)
         needs_a_table = self.survey.table_is_zero and self.table_is_checked
         if needs_a_table or document_ends_are_lost(self.indexed, self.survey):
-            return (
-                "If the corpus was split into sentences, preprocess it again. If not: "
-                f"{REPAIR_COMMAND} --one-document-per-sequence"
-            )
+            return faults.REPAIR_WITH_NEW_TABLE
         return REPAIR
 
-    def index_finding(self, code: str, what: str, tally: Tally | None = None) -> Finding:
-        return replace(self.finding(code, what, tally), remedy=self.index_remedy)
+    def index_finding(self, fault: Finding, examples: Tally | None = None) -> Finding:
+        return replace(self.finding(fault, examples), remedy=self.index_remedy)
 
-    def finding(self, code: str, what: str, tally: Tally | None = None) -> Finding:
-        prefix = self.corpus.prefix
-        if tally is None:
-            return Finding(code, f"{prefix}: {what}", prefix)
-        noun = "documents" if len(tally.first) > 1 else "document"
-        where = f" (first in {noun} {listed(map(str, tally.first))})"
-        return Finding(code, f"{prefix}: {what}{where}", prefix, tuple(tally.first), tally.count)
+    def finding(self, fault: Finding, examples: Tally | None = None) -> Finding:
+        return fault.found_in(self.corpus.prefix, examples)
 
     @property
-    def eod_phrase(self) -> str:
-        return f"EOD (id {self.eod_id}{', inferred' if self.eod_inferred else ''})"
+    def eod(self) -> faults.Marker:
+        return faults.Marker("EOD", self.eod_id, self.eod_inferred)
 
 
 Check = Callable[[CheckedCorpus], Iterator[Finding]]
@@ -140,67 +133,43 @@ Check = Callable[[CheckedCorpus], Iterator[Finding]]
 def _sizes(checked: CheckedCorpus) -> Iterator[Finding]:
     index, data = checked.indexed.index, checked.corpus.data
     if index.file.size != index.table.end and not index.modes:
-        yield checked.finding(
-            "size-mismatch",
-            f"the index has {index.file.size:,} bytes, and its header accounts for "
-            f"{index.table.end:,}",
-        )
+        yield checked.finding(faults.index_size(index.file.size, index.table.end))
     needed = checked.survey.tokens * checked.corpus.dtype.itemsize
     if isinstance(data, Shards) and data.missing:
-        names = listed((path.name for path in data.missing), 3)
-        yield checked.finding(
-            "missing-shard",
-            f"{len(data.missing)} of {len(data.paths)} shards are missing or only Git LFS "
-            f"pointers: {names}",
-        )
+        names = [path.name for path in data.missing]
+        yield checked.finding(faults.missing_shards(names, len(data.paths)))
     elif checked.corpus.bytes_on_disk != needed and not checked.survey.negative:
-        yield Finding(
-            "size-mismatch", str(size_mismatch(checked.indexed, needed)), checked.corpus.prefix
-        )
+        damage = size_mismatch(checked.indexed, needed)
+        yield relayed(damage.code, damage).about(checked.corpus.prefix)
         return
     if isinstance(data, Shards):
         for number, file in data.files.items():
             expected = data.expected_size(number)
             if file.size != expected:
-                what = f"{file.path.name} has {file.size:,} bytes, not {expected:,}"
-                yield checked.finding("size-mismatch", what)
+                yield checked.finding(faults.shard_size(file.path.name, file.size, expected))
 
 
 def _lengths_and_offsets(checked: CheckedCorpus) -> Iterator[Finding]:
-    found = checked.survey
+    found, total = checked.survey, len(checked.corpus)
     if found.negative:
-        what = f"{counted(found.negative.count, 'length')} below 0"
-        yield checked.finding("bad-lengths", what, found.negative)
+        yield checked.finding(faults.negative_lengths(found.negative.count), found.negative)
     elif found.misplaced:
-        cause = ": they overflowed 32 bits" if found.overflowed else ""
-        what = (
-            f"{found.misplaced.count:,} of {len(checked.corpus):,} offsets are not the sum of the "
-            f"lengths before them{cause}"
-        )
-        yield checked.index_finding("bad-offsets", what, found.misplaced)
-    if not len(checked.corpus):
-        yield checked.finding("empty-document", "the corpus holds no document at all")
+        fault = faults.misplaced_offsets(found.misplaced.count, total, found.overflowed)
+        yield checked.index_finding(fault, found.misplaced)
+    if not total:
+        yield checked.finding(faults.no_documents())
     if found.empty:
-        what = f"{found.empty.count:,} of {len(checked.corpus):,} documents are empty"
-        yield checked.finding("empty-document", what, found.empty)
+        yield checked.finding(faults.empty_documents(found.empty.count, total), found.empty)
 
 
 def _document_table(checked: CheckedCorpus) -> Iterator[Finding]:
-    if checked.survey.table_fault:
-        yield checked.index_finding(
-            "bad-document-index", f"the document table {checked.survey.table_fault}"
-        )
-    elif checked.survey.table_is_zero and checked.table_is_checked:
-        what = "the document table is just a zero, so this trainer fails an assertion on opening it"
-        yield checked.index_finding("bad-document-index", what)
-    elif (
-        checked.survey.table_is_zero
-        and checked.survey.uniform_length is None
-        and not checked.preshuffled
-    ):
-        yield checked.index_finding(
-            "no-document-index", "the document table is just a zero, as some merge tools leave it"
-        )
+    found = checked.survey
+    if found.table_fault:
+        yield checked.index_finding(faults.damaged_table(found.table_fault))
+    elif found.table_is_zero and checked.table_is_checked:
+        yield checked.index_finding(faults.required_table_is_zero())
+    elif found.table_is_zero and found.uniform_length is None and not checked.preshuffled:
+        yield checked.index_finding(faults.table_is_zero())
 
 
 def is_odd_window_length(length: int) -> bool:
@@ -216,18 +185,11 @@ def _window_lengths(checked: CheckedCorpus) -> Iterator[Finding]:
         wrong = Tally()
         for start, lengths in checked.indexed.index.lengths.chunks("Finding the odd windows"):
             wrong.add(start + np.flatnonzero(lengths != wanted))
-        others = listed(map(str, sorted(checked.survey.lengths.keys() - {wanted})), 3)
-        yield checked.finding(
-            "window-length",
-            f"{wrong.count:,} of {len(checked.corpus):,} windows have {others} tokens, "
-            f"not {wanted}",
-            wrong,
-        )
+        others = sorted(checked.survey.lengths.keys() - {wanted})
+        fault = faults.other_window_lengths(wrong.count, len(checked.corpus), others, wanted)
+        yield checked.finding(fault, wrong)
     elif not checked.seq_length and is_odd_window_length(usual):
-        yield checked.finding(
-            "odd-window-length",
-            f"every window has {usual} tokens, which is not a power of two plus one",
-        )
+        yield checked.finding(faults.odd_window_length(usual))
 
 
 CHECKS: tuple[Check, ...] = (_sizes, _lengths_and_offsets, _document_table, _window_lengths)

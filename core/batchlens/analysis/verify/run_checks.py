@@ -2,19 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from itertools import pairwise, product
 from pathlib import Path
 
-from batchlens.analysis.findings import Finding
 from batchlens.analysis.provenance import provenance_along
 from batchlens.analysis.summary import samples_read
 from batchlens.common.arrays import ints, overlap
-from batchlens.common.phrases import capitalised, listed
 from batchlens.config.missing import known, need, or_missing
 from batchlens.config.settings import STREAMS
 from batchlens.corpus.reader import open_unchecked
 from batchlens.errors import TrainerStops
+from batchlens.findings import run_faults as faults
+from batchlens.findings.finding import Finding, relayed
 from batchlens.order.dataset import CorpusDataset, Dataset, Overrun
 from batchlens.run.segment import Segment
 from batchlens.run.stream import Stream
@@ -40,13 +41,13 @@ def _index_maps(segment: Segment) -> Iterator[Finding]:
         for part in dataset.parts:
             why = known(or_missing(partial(part.staleness, thorough=True), (TrainerStops,)))
             if why:
-                yield Finding("stale-index-map", why, part.corpus.prefix)
+                yield relayed("stale-index-map", why).about(part.corpus.prefix)
 
 
 def _overruns(segment: Segment) -> Iterator[Finding]:
     stops: dict[Path, Finding] = {}
     for corpus, stop in segment.job.datasets.corpora_that_stop():
-        stops.setdefault(corpus, Finding("trainer-stops", str(stop), corpus))
+        stops.setdefault(corpus, relayed("trainer-stops", stop).about(corpus))
     if stops:
         yield from stops.values()
         return
@@ -62,31 +63,37 @@ def _overruns(segment: Segment) -> Iterator[Finding]:
                 if schedule and not schedule.endless:
                     yield from _past_the_end(stream)
     except TrainerStops as error:
-        yield Finding("trainer-stops", str(error))
+        yield relayed("trainer-stops", error)
 
 
 def _overrun(stream: Stream, dataset: Dataset) -> Iterator[Finding]:
-    crashes = _crashes(stream, dataset) if dataset.mixture else ()
-    for iteration, when, overrun in sorted(crashes, key=lambda crash: crash[0] or 0)[:1]:
-        what = f"In the {stream.name} stream, {overrun}: {when}"
-        yield Finding("blend-overrun", what, overrun.part.corpus.prefix, iteration=iteration)
-
-
-def _crashes(stream: Stream, blend: Dataset) -> Iterator[tuple[int | None, str, Overrun]]:
-    if stream.job.datasets.startup_fault:  # This trainer looks at the whole blend before it starts.
-        schedule = stream.known_schedule or BatchSchedule([])
-        for overrun in blend.overruns(blend.length):
-            reached = next(iter(schedule.readers(ints([overrun.sample]))[1].tolist()), None)
-            later = f", and would reach it at iteration {reached}" if reached else ""
-            yield reached, f"the trainer sees this before it starts{later}", overrun
+    if not dataset.mixture:
         return
+    at_start = bool(stream.job.datasets.startup_fault)  # Such a trainer checks the whole blend.
+    crashes = _foreseen_crashes(stream, dataset) if at_start else _crashes(stream, dataset)
+    first = min(crashes, key=lambda crash: crash[0] or 0, default=None)
+    if first:
+        iteration, overrun = first
+        fault = faults.blend_overrun(stream.name, str(overrun), iteration, at_start)
+        yield fault.about(overrun.part.corpus.prefix, iteration)
+
+
+def _foreseen_crashes(stream: Stream, blend: Dataset) -> Iterator[tuple[int | None, Overrun]]:
+    schedule = stream.known_schedule or BatchSchedule([])
+    for overrun in blend.overruns(blend.length):
+        _, iterations = schedule.readers(ints([overrun.sample]))
+        yield next(iter(iterations.tolist()), None), overrun
+
+
+def _crashes(stream: Stream, blend: Dataset) -> Iterator[tuple[int | None, Overrun]]:
     if not stream.known_schedule:
         return
     below = blend.length if stream.sampler.repeats else stream.reach
     for overrun in blend.overruns(below):
         # A cyclic sampler may come to any of the part's missing samples first.
-        for iteration in stream.readers(blend.samples_beyond(overrun, below))[1][:1].tolist():
-            yield iteration, f"the run crashes at iteration {iteration}", overrun
+        _, iterations = stream.readers(blend.samples_beyond(overrun, below))
+        if len(iterations):
+            yield int(iterations[0]), overrun
 
 
 def _past_the_end(stream: Stream) -> Iterator[Finding]:
@@ -95,10 +102,10 @@ def _past_the_end(stream: Stream) -> Iterator[Finding]:
             stream.readable(stream.schedule.first, stream.schedule.last)
     except TrainerStops as error:
         code = "blend-overrun" if stream.dataset.mixture else "stream-overrun"
-        yield Finding(code, str(error))
+        yield relayed(code, error)
     ending = stream.schedule.ending
     if stream.name == "train" and ending and ending.trainer_stops:
-        yield Finding("trainer-stops", capitalised(ending.why), iteration=stream.schedule.last)
+        yield faults.early_end(ending.why).about(iteration=stream.schedule.last)
 
 
 def _epochs(segments: Sequence[Segment]) -> Iterator[Finding]:
@@ -118,7 +125,7 @@ def _epochs(segments: Sequence[Segment]) -> Iterator[Finding]:
         by_range = passes[corpus]
         epochs = max(sum(by_range[r] for r in by_range if own.start in r) for own in by_range)
         if epochs > MANY_EPOCHS:
-            yield Finding("many-epochs", f"{prefix} is read for {epochs:.1f} epochs", prefix)
+            yield faults.many_epochs(prefix, epochs).about(prefix)
 
 
 def listed_twice(segments: Sequence[Segment]) -> Iterator[Finding]:
@@ -137,27 +144,25 @@ def listed_twice(segments: Sequence[Segment]) -> Iterator[Finding]:
             own.sort(key=lambda each: each[0].start)
             if any(overlap(one, other) for (one, _), (other, _) in pairwise(own)):
                 prefix, *aliases = dict.fromkeys(path for _, path in own)
-                also = f", also as {listed(aliases, 3)}" if aliases else ""
-                what = f"{prefix} is listed {len(own)} times in the {name} stream{also}"
-                found.setdefault(
-                    identity, Finding("duplicate-corpus", what, prefix, count=len(own))
-                )
+                fault = faults.listed_twice(prefix, len(own), name, aliases)
+                found.setdefault(identity, replace(fault, corpus=prefix, count=len(own)))
     yield from found.values()
 
 
 def _overlaps(segments: Sequence[Segment]) -> Iterator[Finding]:
-    ranges: dict[tuple[str, object], dict[range, CorpusDataset]] = {}
-    for stream, dataset in (each for segment in segments for each in _datasets(segment)):
-        for part in (part for part in dataset.parts if part.listed.cut_known):
-            ranges.setdefault((stream.name, part.corpus.identity), {})[part.documents] = part
+    ranges: dict[tuple[str, object], dict[range, CorpusDataset]] = defaultdict(dict)
+    for segment in segments:
+        for stream, dataset in _datasets(segment):
+            for part in dataset.parts:
+                if part.listed.cut_known:
+                    ranges[stream.name, part.corpus.identity][part.documents] = part
     for (name, corpus), held_out in ranges.items():
         for trained, (own, part) in product(ranges.get(("train", corpus), ()), held_out.items()):
             both = overlap(trained, own)
             prefix = part.corpus.prefix
             if both and name != "train":
-                documents = f"documents {both.start:,} to {both.stop - 1:,}"
-                what = f"{prefix}: {documents} are in both train and {name}"
-                yield Finding("train-valid-overlap", what, prefix, (both.start,), len(both))
+                fault = faults.not_held_out(both, name, prefix)
+                yield replace(fault, corpus=prefix, documents=(both.start,), count=len(both))
 
 
 CHECKS: tuple[Callable[[Segment], Iterator[Finding]], ...] = (_index_maps, _overruns)

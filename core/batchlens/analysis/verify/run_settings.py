@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from batchlens.analysis.findings import ERROR, Finding
 from batchlens.analysis.verify import run_checks
 from batchlens.config.config import Affects
 from batchlens.config.missing import Missing
 from batchlens.config.settings import SEQ_LENGTH
 from batchlens.errors import Damage, MissingSetting, SettingError, TrainerStops
+from batchlens.findings.finding import Finding, relayed
 from batchlens.run.run import Run
 from batchlens.run.segment import Segment
 from batchlens.trainers.registry import declared
@@ -31,11 +31,11 @@ def check_settings(run: Run) -> list[Finding]:
             assumed = Run(run.inputs.assuming(trainer=name), run.last_job)
             by_trainer[name] = _under_its_trainer(assumed.segments)
         except TrainerStops as error:
-            by_trainer[name] = [Finding("trainer-stops", str(error))]
+            by_trainer[name] = [relayed("trainer-stops", error)]
         except SettingError:  # It does not take these settings, so it did not run them.
             continue
     if not by_trainer:
-        return [*found, Finding(UNCHECKED, str(undecided[0].undecided))]
+        return [*found, relayed(UNCHECKED, undecided[0].undecided)]
     return found + _combined(by_trainer)
 
 
@@ -71,9 +71,9 @@ def _under_its_trainer(segments: Sequence[Segment]) -> list[Finding]:
         try:
             found += check()
         except MissingSetting as error:
-            found.append(Finding(UNCHECKED, str(error)))
+            found.append(relayed(UNCHECKED, error))
         except Damage as error:
-            found.append(Finding(error.code, str(error)))
+            found.append(relayed(error.code, error))
     return found
 
 
@@ -84,7 +84,7 @@ def _unknowns(segment: Segment) -> Iterator[Finding]:
     needed: list[object] = [segment.stream().schedule_or_missing]
     needed += map(segment.job.datasets.dataset, segment.plan.streams)
     for missing in filter(_lacks_setting, needed):
-        yield Finding(UNCHECKED, str(missing))
+        yield relayed(UNCHECKED, missing)
 
 
 def _combined(by_trainer: dict[str, list[Finding]]) -> list[Finding]:
@@ -97,10 +97,6 @@ def _combined(by_trainer: dict[str, list[Finding]]) -> list[Finding]:
     for alike in kinds.values():
         finding = next(iter(alike.values()))
         if len(alike) < len(by_trainer):
-            what = f"With --trainer {'|'.join(alike)}: {finding.what}"
-            finding = replace(finding, what=what)
-            if finding.severity == ERROR:
-                advice = f"{finding.advice} If another trainer runs this, give --trainer."
-                finding = replace(finding, remedy=advice)
+            finding = replace(finding, trainers=tuple(alike))
         combined.append(finding)
     return combined

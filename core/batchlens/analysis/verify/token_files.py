@@ -1,20 +1,21 @@
 """Reading and checking a file of bare tokens, whose documents only its EODs tell."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from batchlens.analysis.findings import Finding
 from batchlens.analysis.verify.corpus_checks import Check, CheckedCorpus
 from batchlens.analysis.verify.duplicates import SHORTEST, Duplicates
 from batchlens.analysis.verify.token_scan import TokenScan
 from batchlens.common.arrays import Array, Ints, ints, joined, pieces
-from batchlens.common.phrases import counted
 from batchlens.common.progress import report
 from batchlens.corpus.even_sample import spread
 from batchlens.corpus.protocol import Corpus
 from batchlens.corpus.survey import Survey
 from batchlens.corpus.token_file import TokenFile
+from batchlens.findings import corpus_faults as faults
+from batchlens.findings.finding import Finding
 from batchlens.storage.allowance import Cost
 
 _SAMPLE_PLACES, _SAMPLE_TOKENS = 512, 2**16
@@ -95,22 +96,19 @@ def _duplicates(starts: Ints, hashes: Ints) -> Duplicates:
 def _size(checked: CheckedCorpus) -> Iterator[Finding]:
     corpus = checked.corpus
     if corpus.data.size % corpus.dtype.itemsize:
-        what = f"its {corpus.data.size:,} bytes are no whole number of {corpus.dtype} tokens"
-        yield checked.finding("other-files", f"{what}, so it was cut or has another dtype")
+        yield checked.finding(faults.partial_token(corpus.data.size, corpus.dtype.name))
     if not corpus.data.size:
-        yield checked.finding("empty-document", "the file is empty")
+        yield checked.finding(faults.empty_file())
     elif corpus.data.read_bytes(0, min(corpus.data.size, len(_NUMPY_MAGIC))) == _NUMPY_MAGIC:
-        yield checked.finding("array-header", "it begins with numpy's header")
+        yield checked.finding(faults.array_header())
 
 
 def _eods(checked: CheckedCorpus) -> Iterator[Finding]:
     scan = checked.scan
     # A short file may hold only part of one document.
     if scan and checked.eod_id is not None and not scan.eods and scan.tokens >= _SAMPLE_TOKENS:
-        what = f"no {checked.eod_phrase} occurs in the {counted(scan.tokens, 'token')} read"
-        advice = "Check the config's EOD id and dtype against those that made the file."
-        finding = checked.finding("missing-eod", what)
-        yield Finding(finding.code, finding.what, finding.corpus, remedy=advice)
+        finding = checked.finding(faults.no_eod(checked.eod, scan.tokens))
+        yield replace(finding, remedy=faults.CHECK_TOKEN_FORMAT)
 
 
 CHECKS: tuple[Check, ...] = (_size, _eods)

@@ -7,12 +7,12 @@ from pathlib import Path
 from batchlens.common.yaml_text import read_yaml
 from batchlens.errors import DataError
 from batchlens.sources.checkpoints import layout
-from batchlens.sources.checkpoints.cautions import last_jobs_checkpoint
 from batchlens.sources.checkpoints.layout import (
     BRIDGE_CONFIG,
     BRIDGE_STATE,
     BRIDGE_TRACKER,
     TRACKER,
+    with_name,
 )
 from batchlens.sources.checkpoints.torch_file import INSTEAD, read_torch_file
 from batchlens.sources.logs import bridge_yaml
@@ -76,8 +76,8 @@ def _checkpoint(folder: Path) -> Checkpoint | None:
         step = count_in(state, "step")
         if step is None:
             raise DataError(f"{folder / BRIDGE_STATE} holds no step. {INSTEAD}")
-        return last_jobs_checkpoint(folder, step, count_in(state, "consumed_train_samples"))
+        return Checkpoint(with_name(folder), step, count_in(state, "consumed_train_samples"))
     number = layout.ITERATION_FOLDER.fullmatch(folder.absolute().name)
     if number:
-        return last_jobs_checkpoint(folder, int(number[1] or 0), None)
+        return Checkpoint(with_name(folder), int(number[1] or 0), None)
     return None

@@ -10,7 +10,6 @@ from batchlens.common.progress import note
 from batchlens.config.settings import DATA_PARALLEL_SIZE, TRAIN_ITERS, TRAIN_SAMPLES, TRAINER
 from batchlens.errors import DataError
 from batchlens.sources.checkpoints import layout
-from batchlens.sources.checkpoints.cautions import ASK_FOR_LOGS, earlier_jobs, last_jobs_checkpoint
 from batchlens.sources.checkpoints.inert_pickle import StandIn
 from batchlens.sources.checkpoints.saved_state import saved_in
 from batchlens.sources.checkpoints.torch_file import INSTEAD, is_torch_file
@@ -22,7 +21,7 @@ from batchlens.sources.source_config import (
     ReadOptions,
     SourceConfig,
 )
-from batchlens.trainers.bigscience import SKIP_RANGES, BigScience
+from batchlens.trainers.bigscience import BigScience
 
 
 def recognises(path: Path, head: str) -> bool:
@@ -117,15 +116,11 @@ def _of_megatron(path: Path, iteration: int, arguments: dict[Any, Any]) -> Sourc
     # That fork keeps the current iteration here.
     began = None if is_bigscience else _count(arguments.get("iteration"))
     began = began if began is not None and began < iteration else None
-    unseen = earlier_jobs(path, iteration, began)
-    if is_bigscience and iteration:
-        unseen.append(
-            f"{path.name} cannot show the ranges of {SKIP_RANGES.flag} that had already been "
-            f"skipped, and each of those shifts all later windows. {ASK_FOR_LOGS}"
-        )
     consumed = _count(arguments.get("consumed_train_samples"))
     valid = _count(arguments.get("consumed_valid_samples"))
-    source.checkpoint = Checkpoint(path, iteration, consumed, began, tuple(unseen), valid)
+    source.checkpoint = Checkpoint(
+        path, iteration, consumed, began, valid, hides_skips=is_bigscience
+    )
     return source
 
 
@@ -141,7 +136,7 @@ def _of_neox(folder: Path, iteration: int, ranks: int | None, options: ReadOptio
     if ranks:
         source.set(DATA_PARALLEL_SIZE.name, [str(ranks)], folder.name, implied=True)
         source.lacks_ranks = None
-    source.checkpoint = last_jobs_checkpoint(folder, iteration, None)
+    source.checkpoint = Checkpoint(layout.with_name(folder), iteration, None)
     return source
 
 

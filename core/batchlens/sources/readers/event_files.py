@@ -5,6 +5,7 @@ import re
 from functools import partial
 from pathlib import Path
 
+from batchlens.findings import cautions
 from batchlens.sources.source_config import ReadOptions, SourceConfig
 
 _NAME = re.compile(r"events\.out\.tfevents\.\d")
@@ -52,10 +53,7 @@ def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
     for job in (job for job in log.jobs if job.arguments):
         source.lies_at(job.path)
         if not job.arguments_whole:
-            source.cautions.append(
-                f"{job.path.name} may end inside its arguments, so some may be missing. Name the "
-                "log or the script too"
-            )
+            source.cautions.append(cautions.cut_arguments(job.path.name))
     return source
 
 

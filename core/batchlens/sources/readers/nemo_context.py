@@ -8,8 +8,7 @@ from pathlib import Path
 from batchlens.config import settings
 from batchlens.config.missing import Missing, need, or_missing
 from batchlens.errors import DataError
-from batchlens.sources.checkpoints.cautions import last_jobs_checkpoint
-from batchlens.sources.checkpoints.layout import NEMO_CONTEXT, above
+from batchlens.sources.checkpoints.layout import NEMO_CONTEXT, above, with_name
 from batchlens.sources.checkpoints.torch_file import INSTEAD, read_torch_file
 from batchlens.sources.recorded.nemo_io import DATA_MODULE, take_blend_sizes, take_context
 from batchlens.sources.recorded.saved_keys import SavedKeys, count_in
@@ -91,8 +90,8 @@ def _checkpoint(file: Path) -> Checkpoint | None:
         step = count_in(state, "global_step")
         if step is None:
             raise DataError(f"{folder / _COMMON} holds no global_step. {INSTEAD}")
-        return last_jobs_checkpoint(folder, step, count_in(state, DATA_MODULE, "consumed_samples"))
+        return Checkpoint(with_name(folder), step, count_in(state, DATA_MODULE, "consumed_samples"))
     named = _STEP.search(os.path.basename(os.path.abspath(folder)))
     if named:
-        return last_jobs_checkpoint(folder, int(named[1]) + 1, None)
+        return Checkpoint(with_name(folder), int(named[1]) + 1, None)
     return None

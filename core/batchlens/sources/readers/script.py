@@ -87,7 +87,7 @@ def _follow(
             if unmodelled.DEEPSPEED_CONFIG in source.values:
                 for text in [*walker.here_documents, *_deepspeed_configs(walker.commands, files)]:
                     deepspeed_config.check(text, path.name)
-        source.cautions += state.unseen
+        source.cautions += state.cautions
         source.files += files.included
         source.paths_named += files.named
         trusted_caller |= state.trusted_caller

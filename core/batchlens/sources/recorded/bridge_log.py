@@ -3,6 +3,8 @@
 import re
 
 from batchlens.config.settings import DATA_PARALLEL_SIZE
+from batchlens.findings import cautions
+from batchlens.findings.finding import Finding
 from batchlens.sources.logs import dialects
 from batchlens.sources.logs.logged_job import LoggedJob
 from batchlens.sources.recorded.bridge_sections import Sections, release_of, take_config
@@ -26,16 +28,13 @@ def settings_of(job: LoggedJob) -> SourceConfig:
     return keys.source
 
 
-def caution_for(job: LoggedJob) -> str | None:
+def caution_for(job: LoggedJob) -> Finding | None:
     if dialects.writer_of(job) != dialects.BRIDGE:
         return None
-    if not dialects.has_bridge_config(job):
-        lost = "its configuration, so it cannot show skips or a ramp-up"
-    elif "dataset.random_seed" not in job.arguments:
-        lost = "the dataset builder's line, so it cannot show the seed or a cyclic sampler"
-    else:
+    has_config = dialects.has_bridge_config(job)
+    if has_config and "dataset.random_seed" in job.arguments:
         return None
-    return f"{job.path.name} lacks {lost}. Those must come from a run_config.yaml, or from flags"
+    return cautions.partial_bridge_log(job.path.name, has_config)
 
 
 def _release(job: LoggedJob, sections: Sections) -> str | None:

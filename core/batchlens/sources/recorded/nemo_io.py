@@ -13,6 +13,7 @@ from batchlens.config.config import Setting
 from batchlens.config.kinds import is_number
 from batchlens.config.missing import Missing, or_missing
 from batchlens.errors import DataError
+from batchlens.findings import cautions
 from batchlens.sources.logs.dialects import UNREADABLE
 from batchlens.sources.recorded.saved_keys import SavedKeys
 from batchlens.trainers import megatron_family as family
@@ -178,4 +179,4 @@ def take_blend_sizes(keys: SavedKeys, file: Path) -> None:
         case {"config": dict(config)}:
             keys.take(nemo.BLEND_SIZES, "0.11" if "attention_backend" in config else "0.10")
         case Missing(error) if file.exists():
-            keys.source.cautions.append(f"{error}. So it does not tell NeMo's release")
+            keys.source.cautions.append(cautions.unreadable_model_description(str(error)))

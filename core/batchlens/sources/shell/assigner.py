@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from tree_sitter import Node
 
+from batchlens.findings import cautions
 from batchlens.sources.shell.arithmetic import calculate
 from batchlens.sources.shell.conditions import Truth
 from batchlens.sources.shell.expansion import Expander
@@ -191,4 +192,4 @@ class Assigner(Looper):
     def _note_unseen(self, word: str) -> None:
         for cause in self.state.unknowns_in(word)[:1]:
             if not cause.probably_empty:
-                self.state.unseen.append(f"{cause.why}, so any variable that it sets is not seen")
+                self.state.cautions.append(cautions.unknown_declaration(cause.why))

@@ -13,6 +13,7 @@ from tree_sitter import Node
 
 from batchlens.common.textfiles import read_text
 from batchlens.errors import DataError
+from batchlens.findings import cautions
 from batchlens.sources.shell import conditions, launchers
 from batchlens.sources.shell.assigner import ASSIGNMENT
 from batchlens.sources.shell.conditions import Truth
@@ -273,18 +274,20 @@ class Interpreter(Redirector):
         if path.absolute() in self._running:  # It submits itself.
             return
         try:
-            for text in self._texts(name, "what it runs"):
+            for text in self._texts(name, is_sourced=False):
                 for previewed in self._previewed.pop(text, ()):
                     self.commands[previewed] = []
                 start = partial(self._start, path, text, words[place + 1 :])
                 self._apart(partial(start, words[:place] if submits else None))
         except DataError as error:  # It may have nothing to do with the trainer.
-            self.state.unseen.append(f"{error}, so what {path.name} runs is not seen")
+            self.state.cautions.append(cautions.script_not_followed(str(error), path.name))
 
     def _source(self, name: str, arguments: list[str]) -> None:
         path = self.state.files.include(name)
         outer = self.state.variables.get("@")
-        walks = [partial(self._walk_file, path, text) for text in self._texts(name, "what it sets")]
+        walks = [
+            partial(self._walk_file, path, text) for text in self._texts(name, is_sourced=True)
+        ]
         if arguments:
             self.state.variables["@"] = arguments
         if len(walks) > 1:
@@ -294,11 +297,12 @@ class Interpreter(Redirector):
         if arguments:
             self.state.variables["@"] = outer
 
-    def _texts(self, name: str, unseen: str) -> list[str]:
+    def _texts(self, name: str, is_sourced: bool) -> list[str]:
         texts = [text for text in self.state.files.texts(name) if not UNKNOWN.fullmatch(text)]
         if not texts:
-            self.state.unseen.append(
-                f"{self.state.where}: cannot read {UNKNOWN.sub('?', name)}, so {unseen} is not seen"
+            shown = UNKNOWN.sub("?", name)
+            self.state.cautions.append(
+                cautions.script_not_read(self.state.where, shown, is_sourced)
             )
         return texts
 

@@ -10,6 +10,7 @@ from itertools import takewhile
 from batchlens.common import limits
 from batchlens.common.phrases import byte_size
 from batchlens.errors import DataError
+from batchlens.findings.finding import Finding
 from batchlens.sources.shell.files import Files
 
 Value = str | list[str]
@@ -69,7 +70,7 @@ class State:
     """Whether one of those was decided by taking a variable to be unset."""
     last_doubted: str = ""
     """The latest of those variables to be expanded. A branch that follows is put down to it."""
-    unseen: list[str] = field(default_factory=list)
+    cautions: list[Finding] = field(default_factory=list)
     """The lines that may have set variables or flags which we could not follow."""
     _work: int = 0
 

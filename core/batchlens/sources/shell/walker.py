@@ -12,6 +12,7 @@ from tree_sitter import Node
 
 from batchlens.common import limits
 from batchlens.common.phrases import byte_size
+from batchlens.findings import cautions
 from batchlens.sources.shell import conditions
 from batchlens.sources.shell.arithmetic import calculate
 from batchlens.sources.shell.conditions import Truth
@@ -51,10 +52,7 @@ class Walker:
         text = text.replace("\xa0", " ")
         if not self._in_string and (broken := _BROKEN_CONTINUATION.search(text)):
             self.state.line = text.count("\n", 0, broken.start()) + 1
-            self.state.unseen.append(
-                f"{self.state.where}: the blank after the backslash is overlooked here. In bash it "
-                "ends the command, and the flags after it are lost"
-            )
+            self.state.cautions.append(cautions.blank_after_backslash(self.state.where))
         text = _BROKEN_CONTINUATION.sub("\\\\\n", text)
         self._run(parse(text, self.state))
 

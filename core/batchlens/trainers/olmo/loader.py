@@ -12,11 +12,12 @@ import numpy as np
 
 from batchlens.common import limits
 from batchlens.common.arrays import numbers
-from batchlens.common.phrases import counted
 from batchlens.config import settings as shared
 from batchlens.config.config import Config, Setting
 from batchlens.errors import SettingError, TrainerStops
-from batchlens.plan.loader import Doubt, Loader
+from batchlens.findings import assumptions, contradictions
+from batchlens.findings.finding import Finding
+from batchlens.plan.loader import Loader
 from batchlens.schedule.batch_schedule import BatchSchedule
 from batchlens.storage.location import Location
 from batchlens.trainers.olmo import settings, stored_orders
@@ -135,12 +136,9 @@ class ShuffleLoader(Loader):
         reached = 0 if is_typed or self.overridden else self.record.reached
         walk.until(max(last, reached))
         if walk.iteration < reached:
-            why = (
-                f"the run got to iteration {reached:,}, but these settings end it at "
-                f"{walk.iteration:,}. Check that no file is missing or cut"
-            )
-            walk.contradictions.append(why)
-            walk.refuse_until(reached, why)
+            finding = contradictions.ran_past_the_end(reached, walk.iteration)
+            walk.contradictions.append(finding)
+            walk.refuse_until(reached, finding.what)
         return walk
 
     @cached_property
@@ -194,44 +192,38 @@ class ShuffleLoader(Loader):
 
     # The evidence.
 
-    def contradictions(self, thorough: bool) -> Iterator[Doubt]:
+    def contradictions(self, thorough: bool) -> Iterator[Finding]:
         recorded = self._recorded
         if not recorded.has_log and not recorded.only_a_config:  # A log's are checked elsewhere.
             for setting in self.overridden:
-                what = f"{recorded.origin} gives another {setting.flag} than these settings"
-                yield Doubt("checkpoint-mismatch", f"{what}, so this is not that run's order")
-        for what in self.record.disagreements:
-            yield Doubt("log-mismatch", what)
-        for what in self._walk.contradictions:
-            yield Doubt("checkpoint-mismatch", what)
+                yield contradictions.overridden(recorded.origin, setting.flag)
+        yield from self.record.disagreements
+        yield from self._walk.contradictions
         yield from islice(self._against_log(), 1)
         if thorough or self.order.instances <= _QUICKLY_SHUFFLED:
             yield from islice(self._against_indices(2**16 if thorough else 2**8), 1)
         for file, epoch in self._stored_orders if thorough else ():
             entry = stored_orders.first_difference(file, self.order, epoch)
             if entry is not None:
-                what = f"{file.path} differs at entry {entry:,} from the order of these settings"
-                yield Doubt("order-mismatch", what)
+                yield contradictions.stored_order(file.path, entry)
 
-    def _against_log(self) -> Iterator[Doubt]:
+    def _against_log(self) -> Iterator[Finding]:
         record, epochs = self.record, self.epochs
-        advice = "Is a file missing or cut?"
         duration = self._duration()
         if record.logged_length and duration.unit == EPOCHS and len(self.starts) == 1:
             ours = duration.value * (epochs.entries // self.batch_size)
             if ours != record.logged_length:
-                what = f"gives the run's iterations as {record.logged_length:,}"
-                what = f"{record.log_name} {what}, but these settings give {ours:,}. {advice}"
-                yield Doubt("log-mismatch", what)
+                yield contradictions.iterations_of_epochs(
+                    record.log_name, record.logged_length, ours
+                )
         for iteration, logged in record.logged_epochs:
             batch = self.schedule.at(iteration)
             if batch and not batch.unknown and not epochs.forgets_epoch:
                 ours = epochs.first + batch.position // epochs.length
                 if ours > logged or (ours < logged and not self.logs_late):
-                    what = f"{record.log_name} has iteration {iteration:,} in epoch {logged:,}"
-                    yield Doubt("log-mismatch", f"{what}, but these settings give {ours}. {advice}")
+                    yield contradictions.epoch(record.log_name, iteration, logged, ours)
 
-    def _against_indices(self, most: int) -> Iterator[Doubt]:
+    def _against_indices(self, most: int) -> Iterator[Finding]:
         folder = self.record.indices_folder
         if not folder or self.config[shared.RECOMPUTE]:
             return
@@ -242,26 +234,18 @@ class ShuffleLoader(Loader):
                 if not batch or batch.unknown:
                     continue
                 if not np.isin(logged, self.dataset.instances(numbers(batch.positions))).all():
-                    what = f"lists other windows for iteration {iteration:,} than these settings"
-                    yield Doubt("order-mismatch", f"{path} {what} give")
+                    yield contradictions.logged_indices(path, iteration)
 
-    def assumptions(self) -> Iterator[Doubt]:
+    def assumptions(self) -> Iterator[Finding]:
         if self._recorded.only_a_config:
-            why = "with only a config, that the run was never resumed with changes"
-            yield Doubt("assumed", why, shared.JOB.flag, 1)
+            yield assumptions.never_resumed().taking(shared.JOB.flag, 1)
         elif not self._recorded.has_log and self.starts[-1].after:
-            why = f"no checkpoint covers iterations 1 to {self.starts[-1].after:,}, so they are "
-            yield Doubt("assumed", f"{why}shown with this job's settings", shared.JOB.flag, 1)
+            yield assumptions.no_checkpoint(self.starts[-1].after).taking(shared.JOB.flag, 1)
         if not self.config.states(shared.DATA_PARALLEL_SIZE):
-            why = "no source gives the ranks, which decide the order within a batch"
-            yield Doubt("assumed", why, shared.DATA_PARALLEL_SIZE.flag, 1)
+            yield assumptions.ranks_within_batch().taking(shared.DATA_PARALLEL_SIZE.flag, 1)
         if not self.epochs.sizes_confirmed and not self.overridden:
-            why = (
-                f"no fingerprint or stored order confirms that the "
-                f"{counted(len(self.files.paths), 'file')} and their sizes are as the run saw "
-                "them, and any other would change every batch"
-            )
-            yield Doubt("assumed", why, shared.DATA_PATH.flag, " ".join(self.files.paths))
+            paths = self.files.paths
+            yield assumptions.file_sizes(len(paths)).taking(shared.DATA_PATH.flag, " ".join(paths))
 
 
 class OlmoLoader(ShuffleLoader):
@@ -322,7 +306,7 @@ class OlmoLoader(ShuffleLoader):
         folders = self.record.order_folders
         return stored_orders.overwritten_order(folders, self.order, epochs, self.batch_size)
 
-    def assumptions(self) -> Iterator[Doubt]:
+    def assumptions(self) -> Iterator[Finding]:
         yield from super().assumptions()
         if shared.TRAINER_VERSION in self.config:
             return
@@ -332,8 +316,8 @@ class OlmoLoader(ShuffleLoader):
         goes_on = self.schedule.reach > self.epochs.length and self._duration().unit != EPOCHS
         is_open = goes_on and self._recorded.only_a_config
         if (resumed_late or is_open) and not any(epoch for _, epoch in self._stored_orders):
-            why = "no source names the release, and to 0.4 later epochs differ"
-            yield Doubt("assumed", why, shared.TRAINER_VERSION.flag, self.version)
+            reason = assumptions.release_of_later_epochs()
+            yield reason.taking(shared.TRAINER_VERSION.flag, self.version)
 
 
 class CoreLoader(ShuffleLoader):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from batchlens.corpus.token_file import TokenFile, TokenFormat
+from batchlens.findings.finding import Finding
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Record:
     logged_epochs: tuple[tuple[int, int], ...] = ()
     """The first and the last logged iteration of each epoch, each with the epoch."""
     logged_length: int | None = None
-    disagreements: tuple[str, ...] = ()
+    disagreements: tuple[Finding, ...] = ()
     """Between its log and its config."""
     ranks_in_a_row: int = 1
     ranks_per_copy: int = 1

@@ -12,6 +12,8 @@ from batchlens.config import settings as shared
 from batchlens.config.config import Config, Setting
 from batchlens.corpus.token_file import TokenFormat
 from batchlens.errors import MissingSetting
+from batchlens.findings import remarks
+from batchlens.findings.finding import Finding
 from batchlens.order.dataset import WeightedCorpus
 from batchlens.order.map_search import MapSearch
 from batchlens.plan.rules import DealtLayout, FileOrder, MicroBatchLayout, Packing, RankLayout
@@ -62,10 +64,10 @@ class _Family(Trainer):
     def plan(self) -> RunPlan:
         return replace(super().plan(), loader=self.loader, extra_tokens=0)
 
-    def _remarks(self) -> Iterator[str]:
+    def _remarks(self) -> Iterator[Finding]:
         for setting in _NO_EFFECT:
             if setting in self.config:
-                yield f"{setting.flag} has no effect in {self.name}."
+                yield remarks.no_effect(setting.flag, self.name)
 
     def _corpora(self, stream: str) -> list[WeightedCorpus]:
         if stream != "train":

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from batchlens.errors import SettingError, TrainerStops
+from batchlens.findings import contradictions
+from batchlens.findings.finding import Finding
 from batchlens.schedule.batch_schedule import Ending, IterationRange
 from batchlens.trainers.olmo.record import Counters, Start
 
@@ -36,7 +38,7 @@ class Walk:
     def __init__(self, epochs: Epochs, seq_length: int, trusts_starts: bool) -> None:
         self.ranges: list[IterationRange] = []
         self.ending: Ending | None = None
-        self.contradictions: list[str] = []
+        self.contradictions: list[Finding] = []
         self.iteration = self.consumed = 0
         self.epoch = epochs.first
         self.last_epoch: int | None = None
@@ -88,12 +90,10 @@ class Walk:
                 f"the config has fast_forward_batches: {start.fast_forward}, and where the job "
                 "began is not known. Name the run's folder, or a checkpoint that the job saved"
             )
-        if start.logged_entry not in (None, self._entry):
-            self._doubt = (
-                f"the log says that the job after iteration {start.after:,} began at entry "
-                f"{start.logged_entry:,} of the epoch, but these settings give {self._entry:,}"
-            )
-            self.contradictions.append(self._doubt)
+        if start.logged_entry is not None and start.logged_entry != self._entry:
+            finding = contradictions.first_entry(start.after, start.logged_entry, self._entry)
+            self.contradictions.append(finding)
+            self._doubt = finding.what
         if start.keeps_offset and start.after and self._entry:
             why = (
                 f"with persistent_workers, the job that resumed after iteration {start.after:,} "
@@ -177,19 +177,20 @@ class Walk:
         return not self.batches_left and (self.epoch + 1, 0) == (saved.epoch, saved.windows)
 
     def _refuse_stretch(self, saved: Counters) -> None:
-        ours = f"give entry {self._counter:,} of epoch {self.epoch:,}"
-        if self.iteration != saved.iteration:
-            ours = f"end the run at iteration {self.iteration:,}"
-        why = (
-            f"{saved.origin} was saved at entry {saved.windows:,} of epoch {saved.epoch:,}, but "
-            f"from {self._checked.origin} these settings {ours}. A job in between had other "
-            "settings"
-        )
         crosses_an_epoch = max(self.epoch, saved.epoch) > self._checked.epoch
-        if crosses_an_epoch and not self._epochs.sizes_confirmed:
-            why += ", or a file is missing or cut"
+        doubts_sizes = crosses_an_epoch and not self._epochs.sizes_confirmed
+        finding = contradictions.saved_entry(
+            saved.origin,
+            (saved.windows, saved.epoch),
+            since=self._checked.origin,
+            ours=(self._counter, self.epoch),
+            ends_at=None if self.iteration == saved.iteration else self.iteration,
+            doubts_sizes=doubts_sizes,
+        )
+        self.contradictions.append(finding)
+        why = finding.what
+        if doubts_sizes:
             self._lasting_doubt = why
-        self.contradictions.append(why)
         self._relabel(None, why)
         self._relabel(self._doubt, why)
         self.refuse_until(saved.iteration, why)

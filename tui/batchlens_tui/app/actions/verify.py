@@ -3,19 +3,19 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import starmap
+from pathlib import Path
 from time import monotonic
 
-from batchlens.analysis.findings import Finding
 from batchlens.analysis.verify import Verification, verify
 from batchlens.errors import Cancelled, explain
+from batchlens.findings.finding import Finding
 from batchlens.run.run import Run
 from batchlens.sources.inputs import Inputs
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.actions.documents import open_document
 from batchlens_tui.app.model.corpora import Corpora
 from batchlens_tui.app.model.dialogs import Line, Report
-from batchlens_tui.app.model.findings import lines_of, marked_warnings
+from batchlens_tui.app.model.findings import lines_of, notices_of
 from batchlens_tui.app.model.view import Place
 from batchlens_tui.app.state import BATCH, CORPORA
 from batchlens_tui.reports.corpora import rows_of, shares_of
@@ -96,32 +96,39 @@ def browse(context: Context) -> None:
     """Open the documents of the corpus under the cursor."""
     state = context.state
     if state.corpora and state.corpus:
-        _go(context, state.corpora.run, Finding("", "", state.corpus))
+        _go_to_document(context, state.corpora.run, state.corpus, 0)
 
 
 def way_to(context: Context, run: Run, finding: Finding) -> Callable[[], None] | None:
-    if finding.corpus or finding.iteration:
-        return partial(_go, context, run, finding)
+    if finding.iteration:
+        return partial(_go_to_iteration, context, run, finding.iteration)
+    if finding.corpus:
+        first = next(iter(finding.documents), 0)
+        return partial(_go_to_document, context, run, finding.corpus, first)
     return None
 
 
-def _go(context: Context, run: Run, finding: Finding) -> None:
-    state, workspace = context.state, context.workspace
-    if finding.corpus and run.config.token_format:  # No index lists its documents.
-        open_document(context, finding.corpus, next(iter(finding.documents), 0))
+def _go_to_iteration(context: Context, run: Run, iteration: int) -> None:
+    workspace = context.workspace
+    _go(
+        context,
+        lambda: workspace.view_of(run.segment_at(iteration), "train").at_iteration(iteration),
+    )
+
+
+def _go_to_document(context: Context, run: Run, corpus: Path, document: int) -> None:
+    if run.config.token_format:  # No index lists its documents.
+        open_document(context, corpus, document)
         return
+    workspace = context.workspace
+    _go(context, lambda: workspace.documents_of(run.segment, corpus).at_sample(document))
 
-    def locate() -> Place:
-        if finding.iteration or not finding.corpus:
-            iteration = finding.iteration or 1
-            return workspace.view_of(run.segment_at(iteration), "train").at_iteration(iteration)
-        documents = workspace.documents_of(run.segment, finding.corpus)
-        return documents.at_sample(next(iter(finding.documents), 0))
 
+def _go(context: Context, locate: Callable[[], Place]) -> None:
     def arrive(place: Place) -> None:
-        with state.together():
+        with context.state.together():
             context.jump_to_window(place, tab=BATCH)
-            state.panel = "batch"
+            context.state.panel = "batch"
 
     context.reader.submit("go", locate, arrive, context.fail)
 
@@ -143,7 +150,6 @@ def show_trust(context: Context) -> None:
     lines = [Line(" · ".join(view.head.facts), "strong"), Line(f"Order: {found.phrase}.")]
     if found.lacks_corpus:
         lines += [Line(f"✗ {found.lacks_corpus}", "bad")]
-    lines += starmap(Line, marked_warnings(found))
-    lines += [Line(notice, "warn") for notice in view.notices]
+    lines += notices_of(view)
     lines += map(Line, ["", *(found.notes or ["Nothing was assumed that could change a window."])])
     context.ask(Report("How far to trust this", lines))

@@ -1,10 +1,11 @@
-"""What `verify` found, as lines of a report."""
+"""Findings, as lines of a report or of the header."""
 
 from collections.abc import Callable, Iterable, Iterator
 
-from batchlens.analysis.findings import ERROR, Finding
-from batchlens.analysis.provenance import Provenance
+from batchlens.findings.codes import ERROR
+from batchlens.findings.finding import Finding
 from batchlens_tui.app.model.dialogs import Line
+from batchlens_tui.app.model.view import View
 
 WayTo = Callable[[Finding], Callable[[], object] | None]
 
@@ -18,9 +19,17 @@ def lines_of(findings: Iterable[Finding], way_to: WayTo) -> Iterator[Line]:
         yield Line()
 
 
-def marked_warnings(trust: Provenance) -> list[tuple[str, str]]:
-    """Return each warning with its look. Only a contradiction gets a cross."""
-    return [
-        (f"✗ {warning}", "bad") if warning in trust.contradictions else (f"⚠ {warning}", "warn")
-        for warning in trust.warnings
-    ]
+def notices_of(view: View) -> list[Line]:
+    """Return what to know of a view. Only a contradiction gets a cross."""
+    trust = view.provenance
+    lines = [Line(f"✗ {finding.what}", "bad") for finding in trust.contradictions]
+    lines += [Line(f"⚠ {caution}", "warn") for caution in trust.cautions]
+    remarks = trust.remarks
+    if view.text_problem:
+        remarks.append(view.text_problem)
+    elif not view.vocabulary:
+        remarks.append("Showing ids. For text, press o and name a tokenizer.")
+    if view.why_no_iterations is not None:
+        why = view.why_no_iterations
+        remarks.append(f"Browsing by sample id. {why}. Press o for the settings.")
+    return lines + [Line(remark, "warn") for remark in remarks]

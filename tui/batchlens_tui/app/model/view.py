@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from batchlens.analysis.provenance import Provenance, provenance_of
+from batchlens.analysis.provenance.cautions import remark_on_restart
 from batchlens.analysis.summary import Headline, headline
 from batchlens.analysis.verify.corpus_checks import is_odd_window_length
 from batchlens.common.arrays import Ints, ints, pieces
@@ -37,11 +38,12 @@ class View:
     provenance: Provenance
     vocabulary: Vocabulary | None
     legend: Legend
-    notices: list[str] = field(default_factory=list)
     schedule: BatchSchedule | None = None
     length: int = 0
     eod_id: int | None = None
     eod_inferred: bool = False
+    text_problem: str | None = None
+    why_no_iterations: Missing | None = None
 
     @staticmethod
     def open(segment: Segment, stream_name: str | None = None) -> "View":
@@ -51,12 +53,9 @@ class View:
         provenance = provenance_of(segment, stream.name)
         head = headline(segment)
         view = View(segment, stream, head, provenance, run.text.vocabulary, Legend.of(run))
-        view.notices = [*head.remarks, *filter(None, [run.text.problem])]
         if segment.change:
-            restart = f"A restart at iteration {segment.change.iteration:,}"
-            view.notices.append(f"{restart} changed {segment.change.what}: this is the new order.")
-        if not (view.vocabulary or run.text.problem):
-            view.notices.append("Showing ids. For text, press o and name a tokenizer.")
+            provenance.findings.append(remark_on_restart(segment.change))
+        view.text_problem = run.text.problem
         view.eod_id = run.text.eod_id
         view.schedule = stream.known_schedule
         need(segment.plan.undecided)
@@ -73,13 +72,16 @@ class View:
             view.schedule = view.schedule.until(past_the_data - 1)
         if not view.schedule or not view.schedule.ranges:
             view.schedule = None
-            view.notices += view._why_no_iterations()
+            view.why_no_iterations = view._missing_for_iterations()
         return view
 
-    def _why_no_iterations(self) -> list[str]:
-        causes = self.stream.schedule_or_missing, self.stream.sampler_or_missing
-        why = [] if self.of_documents else [c for c in causes if isinstance(c, Missing)]
-        return [f"Browsing by sample id. {cause}. Press o for the settings." for cause in why[:1]]
+    def _missing_for_iterations(self) -> Missing | None:
+        if self.of_documents:
+            return None
+        for needed in (self.stream.schedule_or_missing, self.stream.sampler_or_missing):
+            if isinstance(needed, Missing):
+                return needed
+        return None
 
     @property
     def run(self) -> Run:

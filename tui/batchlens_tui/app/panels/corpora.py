@@ -94,13 +94,14 @@ class CorporaTable(Chooser):
         mark = "● " if row.prefix in self._state.marked else "■ "
         name = fitted(legend.name_within(row.prefix, self._name_width), self._name_width)
         figures = "".join(c.cell(row).rjust(self._width_of(c)) for c in self._columns)
-        style = "bad" if row.has_errors else "warn" if row.findings else "good"
-        style = style if row.checked or row.findings else "quiet"
+        style = "good" if row.checked else "quiet"
+        if row.findings:
+            style = "bad" if row.has_errors else "warn"
         room = self.size.width - self._name_width - len(figures) - 4
         status: Row = [(fitted(row.status, room), style)]
         if row.findings and room >= _STATUS + _LEAST_FOR_REASON:
-            code, reason = f"{row.status:<{_STATUS}} ", row.findings[0].what
-            reason = escape(reason.removeprefix(f"{row.prefix}: "))
+            code = f"{row.status:<{_STATUS}} "
+            reason = escape(row.findings[0].sentence)
             status = [(code, style), (fitted(reason, room - len(code)), "quiet")]
         return [(mark, legend.style(row.prefix)), (f"{name}{figures}  ", ""), *status]
 

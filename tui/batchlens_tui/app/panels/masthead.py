@@ -11,7 +11,7 @@ from textual import events
 from batchlens.analysis.provenance import MAPS, MATCHES_LOG, RECOMPUTED, Provenance
 from batchlens.common.escapes import escape
 from batchlens.common.phrases import counted
-from batchlens_tui.app.model.findings import marked_warnings
+from batchlens_tui.app.model.findings import notices_of
 from batchlens_tui.app.model.pair import SharedBatch
 from batchlens_tui.app.model.rows import Row, cut, dotted, width_of
 from batchlens_tui.app.model.run_names import run_name
@@ -165,8 +165,7 @@ class Masthead(Drawn):
             notices.append((f"{rollback_remark(log, log.chosen)}. J lists the jobs.", "warn", "J"))
         if state.frame and state.tab != CORPORA:
             view = state.frame.request.place.view
-            notices += [(text, style, "a") for text, style in marked_warnings(view.provenance)]
-            notices += [(notice, "warn", "a") for notice in view.notices]
+            notices += [(line.text, line.style, "a") for line in notices_of(view)]
         width = max(20, self.size.width - 2)
         lines = []
         for text, style, key in dict.fromkeys(notices):

@@ -17,6 +17,8 @@ import numpy as np
 
 from batchlens.config import settings as shared
 from batchlens.config.config import Setting
+from batchlens.findings import contradictions
+from batchlens.findings.finding import Finding
 from batchlens.sources.logs.job_tree import link
 from batchlens.sources.logs.logged_job import LoggedJob
 from batchlens.trainers.olmo import settings as own
@@ -312,7 +314,7 @@ def _describe(job: Job) -> None:
     logged.lines = logged.lines.select(~skipped)  # A skipped step is announced like any other.
 
 
-def disagreements(job: Job) -> tuple[str, ...]:
+def disagreements(job: Job) -> tuple[Finding, ...]:
     """Return what the config that a job printed says otherwise than its config file."""
     if not job.printed:
         return ()
@@ -326,8 +328,6 @@ def disagreements(job: Job) -> tuple[str, ...]:
         for config in (job.printed, job.config):
             values.append([PurePath(word).name for word in config.words.get(setting.name, ())])
         if all(values) and values[0] != values[1]:
-            found.append(
-                f"{job.printed.origin} and {job.config.origin} differ in {setting.name}. Name only "
-                "sources of one run"
-            )
+            origins = job.printed.origin, job.config.origin
+            found.append(contradictions.printed_config(*origins, setting.name))
     return tuple(found)

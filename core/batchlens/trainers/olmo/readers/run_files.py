@@ -216,7 +216,9 @@ class RunFiles:
             assert jobs[0].logged.settings
             source.values, source.recorded = jobs[0].logged.settings
             for folder, saved in self.checkpoints.items():
-                source.checkpoint = Checkpoint(folder, saved.iteration, None)
+                source.checkpoint = Checkpoint(
+                    folder, saved.iteration, None, hides_earlier_jobs=False
+                )
         steps = (f for f in self.checkpoints if readers.STEP_FOLDER.fullmatch(f.name))
         source.save_folder = next((folder.parent for folder in steps), None)
         for home in self.homes:

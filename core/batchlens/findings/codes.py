@@ -1,16 +1,11 @@
-"""Every doubt about a run or its data: each code with its severity, its effect and its remedy.
+"""The codes of findings, each with its severity, its effect and its remedy."""
 
-The app's header, `info`, `verify` and the warnings of other commands filter one list of these.
-"""
-
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from batchlens.corpus.repair import repair_command
 
-ERROR, WARNING, ASSUMPTION = "error", "warning", "assumption"
-_WORDS_SHOWN = 4  # A data path may have thousands.
+ERROR, WARNING, ASSUMPTION, REMARK = "error", "warning", "assumption", "remark"
 
 
 class Meaning(NamedTuple):
@@ -180,55 +175,7 @@ _DOUBTS = {
     CAUTION: Meaning(WARNING, "", ""),
     ASSUMED: Meaning(ASSUMPTION, "", ""),
     UNKNOWN_FLAG: Meaning(ASSUMPTION, "", ""),
+    REMARK: Meaning(REMARK, "", ""),
 }
 """These limit how far the windows can be trusted, and are no fault of the run's."""
-_MEANINGS = CODES | _DOUBTS
-
-
-@dataclass(frozen=True)
-class Finding:
-    code: str
-    what: str
-    corpus: Path | None = None
-    documents: tuple[int, ...] = ()
-    """The first examples."""
-    count: int | None = None
-    iteration: int | None = None
-    remedy: str | None = None
-    """Advice for this case, in place of the code's."""
-    job: int | None = None
-    flag: str | None = None
-    value: object = None
-    """What was assumed for the flag."""
-
-    @property
-    def severity(self) -> str:
-        return _MEANINGS[self.code].severity
-
-    @property
-    def effect(self) -> str:
-        return _MEANINGS[self.code].effect
-
-    @property
-    def advice(self) -> str:
-        advice = self.remedy or _MEANINGS[self.code].advice
-        if self.corpus:
-            return advice.replace(REPAIR_COMMAND, repair_command(self.corpus))
-        return advice
-
-    @property
-    def message(self) -> str:
-        return f"{self.what.rstrip('.')}. {self.effect} {self.advice}"
-
-    @property
-    def assumed(self) -> str:
-        """The words that state an assumption outright, cut short if they are many."""
-        words = str(self.value).split()
-        if len(words) > _WORDS_SHOWN:
-            words[_WORDS_SHOWN:] = ["…"]
-        job = ["--job", str(self.job)] if self.job else []
-        return " ".join([*job, str(self.flag), *words])
-
-
-def assumption(flag: str, value: object, why: str, job: int | None = None) -> Finding:
-    return Finding(ASSUMED, why, flag=flag, value=value, job=job)
+MEANINGS = CODES | _DOUBTS
