@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 from batchlens.errors import DataError
-from batchlens.sources.shell.interpreter import Interpreter
+from batchlens.sources.shell.interpreter import follow_script
 from batchlens.sources.shell.state import UNKNOWN, State
 from generated_scripts import NAMES, SHOWN, generated
 
@@ -20,9 +20,8 @@ def by_bash(script):
 
 def by_us(script):
     Path("run.sh").write_text(f"{script}show {' '.join(SHOWN)}\n")
-    walker = Interpreter(State(""))
     try:
-        walker.run_script(Path("run.sh"), ARGUMENTS)
+        walker = follow_script(Path("run.sh"), ARGUMENTS, State(""))
     except DataError:
         return []
     return next((words[1:] for words in walker.commands if words[:1] == ["show"]), [])

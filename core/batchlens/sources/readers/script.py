@@ -61,7 +61,7 @@ def _follow(
     paths: list[Path], options: ReadOptions, doubts_caller: bool
 ) -> tuple[SourceConfig, bool]:
     """Return what the scripts say, and whether they took a variable to be unset."""
-    from batchlens.sources.shell.interpreter import Interpreter  # It loads tree-sitter.
+    from batchlens.sources.shell.interpreter import follow_script  # It loads tree-sitter.
 
     source = SourceConfig(lacks_ranks=paths[0].name)
     trusted_caller = False
@@ -69,9 +69,8 @@ def _follow(
         source.lies_at(path)
         files = Files([Path(), *source.folders], options.moves, [path])
         state = State("", files=files, doubts_caller=doubts_caller)
-        walker = Interpreter(state)
         try:
-            walker.run_script(path, options.script_arguments)
+            walker = follow_script(path, options.script_arguments, state)
         except RecursionError:
             raise DataError(f"{path} is nested too deeply. Give the run's log or flags") from None
         source.folders = files.folders

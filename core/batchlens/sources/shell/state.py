@@ -19,6 +19,7 @@ UNKNOWN = re.compile("\ue000(\\d{1,9})\ue001")
 """Marks a part of a string that cannot be known. Copies of the string keep the marker."""
 ON = "on"
 """The value of an attribute that certainly holds."""
+ALLEXPORT = "option allexport"
 _STEP_BYTES = 4096
 _BLANKS = " \t\n"
 _SET_BY_BASH = re.compile(
@@ -194,12 +195,17 @@ class State:
         if self.variables.get(f"opaque {name}"):
             self.give_up(name, f"${name} is declared in a way that is not followed")
             return
-        if isinstance(value, str) and isinstance(old := self.variables.get(name), list):
+        old = self.variables.get(name)
+        if isinstance(value, str) and isinstance(old, list):
             value = [value, *filter(None, [self.miscounted(old[:1])]), *old[1:]]
         self.variables[name] = value
-        exports = self.variables.get("option allexport")
+        exports = self.variables.get(ALLEXPORT)
         if exports and not self.has("export", name):
             self.variables[f"export {name}"] = exports
+
+    def export(self, name: str, value: Value | None) -> None:
+        self.variables[name] = value
+        self.variables[f"export {name}"] = ON
 
     def give_up(self, name: str, why: str) -> None:
         """Make a variable unknown, with all its items."""
@@ -214,7 +220,9 @@ class State:
     def has(self, attribute: str, name: str) -> bool | None:
         """Return whether a variable has an attribute, or None if that depends on a branch."""
         value = self.variables.get(f"{attribute} {name}")
-        return True if value == ON else None if value else False
+        if value == ON:
+            return True
+        return None if value else False
 
     def outline(self, name: str) -> str:
         """Return a variable as text that is the same for any two markers of one kind."""
