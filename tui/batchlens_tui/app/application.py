@@ -22,6 +22,7 @@ from batchlens_tui.app.filters import AsciiOnly, Harmless
 from batchlens_tui.app.loader import Loader
 from batchlens_tui.app.model.dialogs import Choice, Form, Menu, Prompt, Report
 from batchlens_tui.app.model.run_names import run_name
+from batchlens_tui.app.panels.canvas import NAMED_STYLES
 from batchlens_tui.app.panels.status import StatusBar
 from batchlens_tui.app.screens.browser import Browser
 from batchlens_tui.app.screens.menu import MenuDialog
@@ -100,6 +101,7 @@ class _AppContext(Context):
 class Batchlens(App[None]):
     CSS_PATH = "app.tcss"
     TITLE = "batchlens"
+    COMPONENT_CLASSES: ClassVar[set[str]] = NAMED_STYLES
     ENABLE_COMMAND_PALETTE: ClassVar[bool] = False
     ALLOW_SELECT: ClassVar[bool] = False
     _alert = ""

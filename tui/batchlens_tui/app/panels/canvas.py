@@ -24,6 +24,8 @@ _STYLES = [
     *("cursor", "tab", "valid", "other", "pointer", "pointed-at"),
     *(f"{side}corpus-{number}" for side in ("", "on-") for number in range(COLOURS)),
 ]
+NAMED_STYLES = {f"style--{style}" for style in _STYLES}
+"""The app's component classes. On each widget, they would be worked out again at every focus."""
 _BESIDE_TITLE = 6  # The corners, and a dash and a blank on each side.
 
 
@@ -76,8 +78,6 @@ def wrapped(text: str, width: int, most_lines: int | None = None) -> list[str]:
 
 
 class Drawn(Widget):
-    COMPONENT_CLASSES: ClassVar[set[str]] = {f"style--{style}" for style in _STYLES}
-
     def __init__(self) -> None:
         super().__init__()
         self._on_screen: dict[int, Row] = {}
@@ -106,10 +106,10 @@ class Drawn(Widget):
 
     def _named_style(self, names: str) -> Style:
         if names not in self._named_styles:
-            own = (
-                self.get_component_rich_style(f"style--{n}", partial=True) for n in names.split()
-            )
-            self._named_styles[names] = sum(own, self.rich_style)
+            style = self.rich_style
+            for name in names.split():
+                style += self.app.get_component_styles(f"style--{name}").partial_rich_style
+            self._named_styles[names] = style
         return self._named_styles[names]
 
 

@@ -31,9 +31,8 @@ from batchlens_tui.app.panels.status import StatusBar
 from batchlens_tui.app.panels.timeline import TimelinePanel
 from batchlens_tui.app.state import BATCH, CORPORA, DOCUMENT, HEADER, TIMELINE, State
 
-_KEYS = list(
-    dict.fromkeys(k for action in table.ACTIONS if action.run for k in action.keys.split())
-)
+_ALL_KEYS = " ".join(action.keys for action in table.ACTIONS if action.run)
+_KEYS = list(dict.fromkeys(_ALL_KEYS.split()))
 _KEY_NAMES = {"→": "right", "←": "left", "Esc": "escape"}
 
 
@@ -165,9 +164,11 @@ class Browser(Screen[None]):
         self._arranged = wanted
         for tab, view in self._views.items():
             view.display = tab == state.tab
+        classes = {}
         for name in self.batch_view.panels:
-            self.set_class(self._filled and name == state.panel, f"-only-{name}")
-            self.set_class(name == state.panel, f"-in-{name}")
+            classes[f"-in-{name}"] = name == state.panel
+            classes[f"-only-{name}"] = self._filled and name == state.panel
+        self.update_classes(classes)
         panels: dict[str, Widget] = {**self.batch_view.panels, HEADER: self.masthead}
         focused = {BATCH: panels[state.panel], CORPORA: self.corpora.table}
         self.set_focus(focused.get(state.tab, self._views[state.tab]))
