@@ -17,6 +17,7 @@ from batchlens.sources.checkpoints.torch_file import is_torch_file
 from batchlens.sources.flags import is_launcher
 from batchlens.sources.folders.folder import Folder
 from batchlens.sources.folders.records import is_named_like_a_log
+from batchlens.sources.logs.training_log import TrainingLog
 from batchlens.sources.readers import (
     bridge_config,
     checkpoint,
@@ -82,14 +83,27 @@ def read_sources(words: Sequence[str], options: ReadOptions) -> list[SourceConfi
             if log.read not in kinds or not is_named_like_a_log(path.parent, path.name):
                 raise error_of_file
             kinds[log.read].append(path)
-        options = replace(options, new_logs=partial(_new_logs, folders))
+        new_logs = partial(_new_logs, folders)
+        options = replace(options, new_logs=new_logs, logs_begun=_logs_begun(folders))
         return [reader(paths, options) for reader, paths in kinds.items()]
     except OSError as error:
         raise DataError(explain(error)) from error
 
 
+def _logs_begun(folders: list[Folder]) -> dict[Path, TrainingLog]:
+    begun: dict[Path, TrainingLog] = {}
+    for folder in folders:
+        if folder.own_run:
+            begun.update(folder.own_run.logs_begun)
+    return begun
+
+
 def _new_logs(folders: list[Folder]) -> list[Path]:
-    return [path for folder in folders if folder.own_run for path in folder.new_logs()]
+    paths = []
+    for folder in folders:
+        if folder.own_run:
+            paths += folder.new_logs()
+    return paths
 
 
 def check_sources(words: Sequence[str]) -> None:

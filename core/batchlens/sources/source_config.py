@@ -1,6 +1,6 @@
 """What one source says."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -112,6 +112,8 @@ class ReadOptions:
     script_arguments: tuple[str, ...] | None = None
     new_logs: Callable[[], list[Path]] = list
     """Lists the logs that the run's folders have gained."""
+    logs_begun: Mapping[Path, TrainingLog] = field(default_factory=dict)
+    """What was read of each log to sort its folder into runs."""
 
     @staticmethod
     def of(flags: SourceConfig, quickly: bool) -> "ReadOptions":
@@ -137,6 +139,7 @@ class FoundRun:
     parts: tuple[tuple[Reader, Path], ...]
     sources: tuple[str, ...]
     """The words that open it."""
+    logs_begun: Mapping[Path, TrainingLog] = field(compare=False)
 
 
 def as_words(value: object) -> tuple[str, ...]:

@@ -6,8 +6,9 @@ that disagree on the seed must meet, so that the user sees the contradiction.
 
 import os
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import chain, product
 from pathlib import Path, PurePath
 
 from batchlens.common.phrases import counted
@@ -51,20 +52,26 @@ def runs_of(folder: Path, records: list[Record]) -> list[FoundRun]:
         groups = _joined_if_moved(_grouped(_examined(folder, records), len(folder.parts)))
     runs = []
     for group in groups:
-        own = sorted((clues.record for clues in group), key=lambda r: _KINDS.index(r.kind))
-        home = Path(os.path.commonpath([record.path for record in own]))
-        others = (clues.record.path for other in groups if other is not group for clues in other)
-        shared = any(path.is_relative_to(home) for path in others)
-        name = os.path.relpath(own[-1].path if shared else home, folder)
-        kinds = Counter(record.noun or record.kind for record in reversed(own))
-        run = FoundRun(
-            name=folder.absolute().name if name == "." else name,
-            made_of=", ".join(counted(count, kind) for kind, count in kinds.items()),
-            parts=tuple((record.read, record.path) for record in own),
-            sources=tuple(map(str, _sources(own, folder) if shared else [home])),
-        )
-        runs.append(run)
+        others = chain.from_iterable(other for other in groups if other is not group)
+        runs.append(_run_of(group, others, folder))
     return sorted(runs, key=lambda run: run.name)
+
+
+def _run_of(group: Group, others: Iterable[_Clues], folder: Path) -> FoundRun:
+    own = sorted((clues.record for clues in group), key=lambda record: _KINDS.index(record.kind))
+    home = Path(os.path.commonpath([record.path for record in own]))
+    sources = [home]
+    if any(clues.record.path.is_relative_to(home) for clues in others):
+        home = own[-1].path
+        sources = _sources(own, folder)
+    name = os.path.relpath(home, folder)
+    if name == ".":
+        name = folder.absolute().name
+    kinds = Counter(record.noun or record.kind for record in reversed(own))
+    made_of = ", ".join(counted(count, kind) for kind, count in kinds.items())
+    parts = tuple((record.read, record.path) for record in own)
+    begun = {clues.record.path: clues.log for clues in group if clues.log}
+    return FoundRun(name, made_of, parts, tuple(map(str, sources)), begun)
 
 
 def _sources(records: list[Record], folder: Path) -> list[Path]:
@@ -181,8 +188,11 @@ def _goes_on(earlier: Group, later: Group) -> bool:
 
 
 def _jobs_of(group: Group) -> list[LoggedJob]:
-    logs = (clues.log for clues in group if clues.record.kind == LOG)
-    return [job for log in logs if log for job in log.jobs]
+    jobs: list[LoggedJob] = []
+    for clues in group:
+        if clues.log and clues.record.kind == LOG:
+            jobs += clues.log.jobs
+    return jobs
 
 
 def _names(one: _Clues, other: _Clues) -> bool:

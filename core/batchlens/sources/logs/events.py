@@ -7,8 +7,8 @@ from typing import Any
 
 from batchlens.common.arrays import Ints
 from batchlens.sources.logs import failures
-from batchlens.sources.logs.iteration_lines import measure
 from batchlens.sources.logs.logged_job import LoggedJob
+from batchlens.sources.logs.printed_numbers import measure
 from batchlens.sources.logs.setup import python_in
 from batchlens.trainers.base import CLOSING_ON_SET
 
@@ -103,17 +103,20 @@ class Events:
         """Take in text that follows the line of iteration `after`."""
         lines: dict[int, bytes] = {}
         for phrase in phrases:
-            end = 0
-            while (place := text.find(phrase, end)) >= 0:
+            place = text.find(phrase)
+            while place >= 0:
                 start = text.rfind(b"\n", 0, place) + 1
                 end = text.find(b"\n", place) + 1 or len(text)
                 lines[start] = text[start:end]
+                place = text.find(phrase, end)
         for start in sorted(lines):
             self._read_line(lines[start], after)
 
     def read_carried(self, iterations: Ints, losses: Sequence[bytes]) -> None:
         """NeMo prints an evaluation's loss only on the iteration lines that follow it."""
-        for iteration, loss in zip(iterations.tolist() if losses else (), losses, strict=True):
+        if not losses:
+            return
+        for iteration, loss in zip(iterations.tolist(), losses, strict=True):
             if loss and iteration - 1 in self.evaluated_after:
                 self.validation.setdefault(iteration - 1, measure(loss))
 

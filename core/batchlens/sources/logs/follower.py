@@ -1,7 +1,7 @@
 """Reading the logs of a run, once or again and again while they grow."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from batchlens.errors import DataError
@@ -15,30 +15,44 @@ Listing = Callable[[], Iterable[Path]]
 
 
 def read_logs(
-    paths: list[Path], beginning_only: bool = False, newcomers: Listing = list
+    paths: list[Path],
+    beginning_only: bool = False,
+    newcomers: Listing = list,
+    begun: Mapping[Path, TrainingLog] | None = None,
 ) -> TrainingLog:
     """Return the logs as they stand. The result's `follower` goes on from there."""
-    return LogFollower(paths, newcomers).read_as_finished(beginning_only)
+    return LogFollower(paths, newcomers, begun).read_as_finished(beginning_only)
 
 
 class LogFollower:
     """Reads each byte of some logs once. Use it from one thread at a time.
 
     `newcomers` is asked at every later look for the files of jobs that have begun since.
+    `begun` has files that were read alone. This takes over from their followers.
     """
 
-    def __init__(self, paths: Iterable[Path], newcomers: Listing = list) -> None:
+    def __init__(
+        self,
+        paths: Iterable[Path],
+        newcomers: Listing = list,
+        begun: Mapping[Path, TrainingLog] | None = None,
+    ) -> None:
         self._files: list[tuple[log_file.LogFile, FileReader]] = []
         self._real_paths: set[str] = set()
         self._newcomers = newcomers
         self._has_news = False  # Kept here, so that a cancelled read loses nothing.
-        self._add(paths)
+        self._add(paths, begun or {})
 
-    def _add(self, paths: Iterable[Path]) -> None:
+    def _add(self, paths: Iterable[Path], begun: Mapping[Path, TrainingLog]) -> None:
         for path in paths:
             real = os.path.realpath(path)
-            if real not in self._real_paths:
-                self._real_paths.add(real)
+            if real in self._real_paths:
+                continue
+            self._real_paths.add(real)
+            earlier = begun[path].follower if path in begun else None
+            if isinstance(earlier, LogFollower):
+                self._files += earlier._files
+            else:
                 self._files.append((log_file.LogFile(path), FileReader(path)))
 
     def read(self) -> TrainingLog:
@@ -63,7 +77,7 @@ class LogFollower:
         return self._log(readers, complete)
 
     def _catch_up(self) -> None:
-        self._add(self._newcomers())
+        self._add(self._newcomers(), {})
         for file, reader in self._files:
             self._advance(file, reader)
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batchlens.common.arrays import Array
 from batchlens.sources.logs import nemo_lines
 from batchlens.sources.logs.lines import Lines
+from batchlens.sources.logs.printed_numbers import counts, measures
 
 ITERATION = re.compile(rb"iteration[ =] *\d{1,15}/ *(?P<total>\d{1,15}) \|")
 # A value counts only with the bar after it: the line may have been cut inside the number.
@@ -21,7 +21,7 @@ _LINE = re.compile(
     rb"(?:(?:\| consumed[ _]tokens[:=] *\d{1,18} |)"
     rb"\| elapsed[ _]time[ _]per[ _]iteration(?: \(|_)(m?)s\)?" + _VALUE + rb"|)"
     rb"(?:(?=(?:\||.{0,80}\||.*\|) learning[ _]rate" + _VALUE + rb")|)"
-    rb"(?:(?:.{0,140}lm|.*lm)[ _-]loss" + _VALUE + rb"|(?=(.*))|)"
+    rb"(?:(?:.{0,64}lm|.{0,140}lm|.*lm)[ _-]loss" + _VALUE + rb"|(?=(.*))|)"
     rb"(?:(?:\||.{0,32}\||.*\|) grad[ _]norm" + _VALUE + rb"|)"
     rb".*\|"
 )
@@ -90,16 +90,19 @@ def _parse(text: bytes) -> Parsed:
     )
     if not iteration:
         return Parsed(Lines.joined([]), others, False)
-    losses = _measures(loss)
+    losses = measures(loss)
     if any(lossless):
         losses[[bool(fields) and _hides_nan(fields) for fields in lossless]] = np.inf
-    seconds = _measures(elapsed)
-    seconds[np.fromiter(map(bool, milli), bool, len(milli))] /= 1000
-    iterations, norms = _counts(iteration), _measures(gradient)
+    seconds = measures(elapsed)
+    if all(milli):
+        seconds /= 1000
+    elif any(milli):
+        seconds[list(map(bool, milli))] /= 1000
+    iterations, norms = counts(iteration), measures(gradient)
     if np.isinf(norms).any():  # The norm of a step that overflowed and was skipped is no fault.
-        skipped = np.isin(iterations, _counts(_WITH_OVERFLOWS.findall(text) or [b"-1"]))
+        skipped = np.isin(iterations, counts(_WITH_OVERFLOWS.findall(text) or [b"-1"]))
         norms[skipped & np.isinf(norms)] = np.nan
-    lines = Lines(iterations, _counts(consumed), losses, norms, _measures(rate), seconds)
+    lines = Lines(iterations, counts(consumed), losses, norms, measures(rate), seconds)
     return Parsed(lines, others, any(loss))
 
 
@@ -107,8 +110,8 @@ def _parse_nemo(text: bytes) -> Parsed:
     others, step, consumed, loss, gradient, rate, seconds, validation = nemo_lines.columns(text)
     if not step:
         return Parsed(Lines.joined([]), others, False)
-    measures = map(_measures, (loss, gradient, rate, seconds))
-    lines = Lines(_counts(step) + 1, _counts(consumed), *measures)
+    figures = map(measures, (loss, gradient, rate, seconds))
+    lines = Lines(counts(step) + 1, counts(consumed), *figures)
     return Parsed(lines, others, any(loss), validation)
 
 
@@ -122,32 +125,6 @@ def _hides_nan(fields: bytes) -> bool:
     if overflows:
         return overflows[1] == b"0"
     return bool(_NAN_GRADIENT.search(fields))
-
-
-def _counts(words: Sequence[bytes]) -> Array:
-    known = words if all(words) else [word or b"-1" for word in words]
-    return np.fromstring(b" ".join(known), np.int64, sep=" ")
-
-
-def _measures(words: Sequence[bytes]) -> Array:
-    if not any(words):
-        return np.full(len(words), np.nan, np.float32)
-    try:
-        values = np.fromiter(map(float, words), np.float64, len(words))
-        values[np.isnan(values)] = np.inf
-    except (TypeError, ValueError):
-        values = np.array([measure(word) if word else np.nan for word in words])
-    with np.errstate(over="ignore"):
-        return values.astype(np.float32)
-
-
-def measure(word: bytes) -> float:
-    """Return a printed number: infinite for a printed NaN, and NaN for what is no number."""
-    try:
-        value = float(word)
-    except ValueError:
-        return np.nan
-    return np.inf if np.isnan(value) else value
 
 
 class GrowingLines:

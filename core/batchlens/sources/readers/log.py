@@ -36,7 +36,7 @@ def recognises(path: Path, head: str) -> bool:
 def read(paths: list[Path], options: ReadOptions) -> SourceConfig:
     from batchlens.sources.logs.follower import read_logs  # Most commands are given no log.
 
-    log = read_logs(paths, options.quickly, options.new_logs)
+    log = read_logs(paths, options.quickly, options.new_logs, options.logs_begun)
     source = SourceConfig(log=log)
     if any(map(dialects.writer_of, log.jobs)):  # These have no row for the ranks.
         source.lacks_ranks = paths[0].name

@@ -23,10 +23,13 @@ _CORE_KEY = re.compile(r"""_CLASS_["']?\s*:\s*["']?olmo_core\.|["']data_loader["
 _LOG_LINE = re.compile(
     r"\bolmo(?:_core)?\.[a-z_.]+:\d+[\t ,]|\[step=\d+/\d+,epoch=|TrainConfig\(run_name="
 )
+_LOG_WORDS = ("olmo", "[step=", "TrainConfig(")  # Much quicker to look for.
 
 
 def is_log(head: str) -> bool:
-    return not head.startswith("#!") and bool(_LOG_LINE.search(head))
+    if head.startswith("#!") or not any(map(head.__contains__, _LOG_WORDS)):
+        return False
+    return bool(_LOG_LINE.search(head))
 
 
 def recognises(path: Path, head: str) -> bool:

@@ -307,9 +307,11 @@ def _describe(job: Job) -> None:
     logged.arguments["save"] = config.save_folder or "None"
     logged.arguments_whole = True
     logged.losses_are_own = True
-    skipped = np.zeros(len(logged.lines.iteration), bool)
     words = config.words.get(own.STEPS_TO_SKIP.name)
-    for first, last in own.STEPS_TO_SKIP.read(words) if words else ():
+    if not words:
+        return
+    skipped = np.zeros(len(logged.lines.iteration), bool)
+    for first, last in own.STEPS_TO_SKIP.read(words):
         skipped |= (logged.lines.iteration >= first) & (logged.lines.iteration <= last)
     logged.lines = logged.lines.select(~skipped)  # A skipped step is announced like any other.
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from batchlens.common.arrays import ints
-from batchlens.sources.logs.iteration_lines import measure
 from batchlens.sources.logs.lines import Lines
+from batchlens.sources.logs.printed_numbers import measure
 from batchlens.sources.logs.setup import time_in
 
 _COLUMNS = {

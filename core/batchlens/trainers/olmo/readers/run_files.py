@@ -173,8 +173,10 @@ class RunFiles:
         """Return whether all were read to their ends."""
         complete = True
         for file, text in self.logs.values():
+            if not file:
+                continue
             taken = 0
-            for lines in file.new_lines() if file else ():
+            for lines in file.new_lines():
                 text.feed(lines)
                 self._has_news = True
                 taken += len(lines)
