@@ -6,7 +6,9 @@ BIN := .venv/bin
 demo: .venv/.base
 	$(BIN)/batchlens demo
 
+# Many tests start a process, which would compile the source again where Python may not keep bytecode.
 test: .venv/.dev
+	$(BIN)/python -m compileall -q core tui
 	$(BIN)/pytest -q -n 2
 
 lint: .venv/.dev

@@ -143,18 +143,25 @@ def _stream_summary(stream: Stream, thorough: bool) -> StreamSummary | None:
     return None if absent else summary
 
 
+def train_shares(segment: Segment) -> list[Share]:
+    for stream in streams_of(segment):
+        if stream.name == "train":
+            return stream.shares
+    return []
+
+
 def over_all_jobs(run: Run) -> dict[Path, Share]:
     """Return each train corpus with its last weight, and its epochs over the whole run."""
     totals: dict[Path, Share] = {}
-    for segment in [run.segment] if run.inputs.chosen_job else run.segments:
+    segments = [run.segment] if run.inputs.chosen_job else run.segments
+    for segment in segments:
         for total in totals.values():
             total.weight = 0.0
-        for stream in (stream for stream in streams_of(segment) if stream.name == "train"):
-            for share in stream.shares:
-                before = totals.get(share.prefix, Share(share.prefix, 0.0, epochs=0.0))
-                weight = None if share.weight is None else share.weight + (before.weight or 0)
-                epochs = None if share.epochs is None else share.epochs + (before.epochs or 0)
-                totals[share.prefix] = replace(share, weight=weight, epochs=epochs)
+        for share in train_shares(segment):
+            before = totals.get(share.prefix, Share(share.prefix, 0.0, epochs=0.0))
+            weight = None if share.weight is None else share.weight + (before.weight or 0)
+            epochs = None if share.epochs is None else share.epochs + (before.epochs or 0)
+            totals[share.prefix] = replace(share, weight=weight, epochs=epochs)
     return totals
 
 

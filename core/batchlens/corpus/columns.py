@@ -67,7 +67,8 @@ class Column(ABC):
         """Return how many of the sorted items at 0, step, 2·step… are below each value."""
         low = np.zeros_like(values)
         high = np.full_like(values, self.length // step)
-        while len(undecided := np.flatnonzero(low < high)):
+        while (low < high).any():
+            undecided = np.flatnonzero(low < high)
             middle = (low[undecided] + high[undecided]) // 2
             distinct, back = np.unique(middle, return_inverse=True)
             below = self.take(distinct * step)[back] < values[undecided]

@@ -160,8 +160,9 @@ def _survey_table(index: Index, found: Survey, workers: int) -> None:
     least, place = min(
         in_threads(least_step, pieces(range(table.length - 1), _SECTION), workers), default=(1, 0)
     )
+    end = table[table.length - 1]
     if least < 0:
         found.table_fault = f"decreases at entry {place:,}"
-    elif (end := table[table.length - 1]) != sequences and not found.table_is_zero:
+    elif end != sequences and not found.table_is_zero:
         found.table_fault = f"ends at {end:,}, and there are {sequences:,} sequences"
     found.one_sequence_each = least == 1 and table.length == sequences + 1 and not found.table_fault

@@ -26,9 +26,12 @@ _COMMENT_MARK = re.compile(r"(?m)^ *# ")
 def collect() -> dict[str, list[str]]:
     """Return the documents of each corpus, by its name."""
     sources = _sources()
+    code = []
+    for source in sources:
+        code += _gathered(_DEFINITION_START.split(source))
     corpora = {
         DOCS: _gathered(f"{piece}\n\n" for piece in [*_manual(), *_docstrings(sources)]),
-        CODE: [text for source in sources for text in _gathered(_DEFINITION_START.split(source))],
+        CODE: code,
         COMMENTS: _gathered(f"{comment}\n" for comment in _comments(sources)),
     }
     return {name: _each_once(documents) for name, documents in corpora.items()}
@@ -53,12 +56,12 @@ def _manual() -> list[str]:
 
 
 def _docstrings(sources: list[str]) -> list[str]:
-    return _each_once(
-        textwrap.dedent(docstring.partition("\n")[2]).strip()
-        for source in sources
-        for docstring in source.split('"""')[1::2]
-        if len(docstring) > _SHORTEST_DOCSTRING
-    )
+    bodies = []
+    for source in sources:
+        for docstring in source.split('"""')[1::2]:
+            if len(docstring) > _SHORTEST_DOCSTRING:
+                bodies.append(textwrap.dedent(docstring.partition("\n")[2]).strip())
+    return _each_once(bodies)
 
 
 def _comments(sources: list[str]) -> list[str]:

@@ -66,7 +66,7 @@ def inherited_counts() -> str:
     return "the job began with a checkpoint's counts"
 
 
-# OLMo.
+# Trainers whose batches follow from the sizes of their files.
 
 
 @kind(ASSUMED)

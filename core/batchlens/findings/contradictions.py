@@ -146,7 +146,7 @@ def printed_config(printed: str, config: str, setting: str) -> str:
     return f"{printed} and {config} differ in {setting}. Name only sources of one run"
 
 
-# OLMo's records, whose figures all follow from the sizes of its files.
+# Trainers whose batches follow from the sizes of their files.
 
 
 @kind("checkpoint-mismatch")

@@ -109,9 +109,11 @@ class BlendedDataset(Dataset):
         return np.unique(joined(found))
 
     def overruns(self, below: int) -> list[Overrun]:
+        if self.wraps:
+            return []
         below = min(below, self._length)
         found = []
-        for number, part in enumerate(() if self.wraps else self._parts):
+        for number, part in enumerate(self._parts):
             if not part.has_sample(self._most_drawn(number, below) - 1):
                 samples = self._index.samples_choosing(number, ints([part.length]), below)
                 found += [Overrun(int(sample), part) for sample in samples]

@@ -123,9 +123,11 @@ class ShuffledDataset(CorpusDataset):
     def build(self) -> IndexMaps:
         self._check_entries()
         entry = self._cache_entry
-        columns = None
-        if self.entries >= SMALL and not (columns := entry.load()):
-            if not cache_folder.has_room(size := self._cached_size) and self.when_cache_is_full:
+        is_worth_keeping = self.entries >= SMALL
+        columns = entry.load() if is_worth_keeping else None
+        if is_worth_keeping and not columns:
+            size = self._cached_size
+            if not cache_folder.has_room(size) and self.when_cache_is_full:
                 self.when_cache_is_full()
             if size <= cache_folder.size_limit():
                 columns = entry.store(self._fill, size)

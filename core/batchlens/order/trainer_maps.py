@@ -173,7 +173,8 @@ def read_folder(folder: Path) -> MapFolder:
                 _read_description(path, names, found)
             else:
                 label = _dsc_label(path) if path.suffix == ".dsc" else _plain_label(path)
-                if label and (files := MapFiles.at(stem_of(path))):
+                files = label and MapFiles.at(stem_of(path))
+                if label and files:
                     found.parts[label] = files
         except (DataError, OSError, ValueError, KeyError, TypeError, RecursionError) as error:
             if isinstance(error.__cause__, PermissionError):
@@ -237,7 +238,10 @@ def _plain_label(path: Path) -> PartLabel | None:
 
 def _dsc_label(path: Path) -> PartLabel | None:
     content = read_text(path)
-    if not content.startswith("GPT Dataset") or not (match := _DSC.search(content)):
+    if not content.startswith("GPT Dataset"):
+        return None
+    match = _DSC.search(content)
+    if not match:
         return None
     num_samples, seq_length, seed = (int(match[key]) for key in ("request", "seq_length", "seed"))
     epochs = int(match["epochs"]) if match["epochs"] else None
@@ -269,7 +273,9 @@ def _read_description(path: Path, names: set[str], found: MapFolder) -> None:
                 choices if all(map(os.path.isfile, choices)) else None,
             )
         )
-    elif files := MapFiles.at(stem, LONG_SUFFIXES):
+        return
+    files = MapFiles.at(stem, LONG_SUFFIXES)
+    if files:
         found.parts[_described_label(description)] = files
 
 

@@ -82,7 +82,8 @@ class UnbrokenDataset(ShuffledDataset):
     def _holding(self, maps: IndexMaps, documents: Ints) -> Ints:
         before = documents
         # A window that ends at an empty document takes its last token from the next one.
-        while len(before := before[before > 0] - 1):
+        while before.any():
+            before = before[before > 0] - 1
             before = before[self.corpus.lengths_of(before) == 0]
             documents = np.union1d(documents, before)
         samples = super()._holding(maps, documents)

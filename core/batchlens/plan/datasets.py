@@ -84,7 +84,9 @@ class DatasetBuilder:
             if known(plan.corpora) and self._exists(plan):
                 yield from self._empty_ranges(plan)
         dataset = known(self.dataset("train"))
-        for part in dataset.parts if dataset else ():
+        if not dataset:
+            return
+        for part in dataset.parts:
             try:
                 part.check_epochs()
             except TrainerStops as error:

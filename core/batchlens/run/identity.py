@@ -51,10 +51,11 @@ def keys_of(inputs: Inputs) -> list[RunKey]:
     """Return at least one key. This opens no corpus, so it works when the data has moved."""
     folders = filter(None, (reading.save_folder for reading in inputs.readings))
     keys = [_key_of_files([folder]) for folder in folders]
-    for job in inputs.log.jobs if inputs.log else ():
-        keys.append(_key_of_job(job))
-        if job.event_file:
-            keys.append(_key_of_job(job.event_file))
+    if inputs.log:
+        for job in inputs.log.jobs:
+            keys.append(_key_of_job(job))
+            if job.event_file:
+                keys.append(_key_of_job(job.event_file))
     if inputs.checkpoint:
         keys.append(_key_of_files([_save_folder(inputs.checkpoint.path)]))
     scripts = _scripts(inputs)

@@ -217,9 +217,12 @@ class Run:
 
     @cached_property
     def _token_files(self) -> dict[Path, Corpus]:
-        datasets = (known(segment.stream().dataset_or_missing) for segment in self.segments)
-        parts = (part for dataset in datasets if dataset for part in dataset.parts)
-        return {part.corpus.prefix: part.corpus for part in parts}
+        files = {}
+        for segment in self.segments:
+            dataset = known(segment.stream().dataset_or_missing)
+            if dataset:
+                files.update({part.corpus.prefix: part.corpus for part in dataset.parts})
+        return files
 
     @cached_property
     def prefixes(self) -> list[Path]:

@@ -74,12 +74,16 @@ def parse_arguments(
             if flag.name == settings.PATH_MAP.name and flag.name in source.values:
                 values = [*source.values[flag.name].words, *values]  # It may be given many times.
             source.set(flag.name, values, FLAGS)
-        elif not flag.of_launcher and (meant := flags.near_miss(flag.name, by_name)):
-            raise SettingError(
-                f"{as_flag(flag.name)} is not a flag: did you mean {as_flag(meant)}?"
-            )
-        elif flag.of_launcher or not flags.is_unrecognised(flag.name):
+        elif flag.of_launcher:
             ignored.append(flag.typed)
+        else:
+            meant = flags.near_miss(flag.name, by_name)
+            if meant:
+                raise SettingError(
+                    f"{as_flag(flag.name)} is not a flag: did you mean {as_flag(meant)}?"
+                )
+            if not flags.is_unrecognised(flag.name):
+                ignored.append(flag.typed)
     if ignored:
         count = counted(len(ignored), "flag")
         note(f"Ignored {count} that cannot change the data: {listed(ignored, 3)}")

@@ -12,7 +12,7 @@ from batchlens.errors import SettingError
 from batchlens.trainers import TRAINERS, known_flags, unmodelled
 from batchlens.trainers.registry import BY_NAME
 
-_FLAG = re.compile(r"(?:--|[–—]-?)([A-Za-z][\w-]*)(?:=(.*))?", re.DOTALL)
+_FLAG = re.compile(r"(?:--|[–—]-?)[A-Za-z][\w-]*(?:=.*)?", re.DOTALL)
 _SHORT_FLAG = re.compile(r"-[A-Za-z][\w=-]*")
 _LAUNCHER = re.compile(
     r"(.*/)?(python[\d.]*|torchrun|deepspeed|srun|mpirun|mpiexec|.*\.py)|[A-Z_][A-Z\d_]*=.*"
@@ -68,8 +68,8 @@ def split_flags(
                 )
             current = None
             line.loose.append(word)
-        elif match := _FLAG.fullmatch(word.lstrip()):
-            current = Flag(match[1].replace("-", "_"), [] if match[2] is None else [match[2]])
+        elif _FLAG.fullmatch(word.lstrip()):
+            current = _long_flag(word)
             line.flags.append(current)
             if current.name in options and options[current.name].kind is REST:
                 current.words += remaining
@@ -106,6 +106,11 @@ def _may_end(flag: Flag, options: Mapping[str, Setting[Any]], word: str) -> bool
     if flag.words:
         return not flag.name.endswith(("paths", "dirs", "files", "names"))
     return flag.name.startswith(_SWITCH_OPENINGS) or not _TAKES_A_PATH.fullmatch(flag.name)
+
+
+def _long_flag(word: str) -> Flag:
+    name, has_value, value = word.lstrip().lstrip("-–—").partition("=")
+    return Flag(name.replace("-", "_"), [value] if has_value else [])
 
 
 def _belongs(word: str, flag: Flag, setting: Setting[Any] | None) -> bool:

@@ -159,8 +159,12 @@ class Inputs:
             is_off = given.implied and given.words == ("False",)
             if is_off and name in BY_NAME and BY_NAME[name].affects is Affects.DISPLAY:
                 off.add(name)
-        seen = {name for reading in self.readings for name in reading.flags_seen}
-        rows = {name for r in self.readings if r.log for name in self._of_job(r, job).flags_seen}
+        seen: set[str] = set()
+        rows: set[str] = set()
+        for reading in self.readings:
+            seen |= reading.flags_seen
+            if reading.log:
+                rows |= self._of_job(reading, job).flags_seen
         latest_first = [self._of_job(reading, job) for reading in reversed(self.readings)]
         config = Config(
             token_format=next(filter(None, (r.token_format for r in latest_first)), None),
@@ -345,6 +349,8 @@ def _exclusive_group(name: str) -> tuple[str, str] | None:
 
 def _describe_a_run(sources: list[SourceConfig]) -> bool:
     """Return whether these say what a trainer must be told, and so are more than some changes."""
-    names = {name for source in sources for name, given in source.values.items() if given.words}
+    names: set[str] = set()
+    for source in sources:
+        names.update(filter(source.words_of, source.values))
     names_corpora = any(BY_NAME[name].affects is Affects.CORPORA for name in names & BY_NAME.keys())
     return names_corpora and {settings.SEQ_LENGTH.name, settings.MICRO_BATCH_SIZE.name} <= names

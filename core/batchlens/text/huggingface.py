@@ -14,9 +14,9 @@ from batchlens.text.vocabulary import END_OF_TEXT, Vocabulary
 
 CONFIGURATIONS = ("tokenizer_config.json", "special_tokens_map.json", "config.json")
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
-BYTE_ALPHABET = {byte: chr(byte) for byte in _PRINTABLE} | {
-    byte: chr(256 + n) for n, byte in enumerate(b for b in range(256) if b not in _PRINTABLE)
-}
+_UNPRINTABLE = sorted(set(range(256)) - set(_PRINTABLE))
+_STAND_INS = {byte: chr(256 + place) for place, byte in enumerate(_UNPRINTABLE)}
+BYTE_ALPHABET = {byte: chr(byte) for byte in _PRINTABLE} | _STAND_INS
 """GPT-2 spells each byte as one printable character."""
 _FROM_ALPHABET = {ord(character): byte for byte, character in BYTE_ALPHABET.items()}
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")

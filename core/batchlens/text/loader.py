@@ -88,10 +88,12 @@ class _Loader:
             vocabulary = other_formats.llama3_ranks(file)
         elif file.suffix != ".json" and not start.lstrip().startswith(("{", "[")):
             vocabulary = other_formats.sentencepiece(file)[0]
-        elif isinstance(content := read_json(file, limits.TOKENIZER_FILE_BYTES), list):
-            vocabulary = self.tiktoken(file, content)
         else:
-            vocabulary = huggingface.from_json(file, content)
+            content = read_json(file, limits.TOKENIZER_FILE_BYTES)
+            if isinstance(content, list):
+                vocabulary = self.tiktoken(file, content)
+            else:
+                vocabulary = huggingface.from_json(file, content)
         belongs = path.is_dir() or file.name == "tokenizer.json"
         if belongs:
             return huggingface.configured(vocabulary, file.parent)

@@ -89,7 +89,8 @@ def files_named(words: Sequence[str]) -> list[Path]:
             path.stat()
         except (OSError, ValueError) as error:
             raise file_error(error) from error
-        for file in _files_under(path) if path.is_dir() else [path]:
+        named = _files_under(path) if path.is_dir() else [path]
+        for file in named:
             files.setdefault(os.path.realpath(file), file)
     return list(files.values())
 

@@ -237,7 +237,8 @@ def _parse_group(group: str) -> list[WeightedCorpus]:
     corpora = []
     try:
         for entry in entries.split(","):
-            if not colon or len(fields := entry.split()) != 3 or fields[1].count(":") != 1:
+            fields = entry.split()
+            if not colon or len(fields) != 3 or fields[1].count(":") != 1:
                 raise ValueError(f"{entry.strip()!r} is not WEIGHT START:END CORPUS after a NAME:")
             start, end = map(real_number, fields[1].split(":"))
             if not 0 <= start < end <= 1:

@@ -310,8 +310,10 @@ class MegatronFamily(Trainer):
     def _num_samples(self, stream: str) -> int | None:
         if stream == "test":
             return self.config.require(EVAL_ITERS) * self._evaluation_batch_size()
-        if stream == "train" and (samples := self.config[TRAIN_SAMPLES]):
-            return samples
+        if stream == "train":
+            samples = self.config[TRAIN_SAMPLES]
+            if samples:
+                return samples
         train_iters = self._train_iters()
         if train_iters is None:
             raise MissingSetting(

@@ -43,7 +43,8 @@ def _count_or_fraction(word: str) -> float:
     """Return an int or a float as typed: to Lightning, 1 is one batch and 1.0 a whole epoch."""
     if "." not in word:
         return whole_number(word)
-    if not 0 <= (fraction := real_number(word)) < 2**32:
+    fraction = real_number(word)
+    if not 0 <= fraction < 2**32:
         raise ValueError(f"{word} is out of range")
     return fraction
 
@@ -169,7 +170,8 @@ class _Validation(Evaluation):
         evaluations = self._periodic(training, 0, self.interval)
         for trained in training.ranges[-1:]:
             ends_epoch = trained.positions.stop + trained.size > self.train_length
-            if ends_epoch and (last := trained.last) % self.interval:
+            last = trained.last
+            if ends_epoch and last % self.interval:
                 at = evaluations[-1].positions.stop if evaluations else 0
                 evaluations.append(IterationRange(last, 1, self._samples(trained), at, at, last))
         return BatchSchedule(evaluations, training.ending)
@@ -271,7 +273,10 @@ class NeMo(core.Megatron):
         for stream, setting in REQUESTS.items():
             given = self.config.values.get(setting)
             # NeMo accepted a recorded request, whatever another job's checkpoint says.
-            if given and not given.implied and (short := self._shortfall(stream)):
+            if not given or given.implied:
+                continue
+            short = self._shortfall(stream)
+            if short:
                 raise TrainerStops(
                     f"{setting.flag} {given} is below the {given.value + short:,} samples that "
                     "the run needs. Raise it, or leave it out"

@@ -293,7 +293,8 @@ class NeoX(Trainer):
     # Batch sizes.
 
     def _ranks(self) -> int:
-        if self.config.states(DATA_PARALLEL_SIZE) or not (gpus := self.config[GPUS]):
+        gpus = None if self.config.states(DATA_PARALLEL_SIZE) else self.config[GPUS]
+        if not gpus:
             return self.config.require(DATA_PARALLEL_SIZE)
         per_copy = (self.config[PIPE_PARALLEL] or 1) * (self.config[MODEL_PARALLEL] or 1)
         if gpus % per_copy:
@@ -381,8 +382,10 @@ class NeoX(Trainer):
     def _sampler(self, stream: str) -> SamplerRule:
         # Only a blend reports its whole length to the loader.
         unreported = 0 if DATA_PATHS[stream] in self.config else 1
-        if RELEASES[self.version].wraps and (step := known(or_missing(self._micro_step))):
-            return _WrappingRule(unreported, micro_step=step)
+        if RELEASES[self.version].wraps:
+            step = known(or_missing(self._micro_step))
+            if step:
+                return _WrappingRule(unreported, micro_step=step)
         return SamplerRule(unreported)
 
     # Corpora.

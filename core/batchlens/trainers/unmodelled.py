@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 
 from batchlens.config.config import FLAGS, SettingValue, as_flag
 from batchlens.errors import SettingError
@@ -28,9 +29,7 @@ class Refusal:
 
 _PAIRED = " ".join(
     f"{side}_{stream}_{label}data_paths"
-    for side in ("pos", "neg")
-    for stream in ("train", "valid", "test")
-    for label in ("", "label_")
+    for side, stream, label in product(("pos", "neg"), ("train", "valid", "test"), ("", "label_"))
 )
 _REFUSALS = (
     Refusal(
@@ -180,7 +179,8 @@ def _value(said: Mapping[str, SettingValue], name: str) -> str:
 
 def _rate_turns_fim_on(said: Mapping[str, SettingValue]) -> bool:
     """Forks without --fim-data turn it on by the rate. A log lists the switch if there is one."""
-    if _FIM in said or not (rate := said.get(_FIM_RATE)):
+    rate = said.get(_FIM_RATE)
+    if _FIM in said or not rate:
         return False
     trainer = _value(said, "trainer")
     version = _value(said, "trainer_version")

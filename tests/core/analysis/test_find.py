@@ -81,6 +81,8 @@ def test_a_text_is_found_however_it_was_cut(kernels, demo, monkeypatch):
         [by_bytes[bytes([byte])] for token in d for byte in table[token]] for d in documents[:9]
     ]
     write_corpus("a", documents)
+    contents = [b"".join(table[token] for token in document) for document in documents]
+    token_ends = [np.cumsum([len(table[token]) for token in document]) for document in documents]
     chance = random.Random(0)
     for _ in range(25):
         stored = b"".join(table[token] for token in chance.choice(documents[:9]))
@@ -88,9 +90,7 @@ def test_a_text_is_found_however_it_was_cut(kernels, demo, monkeypatch):
         start = chance.randrange(len(whole) - 50)
         text = whole[start : start + chance.choice([2, 5, 12, 40])]
         expected = set()
-        for number, document in enumerate(documents):
-            content = b"".join(table[t] for t in document)
-            ends = np.cumsum([len(table[t]) for t in document])
+        for number, (content, ends) in enumerate(zip(contents, token_ends, strict=True)):
             at = -1
             while (at := content.find(text.encode(), at + 1)) >= 0:
                 expected.add((number, int(np.searchsorted(ends, at, "right"))))

@@ -5,6 +5,7 @@ import random
 import subprocess
 import sys
 import unicodedata
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -48,6 +49,7 @@ def cut(text, table, chance):
     return tokens
 
 
+@cache
 def letters_of(text, owners, ignore_case):
     """Return (letter, [(first token, last token) of each character that it stands for])."""
     letters, at = [], 0
@@ -68,13 +70,13 @@ def letters_of(text, owners, ignore_case):
 
 def occurrences(query, tokens, table, ignore_case):
     """Return the length of the match at each offset."""
-    owners = [n for n, token in enumerate(tokens) for _ in table[token]]
+    owners = tuple(n for n, token in enumerate(tokens) for _ in table[token])
     letters = letters_of(b"".join(table[token] for token in tokens).decode(), owners, ignore_case)
     wanted = [letter for letter, _ in letters_of(query, range(999), ignore_case)]
     found = {}
     for at in range(len(letters)):
         match = letters[at : at + len(wanted)]
-        if [letter for letter, _ in match] == wanted:
+        if match[0][0] == wanted[0] and [letter for letter, _ in match] == wanted:
             first, last = match[0][1][-1][0], match[-1][1][0 if len(match) > 1 else -1][1]
             found.setdefault(first, last + 1 - first)
     return found
@@ -125,8 +127,8 @@ def test_queries_agree_with_brute_force(flags, ignore_case, kernels, table, toke
         for name in map(str, run.prefixes)
         for document, tokens in enumerate(stored[name])
         for number, query in enumerate(queries)
-        for typed in (query, unicodedata.normalize("NFC", query))
-        for form in (typed, typed.replace("\xa0", " "))
+        for typed in {query, unicodedata.normalize("NFC", query)}
+        for form in {typed, typed.replace("\xa0", " ")}
         for span in occurrences(form, tokens, table, ignore_case).items()
         for place in [(name, document, *span)]
     }

@@ -98,7 +98,17 @@ def test_wrappers_of_a_hugging_face_tokenizer(kind):
 def test_the_pad_id_of_a_hugging_face_tokenizer(pad, version, expected):
     text = text_of("HuggingFaceTokenizer", folder(pad), version)
     assert text.replaced_pad_id == expected
-    assert bool(text.pad_warning) == (expected == 2)
+
+
+@pytest.mark.parametrize(("pad", "warnings"), [("</s>", 1), ("<pad>", 0)])
+def test_a_pad_id_that_is_the_eod_gets_a_warning(pad, warnings):
+    write_corpus("a", [[0, 1, 2]] * 50)
+    outcome = cli(
+        "info a --trainer megatron --trainer-version 0.15 --json",
+        "--tokenizer-type HuggingFaceTokenizer --tokenizer-model",
+        folder(pad),
+    )
+    assert sum("is also its EOD" in each for each in outcome.json["warnings"]) == warnings
 
 
 def test_the_pad_id_of_tiktoken():

@@ -239,12 +239,15 @@ class State(Observable):
 
     @property
     def events(self) -> list[Event]:
-        hits = {match.place.iteration for match in self.finder.matches} if self.finder else ()
-        suspects = self.suspects.result.standing_out if self.suspects else ()
-        return [
-            *(self.workspace.timeline.events if self.workspace else ()),
-            *(self.repeats or ()),
-            *self.marks.events,
-            *(Event(iteration, timeline.HIT) for iteration in hits if iteration),
-            *(Event(iteration, timeline.SUSPECT) for iteration in suspects),
-        ]
+        events: list[Event] = []
+        if self.workspace:
+            events += self.workspace.timeline.events
+        events += self.repeats or ()
+        events += self.marks.events
+        if self.finder:
+            hits = {match.place.iteration for match in self.finder.matches}
+            events += [Event(iteration, timeline.HIT) for iteration in hits if iteration]
+        if self.suspects:
+            suspects = self.suspects.result.standing_out
+            events += [Event(iteration, timeline.SUSPECT) for iteration in suspects]
+        return events

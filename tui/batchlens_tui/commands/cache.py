@@ -62,7 +62,8 @@ def _parts_asked(arguments: Arguments) -> list[CorpusDataset]:
     parts: list[CorpusDataset] = []
     name = options[shared.STREAM]
     for segment in run.segments:
-        for stream in [segment.stream(name)] if name else segment.streams():
+        streams = [segment.stream(name)] if name else segment.streams()
+        for stream in streams:
             parts += stream.dataset.parts
     return parts
 

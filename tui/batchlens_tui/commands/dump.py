@@ -144,7 +144,10 @@ def _remark_on(selection: Selection) -> None:
         return
     stream = selection.stream
     stretches = stream.iteration_ranges(*selection.iterations)
-    skipped = [i for s in stretches if s.thrown_away for i in range(s.first, s.last + 1)]
+    skipped: list[int] = []
+    for stretch in stretches:
+        if stretch.thrown_away:
+            skipped += range(stretch.first, stretch.last + 1)
     if skipped:
         terminal.print_err(
             f"The trainer skipped iteration {listed(skipped)}, so the model saw nothing there"

@@ -64,7 +64,8 @@ def _show_streams(overview: Overview) -> None:
     run = overview.run
     for segment in run.segments:
         when = f" from iteration {segment.first_iteration:,}" if len(run.segments) > 1 else ""
-        for stream in overview.streams if segment is run.segment else streams_of(segment):
+        streams = overview.streams if segment is run.segment else streams_of(segment)
+        for stream in streams:
             _show_stream(stream, when)
 
 
@@ -159,14 +160,14 @@ def _show_stream(stream: StreamSummary, when: str) -> None:
 
 
 def _share_row(share: Share) -> Cells:
-    documents = share.documents
-    return (
-        str(share.prefix),
-        "" if share.weight is None else percent(share.weight),
-        "" if documents is None else f"{documents.start:,} to {documents.stop:,}",
-        "" if share.epochs is None else f"{share.epochs:.2f}",
-        str(share.maps or ""),
-    )
+    weight = documents = epochs = ""
+    if share.weight is not None:
+        weight = percent(share.weight)
+    if share.documents is not None:
+        documents = f"{share.documents.start:,} to {share.documents.stop:,}"
+    if share.epochs is not None:
+        epochs = f"{share.epochs:.2f}"
+    return str(share.prefix), weight, documents, epochs, str(share.maps or "")
 
 
 def _corpus_row(corpus: CorpusSummary) -> Cells:

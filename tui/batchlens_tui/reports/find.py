@@ -31,12 +31,17 @@ def answer_rows(tally: Tally) -> list[Sequence[str]]:
         cut = answer.stopped_at_max_hits or bool(tally.missing.shards)
         text = answer.text or ""
         first, clean = answer.read_by_iteration, answer.last_clean_checkpoint
-        doubt = "" if answer.first_is_certain else " or earlier"
+        if first is None:
+            read_by = "unknown" if cut else "-"
+        elif answer.first_is_certain:
+            read_by = str(first)
+        else:
+            read_by = f"{first} or earlier"
         rows.append(
             (
                 str(number),
                 f"{answer.hits:,}{'+' if cut else ''}",
-                ("unknown" if cut else "-") if first is None else f"{first}{doubt}",
+                read_by,
                 "-" if clean is None else str(clean),
                 shortened(text, _TEXT_SHOWN),
             )

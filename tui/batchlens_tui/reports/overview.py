@@ -14,6 +14,7 @@ from batchlens.analysis.summary import (
     headline,
     over_all_jobs,
     streams_of,
+    train_shares,
 )
 from batchlens.findings.finding import Finding
 from batchlens.run.run import Run
@@ -122,7 +123,7 @@ def _checkpoint_json(saved: Checkpoint | None) -> dict[str, object] | None:
 
 def _job_json(segment: Segment) -> dict[str, object]:
     """Describe the jobs that read one order."""
-    shares = [share for s in streams_of(segment) if s.name == "train" for share in s.shares]
+    shares = train_shares(segment)
     return {
         "job": segment.jobs[0].number,
         "first_iteration": segment.first_iteration,

@@ -98,7 +98,8 @@ class Neighbours:
 
         line = max(1, round(ours.windows_in_a_line))
         step = max(1, line // 2)
-        for shift in range(step, (_FAR_LINES if widely else _NEAR_LINES) * line + 1, step):
+        lines = _FAR_LINES if widely else _NEAR_LINES
+        for shift in range(step, lines * line + 1, step):
             attempt(shift, -shift)
         if widely:
             attempt(*self._after_a_restart)

@@ -85,9 +85,10 @@ class Search:
     def __post_init__(self) -> None:
         if self.iterations:
             first, last = self.iterations
-            # Check each end by itself, since a restart may lie between them.
-            for ends in [(first, last)] if first > last else [(first, first), (last, last)]:
-                self.run.segment_at(ends[0]).stream().iteration_ranges(*ends)
+            if first > last:  # The stream words the refusal.
+                self.run.segment_at(first).stream().iteration_ranges(first, last)
+            for end in (first, last):  # A restart may lie between them.
+                self.run.segment_at(end).stream().iteration_ranges(end, end)
 
     @property
     def logged_until(self) -> int | None:
@@ -167,7 +168,10 @@ class Search:
             return next(parcels, []) if turn == self.ranks.rank else []
 
         for turn in range(self.ranks.size):
-            while parcel := self.ranks.together(partial(hand_over, turn))[turn]:
+            while True:
+                parcel = self.ranks.together(partial(hand_over, turn))[turn]
+                if not parcel:
+                    break
                 yield [Hit(corpus, *row) for row in parcel]
 
     def _own(self, corpus: Corpus, room: Ints) -> Iterator[list[Hit]]:

@@ -124,8 +124,9 @@ class TextPattern(Pattern):
         first = last = places[among_places]
         begin = self._anchors[1][among_anchors]
         end = begin + self._widths[self._anchors[0][among_anchors]]
-        while (growing := end < self.longest).any() or (begin > 0).any():
+        while (end < self.longest).any() or (begin > 0).any():
             # One step to the right for each chain that needs it, else one to the left.
+            growing = end < self.longest
             unfinished = growing | (begin > 0)
             place = np.where(growing, last + 1, first - 1)
             token = self._known(tokens.take(place, mode="clip"))

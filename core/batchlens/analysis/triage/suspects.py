@@ -68,9 +68,11 @@ class SuspectList:
     def evidence(self) -> Iterator[Evidence]:
         for finding in self.significance.findings:
             suspects = [self.suspects[window] for window in finding.windows.tolist()]
+            codes = Counter(suspect.reasons[0].code for suspect in suspects)
+            iterations = {s.iteration for s in suspects if s.iteration is not None}
             yield Evidence(
-                Counter(suspect.reasons[0].code for suspect in suspects).most_common(1)[0][0],
-                sorted({s.iteration for s in suspects if s.iteration is not None}),
+                codes.most_common(1)[0][0],
+                sorted(iterations),
                 [suspect.sample for suspect in suspects],
                 finding.among,
                 self._frequency_of(finding),

@@ -166,7 +166,8 @@ class _Machine:
         return self._top(len(self.stack) - self._marks.pop())
 
     def _top(self, count: int) -> list[Any]:
-        if not 0 <= (start := len(self.stack) - count) <= len(self.stack):
+        start = len(self.stack) - count
+        if not 0 <= start <= len(self.stack):
             raise ValueError("the stack is too short")
         items = self.stack[start:]
         del self.stack[start:]

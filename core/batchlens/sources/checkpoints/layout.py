@@ -50,12 +50,11 @@ def arguments_file(folder: Path) -> Path | None:
     ranks = filter(RANK_FOLDER.fullmatch, names)
     states = [name for name in names if name.endswith("_model_states.pt")]
     states.sort(key=lambda name: "expert" in name)  # An expert's file holds only its weights.
-    candidates = [
-        *(folder / name for name in ("common.pt", *_RANK_FILES) if name in names),
-        *(folder / name for name in states),
-        *(folder / rank / name for rank in ranks for name in _RANK_FILES),
-        folder / METADATA,
-    ]
+    beside = [name for name in ("common.pt", *_RANK_FILES) if name in names]
+    candidates = [folder / name for name in (*beside, *states)]
+    for rank in ranks:
+        candidates += [folder / rank / name for name in _RANK_FILES]
+    candidates.append(folder / METADATA)
     return next(filter(os.path.lexists, candidates), None)
 
 
@@ -95,7 +94,8 @@ def locate(path: Path) -> Path:
     if file:
         return file
     latest = latest_in(path)
-    if not (latest and (file := arguments_file(latest))):
+    file = latest and arguments_file(latest)
+    if not (latest and file):
         raise DataError(
             f"{path} holds no checkpoint with its arguments: there is no model_optim_rng.pt, "
             f"common.pt, …_model_states.pt or {METADATA}, which a copy with * leaves out. {INSTEAD}"

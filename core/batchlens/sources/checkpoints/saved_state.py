@@ -29,8 +29,10 @@ def saved_in(file: Path) -> object:
             match _read_place(file, *_likely_place(head)):
                 case {"args": _} as saved:
                     return saved
-        if _COMMON_STATE.encode() in head and (place := _scanned_place(head)):
-            return _read_place(file, *place)
+        if _COMMON_STATE.encode() in head:
+            place = _scanned_place(head)
+            if place:
+                return _read_place(file, *place)
         if size > len(head):
             raise Refused(
                 f"does not point to the arguments within the limit of {byte_size(len(head))}"

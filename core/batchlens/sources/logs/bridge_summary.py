@@ -20,10 +20,12 @@ _DEFAULT = "  (Mcore default: "
 def keys_in(text: str) -> dict[str, str]:
     """Return each `section.key` of the last whole summary, with its value's `repr`."""
     _, heading, block = text.rpartition(HEADING)
-    others = block.find(_OTHERS) if heading else -1
+    others = block.find(_OTHERS)
+    if not heading or others < 0:
+        return {}
     keys: dict[str, str] = {}
     section = ""
-    for line, following in pairwise(_LINE.finditer(block) if others >= 0 else ()):
+    for line, following in pairwise(_LINE.finditer(block)):
         section = line["section"] or section
         if line["key"]:
             value = line["value"].partition(_DEFAULT)[0].strip()

@@ -18,7 +18,10 @@ _CLOCK = re.compile(r"\d\d:\d\d:\d\d")
 def keys_in(text: str) -> dict[str, str]:
     """Return each `section.key` of the last whole block, with its value's `repr`."""
     _, heading, block = text.rpartition(HEADING)
-    if not heading or not (first := _FIRST.search(block)):
+    if not heading:
+        return {}
+    first = _FIRST.search(block)
+    if not first:
         return {}
     lines = _lines(block[first.start() :], prefix=first[1])
     config = known(or_missing(lambda: parse_yaml("\n".join(lines), "the log")))
@@ -43,6 +46,8 @@ def _lines(block: str, prefix: str) -> list[str]:
             return lines
         if _OWN_LINE.fullmatch(line.rstrip()):
             lines.append(line)
-        elif lines and (row := _ROW.fullmatch(lines[-1])) and is_cut(row["value"], line):
-            lines[-1] = row["key"] + _DAMAGED
+        elif lines:
+            row = _ROW.fullmatch(lines[-1])
+            if row and is_cut(row["value"], line):
+                lines[-1] = row["key"] + _DAMAGED
     return []

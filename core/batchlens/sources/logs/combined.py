@@ -22,7 +22,8 @@ class _BothFollower:
 
     def poll(self) -> TrainingLog | None:
         for number, log in enumerate(self._logs):
-            if log.follower and (grown := log.follower.poll()):
+            grown = log.follower and log.follower.poll()
+            if grown:
                 self._logs[number], self._has_news = grown, True
         return self.latest() if self._has_news else None
 

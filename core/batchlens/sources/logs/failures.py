@@ -77,7 +77,8 @@ def report_in(line: bytes, after: int | None, previous: Report | None) -> Report
             is_of_loss = b"forward loss" in line
             return Report(iteration, rank, _KINDS[match["message"]], after, is_rerun, is_of_loss)
     # The verdict of a rerun is on the same failure, and names the rank that it may have lacked.
-    if previous and previous.rank is None and (verdict := _RERUN_VERDICT.search(line)):
+    verdict = _RERUN_VERDICT.search(line)
+    if verdict and previous and previous.rank is None:
         return previous._replace(rank=int(verdict["rank"]))
     return None
 

@@ -91,7 +91,8 @@ class LogFile:
     def _lines_in(self, file: BinaryIO) -> Iterator[bytes]:
         file.seek(0)
         is_packed = file.read(len(_GZIP)) == _GZIP
-        for chunk in self._unpacked(file) if is_packed else self._stored(file):
+        chunks = self._unpacked(file) if is_packed else self._stored(file)
+        for chunk in chunks:
             if b"\r" in chunk:
                 chunk = chunk.replace(b"\r", b"\n")
             if b"\0" in chunk:  # What a crash leaves in a file that had room reserved.

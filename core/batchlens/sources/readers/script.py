@@ -134,7 +134,9 @@ def _start_of_trainer(words: list[str]) -> int:
     if programs:
         return programs[-1]
     launchers = [place for place, word in enumerate(words) if _TORCH_LAUNCHER.fullmatch(word)]
-    for place in range(launchers[-1] + 1 if launchers else len(words), len(words)):
+    if not launchers:
+        return 0
+    for place in range(launchers[-1] + 1, len(words)):
         takes_it = words[place - 1].startswith("--") and "=" not in words[place - 1]
         if not words[place].startswith("-") and not takes_it:
             return place

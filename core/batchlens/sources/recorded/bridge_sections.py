@@ -91,5 +91,7 @@ def _take_dataset(keys: SavedKeys, dataset: Mapping[str, Any]) -> None:
         keys.refuse("dataset.dataloader_type", loader or "null", why)
     keys.take(family.DATALOADER_TYPE, loader)
     sharded = dataset.get("data_sharding")
-    unsharded = (True if sharded is False else None) if isinstance(sharded, bool) else UNREADABLE
+    unsharded: object = UNREADABLE
+    if isinstance(sharded, bool):
+        unsharded = None if sharded else True
     keys.take(family.NO_DATA_SHARDING, unsharded)

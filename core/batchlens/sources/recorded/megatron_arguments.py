@@ -84,6 +84,8 @@ def _words(name: str, printed: str) -> tuple[str, ...]:
         printed = _INTRUSION.sub("", printed)
     printed = _AFTER_A_CONSTANT.sub(r"\1", printed)
     is_list = printed.startswith("[") and len(printed) < _LONGEST_LIST
-    if is_list and (value := literal(printed)) is not UNREADABLE:
-        return as_words(value)
+    if is_list:
+        value = literal(printed)
+        if value is not UNREADABLE:
+            return as_words(value)
     return () if printed in ("None", "") else (printed,)

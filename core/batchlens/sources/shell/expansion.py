@@ -67,7 +67,9 @@ class Expander:
     def _split(self, pieces: Iterator[Piece]) -> Iterator[str]:
         word: list[Piece] = []
         for piece in [*pieces, _BREAK]:
-            for part in [piece] if piece.quoted or piece is _BREAK else self._fields(piece.text):
+            is_whole = piece.quoted or piece is _BREAK
+            parts = [piece] if is_whole else self._fields(piece.text)
+            for part in parts:
                 if part is not _BREAK:
                     word.append(part)
                 elif word:
@@ -96,13 +98,15 @@ class Expander:
             raise self.state.refusal(f"it nests deeper than the limit of {limits.NESTING}")
         inner = Expander(self.state, self.depth + 1)
         at = 0
-        if not quoted and (home := re.match(r"~[\w-]*(?=/|$)", text)):
+        home = re.match(r"~[\w-]*(?=/|$)", text)
+        if home and not quoted:
             yield Piece(os.path.expanduser(home[0]), quoted=True)
             at = home.end()
         while at < len(text):
             self.state.spend(_PIECE_WORK)
             character, end = text[at], at + 1
             plain = _PLAIN.match(text, at)
+            literal = None if quoted or plain else _SINGLE_QUOTES.match(text, at)
             if plain:
                 yield Piece(plain[0], quoted)
                 end = plain.end()
@@ -111,7 +115,7 @@ class Expander:
                 if escaped != "\n":
                     kept = not escaped or (quoted and escaped not in escapable)
                     yield Piece(character * kept + escaped, quoted=True)
-            elif not quoted and (literal := _SINGLE_QUOTES.match(text, at)):
+            elif literal:
                 yield Piece(literal[1] or self._unescaped(literal[2] or ""), quoted=True)
                 end = literal.end()
             elif not quoted and character == '"':
@@ -156,7 +160,8 @@ class Expander:
     ) -> tuple[str | list[str] | Operand, int]:
         """Return the value of the $… or `…` that starts here, and where it ends."""
         parameters = Parameters(self.state, self.value, self.pattern, quoted)
-        if text[at] == "$" and (simple := _SIMPLE.match(text, at + 1)):
+        simple = _SIMPLE.match(text, at + 1)
+        if simple and text[at] == "$":
             return parameters.expand(simple[0]), simple.end()
         opener = at + (text[at] == "$")
         if text[opener : opener + 1] not in ("(", "{", "[", text[at].replace("$", "(")):

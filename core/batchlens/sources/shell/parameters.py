@@ -42,7 +42,11 @@ class Parameters:
         if not parts:
             return self._not_followed(text)
         prefix, name, subscript, operation = parts.groups()
-        whole = name if name in "@*" else subscript if subscript in ("@", "*") else None
+        whole = None
+        if name in "@*":
+            whole = name
+        elif subscript in ("@", "*"):
+            whole = subscript
         name = name.replace("*", "@")
         if prefix:
             if operation:
@@ -84,8 +88,10 @@ class Parameters:
             return self._count("@") if self._has_arguments() else None
         if name.isdecimal() and name != "0":
             return self._item(self.state.items("@"), int(name) - 1)
-        if subscript is None and isinstance(value := self.state.lookup(name), str):
-            return value
+        if subscript is None:
+            value = self.state.lookup(name)
+            if isinstance(value, str):
+                return value
         key = self.value(subscript) if subscript else "0"
         if self.state.has("keyed", name) is not False:
             found = self.state.variables.get(f"{name}[{key}]")
@@ -142,9 +148,9 @@ class Parameters:
                 return value or ""
             unknown = self.state.derived_from("".join(value or "")) or ""
             return self.state.either([other, None], unknown) or ""
-        if sign == "+":
-            return ([] if value == [] else "") if absent else Operand(word)
-        if absent and sign == "-":
+        if absent and sign == "+":
+            return [] if value == [] else ""
+        if sign == "+" or (absent and sign == "-"):
             return Operand(word)
         if absent and sign == "=":
             if self.state.has("integer", name) is not False or (

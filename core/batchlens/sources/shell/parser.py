@@ -44,7 +44,8 @@ def parse(text: str, state: State) -> Node:
 
 def _without_arithmetic(text: str) -> str:
     parts, at = [], 0
-    while found := _ARITHMETIC.search(text, at):
+    found = _ARITHMETIC.search(text)
+    while found:
         end = found.start() + after_closer(found[0], len(found[1]))
         if end <= found.end() and text.endswith("))", 0, end):
             parts += [text[at : found.start()], text[found.start() : end].translate(_HIDDEN)]
@@ -52,6 +53,7 @@ def _without_arithmetic(text: str) -> str:
             end = found.start() + 2
             parts.append(text[at:end])
         at = end
+        found = _ARITHMETIC.search(text, at)
     return "".join(parts) + text[at:]
 
 
@@ -73,9 +75,11 @@ def text_of(node: Node) -> str:
 
 def spanned(nodes: Sequence[Node]) -> str:
     """Return the script's text from the first of these sibling nodes to the last."""
-    if not nodes or not (parent := nodes[0].parent):
+    parent = nodes[0].parent if nodes else None
+    if not parent:
         return ""
-    start, stop = (place - parent.start_byte for place in (nodes[0].start_byte, nodes[-1].end_byte))
+    start = nodes[0].start_byte - parent.start_byte
+    stop = nodes[-1].end_byte - parent.start_byte
     return _decoded((parent.text or b"")[start:stop])
 
 

@@ -40,7 +40,9 @@ def matches(subject: str, pattern: str) -> bool | None:
 def trimmed(value: str, sign: str, pattern: re.Pattern[str]) -> str:
     """Return `${value#pattern}`, where the sign is one of #, ##, % and %%."""
     cuts = range(len(value) + 1)
-    for cut in cuts if sign in ("#", "%%") else reversed(cuts):
+    if sign in ("##", "%"):
+        cuts = cuts[::-1]
+    for cut in cuts:
         head, tail = value[:cut], value[cut:]
         kept, removed = (tail, head) if "#" in sign else (head, tail)
         if pattern.fullmatch(removed):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
+from itertools import chain, takewhile
 
 from batchlens.common import limits
 from batchlens.common.phrases import byte_size
@@ -243,10 +243,11 @@ class State:
         """Keep what these outcomes agree on, and make the rest unknown."""
         unknown = self.undecided("which way the script goes here is only known when it runs")
         self.spend(256 * sum(map(len, outcomes)))
-        self.variables = {
-            name: self.either([o.get(name, self.environment.get(name)) for o in outcomes], unknown)
-            for name in {name: None for outcome in outcomes for name in outcome}
-        }
+        merged = {}
+        for name in dict.fromkeys(chain.from_iterable(outcomes)):
+            values = [outcome.get(name, self.environment.get(name)) for outcome in outcomes]
+            merged[name] = self.either(values, unknown)
+        self.variables = merged
 
     @contextmanager
     def perhaps(self) -> Iterator[None]:

@@ -39,7 +39,8 @@ def after_closer(text: str, at: int) -> int:
 def masked(text: str) -> str:
     """Return the text with underscores in place of all that is quoted or substituted."""
     parts, at = [], 0
-    while found := _PROTECTS.search(text, at):
+    found = _PROTECTS.search(text)
+    while found:
         bare = text[at : found.start()]
         end = found.end()
         comment = re.search(r"\s#[^\n]*\Z", bare)
@@ -51,6 +52,7 @@ def masked(text: str) -> str:
                 end = min(len(text), after_closer(text, end - 1))
             parts += [bare, found[0] if found[0] == "\\\n" else "_" * (end - found.start())]
         at = end
+        found = _PROTECTS.search(text, at)
     return "".join(parts) + text[at:]
 
 

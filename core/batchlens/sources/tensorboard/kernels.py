@@ -109,11 +109,20 @@ def find_values(
                 number, at = varint(at, ends[depth])
             elif form not in (_FIXED_64, _FIXED_32):
                 return first_row, record
-            after = at + (0 if form == _VARINT else number if form == _SIZED else 4)
-            after += 4 if form == _FIXED_64 else 0
+            after = at
+            if form == _SIZED:
+                after += number
+            elif form == _FIXED_32:
+                after += 4
+            elif form == _FIXED_64:
+                after += 8
             if after > ends[depth]:
                 return first_row, record
-            inner = 5 if depth == _EVENT else 1 if depth == _SUMMARY else 8
+            inner = 8  # The number of the field that holds the next message down.
+            if depth == _EVENT:
+                inner = 5
+            elif depth == _SUMMARY:
+                inner = 1
             if form == _SIZED and field == inner and depth != _TENSOR:
                 depth += 1
                 ends[depth] = after

@@ -149,8 +149,10 @@ class ShuffledFiles(Dataset):
             part = self._parts[number]
             held.append(self._edges[number] + part.samples_holding({0: own}, part.length))
         instances = joined(held)
+        if not len(instances):
+            return instances
         found = []
-        for epoch, _ in self._by_epoch(range(min(below, self.length) if len(instances) else 0)):
+        for epoch, _ in self._by_epoch(range(min(below, self.length))):
             entries = self.order.entries_of(epoch, instances)
             entries = np.concatenate([entries, entries + self.order.instances])  # The padding.
             found.append(epoch * self.epoch_length + entries[entries < self.epoch_length])

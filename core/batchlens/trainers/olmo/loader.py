@@ -202,7 +202,9 @@ class ShuffleLoader(Loader):
         yield from islice(self._against_log(), 1)
         if thorough or self.order.instances <= _QUICKLY_SHUFFLED:
             yield from islice(self._against_indices(2**16 if thorough else 2**8), 1)
-        for file, epoch in self._stored_orders if thorough else ():
+        if not thorough:
+            return
+        for file, epoch in self._stored_orders:
             entry = stored_orders.first_difference(file, self.order, epoch)
             if entry is not None:
                 yield contradictions.stored_order(file.path, entry)

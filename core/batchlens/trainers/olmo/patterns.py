@@ -59,7 +59,9 @@ def _under(folder: Path, parts: list[str], stars_only: bool, depth: int) -> Iter
         )
     if stars_only and part == "**":
         yield from _under(folder, rest or ["*"], stars_only, depth)
-        for name in names if depth < _DEEPEST else ():
+        if depth >= _DEEPEST:
+            return
+        for name in names:
             deeper = _under(folder / name, parts, stars_only, depth + 1)
             yield from (f"{name}/{each}" for each in deeper)
         return

@@ -91,7 +91,9 @@ def _ends_alike(file: Location, order: Order, epoch: int) -> bool:
 def first_difference(file: Location, order: Order, epoch: int) -> int | None:
     """Compare all of an order, or the beginning of a very long one."""
     count = min(file.size // _ENTRY.itemsize, order.instances)
-    for piece in pieces(range(count if count <= _MOST_COMPARED else 2**16), 2**20):
+    if count > _MOST_COMPARED:
+        count = 2**16
+    for piece in pieces(range(count), 2**20):
         stored = file.read(piece.start * _ENTRY.itemsize, len(piece), _ENTRY)
         different = np.flatnonzero(stored != order.at(epoch, numbers(piece)))
         if len(different):

@@ -58,7 +58,8 @@ def edit_settings(context: Context, problem: str = "") -> None:
             arguments = with_edits(arguments, filling.typed)
     before = dict(filling.typed)
     if row and not (workspace.run.text.tokenizer or workspace.run.text.failure):
-        for corpus in [row.corpus] if row.corpus else row.run.prefixes[:1]:
+        corpora = [row.corpus] if row.corpus else row.run.prefixes[:1]
+        for corpus in corpora:
             # One beside the data is offered, and never assumed.
             beside = known(or_missing(partial(vocabulary_in, corpus.parent)))
             if beside:

@@ -232,7 +232,11 @@ def figure(value: float) -> str:
         return "NaN" if math.isinf(value) else "–"
     if 0 < abs(value) < 0.01:
         return _small(value, 2)
-    return format(value, ".3f" if abs(value) < 100 else ".0f" if abs(value) < 1e6 else ".0e")
+    if abs(value) < 100:
+        return f"{value:.3f}"
+    if abs(value) < 1e6:
+        return f"{value:.0f}"
+    return f"{value:.0e}"
 
 
 def _small(value: float, digits: int) -> str:
@@ -262,4 +266,5 @@ def _dots(low: Array, high: Array, height: int) -> Array:
 
 def _braille(dots: Array) -> list[str]:
     codes = (dots * _DOTS[:, None, :]).sum(axis=(1, 3))
-    return ["".join(chr(_BRAILLE + c) if c else " " for c in row) for row in codes.tolist()]
+    characters = np.where(codes, _BRAILLE + codes, ord(" "))
+    return ["".join(map(chr, row)) for row in characters.tolist()]

@@ -36,7 +36,10 @@ def stacked(tracks: Tracks, legend: Legend, height: int, why_no_loss: str) -> li
         if track.rows and track.wanted - track.rows <= spare:
             spare -= track.wanted - track.rows
             track.rows = track.wanted
-    drawn = [row for track in others if track.rows for row in track.draw(track.rows)]
+    drawn = []
+    for track in others:
+        if track.rows:
+            drawn += track.draw(track.rows)
     if has_loss:
         return [*above, *tracks.loss(max(1, room - len(drawn))), *drawn, *below]
     return [*above, [], [(" " * GUTTER + why_no_loss, "quiet")], [], *drawn, *below]

@@ -121,9 +121,11 @@ class Tracks:
         marks: list[list[tuple[int, str, str]]] = [[] for _ in range(height)]
         for column, iteration in enumerate(self._middles):
             weights = self.timeline.mixture_at(iteration)
+            if not weights:
+                continue
             if id(weights) not in stacks:
                 stacks[id(weights)] = _stack(weights, height, legend)
-            for y, cell in enumerate(stacks[id(weights)] if weights else ()):
+            for y, cell in enumerate(stacks[id(weights)]):
                 marks[y].append((column, *cell))
         blank = " " * self.axis.columns
         return [self._row("" if y else "mixture", blank, "", marks[y]) for y in range(height)]

@@ -133,12 +133,12 @@ class DocumentPanel(Chooser):
             self._shown[1].layout.row_of(marked.start - self._token(0)) == index
             and marked.start >= self._token(0)
         )
-        edge = (" ┃ ", "accent") if marked and in_slice else (" │ " if pieces else "   ", "quiet")
-        at_cursor = index == self.cursor
-        gutter = [
-            (label, "cursor" if at_cursor else "rule"),
-            (" ▶ ", "accent") if at_cursor else edge,
-        ]
+        if index == self.cursor:
+            gutter = [(label, "cursor"), (" ▶ ", "accent")]
+        elif marked and in_slice:
+            gutter = [(label, "rule"), (" ┃ ", "accent")]
+        else:
+            gutter = [(label, "rule"), (" │ " if pieces else "   ", "quiet")]
         return [*gutter, *self._shown[1].layout.row(index)]
 
     def action_choose(self) -> None:
