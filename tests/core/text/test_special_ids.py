@@ -104,7 +104,7 @@ def test_the_pad_id_of_a_hugging_face_tokenizer(pad, version, expected):
 def test_a_pad_id_that_is_the_eod_gets_a_warning(pad, warnings):
     write_corpus("a", [[0, 1, 2]] * 50)
     outcome = cli(
-        "info a --trainer megatron --trainer-version 0.15 --json",
+        "info a --trainer megatron --trainer-version 0.15 --split 1 --json",
         "--tokenizer-type HuggingFaceTokenizer --tokenizer-model",
         folder(pad),
     )
