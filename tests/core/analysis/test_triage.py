@@ -265,9 +265,9 @@ def test_first_suspects_come_early_and_controls_are_measured_once(monkeypatch):
     run, first, measured = open_run("w", trainer="preshuffled", global_batch_size=16), [], []
     measure = baseline.Baseline.measure
 
-    def counting(self, part, items):
+    def counting(self, parts, items):
         measured.append(len(items))
-        return measure(self, part, items)
+        return measure(self, parts, items)
 
     monkeypatch.setattr(baseline.Baseline, "measure", counting)
     result = triage_range(run, Scope(1, 11), on_first=first.append)
@@ -304,8 +304,9 @@ def test_copies_of_a_corpus_give_different_controls():
     write_corpus("a", noise(2000).tolist())
     flags = {"split": "1", "seq_length": 64, "global_batch_size": 4, "train_iters": 50}
     run = open_run(trainer="megatron", data_path=["1", "a"] * 20, **flags)
-    usual, examined = baseline.baseline_of(run, run.segment.stream(), 65), np.array([0])
-    controls = [some.item for part in range(20) for some in usual.controls(part, 3, examined)]
+    usual = baseline.baseline_of(run, run.segment.stream(), 65)
+    examined = dict.fromkeys(range(20), np.array([0]))
+    controls = [some.item for some in usual.controls(dict.fromkeys(range(20), 3), examined)]
     assert len(set(np.concatenate(controls).tolist())) > 50
 
 

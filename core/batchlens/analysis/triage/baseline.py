@@ -1,7 +1,7 @@
 """What is usual in a stream: a model of each main corpus, and measures of its other windows."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -11,7 +11,7 @@ from batchlens.analysis.triage.features import CorpusModel, WindowFeatures, layo
 from batchlens.analysis.triage.model import Model
 from batchlens.analysis.triage.signals import SIGNALS
 from batchlens.analysis.triage.token_classes import inferred_spellings, spellings_of
-from batchlens.common.arrays import Array, Ints, groups, ints, starts_of
+from batchlens.common.arrays import Array, Ints, groups, ints, joined, starts_of
 from batchlens.common.progress import report
 from batchlens.config.settings import VOCAB_SIZE
 from batchlens.corpus.eod import infer_eod
@@ -28,9 +28,10 @@ from batchlens.storage.allowance import Cost
 
 _MAIN_CORPORA, _MAIN_SHARE = 11, 0.01  # The other corpora of a blend are pooled: a model is 9 MB.
 _MODEL_CORPORA, _MODEL_PLACES, _MODEL_STRETCH = 128, 2048, 1024
-_TOKENS_AT_ONCE = 2**17  # The arrays of so many stay in the processor's cache.
+_TOKENS_AT_ONCE = 2**18  # With fewer, numpy's calls cost more than its work.
 _TOKENS_READ_AT_ONCE = 2**21
 _SHUFFLED_NEIGHBOURS = 64
+_ITEMS = 2**40  # More than a part has windows or documents.
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 KEYS = ("duplicate", "one-document", "boilerplate")
@@ -77,49 +78,75 @@ class Baseline:
         """For each part, the number of the pool of corpora whose windows it is ranked among."""
         self.pools[main] = np.arange(len(main))
         self._languages: dict[int, CorpusModel] = {}
-        self._controls: dict[int, Measured] = {}
+        self._controls = Measured.joined([])
 
-    def measure(self, part: int, items: Ints) -> Iterator[Measured]:
-        """Yield the measures of some of a part's samples, a few at a time."""
-        for some, spans, features in self.features(part, items):
+    def arranged(self, parts: Ints) -> Ints:
+        """Return the order in which to give windows of these parts: by pool, and then by part."""
+        return np.lexsort((parts, self.pools[parts]))
+
+    def measure(self, parts: Ints, items: Ints) -> Iterator[Measured]:
+        """Yield the measures of some `arranged` windows, a few at a time."""
+        for some, spans, features in self.features(parts, items):
             values = np.array([signal.measure(features) for signal in SIGNALS], np.float32).T
-            yield Measured(np.full(len(some), part), some, values, _keys(part, spans, features))
+            yield Measured(parts[some], items[some], values, _keys(spans, features))
 
-    def features(self, part: int, items: Ints) -> Iterator[tuple[Ints, Spans, WindowFeatures]]:
-        source = self.dataset.parts[part]
-        language = self._language(int(self.pools[part]))
+    def features(self, parts: Ints, items: Ints) -> Iterator[tuple[Ints, Spans, WindowFeatures]]:
+        """Yield the places of a few `arranged` windows at a time, with their spans and features.
+
+        Small corpora of one pool go together, since numpy's calls on a few rows are slow.
+        """
         step = max(1, _TOKENS_AT_ONCE // self.width)
-        for read in _in_pieces(items, step * (_TOKENS_READ_AT_ONCE // _TOKENS_AT_ONCE)):
-            spans = source.spans(read)
-            windows = Windows.read(read, spans, [source], source.corpus.dtype)
+        for pool, places in groups(self.pools[parts]):
+            language = self._language(pool)
+            for read in _in_pieces(places, step * (_TOKENS_READ_AT_ONCE // _TOKENS_AT_ONCE)):
+                spans, rows = self._read(parts[read], items[read])
+                padding = np.repeat(spans.document == PADDING, spans.length).reshape(rows.shape)
+                for start in range(0, len(read), step):
+                    some = slice(start, start + step)
+                    own = spans.select(slice(*spans.window.searchsorted([start, start + step])))
+                    own = own._replace(window=own.window - start)
+                    yield read[some], own, WindowFeatures(rows[some], padding[some], language)
+
+    def _read(self, parts: Ints, items: Ints) -> tuple[Spans, Array]:
+        """Return the spans and the tokens of some windows, whose parts ascend."""
+        all_spans, tokens = [], []
+        for part, places in groups(parts):
+            source = self.dataset.parts[part]
+            spans = source.spans(items[places])
+            windows = Windows.read(items[places], spans, [source], source.corpus.dtype)
             if (np.diff(windows.bounds) != self.width).any():
                 raise DataError(
                     "Triage compares windows of one length, and these differ: name a run, not "
                     "plain documents"
                 )
-            rows = windows.tokens.reshape(-1, self.width)
-            padding = np.repeat(spans.document == PADDING, spans.length).reshape(rows.shape)
-            for start in range(0, len(read), step):
-                some = slice(start, start + step)
-                own = spans.select(slice(*spans.window.searchsorted([start, start + step])))
-                own = own._replace(window=own.window - start)
-                yield read[some], own, WindowFeatures(rows[some], padding[some], language)
+            all_spans.append(spans._replace(window=places[spans.window], part=spans.part + part))
+            tokens.append(windows.tokens)
+        return Spans.merged(all_spans), np.concatenate(tokens).reshape(-1, self.width)
 
-    def controls(self, part: int, count: int, examined: Ints) -> Iterator[Measured]:
-        """Yield up to `count` of a part's windows, none of which is among those examined.
+    def controls(
+        self, quotas: Mapping[int, int], examined: Mapping[int, Ints]
+    ) -> Iterator[Measured]:
+        """Yield up to a quota of each part's windows, none of which is among those examined.
 
         They are the same whatever was asked before, and are measured only once.
         """
-        # Each part begins elsewhere, or copies of one corpus would all give the same few controls.
-        phase = part / len(self.dataset.parts)
-        items = _scattered(self.dataset.parts[part], count + len(examined), phase)
-        items = items[~np.isin(items, examined)][:count]
-        kept = [self._controls.get(part, Measured.joined([]))]
-        yield kept[0].select(np.isin(kept[0].item, items))
-        for measured in self.measure(part, items[~np.isin(items, kept[0].item)]):
+        wanted = []
+        for part, count in quotas.items():
+            # Each part begins elsewhere, or copies of one corpus would give the same controls.
+            phase = part / len(self.dataset.parts)
+            items = _scattered(self.dataset.parts[part], count + len(examined[part]), phase)
+            items = items[~np.isin(items, examined[part])][:count]
+            wanted.append(_name(part, items))
+        names = joined(wanted)
+        kept = [self._controls]
+        known = _name(self._controls.part, self._controls.item)
+        yield self._controls.select(np.isin(known, names))
+        parts, items = np.divmod(names[~np.isin(names, known)], _ITEMS)
+        order = self.arranged(parts)
+        for measured in self.measure(parts[order], items[order]):
             kept.append(measured)
             yield measured
-        self._controls[part] = Measured.joined(kept)
+        self._controls = Measured.joined(kept)
 
     def _language(self, pool: int) -> CorpusModel:
         if pool not in self._languages:
@@ -199,7 +226,12 @@ def _scattered(part: CorpusDataset, count: int, phase: float) -> Ints:
     return ints(places + (ints([extent.start for extent in held]) - starts_of(sizes))[extents])
 
 
-def _keys(part: int, spans: Spans, features: WindowFeatures) -> Array:
+def _name(part: int | Ints, item: Ints) -> Ints:
+    """Return one number for a window or a document of a part."""
+    return part * _ITEMS + item
+
+
+def _keys(spans: Spans, features: WindowFeatures) -> Array:
     lengths = np.where(spans.document == PADDING, -1, spans.length)
     longest = np.lexsort((lengths, spans.window))
     longest = longest[np.diff(spans.window[longest], append=-1) != 0]
@@ -207,4 +239,5 @@ def _keys(part: int, spans: Spans, features: WindowFeatures) -> Array:
     # The least hash picks the same phrase from a shared text, wherever that lies in the window.
     filled = features.real[:, -features.phrases.shape[1] :]
     phrase = np.where(filled, features.phrases, np.uint32(2**32 - 1)).min(axis=1)
-    return np.column_stack([whole, part << 40 | spans.document[longest], phrase])
+    document = _name(spans.part[longest], spans.document[longest])
+    return np.column_stack([whole, document, phrase])

@@ -7,7 +7,7 @@ import numpy as np
 
 from batchlens.analysis.triage.model import Model, pair_hashes
 from batchlens.analysis.triage.token_classes import Spelling
-from batchlens.common.arrays import Array, Bools, Ints, expand
+from batchlens.common.arrays import Array, Bools, Ints, expand, ints
 from batchlens.text.vocabulary import Vocabulary
 
 PHRASE = 16
@@ -31,6 +31,11 @@ class CorpusModel:
     """The `Spelling` of each id. The last entry stands for all higher ids."""
 
 
+def count_by_row(flags: Bools) -> Ints:
+    """As `np.count_nonzero` along the rows, which takes twice as long."""
+    return ints(flags.view(np.uint8).sum(axis=1, dtype=np.uint32))
+
+
 def layout_of(rows: Array, spellings: Array) -> Bools:
     """Return which tokens only indent or align the text: all but the last of a run of blanks."""
     blanks = spellings.take(rows, mode="clip") == Spelling.BLANK.value
@@ -52,7 +57,7 @@ class WindowFeatures:
         self.block = max(1, min(_BLOCK, (self.width - 1) // 4))
         """Junk may fill only part of a window, so most measures are taken block by block."""
         self._kept = ~(padding | layout_of(rows, language.spellings))
-        self.lengths: Ints = np.count_nonzero(self._kept, axis=1)
+        self.lengths: Ints = count_by_row(self._kept)
         self.real: Bools = np.arange(self.width) < self.lengths[:, None]
         self.tokens: Array = rows.astype(np.uint32)
         if not self._kept.all():
@@ -78,7 +83,9 @@ class WindowFeatures:
         length = 1
         while length < PHRASE and hashes.shape[1] > length:
             mixed = hashes[:, :-length] * np.uint32(0x9E3779B1 + 2 * length)
-            hashes = (mixed ^ (mixed >> np.uint32(15))) + hashes[:, length:]
+            mixed ^= mixed >> np.uint32(15)
+            mixed += hashes[:, length:]
+            hashes = mixed
             length = 2 * length
         return hashes
 

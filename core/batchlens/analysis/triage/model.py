@@ -6,6 +6,7 @@ from batchlens.common.arrays import Array
 
 _ID_BITS, _PAIR_BITS = 18, 22
 _UNSEEN = 0.3  # Added to every count.
+_BITS_IN_A_NAT = np.float32(1 / np.log(2))
 _MIXER = np.uint32(0x9E3779B1)
 
 
@@ -16,6 +17,7 @@ class Model:
         counts = np.maximum(np.bincount(ids, minlength=2**_ID_BITS) - 1, 0) + _UNSEEN
         self._total = max(1, len(ids))
         self._chance = (counts / self._total).astype(np.float32)
+        self._surprise = -np.log2(self._chance)
         seen, times = np.unique(_slots(ids), return_counts=True)
         self._pair_counts = np.zeros(2**_PAIR_BITS, np.uint16)
         self._pair_counts[seen] = np.minimum(times - 1, 2**16 - 1)
@@ -23,16 +25,22 @@ class Model:
     def bits(self, rows: Array) -> tuple[Array, Array]:
         """Return, for each token but the first, its surprise and what the token before adds."""
         ids = _folded(rows)
-        chance = self._chance.take(ids)
+        places = ids.astype(np.intp)
+        chance = self._chance.take(places, mode="wrap")  # None wraps, but this checks the least.
         expected = chance[:, 1:] * chance[:, :-1]
         expected *= np.float32(self._total)
         expected += np.float32(_UNSEEN)
-        expected /= self._pair_counts.take(_slots(ids)) + np.float32(_UNSEEN)
-        return -np.log2(chance[:, 1:]), np.log2(expected, out=expected)
+        expected /= self._pair_counts.take(_slots(ids), mode="wrap") + np.float32(_UNSEEN)
+        added = np.log(expected, out=expected)  # It takes half as long as `log2`.
+        added *= _BITS_IN_A_NAT
+        return self._surprise.take(places, mode="wrap")[:, 1:], added
 
 
 def pair_hashes(ids: Array) -> Array:
-    return np.asarray((ids[..., :-1] * _MIXER + ids[..., 1:]) * _MIXER)
+    hashes: Array = ids[..., :-1] * _MIXER
+    hashes += ids[..., 1:]
+    hashes *= _MIXER
+    return hashes
 
 
 def _folded(tokens: Array) -> Array:

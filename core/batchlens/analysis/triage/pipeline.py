@@ -53,15 +53,16 @@ def triage(
     counts = _control_counts(len(parts), baseline.width)
     of_baseline = cost_of_baseline(stream, counts[-1], baseline.width)
     announce("Triage", [cost_of_windows(stream, len(parts)), of_baseline])
-    asked = asked.select(np.argsort(parts, kind="stable"))
+    order = baseline.arranged(parts)
+    asked = asked.select(order)
     examined = {part: items[places] for part, places in groups(parts)}
-    measuring = (baseline.measure(part, own) for part, own in examined.items())
+    measuring = baseline.measure(parts[order], items[order])
     measured = _gathered("Examining the windows", measuring, len(parts))
 
     at_onset = np.isin(asked.iterations, list(onset))
     for count in counts:
         quotas = _quotas(baseline, examined, count)
-        reading = (baseline.controls(part, quotas[part], own) for part, own in examined.items())
+        reading = baseline.controls(quotas, examined)
         controls = _gathered("Comparing with the run's other windows", reading, count)
         significance, usual = _weighed(baseline, measured, controls, asked.iterations, at_onset)
         suspect_list = SuspectList(
@@ -103,13 +104,12 @@ def _width(stream: Stream, samples: Ints) -> int:
     return width
 
 
-def _gathered(task: str, sources: Iterable[Iterator[Measured]], total: int) -> Measured:
+def _gathered(task: str, source: Iterator[Measured], total: int) -> Measured:
     pieces, done = [], 0
-    for source in sources:
-        for piece in source:
-            pieces.append(piece)
-            done += len(piece.item)
-            report(task, min(done, total), total)
+    for piece in source:
+        pieces.append(piece)
+        done += len(piece.item)
+        report(task, min(done, total), total)
     return Measured.joined(pieces)
 
 

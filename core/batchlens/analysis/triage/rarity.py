@@ -17,9 +17,12 @@ def rarities(values: Array, reference: Array, margin: float) -> Array:
     count = len(reference)
     anchor = max(1, min(ANCHOR, count // 16))
     shoulder = min(count, max(2 * anchor, int(count * _SHOULDER)))
-    as_high = np.maximum(count - ordered.searchsorted(values), anchor)
     spread = (ordered[-anchor] - ordered[-shoulder]) / math.log(max(2, shoulder / anchor))
-    beyond = np.maximum(values - ordered[-anchor], 0) / max(spread, margin / 4)
+    is_raised = values - ordered[count // 2] >= margin
+    raised = values[is_raised]
+    as_high = np.maximum(count - ordered.searchsorted(raised), anchor)
+    beyond = np.maximum(raised - ordered[-anchor], 0) / max(spread, margin / 4)
+    rarity = np.zeros(len(values))
     # The tails of real text are heavy, so distance counts for less and less.
-    rarity = np.log(count / as_high) + 2 * np.log1p(beyond / 2)
-    return np.where(values - ordered[count // 2] >= margin, rarity, 0)
+    rarity[is_raised] = np.log(count / as_high) + 2 * np.log1p(beyond / 2)
+    return rarity

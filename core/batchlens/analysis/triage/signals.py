@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batchlens.analysis.triage.features import PHRASE, WindowFeatures
+from batchlens.analysis.triage.features import PHRASE, WindowFeatures, count_by_row
 from batchlens.analysis.triage.token_classes import Spelling
 from batchlens.common.arrays import Array, Bools, longest_run
 from batchlens.common.escapes import escape
@@ -90,7 +90,7 @@ def _periodic(tokens: Array) -> list[tuple[int, range]]:
         words = np.ascontiguousarray(aligned).view(np.uint64)
         all_same = (words[..., 0] & words[..., 1]) == 0x0101010101010101
         enough = max(1, (LEAST_REPEATS - 1) * period // 16 - 1)
-        for row in np.flatnonzero(np.count_nonzero(all_same, axis=1) >= enough):
+        for row in np.flatnonzero(count_by_row(all_same) >= enough):
             run = longest_run(same[row])
             span = range(run.start, run.stop + period)
             if len(span) >= LEAST_REPEATS * period and len(span) > len(found[row][1]):
@@ -106,7 +106,7 @@ class Repeats(Signal):
 
     def measure(self, features: WindowFeatures) -> Array:
         ordered, gap = features.sorted_phrases, self.times - 1
-        repeats = np.count_nonzero(ordered[:, gap:] == ordered[:, :-gap], axis=1)
+        repeats = count_by_row(ordered[:, gap:] == ordered[:, :-gap])
         return np.asarray(repeats / features.width)
 
     def explain(self, features: WindowFeatures, row: int, usual: float) -> Explanation:
@@ -168,7 +168,7 @@ def _heaviest(values: Array) -> range:
 
 class UnknownIds(Signal):
     def measure(self, features: WindowFeatures) -> Array:
-        return np.asarray(np.count_nonzero(self._strange(features, slice(None)), axis=1))
+        return count_by_row(self._strange(features, slice(None)))
 
     def explain(self, features: WindowFeatures, row: int, usual: float) -> Explanation:
         strange = self._strange(features, row)
@@ -191,7 +191,7 @@ class BrokenText(Signal):
         partial = ~vocabulary.self_contained.take(features.tokens, mode="clip") & features.real
         partial[:, 1:] |= partial[:, :-1].copy()  # The token after each run keeps the runs apart.
         partial[:, [0, -1]] = True
-        for row in np.flatnonzero(np.count_nonzero(partial, axis=1) > 2):
+        for row in np.flatnonzero(count_by_row(partial) > 2):
             # A window may begin or end inside a character through no fault of the text.
             text = vocabulary.decode(features.tokens[row][partial[row]])
             counts[row] = text[3:-1].count("\ufffd")

@@ -48,14 +48,12 @@ class SuspectList:
         listed[self._blatant(left_out=~listed)] = True
         numbers = np.flatnonzero(listed)
         found = dict[int, Suspect]()
-        for part, places in groups(self.measured.part[numbers]):
-            windows = iter(numbers[places].tolist())
-            items = self.measured.item[numbers[places]]
-            for _, spans, features in self.baseline.features(part, items):
-                report("Explaining the suspects", len(found), len(numbers))
-                for row, own in groups(spans.window):
-                    window = next(windows)
-                    found[window] = self._suspect(window, spans.select(own), features, row)
+        parts, items = self.measured.part[numbers], self.measured.item[numbers]
+        for places, spans, features in self.baseline.features(parts, items):
+            report("Explaining the suspects", len(found), len(numbers))
+            for row, own in groups(spans.window):
+                window = int(numbers[places[row]])
+                found[window] = self._suspect(window, spans.select(own), features, row)
         return found
 
     def _blatant(self, left_out: Bools) -> Ints:
