@@ -54,6 +54,7 @@ TUNED_ON = {
     "decimals": lambda s, w: " ".join(f"{s.chance.uniform(0, 999):.4f}" for _ in w),
     "upper case": lambda s, w: s.decode(w).upper(),
     "a looping phrase": lambda s, w: w[: s.chance.randint(20, 60)],
+    "shuffled words": _shuffled_words,
 }
 UNSEEN = {
     "hex dump": lambda s, w: s.chance.randbytes(len(w)).hex(" "),
@@ -64,6 +65,5 @@ UNSEEN = {
     "s p a c e d": lambda s, w: " ".join(s.decode(w)),
     "ids off by one": lambda s, w: (w + 1) % s.size,
     "reversed tokens": lambda s, w: w[::-1],
-    "shuffled words": _shuffled_words,
     "binary as Latin-1": lambda s, w: s.chance.randbytes(2 * len(w)).decode("latin-1"),
 }

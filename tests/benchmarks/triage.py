@@ -95,6 +95,29 @@ def rates(folder, files, tokenizer, name):
         for planting, found in outcomes.items():
             if found:
                 _show_outcomes(f"{title}, {planting}", *zip(*found, strict=True))
+    shuffled = [_trial(corpus, TUNED_ON["shuffled words"], 16, 4, 1) for _ in range(10)]
+    _show_outcomes("shuffled words, 4 of 16", ["shuffled words"] * 10, *zip(*shuffled, strict=True))
+    lone_windows(corpus)
+
+
+def lone_windows(corpus):
+    """One junk window in a batch of 16, by how its batch is pointed at."""
+    found = Counter()
+    for junk in UNSEEN.values():
+        batches = corpus.draw(16)
+        window = int(batches[0, 0])
+        corpus.write({window: corpus.spoiler.spoiled(junk, corpus.rows[window])})
+        run = corpus.open()
+        results = {
+            "in a range": corpus.triage(run, batches),
+            "at the onset of a range": corpus.triage(run, batches, onset=[1]),
+            "alone": corpus.triage(run, batches[:1]),
+        }
+        corpus.write({window: corpus.rows[window]})
+        for way, result in results.items():
+            found[way] += any(window in evidence.samples for evidence in result.evidence)
+    for way, count in found.items():
+        show(f"unseen, 1 of 16, its batch asked {way}", f"named {count} of {len(UNSEEN)}")
 
 
 def _show_outcomes(what, kinds, named, on_top):
@@ -106,13 +129,18 @@ def _show_outcomes(what, kinds, named, on_top):
 def _trials(corpus, junk):
     for planting, (size, count, share) in _PLANTINGS.items():
         if corpus.has_room(size):
-            batches, batch = corpus.draw(size), corpus.chance.randrange(ITERATIONS)
-            spoiled = batches[batch, :count].tolist()
-            corpus.write({n: corpus.spoiler.spoiled(junk, corpus.rows[n], share) for n in spoiled})
-            result = corpus.triage(corpus.open(), batches)
-            corpus.write({n: corpus.rows[n] for n in spoiled})
-            on_top = sum(suspect.sample in spoiled for suspect in result.suspects[:count]) / count
-            yield planting, (result.standing_out == [batch + 1], on_top)
+            yield planting, _trial(corpus, junk, size, count, share)
+
+
+def _trial(corpus, junk, size, count, share):
+    """Return whether the spoiled batch was named alone, and the share of its junk on top."""
+    batches, batch = corpus.draw(size), corpus.chance.randrange(ITERATIONS)
+    spoiled = batches[batch, :count].tolist()
+    corpus.write({n: corpus.spoiler.spoiled(junk, corpus.rows[n], share) for n in spoiled})
+    result = corpus.triage(corpus.open(), batches)
+    corpus.write({n: corpus.rows[n] for n in spoiled})
+    on_top = sum(suspect.sample in spoiled for suspect in result.suspects[:count]) / count
+    return result.standing_out == [batch + 1], on_top
 
 
 class _Windows:
@@ -156,10 +184,11 @@ class _Windows:
                 file.seek(number * self.rows[0].nbytes)
                 file.write(tokens.tobytes())
 
-    def triage(self, run, batches):
+    def triage(self, run, batches, onset=()):
         iterations = 1 + np.arange(batches.size) // batches.shape[1]
         ranks = np.zeros_like(iterations)
-        return triage(run, run.segment.stream(), [Reads(batches.ravel(), iterations, ranks, ranks)])
+        reads = Reads(batches.ravel(), iterations, ranks, ranks)
+        return triage(run, run.segment.stream(), [reads], onset=onset)
 
 
 def _files(folder, pattern):
