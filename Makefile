@@ -7,9 +7,10 @@ demo: .venv/.base
 	$(BIN)/batchlens demo
 
 # Many tests start a process, which would compile the source again where Python may not keep bytecode.
+# Three workers keep two cores busy while the app's tests wait.
 test: .venv/.dev
 	$(BIN)/python -m compileall -q core tui
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 3 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

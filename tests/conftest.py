@@ -3,6 +3,8 @@ import gc
 import inspect
 import os
 import socket
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -26,9 +28,16 @@ os.environ["GLOO_SOCKET_IFNAME"] = socket.if_indextoname(1)  # Loopback.
 gc.set_threshold(50_000)
 
 
+@pytest.fixture(scope="session")
+def new_folder(tmp_path_factory):
+    """`mktemp` lists all the folders made so far, which is slow with thousands of tests."""
+    parent = tmp_path_factory.mktemp("folders")
+    return lambda: Path(tempfile.mkdtemp(dir=parent))
+
+
 @pytest.fixture(autouse=True)
-def cache(tmp_path_factory, monkeypatch):
-    folder = tmp_path_factory.mktemp("cache")
+def cache(new_folder, monkeypatch):
+    folder = new_folder()
     monkeypatch.setenv("BATCHLENS_CACHE_DIR", str(folder))
     return folder
 
@@ -42,9 +51,9 @@ def _user_folders_of_wider_fixtures(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def user_folder(tmp_path_factory, monkeypatch):
+def user_folder(new_folder, monkeypatch):
     """Marks go to `data` in it, and what the app remembers goes to `state`."""
-    folder = tmp_path_factory.mktemp("user")
+    folder = new_folder()
     monkeypatch.setenv("XDG_DATA_HOME", str(folder / "data"))
     monkeypatch.setenv("XDG_STATE_HOME", str(folder / "state"))
     return folder

@@ -1,5 +1,7 @@
 """The failures that a user can cause. Each message names the file or flag, and the cause."""
 
+IF_MOVED = "If the data has moved, give --path-map OLD=NEW"
+
 
 class BatchlensError(Exception):
     """Base of every expected failure."""
@@ -47,7 +49,7 @@ class MissingCorpus(DataError):
         self.what = f"{index} does not exist"
         if "," in str(index):
             self.what += ". Commas do not join corpora: the trainer needs each path on its own"
-        super().__init__(f"{self.what}. If the data has moved, give --path-map OLD=NEW")
+        super().__init__(f"{self.what}. {IF_MOVED}")
 
 
 class ServerError(DataError):

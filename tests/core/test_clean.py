@@ -164,6 +164,14 @@ def test_resuming_on_the_cleaned_corpus_is_not_called_another_order(documents):
     assert warning.startswith("From iteration 41 on the run read new in place of web")
 
 
+def test_after_resuming_on_the_cleaned_corpus_nothing_says_that_the_order_changed(documents):
+    clean("web --keep-order --document 5")
+    log = resumed_on("new")
+    assert "order changed" not in cli("stats", log).out
+    (remark,) = cli("info --json --job 2", log).json["remarks"]
+    assert remark.startswith("From iteration 41 on the run read new in place of web")
+
+
 def test_resuming_on_a_corpus_of_another_size_changes_the_mixture(documents):
     clean("web --document 5")
     causes = cli("triage --json", resumed_on("new")).json["causes"]

@@ -211,6 +211,15 @@ def test_a_folder_is_searched_and_each_file_only_once(texts):
     assert [(r["file"], r["line"]) for r in rows] == [("crawl/a.jsonl", 2), ("crawl/b/c.jsonl", 30)]
 
 
+def test_a_description_in_the_folder_is_left_out(texts):
+    Path("crawl").mkdir()
+    write_rows("crawl/rows.json", texts)
+    Path("crawl/dataset_info.json").write_text(json.dumps({"rows": len(texts)}, indent=2))
+    outcome = trace("--document 0", raw="crawl")
+    assert [row["file"] for row in outcome.json["rows"]] == ["crawl/rows.json"]
+    assert "dataset_info.json" in outcome.err
+
+
 def test_lines_that_are_no_rows_still_count(texts):
     Path("raw.jsonl").write_bytes(b'\n{"text": nul\n[1]\n' + Path("raw.jsonl").read_bytes())
     outcome = trace("--document 0")

@@ -7,6 +7,7 @@ import pytest
 
 from driving import using
 from support import CORPORA, cli, dump, random_documents, read_corpus, write_corpus
+from written_logs import append, job, lines
 
 pytestmark = pytest.mark.usefixtures("here")
 RUN = (
@@ -185,7 +186,7 @@ async def test_the_triage_report_can_be_ticked_copied_and_written(demo):
 async def test_the_demo_shows_both_verdicts(demo):
     async with using(demo, size=WIDE) as user:
         assert "Unusual data in iterations" in await user.press("s", "z")
-        assert "Nothing unusual" in await user.press("s", "z")
+        assert "No unusual data. The learning rate" in await user.press("s", "z")
 
 
 async def test_the_palette_runs_an_action_and_changes_the_theme():
@@ -194,6 +195,15 @@ async def test_the_palette_runs_an_action_and_changes_the_theme():
         await user.press(*":nord", "enter")
         assert user.app.theme == "nord"
         assert re.search(r"\+ +zoom in", await user.press("?"))
+    async with using(RUN) as user:
+        assert user.app.theme == "nord"
+
+
+async def test_with_no_unusual_data_the_status_line_gives_the_likely_cause():
+    log = append(job(lr=0.1), lines(1, 120), job(120, lr=0.9), lines(121, 160, {122: 9}))
+    async with using(log, size=WIDE) as user:
+        await user.press("s")
+        assert re.search(r"No unusual data\. .*lr 0.1 → 0.9", await user.press("z"))
 
 
 async def test_the_app_doubts_a_verdict_on_windows_that_the_log_contradicts(demo):

@@ -12,6 +12,7 @@ from batchlens_tui.app.actions import comparison
 from batchlens_tui.app.model.form import FIELDS
 from driving import using
 from support import cli
+from written_logs import append, job, lines
 
 pytestmark = pytest.mark.usefixtures("here")
 RUN = (
@@ -131,6 +132,14 @@ async def test_comparing_tells_what_the_command_tells_and_keeps_the_edits(keys, 
         assert user.app.state.workspace.run is run
         assert "Run settings" not in await user.press("enter")
         assert change in " ".join(user.app.state.arguments.words)
+
+
+async def test_the_form_has_the_settings_of_the_job_in_view():
+    log = append(job(), lines(1, 20), job(20, seed=7), lines(21, 30))
+    for iteration, seed in ("5", "42"), ("25", "7"):
+        async with using(log) as user:
+            await user.answer("g", iteration)
+            assert field(await user.press("o"), "seed")[0] == seed
 
 
 async def test_what_cannot_be_compared_is_said_in_the_form():

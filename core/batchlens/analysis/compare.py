@@ -14,6 +14,7 @@ from batchlens.analysis.differences import (
     ChangedWeight,
     changed_settings,
     changed_weights,
+    other_arguments,
     weights_of,
 )
 from batchlens.analysis.stats.mixture import counts_in
@@ -30,6 +31,7 @@ from batchlens.order.dataset import CorpusDataset, Dataset
 from batchlens.order.samplers import Sampler, Sequential
 from batchlens.run.agreement import part_key, same_order
 from batchlens.run.run import Run
+from batchlens.run.segment import Segment
 from batchlens.run.stream import Stream
 from batchlens.sources.arguments import Arguments
 
@@ -61,6 +63,10 @@ class Comparison:
     weights: list[ChangedWeight] = field(default_factory=list)
     names: dict[Path, str] = field(default_factory=dict)
     """Of both runs' corpora."""
+    from_iteration: int | None = None
+    """Where the comparison began, if a restart had changed the order before."""
+    other_arguments: list[ChangedSetting] = field(default_factory=list)
+    """What else two logs differ in, such as the learning rate."""
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -68,9 +74,11 @@ class Comparison:
             "first_difference": self.first_difference,
             "first_different_iteration": self.first_iteration,
             "samples_compared": self.compared,
+            "compared_from_iteration": self.from_iteration,
             "reason": self.reason,
             "train_samples_keeping_order": self.keeping_order and list(self.keeping_order),
             "settings": list(map(asdict, self.settings)),
+            "other_arguments": list(map(asdict, self.other_arguments)),
             "weights": [asdict(each) | {"path": str(each.path)} for each in self.weights],
             "corpora_read": [asdict(each) | {"path": str(each.path)} for each in self.corpora_read],
         }
@@ -108,9 +116,12 @@ class _Reading:
         return self.stretches[number][place - self._starts[number] :]
 
 
-def compare_with_changes(run: Run, changes: Arguments) -> Comparison:
+def compare_with_changes(
+    run: Run, changes: Arguments, in_force: Segment | None = None
+) -> Comparison:
     """Compare a run with itself under other flags, or with the run that other sources name."""
-    in_force = run.segment if run.inputs.chosen_job else run.segments[-1]
+    if not in_force:
+        in_force = run.segment if run.inputs.chosen_job else run.segments[-1]
     job = in_force.job
     for candidate in in_force.jobs:
         if candidate.number == run.inputs.chosen_job:
@@ -125,12 +136,15 @@ def compare_with_changes(run: Run, changes: Arguments) -> Comparison:
         return compare_runs(run, other)
     # Flags describe one order, which is held against the one in force, from where that began.
     ours = _Reading(in_force.stream())
-    start = ours.stretches[0].start if in_force.change else 0
-    return _compare([ours], [_Reading(other.segment.stream(), start)])
+    if not in_force.change:
+        return _compare([ours], [_Reading(other.segment.stream())])
+    found = _compare([ours], [_Reading(other.segment.stream(), ours.stretches[0].start)])
+    return replace(found, from_iteration=in_force.first_iteration)
 
 
 def compare_runs(ours: Run, theirs: Run) -> Comparison:
-    return _compare(_readings_of(ours), _readings_of(theirs))
+    found = _compare(_readings_of(ours), _readings_of(theirs))
+    return replace(found, other_arguments=other_arguments(ours, theirs))
 
 
 def _readings_of(run: Run) -> list[_Reading]:

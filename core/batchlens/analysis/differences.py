@@ -15,6 +15,7 @@ from batchlens.plan.run_plan import RunPlan
 from batchlens.run.run import Run
 from batchlens.sources.inputs import Inputs
 from batchlens.sources.logs.logged_job import LoggedJob, changes_between
+from batchlens.trainers.registry import BY_NAME
 
 _NAMES_THE_BLEND = re.compile(r"--(?:.*\.)?(?:(?:train-)?data-paths?|blend|train-data-weights)")
 _SAYS_WHERE = re.compile(r"--(?:.*\.)?(?:save|load|wandb-.*|.*-dir|master-.*|data-cache-path)")
@@ -64,6 +65,14 @@ def differences_of_runs(ours: Run, theirs: Run) -> Differences:
         by_flag = {each.flag: each for each in logged} | by_flag
     settings = [each for each in by_flag.values() if not _SAYS_WHERE.fullmatch(each.flag)]
     return Differences.of(settings, _reweighted(before, after))
+
+
+def other_arguments(ours: Run, theirs: Run) -> list[ChangedSetting]:
+    """Return what two runs' last jobs printed otherwise, apart from the settings that we read."""
+    if not (ours.log and theirs.log):
+        return []
+    changed = _changed_arguments(ours.log.last_job, theirs.log.last_job)
+    return [each for each in changed if each.flag[2:].replace("-", "_") not in BY_NAME]
 
 
 def differences_of_jobs(inputs: Inputs, job: LoggedJob) -> Differences:
@@ -147,5 +156,9 @@ def _changed_arguments(before: LoggedJob, after: LoggedJob) -> list[ChangedSetti
     for name, (old, new) in changes_between(before.arguments, after.arguments).items():
         flag = f"--{name.replace('_', '-')}"
         if not _SAYS_WHERE.fullmatch(flag):
-            changed.append(ChangedSetting(flag, old, new))
+            changed.append(ChangedSetting(flag, _if_set(old), _if_set(new)))
     return changed
+
+
+def _if_set(printed: str | None) -> str | None:
+    return None if printed == "None" else printed

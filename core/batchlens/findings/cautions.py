@@ -111,12 +111,16 @@ def other_order(iteration: int, changed: str, job: int) -> str:
     )
 
 
+def swapped(iteration: int, replaced: Mapping[str, str]) -> str:
+    swaps = [f"{new} in place of {old}" for old, new in replaced.items()]
+    return f"From iteration {iteration} on the run read {listed(swaps, 3)}, of the same size."
+
+
 @kind(CAUTION)
 def replaced_corpora(iteration: int, replaced: Mapping[str, str], job: int) -> str:
-    swaps = [f"{new} in place of {old}" for old, new in replaced.items()]
     return (
-        f"From iteration {iteration} on the run read {listed(swaps, 3)}, of the same size. "
-        f"Iterations are shown as they were read. For sample ids on the new data, give --job {job}"
+        f"{swapped(iteration, replaced)} Iterations are shown as they were read. For sample ids "
+        f"on the new data, give --job {job}"
     )
 
 

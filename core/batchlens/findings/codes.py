@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from batchlens.corpus.repair import repair_command
+from batchlens.errors import IF_MOVED
 
 ERROR, WARNING, ASSUMPTION, REMARK = "error", "warning", "assumption", "remark"
 
@@ -17,6 +18,7 @@ class Meaning(NamedTuple):
 REPAIR_COMMAND = repair_command(Path("PREFIX"))
 REPAIR = f"Write a sound index: {REPAIR_COMMAND}"
 AGAIN = "Copy, download or preprocess the corpus again."
+_OTHER_WINDOWS = "The windows shown may not be the ones that this run read."
 CODES = {
     "bad-header": Meaning(ERROR, "No trainer can open it.", AGAIN),
     "unreadable": Meaning(
@@ -25,7 +27,7 @@ CODES = {
     "missing-corpus": Meaning(
         ERROR,
         "The trainer stops as it starts.",
-        "Check the path. If the data has moved, give --path-map OLD=NEW.",
+        f"Check the path. {IF_MOVED}.",
     ),
     "size-mismatch": Meaning(
         ERROR, "The trainer crashes on reaching the gap, or reads shifted tokens.", AGAIN
@@ -74,12 +76,12 @@ CODES = {
     ),
     "log-mismatch": Meaning(
         ERROR,
-        "The windows shown may not be the ones that this run read.",
+        _OTHER_WINDOWS,
         "Check the flags, the trainer and the corpus against the job's.",
     ),
     "checkpoint-mismatch": Meaning(
         ERROR,
-        "The windows shown may not be the ones that this run read.",
+        _OTHER_WINDOWS,
         "Check that the checkpoint is this run's, and name the logs of all its jobs.",
     ),
     "other-files": Meaning(
@@ -89,7 +91,7 @@ CODES = {
     ),
     "order-mismatch": Meaning(
         ERROR,
-        "The windows shown may not be the ones that this run read.",
+        _OTHER_WINDOWS,
         "Check the files and the seed against the job's.",
     ),
     "array-header": Meaning(

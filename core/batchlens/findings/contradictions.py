@@ -1,10 +1,12 @@
 """Where a run's own records say otherwise than its settings, or than each other."""
 
 from pathlib import Path
+from typing import NamedTuple
 
-from batchlens.common.phrases import counted
+from batchlens.common.phrases import counted, shortened
 from batchlens.findings.finding import kind
 
+_LONGEST_VALUE = 200
 _FILE_MAY_BE_CUT = "Is a file missing or cut?"
 
 
@@ -125,15 +127,30 @@ def saved_samples(
 # Two records.
 
 
+class Difference(NamedTuple):
+    name: str
+    one: tuple[str, str]
+    other: tuple[str, str]
+    """Each is a source and its value."""
+
+
 @kind("log-mismatch")
-def event_file(difference: object) -> str:
-    return str(difference)
+def event_file(difference: Difference) -> str:
+    return _both_values(difference)
 
 
-def _two_runs(difference: object) -> str:
+def _both_values(difference: Difference) -> str:
+    name, (source, value), (other_source, other_value) = difference
     return (
-        f"{difference}. They are from different runs, or a restart changed it: name only sources "
-        "of one run, with the logs of all its jobs"
+        f"{source} gives {name} as {shortened(value, _LONGEST_VALUE)}, but {other_source} gives "
+        f"{shortened(other_value, _LONGEST_VALUE)}"
+    )
+
+
+def _two_runs(difference: Difference) -> str:
+    return (
+        f"{_both_values(difference)}. They are from different runs, or a restart changed it: name "
+        "only sources of one run, with the logs of all its jobs"
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from batchlens.common.phrases import capitalised, listed
+from batchlens.findings.cautions import swapped
 from batchlens.findings.codes import REMARK
 from batchlens.findings.finding import kind
 
@@ -105,5 +106,4 @@ def new_order(iteration: int, changed: str) -> str:
 
 @kind(REMARK)
 def new_corpora(iteration: int, replaced: Mapping[str, str]) -> str:
-    swaps = [f"{new} in place of {old}" for old, new in replaced.items()]
-    return f"From iteration {iteration:,} on the run read {listed(swaps, 3)}, of the same size."
+    return swapped(iteration, replaced)

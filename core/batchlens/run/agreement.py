@@ -128,13 +128,14 @@ def _same_part(ours: CorpusDataset, theirs: CorpusDataset) -> bool | None:
 
 
 def _same_blend(stream: "Stream", ours: Dataset, theirs: Dataset) -> bool | None:
-    if len(ours.parts) == 1 and not (ours.mixture and theirs.mixture):
-        return True
+    """Return whether each sample id takes the same item of the same part."""
+    same_shares = list(ours.shares) == list(theirs.shares)
     if not (ours.mixture and theirs.mixture):
-        return not (ours.mixture or theirs.mixture)
+        return same_shares
     if not ours.blend_is_recomputed:
-        is_equal = not theirs.blend_is_recomputed and list(ours.shares) == list(theirs.shares)
-        return is_equal or None
+        if same_shares and not theirs.blend_is_recomputed:
+            return True
+        return None
     samples = ours.length
     if stream.known_schedule and not stream.sampler.repeats:
         samples = stream.reach

@@ -24,7 +24,11 @@ class OrderChange(NamedTuple):
 
     before: Job
     job: Job
-    what: str
+    changed: list[str]
+
+    @property
+    def what(self) -> str:
+        return listed(self.changed)
 
     @property
     def iteration(self) -> int:
@@ -84,7 +88,7 @@ class History:
     def _change_at(self, place: int, stream: str) -> OrderChange | None:
         before, job = self.jobs[place - 1 : place + 1]
         changed = changes_to_order(before.plan, job.plan, stream)
-        return OrderChange(before, job, listed(changed)) if changed else None
+        return OrderChange(before, job, changed) if changed else None
 
     def gaps(self) -> Iterator[Gap]:
         first = self.jobs[0]

@@ -3,12 +3,21 @@
 from pathlib import Path
 
 from batchlens.config.missing import known
+from batchlens.config.settings import DATA_PATH
 from batchlens.corpus.reader import open_corpus
 from batchlens.errors import BatchlensError
+from batchlens.run.history import OrderChange
 from batchlens.run.job import Job
 from batchlens.storage.urls import is_url
 
 _MOST_OPENED = 64
+
+
+def replaced_by(change: OrderChange) -> dict[str, str]:
+    """Return the corpora that a restart replaced, if it changed nothing else."""
+    if change.changed != [DATA_PATH.flag]:
+        return {}
+    return replaced_corpora(change.before, change.job)
 
 
 def replaced_corpora(before: Job, job: Job) -> dict[str, str]:

@@ -102,9 +102,24 @@ def _files_under(folder: Path) -> list[Path]:
     files = []
     for parent, _, names in folders_under(folder, refuse):
         files += [parent / name for name in names if name.endswith(_ENDINGS) and name[0] != "."]
+    others = set(filter(_is_one_json_value, files))
+    files = [file for file in files if file not in others]
     if not files:
         raise DataError(f"{folder} holds no JSON Lines or Parquet file")
+    if others:
+        note(f"Left out, as they are not JSON Lines: {listed(sorted(others), 3)}")
     return files
+
+
+def _is_one_json_value(path: Path) -> bool:
+    """A data set's folder often holds a description of it, such as dataset_info.json."""
+    if path.suffix != ".json":
+        return False
+    try:
+        with path.open("rb") as file:
+            return file.readline(_BUFFER).strip() in (b"{", b"[")
+    except OSError as error:
+        raise file_error(error) from error
 
 
 @contextmanager

@@ -168,7 +168,8 @@ class _Validation(Evaluation):
         if not (self.eval_iters and self.interval):
             return BatchSchedule([], Ending("with limit_val_batches 0 no evaluation runs"))
         evaluations = self._periodic(training, 0, self.interval)
-        for trained in training.ranges[-1:]:
+        if training.ranges:
+            trained = training.ranges[-1]
             ends_epoch = trained.positions.stop + trained.size > self.train_length
             last = trained.last
             if ends_epoch and last % self.interval:

@@ -146,6 +146,21 @@ def test_two_logs_are_compared_through_a_restart_that_changes_the_order():
     assert cli("compare b.log --json --to c.log").json["samples_compared"] == 8000
 
 
+def test_flags_are_compared_from_the_last_change_of_order_and_it_says_so():
+    Path("a.log").write_text(job() + lines(1, 20) + job(20, seed=1) + lines(21, 30))
+    assert "Compared from iteration 21" in cli("compare a.log --to --seed 7").out
+    assert cli("compare a.log --job 1 --json --to --seed 7").json["compared_from_iteration"] is None
+
+
+def test_two_logs_other_arguments_are_listed():
+    Path("a.log").write_text(job(lr=0.1, no_load_optim=True) + lines(1, 30))
+    Path("b.log").write_text(job(lr=0.2, no_load_optim=None, seed=7) + lines(1, 30))
+    assert cli("compare a.log --json --to b.log").json["other_arguments"] == [
+        {"flag": "--lr", "old": "0.1", "new": "0.2"},
+        {"flag": "--no-load-optim", "old": "True", "new": None},
+    ]
+
+
 def write_script(name, flags=""):
     launch = "torchrun --nproc_per_node 4 pretrain_gpt.py --use-mcore-models"
     Path(name).write_text(f"{launch} --data-path corpora/web {BASE} {flags}\n")

@@ -44,6 +44,7 @@ def test_iterations_to_samples(first, last, flags, reads):
 
 
 def test_each_sample_to_its_iterations(flags, reads):
+    assert reads
     for wanted in sorted({sample for _, sample in reads})[::3]:
         given = [span["iterations"] for span in spans(flags, "--sample", wanted)]
         assert given == [[at, at] for at, sample in reads if sample == wanted]

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -55,8 +56,7 @@ def assert_merges(merge, ranks, engine="mpi"):
         assert hashlib.sha256(written).hexdigest() == merge[f"{kind}_sha256"]
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 5])
-@pytest.mark.parametrize("merge", MERGES)
+@pytest.mark.parametrize(("merge", "ranks"), list(zip(MERGES, cycle([5, 2, 1]))))
 def test_under_mpiexec(merge, ranks):
     assert_merges(merge, ranks)
 

@@ -32,7 +32,9 @@ def test_maps_are_read_and_nothing_is_built(source, monkeypatch):
 @pytest.mark.parametrize("name", ["megatron-core-blend-three"])
 def test_a_blend_from_its_cache_folder_alone(name, monkeypatch):
     monkeypatch.chdir(DATA)
-    for check in case(name)["checks"]:
+    checks = case(name)["checks"]
+    assert checks
+    for check in checks:
         found = windows([f"trainer-caches/{name}"], "--global-batch-size 8", check["args"])
         assert digest(found) == check["sha256"]
 

@@ -3,6 +3,7 @@ import random
 import numpy as np
 import pytest
 
+from batchlens.sources.logs.iteration_lines import parse
 from batchlens.sources.logs.printed_numbers import measures
 
 
@@ -38,3 +39,12 @@ def test_one_odd_word_in_a_column(word, value):
     expected = [float(each) for each in words]
     words[700], expected[700] = word, value
     np.testing.assert_array_equal(measures(words), np.float32(expected))
+
+
+@pytest.mark.parametrize("padding", ["", f" other: {'0' * 200} |"])
+@pytest.mark.parametrize(
+    "fields", ["lm loss: 2.0 | mtp lm loss: 9.0", "mtp lm loss: 9.0 | lm loss: 2.0"]
+)
+def test_the_loss_is_the_field_of_that_very_name(fields, padding):
+    line = f" iteration 1/ 10 | consumed samples: 8 |{padding} {fields} |\n"
+    assert parse(line.encode()).lines.loss.tolist() == [2]

@@ -307,6 +307,17 @@ def test_stats_counts_each_files_windows(trainer):
     assert {corpus["repeats_from"] for corpus in corpora} == {23}
 
 
+def test_compare_tells_two_source_mixtures_apart():
+    config = DATA / "runs/olmo-core-source-mixture/step30/config.json"
+    keys = json.loads(config.read_text())
+    web, math = keys["dataset"]["source_mixture_config"]["source_list"]["sources"]
+    web["target_ratio"], math["target_ratio"] = 0.55, 0.45
+    Path("other.json").write_text(json.dumps(keys))
+    shutil.copy(config, "own.json")
+    assert windows("own.json --iteration 1") != windows("other.json --iteration 1")
+    assert cli("compare --json own.json --to other.json").json["first_different_iteration"] == 1
+
+
 def test_compare_finds_where_another_batch_size_begins_the_next_epoch():
     simulation("olmo").job(60, saves=(60,))
     assert cli("compare --json run --to --global-batch-size 12").json["first_difference"] == 176

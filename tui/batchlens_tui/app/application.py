@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
+from rich.terminal_theme import SVG_EXPORT_THEME
 from textual import events
 from textual.app import App
 from textual.filter import LineFilter
@@ -21,6 +22,7 @@ from batchlens_tui.app.cell_widths import count_spacing_marks
 from batchlens_tui.app.filters import AsciiOnly, Harmless
 from batchlens_tui.app.loader import Loader
 from batchlens_tui.app.model.dialogs import Choice, Form, Menu, Prompt, Report
+from batchlens_tui.app.model.memory import keep_theme, recall_theme
 from batchlens_tui.app.model.run_names import run_name
 from batchlens_tui.app.panels.canvas import NAMED_STYLES
 from batchlens_tui.app.panels.status import StatusBar
@@ -113,6 +115,10 @@ class Batchlens(App[None]):
         # The terminal's own colours work everywhere, and cost the fewest bytes on a slow link.
         super().__init__(ansi_color=True)
         self.theme, self.animation_level = "ansi-dark", "none"
+        self.ansi_theme_dark = SVG_EXPORT_THEME  # Textual's magenta is a red, which means a fault.
+        chosen = recall_theme()
+        if chosen in self.available_themes:
+            self._apply_theme(chosen)
 
     @property
     def busy(self) -> bool:
@@ -130,8 +136,18 @@ class Batchlens(App[None]):
             self._driver.write(f"{before}\x1b]2;{title}\x1b\\{after}")
 
     def use_theme(self, name: str) -> None:
+        self._apply_theme(name)
+        keep_theme(name)
+
+    def _apply_theme(self, name: str) -> None:
         self.theme = name
         self.ansi_color = self.current_theme.ansi or self.no_color
+
+    def get_css_variables(self) -> dict[str, str]:
+        variables = super().get_css_variables()
+        # The secondary colour of several themes is a grey.
+        highlight = "text-secondary" if self.current_theme.ansi else "text-primary"
+        return variables | {"highlight": variables[highlight]}
 
     def get_default_screen(self) -> Browser:
         status = StatusBar(self.state.history)

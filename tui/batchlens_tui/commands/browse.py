@@ -23,7 +23,8 @@ _THREADS = 7  # Textual's for the terminal, and our loaders.
 
 def run(arguments: Arguments, hint: str = "") -> int:
     options = arguments.options
-    for word in arguments.sources[:1]:
+    if arguments.sources:
+        word = arguments.sources[0]
         meant = difflib.get_close_matches(word, NAMES, 1, 0.75)
         if meant and not os.path.exists(word):
             raise SettingError(

@@ -47,7 +47,7 @@ def show(overview: Overview) -> None:
     title = "Assumed (if one is wrong, give its flag with the right value)"
     _section(title, ("assumption", "why"), assumed)
     if trust.unrecognised:
-        terminal.print_out(f"\n{trust.notes[-1]}.", "yellow")
+        terminal.print_out(f"\n{trust.unrecognised_note}.", "yellow")
     _section("Settings", ("setting", "value", "from"), _setting_rows(run))
     if overview.headline.trainer or run.inputs.mapped_runs:
         _show_streams(overview)

@@ -139,6 +139,8 @@ def _show(run: Run, marks: list[Mark], problems: list[str], options: Config) -> 
         _show_table(run, checked)
     elif not problems:
         terminal.print_out("This run has no marks. Press m in the app, or give --add")
+        if run.log and run.log.jobs[0].resumed_after:
+            terminal.print_out("To see marks made with its earlier logs, name those too")
 
 
 def _show_table(run: Run, marks: list[CheckedMark]) -> None:

@@ -74,11 +74,13 @@ def _spared(found: Spared | None) -> list[str]:
         return ["To learn which iterations this spares, name the run too."]
     if found.reached is None:
         return [f"This spares {_iterations(found.to_come)}"]
-    lines = [f"The run has reached iteration {found.reached}, and no later one reads the junk."]
+    lines = [
+        f"The run has reached iteration {found.reached}, and no later one reads these documents."
+    ]
     if found.to_come:
         lines = [f"After iteration {found.reached}, this spares {_iterations(found.to_come)}"]
     if found.past:
-        lines.append(f"The run has already read the junk in {_iterations(found.past)}")
+        lines.append(f"The run has read parts of these documents in {_iterations(found.past)}")
     return lines
 
 

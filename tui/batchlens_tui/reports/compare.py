@@ -10,7 +10,7 @@ from batchlens.common.phrases import counted, percent
 from batchlens.corpus.paths import short_name
 
 _MOST_WORDS = 6
-_MOST_CORPORA = 40
+_MOST_CORPORA, _MOST_ARGUMENTS = 40, 20
 _FEWEST_SUMMED_UP = 4
 
 
@@ -22,11 +22,19 @@ def verdict(result: Comparison) -> str:
 
 
 def details(result: Comparison) -> Iterator[str]:
+    if result.from_iteration:
+        yield f"Compared from iteration {result.from_iteration}, where a restart began this order."
     differences = Differences.of(result.settings, result.weights)
     for setting in differences.settings:
         yield f"  {setting_change(setting)}"
     for change in weight_changes(differences.weights, result.names):
         yield f"  {change}"
+    if result.other_arguments:
+        yield "Their last jobs also differ in:"
+    for setting in result.other_arguments[:_MOST_ARGUMENTS]:
+        yield f"  {setting_change(setting)}"
+    if result.other_arguments[_MOST_ARGUMENTS:]:
+        yield f"  and {len(result.other_arguments) - _MOST_ARGUMENTS:,} more"
     begun = [read for read in result.corpora_read if read.samples]
     if begun:
         yield "By then both runs have read:"

@@ -8,7 +8,7 @@ from batchlens.analysis.confirm.batches import Batches, Totals
 from batchlens.analysis.confirm.blocks import FEWEST_IN_A_BLOCK, Block
 from batchlens.analysis.confirm.corpora import judge_corpora
 from batchlens.analysis.confirm.cost import Effort
-from batchlens.analysis.confirm.neighbours import Comparison, Neighbours
+from batchlens.analysis.confirm.neighbours import Neighbours, Standing
 from batchlens.analysis.confirm.regression import Regression
 from batchlens.analysis.confirm.results import (
     CANNOT_TELL,
@@ -125,11 +125,11 @@ class JobChecker:
         awaited = [of for part, of in corpora.items() if ours.shares[part] >= _AWAITED_SHARE]
         return check, is_refuted or CANNOT_TELL not in awaited
 
-    def _compare(self, ours: Regression, is_decided: bool) -> Comparison:
+    def _compare(self, ours: Regression, is_decided: bool) -> Standing:
         lines = len(ours.iteration)
         is_due = lines >= max(self._next_search, _LINES_FOR_A_WIDE_SEARCH)
         if not (is_decided or is_due):
-            return Comparison()
+            return Standing()
         self._next_search = 2 * lines
         is_cheap = self._tokens <= _CHEAP_TOKENS
         may_spend = not self._follows and self._tokens <= self._effort.extra_tokens

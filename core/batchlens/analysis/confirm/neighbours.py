@@ -23,7 +23,7 @@ _SMALL_LINE = 32  # Windows. In a larger line, a shift by one of them does not s
 _NEAR_LINES, _FAR_LINES = 1, 3
 
 
-class Comparison(NamedTuple):
+class Standing(NamedTuple):
     better: Better | None = None
     """The neighbour that fits clearly better than our order."""
     is_settled: bool = True
@@ -59,7 +59,7 @@ class Neighbours:
         self._segment, self._batches = orders.segment, orders.ours
         self._totals: dict[tuple[Batches, int], list[Totals]] = {}
 
-    def compare(self, ours: Regression, widely: bool) -> Comparison:
+    def compare(self, ours: Regression, widely: bool) -> Standing:
         """Only `widely` tries the orders that take as long to read as ours did."""
         shifted = self._shifted(ours, widely)
         shift = self._likeliest(shifted)
@@ -72,18 +72,18 @@ class Neighbours:
                     better = Better(flags, other.fit.correlation)
                     theirs = other
         if theirs.fit.chance > _PROMISING:
-            return Comparison()
+            return Standing()
         is_exact = True
         if (better.shift or theirs is ours) and ours.windows_in_a_line <= _SMALL_LINE:
             beside = [shifted.get(better.shift + step) for step in (-1, 1)]
             is_exact = all(_beats(theirs, other, _PROBABLY) for other in beside if other)
         if better.correlation <= ours.fit.correlation:
-            return Comparison(is_settled=is_exact)
+            return Standing(is_settled=is_exact)
         if theirs.fit.chance < _FITS and _beats(theirs, ours, _CLEARLY):
-            return Comparison(better, is_exact)
+            return Standing(better, is_exact)
         is_promising = ours.fit.chance > _FITS or _beats(theirs, ours, _PERHAPS)
         is_doubtful = _beats(theirs, ours, _PROMISING)
-        return Comparison(None, is_exact and not is_promising, is_doubtful)
+        return Standing(None, is_exact and not is_promising, is_doubtful)
 
     def _shifted(self, ours: Regression, widely: bool) -> dict[int, Regression]:
         """A shift of less than a line still correlates, so the best one is found by halving."""

@@ -83,6 +83,13 @@ class Provenance:
         return _PHRASES[self.kind]
 
     @property
+    def unrecognised_note(self) -> str:
+        return (
+            f"No known trainer has {listed(self.unrecognised, 12)}. If your fork changes the "
+            "data with such a flag, these windows may be wrong"
+        )
+
+    @property
     def notes(self) -> list[str]:
         """A line on what was assumed, and one on the flags that we do not know."""
         notes = []
@@ -90,10 +97,7 @@ class Provenance:
             assumed = (f"{each.assumed} ({each.what})" for each in self.assumptions)
             notes.append(f"Assumed: {'; '.join(assumed)}")
         if self.unrecognised:
-            notes.append(
-                f"No known trainer has {listed(self.unrecognised, 12)}. If your fork changes the "
-                "data with such a flag, these windows may be wrong"
-            )
+            notes.append(self.unrecognised_note)
         return notes
 
     @property
@@ -151,7 +155,8 @@ def provenance_along(
         first = run.segment
     found = provenance_of(first, stream, thorough)
     if last is not first:
-        found.findings += provenance_of(last, stream, thorough).findings
+        later = provenance_of(last, stream, thorough).findings
+        found.findings += [finding for finding in later if finding.code != REMARK]
     for segment in segments:
         if segment not in (first, last) and not segment.plan.undecided:
             found.findings += filter(None, against_log(segment, thorough))

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from batchlens.config.missing import known
-from batchlens.config.settings import DATA_PATH, SKIP
+from batchlens.config.settings import SKIP
 from batchlens.corpus.paths import short_name
 from batchlens.findings import cautions, remarks
 from batchlens.findings.codes import REMARK
 from batchlens.findings.finding import Finding, relayed
 from batchlens.run.history import OrderChange
-from batchlens.run.replacements import replaced_corpora
+from batchlens.run.replacements import replaced_by
 from batchlens.run.run import Run
 from batchlens.run.segment import Segment
 from batchlens.sources.source_config import Checkpoint
@@ -57,7 +57,7 @@ def _hidden_by(saved: Checkpoint) -> Iterator[Finding]:
 def _restarts(segment: Segment) -> Iterator[Finding]:
     history, change = segment.history, segment.next_change
     if change:
-        replaced = _replaced_by(change)
+        replaced = replaced_by(change)
         if replaced:
             yield cautions.replaced_corpora(change.iteration, replaced, change.job.number)
         else:
@@ -74,23 +74,11 @@ def _restarts(segment: Segment) -> Iterator[Finding]:
             yield cautions.moved_loader(first, old.position, new.position)
 
 
-def _replaced_by(change: OrderChange) -> dict[str, str]:
-    if change.what != DATA_PATH.flag:
-        return {}
-    return replaced_corpora(change.before, change.job)
-
-
-def remark_on_restart(change: OrderChange) -> Finding:
-    """Return the remark for one who looks at the order that a restart began."""
-    replaced = _replaced_by(change)
-    if replaced:
-        return remarks.new_corpora(change.iteration, replaced)
-    return remarks.new_order(change.iteration, change.what)
-
-
 def remarks_on(segment: Segment) -> Iterator[Finding]:
     plan, published = segment.plan, segment.run.inputs.published
     yield from plan.remarks
+    if segment.change:
+        yield _on_restart(segment.change)
     if published:
         yield relayed(REMARK, published.remark)
     if plan.index_maps and not plan.trainer:
@@ -100,3 +88,10 @@ def remarks_on(segment: Segment) -> Iterator[Finding]:
     schedule = known(segment.stream().schedule_or_missing)
     if schedule and schedule.ending and not segment.next_change:
         yield remarks.early_end(schedule.ending.why)
+
+
+def _on_restart(change: OrderChange) -> Finding:
+    replaced = replaced_by(change)
+    if replaced:
+        return remarks.new_corpora(change.iteration, replaced)
+    return remarks.new_order(change.iteration, change.what)

@@ -71,12 +71,6 @@ def _event_file(logged: LoggedJob, written: LoggedJob) -> Check:
             yield replace(contradictions.event_file(difference), job=logged.number)
 
 
-def _unless_equal(finding: Finding) -> Finding | None:
-    if finding.values["logged"] == finding.values["ours"]:
-        return None
-    return finding
-
-
 def _arguments(logged: LoggedJob, job: Job, typed: Mapping[str, SettingValue]) -> Check:
     """Yield each logged argument that a flag overrides: the view then shows another run."""
     for name, theirs in job.inputs.settings_logged(logged).values.items():
@@ -106,12 +100,16 @@ def _lengths(logged: LoggedJob, job: Job) -> Check:
     name = logged.path.name
     if logged.train_iters:
         ours = known(job.train_iters)
-        if ours:
-            yield _unless_equal(contradictions.iterations(name, logged.train_iters, ours))
+        if ours == logged.train_iters:
+            yield None
+        elif ours:
+            yield contradictions.iterations(name, logged.train_iters, ours)
     for stream, theirs in logged.requests.items():
         ours = known(job.plan.streams[stream].num_samples)
-        if ours is not None:
-            yield _unless_equal(contradictions.samples_requested(name, stream, theirs, ours))
+        if ours == theirs:
+            yield None
+        elif ours is not None:
+            yield contradictions.samples_requested(name, stream, theirs, ours)
 
 
 def _consumed(job: LoggedJob, schedule: BatchSchedule) -> Check:

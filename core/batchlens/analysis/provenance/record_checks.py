@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from itertools import combinations, product
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any
 
-from batchlens.common.phrases import shortened
 from batchlens.config import settings
 from batchlens.config.config import Affects, Setting, SettingValue
 from batchlens.config.kinds import PATH, PATHS, is_number
 from batchlens.config.missing import known, or_missing
 from batchlens.errors import BatchlensError
 from batchlens.findings import contradictions
+from batchlens.findings.contradictions import Difference
 from batchlens.findings.finding import Finding
 from batchlens.run.run import Run
 from batchlens.sources.source_config import SourceConfig
@@ -26,18 +26,6 @@ _FILLED_IN: dict[Setting[Any], Setting[Any]] = {
     settings.TRAIN_ITERS: settings.TRAIN_SAMPLES,
     settings.EVAL_ITERS: FULL_VALIDATION,
 }
-
-
-class Difference(NamedTuple):
-    name: str
-    one: SettingValue
-    other: SettingValue
-
-    def __str__(self) -> str:
-        return (
-            f"{self.one.origin} gives {self.name} as {_shown(self.one)}, but {self.other.origin} "
-            f"gives {_shown(self.other)}"
-        )
 
 
 def between_records(run: Run) -> Iterator[Finding]:
@@ -80,7 +68,7 @@ def differences(one: SourceConfig, other: SourceConfig) -> list[Difference]:
             continue
         meanings = [_meaning(setting, given) for given in (ours, theirs)]
         if None not in meanings and meanings[0] != meanings[1]:
-            found.append(Difference(name, ours, theirs))
+            found.append(Difference(name, _stated(ours), _stated(theirs)))
     return found
 
 
@@ -100,6 +88,5 @@ def _meaning(setting: Setting[Any], given: SettingValue) -> object:
     return known(or_missing(lambda: setting.read(given.words), (BatchlensError,)))
 
 
-def _shown(given: SettingValue) -> str:
-    text = str(given) if given.words else "None"
-    return shortened(text, 200)
+def _stated(given: SettingValue) -> tuple[str, str]:
+    return given.origin, str(given) if given.words else "None"

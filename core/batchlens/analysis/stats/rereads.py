@@ -15,6 +15,7 @@ from batchlens.analysis.stats.mixture import positions_read
 from batchlens.common.arrays import Ints, groups, ints, joined, starts_of
 from batchlens.common.progress import report
 from batchlens.order.dataset import PADDING
+from batchlens.run.replacements import replaced_by
 from batchlens.run.run import Run
 from batchlens.run.segment import Segment
 from batchlens.run.selection import by_segment
@@ -40,6 +41,8 @@ def rereads_in(run: Run, first: int, last: int) -> list[Reread]:
     for segment, start, stop in by_segment(run, "train", first, last):
         stream = segment.stream()
         if not segment.change or stream.dataset.has_many_corpora:
+            continue
+        if replaced_by(segment.change):  # As after `clean --keep-order`.
             continue
         stretches = [positions for _, positions in positions_read(run, start, stop)]
         if not stretches:

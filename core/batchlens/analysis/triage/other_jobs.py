@@ -9,7 +9,7 @@ import numpy as np
 from batchlens.analysis.spikes import find_spikes
 from batchlens.analysis.triage.prior_reads import LoggedStep, step_holding
 from batchlens.errors import BatchlensError
-from batchlens.run.agreement import same_order
+from batchlens.run.agreement import changes_to_order, same_order
 from batchlens.run.run import Run
 
 _NEARBY = 1000  # Iterations by which skips may have moved a batch.
@@ -59,7 +59,8 @@ def _other_reads(run: Run, iteration: int) -> Iterator[OtherRead]:
 def _same_batch(run: Run, iteration: int, other: Run, first: int) -> int | None:
     """Return the iteration, from `first` on, at which another line read this batch."""
     ours, theirs = run.segment_at(iteration), other.segment_at(first)
-    if not same_order(ours.stream(), theirs.stream()):
+    has_changed = changes_to_order(ours.plan, theirs.plan, "train")  # This opens nothing.
+    if has_changed and not same_order(ours.stream(), theirs.stream()):
         return None
     samples = ours.stream().samples_of(iteration)
     readers = theirs.stream().readers(samples)[1]

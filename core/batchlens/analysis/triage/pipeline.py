@@ -70,7 +70,7 @@ def triage(
         )
         given = Counter(controls.part.tolist())
         none_left = all(given[part] < quota for part, quota in quotas.items())
-        is_close = not significance.findings and significance.nearest_miss < _CLOSE
+        is_close = not significance.odd_groups and significance.nearest_miss < _CLOSE
         is_enough = count >= usual_count and not is_close
         if significance.is_firm or none_left or is_enough or count == counts[-1]:
             break

@@ -62,7 +62,7 @@ class Significance:
         self._at_onset = at_onset & ~at_onset.all()
         self.nearest_miss = math.inf
         """The least chance of a crowd that more controls may yet confirm."""
-        self.findings: list[OddGroup] = []
+        self.odd_groups: list[OddGroup] = []
         self._find_crowds(np.unique(batches, return_inverse=True)[1])
         if batches.min() < batches.max():
             self._find_crowds(np.zeros_like(batches), strictness=_STRICTER)
@@ -75,9 +75,9 @@ class Significance:
     @property
     def is_firm(self) -> bool:
         """Whether more controls would be unlikely to change the verdict."""
-        if self.findings:
+        if self.odd_groups:
             # One window's evidence is how many others are unlike it, so that count goes on.
-            is_sure = len(self.findings[0].windows) > 1 and self.findings[0].chance < _SURE
+            is_sure = len(self.odd_groups[0].windows) > 1 and self.odd_groups[0].chance < _SURE
             return is_sure and self.controls >= 2 * self.examined
         return self.nearest_miss > 1 and all(map(self._is_common, self._oddest(1)))
 
@@ -120,11 +120,11 @@ class Significance:
             return np.full(len(is_onset), len(is_onset))
         return np.where(is_onset, is_onset.sum(), _AWAY_FROM_ONSET * len(is_onset))
 
-    def _admit(self, finding: OddGroup, most: float) -> bool:
-        admitted = finding.chance <= most / (_STRICTER if self.findings else 1)
+    def _admit(self, group: OddGroup, most: float) -> bool:
+        admitted = group.chance <= most / (_STRICTER if self.odd_groups else 1)
         if admitted:
-            self.findings.append(finding)
-            self._unexplained[finding.windows] = False
+            self.odd_groups.append(group)
+            self._unexplained[group.windows] = False
         return admitted
 
     def _extreme(self, batches: Ints, sizes: Ints, tries: Array) -> Iterator[OddGroup]:

@@ -44,7 +44,7 @@ class SuspectList:
         scores = self.significance.overall
         least = min(_LISTED, math.log(max(2, len(scores) / ANCHOR)) + _LISTED_LEAD)
         listed = scores[: self.significance.examined] >= least
-        listed[list(self._findings)] = True
+        listed[list(self._group_of)] = True
         listed[self._blatant(left_out=~listed)] = True
         numbers = np.flatnonzero(listed)
         found = dict[int, Suspect]()
@@ -64,25 +64,25 @@ class SuspectList:
         return found[np.argsort(-self.significance.overall[found], kind="stable")[:_MOST_BLATANT]]
 
     def evidence(self) -> Iterator[Evidence]:
-        for finding in self.significance.findings:
-            suspects = [self.suspects[window] for window in finding.windows.tolist()]
+        for group in self.significance.odd_groups:
+            suspects = [self.suspects[window] for window in group.windows.tolist()]
             codes = Counter(suspect.reasons[0].code for suspect in suspects)
             iterations = {s.iteration for s in suspects if s.iteration is not None}
             yield Evidence(
                 codes.most_common(1)[0][0],
                 sorted(iterations),
                 [suspect.sample for suspect in suspects],
-                finding.among,
-                self._frequency_of(finding),
+                group.among,
+                self._frequency_of(group),
             )
 
-    def _frequency_of(self, finding: OddGroup) -> Frequency:
-        found = len(finding.windows)
-        return Frequency(finding.alike, finding.others, self.batch_size, found, finding.among)
+    def _frequency_of(self, group: OddGroup) -> Frequency:
+        found = len(group.windows)
+        return Frequency(group.alike, group.others, self.batch_size, found, group.among)
 
     @cached_property
-    def _findings(self) -> dict[int, OddGroup]:
-        return {n: found for found in self.significance.findings for n in found.windows.tolist()}
+    def _group_of(self) -> dict[int, OddGroup]:
+        return {n: found for found in self.significance.odd_groups for n in found.windows.tolist()}
 
     @cached_property
     def _highest(self) -> float:
@@ -90,16 +90,16 @@ class SuspectList:
 
     def _suspect(self, window: int, spans: Spans, features: WindowFeatures, row: int) -> Suspect:
         significance = self.significance
-        finding = self._findings.get(window)
+        group = self._group_of.get(window)
         reasons = self._reasons(window, features, row)
         score = float(significance.overall[window])
         frequency = Frequency(significance.alike(window), significance.controls, self.batch_size)
-        if finding and finding.key is not None:
-            reasons.insert(0, self._shared(window, finding, spans, features, row))
-        if finding:  # Those that the verdict rests on come before all others.
+        if group and group.key is not None:
+            reasons.insert(0, self._shared(window, group, spans, features, row))
+        if group:  # Those that the verdict rests on come before all others.
             score += self._highest
-            if finding.key is not None or frequency.alike:
-                frequency = self._frequency_of(finding)
+            if group.key is not None or frequency.alike:
+                frequency = self._frequency_of(group)
         middle = (reasons[0].span.start + reasons[0].span.stop) // 2
         holder = starts_of(spans.length).searchsorted(middle, "right") - 1
         iteration = int(self.reads.iterations[window])
@@ -111,7 +111,7 @@ class SuspectList:
             reasons=reasons,
             score=score * _DIGITS,
             frequency=frequency,
-            stands_out=finding is not None,
+            stands_out=group is not None,
         )
 
     def _reasons(self, window: int, features: WindowFeatures, row: int) -> list[Reason]:
@@ -131,13 +131,13 @@ class SuspectList:
         return list(reasons.values())
 
     def _shared(
-        self, window: int, finding: OddGroup, spans: Spans, features: WindowFeatures, row: int
+        self, window: int, group: OddGroup, spans: Spans, features: WindowFeatures, row: int
     ) -> Reason:
-        assert finding.key is not None
-        code = KEYS[finding.key]
-        crowd = f"{len(finding.windows):,} of {finding.among:,} windows"
+        assert group.key is not None
+        code = KEYS[group.key]
+        crowd = f"{len(group.windows):,} of {group.among:,} windows"
         if code == "duplicate":
-            twin = self.reads.samples[finding.windows[int(finding.windows[0] == window)]]
+            twin = self.reads.samples[group.windows[int(group.windows[0] == window)]]
             message = f"the same as sample {twin:,}, as are {crowd}"
             span = range(features.width)
         elif code == "one-document":
@@ -146,8 +146,8 @@ class SuspectList:
             message = f"document {spans.document[longest]:,} fills {crowd}"
             span = range(start, start + int(spans.length[longest]))
         else:
-            start = int((features.phrases[row] == self.measured.keys[window, finding.key]).argmax())
+            start = int((features.phrases[row] == self.measured.keys[window, group.key]).argmax())
             message = f"{quoted(features.text(row)[start:], features)} is in {crowd}"
             span = features.in_window(row, range(start, start + PHRASE))
-        score = math.log10(1 + finding.others / (finding.alike + 1))
+        score = math.log10(1 + group.others / (group.alike + 1))
         return Reason(code, message, score, span, span.start)

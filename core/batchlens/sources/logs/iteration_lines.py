@@ -21,7 +21,7 @@ _LINE = re.compile(
     rb"(?:(?:\| consumed[ _]tokens[:=] *\d{1,18} |)"
     rb"\| elapsed[ _]time[ _]per[ _]iteration(?: \(|_)(m?)s\)?" + _VALUE + rb"|)"
     rb"(?:(?=(?:\||.{0,80}\||.*\|) learning[ _]rate" + _VALUE + rb")|)"
-    rb"(?:(?:.{0,64}lm|.{0,140}lm|.*lm)[ _-]loss" + _VALUE + rb"|(?=(.*))|)"
+    rb"(?:(?:.{0,64}\| lm|.*\| lm|.*lm)[ _-]loss" + _VALUE + rb"|(?=(.*))|)"
     rb"(?:(?:\||.{0,32}\||.*\|) grad[ _]norm" + _VALUE + rb"|)"
     rb".*\|"
 )

@@ -79,7 +79,7 @@ def assign(
     integer = state.has("integer", name)
     keyed = state.has("keyed", name)
     if None in (integer, keyed) or (integer and (key or isinstance(value, list))):
-        state.give_up(name, f"${name} is declared in a way that is not followed")
+        state.give_up_as_declared(name)
     elif isinstance(value, list):
         if not appends:
             state.forget_keys(name)

@@ -228,7 +228,8 @@ class Parameters:
         edit = _EDIT.fullmatch(masked(operation))
         if not edit or "((" in operation or ":=" in operation or operation.startswith("///"):
             return self._not_followed(operation)
-        written = [operation[slice(*edit.span(group))] for group in ((2,) if edit[1] else (4, 5))]
+        groups = (2,) if edit[1] else (4, 5)
+        written = [operation[slice(*edit.span(group))] for group in groups]
         old = self.pattern(written[0])
         new = self.value("".join(written[1:]))
         unknown = self.state.derived_from(value + old + new)

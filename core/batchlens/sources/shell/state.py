@@ -193,7 +193,7 @@ class State:
         """Set a variable. As in bash, a single value replaces only the first item of an array."""
         self.step(sum(len(item) + 8 for item in value) if isinstance(value, list) else len(value))
         if self.variables.get(f"opaque {name}"):
-            self.give_up(name, f"${name} is declared in a way that is not followed")
+            self.give_up_as_declared(name)
             return
         old = self.variables.get(name)
         if isinstance(value, str) and isinstance(old, list):
@@ -211,6 +211,9 @@ class State:
         """Make a variable unknown, with all its items."""
         self.forget_keys(name)
         self.variables[name] = [self.unknown(why)]
+
+    def give_up_as_declared(self, name: str) -> None:
+        self.give_up(name, f"${name} is declared in a way that is not followed")
 
     def forget_keys(self, name: str) -> None:
         self.spend(64 * len(self.variables))

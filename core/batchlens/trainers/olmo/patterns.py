@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from batchlens.config.config import Config
-from batchlens.errors import DataError
+from batchlens.errors import IF_MOVED, DataError
 from batchlens.storage.dispatch import listing
 from batchlens.storage.urls import as_path, is_url
 
@@ -31,9 +31,7 @@ def expand(pattern: str, config: Config, stars_only: bool, listed: Sequence[str]
         matches = {base + name for name in _under(folder, parts, stars_only, 0)}
         if matches:
             return sorted(matches)
-    raise DataError(
-        f"No file matches {config.moved(pattern)}. If the data has moved, give --path-map OLD=NEW"
-    )
+    raise DataError(f"No file matches {config.moved(pattern)}. {IF_MOVED}")
 
 
 def _places(base: str, config: Config) -> list[Path]:

@@ -5,6 +5,7 @@ from threading import Event
 
 from batchlens.analysis.compare import Comparison, compare_with_changes
 from batchlens.errors import SettingError, explain
+from batchlens.run.segment import Segment
 from batchlens.sources.arguments import Arguments
 from batchlens_tui.app.actions.context import Context
 from batchlens_tui.app.model.dialogs import Line, Report, Typed
@@ -12,17 +13,17 @@ from batchlens_tui.app.model.form import Filling, edits, with_edits
 from batchlens_tui.reports.compare import details, verdict
 
 
-def start(context: Context, typed: Typed, ended: Callable[[str], object]) -> Callable[[], None]:
+def start(
+    context: Context, segment: Segment, typed: Typed, ended: Callable[[str], object]
+) -> Callable[[], None]:
     """Compare in the background, and return a way to stop. `ended` is told of any problem."""
-    assert context.state.workspace
-    run = context.state.workspace.run
     stopped = Event()
 
     def work() -> Comparison:
-        changes = edits(Filling.of_config(run.config).typed, typed)
+        changes = edits(Filling.of_config(segment.config).typed, typed)
         if not changes:
             raise SettingError("Change a setting first: these are the open run's")
-        return compare_with_changes(run, with_edits(Arguments(), changes))
+        return compare_with_changes(segment.run, with_edits(Arguments(), changes), segment)
 
     def done(result: Comparison) -> None:
         if not stopped.is_set():

@@ -63,11 +63,13 @@ def _choose_corpus(context: Context, junk: Junk, then: Callable[[Path], object])
     elif len(junk) == 1:
         then(next(iter(junk)))
     else:
-        name = context.workspace.legend.name
-        choices = [
-            Choice(name(prefix), counted(len(documents), "document"), partial(then, prefix))
-            for prefix, documents in junk.items()
-        ]
+        workspace = context.workspace
+        choices = []
+        for prefix, documents in junk.items():
+            about = counted(len(documents), "document")
+            if prefix in workspace.cleaned:
+                about += f", cleaned as {workspace.cleaned[prefix].name}"
+            choices.append(Choice(workspace.legend.name(prefix), about, partial(then, prefix)))
         context.ask(Menu("Which corpus?", choices))
 
 

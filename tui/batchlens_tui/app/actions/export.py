@@ -96,7 +96,8 @@ def write_report(context: Context, report: Report) -> None:
     def answered(path: str) -> None:
         context.write(partial(save, path.strip()), partial(context.say, style="good"))
 
-    name = "-".join(re.findall("[a-z0-9]+", report.heading.lower().replace(",", ""))[:6])
+    words = re.findall("[a-z0-9]+", report.heading.lower().replace(",", ""))
+    name = "-".join(dict.fromkeys(words[:6]))
     context.ask(Prompt("Write the report to", answered, f"{name}.md", is_path=True))
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from batchlens.config.missing import known, or_missing
 from batchlens.config.settings import DATA_PATH, PATH_MAP, TOKENIZER
 from batchlens.errors import Cancelled, DataError, explain
+from batchlens.run.segment import Segment
 from batchlens.sources.arguments import Arguments
 from batchlens.sources.inputs import Inputs
 from batchlens.text.loader import vocabulary_in
@@ -50,7 +51,7 @@ def edit_settings(context: Context, problem: str = "") -> None:
     if state.tab == CORPORA:
         row = next((row for row in state.library if row.corpus == state.corpus), row)
     arguments = state.arguments
-    filling = Filling.of_config(workspace.run.config)
+    filling = Filling.of_config(_segment_in_view(context).config)
     if row and row.corpus and not row.stream and row.run.inputs.corpora:
         arguments = row.arguments
         filling.put(DATA_PATH, shlex.quote(str(row.corpus)), "selected")
@@ -65,6 +66,14 @@ def edit_settings(context: Context, problem: str = "") -> None:
             if beside:
                 filling.put(TOKENIZER, str(beside), "beside the data")
     _ask(context, arguments, before, filling, problem)
+
+
+def _segment_in_view(context: Context) -> Segment:
+    """A restart may have changed the settings, so the form has those of the place on screen."""
+    place, run = context.state.place, context.workspace.run
+    if place and place.view.run is run:
+        return place.view.segment
+    return run.segment
 
 
 def _mend_settings(context: Context, problem: str) -> None:
@@ -110,5 +119,5 @@ def _ask(
 
     workspace = context.state.workspace
     has_order = workspace and any(workspace.streams.values()) and not workspace.run.plan.undecided
-    compare = partial(comparison.start, context) if has_order else None
+    compare = partial(comparison.start, context, _segment_in_view(context)) if has_order else None
     context.ask(Form(filling.typed, problem, submitted, filling.origins, compare))

@@ -156,11 +156,14 @@ def _examine(context: Context, view: View, scope: Scope | range, only_sorts: boo
             state.results = found
             state.anchor = None
             state.result = -1
-        keys, style = "z report", "good"
+        verdict, keys, style = found.verdict, "z report", "good"
+        causes = found.incident.causes
+        if causes and found.result.verdict == "ordinary":
+            verdict, style = f"No unusual data. {causes[0].message}.", "warn"
         if found.places and (found.result.verdict == "unusual" or only_sorts):
             visit(context, found, 0, tab=BATCH)
             keys, style = "n next · z report", "accent"
-        said = f"{found.verdict} {keys}"
+        said = f"{verdict} {keys}"
         context.say(f"{found.doubt} {said}".lstrip(), "bad" if found.doubt else style)
 
     context.work(work, examined)

@@ -73,7 +73,7 @@ def report_on(check: OrderCheck, iteration: int) -> Report:
         lines += _jobs(check, drawn)
     lines += (Line(f"{name}: {result}") for name, result in wording.corpus_rows(check))
     if check.result == FITS:
-        lines.append(Line("A fit does not clear what was assumed: a lists that.", "quiet"))
+        lines.append(Line("The assumptions may still be wrong. Press a to list them.", "quiet"))
     return Report("The loss against the batches", lines)
 
 

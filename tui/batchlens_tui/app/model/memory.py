@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from batchlens.common.textfiles import read_json
+from batchlens.common.textfiles import read_json, read_text
 from batchlens.common.user_files import state_folder, write_whole
 from batchlens.config import settings
 from batchlens.config.config import FLAGS
@@ -21,7 +21,7 @@ from batchlens.sources.source_config import SourceConfig
 from batchlens.storage.urls import is_url
 
 _VERSION = 1
-_FILE = "app.json"
+_FILE, _THEME_FILE = "app.json", "theme"
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,18 @@ def keep(keys: list[RunKey], memory: Memory) -> None:
     text = json.dumps({"version": _VERSION, **asdict(memory)}, indent=2)
     with suppress(OSError):
         write_whole(state_folder() / "runs" / keys[0].name / _FILE, text + "\n")
+
+
+def recall_theme() -> str:
+    try:
+        return read_text(state_folder() / _THEME_FILE).strip()
+    except (DataError, OSError):
+        return ""
+
+
+def keep_theme(name: str) -> None:
+    with suppress(OSError):
+        write_whole(state_folder() / _THEME_FILE, f"{name}\n")
 
 
 def _parsed(content: dict[str, Any]) -> Memory:

@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from batchlens.analysis.provenance import Provenance, provenance_of
-from batchlens.analysis.provenance.cautions import remark_on_restart
 from batchlens.analysis.summary import Headline, headline
 from batchlens.analysis.verify.corpus_checks import is_odd_window_length
 from batchlens.common.arrays import Ints, ints, pieces
@@ -53,8 +52,6 @@ class View:
         provenance = provenance_of(segment, stream.name)
         head = headline(segment)
         view = View(segment, stream, head, provenance, run.text.vocabulary, Legend.of(run))
-        if segment.change:
-            provenance.findings.append(remark_on_restart(segment.change))
         view.text_problem = run.text.problem
         view.eod_id = run.text.eod_id
         view.schedule = stream.known_schedule

@@ -127,6 +127,9 @@ def _remark(tracks: Tracks) -> str:
         return f"marked {marked[0]:,}–{marked[1]:,} · z triage · i stats"
     spikes = tracks.timeline.spikes
     remarks = [counted(len(spikes), "spike")] if spikes else []
+    elsewhere = len(tracks.timeline.every_spike) - len(spikes)
+    if elsewhere:
+        remarks.append(f"{counted(elsewhere, 'spike')} of other jobs")
     if tracks.timeline.other_jobs and not tracks.other_loss:
         remarks.append("dim: other jobs, J lists them")
     return " · ".join(remarks)

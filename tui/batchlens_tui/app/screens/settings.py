@@ -90,17 +90,17 @@ class SettingsForm(ModalScreen[None]):
             height: auto;
             max-height: 100%;
             padding: 0 1;
-            border: round $primary;
+            border: round $highlight;
             border-title-color: $foreground;
             border-title-style: bold;
-            border-subtitle-color: $secondary;
+            border-subtitle-color: $highlight;
             scrollbar-size-vertical: 1;
         }
         #message { color: $warning; margin-bottom: 1; }
 
         _Field { height: auto; }
         .name { width: 19; }
-        .name.-current { color: $secondary; text-style: bold; }
+        .name.-current { color: $highlight; text-style: bold; }
         Picker { width: 1fr; }
         Input { width: 1fr; margin-left: 1; background: $background; }
         .origin {
