@@ -76,6 +76,7 @@ class FrameLoader:
 
         suspect = state.suspects.at(place) if state.suspects else None
         rows = self._room.aim_at(place, order)
+        flagged_from = _flagged_from(state, place)
         request = Request(
             place,
             rows,
@@ -86,10 +87,19 @@ class FrameLoader:
             state.page,
             "suspect" if suspect and suspect.reasons[0].span == state.highlight else "match",
             state.finder.patterns if state.finder else (),
-            _flagged_from(state, place),
+            flagged_from,
             self._unfetched(place, rows),
+            self._kept_previews(place, flagged_from),
         )
         context.reader.submit("frame", partial(load_frame, request), loaded, failed)
+
+    def _kept_previews(self, place: Place, flagged_from: dict[int, int]) -> dict[int, RowPreview]:
+        frame = self._state.frame
+        if not frame or frame.request.place.whole_batch != place.whole_batch:
+            return {}
+        if frame.request.flagged_from != flagged_from:
+            return {}
+        return {sample: each for sample, each in frame.previews.items() if each.packing}
 
     def _unfetched(self, place: Place, rows: Sequence[int]) -> set[int]:
         """Return the rows that have not been read lately, and so may not be in the cache."""

@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from batchlens.analysis.find.patterns import Pattern
 from batchlens.common.arrays import Ints, ints
 from batchlens.common.escapes import escape
@@ -53,6 +55,8 @@ class Request:
     """By sample, the token at which the part that triage flagged begins."""
     unfetched: Container[int] = ()
     """The rows that would wait for a server, if their corpus is on one."""
+    kept_previews: Mapping[int, RowPreview] = field(default_factory=dict, compare=False)
+    """Those of the frame before, which need not be read again."""
 
 
 @dataclass
@@ -129,6 +133,9 @@ def load_frame(request: Request) -> Frame:
         ready = []
         # There are no samples if the sampler failed.
         for row, sample, part in zip(request.rows, frame.samples, parts, strict=False):
+            if sample in request.kept_previews:
+                frame.previews[sample] = request.kept_previews[sample]
+                continue
             prefix = part.corpus.prefix
             frame.previews[sample] = RowPreview(
                 prefix, text="…", waiting=True, has_order=part.ready
@@ -136,7 +143,8 @@ def load_frame(request: Request) -> Frame:
             is_far = part.corpus.is_remote and row in request.unfetched and not view.is_preshuffled
             if part.ready and (row == place.row or not is_far):
                 ready.append(sample)
-        frame.previews |= load_previews(request, ints(ready))
+        if ready:
+            frame.previews |= load_previews(request, ints(ready))
     except BatchlensError:
         frame.previews = load_previews(request, ints(frame.samples))
     return frame
@@ -166,11 +174,9 @@ def _preview(request: Request, window: Window, length: int) -> RowPreview:
         start = 0
     head = tokens[start : start + _PREVIEW_TOKENS]
     pieces = pieces_of(head, view.vocabulary)
-    text = "".join(
-        f" {EOD_MARK} " if token == view.eod_id else piece
-        for token, piece in zip(head.tolist(), pieces, strict=True)
-    )
-    text = escape(" ".join(text[:600].split()), "⟦⟧", request.ascii_only)
+    for place in np.flatnonzero(head == view.eod_id).tolist():
+        pieces[place] = f" {EOD_MARK} "
+    text = escape(" ".join("".join(pieces)[:600].split()), "⟦⟧", request.ascii_only)
     if start:
         text = f"…{text}"
     if start + _PREVIEW_TOKENS < len(tokens):

@@ -46,17 +46,9 @@ class PackingStrip:
     def strip(self, width: int, style: str, in_view: range | None = None) -> Row:
         """Draw the window as a bar. Its glyphs differ, so that it needs no colour."""
         scale = max(self.length, self.wanted or 1)
-        cells = []
-        for column in range(width):
-            start, stop = column * scale // width, (column + 1) * scale // width
-            if start >= self.length:
-                cells.append((" ", ""))
-            elif start >= self.length - self.padding:
-                cells.append(("╌", "quiet"))
-            elif in_view is None or (start < in_view.stop and stop >= in_view.start):
-                cells.append(("━", style))
-            else:
-                cells.append(("─", "quiet"))
+        cells = [("━", style)] * width
+        if in_view is not None or self.padding or self.length < scale:
+            cells = [self._cell(column, width, scale, style, in_view) for column in range(width)]
         eods = ints() if self.eods is None else self.eods
         marks = (self.ends, ("│", style)), (eods, ("┃", "strong")), (self.unended, ("╳", "bad"))
         for places, mark in marks:
@@ -65,3 +57,15 @@ class PackingStrip:
         if self.has_wrong_length:
             cells[min(width - 1, self.length * width // scale)] = "!", "bad"
         return runs(cells)
+
+    def _cell(
+        self, column: int, width: int, scale: int, style: str, in_view: range | None
+    ) -> tuple[str, str]:
+        start, stop = column * scale // width, (column + 1) * scale // width
+        if start >= self.length:
+            return " ", ""
+        if start >= self.length - self.padding:
+            return "╌", "quiet"
+        if in_view is None or (start < in_view.stop and stop >= in_view.start):
+            return "━", style
+        return "─", "quiet"

@@ -10,12 +10,16 @@ from rich.cells import cell_len, set_cell_size
 Row = list[tuple[str, str]]
 """Pieces of text, each with the names of its looks."""
 
+_LOOKED_AHEAD = 16
 _NUMBER_GOES_ON = re.compile(r"[.,]?\d|[%KMBT]\b|[eE][-+]?\d|(?<=\d[eE])[-+]\d")
 _LAST_NUMBER = re.compile(r"(?<![\w.,])\d[\d.,]{0,24}(?:[eE][-+]?\d*)?\Z")
 
 
 def cut(text: str, width: int) -> str:
     """End a text that is too long in an ellipsis. Part of a number would pass for another."""
+    head = text[: max(0, width) + _LOOKED_AHEAD]
+    if cell_len(head) > width + _LOOKED_AHEAD // 2:  # Measuring a long text is slow.
+        text = head
     if cell_len(text) <= width:
         return text
     if width < 1:

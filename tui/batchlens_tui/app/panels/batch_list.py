@@ -33,6 +33,8 @@ class BatchList(Scrolled):
         self._wanted: Place | None = None
         self._order: Sequence[int] = ()
         self._frame: Frame | None = None
+        self._lines: dict[int, tuple[RowPreview, Row]] = {}
+        """Each row's cells. A row is worked out to see if it has changed, and again to draw it."""
         self.suspects: Suspects | None = None
         self.marks = Marks()
 
@@ -55,6 +57,7 @@ class BatchList(Scrolled):
 
     def show(self, frame: Frame | None) -> None:
         self._frame, self._widths = frame, self._columns(frame) if frame else {}
+        self._lines.clear()
         self.repaint()
 
     def on_resize(self) -> None:
@@ -91,7 +94,9 @@ class BatchList(Scrolled):
         place = replace(frame.request.place, row=frame.request.rows[y - 1])
         sample = frame.samples[y - 1]
         preview = frame.previews.get(sample, RowPreview(text="…"))
-        line = self._line(self._cells(place, sample, preview))
+        if y not in self._lines or self._lines[y][0] is not preview:
+            self._lines[y] = preview, self._line(self._cells(place, sample, preview))
+        line = self._lines[y][1]
         text = fitted(preview.text, self.size.width - width_of(line) - 1)
         if place != frame.request.place:
             return [(" ", ""), *line, (text, "quiet")]

@@ -50,9 +50,9 @@ def retitle(widget: Widget, above: str, below: str = "") -> None:
 
 
 def fitted(text: str, width: int, keep_end: bool = False) -> str:
-    if cell_len(text) <= width or width < 2:
+    if width < 2:
         return set_cell_size(text, max(0, width))
-    if keep_end:
+    if keep_end and cell_len(text) > width:
         return "…" + set_cell_size(text[::-1], width - 1)[::-1]
     return set_cell_size(cut(text, width), width)
 
