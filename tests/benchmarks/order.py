@@ -86,8 +86,9 @@ def _compare(folder, corpus, flags, samples, judged):
     judge("a jump to any iteration, the worst of 50", 1000 * max(jumps), " ms", "<", 50)
 
     # Other samples than those just read, so that neither side finds its pages in memory at first.
+    output = ["--output-file", folder / "w.npy"]
     dumps = [
-        batchlens("dump --sample-id-range 100000 200000 --output-file", folder / "w.npy", flags)
+        batchlens("dump --sample-id-range 100000 200000 --force", output, flags)
         for _ in range(2)
     ]
     for which, dumped, read in zip(("unread", "read before"), dumps, result["read"], strict=True):
