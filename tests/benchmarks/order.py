@@ -88,8 +88,7 @@ def _compare(folder, corpus, flags, samples, judged):
     # Other samples than those just read, so that neither side finds its pages in memory at first.
     output = ["--output-file", folder / "w.npy"]
     dumps = [
-        batchlens("dump --sample-id-range 100000 200000 --force", output, flags)
-        for _ in range(2)
+        batchlens("dump --sample-id-range 100000 200000 --force", output, flags) for _ in range(2)
     ]
     for which, dumped, read in zip(("unread", "read before"), dumps, result["read"], strict=True):
         show(f"100,000 windows, {which}: megatron-core", f"{read:.2f} s")
