@@ -30,6 +30,7 @@ class BatchList(Scrolled):
         self._tops: dict[Place, int] = {}
         """Of the lists seen lately, so that going back finds each as it was left."""
         self._widths: dict[str, int] = {}
+        self._gap = " "
         self._wanted: Place | None = None
         self._order: Sequence[int] = ()
         self._frame: Frame | None = None
@@ -56,7 +57,9 @@ class BatchList(Scrolled):
         return position(self._top, self.room, len(self._order))
 
     def show(self, frame: Frame | None) -> None:
-        self._frame, self._widths = frame, self._columns(frame) if frame else {}
+        self._frame = frame
+        self._gap = " " if self.size.width < _NARROW else "  "
+        self._widths = self._columns(frame) if frame else {}
         self._lines.clear()
         self.repaint()
 
@@ -156,10 +159,6 @@ class BatchList(Scrolled):
             if self.size.width - used < _LEAST_FOR_TEXT:
                 widths.pop(name, None)
         return widths
-
-    @property
-    def _gap(self) -> str:
-        return " " if self.size.width < _NARROW else "  "
 
     def _line(self, cells: Mapping[str, Row]) -> Row:
         line = []

@@ -100,9 +100,10 @@ class Drawn(Widget):
 
     def render_line(self, y: int) -> Strip:
         row = self._on_screen[y] = self.row_at(y)
-        row = cut_row(row, self.size.width)
+        width = self.size.width  # Textual looks it up anew each time.
+        row = cut_row(row, width)
         strip = Strip([Segment(text, self._named_style(style)) for text, style in row])
-        return strip.adjust_cell_length(self.size.width, self._named_style("")).simplify()
+        return strip.adjust_cell_length(width, self._named_style("")).simplify()
 
     def _named_style(self, names: str) -> Style:
         if names not in self._named_styles:
