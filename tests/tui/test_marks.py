@@ -75,6 +75,17 @@ async def test_the_list_leads_to_a_window_that_was_rolled_back(log):
         assert user.app.state.workspace.run.last_job == 1
 
 
+def test_marks_of_two_jobs_at_one_iteration_are_told_apart(log):
+    cli("marks", log, "--add --iteration 25 --note before")
+    assert "job" not in cli("marks", log).out
+    append(job(20, data_path=OTHER_WEIGHTS), lines(21, 40))
+    assert "iteration 25, job 2" in cli("marks", log, "--add --iteration 25 --note after").out
+    table = cli("marks", log).out
+    assert re.search(r"iteration +25 +1 +before", table)
+    assert re.search(r"iteration +25 +2 +after", table)
+    assert "iteration 25, job 1" in cli("marks", log, "--markdown").out
+
+
 async def test_the_list_says_what_has_changed_or_is_damaged(log, user_folder):
     cli("marks", log, "--add --sample 5")
     next(user_folder.rglob("*.json")).with_name("bad.json").write_text("{")

@@ -52,7 +52,7 @@ def run(arguments: Arguments) -> int:
     elif options[ADD]:
         mark = _new_mark(opened, options)
         store.add(mark)
-        place = wording.place_of(mark, wording.corpus_names(opened))
+        place = wording.place_of(mark, wording.names_in(opened))
         say(f"Marked {place}. Its id is {mark.id}")
     elif REMOVE in options:
         store.remove(options.require(REMOVE))
@@ -144,7 +144,7 @@ def _show(run: Run, marks: list[Mark], problems: list[str], options: Config) -> 
 
 
 def _show_table(run: Run, marks: list[CheckedMark]) -> None:
-    terminal.print_table(wording.rows(marks, wording.corpus_names(run)), right=(2, 3))
+    terminal.print_table(wording.rows(marks, wording.names_in(run)), right=(2, 3))
     for checked in marks:
         if checked.status != "same":
             terminal.print_out(f"{checked.mark.id}: {wording.doubt(checked)}", "yellow")

@@ -1,5 +1,7 @@
 """The wording of marks."""
 
+from dataclasses import dataclass
+
 from batchlens.common.escapes import as_command
 from batchlens.common.phrases import capitalised, counted
 from batchlens.corpus.paths import names_of, short_name
@@ -10,16 +12,23 @@ from batchlens.run.portable import absolute_if_there, portable_words
 from batchlens.run.run import Run
 from batchlens_tui.reports.markdown import code, excerpt, fenced
 
-Names = dict[str, str]
-"""The names of a run's corpora, by their prefixes as marks store them."""
+
+@dataclass(frozen=True)
+class Names:
+    corpora: dict[str, str]
+    """By their prefixes as marks store them."""
+    with_jobs: bool
+    """Two jobs may have run the same iteration, on other windows."""
 
 
-def corpus_names(run: Run) -> Names:
-    return {absolute_if_there(str(path)): name for path, name in names_of(run.prefixes).items()}
+def names_in(run: Run) -> Names:
+    corpora = {absolute_if_there(str(path)): name for path, name in names_of(run.prefixes).items()}
+    log = run.inputs.log
+    return Names(corpora, with_jobs=log is not None and len(log.jobs) > 1)
 
 
 def _corpus_of(document: StoredDocument, names: Names) -> str:
-    return names.get(document.corpus) or short_name(document.corpus)
+    return names.corpora.get(document.corpus) or short_name(document.corpus)
 
 
 def place_of(mark: Mark, names: Names) -> str:
@@ -31,6 +40,8 @@ def place_of(mark: Mark, names: Names) -> str:
         parts.append(f"sample {address.sample:,}")
     if address.stream != "train":
         parts[0] = f"{address.stream} {parts[0]}"
+    if names.with_jobs and mark.kind != "document":
+        parts.append(f"job {address.job}")
     if mark.document:
         corpus = _corpus_of(mark.document, names)
         parts.append(f"document {mark.document.number:,} of {corpus}")
@@ -62,8 +73,8 @@ def _document_of(mark: Mark, names: Names) -> str:
     return f"{_corpus_of(mark.document, names)} {mark.document.number}"
 
 
-def rows(marks: list[CheckedMark], names: Names) -> list[tuple[str, ...]]:
-    table: list[tuple[str, ...]] = [("id", "kind", "iteration", "sample", "document", "note")]
+def rows(marks: list[CheckedMark], names: Names) -> list[list[str]]:
+    table = [["id", "kind", "iteration", "sample", "job", "document", "note"]]
     for checked in marks:
         mark, address = checked.mark, checked.mark.address
         kind: str = mark.kind
@@ -72,12 +83,17 @@ def rows(marks: list[CheckedMark], names: Names) -> list[tuple[str, ...]]:
         if checked.status != "same":
             kind = f"{kind} ({checked.status})"
         numbers = ("" if n is None else str(n) for n in (address.iteration, address.sample))
-        table.append((mark.id, kind, *numbers, _document_of(mark, names), mark.note))
+        job = "" if mark.kind == "document" else str(address.job)
+        table.append([mark.id, kind, *numbers, job, _document_of(mark, names), mark.note])
+    if not names.with_jobs:
+        column = table[0].index("job")
+        for row in table:
+            del row[column]
     return table
 
 
 def markdown(run: Run, marks: list[HandedMark]) -> str:
-    names = corpus_names(run)
+    names = names_in(run)
     named = code(as_command(portable_words(run)))
     paragraphs = [f"## {capitalised(counted(len(marks), 'mark'))}", f"Run: {named}"]
     for number, handed in enumerate(marks, 1):

@@ -50,7 +50,7 @@ def show(context: Context) -> None:
 def _report(context: Context, run: Run, marks: list[CheckedMark], problems: list[str]) -> Report:
     can_tick = {n for n, each in enumerate(marks) if each.mark.document and each.status == "same"}
     ticked = set(can_tick)
-    names = wording.corpus_names(run)
+    names = wording.names_in(run)
     heading, *texts = table_lines([row[1:] for row in wording.rows(marks, names)], right=(1, 2))
 
     def tick(number: int) -> list[Line]:
