@@ -16,7 +16,7 @@ def run(folder):
     tokens[:, 10:13] = list(b"XYZ")
     iterations = tokens.size // (_SEQ_LENGTH * _BATCH) - 1
     formats = "--max-hits 0", "--max-hits 0 --json", "--every 10 --csv"
-    for each, asked in (10, formats), (1, formats[:1]):  # The second case takes minutes.
+    for each, asked in (10, formats), (1, formats[:1]):  # The second case is slow.
         corpus = folder / f"{each}"
         write_index(corpus, np.full(HITS // each, each * _TOKENS_A_HIT))
         tokens.tofile(f"{corpus}.bin")

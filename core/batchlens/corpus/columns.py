@@ -15,6 +15,7 @@ from batchlens.storage.location import Location
 
 CHUNK = 2**20
 PAGE = 4096
+_CLOSE = 512  # Bytes between wanted items, below which it pays to read all that lies between.
 
 
 class Column(ABC):
@@ -116,6 +117,16 @@ class FileColumn(Column):
 
     def slice(self, start: int, stop: int) -> Array:
         return self.file.read(self.offset + start * self.dtype.itemsize, stop - start, self.dtype)
+
+    def take(self, places: Ints) -> Ints:
+        lie_close = self.length * self.dtype.itemsize <= len(places) * _CLOSE
+        if self.length <= CHUNK or not lie_close:
+            return super().take(places)
+        items = np.empty(len(places), np.int64)
+        for piece in pieces(range(int(places.min()), int(places.max()) + 1), CHUNK):
+            inside = (places >= piece.start) & (places < piece.stop)
+            items[inside] = self.slice(piece.start, piece.stop)[places[inside] - piece.start]
+        return items
 
     def runs(self, starts: Ints, counts: Ints) -> Ints:
         size = self.dtype.itemsize
