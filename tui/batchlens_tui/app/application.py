@@ -30,6 +30,7 @@ from batchlens_tui.app.screens.browser import Browser
 from batchlens_tui.app.screens.menu import MenuDialog
 from batchlens_tui.app.screens.report import ReportDialog
 from batchlens_tui.app.state import Options, State
+from batchlens_tui.app.type_ahead import TypeAhead
 
 _SECONDS_BETWEEN_LINE_CHECKS = _SECONDS_BETWEEN_POLLS = 2
 _SECONDS_BETWEEN_SAVES = 5
@@ -152,6 +153,7 @@ class Batchlens(App[None]):
     def get_default_screen(self) -> Browser:
         status = StatusBar(self.state.history)
         self.actions = _AppContext(self, self.state, status)
+        self._type_ahead = TypeAhead(self.actions.reader)
         self.browser = Browser(self.actions, status)
         return self.browser
 
@@ -171,20 +173,25 @@ class Batchlens(App[None]):
             signal.signal(signal.SIGTERM, lambda *_: self.post_message(Delivery(self.exit)))
             self.set_interval(_SECONDS_BETWEEN_LINE_CHECKS, self._check_line)
 
-    def on_delivery(self, delivery: Delivery) -> None:
+    async def on_delivery(self, delivery: Delivery) -> None:
         delivery.call()
+        for event in self._type_ahead.released():
+            await self.on_event(event)
 
     async def on_event(self, event: events.Event) -> None:
-        typed = isinstance(event, events.Key | events.Paste) and not event.is_forwarded
-        if typed:
-            self.set_alert("")
-        if typed and isinstance(event, events.Key) and isinstance(self.screen, MenuDialog):
+        if not isinstance(event, events.Key | events.Paste) or event.is_forwarded:
+            await super().on_event(event)
+            return
+        self.set_alert("")
+        if isinstance(event, events.Key) and isinstance(self.screen, MenuDialog):
             self.screen.choices.press(event)
             return
-        if typed and self.screen is self.browser:
+        if self.screen is self.browser:
             self.browser.status.say("")
             if self.browser.status.prompt:
                 self.browser.status.take(event)
+                return
+            if self._type_ahead.holds(event):
                 return
         await super().on_event(event)
 

@@ -5,7 +5,7 @@ out of order. One daemon thread has none of these faults.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
@@ -25,13 +25,13 @@ Question = Callable[[Statement, Callable[[bool], object]], object]
 _SECONDS_BETWEEN_REPORTS = 0.15
 
 
-@dataclass
+@dataclass(eq=False)
 class _Job(Generic[Result]):
+    kind: str | None
+    """None is a write. One that waits is neither replaced nor cancelled with the job before it."""
     work: Callable[[], Result]
     done: Callable[[Result], object]
     failed: Callable[[Exception], object]
-    writes: bool = False
-    """A write that waits is neither replaced nor cancelled along with the job before it."""
     cancelled: bool = False
 
 
@@ -48,7 +48,9 @@ class Loader(Observer):
         self._most_fetched = current_allowance().chosen_limit
         self._waiting: dict[object, _Job[Any]] = {}
         self._running: _Job[Any] | None = None
-        self._undelivered = 0
+        self._undelivered: list[_Job[Any]] = []
+        self.has_failed = False
+        """Whether the job that was delivered last ended in an error."""
         self._due = 0.0
         self._reported = False
         self._closed = False
@@ -63,7 +65,12 @@ class Loader(Observer):
     @property
     def is_writing(self) -> bool:
         with self._changed:
-            return any(job and job.writes for job in (self._running, *self._waiting.values()))
+            return any(job and not job.kind for job in (self._running, *self._waiting.values()))
+
+    def is_busy_with(self, kinds: Container[str | None]) -> bool:
+        with self._changed:
+            jobs = self._running, *self._waiting.values(), *self._undelivered
+            return any(job and job.kind in kinds for job in jobs)
 
     def submit(
         self,
@@ -74,7 +81,7 @@ class Loader(Observer):
     ) -> None:
         """A job replaces one of its kind that still waits. One of no kind is a write."""
         with self._changed:
-            self._waiting[kind or object()] = _Job(work, done, failed, writes=kind is None)
+            self._waiting[kind or object()] = _Job(kind, work, done, failed)
             self._changed.notify()
 
     def cancel(self) -> bool:
@@ -83,7 +90,7 @@ class Loader(Observer):
         Every job still ends in one of its callbacks, so nothing on screen is left waiting.
         """
         with self._changed:
-            waiting = [job for job in self._waiting.values() if not job.writes]
+            waiting = [job for job in self._waiting.values() if job.kind]
             for job in filter(None, [self._running, *waiting]):
                 job.cancelled = True
             return bool(self._running or waiting)
@@ -139,12 +146,13 @@ class Loader(Observer):
             try:
                 if reported:
                     self._on_progress("")
+                self.has_failed = callback is job.failed
                 callback(outcome)
             finally:
                 with self._changed:
-                    self._undelivered -= 1
+                    self._undelivered.remove(job)
 
         with self._changed:
-            self._undelivered += 1
+            self._undelivered.append(job)
             self._running = None
         self._post(deliver)
