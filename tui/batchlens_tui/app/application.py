@@ -30,7 +30,7 @@ from batchlens_tui.app.screens.browser import Browser
 from batchlens_tui.app.screens.menu import MenuDialog
 from batchlens_tui.app.screens.report import ReportDialog
 from batchlens_tui.app.state import Options, State
-from batchlens_tui.app.type_ahead import TypeAhead
+from batchlens_tui.app.type_ahead import TypeAhead, Typed
 
 _SECONDS_BETWEEN_LINE_CHECKS = _SECONDS_BETWEEN_POLLS = 2
 _SECONDS_BETWEEN_SAVES = 5
@@ -176,13 +176,18 @@ class Batchlens(App[None]):
     async def on_delivery(self, delivery: Delivery) -> None:
         delivery.call()
         for event in self._type_ahead.released():
-            await self.on_event(event)
+            await self._take(event)
 
     async def on_event(self, event: events.Event) -> None:
         if not isinstance(event, events.Key | events.Paste) or event.is_forwarded:
             await super().on_event(event)
             return
         self.set_alert("")
+        in_prompt = bool(self.browser.status.prompt)
+        if self.screen is not self.browser or not self._type_ahead.holds(event, in_prompt):
+            await self._take(event)
+
+    async def _take(self, event: Typed) -> None:
         if isinstance(event, events.Key) and isinstance(self.screen, MenuDialog):
             self.screen.choices.press(event)
             return
@@ -190,8 +195,6 @@ class Batchlens(App[None]):
             self.browser.status.say("")
             if self.browser.status.prompt:
                 self.browser.status.take(event)
-                return
-            if self._type_ahead.holds(event):
                 return
         await super().on_event(event)
 

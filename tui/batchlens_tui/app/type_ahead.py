@@ -10,6 +10,7 @@ from batchlens_tui.app.loader import Loader
 Typed = events.Key | events.Paste
 
 _MOVES = ("go", "open", "marks")  # The kinds of the reader's jobs that lead somewhere else.
+_KEYS_OF_THE_WINDOW = ("enter", "m", "y", "w", "d", "D", "e", "E")
 _STOPPING_KEYS = ("escape", "ctrl+c")
 _STOPPING_LETTERS = ("x", "q")
 
@@ -19,23 +20,30 @@ class TypeAhead:
         self._reader = reader
         self._held: deque[Typed] = deque()
 
-    def holds(self, event: Typed) -> bool:
-        """Keep the key for later, unless no move is under way, or the key would stop it."""
-        if not self._reader.is_busy_with(_MOVES):
-            return False
-        key = event.key if isinstance(event, events.Key) else ""
+    def holds(self, event: Typed, in_prompt: bool) -> bool:
+        """Keep the key if it is too early for it, or if an earlier key waits."""
+        key = _key_of(event)
         if key in _STOPPING_KEYS:
             self._held.clear()
             return False
-        if key in _STOPPING_LETTERS and not self._held:  # After other keys, it may be in a word.
+        if not self._held and (in_prompt or key in _STOPPING_LETTERS or not self._is_early(key)):
             return False
         self._held.append(event)
         return True
 
     def released(self) -> Iterator[Typed]:
-        """Yield the keys that waited, until one of them starts another move."""
-        while self._held and not self._reader.is_busy_with(_MOVES):
-            if self._reader.has_failed:  # They would act on the wrong place, and hide the error.
-                self._held.clear()
-            else:
-                yield self._held.popleft()
+        """Yield the keys that waited, until it is too early for the next."""
+        if self._held and not self._is_early(_key_of(self._held[0])) and self._reader.has_failed:
+            self._held.clear()  # They would act on the wrong place, and hide the error.
+        while self._held and not self._is_early(_key_of(self._held[0])):
+            yield self._held.popleft()
+
+    def _is_early(self, key: str) -> bool:
+        """A step waits for no window, so that holding its key down skips those in between."""
+        if key in _KEYS_OF_THE_WINDOW and self._reader.is_busy_with(["frame"]):
+            return True
+        return self._reader.is_busy_with(_MOVES)
+
+
+def _key_of(event: Typed) -> str:
+    return event.key if isinstance(event, events.Key) else ""
