@@ -179,7 +179,7 @@ class Batchlens(App[None]):
             await self._take(event)
 
     async def on_event(self, event: events.Event) -> None:
-        if not isinstance(event, events.Key | events.Paste) or event.is_forwarded:
+        if not isinstance(event, Typed) or event.is_forwarded:
             await super().on_event(event)
             return
         self.set_alert("")

@@ -33,9 +33,10 @@ class TypeAhead:
 
     def released(self) -> Iterator[Typed]:
         """Yield the keys that waited, until it is too early for the next."""
-        if self._held and not self._is_early(_key_of(self._held[0])) and self._reader.has_failed:
-            self._held.clear()  # They would act on the wrong place, and hide the error.
         while self._held and not self._is_early(_key_of(self._held[0])):
+            if self._reader.has_failed:  # They would act on the wrong place, and hide the error.
+                self._held.clear()
+                return
             yield self._held.popleft()
 
     def _is_early(self, key: str) -> bool:
